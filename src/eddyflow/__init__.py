@@ -1,0 +1,27 @@
+"""eddyflow's own additions to TensorFlow 1. The TensorFlow API itself is `eddyflow.v1`."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "draw": "eddyflow.inspect.draw",
+    "explain": "eddyflow.inspect.explain",
+    "history": "eddyflow.api.additions",
+    "index": "eddyflow.api.banks",
+    "install": "eddyflow.launch",
+    "run_after": "eddyflow.api.additions",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'eddyflow' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,230 @@
+"""Operations and the tensors that they produce. Tensor's operators are added by `ops/operators.py`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from eddyflow.graph import defaults, shapes, upward
+from eddyflow.graph.dtypes import DType
+from eddyflow.graph.shapes import Dims, TensorShape
+
+if TYPE_CHECKING:
+    from eddyflow.graph.blocks import Block
+    from eddyflow.graph.definition import Op
+    from eddyflow.graph.graph import Graph
+
+
+@dataclass(frozen=True)
+class Element:
+    """What is known of the items of a list tensor. `element` describes theirs, if they are lists too."""
+
+    dtype: DType
+    dims: Dims
+    element: Element | None = None
+
+
+class TensorLike:
+    """The base of things that stand for a tensor."""
+
+    if TYPE_CHECKING:
+        def __getattr__(self, name: str) -> Any: ...
+        def __getitem__(self, key: Any) -> Any: ...
+        __add__: Any; __radd__: Any; __sub__: Any; __rsub__: Any; __mul__: Any; __rmul__: Any  # noqa: E702
+        __truediv__: Any; __rtruediv__: Any; __floordiv__: Any; __rfloordiv__: Any; __mod__: Any  # noqa: E702
+        __rmod__: Any; __pow__: Any; __rpow__: Any; __matmul__: Any; __rmatmul__: Any; __neg__: Any  # noqa: E702
+        __and__: Any; __rand__: Any; __or__: Any; __ror__: Any; __xor__: Any; __invert__: Any  # noqa: E702
+        __lt__: Any; __le__: Any; __gt__: Any; __ge__: Any; __abs__: Any  # noqa: E702
+
+
+class Tensor(TensorLike):
+    """One output of an op."""
+
+    __array_priority__ = 100  # NumPy then leaves `array + tensor` to our reflected operator.
+
+    element: Any = None  # For a list: its Element.
+    variable_op: Any = None  # The variable that an assign to this tensor writes.
+    is_live = False  # It stands for that variable itself, which is read when a consumer runs.
+
+    def __init__(self, op: Operation, value_index: int, dtype: DType) -> None:
+        self.op, self.value_index, self.dtype = op, value_index, dtype
+        self.dims: Dims = None
+        self._consumers: list[Operation] = []
+
+    @property
+    def name(self) -> str:
+        return f"{self.op.name}:{self.value_index}"
+
+    @property
+    def graph(self) -> Graph:
+        return self.op.graph
+
+    @property
+    def device(self) -> str:
+        return self.op.device
+
+    @property
+    def shape(self) -> TensorShape:
+        return TensorShape(self.dims)
+
+    _shape = shape
+
+    @property
+    def rank(self) -> Any:
+        return None if self.dims is None else len(self.dims)
+
+    def get_shape(self) -> TensorShape:
+        return self.shape
+
+    def _shape_as_list(self) -> list[int | None] | None:
+        return None if self.dims is None else list(self.dims)
+
+    def _shape_tuple(self) -> Dims:
+        return self.dims
+
+    def _rank(self) -> int | None:
+        return self.rank
+
+    def set_shape(self, shape: Any) -> None:
+        self.dims = shapes.merge(self.dims, shapes.as_dims(shape))
+
+    def consumers(self) -> list[Operation]:
+        return list(self._consumers)
+
+    def eval(self, feed_dict: Any = None, session: Any = None) -> Any:
+        return _session_for(self, session).run(self, feed_dict)
+
+    def __iter__(self) -> Iterator[Tensor]:
+        if not self.dims or self.dims[0] is None:
+            raise TypeError(f"Cannot iterate over {self}, whose length is not known. Use tf.map_fn.")
+        return (self[i] for i in range(self.dims[0]))
+
+    def __bool__(self) -> bool:
+        raise TypeError(f"Using a `tf.Tensor` as a Python `bool` is not allowed: '{self.name}' has no value yet. "
+                        "Use `is not None` to test for a tensor, and tf.cond to branch on its value.")
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        raise NotImplementedError(f"Cannot convert the symbolic tensor '{self.name}' to a NumPy array.")
+
+    def __copy__(self) -> Tensor:
+        return self
+
+    def __str__(self) -> str:
+        shape = "" if self.dims is None else f", shape={self.shape}"
+        device = f", device={self.device}" if self.device else ""
+        return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name}{device})'
+
+    def __repr__(self) -> str:
+        return f"<tf.Tensor '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+
+
+class Operation:
+    """One node of a graph. Made by `Graph.create_op`."""
+
+    construct: Any = None  # For While and If: the Loop or Branch.
+    gradient_override: Any = None  # The name of a registered gradient, or a function (op, *grads).
+    device = ""
+
+    def __init__(self, graph: Graph, definition: Op, type: str, name: str, inputs: list[Tensor],
+                 attrs: dict[str, Any], block: Block, origin: tuple[str, int]) -> None:
+        self.graph, self.definition, self.type, self.name = graph, definition, type, name
+        self.inputs, self.attrs, self.block, self.origin = inputs, attrs, block, origin
+        self.outputs: list[Tensor] = []
+        self.control_inputs: list[Operation] = []
+        self._id = 0  # The place in creation order.
+
+    @property
+    def where(self) -> str:
+        """The user's `file.py:LINE` that made this op."""
+        return f"{os.path.basename(self.origin[0])}:{self.origin[1]}"
+
+    @property
+    def traceback(self) -> list[tuple[str, int, str, None]]:
+        return [(*self.origin, "", None)]
+
+    @property
+    def node_def(self) -> Any:
+        return upward.call("node_def", self)
+
+    @property
+    def op_def(self) -> Any:
+        return upward.call("op_def", self)
+
+    def values(self) -> tuple[Tensor, ...]:
+        return tuple(self.outputs)
+
+    def get_attr(self, name: str) -> Any:
+        """An attribute as TensorFlow gives it: text as bytes, shapes and tensors as protobufs."""
+        if name not in self.attrs:
+            raise ValueError(f"Operation '{self.name}' has no attr named '{name}'.")
+        value, declared = self.attrs[name], self.definition.spec.attrs.get(name)
+        if declared is not None and declared.kind in ("shape", "tensor"):
+            return getattr(self.node_def.attr[name], declared.kind)
+        if isinstance(value, list):
+            return [_as_bytes(item) for item in value]
+        return _as_bytes(value)
+
+    def run(self, feed_dict: Any = None, session: Any = None) -> None:
+        _session_for(self, session).run(self, feed_dict)
+
+    def colocation_groups(self) -> list[bytes]:
+        return [b"loc:@" + self.name.encode()]
+
+    def _set_device(self, device: Any) -> None:
+        self.device = device.to_string() if hasattr(device, "to_string") else device or ""
+
+    def _get_control_flow_context(self) -> Any:
+        return self.block.owner
+
+    _control_flow_context = property(_get_control_flow_context)
+
+    def _add_control_input(self, op: Operation) -> None:
+        self.graph.add_control_edge(self, op)
+
+    def _add_control_inputs(self, ops: Iterable[Operation]) -> None:
+        for op in ops:
+            self._add_control_input(op)
+
+    def __str__(self) -> str:
+        return str(self.node_def)
+
+    def __repr__(self) -> str:
+        return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+class Composite:
+    """A value made of several tensors, which loops, branches and sessions take apart and rebuild."""
+
+    def _components(self) -> list[Tensor]:
+        raise NotImplementedError
+
+    def _with_components(self, tensors: list[Tensor]) -> Any:
+        raise NotImplementedError
+
+    def _invariants(self, declared: Any) -> list[Dims]:
+        """The components' shapes in a loop, given this value's entry in `shape_invariants`."""
+        raise NotImplementedError
+
+    def _fetched(self, values: list[Any]) -> Any:
+        """What `Session.run` returns, from the components' values."""
+        raise TypeError(f"A {type(self).__name__} cannot be fetched")
+
+    def _fed(self, value: Any) -> list[Any]:
+        """The components' values, from what the user fed."""
+        raise TypeError(f"A {type(self).__name__} cannot be fed")
+
+
+def _as_bytes(value: Any) -> Any:
+    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+
+
+def _session_for(item: Tensor | Operation, session: Any) -> Any:
+    session = session or defaults.get_default_session()
+    if session is None:
+        raise ValueError(f"Cannot run '{item.name}': there is no default session. "
+                         "Use `with sess.as_default():` or pass `session=sess`.")
+    if session.graph is not item.graph:
+        raise ValueError(f"Cannot run '{item.name}': it belongs to another graph than the session's.")
+    return session

@@ -1,0 +1,82 @@
+"""Python's operators on tensors. Variables share them through `install`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+from eddyflow.graph import Tensor, TensorLike, dtypes, name_scope
+from eddyflow.ops.build import apply, cast, convert, dtype_of, raw
+
+
+def true_divide(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """Division as Python 3 does it: integers become floats that can hold them."""
+    if x.dtype.base_dtype is y.dtype.base_dtype and x.dtype.is_integer:
+        wide = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
+        x, y = cast(x, wide), cast(y, wide)
+    return raw.RealDiv(x, y, name=name)
+
+
+def old_divide(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    """Division as Python 2 did it."""
+    return apply("FloorDiv" if x.dtype.is_integer else "RealDiv", x, y, name=name)
+
+
+def _matrix_product(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    batched = x.rank is None or y.rank is None or x.rank > 2 or y.rank > 2
+    return apply("BatchMatMulV2" if batched else "MatMul", x, y, name=name)
+
+
+def _exclusive_or(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    return raw.LogicalAnd(raw.LogicalOr(x, y), raw.LogicalNot(raw.LogicalAnd(x, y)), name=name)
+
+
+def _add(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
+    return apply("Add" if x.dtype.base_dtype is dtypes.string else "AddV2", x, y, name=name)
+
+
+_BINARY: dict[str, Callable[..., Tensor]] = {
+    "add": _add, "sub": raw.Sub, "mul": raw.Mul, "truediv": true_divide, "div": old_divide, "floordiv": raw.FloorDiv,
+    "mod": raw.FloorMod, "pow": raw.Pow, "matmul": _matrix_product, "and": raw.LogicalAnd, "or": raw.LogicalOr,
+    "xor": _exclusive_or,
+}
+_PLAIN = {"lt": "Less", "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual", "neg": "Neg", "invert": "LogicalNot"}
+
+
+def _binary(label: str, function: Callable[..., Tensor], reflected: bool) -> Callable[..., Any]:
+    def method(self: Any, other: Any) -> Any:
+        if isinstance(other, TensorLike) and not hasattr(type(other), "_as_tensor") and not isinstance(other, Tensor):
+            return NotImplemented  # A SparseTensor has its own reflected operators.
+        with name_scope(None, label, [self, other]) as scope:
+            mine = convert(self)
+            dtype = None if dtype_of(other) else mine.dtype
+            theirs = convert(other, dtype, "x" if reflected else "y")
+            return function(theirs, mine, name=scope) if reflected else function(mine, theirs, name=scope)
+
+    return method
+
+
+def _plain(op_type: str) -> Callable[..., Tensor]:
+    return lambda *operands: apply(op_type, *operands)
+
+
+def _absolute(self: Any) -> Tensor:
+    if self.dtype.is_complex:
+        return raw.ComplexAbs(self, Tout=self.dtype.real_dtype, name="Abs")
+    return raw.Abs(self)
+
+
+def _subscript(self: Any, key: Any) -> Tensor:
+    return import_module("eddyflow.ops.subscript").subscript(self, key)
+
+
+def install(cls: type) -> None:
+    methods = {label: _plain(op_type) for label, op_type in _PLAIN.items()}
+    for label, function in _BINARY.items():
+        methods[label], methods["r" + label] = _binary(label, function, False), _binary(label, function, True)
+    for label, method in {**methods, "abs": _absolute, "getitem": _subscript}.items():
+        setattr(cls, f"__{label}__", method)
+
+
+install(Tensor)
