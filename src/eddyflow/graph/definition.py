@@ -141,3 +141,11 @@ def find(op_type: str) -> Op | None:
 def all_definitions() -> dict[str, Op]:
     upward.call("load_all_ops", lambda: False)
     return dict(_REGISTRY)
+
+
+def require(xp: Any, condition: Any, message: str) -> None:
+    """In a formula: fail with InvalidArgumentError unless all of `condition` holds."""
+    if xp is not np:
+        xp.require(condition, message)
+    elif not np.all(condition):
+        raise ValueError(message)
