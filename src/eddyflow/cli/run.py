@@ -1,0 +1,36 @@
+"""`eddyflow run`."""
+
+import os
+import sys
+
+import click
+
+from eddyflow.launch import failures, install, program
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module's name.")
+@click.option("-c", "is_command", is_flag=True, help="PROGRAM is Python source text.")
+@click.option("--old-names/--no-old-names", default=True, envvar="EDDYFLOW_OLD_NAMES", show_default=True,
+              help="Restore names that Python, NumPy and SciPy have removed, such as np.float.")
+@click.option("--traceback", is_flag=True, envvar="EDDYFLOW_TRACEBACK",
+              help="Show eddyflow's own frames in the traceback of an uncaught exception.")
+@click.argument("target", metavar="PROGRAM")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def run(target: str, args: tuple[str, ...], is_module: bool, is_command: bool, old_names: bool,
+        traceback: bool) -> None:
+    """Run a Python program with `import tensorflow` resolving to eddyflow.
+
+    Everything after PROGRAM is passed on to it.
+    """
+    if is_module and is_command:
+        raise click.UsageError("Give either -m or -c.")
+    if not (is_module or is_command or target == "-" or os.path.exists(target)):
+        raise click.UsageError(f"Cannot open '{target}': no such file or folder.")
+    start = program.run_module if is_module else program.run_command if is_command else program.run_script
+    install(old_names)
+    try:
+        start(target, args)
+    except (Exception, KeyboardInterrupt) as error:
+        failures.report(error, traceback)
+        sys.exit(130 if isinstance(error, KeyboardInterrupt) else 1)

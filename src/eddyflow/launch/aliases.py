@@ -1,0 +1,62 @@
+"""The import hook behind `import tensorflow` and `import horovod`."""
+
+from __future__ import annotations
+
+import sys
+import warnings
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from importlib.util import find_spec
+from types import ModuleType
+from typing import Any
+
+PACKAGES = {"tensorflow": "eddyflow.v1", "horovod": "eddyflow.horovod"}
+
+
+class Alias:
+    """A loader that gives an existing module a second name, and leaves the module as it is."""
+
+    def __init__(self, target: str) -> None:
+        self.target = target
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(self.target)
+
+    @classmethod
+    def spec(cls, name: str, target: str) -> ModuleSpec:
+        loader: Any = cls(target)
+        return ModuleSpec(name, loader, is_package=True)
+
+
+class _Finder:
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname.partition(".")[0] not in PACKAGES:
+            return None
+        if fullname in PACKAGES:
+            return Alias.spec(fullname, PACKAGES[fullname])
+        parent_name, _, child = fullname.rpartition(".")
+        parent = import_module(parent_name)
+        member = getattr(parent, child, None)
+        if isinstance(member, ModuleType):
+            return Alias.spec(fullname, member.__name__)
+        if member is None and find_spec(f"{parent.__name__}.{child}"):
+            return Alias.spec(fullname, f"{parent.__name__}.{child}")
+        return None
+
+
+_FINDER = _Finder()
+
+
+def install() -> None:
+    if _FINDER in sys.meta_path:
+        return
+    for package, ours in PACKAGES.items():
+        if package in sys.modules and getattr(sys.modules[package], "__name__", ours) != ours:
+            warnings.warn(f"{package} was imported before eddyflow.install(). Modules that already hold it keep it: "
+                          "call install() first, or import them again.", stacklevel=3)
+            for name in [name for name in sys.modules if name.partition(".")[0] == package]:
+                del sys.modules[name]
+    sys.meta_path.insert(0, _FINDER)

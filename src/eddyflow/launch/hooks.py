@@ -1,0 +1,53 @@
+"""Running code once a module has been imported, without importing it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_waiting: dict[str, list[Callable[[Any], None]]] = {}
+
+
+class _Notifier:
+    """Stands in for a module's loader until the module runs."""
+
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        assert module.__spec__ is not None
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        for action in _waiting.pop(module.__spec__.name, ()):
+            action(module)
+
+
+class _Finder:
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if fullname not in _waiting:
+            return None
+        for finder in sys.meta_path:
+            spec: Any = finder is not self and hasattr(finder, "find_spec") and finder.find_spec(fullname, path, target)
+            if spec:
+                spec.loader = spec.loader and _Notifier(spec.loader)
+                return spec
+        return None
+
+
+_FINDER = _Finder()
+
+
+def after_import(name: str, action: Callable[[Any], None]) -> None:
+    """Call `action(module)` now if the module is loaded, or else when it is."""
+    if name in sys.modules:
+        action(sys.modules[name])
+        return
+    _waiting.setdefault(name, []).append(action)
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
