@@ -9,8 +9,8 @@ from typing import Any
 _PROVIDERS = {
     "shape_proto": "eddyflow.formats.attrs",  # (dims) -> TensorShapeProto
     "attr_from_proto": "eddyflow.formats.attrs",  # (AttrValue) -> the value as Operation.attrs holds it
-    "node_def": "eddyflow.formats.graph_export",  # (op) -> NodeDef
-    "op_def": "eddyflow.formats.graph_export",  # (op) -> OpDef
+    "node_def": "eddyflow.formats.nodes",  # (op) -> NodeDef
+    "op_def": "eddyflow.formats.nodes",  # (op) -> OpDef
     "graph_def": "eddyflow.formats.graph_export",  # (graph, add_shapes) -> GraphDef
     "load_all_ops": "eddyflow.ops",  # (done) -> None
     "visible_value": "eddyflow.ops.tapes",  # (tensor, block) -> a tensor that the block can use
