@@ -1,0 +1,30 @@
+# Every target sets up .venv first. PYTHON picks the interpreter (3.11 to 3.13) for a new .venv.
+PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
+BIN := .venv/bin
+
+.PHONY: demo test bench lint
+
+demo: .venv/.product
+	$(BIN)/eddyflow run examples/demo.py
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
+
+bench: .venv/.product
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.product: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@ .venv/.product
