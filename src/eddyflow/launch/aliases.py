@@ -10,25 +10,9 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+from eddyflow.importing import Alias
+
 PACKAGES = {"tensorflow": "eddyflow.v1", "horovod": "eddyflow.horovod"}
-
-
-class Alias:
-    """A loader that gives an existing module a second name, and leaves the module as it is."""
-
-    def __init__(self, target: str) -> None:
-        self.target = target
-
-    def create_module(self, spec: ModuleSpec) -> None:
-        return None
-
-    def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(self.target)
-
-    @classmethod
-    def spec(cls, name: str, target: str) -> ModuleSpec:
-        loader: Any = cls(target)
-        return ModuleSpec(name, loader, is_package=True)
 
 
 class _Finder:

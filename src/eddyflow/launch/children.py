@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.launch.hooks import after_import
+from eddyflow.importing import after_import
 
 
 class _SetUp:

@@ -8,8 +8,7 @@ from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
 from typing import Any
 
-from eddyflow.launch.aliases import Alias
-from eddyflow.launch.hooks import after_import
+from eddyflow.importing import Alias, after_import
 
 
 def _from(home: str, names: str) -> dict[str, str]:

@@ -1,14 +1,33 @@
-"""Running code once a module has been imported, without importing it."""
+"""Two import hooks: a second name for a module, and running code once a module has been imported."""
 
 from __future__ import annotations
 
 import sys
 from collections.abc import Callable
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
+
+
+class Alias:
+    """A loader that gives an existing module a second name, and leaves the module as it is."""
+
+    def __init__(self, target: str) -> None:
+        self.target = target
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        sys.modules[module.__name__] = import_module(self.target)
+
+    @classmethod
+    def spec(cls, name: str, target: str) -> ModuleSpec:
+        loader: Any = cls(target)
+        return ModuleSpec(name, loader, is_package=True)
 
 
 class _Notifier:

@@ -1,0 +1,97 @@
+"""The names of TensorFlow 1.15, and stand-ins for those that we lack: they import, and say so when used."""
+
+from __future__ import annotations
+
+import os
+import re
+from functools import cache
+from typing import Any, NoReturn
+
+from eddyflow.v1.names import TABLE
+
+_ESTIMATOR = "Estimator is not supported. Call the model function directly and train it with tf.Session."
+_EAGER = "Eager execution is not supported. Build a graph and run it with tf.Session"
+_CLUSTER = "eddyflow runs in one process, on the CPU. For data-parallel training, use horovod.tensorflow."
+# The first pattern that a name contains gives its advice.
+_ADVICE = {
+    r"GradientTape": _EAGER + ", and differentiate with tf.gradients.",
+    r"^function$|autograph": _EAGER + ". Write loops and branches with tf.while_loop and tf.cond.",
+    r"eager|enable_v2_behavior|^compat\.v2": _EAGER + ".",
+    r"(?i)tpu|distribute|cluster|nccl|collective|^train\.Server|SyncReplicas": _CLUSTER,
+    r"estimator|^contrib\.learn": _ESTIMATOR,
+    r"_column": "Feature columns are not supported. Use tf.one_hot, tf.nn.embedding_lookup and tf.lookup.",
+    r"(?i)cudnn": "Use tf.nn.dynamic_rnn with a cell from tf.nn.rnn_cell, or tf.keras.layers.LSTM or GRU.",
+    r"(?i)ragged": "Ragged tensors are not supported. Pad them and use tf.sequence_mask, or use tf.SparseTensor.",
+    r"load_(op_|file_system_)?library": "Compiled ops cannot be loaded. Use tf.py_func with tf.custom_gradient.",
+    r"profiler|tfprof|timeline": "Use `eddyflow run --profile`.",
+    r"^python\.debug": "Use tf.print, tf.check_numerics or `eddyflow run --check-numerics`.",
+    r"^lite|^contrib\.lite": "Export a SavedModel and convert that with TensorFlow.",
+}
+
+
+@cache
+def catalogue() -> dict[str, str]:
+    """Each module of TensorFlow 1.15 by its path, with its names separated by spaces."""
+    with open(os.path.join(os.path.dirname(__file__), "tensorflow_names.txt"), encoding="ascii") as file:
+        return {path: names for path, _, names in (line.partition(":") for line in file)}
+
+
+def _listed(path: str) -> str:
+    # tf.compat.v2 is close enough to the rest to tell a name from a typing mistake.
+    return path.removeprefix("compat.v2").lstrip(".")
+
+
+def is_module(path: str) -> bool:
+    return _listed(path) in catalogue() or path in ("examples", "examples.tutorials")
+
+
+def names_in(path: str) -> list[str]:
+    return catalogue().get(_listed(path), "").split()
+
+
+def is_private(path: str) -> bool:
+    parts = path.split(".")
+    return parts[0] in ("python", "core") or "python" in parts or path.endswith("_pb2")
+
+
+def advice(path: str) -> str:
+    """What to use in place of `tf.<path>`."""
+    import difflib
+
+    for pattern, text in _ADVICE.items():
+        if re.search(pattern, path):
+            return text
+    parent, _, name = path.rpartition(".")
+    homes = sorted((home for home in TABLE if not is_private(home)), key=lambda home: (home == parent, -len(home)))
+    ours = {each: f"{home}.{each}".lstrip(".") for home in homes for each in TABLE[home]}
+    nearest = difflib.get_close_matches(name, ours, n=1, cutoff=0.75)
+    fallback = "tf.py_func can run a NumPy version."
+    return f"The nearest name that it has is tf.{ours[nearest[0]]}." if nearest else fallback
+
+
+class Missing(type):
+    """The type of stand-ins. They are classes, so that a program can also subclass them or test for them."""
+
+    tensorflow_path: str
+
+    def explain(cls) -> str:
+        return f"tf.{cls.tensorflow_path} is not implemented in eddyflow. {advice(cls.tensorflow_path)}"
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise NotImplementedError(cls.explain())
+
+    # A missing constant must not pass for a number or a sequence.
+    __int__ = __float__ = __index__ = __iter__ = __getitem__ = __add__ = __radd__ = __mul__ = __rmul__ = __call__
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_") or "tensorflow_path" not in vars(cls):
+            raise AttributeError(name)
+        return stand_in(f"{cls.tensorflow_path}.{name}")
+
+    def __repr__(cls) -> str:
+        return f"<tf.{cls.tensorflow_path}: not implemented in eddyflow>"
+
+
+@cache
+def stand_in(path: str) -> Missing:
+    return Missing(path.rpartition(".")[2], (), {"tensorflow_path": path})
