@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO
 
 from eddyflow.graph import errors
@@ -41,14 +42,38 @@ def sync(file: BinaryIO) -> None:
     os.fsync(file.fileno())
 
 
+@contextmanager
+def _folder_of(path: str) -> Iterator[int]:
+    folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
+    try:
+        yield folder
+    finally:
+        os.close(folder)
+
+
 def sync_folder(path: str) -> None:
     """Make the renames beside `path` survive a power cut, where the system can."""
-    with suppress(OSError):
-        folder = os.open(os.path.dirname(path) or ".", os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    with suppress(OSError), _folder_of(path) as folder:
+        os.fsync(folder)
+
+
+@contextmanager
+def folder_lock(path: str) -> Iterator[None]:
+    """Keep other writers out of the folder of `path`, where the system can. The lock ends with the process."""
+    with ExitStack() as stack:
+        with suppress(OSError, ImportError):
+            import fcntl
+
+            fcntl.flock(stack.enter_context(_folder_of(path)), fcntl.LOCK_EX)
+        yield
+
+
+def files_beside(prefix: str, ending: str) -> list[str]:
+    """The paths that are `prefix` followed by a match of the regular expression `ending`."""
+    folder, start = os.path.split(prefix)
+    names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
+    return sorted(os.path.join(folder, name) for name in names
+                  if name.startswith(start) and re.fullmatch(ending, name[len(start):]))
 
 
 def discard(path: str) -> None:
@@ -57,18 +82,26 @@ def discard(path: str) -> None:
 
 
 @contextmanager
-def replacing(path: Any) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once the block has ended without an error."""
-    path = os.fsdecode(path)
+def draft(path: str) -> Iterator[BinaryIO]:
+    """A temporary file beside `path`, which is deleted after the block unless it was renamed."""
     temporary = temporary_name(path)
     with file_errors(path):
         try:
             with open(temporary, "xb") as file:
                 yield file
-                sync(file)
-            os.replace(temporary, path)
         finally:
             discard(temporary)
+
+
+@contextmanager
+def replacing(path: Any) -> Iterator[BinaryIO]:
+    """A new file that takes the place of `path` once the block has ended without an error."""
+    path = os.fsdecode(path)
+    with draft(path) as file:
+        yield file
+        sync(file)
+        file.close()
+        os.replace(file.name, path)
     sync_folder(path)
 
 

@@ -33,8 +33,8 @@ def stored_dims(shape: Any) -> tuple[int, ...]:
     return dims
 
 
-def tensor_proto(array: np.ndarray, dtype: DType | None = None) -> Any:
-    dtype = dtype or as_dtype(array.dtype)
+def tensor_proto(array: np.ndarray) -> Any:
+    dtype = as_dtype(array.dtype)
     proto = protos.TensorProto(dtype=dtype.as_datatype_enum, tensor_shape=shape_proto(array.shape))
     if array.size and not any(array.strides):
         array = array.flat[:1]
@@ -43,9 +43,14 @@ def tensor_proto(array: np.ndarray, dtype: DType | None = None) -> Any:
             raise ValueError("Cannot create a tensor proto whose content is larger than 2GB.")
         proto.tensor_content = array.tobytes()
     else:
-        flat = np.ascontiguousarray(array).reshape(-1)
-        getattr(proto, _FIELDS.get(dtype.name, "int_val")).extend(flat.view(_field_type(dtype)).tolist())
+        spell_out(proto, array)
     return proto
+
+
+def spell_out(proto: Any, array: np.ndarray) -> None:
+    """Put the values of `array` in the field for their type."""
+    dtype, flat = as_dtype(array.dtype), np.ascontiguousarray(array).reshape(-1)
+    getattr(proto, _FIELDS.get(dtype.name, "int_val")).extend(flat.view(_field_type(dtype)).tolist())
 
 
 def _field_type(dtype: DType) -> np.dtype:
