@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Composite, Dimension, Tensor, TensorShape, as_dtype, dtypes, name_scope, nest, shapes
+from eddyflow.api.sparse_tensor import SparseTensor, is_sparse
+from eddyflow.graph import Dimension, Tensor, TensorShape, as_dtype, dtypes, name_scope, nest, shapes
 from eddyflow.graph.static import static_dims, static_entries, static_value
-from eddyflow.ops import IndexedSlices, cast, constant, convert, raw
+from eddyflow.ops import cast, constant, convert, raw
 from eddyflow.ops.build import dtype_of
 from eddyflow.ops.sizes import shaped
 from eddyflow.ops.subscript import assignable
@@ -24,12 +25,8 @@ def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
     return value if old_value is None else old_value
 
 
-def _is_sparse(value: Any) -> bool:
-    return hasattr(value, "dense_shape") and not isinstance(value, IndexedSlices)
-
-
 def identity(input: Any, name: str | None = None) -> Any:
-    if isinstance(input, Composite) and _is_sparse(input):
+    if isinstance(input, SparseTensor):
         return input._with_components([raw.Identity(tensor) for tensor in input._components()])
     return raw.Identity(input, name=name)
 
@@ -44,7 +41,7 @@ def guarantee_const(input: Any, name: str | None = None) -> Tensor:
 
 def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     with name_scope(name, "Shape", [input]) as scope:
-        if _is_sparse(input):
+        if is_sparse(input):
             return cast(input.dense_shape, out_type, scope)
         input = convert(input)
         if shapes.is_known(input.dims):
@@ -62,7 +59,7 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
 
 def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     with name_scope(name, "Size", [input]) as scope:
-        if _is_sparse(input):
+        if is_sparse(input):
             return raw.Prod(cast(input.dense_shape, out_type), 0, name=scope)
         input = convert(input)
         if shapes.is_known(input.dims):
@@ -72,7 +69,7 @@ def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> T
 
 def rank(input: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "Rank", [input]) as scope:
-        if _is_sparse(input):
+        if is_sparse(input):
             return raw.Size(input.dense_shape, name=scope)
         input = convert(input)
         return raw.Rank(input, name=scope) if input.rank is None else constant(input.rank, name=scope)

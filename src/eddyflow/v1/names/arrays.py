@@ -15,3 +15,29 @@ export("api.gathering", """batch_gather dynamic_partition dynamic_stitch gather 
     tensor_scatter_nd_update=tensor_scatter_update tensor_scatter_sub tensor_scatter_update unique unique_with_counts
     unravel_index where where_v2""")
 export("api.gathering", "gather_nd scatter_nd", "manip")
+
+export("api.callbacks", "Print numpy_function print=print_v2 py_func py_function timestamp")
+export("api.callbacks", "format=string_format", "strings")
+export("api.checks", """Assert assert_equal assert_greater assert_greater_equal assert_integer assert_less
+    assert_less_equal assert_near assert_negative assert_non_negative assert_non_positive assert_none_equal
+    assert_positive assert_proper_iterable assert_rank assert_rank_at_least assert_rank_in assert_same_float_dtype
+    assert_scalar assert_type check_numerics is_non_decreasing is_numeric_tensor is_strictly_increasing""",
+       "", "debugging")
+export("api.checks", "add_check_numerics_ops ensure_shape verify_tensor_all_finite")
+export("api.checks", "assert_all_finite=verify_tensor_all_finite assert_shapes", "debugging")
+export("api.checks", "is_non_decreasing is_strictly_increasing", "math")
+
+export("api.nest", "assert_same_structure flatten is_nested map_structure pack_sequence_as", "nest")
+export("api.nest", """_is_namedtuple _sequence_like assert_same_structure assert_shallow_structure flatten
+    flatten_dict_items flatten_up_to flatten_with_joined_string_paths flatten_with_tuple_paths
+    flatten_with_tuple_paths_up_to get_traverse_shallow_structure is_nested is_sequence is_sequence_or_composite
+    map_structure map_structure_up_to map_structure_with_paths map_structure_with_tuple_paths
+    map_structure_with_tuple_paths_up_to pack_sequence_as yield_flat_paths""",
+       "contrib.framework.nest", "python.util.nest")
+export("api.compat", """as_bytes as_str as_str_any as_text bytes_or_text_types complex_types dimension_at_index
+    dimension_value integral_types path_to_str real_types""", "compat")
+export("api.compat", "dimension_at_index dimension_value")
+export("api.specs", "DeviceSpec SparseTensorSpec TensorSpec")
+
+export("api.sparse_tensor", "SparseTensor SparseTensorValue convert_to_tensor_or_sparse_tensor sparse_placeholder")
+export("api.sparse_tensor", "SparseTensor placeholder=sparse_placeholder", "sparse")
