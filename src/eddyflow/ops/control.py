@@ -72,7 +72,7 @@ class LoopBuilder:
         """The carries' last values, followed by the trip count."""
         loop, graph = self.loop, self.graph
         with self.test():
-            loop.predicate = graph.visible(predicate)
+            loop.predicate = _result(graph, predicate)
         with self.body():
             loop.body.results = [_result(graph, tensor) for tensor in results]
         types = [param.dtype for param in loop.params] + [dtypes.int32]

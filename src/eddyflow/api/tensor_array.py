@@ -1,0 +1,160 @@
+"""`tf.TensorArray`, as a thin object around a list tensor."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any
+
+from eddyflow.api.loops import counted_loop
+from eddyflow.graph import (
+    Composite,
+    Dims,
+    DType,
+    Element,
+    Operation,
+    Tensor,
+    TensorShape,
+    as_dtype,
+    dtypes,
+    name_scope,
+    shapes,
+    static_value,
+)
+from eddyflow.ops import cast, convert, lists, raw, shape_of
+
+
+class TensorArray(Composite):
+    """A list of tensors, each written once. Every method that changes it returns the changed array."""
+
+    def __init__(self, dtype: Any, size: Any = None, dynamic_size: bool | None = None,
+                 clear_after_read: bool | None = None, tensor_array_name: str | None = None, handle: Any = None,
+                 flow: Any = None, infer_shape: bool = True, element_shape: Any = None,
+                 colocate_with_first_write_call: bool = True, name: str | None = None) -> None:
+        self.dtype: DType = as_dtype(dtype).base_dtype
+        self.dynamic_size, self._infer_shape = bool(dynamic_size), infer_shape
+        # Shared with the arrays that follow from this one, which all learn the shape from the first write.
+        self._dims: list[Dims] = [shapes.as_dims(element_shape)]
+        self._marks: Tensor | None = None
+        self._length: int | None = None
+        if flow is not None:
+            self.flow = flow
+            self._dims[0] = shapes.merge(self._dims[0], flow.element.dims)
+            return
+        if size is None:
+            raise ValueError("A TensorArray needs a size, unless it is made from the flow of another")
+        with name_scope(name, "TensorArray", [size]) as scope:
+            size = cast(size, dtypes.int32)
+            self.flow = raw.ListNew(size, element=Element(self.dtype, self._dims[0]), growable=self.dynamic_size,
+                                    name=scope)
+            if clear_after_read is None or clear_after_read:
+                self._marks = raw.ReadMarks(size)
+        if not dynamic_size and (length := static_value(size)) is not None and length >= 0:
+            self._length = int(length)
+
+    @property
+    def handle(self) -> Tensor:
+        return self.flow
+
+    @property
+    def element_shape(self) -> TensorShape:
+        return TensorShape(self._dims[0])
+
+    @property
+    def graph(self) -> Any:
+        return self.flow.graph
+
+    def _components(self) -> list[Tensor]:
+        return [self.flow]
+
+    def _with_components(self, tensors: list[Tensor]) -> TensorArray:
+        other = copy.copy(self)
+        other.flow = tensors[0]
+        if self._marks is not None and not self._marks.op.block.encloses(other.flow.op.block):
+            other._marks = other._length = None  # It was made inside the loop or branch that it now leaves.
+        return other
+
+    def _invariants(self, declared: Any) -> list[Dims]:
+        return [()]
+
+    def _list(self) -> Tensor:
+        """The flow, knowing all that has been learnt of the items' shape."""
+        if self.flow.element.dims == self._dims[0]:
+            return self.flow
+        items = raw.Identity(self.flow)
+        items.element = Element(self.dtype, self._dims[0])
+        return items
+
+    def _learn(self, dims: Dims) -> None:
+        if not shapes.compatible(self._dims[0], dims):
+            raise ValueError(f"Inconsistent shapes: the TensorArray holds {self.element_shape}, but is given "
+                             f"{shapes.show(dims)}. Pass infer_shape=False if its items differ in shape.")
+        if self._infer_shape:
+            known, shared = self._dims[0], self._dims
+            self.graph.journal.on_rollback(lambda: shared.__setitem__(0, known))
+            shared[0] = shapes.merge(known, dims)
+
+    def _item(self, value: Any) -> Tensor:
+        item = convert(value, name="value", preferred_dtype=self.dtype)
+        if item.dtype.base_dtype is not self.dtype:
+            raise ValueError(f"The TensorArray holds {self.dtype.name}, but is given {item}")
+        return item
+
+    def identity(self) -> TensorArray:
+        return self._with_components([raw.Identity(self.flow)])
+
+    def size(self, name: str | None = None) -> Tensor:
+        if self._length is not None:
+            return convert(self._length, name=name)
+        return raw.ListSize(self.flow, name=name)
+
+    def read(self, index: Any, name: str | None = None) -> Tensor:
+        with name_scope(name, "TensorArrayRead", [self.flow, index]) as scope:
+            index = cast(index, dtypes.int32)
+            marked = [] if self._marks is None else [raw.MarkRead(self._marks, index)]
+            with self.graph.control_dependencies(marked):
+                return lists.get(self._list(), index, name=scope)
+
+    def write(self, index: Any, value: Any, name: str | None = None) -> TensorArray:
+        with name_scope(name, "TensorArrayWrite", [self.flow, index, value]) as scope:
+            item = self._item(value)
+            self._learn(item.dims)
+            return self._with_components([raw.ListSet(self._list(), cast(index, dtypes.int32), item, name=scope)])
+
+    def stack(self, name: str | None = None) -> Tensor:
+        with name_scope(name, "TensorArrayStack", [self.flow]):
+            return lists.stack(self._list(), self._length)
+
+    def unstack(self, value: Any, name: str | None = None) -> TensorArray:
+        with name_scope(name, "TensorArrayUnstack", [self.flow, value]):
+            rows = self._item(value)
+            self._learn(rows.shape.with_rank_at_least(1)[1:].sizes)
+            return self._with_components([raw.ListUnstack(self._list(), rows)])
+
+    def gather(self, indices: Any, name: str | None = None) -> Tensor:
+        with name_scope(name, "TensorArrayGather", [self.flow, indices]):
+            indices, items = cast(indices, dtypes.int32), self._list()
+            return counted_loop(raw.Size(indices), lambda i, _: ((), lists.get(items, indices[i])), ())[1]
+
+    def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
+        with name_scope(name, "TensorArrayScatter", [self.flow, indices, value]):
+            indices, rows = cast(indices, dtypes.int32), raw.Identity(self._item(value))
+            return counted_loop(raw.Size(indices),
+                                lambda i, array: (array.write(indices[i], raw.ReadRow(rows, i)), ()), self)[0]
+
+    def concat(self, name: str | None = None) -> Tensor:
+        with name_scope(name, "TensorArrayConcat", [self.flow]):
+            row_shape = [size or 0 for size in (self._dims[0] or ())[1:]]
+            return raw.ListConcat(self._list(), row_shape, dtype=self.dtype)[0]
+
+    def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
+        with name_scope(name, "TensorArraySplit", [self.flow, value, lengths]):
+            whole, lengths = raw.Identity(self._item(value)), cast(lengths, dtypes.int32)
+            ends = raw.Cumsum(lengths, 0)
+            fits = raw.Assert(raw.Equal(raw.Sum(lengths, 0), shape_of(whole)[0]),
+                              ["The lengths must add up to the size of the value's first axis:", lengths])
+            with self.graph.control_dependencies([fits]):
+                return counted_loop(raw.Size(lengths), lambda i, array: (
+                    array.write(i, whole[ends[i] - lengths[i]:ends[i]]), ()), self)[0]
+
+    def close(self, name: str | None = None) -> Operation:
+        return raw.NoOp(name=name)

@@ -1,0 +1,175 @@
+"""The reverse walk over ops, and the gradients of While and If.
+
+The gradient of a construct is another construct, whose blocks mirror the forward ones (see ops/tapes.py).
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from eddyflow.autodiff import paths
+from eddyflow.autodiff.rules import input_gradients
+from eddyflow.autodiff.totals import Totals
+from eddyflow.graph import Block, Branch, Construct, Graph, Loop, Operation, Tensor
+from eddyflow.ops import IndexedSlices, lists, raw, shape_of
+from eddyflow.ops.control import BranchBuilder, LoopBuilder
+from eddyflow.ops.tapes import Mirror, tape
+
+
+def gradients(ys: Sequence[Tensor], grad_ys: Sequence[Any], xs: Sequence[Tensor], stops: Iterable[Tensor]) -> list[Any]:
+    """For each x: the gradient of the sum of `ys` weighted by `grad_ys`, or None if there is no path."""
+    outer = {block for y in ys for block in y.op.block.chain()}
+    walk = _Walk(ys[0].graph, xs, set(stops))
+    walk.on_path = paths.between(xs, ys, walk.stops, outer)
+    for x in walk.on_path.intersection(xs):
+        if x.op.block not in outer:
+            raise ValueError(f"Cannot differentiate with respect to '{x.name}' from outside the loop or branch "
+                             f"'{x.op.block.owner.name}' that computes it.")  # type: ignore[union-attr]
+    totals = Totals()
+    for y, grad in zip(ys, grad_ys):
+        walk.add(totals, y, grad)
+    ops = {t.op.attrs["construct"].op if t.op.type == "Tape" else t.op for t in walk.on_path if t.op.block in outer}
+    walk.run(ops, totals)
+    return [walk.found.get(x) for x in xs]
+
+
+class _Walk:
+    def __init__(self, graph: Graph, xs: Sequence[Tensor], stops: set[Tensor]) -> None:
+        self.graph, self.stops = graph, stops
+        self.on_path: set[Tensor] = set()
+        self.found: dict[Tensor, Any] = dict.fromkeys(xs)
+        # The gradients of tapes, by the block of the taped tensor: (tensor, gradient list, index).
+        self.seeds: dict[Block, list[tuple[Tensor, Tensor, Any]]] = defaultdict(list)
+        self.seeded: set[Construct] = set()
+
+    def add(self, totals: Totals, tensor: Tensor, grad: Any) -> None:
+        if grad is not None and tensor in self.on_path:
+            totals.add(tensor, grad)
+
+    def run(self, ops: Iterable[Operation], totals: Totals) -> None:
+        for op in sorted(ops, key=lambda op: -op._id):
+            if op.construct is not None:
+                self._construct(op, totals)
+            elif op.type != "Tape" and any(output in totals for output in op.outputs):
+                grads = [self._finish(output, totals) for output in op.outputs]
+                if any(grad is not None for grad in grads) and not self.on_path.isdisjoint(op.inputs):
+                    for tensor, grad in zip(op.inputs, input_gradients(op, grads)):
+                        self.add(totals, tensor, grad)
+
+    def _finish(self, tensor: Tensor, totals: Totals) -> Any:
+        """The tensor's whole gradient, or None if it must go no further."""
+        grad = totals.take(tensor)
+        if tensor in self.found:
+            self.found[tensor] = grad
+        return None if tensor in self.stops else grad
+
+    def _construct(self, op: Operation, totals: Totals) -> None:
+        construct = op.construct
+        taped = [(inner, totals.take_dense(items)) for inner, items in list(construct.tapes.items()) if items in totals]
+        if not taped and construct not in self.seeded and not any(output in totals for output in op.outputs):
+            return
+        with self.graph.name_scope(op.name + "_grad") as scope:
+            grads = [self._finish(output, totals) for output in op.outputs]
+            if isinstance(construct, Branch):
+                self._seed(construct, taped, 0)
+                self._branch(construct, grads, totals, scope)
+            elif construct.back_prop:
+                self._loop(construct, grads, taped, totals, scope)
+
+    def _seed(self, construct: Construct, taped: list[tuple[Tensor, Tensor]], index: Any) -> None:
+        for inner, grad in taped:
+            self.seeds[inner.op.block].append((inner, grad, index))
+            for block in inner.op.block.chain():
+                if block.owner is construct:
+                    break
+                self.seeded.add(block.owner)  # type: ignore[arg-type]
+
+    def _undo(self, blocks: tuple[Block, ...], totals: Totals) -> None:
+        """Walk forward blocks backwards. Carries keep their totals."""
+        for block in blocks:
+            for inner, grad, index in self.seeds.pop(block, ()):
+                self.add(totals, inner, lists.get_or_zeros(grad, index, inner))
+        self.run([op for block in blocks for op in block.ops if op.type != "LoopParam"], totals)
+
+    def _loop(self, loop: Loop, grads: list[Any], taped: list[tuple[Tensor, Tensor]], outer: Totals,
+              scope: str) -> None:
+        graph, here = self.graph, self.graph.building.block
+        builder = LoopBuilder(graph, scope)
+        carried = [k for k, param in enumerate(loop.params) if param in self.on_path]
+        last = Totals()
+        for k in carried:
+            if grads[k] is not None:
+                last.add(loop.op.outputs[k], grads[k])
+        incoming = [builder.carry(last.take_dense(loop.op.outputs[k]), loop.params[k].dims) for k in carried]
+        captured: list[Tensor] = []
+
+        def inherit(tensor: Tensor) -> Tensor:
+            with graph.inside(here):
+                start = outer.take_dense(tensor)
+            captured.append(tensor)
+            return builder.carry(start, tensor.dims)
+
+        count = graph.visible(loop.op.outputs[-1])
+        with builder.test():
+            more = builder.index < count
+        with builder.body():
+            mirror = Mirror(builder.loop.body, loop.blocks, count - 1 - builder.index)
+            totals = Totals(loop.blocks, inherit)
+            self._seed(loop, taped, mirror.index)
+            for k, grad in zip(carried, incoming):
+                self.add(totals, loop.body.results[k], grad)
+            self._undo(loop.blocks, totals)
+            results = [totals.take_dense(loop.params[k]) for k in carried]
+            sparse = _take_sparse(totals)
+            summed = {tensor: totals.take_dense(tensor) for tensor in totals.tensors()}
+            results += [summed[tensor] for tensor in captured]
+        outputs = builder.finish(more, results)
+        for tensor, grad in zip([loop.op.inputs[k] for k in carried] + captured, outputs):
+            self.add(outer, tensor, grad)
+        _add_taped_rows(sparse, builder.loop, outer)
+
+    def _branch(self, branch: Branch, grads: list[Any], outer: Totals, scope: str) -> None:
+        graph, here = self.graph, self.graph.building.block
+        builder = BranchBuilder(graph, scope)
+        starts: dict[Tensor, Tensor] = {}
+
+        def inherit(tensor: Tensor) -> Tensor:
+            if tensor not in starts:
+                with graph.inside(here):
+                    starts[tensor] = outer.take_dense(tensor)
+            return starts[tensor]
+
+        sparse, summed = [], []
+        for forward, backward in zip(branch.blocks, builder.branch.blocks):
+            with graph.inside(backward):
+                Mirror(backward, (forward,))
+                totals = Totals((forward,), inherit)
+                for result, grad in zip(forward.results, grads):
+                    self.add(totals, result, grad)
+                self._undo((forward,), totals)
+                sparse += _take_sparse(totals)
+                summed.append({tensor: totals.take_dense(tensor) for tensor in totals.tensors()})
+        if_true, if_false = ([arm.get(tensor, start) for tensor, start in starts.items()] for arm in summed)
+        for tensor, grad in zip(starts, builder.finish(branch.op.inputs[0], if_true, if_false).outputs):
+            grad.dims = tensor.dims
+            outer.add(tensor, grad)
+        _add_taped_rows(sparse, builder.branch, outer)
+
+
+def _take_sparse(totals: Totals) -> list[tuple[Tensor, Tensor, Tensor]]:
+    """Each outside tensor whose gradient is only rows, with those rows and their indices as tensors of this block."""
+    found = [(tensor, totals.take(tensor)) for tensor in totals.tensors() if totals.is_sparse(tensor)]
+    return [(tensor, raw.Identity(rows.values), raw.Identity(rows.indices)) for tensor, rows in found]
+
+
+def _add_taped_rows(sparse: list[tuple[Tensor, Tensor, Tensor]], backward: Construct, outer: Totals) -> None:
+    """Rows stay rows: those of every iteration are joined into one IndexedSlices."""
+    for tensor, values, indices in sparse:
+        shape = shape_of(tensor)
+        all_values = raw.ListConcat(tape(values, backward), shape[1:], dtype=values.dtype)[0]
+        all_indices = raw.ListConcat(tape(indices, backward), shape[:0], dtype=indices.dtype)[0]
+        all_values.set_shape(tensor.dims and (None, *tensor.dims[1:]))
+        all_indices.set_shape([None])
+        outer.add(tensor, IndexedSlices(all_values, all_indices, shape))

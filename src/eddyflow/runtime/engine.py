@@ -1,0 +1,66 @@
+"""What one session holds: variables, resources and plans."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from eddyflow.graph import Graph, Operation, Tensor
+from eddyflow.runtime.cells import Cell, StateLock
+from eddyflow.runtime.runner import Runner
+
+MODES = ("auto", "interpret", "compile")
+_MAX_PLANS = 512
+
+
+class Engine:
+    def __init__(self, graph: Graph, threads: int = 0) -> None:
+        self.mode = os.environ.get("EDDYFLOW_MODE") or "auto"
+        if self.mode not in MODES:
+            raise ValueError(f"EDDYFLOW_MODE must be one of {', '.join(MODES)}, not {self.mode!r}")
+        self.graph, self.threads = graph, threads
+        self.closed = False
+        self.lock = StateLock()
+        self.cells: dict[Operation, Cell] = {}
+        self.writes = 0  # Counts writes from Python, after which native code must look at the cells again.
+        self._resources: dict[Hashable, Any] = {}
+        self._runners: dict[Hashable, Runner] = {}
+        self._edits = graph.edits
+        self._creating = threading.RLock()
+
+    def runner(self, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> Runner:
+        if self._edits != self.graph.edits:
+            self._runners, self._edits = {}, self.graph.edits
+        key = (tuple(fetches), tuple(feeds))
+        found = self._runners.get(key)
+        if found is None:
+            found = remember(self._runners, key, Runner(self, fetches, feeds))
+        return found
+
+    def cell(self, op: Operation) -> Cell:
+        return self.cells.get(op) or self.cells.setdefault(op, Cell(op))
+
+    def resource(self, key: Hashable, create: Callable[[], Any]) -> Any:
+        if key not in self._resources:
+            with self._creating:
+                if key not in self._resources:
+                    self._resources[key] = create()
+        return self._resources[key]
+
+    def close(self) -> None:
+        self.closed = True
+        resources, self._resources = self._resources, {}
+        for resource in resources.values():
+            if hasattr(resource, "shut_down"):
+                resource.shut_down()
+        self._runners, self.cells = {}, {}
+
+
+def remember(cache: dict[Any, Any], key: Hashable, value: Any) -> Any:
+    """Add to a cache that drops its oldest entry when full, as a graph that keeps growing would fill it."""
+    if len(cache) >= _MAX_PLANS:
+        cache.pop(next(iter(cache), None), None)
+    cache[key] = value
+    return value

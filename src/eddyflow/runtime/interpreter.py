@@ -1,0 +1,187 @@
+"""The first tier: a plan's steps in order, on NumPy, with no rewrites. It is also the check on the second."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eddyflow.graph import Value, errors
+from eddyflow.ops.list_value import ListValue
+from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
+from eddyflow.plan.steps import CellStep, used_slots
+from eddyflow.runtime.kernels import as_op_error, call_kernel
+
+# Work is counted, not timed, so that a program moves to native code at the same point on every execution.
+# One unit is about a microsecond of interpreting.
+_WORK_PER_STEP = 5
+_ELEMENTS_PER_UNIT = 400
+
+# Effects that leave no trace outside the run.
+_REPEATABLE = {"Assert", "CheckNumerics", "ReadMarks", "MarkRead"}
+
+
+def last_uses(plan: Plan) -> dict[Step, list[int]]:
+    """The slots that can be emptied after each top-level step."""
+    seen, found = set(plan.results), {}
+    for step in reversed(plan.steps):
+        touched = used_slots(step).union(step.outputs)
+        found[step] = list(touched - seen)
+        seen |= touched
+    return found
+
+
+class Interpreter:
+    """One run of a plan. `on_hot` is called at a loop's back edge once `work` passes `budget`."""
+
+    def __init__(self, plan: Plan, context: Any, feeds: Sequence[Value]) -> None:
+        self.plan, self.context = plan, context
+        self.values: list[Value] = [None] * len(plan.tensors)
+        for slot, value in plan.constants.items():
+            self.values[slot] = value
+        for slot, value in zip(plan.feeds, feeds):
+            # Variables and queues keep what they are given, and the caller may change the array later.
+            self.values[slot] = value.copy() if isinstance(value, np.ndarray) else value
+        self.work = 0
+        self.budget = math.inf
+        self.on_hot: Any = None
+        self.repeatable = True  # Nothing has happened yet that starting again would do twice.
+        self.recorded: dict[int, Value] = {}  # By tape: the value from the current iteration.
+        self.handlers: dict[type, Callable[[Any], None]] = {
+            Apply: self.apply, Read: self.read, Write: self.write, IsSet: self.is_set, Record: self.record,
+            LoopStep: self.loop, BranchStep: self.branch}
+
+    def run(self, releases: dict[Step, list[int]]) -> list[Value]:
+        with np.errstate(all="ignore"):
+            steps = self.plan.steps
+            for step in self._without_waiting(steps) if self.context.may_overtake else steps:
+                self.steps((step,))
+                for slot in () if self.context.may_overtake else releases[step]:
+                    self.values[slot] = None
+        return [_own_copy(self.values[slot]) for slot in self.plan.results]
+
+    def _without_waiting(self, steps: list[Step]) -> Any:
+        """The steps in order, except that one that would wait lets later ones that do not need it go ahead."""
+        held: list[Step] = []
+        held_ops: set[Any] = set()
+        missing: set[int] = set()
+        for step in steps:
+            op = step.op
+            blocked = op in held_ops or not missing.isdisjoint(used_slots(step)) or _waits_for(op, held_ops)
+            if blocked or (isinstance(step, Apply) and op.definition.blocks
+                           and not op.definition.ready(op, *[self.values[slot] for slot in step.inputs])):
+                held.append(step)
+                held_ops.add(op)
+                missing.update(step.outputs, getattr(step, "tapes", ()))
+            elif isinstance(step, CellStep) and any(getattr(other, "cell", None) is step.cell for other in held):
+                held.append(step)
+                missing.update(step.outputs)
+            else:
+                yield step
+        yield from held
+
+    def steps(self, steps: Sequence[Step]) -> None:
+        handlers = self.handlers
+        for step in steps:
+            try:
+                handlers[type(step)](step)
+            except Exception as error:
+                shown = as_op_error(error, step.op)
+                if shown is error:
+                    raise
+                raise shown from None
+
+    def apply(self, step: Apply) -> None:
+        values, op, tensors = self.values, step.op, self.plan.tensors
+        inputs = [values[slot] for slot in step.inputs]
+        results = call_kernel(self.context, op, inputs, [tensors[slot] for slot in step.outputs])
+        for slot, value in zip(step.outputs, results):
+            values[slot] = value
+        definition = op.definition
+        if definition.effect and not definition.spec.refs and not definition.has_state:
+            self.repeatable &= op.type in _REPEATABLE
+        else:
+            self.work += _WORK_PER_STEP + (getattr(results[0], "size", 0) // _ELEMENTS_PER_UNIT if results else 0)
+
+    def read(self, step: Read) -> None:
+        self.values[step.outputs[0]] = self.context.cell(step.cell).get()
+
+    def write(self, step: Write) -> None:
+        self.repeatable = False
+        self.context.write(step.cell, self.values[step.inputs[0]], step.op)
+
+    def is_set(self, step: IsSet) -> None:
+        self.values[step.outputs[0]] = np.asarray(self.context.cell(step.cell).is_set)
+
+    def record(self, step: Record) -> None:
+        self.recorded[step.tape] = self.values[step.inputs[0]]
+
+    def branch(self, step: BranchStep) -> None:
+        values = self.values
+        arm = step.arms[not _truth(values[step.inputs[0]])]
+        self.steps(arm.steps)
+        for slot, result in zip(step.outputs, arm.results):
+            values[slot] = values[result]
+        for tape in step.tapes:
+            values[tape] = ListValue(1, True, {0: self.recorded.pop(tape)} if tape in self.recorded else {})
+
+    def loop(self, step: LoopStep) -> None:
+        values, carries = self.values, [self.values[slot] for slot in step.inputs]
+        tapes: list[dict[int, Value]] = [{} for _ in step.tapes]
+        index = 0
+        try:
+            while True:
+                for slot, value in zip(step.params, carries):
+                    values[slot] = value
+                values[step.index] = np.asarray(index, np.int32)
+                if self.work > self.budget and (finished := self.on_hot(self, step, carries, index, tapes)):
+                    carries, index = finished
+                    break
+                self.steps(step.test.steps)
+                if not _truth(values[step.test.results[0]]):
+                    break
+                self.steps(step.body.steps)
+                carries = [values[slot] for slot in step.body.results]
+                for tape, items in zip(step.tapes, tapes):
+                    if tape in self.recorded:
+                        items[index] = self.recorded.pop(tape)
+                index += 1
+                self.work += _WORK_PER_STEP
+                self.context.poll()
+        except errors.OpError as error:
+            if not error.iterations or error.iterations[0][0] != step.op.name:
+                error.iterations.insert(0, (step.op.name, index))
+            raise
+        for slot, value in zip(step.outputs, carries):
+            values[slot] = value
+        values[step.count] = np.asarray(index, np.int32)
+        for tape, items in zip(step.tapes, tapes):
+            values[tape] = ListValue(index, True, items)
+
+
+def _waits_for(op: Any, held: set[Any]) -> bool:
+    """Whether a control edge leads from a held op to this one, perhaps through ops that have no step."""
+    pending, seen = [op], {op}
+    while pending and held:
+        current = pending.pop()
+        if current in held:
+            return True
+        sources = {*current.control_inputs, *(tensor.op for tensor in current.inputs)} - seen
+        seen |= sources
+        pending += sources
+    return False
+
+
+def _truth(predicate: Value) -> bool:
+    if predicate.size != 1:
+        raise ValueError(f"The predicate must be a scalar, but has the shape {predicate.shape}")
+    return bool(predicate.item())
+
+
+def _own_copy(value: Value) -> Value:
+    """A fetch never shares storage with a constant, a variable or another fetch."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return value[()] if value.ndim == 0 else value.copy()
