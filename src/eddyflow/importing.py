@@ -15,17 +15,17 @@ _waiting: dict[str, list[Callable[[Any], None]]] = {}
 class Alias:
     """A loader that gives an existing module a second name, and leaves the module as it is."""
 
-    def __init__(self, target: str) -> None:
+    def __init__(self, target: ModuleType | str) -> None:
         self.target = target
 
     def create_module(self, spec: ModuleSpec) -> None:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        sys.modules[module.__name__] = import_module(self.target)
+        sys.modules[module.__name__] = import_module(self.target) if isinstance(self.target, str) else self.target
 
     @classmethod
-    def spec(cls, name: str, target: str) -> ModuleSpec:
+    def spec(cls, name: str, target: ModuleType | str) -> ModuleSpec:
         loader: Any = cls(target)
         return ModuleSpec(name, loader, is_package=True)
 

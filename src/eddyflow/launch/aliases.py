@@ -25,7 +25,7 @@ class _Finder:
         parent = import_module(parent_name)
         member = getattr(parent, child, None)
         if isinstance(member, ModuleType):
-            return Alias.spec(fullname, member.__name__)
+            return Alias.spec(fullname, member)
         if member is None and find_spec(f"{parent.__name__}.{child}"):
             return Alias.spec(fullname, f"{parent.__name__}.{child}")
         return None

@@ -102,7 +102,7 @@ def _namespace(path: str) -> ModuleType:
     name = f"{ROOT}.{path}"
     if name not in sys.modules:
         module = ModuleType(name)
-        module.__dict__.update(__path__=[], __package__=name, __spec__=ModuleSpec(name, None, is_package=True))
+        module.__dict__.update(__path__=[], __package__=name, __spec__=Alias.spec(name, module))
         serve(module, path)
         sys.modules.setdefault(name, module)
     return sys.modules[name]
@@ -118,7 +118,7 @@ class _Finder:
             member = resolve(fullname.removeprefix(ROOT + "."))
         except AttributeError:
             return None
-        return Alias.spec(fullname, member.__name__) if isinstance(member, ModuleType) else None
+        return Alias.spec(fullname, member) if isinstance(member, ModuleType) else None
 
 
 sys.meta_path.insert(0, _Finder())
