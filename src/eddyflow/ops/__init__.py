@@ -22,3 +22,4 @@ def load_all_ops(done: Callable[[], bool]) -> None:
         import_module(f"{__name__}.{name}")
         if done():
             return
+    import_module("eddyflow.inputs").load_all_ops()  # These ops need file formats, so they lie above this package.

@@ -1,0 +1,210 @@
+"""Resizing, cropping, padding and flipping. Each function takes one image or a batch."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api import random
+from eddyflow.api.branches import switch_case
+from eddyflow.api.wrapping import either, op_function
+from eddyflow.graph import Tensor, dtypes, name_scope, static_entries, static_value
+from eddyflow.ops import cast, convert, raw
+
+
+class ResizeMethod:
+    BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
+
+
+_RESIZE_OPS = dict(enumerate(["ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea"]))
+
+
+def _resizer(op_type: str) -> Callable[..., Tensor]:
+    def resize(images: Any, size: Any, align_corners: bool = False, name: str | None = None,
+               half_pixel_centers: bool = False) -> Tensor:
+        return getattr(raw, op_type)(images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers,
+                                     name=name)
+
+    return resize
+
+
+resize_bilinear, resize_nearest_neighbor, resize_bicubic = (_resizer(_RESIZE_OPS[method]) for method in range(3))
+resize_area = op_function("ResizeArea", "images size", align_corners=False)
+extract_glimpse = op_function("ExtractGlimpse", "input size offsets", centered=True, normalized=True,
+                              uniform_noise=True)
+
+
+def crop_and_resize(image: Any, boxes: Any, box_ind: Any = None, crop_size: Any = None, method: str = "bilinear",
+                    extrapolation_value: float = 0, name: str | None = None, box_indices: Any = None) -> Tensor:
+    return raw.CropAndResize(image, boxes, either("box_indices", box_indices, "box_ind", box_ind), crop_size,
+                             method=method, extrapolation_value=extrapolation_value, name=name)
+
+
+def _image(value: Any) -> Tensor:
+    """A tensor of rank 3 or 4. One of unknown rank is taken for a single image."""
+    image = convert(value, name="image")
+    if image.rank is None:
+        image = raw.EnsureShape(image, shape=[None] * 3)
+    if image.rank not in (3, 4):
+        raise ValueError(f"'image' must have either 3 or 4 dimensions, but has shape {image.shape}")
+    return image
+
+
+def _plain(size: Any) -> Any:
+    """A Python int if the size is known now, else an int32 tensor."""
+    if not hasattr(size, "graph"):
+        return int(size)
+    known = static_value(size := convert(size))
+    return cast(size, dtypes.int32) if known is None else int(known)
+
+
+def _extent(image: Tensor) -> list[Any]:
+    """The height and the width."""
+    return [raw.Shape(image)[axis] if image.dims[axis] is None else image.dims[axis] for axis in (-3, -2)]
+
+
+def _with_extent(image: Tensor, like: Tensor, sizes: Any) -> Tensor:
+    image.set_shape([*like.dims[:-3], *(size if isinstance(size, int) else None for size in sizes), like.dims[-1]])
+    return image
+
+
+def _checked(image: Tensor, conditions: dict[str, Any]) -> Tensor:
+    """`image` once each condition holds, which is checked now where it can be."""
+    for message, holds in conditions.items():
+        if not isinstance(holds, Tensor) and not holds:
+            raise ValueError(message)
+    later = [raw.Assert(holds, [message]) for message, holds in conditions.items() if isinstance(holds, Tensor)]
+    with image.graph.control_dependencies(later):
+        return raw.Identity(image) if later else image
+
+
+def _larger(a: Any, b: Any) -> Any:
+    return max(a, b) if isinstance(a, int) and isinstance(b, int) else raw.Maximum(a, b)
+
+
+def resize_images(images: Any, size: Any, method: int = ResizeMethod.BILINEAR, align_corners: bool = False,
+                  preserve_aspect_ratio: bool = False, name: str | None = None) -> Tensor:
+    if method not in _RESIZE_OPS:
+        raise ValueError(f"The resize method {method!r} is not a member of tf.image.ResizeMethod")
+    with name_scope(name, "resize", [images, size]):
+        if (images := convert(images, name="images")).rank is None:
+            raise ValueError("'images' contains no shape. Give it a rank with set_shape.")
+        images = _image(images)
+        try:
+            size = convert(size, dtypes.int32, "size")
+        except (TypeError, ValueError):
+            raise ValueError("'size' must be a 1-D int32 Tensor") from None
+        if not size.shape.is_compatible_with([2]):
+            raise ValueError("'size' must be a 1-D Tensor of 2 elements: new_height, new_width")
+        if preserve_aspect_ratio:
+            old = cast(_extent(images), dtypes.float32)
+            size = cast(raw.Round(raw.Min(cast(size, dtypes.float32) / old, 0) * old), dtypes.int32)
+        if None not in images.dims[-3:-1] and list(images.dims[-3:-1]) == static_entries(size):
+            return images
+        batch = raw.ExpandDims(images, 0) if images.rank == 3 else images
+        resized = getattr(raw, _RESIZE_OPS[method])(batch, size, align_corners=align_corners)
+        return raw.Squeeze(resized, squeeze_dims=[0]) if images.rank == 3 else resized
+
+
+def _box(image: Tensor, offsets: list[Any], targets: list[Any], pad: bool) -> Tensor:
+    """`image` cropped to a box in it, or padded to a box around it."""
+    conditions, after = {}, []
+    for label, offset, target, size in zip(("height", "width"), offsets, targets, _extent(image)):
+        after.append((target - size if pad else size - target) - offset)
+        conditions[f"offset_{label} must be >= 0."] = offset >= 0
+        conditions[f"target_{label} must be > 0."] = target > 0
+        conditions[f"{label} must be " + ("<= target - offset." if pad else ">= target + offset.")] = after[-1] >= 0
+    checked, lead = _checked(image, conditions), image.rank - 3
+    if pad:
+        result = raw.Pad(checked, [*[[0, 0]] * lead, *map(list, zip(offsets, after)), [0, 0]])
+    else:
+        result = raw.Slice(checked, [*[0] * lead, *offsets, 0], [*[-1] * lead, *targets, -1])
+    return _with_extent(result, image, targets)
+
+
+def crop_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, target_height: Any,
+                         target_width: Any) -> Tensor:
+    with name_scope(None, "crop_to_bounding_box", [image]):
+        numbers = list(map(_plain, (offset_height, offset_width, target_height, target_width)))
+        return _box(_image(image), numbers[:2], numbers[2:], pad=False)
+
+
+def pad_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, target_height: Any,
+                        target_width: Any) -> Tensor:
+    with name_scope(None, "pad_to_bounding_box", [image]):
+        numbers = list(map(_plain, (offset_height, offset_width, target_height, target_width)))
+        return _box(_image(image), numbers[:2], numbers[2:], pad=True)
+
+
+def resize_image_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Tensor:
+    with name_scope(None, "resize_image_with_crop_or_pad", [image]):
+        image, targets = _image(image), [_plain(target_height), _plain(target_width)]
+        growth = [target - size for target, size in zip(targets, _extent(image))]
+        kept = [target - _larger(extra, 0) for target, extra in zip(targets, growth)]
+        cropped = _box(image, [_larger(-extra // 2, 0) for extra in growth], kept, pad=False)
+        return _box(cropped, [_larger(extra // 2, 0) for extra in growth], targets, pad=True)
+
+
+def resize_image_with_pad(image: Any, target_height: Any, target_width: Any, method: int = ResizeMethod.BILINEAR,
+                          align_corners: bool = False) -> Tensor:
+    with name_scope(None, "resize_image_with_pad", [image]):
+        image, targets = _image(image), [_plain(target_height), _plain(target_width)]
+        old, new = cast(_extent(image), dtypes.float32), cast(targets, dtypes.float32)
+        fitted = old / raw.Max(old / new, 0)
+        offsets = raw.Maximum(cast(raw.Floor((new - fitted) / 2), dtypes.int32), 0)
+        resized = resize_images(image, cast(fitted, dtypes.int32), method, align_corners)
+        return _box(resized, [_plain(offsets[0]), _plain(offsets[1])], targets, pad=True)
+
+
+def central_crop(image: Any, central_fraction: float) -> Tensor:
+    if not 0 < central_fraction <= 1:
+        raise ValueError("central_fraction must be within (0, 1]")
+    with name_scope(None, "central_crop", [image]):
+        image = _image(image)
+        sizes = _extent(image)
+        exact = [size if isinstance(size, int) else cast(size, dtypes.float64) for size in sizes]
+        margins = [_plain((size - size * central_fraction) / 2) for size in exact]
+        return _box(image, margins, [size - 2 * margin for size, margin in zip(sizes, margins)], pad=False)
+
+
+def _flip(image: Any, axis: int, label: str) -> Tensor:
+    with name_scope(None, label, [image]):
+        image = _image(image)
+        return raw.ReverseV2(image, [image.rank + axis])
+
+
+flip_up_down = partial(_flip, axis=-3, label="flip_up_down")
+flip_left_right = partial(_flip, axis=-2, label="flip_left_right")
+
+
+def _random_flip(image: Any, seed: int | None = None, *, axis: int, label: str) -> Tensor:
+    with name_scope(None, label, [image]):
+        image = _image(image)
+        if image.rank == 3:
+            flips = random.random_uniform([], seed=seed) < 0.5
+        else:
+            flips = random.random_uniform(raw.Shape(image)[:1], seed=seed) > 0.5
+        return raw.Select(flips, raw.ReverseV2(image, [image.rank + axis]), image)
+
+
+random_flip_up_down = partial(_random_flip, axis=-3, label="random_flip_up_down")
+random_flip_left_right = partial(_random_flip, axis=-2, label="random_flip_left_right")
+
+
+def transpose(image: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "transpose", [image]):
+        image = _image(image)
+        return raw.Transpose(image, np.int32([1, 0, 2] if image.rank == 3 else [0, 2, 1, 3]))
+
+
+def rot90(image: Any, k: Any = 1, name: str | None = None) -> Tensor:
+    """`image` turned counter-clockwise by `k` quarters."""
+    with name_scope(name, "rot90", [image, k]):
+        image, k = _image(image), _plain(k) % 4
+        turns: list[Callable[[], Tensor]] = [
+            lambda: raw.Identity(image), lambda: transpose(flip_left_right(image)),
+            lambda: flip_up_down(flip_left_right(image)), lambda: flip_left_right(transpose(image))]
+        return turns[k]() if isinstance(k, int) else switch_case(k, turns)

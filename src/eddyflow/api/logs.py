@@ -1,0 +1,71 @@
+"""`tf.logging`: Python's logger named "tensorflow"."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import logging
+import sys
+from logging import DEBUG, ERROR, FATAL, INFO, WARN
+from typing import Any
+
+_calls: collections.Counter[tuple[str, int]] = collections.Counter()
+
+
+@functools.cache
+def get_logger() -> logging.Logger:
+    logger = logging.getLogger("tensorflow")
+    if not logging.getLogger().handlers:
+        handler = logging.StreamHandler()
+        handler.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
+        # Once the root logger has a handler, as it does under absl, each line would appear twice.
+        handler.addFilter(lambda record: not (logger.propagate and _root_prints(record)))
+        logger.addHandler(handler)
+    return logger
+
+
+def _root_prints(record: logging.LogRecord) -> bool:
+    return any(record.levelno >= handler.level and (type(handler).__name__ == "ABSLHandler"
+               or getattr(handler, "stream", None) is sys.stderr) for handler in logging.getLogger().handlers)
+
+
+def _log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:
+    get_logger().log(level, msg, *args, **{"stacklevel": 2, **kwargs})
+
+
+log = vlog = _log
+debug, info, warning, error, fatal = (functools.partial(_log, level) for level in (DEBUG, INFO, WARN, ERROR, FATAL))
+
+
+def _count_call() -> int:
+    """How many times the caller's caller has reached this line before."""
+    frame = sys._getframe(2)
+    place = (frame.f_code.co_filename, frame.f_lineno)
+    _calls[place] += 1
+    return _calls[place] - 1
+
+
+def log_if(level: int, msg: Any, condition: Any, *args: Any) -> None:
+    if condition:
+        _log(level, msg, *args)
+
+
+def log_every_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    log_if(level, msg, _count_call() % n == 0, *args)
+
+
+def log_first_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    log_if(level, msg, _count_call() < n, *args)
+
+
+def set_verbosity(v: int | str) -> None:
+    get_logger().setLevel(v)
+
+
+def get_verbosity() -> int:
+    return get_logger().getEffectiveLevel()
+
+
+def flush() -> None:
+    for handler in get_logger().handlers:
+        handler.flush()

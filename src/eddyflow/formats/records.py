@@ -1,0 +1,160 @@
+"""Files as streams of records: TFRecords, lines, and pieces of a fixed length, each plain or compressed.
+
+A TFRecord is its length (8 bytes), the length's checksum, its data, and the data's checksum.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+import struct
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from eddyflow.formats.atomic import file_errors
+from eddyflow.formats.crc import masked_crc32c
+from eddyflow.graph import errors
+
+RECORD_BYTES = 2**31 - 1
+_PIECE = 1 << 24  # A claimed length is read this much at a time, so that only bytes that exist take memory.
+_WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
+_HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
+_OTHER_FILES = {b"\x1f\x8b": "it looks compressed: use the compression type GZIP",
+                b"x\x9c": "it looks compressed: use the compression type ZLIB",
+                b"version http": "it is a Git LFS pointer: run `git lfs pull`"}
+
+
+def window_bits(compression: str) -> int:
+    if compression not in _WINDOW_BITS:
+        raise errors.InvalidArgumentError.of(f"The compression type must be '', 'ZLIB' or 'GZIP', not {compression!r}")
+    return _WINDOW_BITS[compression]
+
+
+class _Inflated(io.RawIOBase):
+    """One or more compressed streams, one after the other."""
+
+    def __init__(self, file: BinaryIO, bits: int) -> None:
+        self.file, self.bits, self.pending = file, bits, b""
+        self.inflater: Any = None  # None between streams.
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while True:
+            packed = self.pending or self.file.read(1 << 16)
+            if not packed and self.inflater is None:
+                return 0
+            inflater = self.inflater or zlib.decompressobj(self.bits)
+            data = inflater.decompress(packed, len(buffer))
+            self.inflater = None if inflater.eof else inflater
+            self.pending = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
+            if data:
+                buffer[:len(data)] = data
+                return len(data)
+            if not packed and self.inflater:
+                raise zlib.error("the file is truncated")
+
+
+@contextmanager
+def opened(path: Any, compression: str = "") -> Iterator[BinaryIO]:
+    with file_errors(path), open(path, "rb", 1 << 16) as file:
+        try:
+            yield io.BufferedReader(_Inflated(file, window_bits(compression))) if compression else file
+        except zlib.error as error:
+            raise errors.DataLossError.of(f"{os.fsdecode(path)} is not valid {compression} data: {error}") from None
+
+
+def _read(file: BinaryIO, size: int) -> bytes:
+    if size <= _PIECE:
+        return file.read(size)
+    gathered = io.BytesIO()
+    while gathered.write(file.read(min(size - gathered.tell(), _PIECE))):
+        pass
+    return gathered.getvalue()
+
+
+def read_records(path: Any, compression: str = "") -> Iterator[tuple[int, bytes]]:
+    """Each TFRecord with its offset."""
+    offset = 0
+
+    def damaged(problem: str, cause: str = "") -> errors.OpError:
+        return errors.DataLossError.of(f"{problem} record at {offset} in {os.fsdecode(path)}{cause and '; ' + cause}")
+
+    with opened(path, compression) as file:
+        while header := file.read(_HEADER.size):
+            if len(header) < _HEADER.size:
+                raise damaged("truncated")
+            length, checksum = _HEADER.unpack(header)
+            if masked_crc32c(header[:8]) != checksum:
+                causes = (cause for start, cause in _OTHER_FILES.items() if not offset and header.startswith(start))
+                raise damaged("corrupted", next(causes, "its length has the wrong checksum"))
+            if length > RECORD_BYTES:
+                raise damaged("corrupted", f"it claims {length} bytes, over the limit of {RECORD_BYTES}")
+            data, footer = _read(file, length), file.read(_CHECKSUM.size)
+            if len(footer) < _CHECKSUM.size:
+                raise damaged("truncated", f"it claims {length} bytes")
+            if _CHECKSUM.pack(masked_crc32c(data)) != footer:
+                raise damaged("corrupted", "its data has the wrong checksum")
+            yield offset, data
+            offset += _HEADER.size + length + _CHECKSUM.size
+
+
+def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
+    """Each line without its ending, and without a byte order mark at the start of the file."""
+    with opened(path, compression) as file:
+        if first := file.readline().removeprefix(b"\xef\xbb\xbf"):
+            yield first.rstrip(b"\r\n")
+        for line in file:
+            yield line.rstrip(b"\r\n")
+
+
+def read_fixed(path: Any, size: int, header: int = 0, footer: int = 0, hop: int = 0, compression: str = "",
+               exact: bool = False) -> Iterator[bytes]:
+    """Pieces of `size` bytes that start `hop` apart. With `exact`, bytes left over are an error."""
+    if size <= 0 or min(header, footer, hop) < 0:
+        raise errors.InvalidArgumentError.of("record_bytes must be positive, and the other lengths not negative")
+    hop = hop or size
+    with opened(path, compression) as file:
+        if exact and not compression and (os.path.getsize(path) - header - footer) % size:
+            raise errors.InvalidArgumentError.of(f"Without its header and footer, the length of {os.fsdecode(path)} "
+                                                 f"is not a multiple of the record length, {size} bytes")
+        _read(file, header)
+        ahead = _read(file, size + footer)
+        while len(ahead) == size + footer:
+            yield ahead[:size]
+            ahead = (ahead + _read(file, hop))[hop:]
+
+
+class RecordWriter:
+    def __init__(self, path: Any, compression: str = "", mode: str = "wb", **zlib_options: int) -> None:
+        self.path = path
+        self.deflater = zlib.compressobj(wbits=window_bits(compression), **zlib_options) if compression else None
+        with file_errors(path):
+            self.file = open(path, mode)
+
+    def write(self, record: bytes) -> None:
+        if len(record) > RECORD_BYTES:
+            raise errors.InvalidArgumentError.of(f"A record of {len(record)} bytes is over the limit of {RECORD_BYTES}")
+        length = struct.pack("<Q", len(record))
+        framed = b"".join([length, _CHECKSUM.pack(masked_crc32c(length)), record, _CHECKSUM.pack(masked_crc32c(record))])
+        self._check_open()
+        with file_errors(self.path):
+            self.file.write(self.deflater.compress(framed) if self.deflater else framed)
+
+    def flush(self) -> None:
+        self._check_open()
+        with file_errors(self.path):
+            self.file.write(self.deflater.flush(zlib.Z_SYNC_FLUSH) if self.deflater else b"")
+            self.file.flush()
+
+    def close(self) -> None:
+        if not self.file.closed:
+            with file_errors(self.path), self.file:
+                self.file.write(self.deflater.flush() if self.deflater else b"")
+
+    def _check_open(self) -> None:
+        if self.file.closed:
+            raise errors.FailedPreconditionError.of(f"The writer of {os.fsdecode(self.path)} is closed")

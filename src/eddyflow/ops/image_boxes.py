@@ -1,0 +1,187 @@
+"""Choosing boxes: non-max suppression and random crops around objects."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eddyflow.graph import Context, Dims, Op, Operation, Value, register, shapes, static_value
+
+Overlap = Callable[[int, np.ndarray], np.ndarray]  # Of one box with each of some others.
+
+
+def _iou(boxes: np.ndarray) -> Overlap:
+    """Intersection over union. A box may be given by either pair of opposite corners."""
+    if boxes.ndim != 2 or boxes.shape[1] != 4:
+        raise ValueError(f"boxes must have shape [n, 4], not {boxes.shape}")
+    (top, left), (bottom, right) = np.minimum(boxes.T[:2], boxes.T[2:]), np.maximum(boxes.T[:2], boxes.T[2:])
+    area = (bottom - top) * (right - left)
+
+    def overlap(one: int, others: np.ndarray) -> np.ndarray:
+        height = np.minimum(bottom[others], bottom[one]) - np.maximum(top[others], top[one])
+        width = np.minimum(right[others], right[one]) - np.maximum(left[others], left[one])
+        shared = np.maximum(height, 0) * np.maximum(width, 0)
+        return np.divide(shared, area[others] + area[one] - shared, out=np.zeros_like(shared), where=shared > 0)
+
+    return overlap
+
+
+def _select(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, floor: Any,
+            sigma: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """The best boxes that overlap no better one too much, and their scores, which `sigma` lowers by overlap."""
+    scores, chosen = scores.copy(), []
+    left = np.flatnonzero(scores > floor)
+    while left.size and len(chosen) < limit:
+        best = int(left[scores[left].argmax()])
+        chosen.append(best)
+        amount = overlap(best, left)
+        keep = ~(amount >= threshold) & (left != best)
+        left = left[keep]
+        if sigma > 0:
+            scores[left] *= np.exp(-0.5 / sigma * amount[keep] ** 2)
+            left = left[scores[left] > floor]
+    return np.array(chosen, np.int32), scores[chosen]
+
+
+def _padded(values: np.ndarray, length: int) -> np.ndarray:
+    return np.pad(values, [(0, length - len(values))] + [(0, 0)] * (values.ndim - 1))
+
+
+class NonMaxSuppression(Op):
+    """The versions differ in which thresholds are inputs and in what they return besides the indices."""
+
+    differentiable = False
+
+    def __init__(self, version: str, thresholds: str, outputs: str = "", attrs: str = "") -> None:
+        self.type = "NonMaxSuppression" + version
+        self.signature = f"boxes: T, scores: T, max_output_size: int32, {thresholds} -> selected_indices: int32{outputs}"
+        self.attrs = "T: floating = float32; " + attrs
+        if "T_threshold" in thresholds:
+            self.attrs += "; T_threshold: floating = float32"
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        boxes, scores, limit = op.inputs[:3]
+        columns = None if self.type.endswith("Overlaps") else 4
+        shapes.merge_size(shapes.merge(boxes.dims, (None, columns))[0], shapes.with_rank(scores.dims, 1)[0])
+        size = static_value(limit) if op.attrs.get("pad_to_max_output_size") else None
+        return [() if arg.name == "valid_outputs" else (size,) for arg in self.spec.outputs]
+
+    def kernel(self, op: Operation, boxes: Value, scores: Value, limit: Value, threshold: Value = None,
+               floor: Value = -np.inf, sigma: Value = 0.0) -> Any:
+        threshold = op.attrs["iou_threshold"] if threshold is None else threshold
+        if scores.shape != boxes.shape[:1]:
+            raise ValueError(f"Expected one score for each box, but got {scores.shape} for {boxes.shape}")
+        if self.type.endswith("Overlaps"):
+            indices, best = _select(lambda one, others: boxes[others, one], scores, limit, threshold, floor)
+        else:
+            if not 0 <= threshold <= 1 or sigma < 0:
+                raise ValueError("iou_threshold must be in [0, 1], and soft_nms_sigma must not be negative")
+            indices, best = _select(_iou(boxes), scores, limit, threshold, floor, float(sigma))
+        length = int(limit) if op.attrs.get("pad_to_max_output_size") else len(indices)
+        found = {"selected_indices": _padded(indices, length), "selected_scores": _padded(best, length),
+                 "valid_outputs": len(indices)}
+        return [found[arg.name] for arg in self.spec.outputs] if self.returns_many else found["selected_indices"]
+
+
+_THRESHOLDS = "iou_threshold: T_threshold, score_threshold: T_threshold"
+_PAD = "pad_to_max_output_size: bool = False"
+register(NonMaxSuppression("", "", attrs="iou_threshold: float = 0.5"))
+register(NonMaxSuppression("V2", "iou_threshold: T_threshold"))
+register(NonMaxSuppression("V3", _THRESHOLDS))
+register(NonMaxSuppression("V4", _THRESHOLDS, ", valid_outputs: int32", _PAD))
+register(NonMaxSuppression("V5", "iou_threshold: T, score_threshold: T, soft_nms_sigma: T",
+                           ", selected_scores: T, valid_outputs: int32", _PAD))
+register(NonMaxSuppression("WithOverlaps", "overlap_threshold: T, score_threshold: T"))
+
+
+@register
+class CombinedNonMaxSuppression(Op):
+    signature = """boxes: float32, scores: float32, max_output_size_per_class: int32, max_total_size: int32,
+        iou_threshold: float32, score_threshold: float32
+        -> nmsed_boxes: float32, nmsed_scores: float32, nmsed_classes: float32, valid_detections: int32"""
+    attrs = "pad_per_class: bool = False; clip_boxes: bool = True"
+    differentiable = False
+
+    def _length(self, op: Operation, per_class: Any, total: Any, classes: Any) -> Any:
+        if not op.attrs["pad_per_class"] or total is None:
+            return total
+        return None if per_class is None or classes is None else min(total, per_class * classes)
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        batch, _, classes = shapes.with_rank(op.inputs[1].dims, 3)
+        length = self._length(op, static_value(op.inputs[2]), static_value(op.inputs[3]), classes)
+        return [(batch, length, 4), (batch, length), (batch, length), (batch,)]
+
+    def kernel(self, op: Operation, boxes: Value, scores: Value, per_class: Value, total: Value, threshold: Value,
+               floor: Value) -> Any:
+        batch, count, classes = scores.shape
+        boxes = np.broadcast_to(boxes, (batch, count, classes, 4))
+        length = int(self._length(op, per_class, total, classes))
+        table, valid = np.zeros((batch, length, 6), np.float32), np.zeros(batch, np.int32)
+        for image in range(batch):
+            rows = [np.zeros((0, 6))]
+            for label in range(classes):
+                own = boxes[image, :, label]
+                indices, best = _select(_iou(own), scores[image, :, label], per_class, threshold, floor)
+                rows.append(np.column_stack([own[indices], best, np.full(len(best), label)]))
+            found = np.concatenate(rows)
+            found = found[np.argsort(-found[:, 4], kind="stable")[:length]]
+            table[image], valid[image] = _padded(found, length), len(found)
+        corners = table[..., :4].clip(0, 1) if op.attrs["clip_boxes"] else table[..., :4]
+        return corners, table[..., 4], table[..., 5], valid
+
+
+_CROP_ATTRS = """T: integer; seed: int = 0; seed2: int = 0; aspect_ratio_range: list(float) = [0.75, 1.33];
+    area_range: list(float) = [0.05, 1.0]; max_attempts: int = 100; use_image_if_no_bounding_boxes: bool = False"""
+
+
+@register
+class SampleDistortedBoundingBox(Op):
+    signature = "image_size: T, bounding_boxes: float32 -> begin: T, size: T, bboxes: float32"
+    attrs = _CROP_ATTRS + "; min_object_covered: float = 0.1"
+    effect = True
+    differentiable = False
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        return [(3,), (3,), (1, 1, 4)]
+
+    def run(self, context: Context, op: Operation, size: Value, boxes: Value, covered: Value = None) -> Any:
+        covered = op.attrs["min_object_covered"] if covered is None else covered
+        if size.shape != (3,) or boxes.ndim != 3 or boxes.shape[2] != 4 or ((boxes < 0) | (boxes > 1)).any():
+            raise ValueError("Expected [height, width, channels], and boxes of shape [batch, n, 4] within [0, 1]")
+        if not boxes.size and not op.attrs["use_image_if_no_bounding_boxes"]:
+            raise ValueError("No bounding boxes were given; set use_image_if_no_bounding_boxes to allow that")
+        extent = np.tile(size[:2].astype(np.int64), 2)
+        objects = np.trunc((boxes.reshape(-1, 4) if boxes.size else np.array([[0, 0, 1, 1]])) * extent)
+        areas = (objects[:, 2:] - objects[:, :2]).prod(1)
+        seeds = [op.attrs[name] % 2**64 for name in ("seed", "seed2")]
+        random = context.resource(op, lambda: np.random.default_rng(seeds if any(seeds) else None))
+        crop = extent * [0, 0, 1, 1]
+        for _ in range(op.attrs["max_attempts"]):
+            if (tried := self._attempt(op, random, *extent[:2].tolist())) is not None:
+                shared = (np.minimum(objects[:, 2:], tried[2:]) - np.maximum(objects[:, :2], tried[:2])).clip(0).prod(1)
+                if ((areas >= 1) & (shared >= covered * areas)).any():
+                    crop = tried
+                    break
+        return [*crop[:2], 0], np.array([*(crop[2:] - crop[:2]), -1]), (crop / extent).reshape(1, 1, 4)
+
+    def _attempt(self, op: Operation, random: np.random.Generator, height: int, width: int) -> np.ndarray | None:
+        aspect = random.uniform(*op.attrs["aspect_ratio_range"])
+        least, most = (share * height * width for share in op.attrs["area_range"])
+        heights = np.arange(1, height + 1)
+        widths = np.rint(heights * aspect).astype(np.int64)
+        fitting = np.flatnonzero((widths >= 1) & (widths <= width) & (heights * widths >= least)
+                                 & (heights * widths <= most))
+        if not fitting.size:
+            return None
+        pick = random.choice(fitting)
+        top, left = random.integers(height - heights[pick] + 1), random.integers(width - widths[pick] + 1)
+        return np.array([top, left, top + heights[pick], left + widths[pick]])
+
+
+@register
+class SampleDistortedBoundingBoxV2(SampleDistortedBoundingBox):
+    signature = "image_size: T, bounding_boxes: float32, min_object_covered: float32 -> begin: T, size: T, bboxes: float32"
+    attrs = _CROP_ATTRS
