@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,13 +19,26 @@ def open_checkpoint(prefix: Any) -> Reader:
     prefix = os.fsdecode(prefix)
     if os.path.exists(prefix + ".index"):
         return bundle.BundleReader(prefix)
+    if meant := prefix_of(prefix):
+        raise errors.DataLossError.of(f"{prefix} is only one file of a checkpoint. Use the prefix {meant}")
     if files := legacy.files_of(prefix):
         return legacy.LegacyReader(prefix, files)
     raise errors.NotFoundError.of(f"Failed to find any matching files for {prefix}")
 
 
+def tables_of(prefix: str) -> list[str]:
+    """The files that say what a checkpoint holds."""
+    return [prefix + ".index"] if os.path.exists(prefix + ".index") else legacy.files_of(prefix)
+
+
 def exists(prefix: str) -> bool:
-    return os.path.exists(prefix + ".index") or bool(legacy.files_of(prefix))
+    return bool(tables_of(prefix))
+
+
+def prefix_of(path: str) -> str | None:
+    """The V2 checkpoint that the file `path` is part of, if any."""
+    prefix = re.sub(rf"(\.index|\.meta|{bundle.DATA_ENDING})$", "", path)
+    return prefix if os.path.exists(prefix + ".index") else None
 
 
 def remove(prefix: str) -> None:

@@ -21,7 +21,7 @@ from eddyflow.formats.tensors import shape_proto
 from eddyflow.graph import DType, as_dtype, dtypes, errors, shapes
 
 _CHUNK = 1 << 20  # Checksummed while it is still in the processor's cache.
-_DATA = r"\.data-\d{5}-of-\d{5}"
+DATA_ENDING = r"\.data-\d{5}-of-\d{5}"
 
 
 def data_path(prefix: str, shard: int, count: int) -> str:
@@ -170,7 +170,7 @@ def _commit(prefix: str, files: list[str], entries: dict[bytes, Any]) -> None:
         header = protos.BundleHeaderProto(num_shards=claimed, version={"producer": 1})
         with atomic.replacing(prefix + ".index") as file:
             write_table(file, sorted((key, item.SerializeToString()) for key, item in {b"": header, **entries}.items()))
-    stale = rf"{_DATA}(?<!-of-{count:05d})|({_DATA}|\.index|\.meta){re.escape(atomic.TEMPORARY)}\w+"
+    stale = rf"{DATA_ENDING}(?<!-of-{count:05d})|({DATA_ENDING}|\.index|\.meta){re.escape(atomic.TEMPORARY)}\w+"
     for path in atomic.files_beside(prefix, stale):
         atomic.discard(path)
 
@@ -190,5 +190,5 @@ def _place(source: str, path: str) -> None:
 
 def remove(prefix: str) -> None:
     # The index goes first, so that what is left at any moment is not taken for a checkpoint.
-    for path in [prefix + ".index", *atomic.files_beside(prefix, _DATA)]:
+    for path in [prefix + ".index", *atomic.files_beside(prefix, DATA_ENDING)]:
         atomic.discard(path)

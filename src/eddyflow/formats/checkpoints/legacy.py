@@ -34,7 +34,7 @@ class LegacyReader(Reader):
                 table = Table(path)
                 header = protos.SavedTensorSlices.FromString(table.get(b"") or b"")
                 if not header.HasField("meta"):
-                    raise ValueError("it does not list its tensors. If it is an .index file, leave out that ending")
+                    raise ValueError("it does not list its tensors")
                 for meta in header.meta.tensor:
                     self._add(meta.name, Stored.of(meta.type, meta.shape, meta.slice), table)
 

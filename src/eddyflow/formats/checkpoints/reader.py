@@ -53,11 +53,13 @@ class Reader:
         """One stored piece, which must have this type and shape."""
         raise NotImplementedError
 
-    def check(self, name: str, dtype: DType | None = None, dims: Dims = None) -> Stored:
-        """What is stored under `name`, which must fit `dtype` and `dims`."""
+    def check(self, name: str, dtype: DType | None = None, dims: Dims = None, reshaped: Dims = None) -> Stored:
+        """What is stored under `name`, which must fit `dtype` and `dims`, and have as many values as `reshaped`."""
         if name not in self.tensors:
             raise errors.NotFoundError.of(f"Key {name} not found in checkpoint {self.prefix}")
         stored = self.tensors[name]
+        if shapes.element_count(reshaped) not in (None, math.prod(stored.dims)):
+            dims = reshaped
         if dtype not in (None, stored.dtype) or not shapes.compatible(dims, stored.dims):
             wanted = (dtype or stored.dtype).name + ("" if dims is None else f" of shape {shapes.show(dims)}")
             raise errors.InvalidArgumentError.of(f"{name} in checkpoint {self.prefix} is {stored.dtype.name} of shape "

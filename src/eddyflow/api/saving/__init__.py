@@ -1,0 +1,1 @@
+"""Saving and loading: checkpoints, meta graphs, frozen graphs and SavedModels."""

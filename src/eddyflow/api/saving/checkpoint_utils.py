@@ -1,0 +1,129 @@
+"""Looking into checkpoints, and starting a new model from one."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from eddyflow.api.saving import saveables
+from eddyflow.api.variables import variable_of
+from eddyflow.formats import checkpoints
+from eddyflow.formats.checkpoints.reader import Reader
+from eddyflow.formats.checkpoints.state import latest_checkpoint
+from eddyflow.graph import GraphKeys, errors, get_default_graph
+
+
+def NewCheckpointReader(filepattern: Any) -> Reader:
+    return checkpoints.open_checkpoint(filepattern)
+
+
+def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
+    prefix = latest_checkpoint(ckpt_dir_or_file) if os.path.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
+    if prefix is None:
+        raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {ckpt_dir_or_file}")
+    return checkpoints.open_checkpoint(prefix)
+
+
+def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
+    return load_checkpoint(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
+
+
+def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
+    return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
+
+
+def print_tensors_in_checkpoint_file(file_name: Any, tensor_name: str | None, all_tensors: bool,
+                                     all_tensor_names: bool = False) -> None:
+    reader = NewCheckpointReader(file_name)
+    if not (all_tensors or all_tensor_names or tensor_name):
+        print(reader.debug_string().decode())
+        return
+    for name in sorted(reader.tensors) if all_tensors or all_tensor_names else [str(tensor_name)]:
+        print("tensor_name: ", name)
+        if all_tensors or not all_tensor_names:
+            print(reader.get_tensor(name))
+
+
+def checkpoints_iterator(checkpoint_dir: Any, min_interval_secs: float = 0, timeout: float | None = None,
+                         timeout_fn: Callable[[], bool] | None = None) -> Iterator[str]:
+    """Each new latest checkpoint of a folder, until none has come for `timeout` seconds."""
+    seen, waiting_since = None, time.monotonic()
+    while True:
+        latest = latest_checkpoint(checkpoint_dir)
+        if latest not in (None, seen):
+            seen, found_at = latest, time.monotonic()
+            yield str(latest)
+            time.sleep(max(0, found_at + min_interval_secs - time.monotonic()))
+            waiting_since = time.monotonic()
+        elif timeout is None or time.monotonic() < waiting_since + timeout:
+            time.sleep(1 if timeout is None else min(1, timeout))
+        elif timeout_fn is None or timeout_fn():
+            return
+        else:
+            waiting_since = time.monotonic()
+
+
+def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: dict[str, Any]) -> None:
+    """Make variables' initializers read a checkpoint.
+
+    A key is a name or a `scope/` in the checkpoint, and its value a variable, a variable's name or a `scope/` here.
+    """
+    reader = load_checkpoint(ckpt_dir_or_file)
+    graph = get_default_graph()
+    known = saveables.op_list_to_dict([variable for key in (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES)
+                                       for variable in graph.get_collection(key)])
+    pairs = []
+    for source, target in sorted(assignment_map.items(), key=lambda item: item[0]):
+        if not isinstance(target, str) or target in known:
+            pairs.append((source, known[target] if isinstance(target, str) else target))
+        elif not source.endswith("/"):
+            raise ValueError(f"'{target}' is no variable, and to map it as a scope '{source}' must end in a slash")
+        else:
+            scope = target[:target.rfind("/") + 1].lstrip("/")
+            pairs += [(source.lstrip("/") + name.removeprefix(scope), variable)
+                      for name, variable in known.items() if name.startswith(scope)]
+    _start_from(reader, pairs)
+
+
+def _start_from(reader: Reader, pairs: list[tuple[str, Any]]) -> None:
+    sources = []
+    for name, target in pairs:
+        if isinstance(target, list) and len(target) == 1 and not target[0]._save_slice_info:
+            target = target[0]
+        if getattr(target, "_save_slice_info", None):
+            target = [target]
+        for saveable in saveables.saveables_for(name, target):
+            info = getattr(saveable.op, "_save_slice_info", None)
+            for spec in saveable.specs:
+                try:
+                    reader.check(spec.name, spec.dtype.base_dtype, tuple(info.full_shape) if info else spec.tensor.dims)
+                except errors.OpError as error:
+                    raise ValueError(error.message) from None
+            sources.append(saveable)
+    for saveable in sources:
+        variable = variable_of(saveable.op)
+        with variable.graph.as_default(), variable.graph.init_scope():
+            with variable.graph.name_scope("checkpoint_initializer"):
+                variable._initializer_op = saveables.restore_op(reader.prefix, [saveable])[0].op
+        variable._initial_value = variable._initializer_op.inputs[1]
+        variable._initial_value.set_shape(variable.dims)
+
+
+def warm_start(ckpt_to_initialize_from: Any, vars_to_warm_start: Any = ".*", var_name_to_vocab_info: Any = None,
+               var_name_to_prev_var_name: dict[str, str] | None = None) -> None:
+    """As `init_from_checkpoint`, for the trainable variables that match a pattern, or a list of patterns or variables."""
+    if var_name_to_vocab_info:
+        raise NotImplementedError("warm_start does not support var_name_to_vocab_info")
+    graph, renamed = get_default_graph(), var_name_to_prev_var_name or {}
+    if isinstance(vars_to_warm_start, str):
+        chosen = graph.get_collection(GraphKeys.TRAINABLE_VARIABLES, vars_to_warm_start)
+    else:
+        chosen = [variable for item in vars_to_warm_start or [] for variable in
+                  (graph.get_collection(GraphKeys.GLOBAL_VARIABLES, item) if isinstance(item, str) else [item])]
+    named = saveables.op_list_to_dict(chosen)
+    if unused := renamed.keys() - named.keys():
+        raise ValueError(f"var_name_to_prev_var_name names variables that are not warm-started: {sorted(unused)}")
+    _start_from(load_checkpoint(ckpt_to_initialize_from),
+                [(renamed.get(name, name), variable) for name, variable in named.items()])

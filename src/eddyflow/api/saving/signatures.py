@@ -1,0 +1,79 @@
+"""The signatures of a SavedModel: which tensors a served method takes and gives."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from eddyflow.formats import protos
+from eddyflow.graph import Graph, Tensor, dtypes, get_default_graph
+
+DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
+DEFAULT_TRAIN_SIGNATURE_DEF_KEY, DEFAULT_EVAL_SIGNATURE_DEF_KEY = "train", "eval"
+CLASSIFY_INPUTS = PREDICT_INPUTS = REGRESS_INPUTS = "inputs"
+PREDICT_OUTPUTS = REGRESS_OUTPUTS = "outputs"
+CLASSIFY_OUTPUT_CLASSES, CLASSIFY_OUTPUT_SCORES = "classes", "scores"
+CLASSIFY_METHOD_NAME = "tensorflow/serving/classify"
+PREDICT_METHOD_NAME = "tensorflow/serving/predict"
+REGRESS_METHOD_NAME = "tensorflow/serving/regress"
+
+
+def build_tensor_info(tensor: Any) -> Any:
+    info = protos.TensorInfo(dtype=int(tensor.dtype), tensor_shape=tensor.get_shape().as_proto())
+    if hasattr(tensor, "dense_shape"):
+        for part in ("values", "indices", "dense_shape"):
+            setattr(info.coo_sparse, f"{part}_tensor_name", getattr(tensor, part).name)
+    else:
+        info.name = tensor.name
+    return info
+
+
+def get_tensor_from_tensor_info(tensor_info: Any, graph: Graph | None = None, import_scope: str | None = None) -> Any:
+    def tensor(name: str) -> Tensor:
+        return (graph or get_default_graph()).get_tensor_by_name(f"{import_scope}/{name}" if import_scope else name)
+
+    if tensor_info.name:
+        return tensor(tensor_info.name)
+    if not tensor_info.HasField("coo_sparse"):
+        raise ValueError(f"The TensorInfo names no tensor: {tensor_info}")
+    parts = [getattr(tensor_info.coo_sparse, f"{part}_tensor_name") for part in ("indices", "values", "dense_shape")]
+    return import_module("eddyflow.v1").SparseTensor(*map(tensor, parts))
+
+
+def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: str | None = None) -> Any:
+    return protos.SignatureDef(inputs=inputs, outputs=outputs, method_name=method_name)
+
+
+def _signature(inputs: dict[str, Any], outputs: dict[str, Any], method_name: str) -> Any:
+    infos = [{key: build_tensor_info(tensor) for key, tensor in side.items() if tensor is not None}
+             for side in (inputs, outputs)]
+    signature = build_signature_def(*infos, method_name=method_name)  # type: ignore[misc]
+    if not is_valid_signature(signature):
+        raise ValueError(f"These tensors do not make a signature for {method_name}: {inputs} and {outputs}")
+    return signature
+
+
+def predict_signature_def(inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+    return _signature(inputs or {}, outputs or {}, PREDICT_METHOD_NAME)
+
+
+def regression_signature_def(examples: Any, predictions: Any) -> Any:
+    return _signature({REGRESS_INPUTS: examples}, {REGRESS_OUTPUTS: predictions}, REGRESS_METHOD_NAME)
+
+
+def classification_signature_def(examples: Any, classes: Any, scores: Any) -> Any:
+    outputs = {CLASSIFY_OUTPUT_CLASSES: classes, CLASSIFY_OUTPUT_SCORES: scores}
+    return _signature({CLASSIFY_INPUTS: examples}, outputs, CLASSIFY_METHOD_NAME)
+
+
+def is_valid_signature(signature_def: Any) -> bool:
+    if signature_def is None or not signature_def.inputs or not signature_def.outputs:
+        return False
+    if signature_def.method_name == PREDICT_METHOD_NAME:
+        return True
+    text, number = int(dtypes.string), int(dtypes.float32)
+    allowed = {REGRESS_METHOD_NAME: {(REGRESS_OUTPUTS, number)},
+               CLASSIFY_METHOD_NAME: {(CLASSIFY_OUTPUT_CLASSES, text), (CLASSIFY_OUTPUT_SCORES, number)}}
+    inputs, outputs = ({(key, info.dtype) for key, info in side.items()}
+                       for side in (signature_def.inputs, signature_def.outputs))
+    return inputs == {(CLASSIFY_INPUTS, text)} and outputs <= allowed.get(signature_def.method_name, set())
