@@ -1,0 +1,68 @@
+"""Writing variables: whole values, rows and single entries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from eddyflow.graph import Tensor, name_scope
+from eddyflow.ops import convert, raw, shape_of
+from eddyflow.ops.build import apply
+
+
+def _write(op_type: str, ref: Any, *inputs: Any, **attrs: Any) -> Tensor:
+    if hasattr(ref, "write_member"):
+        return ref.write_member(op_type, *inputs, name=attrs["name"])
+    return apply(op_type, ref, *inputs, **attrs)
+
+
+def assign(ref: Any, value: Any, validate_shape: bool | None = None, use_locking: bool | None = None,
+           name: str | None = None) -> Tensor:
+    return _write("Assign", ref, value, validate_shape=validate_shape, use_locking=use_locking, name=name)
+
+
+def assign_add(ref: Any, value: Any, use_locking: bool | None = None, name: str | None = None) -> Tensor:
+    return _write("AssignAdd", ref, value, use_locking=use_locking, name=name)
+
+
+def assign_sub(ref: Any, value: Any, use_locking: bool | None = None, name: str | None = None) -> Tensor:
+    return _write("AssignSub", ref, value, use_locking=use_locking, name=name)
+
+
+def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
+    return raw.CountUpTo(ref, limit=limit, name=name)
+
+
+def _scatter(op_type: str) -> Callable[..., Tensor]:
+    def scatter(ref: Any, indices: Any, updates: Any, use_locking: bool | None = None,
+                name: str | None = None) -> Tensor:
+        return _write(op_type, ref, indices, updates, use_locking=use_locking, name=name)
+
+    return scatter
+
+
+scatter_update = _scatter("ScatterUpdate")
+scatter_add = _scatter("ScatterAdd")
+scatter_sub = _scatter("ScatterSub")
+scatter_mul = _scatter("ScatterMul")
+scatter_div = _scatter("ScatterDiv")
+scatter_min = _scatter("ScatterMin")
+scatter_max = _scatter("ScatterMax")
+scatter_nd_update = _scatter("ScatterNdUpdate")
+scatter_nd_add = _scatter("ScatterNdAdd")
+scatter_nd_sub = _scatter("ScatterNdSub")
+
+
+def batch_scatter_update(ref: Any, indices: Any, updates: Any, use_locking: bool = True,
+                         name: str | None = None) -> Tensor:
+    """`ref[i, ..., indices[i, ..., j]] = updates[i, ..., j]`."""
+    with name_scope(name, "batch_scatter_update", [ref, indices, updates]):
+        indices = convert(indices, name="indices")
+        if indices.rank is None:
+            raise ValueError("batch_scatter_update needs indices of known rank.")
+        sizes = shape_of(indices, indices.dtype.base_dtype)
+        leading = []
+        for axis in range(indices.rank - 1):
+            along = [-1 if each == axis else 1 for each in range(indices.rank)]
+            leading.append(raw.BroadcastTo(raw.Reshape(raw.Range(0, sizes[axis], 1), along), sizes))
+        return scatter_nd_update(ref, raw.Pack([*leading, indices], axis=-1), updates, use_locking)

@@ -1,0 +1,137 @@
+"""The optimizers of `tf.contrib.opt`."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import Any
+
+from eddyflow.api import assign, graphs, variable_sets
+from eddyflow.api.training.averages import ExponentialMovingAverage
+from eddyflow.api.training.optimizer import Optimizer
+from eddyflow.api.training.optimizers import AdamOptimizer, MomentumOptimizer, RuleOptimizer
+from eddyflow.api.variables import Variable
+from eddyflow.graph import Operation, Tensor
+from eddyflow.ops import IndexedSlices, cast, convert, raw
+
+
+class LazyAdamOptimizer(AdamOptimizer):
+    """Adam that leaves the rows alone which a sparse gradient does not touch."""
+
+    _apply_sparse = RuleOptimizer._apply_sparse
+
+
+class NadamOptimizer(AdamOptimizer):
+    def _flags(self) -> dict[str, bool]:
+        return {"use_nesterov": True}
+
+
+class AdaMaxOptimizer(LazyAdamOptimizer):
+    _op_type, _powers = "ApplyAdaMax", ("beta1",)
+
+    def __init__(self, learning_rate: Any = 0.001, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-8,
+                 use_locking: bool = False, name: str = "AdaMax") -> None:
+        super().__init__(learning_rate, beta1, beta2, epsilon, use_locking, name)
+
+
+class DecoupledWeightDecayExtension(Optimizer):
+    """Put before an optimizer in a class's bases, it shrinks each variable ahead of that optimizer's step."""
+
+    def __init__(self, weight_decay: Any, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._weight_decay = weight_decay
+        self._decay_var_list: set[Variable] = set()
+
+    def minimize(self, *args: Any, decay_var_list: Any = None, **kwargs: Any) -> Operation:
+        self._decay_var_list = set(decay_var_list or ())
+        return super().minimize(*args, **kwargs)
+
+    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None,
+                        decay_var_list: Any = None) -> Operation:
+        self._decay_var_list = set(decay_var_list or self._decay_var_list)
+        try:
+            return super().apply_gradients(grads_and_vars, global_step, name)
+        finally:
+            self._decay_var_list = set()
+
+    def _update(self, grad: Any, variable: Any) -> Any:
+        decays = [self._decayed(grad, variable)] if variable in (self._decay_var_list or [variable]) else []
+        with graphs.control_dependencies(decays):
+            return super()._update(grad, variable)
+
+    def _decayed(self, grad: Any, var: Variable) -> Tensor:
+        rate = cast(convert(self._call_if_callable(self._weight_decay)), var.dtype)
+        if not isinstance(grad, IndexedSlices):
+            return var.assign_sub(rate * var)
+        rows = raw.GatherV2(var, grad.indices, 0)
+        return assign.scatter_update(var, grad.indices, rows - rate * rows)
+
+
+def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
+    return type("OptimizerWithDecoupledWeightDecay", (DecoupledWeightDecayExtension, base_optimizer), {})
+
+
+class AdamWOptimizer(DecoupledWeightDecayExtension, AdamOptimizer):
+    def __init__(self, weight_decay: Any, learning_rate: Any = 0.001, beta1: Any = 0.9, beta2: Any = 0.999,
+                 epsilon: Any = 1e-8, use_locking: bool = False, name: str = "AdamW") -> None:
+        super().__init__(weight_decay, learning_rate, beta1, beta2, epsilon, use_locking, name)
+
+
+class MomentumWOptimizer(DecoupledWeightDecayExtension, MomentumOptimizer):
+    def __init__(self, weight_decay: Any, learning_rate: Any, momentum: Any, use_locking: bool = False,
+                 name: str = "MomentumW", use_nesterov: bool = False) -> None:
+        super().__init__(weight_decay, learning_rate, momentum, use_locking, name, use_nesterov)
+
+
+class WrappingOptimizer(Optimizer):
+    """Leaves everything to another optimizer. Subclasses step in before or after it."""
+
+    def __init__(self, optimizer: Optimizer, name: str, use_locking: bool = False) -> None:
+        super().__init__(use_locking, name)
+        self._optimizer = optimizer
+
+    def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
+        return self._optimizer.compute_gradients(*args, **kwargs)
+
+    def apply_gradients(self, *args: Any, **kwargs: Any) -> Operation:
+        return self._optimizer.apply_gradients(*args, **kwargs)
+
+    def get_slot(self, var: Any, name: str) -> Variable | None:
+        return self._optimizer.get_slot(var, name)
+
+    def get_slot_names(self) -> list[str]:
+        return self._optimizer.get_slot_names()
+
+    def variables(self) -> list[Variable]:
+        return self._optimizer.variables()
+
+
+class MovingAverageOptimizer(WrappingOptimizer):
+    """Keeps a moving average of each variable that it trains."""
+
+    def __init__(self, opt: Optimizer, average_decay: Any = 0.9999, num_updates: Any = None,
+                 sequential_update: bool = True) -> None:
+        super().__init__(opt, "MovingAverage")
+        self._ema = ExponentialMovingAverage(average_decay, num_updates)
+        self._swaps: dict[Variable, Any] = {}
+
+    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None) -> Operation:
+        pairs = list(grads_and_vars)
+        train = super().apply_gradients(pairs, global_step=global_step, name=name)
+        variables = [variable for grad, variable in pairs if grad is not None]
+        with graphs.control_dependencies([train]):
+            averaging = self._ema.apply(variables)
+        for variable in variables:
+            average = self._ema.average(variable)
+            self._swaps.update({variable: average, average: variable})
+        return graphs.group(train, averaging, name="train_with_avg")
+
+    def swapping_saver(self, var_list: Any = None, name: str = "swapping_saver", **kwargs: Any) -> Any:
+        """A Saver that stores each average under its variable's name, and the other way round."""
+        if not self._swaps:
+            raise RuntimeError("Must call apply_gradients or minimize before creating the swapping_saver")
+        if not isinstance(var_list, dict):
+            var_list = {each.op.name: each for each in var_list or variable_sets.global_variables()}
+        swapped = {key: self._swaps.get(variable, variable) for key, variable in var_list.items()}
+        if set(swapped.values()) != set(var_list.values()):
+            raise ValueError("var_list must hold each averaged variable together with its average.")
+        return import_module("eddyflow.v1").train.Saver(swapped, name=name, **kwargs)

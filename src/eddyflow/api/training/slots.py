@@ -1,0 +1,49 @@
+"""Slots: variables that hold an optimizer's or an average's state for another variable, and are named after it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eddyflow.api.initializers import Zeros
+from eddyflow.api.variable_scope import get_variable, variable_scope
+from eddyflow.api.variables import ResourceVariable, SaveSliceInfo, Variable
+from eddyflow.graph import shapes
+from eddyflow.ops import convert, raw
+
+
+def _create(primary: Any, name: str, initializer: Any, shape: Any, dtype: Any, validate_shape: bool) -> Variable:
+    with variable_scope(None, f"{primary.op.name}/{name}", [primary]) as scope:
+        scope.set_partitioner(None)
+        use_resource = isinstance(primary, ResourceVariable) if isinstance(primary, Variable) else None
+        slot = get_variable("", shape, dtype, initializer, trainable=False, validate_shape=validate_shape,
+                            use_resource=use_resource)
+    part = getattr(primary, "_save_slice_info", None)
+    if part is not None and slot.shape.ndims == len(part.full_shape):
+        suffix = slot.op.name.rpartition(primary.op.name)[2]
+        slot._set_save_slice_info(SaveSliceInfo(part.full_name + suffix, part.full_shape, part.var_offset,
+                                                part.var_shape))
+    return slot
+
+
+def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool = True) -> Variable:
+    val = convert(val)
+    return _create(primary, name, val, None, val.dtype, shapes.is_known(val.dims))
+
+
+def create_slot_with_initializer(primary: Any, initializer: Any, shape: Any, dtype: Any, name: str,
+                                 colocate_with_primary: bool = True) -> Variable:
+    known = shapes.is_known(shapes.as_dims(shape))
+    return _create(primary, name, initializer, shape if callable(initializer) else None, dtype, known)
+
+
+def create_filled_slot(primary: Any, initializer: Any, name: str, dtype: Any = None) -> Variable:
+    """A slot of the shape of `primary`, even if that is only known at run time."""
+    dtype = dtype or primary.dtype.base_dtype
+    if primary.shape.is_fully_defined():
+        return create_slot_with_initializer(primary, initializer, primary.shape, dtype, name)
+    value = primary.initialized_value() if isinstance(primary, Variable) else primary
+    return _create(primary, name, initializer(raw.Shape(value), dtype), None, dtype, False)
+
+
+def create_zeros_slot(primary: Any, name: str, dtype: Any = None, colocate_with_primary: bool = True) -> Variable:
+    return create_filled_slot(primary, Zeros(), name, dtype)

@@ -1,0 +1,48 @@
+"""The global step: the variable that counts a model's training steps."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eddyflow.api.initializers import Zeros
+from eddyflow.api.variable_scope import get_variable
+from eddyflow.api.variables import Variable, VariableAggregation
+from eddyflow.graph import Graph, GraphKeys, Tensor, dtypes, get_default_graph, shapes
+
+
+def global_step(sess: Any, global_step_tensor: Any) -> int:
+    return int(sess.run(global_step_tensor))
+
+
+def get_global_step(graph: Graph | None = None) -> Any:
+    graph = graph or get_default_graph()
+    found = list(dict.fromkeys(graph.get_collection(GraphKeys.GLOBAL_STEP)))
+    if len(found) > 1:
+        return None
+    try:
+        step = found[0] if found else graph.get_tensor_by_name("global_step:0")
+    except KeyError:
+        return None
+    assert_global_step(step)
+    return step
+
+
+def create_global_step(graph: Graph | None = None) -> Variable:
+    graph = graph or get_default_graph()
+    if get_global_step(graph) is not None:
+        raise ValueError('"global_step" already exists.')
+    with graph.as_default():
+        return get_variable(GraphKeys.GLOBAL_STEP, [], dtypes.int64, Zeros(), trainable=False,
+                            collections=[GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP],
+                            aggregation=VariableAggregation.ONLY_FIRST_REPLICA)
+
+
+def get_or_create_global_step(graph: Graph | None = None) -> Any:
+    step = get_global_step(graph)
+    return create_global_step(graph) if step is None else step
+
+
+def assert_global_step(global_step_tensor: Any) -> None:
+    step = global_step_tensor
+    if not isinstance(step, (Variable, Tensor)) or not step.dtype.is_integer or not shapes.compatible(step.dims, ()):
+        raise TypeError(f"The global step must be a scalar integer Variable or Tensor, not {step!r}")
