@@ -41,3 +41,19 @@ export("api.specs", "DeviceSpec SparseTensorSpec TensorSpec")
 
 export("api.sparse_tensor", "SparseTensor SparseTensorValue convert_to_tensor_or_sparse_tensor sparse_placeholder")
 export("api.sparse_tensor", "SparseTensor placeholder=sparse_placeholder", "sparse")
+export("api.sparse", """add concat cross cross_hashed expand_dims eye fill_empty_rows from_dense mask
+    matmul=sparse_dense_matmul maximum merge minimum reduce_max reduce_max_sparse reduce_sum reduce_sum_sparse reorder
+    reset_shape reshape retain slice softmax sparse_dense_matmul split to_dense to_indicator transpose""", "sparse")
+export("api.sparse", " ".join(f"sparse_{name}={name}" for name in """add concat fill_empty_rows mask maximum merge
+    minimum reduce_max reduce_max_sparse reduce_sum reduce_sum_sparse reorder reset_shape reshape retain slice softmax
+    split to_indicator transpose""".split()))
+export("api.sparse", """edit_distance sparse_tensor_dense_matmul=sparse_dense_matmul sparse_tensor_to_dense=to_dense
+    sparse_to_dense""")
+export("api.sparse", """difference=set_difference intersection=set_intersection set_difference set_intersection
+    set_size set_union size=set_size union=set_union""", "sets")
+
+export("api.rearranging", """batch_to_space bitcast depth_to_space extract_image_patches extract_volume_patches
+    required_space_to_batch_paddings reverse_sequence space_to_batch space_to_depth""")
+export("api.rearranging", "batch_to_space_nd roll space_to_batch_nd", "", "manip")
+export("api.rearranging", "depth_to_space space_to_batch space_to_depth", "nn")
+export("api.rearranging", "extract_image_patches extract_patches=extract_image_patches", "image")
