@@ -1,0 +1,331 @@
+"""The Layer class, whose rules for scopes decide the names of variables in checkpoints."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.layers.by_name import as_initializer, as_regularizer
+from eddyflow.api.partitioned import PartitionedVariable
+from eddyflow.api.variable_scope import get_variable, variable_scope
+from eddyflow.api.variables import Variable
+from eddyflow.graph import (
+    Graph,
+    GraphKeys,
+    Tensor,
+    TensorLike,
+    TensorShape,
+    as_dtype,
+    dtypes,
+    get_default_graph,
+    graph_of,
+    name_scope,
+    nest,
+)
+from eddyflow.ops import cast, convert, raw, shape_of
+from eddyflow.ops.build import dtype_of
+
+
+@dataclass
+class InputSpec:
+    """What a layer requires of an input. `axes` maps an axis to its size."""
+
+    dtype: Any = None
+    shape: Any = None
+    ndim: int | None = None
+    max_ndim: int | None = None
+    min_ndim: int | None = None
+    axes: dict[int, Any] | None = None
+
+    def complaint(self, x: Tensor) -> str | None:
+        if self.dtype is not None and x.dtype.base_dtype != self.dtype:
+            return f"expected dtype={self.dtype}, found dtype={x.dtype.name}"
+        if x.rank is None:
+            return "its rank is undefined" if self.ndim or self.min_ndim or self.max_ndim else None
+        for label, bound, fits in (("ndim", self.ndim, x.rank.__eq__), ("max_ndim", self.max_ndim, x.rank.__le__),
+                                   ("min_ndim", self.min_ndim, x.rank.__ge__)):
+            if bound is not None and not fits(bound):
+                return f"expected {label}={bound}, found ndim={x.rank}"
+        for axis, size in (self.axes or {}).items():
+            if not x.shape[axis].is_compatible_with(size):
+                return f"expected axis {axis} to have the size {size}"
+        return None if x.shape.is_compatible_with(self.shape) else f"expected shape={self.shape}"
+
+
+def snake_case(name: str) -> str:
+    words = re.sub(r"(?<=.)(?=[A-Z][a-z0-9])|(?<=[a-z])(?=[A-Z])", "_", name).lower()
+    return "private" + words if words.startswith("_") else words
+
+
+@functools.cache
+def _takes_scope(call: Callable[..., Any]) -> bool:
+    return "scope" in inspect.signature(call).parameters
+
+
+class Layer:
+    """Subclasses make their variables in `build`, which runs before the first `call`.
+
+    The variable scope is chosen at the first call and kept, so later calls from anywhere share the variables.
+    """
+
+    built = False
+    stateful = False
+    trainable = True
+    input_spec: Any = None
+    supports_masking = False
+
+    def __init__(self, trainable: bool = True, name: Any = None, dtype: Any = None, **kwargs: Any) -> None:
+        scope, self._reuse = kwargs.pop("_scope", None), kwargs.pop("_reuse", None)
+        self.activity_regularizer = kwargs.pop("activity_regularizer", None)
+        if unknown := kwargs.keys() - {"input_shape", "batch_input_shape", "batch_size", "dynamic", "autocast"}:
+            raise TypeError(f"Keyword argument not understood: {sorted(unknown)}")
+        self.trainable, self.built = trainable, False
+        self._dtype = None if dtype is None else as_dtype(dtype).base_dtype.name
+        self._trainable_weights: list[Any] = []
+        self._non_trainable_weights: list[Any] = []
+        self._updates: list[Any] = []
+        self._losses: list[Any] = []
+        self._calls: list[tuple[Any, Any]] = []
+        self._base_name = getattr(name, "name", name) or snake_case(type(self).__name__)
+        self._name = name if name and isinstance(name, str) else self._numbered_name()
+        self._scope: Any = None
+        if scope:
+            with variable_scope(scope) as self._scope:
+                pass
+
+    def _numbered_name(self) -> str:
+        graph, stem = get_default_graph(), snake_case(type(self).__name__)
+        counts = graph.extras.setdefault(Layer, {})
+        graph.journal.put(counts, stem, counts.get(stem, 0) + 1)
+        return f"{stem}_{counts[stem]}"
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    @property
+    def dtype(self) -> Any:
+        return self._dtype
+
+    @property
+    def scope_name(self) -> str:
+        if self._scope is None:
+            raise ValueError(f"The layer '{self._name}' has no scope until it is first called.")
+        return self._scope.name
+
+    def _members(self) -> Iterator[Any]:
+        """The layers and variables held in attributes, directly or in lists and dicts."""
+        pending = [value for key, value in vars(self).items() if key != "_calls"]
+        for value in pending:
+            if isinstance(value, (list, tuple, dict)):
+                pending += value.values() if isinstance(value, dict) else value
+            elif isinstance(value, (Layer, Variable)):
+                yield value
+
+    def _family(self) -> dict[Layer, bool]:
+        """This layer and all those inside it, each with whether it may train."""
+        found, pending = {self: self.trainable}, [self]
+        for layer in pending:
+            for member in layer._members():
+                if isinstance(member, Layer) and member not in found:
+                    found[member] = found[layer] and member.trainable
+                    pending.append(member)
+        return found
+
+    def _weights(self, trainable: bool) -> list[Any]:
+        found = {}
+        for layer, trains in self._family().items():
+            frozen = getattr(layer, "_non_trainable_weights", [])
+            for variable in (*getattr(layer, "_trainable_weights", []), *frozen, *layer._members()):
+                if not isinstance(variable, Layer) and id(variable) not in found:
+                    learns = getattr(variable, "trainable", True) and not any(variable is each for each in frozen)
+                    found[id(variable)] = variable, bool(trains and learns)
+        return [variable for variable, learns in found.values() if learns == trainable]
+
+    @property
+    def trainable_weights(self) -> list[Any]:
+        return self._weights(True)
+
+    @property
+    def non_trainable_weights(self) -> list[Any]:
+        return self._weights(False)
+
+    @property
+    def weights(self) -> list[Any]:
+        return self.trainable_weights + self.non_trainable_weights
+
+    trainable_variables, non_trainable_variables, variables = trainable_weights, non_trainable_weights, weights
+
+    @property
+    def updates(self) -> list[Any]:
+        return [update for layer, trains in self._family().items() if trains or layer.stateful
+                for update in getattr(layer, "_updates", [])]
+
+    @property
+    def losses(self) -> list[Any]:
+        return [loss for layer in self._family() for loss in getattr(layer, "_losses", [])]
+
+    def _only_call(self) -> tuple[Any, Any]:
+        if not self._calls:
+            raise AttributeError(f"The layer '{self._name}' has never been called.")
+        return self._calls[0]
+
+    input = property(lambda self: self._only_call()[0])
+    output = property(lambda self: self._only_call()[1])
+    input_shape = property(lambda self: nest.map_structure(lambda x: x.dims, self.input))
+    output_shape = property(lambda self: nest.map_structure(lambda x: x.dims, self.output))
+
+    def count_params(self) -> int:
+        if not self.built:
+            raise ValueError(f"The layer '{self._name}' is not built yet, so its parameters cannot be counted.")
+        return sum(weight.shape.num_elements() for weight in self.weights)
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}
+
+    def _record(self, items: list[Any], key: str | None, values: Any) -> None:
+        graph = get_default_graph()
+        for value in values if isinstance(values, (list, tuple)) else [values]:
+            if (value := value() if callable(value) else value) is not None:
+                graph.journal.append(items, value)
+                if key is not None:
+                    graph.add_to_collection(key, value)
+
+    def add_update(self, updates: Any, inputs: Any = None) -> None:
+        self._record(self._updates, GraphKeys.UPDATE_OPS if self.trainable or self.stateful else None, updates)
+
+    def add_loss(self, losses: Any, inputs: Any = None) -> None:
+        self._record(self._losses, GraphKeys.REGULARIZATION_LOSSES, losses)
+
+    def _set_scope(self, scope: Any = None) -> None:
+        if self._scope is not None:
+            return
+        # A loop body that is traced again gets its scope names back, so the layer must claim its own anew.
+        before = {key: copy.copy(value) if isinstance(value, list) else value for key, value in vars(self).items()}
+        get_default_graph().journal.on_rollback(lambda: setattr(self, "__dict__", before))
+        with variable_scope(self._base_name if self._reuse and scope is None else scope,
+                            default_name=self._base_name) as self._scope:
+            pass
+
+    @contextmanager
+    def _own_scope(self, scope: Any = None) -> Iterator[Any]:
+        self._set_scope(scope)
+        with variable_scope(self._scope, reuse=self.built or self._reuse, auxiliary_name_scope=False) as entered:
+            with name_scope(entered.original_name_scope):
+                yield entered
+
+    def add_weight(self, name: str, shape: Any = None, dtype: Any = None, initializer: Any = None,
+                   regularizer: Any = None, trainable: bool | None = None, constraint: Any = None,
+                   use_resource: bool | None = None, synchronization: Any = None, aggregation: Any = None,
+                   partitioner: Any = None) -> Any:
+        trainable = (trainable is None or trainable) and self.trainable
+        with self._own_scope() as scope:
+            variable = get_variable(
+                name, () if shape is None else shape, as_dtype(dtype or self.dtype or dtypes.float32),
+                initializer=as_initializer(initializer), trainable=trainable, constraint=constraint,
+                regularizer=regularizer and self._recording(as_regularizer(regularizer), scope.regularizer),
+                use_resource=use_resource, partitioner=partitioner)
+        self._track(variable, trainable)
+        return variable
+
+    def add_variable(self, *args: Any, **kwargs: Any) -> Any:
+        return self.add_weight(*args, **kwargs)
+
+    def _track(self, variable: Any, trainable: bool) -> None:
+        weights = self._trainable_weights if trainable else self._non_trainable_weights
+        for part in variable if isinstance(variable, PartitionedVariable) else [variable]:
+            if not any(part is each for each in weights):
+                weights.append(part)
+
+    def _recording(self, regularizer: Callable[..., Any], of_scope: Any) -> Callable[..., Any]:
+        """A layer's regularizer applies on top of its scope's, where `get_variable` would take just one."""
+        def both(variable: Any) -> Any:
+            if of_scope is not None:
+                self._record([], GraphKeys.REGULARIZATION_LOSSES, of_scope(variable))
+            loss = regularizer(variable)
+            self._record(self._losses, None, loss)
+            return loss
+
+        return both
+
+    def build(self, input_shape: Any) -> None:
+        self.built = True
+
+    def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        return inputs
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        """Found by calling a copy of the layer in a graph of its own."""
+        with Graph().as_default():
+            twin = copy.copy(self)
+            vars(twin).update(built=False, _scope=None, _reuse=None, _trainable_weights=[], _non_trainable_weights=[],
+                              _updates=[], _losses=[], _calls=[], input_spec=None)
+            outputs = twin(raw.Placeholder(dtype=self.dtype or dtypes.float32, shape=input_shape))
+            return nest.map_structure(lambda output: output.shape, outputs)
+
+    def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        if any(isinstance(x, (np.ndarray, float, int)) for x in nest.flatten(inputs)):
+            inputs = nest.map_structure(lambda x: convert(x) if isinstance(x, (np.ndarray, float, int)) else x, inputs)
+        with graph_of(nest.flatten(inputs)).as_default(), self._own_scope(kwargs.pop("scope", None)) as scope:
+            if _takes_scope(type(self).call):
+                kwargs["scope"] = scope
+            self._check(inputs)
+            if not self.built:
+                self._build_for(inputs)
+            outputs = self.call(inputs, *args, **kwargs)
+            if outputs is None:
+                raise ValueError(f"A layer's `call` must return a tensor or a list of them, not None ({self._name}).")
+            if self.activity_regularizer is not None:
+                with name_scope("ActivityRegularizer"):
+                    for output in nest.flatten(outputs):
+                        loss = as_regularizer(self.activity_regularizer)(output)
+                        self.add_loss(loss if loss is None else loss / cast(shape_of(output)[0], loss.dtype))
+        self._calls = self._calls or [(inputs, outputs)]
+        return outputs
+
+    def apply(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        return self(inputs, *args, **kwargs)
+
+    def _check(self, inputs: Any) -> None:
+        for position, (spec, x) in enumerate(zip(nest.flatten(self.input_spec), nest.flatten(inputs))):
+            if isinstance(spec, InputSpec) and (complaint := spec.complaint(convert(x))):
+                raise ValueError(f"Input {position} of layer {self._name} is incompatible with the layer: {complaint}. "
+                                 f"Full shape received: {x.shape}")
+
+    def _build_for(self, inputs: Any) -> None:
+        flat = nest.flatten(inputs)
+        if self._dtype is None and flat and (dtype := dtype_of(flat[0])) is not None:
+            self._dtype = dtype.name
+        known = all(hasattr(x, "shape") for x in flat)
+        self.build(nest.map_structure(lambda x: TensorShape(x.shape), inputs) if known else None)
+        self.built = True
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Layer:
+        """A copy that shares the tensors, variables and scope."""
+        twin = memo[id(self)] = object.__new__(type(self))
+        for member in (*nest.flatten(self._calls if hasattr(self, "_calls") else []), *self._members()):
+            if not isinstance(member, Layer):
+                memo[id(member)] = member
+        for key, value in vars(self).items():
+            shared = key in ("_scope", "_updates", "_losses") or isinstance(value, TensorLike)
+            vars(twin)[key] = copy.copy(value) if shared else copy.deepcopy(value, memo)
+        return twin
+
+
+def functional(kind: type[Layer], name: str) -> Callable[..., Any]:
+    """The function that makes a layer of `kind`, from the constructor's arguments and `reuse`, and applies it."""
+    def function(inputs: Any, *args: Any, reuse: Any = None, **kwargs: Any) -> Any:
+        with graph_of([inputs]).as_default():
+            return kind(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)(convert(inputs))
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = kind.__doc__
+    return function

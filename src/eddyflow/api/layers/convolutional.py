@@ -1,0 +1,167 @@
+"""Convolution and pooling layers. A subclass fixes `rank`, the number of spatial axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.arrays import expand_dims, squeeze
+from eddyflow.api.layers.base import InputSpec, Layer, functional, snake_case
+from eddyflow.api.layers.core import Weighted, is_first, known_size, weight_options
+from eddyflow.api.nn import convolutions
+from eddyflow.api.nn.arguments import format_for, sizes_of
+from eddyflow.api.nn.convolutions import conv_transpose, convolve
+from eddyflow.api.nn.pooling import pooled
+from eddyflow.graph import Tensor
+from eddyflow.ops import convert, raw
+from eddyflow.ops.windows import join_axes, split_axes
+
+
+def _as_tuple(value: Any, count: int, name: str) -> tuple[int, ...]:
+    try:
+        entries = tuple(int(entry) for entry in (value if np.iterable(value) else [value] * count))
+    except (TypeError, ValueError):
+        entries = ()
+    if len(entries) != count:
+        raise ValueError(f"The `{name}` argument must be a tuple of {count} integers. Received: {value}")
+    return entries
+
+
+class _Windowed(Layer):
+    rank: int
+    paddings: tuple[str, ...] = ("valid", "same")
+
+    def set_window(self, strides: Any, padding: str, data_format: str | None) -> None:
+        if padding.lower() not in self.paddings:
+            raise ValueError(f"The `padding` argument must be one of {self.paddings}. Received: {padding}")
+        self.strides, self.padding = _as_tuple(strides, self.rank, "strides"), padding.lower()
+        self.channels_first = is_first(data_format)
+        self.data_format = "channels_first" if self.channels_first else "channels_last"
+        self.layout = format_for(self.rank, self.channels_first)
+        self.input_spec = InputSpec(ndim=self.rank + 2)
+
+
+class Conv(Weighted, _Windowed):
+    """A convolution with `filters` output channels, then a bias and an activation."""
+
+    def __init__(self, filters: Any, kernel_size: Any, strides: Any = 1, padding: str = "valid",
+                 data_format: str = "channels_last", dilation_rate: Any = 1, activation: Any = None,
+                 use_bias: bool = True, kernel_initializer: Any = None, bias_initializer: Any = "zeros",
+                 kernel_regularizer: Any = None, bias_regularizer: Any = None, activity_regularizer: Any = None,
+                 kernel_constraint: Any = None, bias_constraint: Any = None, trainable: bool = True, name: Any = None,
+                 **kwargs: Any) -> None:
+        super().__init__(activation, use_bias, weight_options(locals()), trainable=trainable, name=name, **kwargs)
+        self.set_window(strides, padding, data_format)
+        self.filters, self.kernel_size = int(filters), _as_tuple(kernel_size, self.rank, "kernel_size")
+        self.dilation_rate = _as_tuple(dilation_rate, self.rank, "dilation_rate")
+
+    def build(self, input_shape: Any) -> None:
+        axis = 1 if self.channels_first else -1
+        channels = known_size(input_shape, axis)
+        self.input_spec = InputSpec(ndim=self.rank + 2, axes={axis: channels})
+        self.add_kernels(channels)
+        self.add_bias(self.filters)
+
+    def add_kernels(self, channels: int) -> None:
+        self.kernel = self.weight("kernel", [*self.kernel_size, channels, self.filters])
+
+    def call(self, inputs: Any) -> Tensor:
+        inputs = convert(inputs)
+        if self.padding == "causal":
+            pads = [[0, 0], [0, 0], [0, 0]]
+            pads[1 + self.channels_first][0] = self.dilation_rate[0] * (self.kernel_size[0] - 1)
+            inputs = raw.Pad(inputs, pads)
+        return self.finish(self.convolved(inputs, "SAME" if self.padding == "same" else "VALID"), self.layout)
+
+    def convolved(self, inputs: Tensor, padding: str) -> Tensor:
+        return convolve(inputs, self.kernel, padding, self.strides, self.dilation_rate, self.channels_first)
+
+
+class ConvTranspose(Conv):
+    """The transpose of a convolution, which grows its input by the strides."""
+
+    def __init__(self, filters: Any, kernel_size: Any, strides: Any = 1, padding: str = "valid",
+                 data_format: str = "channels_last", *args: Any, **kwargs: Any) -> None:
+        super().__init__(filters, kernel_size, strides, padding, data_format, 1, *args, **kwargs)
+
+    def add_kernels(self, channels: int) -> None:
+        self.kernel = self.weight("kernel", [*self.kernel_size, self.filters, channels])
+
+    def convolved(self, inputs: Tensor, padding: str) -> Tensor:
+        attrs = {"data_format": self.layout}
+        batch, sizes, _ = split_axes(attrs, sizes_of(inputs))
+        sizes = tuple(size * stride + (max(taps - stride, 0) if padding == "VALID" else 0)
+                      for size, stride, taps in zip(sizes, self.strides, self.kernel_size))
+        return conv_transpose(inputs, self.kernel, list(join_axes(attrs, batch, sizes, self.filters)), self.strides,
+                              padding, self.layout, name=f"conv{self.rank}d_transpose")
+
+
+class SeparableConv(Conv):
+    """A convolution of each channel alone, then one that mixes the channels."""
+
+    def __init__(self, filters: Any, kernel_size: Any, strides: Any = 1, padding: str = "valid",
+                 data_format: str = "channels_last", dilation_rate: Any = 1, depth_multiplier: int = 1,
+                 activation: Any = None, use_bias: bool = True, depthwise_initializer: Any = None,
+                 pointwise_initializer: Any = None, bias_initializer: Any = "zeros", depthwise_regularizer: Any = None,
+                 pointwise_regularizer: Any = None, bias_regularizer: Any = None, activity_regularizer: Any = None,
+                 depthwise_constraint: Any = None, pointwise_constraint: Any = None, bias_constraint: Any = None,
+                 trainable: bool = True, name: Any = None, **kwargs: Any) -> None:
+        super().__init__(filters, kernel_size, strides, padding, data_format, dilation_rate, activation, use_bias,
+                         trainable=trainable, name=name, **kwargs)
+        vars(self).update(weight_options(locals()))
+        self.depth_multiplier = depth_multiplier
+
+    def add_kernels(self, channels: int) -> None:
+        self.depthwise_kernel = self.weight("depthwise", [*self.kernel_size, channels, self.depth_multiplier],
+                                            "depthwise_kernel")
+        self.pointwise_kernel = self.weight(
+            "pointwise", [*[1] * self.rank, channels * self.depth_multiplier, self.filters], "pointwise_kernel")
+
+    def convolved(self, inputs: Tensor, padding: str) -> Tensor:
+        kernels, extra, height = [self.depthwise_kernel, self.pointwise_kernel], 2 - self.rank, 1 + self.channels_first
+        if extra:
+            inputs, kernels = expand_dims(inputs, height), [expand_dims(kernel, 0) for kernel in kernels]
+        outputs = convolutions.separable_conv2d(inputs, kernels[0], kernels[1], (1,) * extra + self.strides, padding,
+                                                (1,) * extra + self.dilation_rate,
+                                                data_format=format_for(2, self.channels_first))
+        return squeeze(outputs, [height]) if extra else outputs
+
+
+class Pooling(_Windowed):
+    """The maximum or the average of each window."""
+
+    kind: str
+
+    def __init__(self, pool_size: Any, strides: Any, padding: str = "valid", data_format: str = "channels_last",
+                 name: Any = None, **kwargs: Any) -> None:
+        super().__init__(name=name, **kwargs)
+        self.set_window(strides, padding, data_format)
+        self.pool_size = _as_tuple(pool_size, self.rank, "pool_size")
+
+    def call(self, inputs: Any) -> Tensor:
+        return pooled(self.kind, inputs, self.pool_size, self.strides, self.padding.upper(), self.layout, None,
+                      self.rank)
+
+
+def _variant(name: str, base: type[Layer], rank: int, **settings: Any) -> tuple[Any, Callable[..., Tensor]]:
+    """A layer class for `rank` spatial axes, and its function."""
+    kind = type(name, (base,), {"rank": rank, "__doc__": base.__doc__, "__module__": __name__, **settings})
+    return kind, functional(kind, snake_case(name))
+
+
+_WITH_CAUSAL = ("valid", "same", "causal")
+Conv1D, conv1d = _variant("Conv1D", Conv, 1, paddings=_WITH_CAUSAL)
+Conv2D, conv2d = _variant("Conv2D", Conv, 2)
+Conv3D, conv3d = _variant("Conv3D", Conv, 3)
+Conv2DTranspose, conv2d_transpose = _variant("Conv2DTranspose", ConvTranspose, 2)
+Conv3DTranspose, conv3d_transpose = _variant("Conv3DTranspose", ConvTranspose, 3)
+SeparableConv1D, separable_conv1d = _variant("SeparableConv1D", SeparableConv, 1, paddings=_WITH_CAUSAL)
+SeparableConv2D, separable_conv2d = _variant("SeparableConv2D", SeparableConv, 2)
+MaxPooling1D, max_pooling1d = _variant("MaxPooling1D", Pooling, 1, kind="Max")
+MaxPooling2D, max_pooling2d = _variant("MaxPooling2D", Pooling, 2, kind="Max")
+MaxPooling3D, max_pooling3d = _variant("MaxPooling3D", Pooling, 3, kind="Max")
+AveragePooling1D, average_pooling1d = _variant("AveragePooling1D", Pooling, 1, kind="Avg")
+AveragePooling2D, average_pooling2d = _variant("AveragePooling2D", Pooling, 2, kind="Avg")
+AveragePooling3D, average_pooling3d = _variant("AveragePooling3D", Pooling, 3, kind="Avg")

@@ -1,0 +1,151 @@
+"""Metrics of a binary classifier, from its true and false positives and negatives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.arrays import reshape
+from eddyflow.api.graphs import control_dependencies
+from eddyflow.api.math import maximum, minimum
+from eddyflow.api.metrics.totals import Metric, matched, published, ratio, running, weights_for
+from eddyflow.api.reductions import argmin, reduce_all, reduce_sum
+from eddyflow.api.variable_scope import variable_scope
+from eddyflow.graph import Tensor, dtypes
+from eddyflow.ops import cast, convert, ones_like, raw
+
+_EPSILON = 1e-7
+# The label and the prediction that each total counts.
+_KINDS = {"true_positives": (True, True), "false_negatives": (True, False), "true_negatives": (False, False),
+          "false_positives": (False, True)}
+
+
+def _counted(kind: str, labels: Tensor, guesses: Tensor, weights: Tensor, axis: Any = None) -> Tensor:
+    label, guess = _KINDS[kind]
+    return reduce_sum(cast((labels if label else ~labels) & (guesses if guess else ~guesses), dtypes.float32) * weights,
+                      axis)
+
+
+def _total(kind: str, labels: Any, predictions: Any, weights: Any) -> Metric:
+    labels, predictions = matched(cast(labels, dtypes.bool), cast(predictions, dtypes.bool))
+    return running("count", _counted(kind, labels, predictions, weights_for(predictions, weights)))
+
+
+def _totals_at(thresholds: Any, kinds: Sequence[str], labels: Any, predictions: Any, weights: Any) -> list[Metric]:
+    """A total of each kind, with an entry for each threshold."""
+    labels, predictions = matched(cast(labels, dtypes.bool), cast(predictions, dtypes.float32))
+    in_range = raw.Assert(reduce_all((predictions >= 0) & (predictions <= 1)), ["predictions must be in [0, 1]"])
+    with control_dependencies([in_range]):
+        guesses = reshape(predictions, [-1]) > np.array(thresholds, np.float32)[:, None]
+    labels, weights = reshape(labels, [-1]), reshape(weights_for(predictions, weights), [-1])
+    return [running(kind, _counted(kind, labels, guesses, weights, 1), [len(thresholds)]) for kind in kinds]
+
+
+def _share(hits: Tensor, misses: Tensor) -> Tensor:
+    return ratio(hits, hits + misses)
+
+
+def _plain(default_name: str, *kinds: str) -> Callable[..., Metric]:
+    """The total of one kind, or its share of two."""
+    def metric(labels: Any, predictions: Any, weights: Any = None, metrics_collections: Any = None,
+               updates_collections: Any = None, name: Any = None) -> Metric:
+        with variable_scope(name, default_name, [predictions, labels, weights]):
+            if not kinds:
+                total = _total(default_name, labels, predictions, weights)
+                return published(convert, [total], metrics_collections, updates_collections)
+            totals = []
+            for kind in kinds:
+                with variable_scope(None, kind):
+                    totals.append(_total(kind, labels, predictions, weights))
+            return published(_share, totals, metrics_collections, updates_collections)
+
+    metric.__name__ = metric.__qualname__ = default_name
+    return metric
+
+
+def _at_thresholds(default_name: str, *kinds: str) -> Callable[..., Metric]:
+    def metric(labels: Any, predictions: Any, thresholds: Any, weights: Any = None, metrics_collections: Any = None,
+               updates_collections: Any = None, name: Any = None) -> Metric:
+        with variable_scope(name, default_name, [predictions, labels, weights]):
+            totals = _totals_at(thresholds, kinds or [default_name], labels, predictions, weights)
+            return published((lambda hits, misses: hits / (_EPSILON + hits + misses)) if kinds else convert, totals,
+                             metrics_collections, updates_collections)
+
+    metric.__name__ = metric.__qualname__ = default_name.removesuffix("_at_thresholds") + "_at_thresholds"
+    return metric
+
+
+true_positives, false_negatives, true_negatives, false_positives = map(_plain, _KINDS)
+precision = _plain("precision", "true_positives", "false_positives")
+recall = _plain("recall", "true_positives", "false_negatives")
+(true_positives_at_thresholds, false_negatives_at_thresholds, true_negatives_at_thresholds,
+ false_positives_at_thresholds) = map(_at_thresholds, _KINDS)
+precision_at_thresholds = _at_thresholds("precision_at_thresholds", "true_positives", "false_positives")
+recall_at_thresholds = _at_thresholds("recall_at_thresholds", "true_positives", "false_negatives")
+
+
+def _spaced(count: int) -> list[float]:
+    return [(i + 1) / (count - 1) for i in range(count - 2)]
+
+
+def _interpolated_pr_area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
+    """The area if the counts, rather than the precision, vary linearly between thresholds (Davis and Goadrich, 2006)."""
+    guessed, gained = tp + fp, tp[:-1] - tp[1:]
+    slope = ratio(gained, guessed[:-1] - guessed[1:])
+    growth = raw.Select(guessed[1:] > 0, ratio(guessed[:-1], guessed[1:]), ones_like(gained))
+    return reduce_sum(ratio(slope * (gained + (tp[1:] - slope * guessed[1:]) * raw.Log(growth)), (tp + fn)[1:]))
+
+
+def auc(labels: Any, predictions: Any, weights: Any = None, num_thresholds: int = 200, metrics_collections: Any = None,
+        updates_collections: Any = None, curve: str = "ROC", name: Any = None, summation_method: str = "trapezoidal",
+        thresholds: Any = None) -> Metric:
+    heights = {"minoring": minimum, "majoring": maximum,
+               **dict.fromkeys(("trapezoidal", "careful_interpolation"), lambda a, b: (a + b) / 2)}
+    if curve not in ("ROC", "PR") or summation_method not in heights:
+        raise ValueError(f"curve must be ROC or PR, and summation_method one of {list(heights)}")
+
+    def area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
+        if (curve, summation_method) == ("PR", "careful_interpolation"):
+            return _interpolated_pr_area(tp, fn, tn, fp)
+        found = (tp + 1e-6) / (tp + fn + 1e-6)
+        x, y = (fp / (fp + tn + 1e-6), found) if curve == "ROC" else (found, (tp + 1e-6) / (tp + fp + 1e-6))
+        return reduce_sum((x[:-1] - x[1:]) * heights[summation_method](y[:-1], y[1:]))
+
+    with variable_scope(name, "auc", [labels, predictions, weights]):
+        inner = _spaced(num_thresholds) if thresholds is None else sorted(thresholds)
+        totals = _totals_at([-_EPSILON, *inner, 1 + _EPSILON], list(_KINDS), labels, predictions, weights)
+        return published(area, totals, metrics_collections, updates_collections)
+
+
+def _require_fraction(name: str, value: float) -> None:
+    if not 0 <= value <= 1:
+        raise ValueError(f"`{name}` must be in the range [0, 1].")
+
+
+def sensitivity_at_specificity(labels: Any, predictions: Any, specificity: float, weights: Any = None,
+                               num_thresholds: int = 200, metrics_collections: Any = None,
+                               updates_collections: Any = None, name: Any = None) -> Metric:
+    def sensitivity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
+        return (tp / (tp + fn + _EPSILON))[argmin(abs(tn / (tn + fp + _EPSILON) - specificity))]
+
+    _require_fraction("specificity", specificity)
+    with variable_scope(name, "sensitivity_at_specificity", [predictions, labels, weights]):
+        totals = _totals_at([-_EPSILON, *_spaced(num_thresholds), 1 + _EPSILON], list(_KINDS), labels, predictions,
+                            weights)
+        return published(sensitivity, totals, metrics_collections, updates_collections)
+
+
+def specificity_at_sensitivity(labels: Any, predictions: Any, sensitivity: float, weights: Any = None,
+                               num_thresholds: int = 200, metrics_collections: Any = None,
+                               updates_collections: Any = None, name: Any = None) -> Metric:
+    def specificity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
+        """At the highest threshold among those whose sensitivity is nearest."""
+        return (tn / (tn + fp + _EPSILON))[::-1][argmin(abs(tp / (tp + fn + _EPSILON) - sensitivity)[::-1])]
+
+    _require_fraction("sensitivity", sensitivity)
+    with variable_scope(name, "specificity_at_sensitivity", [predictions, labels, weights]):
+        totals = _totals_at([-_EPSILON, *_spaced(num_thresholds), 1 - _EPSILON], list(_KINDS), labels, predictions,
+                            weights)
+        return published(specificity, totals, metrics_collections, updates_collections)

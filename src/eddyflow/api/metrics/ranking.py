@@ -1,0 +1,97 @@
+"""Metrics of the `k` classes with the highest scores, against a set of labels for each example."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.arrays import concat, reshape
+from eddyflow.api.math import equal, minimum
+from eddyflow.api.metrics.totals import Metric, published, ratio, running
+from eddyflow.api.reductions import reduce_any, reduce_sum
+from eddyflow.api.weighting import broadcast_weights
+from eddyflow.graph import Tensor, dtypes, name_scope
+from eddyflow.ops import cast, convert, ones_like, raw, shape_of
+
+
+def _label_sets(labels: Any, chosen: Tensor) -> tuple[Tensor, Tensor]:
+    """The labels as a dense [..., count] tensor, and a mask of the entries that are labels and not padding."""
+    if hasattr(labels, "dense_shape"):
+        indices, values, shape = (convert(part) for part in (labels.indices, labels.values, labels.dense_shape))
+        ids, real = (raw.ScatterNd(cast(indices, dtypes.int64), cast(x, dtypes.int64), cast(shape, dtypes.int64))
+                     for x in (values, ones_like(values)))
+    else:
+        ids = cast(labels, dtypes.int64)
+        real = ones_like(ids)
+    shape = concat([shape_of(chosen)[:-1], [-1]], 0)
+    return reshape(ids, shape), reshape(real, shape) > 0
+
+
+def _among(ids: Tensor, others: Tensor, counted: Any = True) -> Tensor:
+    """Whether each of `ids` is one of the `counted` entries of `others`."""
+    return reduce_any(equal(ids[..., None], others[..., None, :]) & counted, -1)
+
+
+def _distinct(ids: Tensor) -> Tensor:
+    """Whether each entry is the first with its value."""
+    places = raw.Range(0, shape_of(ids)[-1], 1)
+    return ~_among(ids, ids, places[:, None] > places)
+
+
+def _suffix(k: Any, class_id: int | None = None) -> str:
+    return f"_at_{'k' if k is None else k}" + ("" if class_id is None else f"_class{class_id}")
+
+
+def _running_sum(name: str, values: Tensor, weights: Any) -> Metric:
+    with name_scope(name) as scope:
+        return running(scope, reduce_sum(values * broadcast_weights(cast(1 if weights is None else weights,
+                                                                         dtypes.float64), values)))
+
+
+def _of_top_k(kind: str, miss: str) -> tuple[Callable[..., Metric], Callable[..., Metric]]:
+    """A metric of given indices, and the same of scores. It is the share of true positives among those and `miss`."""
+    def of_indices(labels: Any, predictions_idx: Any, k: int | None = None, class_id: int | None = None,
+                   weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None,
+                   name: Any = None) -> Metric:
+        suffix = _suffix(k, class_id)
+        with name_scope(name, kind + suffix, [predictions_idx, weights]):
+            chosen = cast(predictions_idx, dtypes.int64)
+            ids, real = _label_sets(labels, chosen)
+            subjects, hit, counted = ((chosen, _among(chosen, ids, real[..., None, :]), _distinct(chosen))
+                                      if kind == "precision" else (ids, _among(ids, chosen), real & _distinct(ids)))
+            if class_id is not None:
+                counted &= equal(subjects, class_id)
+            totals = [_running_sum(label + suffix, reduce_sum(cast(mask & counted, dtypes.float64), -1), weights)
+                      for label, mask in (("true_positive", hit), (miss, ~hit))]
+            return published(lambda hits, misses: hits / (hits + misses), totals, metrics_collections,
+                             updates_collections)
+
+    def of_scores(labels: Any, predictions: Any, k: int, class_id: int | None = None, weights: Any = None,
+                  metrics_collections: Any = None, updates_collections: Any = None, name: Any = None) -> Metric:
+        with name_scope(name, kind + _suffix(k, class_id), [predictions, weights]) as scope:
+            return of_indices(labels, raw.TopKV2(predictions, k)[1], k, class_id, weights, metrics_collections,
+                              updates_collections, scope)
+
+    return of_indices, of_scores
+
+
+precision_at_top_k, precision_at_k = _of_top_k("precision", "false_positive")
+recall_at_top_k, recall_at_k = _of_top_k("recall", "false_negative")
+
+
+def average_precision_at_k(labels: Any, predictions: Any, k: int, weights: Any = None, metrics_collections: Any = None,
+                           updates_collections: Any = None, name: Any = None) -> Metric:
+    if k < 1:
+        raise ValueError(f"Invalid k={k}.")
+    with name_scope(name, "average_precision" + _suffix(k), [predictions, weights]):
+        predictions = convert(predictions)
+        chosen = cast(raw.TopKV2(predictions, k)[1], dtypes.int64)
+        ids, real = _label_sets(labels, chosen)
+        real &= (ids >= 0) & (ids < cast(shape_of(predictions)[-1], dtypes.int64))
+        hits = cast(_among(chosen, ids, real[..., None, :]), dtypes.float64)
+        precisions = reduce_sum(hits * raw.Cumsum(hits, -1) / np.arange(1.0, k + 1), -1)
+        average = precisions / minimum(reduce_sum(cast(real, dtypes.float64), -1), k)
+        most, total = _running_sum("max", ones_like(average), weights), _running_sum("total", average, weights)
+        return published(ratio, [total, most], metrics_collections, updates_collections)

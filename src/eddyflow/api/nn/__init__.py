@@ -1,0 +1,1 @@
+"""`tf.nn`, apart from the recurrent part."""

@@ -1,0 +1,151 @@
+"""Activations, softmax, biases and dropout."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.arrays import concat, identity, transpose
+from eddyflow.api.math import equal
+from eddyflow.api.nn.arguments import either
+from eddyflow.api.products import matmul
+from eddyflow.api.reductions import reduce_sum
+from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, errors, name_scope, shapes, static_value
+from eddyflow.ops import cast, convert, raw, shape_of
+from eddyflow.ops.build import apply, dtype_of
+
+
+def _unary(op_type: str, name: str) -> Callable[..., Tensor]:
+    def function(features: Any, name: str | None = None) -> Tensor:
+        return apply(op_type, features, name=name)
+
+    function.__name__ = function.__qualname__ = name
+    return function
+
+
+relu, relu6, elu, selu = _unary("Relu", "relu"), _unary("Relu6", "relu6"), _unary("Elu", "elu"), _unary("Selu", "selu")
+softplus, softsign = _unary("Softplus", "softplus"), _unary("Softsign", "softsign")
+
+
+def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
+    with name_scope(name, "LeakyRelu", [features, alpha]) as scope:
+        features = convert(features, name="features")
+        if features.dtype.is_integer:
+            features = cast(features, dtypes.float32)
+        if dtype_of(alpha) is None and np.ndim(alpha) == 0:
+            return raw.LeakyRelu(features, alpha=alpha, name=scope)
+        return raw.Maximum(features * alpha, features, name=scope)
+
+
+def crelu(features: Any, name: str | None = None, axis: int = -1) -> Tensor:
+    with name_scope(name, "CRelu", [features]) as scope:
+        features = convert(features, name="features")
+        return relu(concat([features, -features], axis, name=scope))
+
+
+def swish(features: Any) -> Tensor:
+    features = convert(features, name="features")
+    return features * raw.Sigmoid(features)
+
+
+def moved_to_end(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
+    """`x` with `axis` and its last axis exchanged, which undoes itself."""
+    known = static_value(axis) if isinstance(axis, Tensor) else axis
+    if x.rank is not None and known is not None:
+        if not -x.rank <= known < x.rank:
+            raise errors.InvalidArgumentError.of(f"The axis {known} is not in the range [{-x.rank}, {x.rank})")
+        order = list(range(x.rank))
+        order[known], order[-1] = order[-1], order[known]
+        return transpose(x, order, name=name or "transpose")
+    count = raw.Rank(x)
+    places, axis = raw.Range(0, count, 1), cast(axis, dtypes.int32) % count
+    shift = cast(equal(places, axis), dtypes.int32) - cast(equal(places, count - 1), dtypes.int32)
+    return transpose(x, places + shift * (count - 1 - axis), name=name or "transpose")
+
+
+def is_last_axis(x: Tensor, axis: Any) -> bool:
+    return not isinstance(axis, Tensor) and (axis == -1 or axis + 1 == x.rank)
+
+
+def _along(op_type: str, logits: Any, axis: Any, name: str | None) -> Tensor:
+    logits = convert(logits)
+    if is_last_axis(logits, axis):
+        return apply(op_type, logits, name=name)
+    result = moved_to_end(apply(op_type, moved_to_end(logits, axis)), axis, name)
+    result.set_shape(logits.dims)
+    return result
+
+
+def softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
+    return _along("Softmax", logits, either("axis", axis, "dim", dim, -1), name)
+
+
+def log_softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
+    return _along("LogSoftmax", logits, either("axis", axis, "dim", dim, -1), name)
+
+
+def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | None = None) -> Tensor:
+    if data_format is not None and not (data_format.startswith("N") and "C" in (data_format[1], data_format[-1])):
+        raise ValueError("data_format must be of the form `N...C` or `NC...`")
+    first = data_format is not None and data_format.startswith("NC")
+    return raw.BiasAdd(value, bias, data_format="NCHW" if first else "NHWC", name=name)
+
+
+def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "xw_plus_b", [x, weights, biases]) as scope:
+        return bias_add(matmul(x, weights), biases, name=scope)
+
+
+def relu_layer(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "relu_layer", [x, weights, biases]) as scope:
+        return relu(bias_add(matmul(x, weights), biases), name=scope)
+
+
+def l2_loss(t: Any, name: str | None = None) -> Tensor:
+    return raw.L2Loss(t, name=name)
+
+
+def zero_fraction(value: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "zero_fraction", [value]):
+        value = convert(value, name="value")
+        zero_count = reduce_sum(cast(equal(value, np.zeros((), value.dtype.numpy)), dtypes.int64))
+        count = raw.Size(value, out_type=dtypes.int64)
+        return identity(cast(zero_count, dtypes.float32) / cast(count, dtypes.float32), "fraction")
+
+
+def dropout(x: Any, keep_prob: Any = None, noise_shape: Any = None, seed: int | None = None, name: str | None = None,
+            rate: Any = None) -> Tensor:
+    """Keeps the entries whose uniform draw is at least `rate`, as TensorFlow does."""
+    if keep_prob is not None and dtype_of(keep_prob) is None and not isinstance(keep_prob, (numbers.Real, np.ndarray)):
+        raise ValueError(f"keep_prob must be a floating point number or Tensor (got {keep_prob!r})")
+    rate = either("rate", rate, "keep_prob", None if keep_prob is None else 1.0 - keep_prob)
+    if rate is None:
+        raise ValueError("You must provide a rate to dropout.")
+    with name_scope(name, "dropout", [x]):
+        x = convert(x, name="x")
+        if not x.dtype.is_floating:
+            raise ValueError(f"Dropout scales its input, which must be floating point and not {x.dtype.name}")
+        if isinstance(rate, numbers.Real):
+            if not 0 <= float(rate) < 1:
+                raise ValueError(f"rate must be a scalar tensor or a float in the range [0, 1), got {rate}")
+            if rate == 0:
+                return x
+        rate = convert(rate, x.dtype, "rate")
+        shapes.with_rank(rate.dims, 0)
+        draw = random_uniform(_noise_shape(x, noise_shape), seed=seed, dtype=x.dtype.base_dtype)
+        result = x * (1 / (1 - rate)) * cast(draw >= rate, x.dtype)
+        result.set_shape(x.dims)
+        return result
+
+
+def _noise_shape(x: Tensor, noise_shape: Any) -> Any:
+    """`noise_shape`, in which None stands for the size that `x` has."""
+    if noise_shape is None:
+        return shape_of(x)
+    if isinstance(noise_shape, TensorLike):
+        return noise_shape
+    entries = noise_shape.as_list() if isinstance(noise_shape, TensorShape) else list(noise_shape)
+    return [shape_of(x)[axis] if getattr(size, "value", size) is None else size for axis, size in enumerate(entries)]

@@ -1,0 +1,152 @@
+"""What a recurrent cell is, and the pieces that cells share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from eddyflow.api.arrays import concat, identity, reshape, split, zeros
+from eddyflow.api.initializers import Zeros as zeros_initializer
+from eddyflow.api.layers.base import InputSpec, Layer
+from eddyflow.api.layers.by_name import as_activation
+from eddyflow.api.nn.activations import bias_add
+from eddyflow.api.nn.arguments import sizes_of
+from eddyflow.api.products import matmul
+from eddyflow.api.variable_scope import get_variable, get_variable_scope, variable_scope
+from eddyflow.graph import DType, Tensor, TensorLike, TensorShape, name_scope, nest
+from eddyflow.ops import convert, raw
+
+
+class LSTMStateTuple(NamedTuple):
+    c: Any
+    h: Any
+
+    @property
+    def dtype(self) -> DType:
+        if self.c.dtype != self.h.dtype:
+            raise TypeError(f"Inconsistent internal state: {self.c.dtype} vs {self.h.dtype}")
+        return self.c.dtype
+
+
+def assert_like_rnncell(cell_name: str, cell: Any) -> None:
+    missing = [name for name in ("output_size", "state_size") if not (hasattr(type(cell), name) or hasattr(cell, name))]
+    if not (hasattr(cell, "zero_state") or hasattr(cell, "get_initial_state")):
+        missing.append("zero_state")
+    if missing or not callable(cell):
+        raise TypeError(f"The argument '{cell_name}' ({cell}) is not an RNNCell: it lacks {missing or ['__call__']}.")
+
+
+def batch_shape(batch_size: Any, size: Any) -> Any:
+    """The shape of a batch of items, each of which has `size`: a number, a TensorShape or a tensor."""
+    if isinstance(size, TensorLike):
+        return concat([reshape(batch_size, [1]), reshape(size, [-1])], 0)
+    return [batch_size, *TensorShape(size).as_list()]
+
+
+def zero_state_tensors(state_size: Any, batch_size: Any, dtype: Any) -> Any:
+    return nest.map_structure(lambda size: zeros(batch_shape(batch_size, size), dtype), state_size)
+
+
+def static_width(x: Any) -> int:
+    """The size of the last axis of a tensor or shape, from which a cell sizes its weights."""
+    width = TensorShape(getattr(x, "shape", x))[-1].value
+    if width is None:
+        raise ValueError(f"A cell's input must have a known last dimension, but got {x}")
+    return width
+
+
+def linear(args: Any, output_size: Any, bias: bool, bias_initializer: Any = None,
+           kernel_initializer: Any = None) -> Tensor:
+    """The concatenation of `args` times `kernel`, plus `bias`; both are variables of the current scope."""
+    args = nest.flatten(args)
+    if not args or args[0] is None:
+        raise ValueError("`args` must be specified")
+    joined = args[0] if len(args) == 1 else concat(args, 1)
+    dtype = joined.dtype.base_dtype
+    kernel = get_variable("kernel", [static_width(joined), output_size], dtype, kernel_initializer)
+    if not bias:
+        return matmul(joined, kernel)
+    with variable_scope(get_variable_scope(), auxiliary_name_scope=False) as scope:
+        scope.set_partitioner(None)
+        offsets = get_variable("bias", [output_size], dtype, bias_initializer or zeros_initializer())
+    return bias_add(matmul(joined, kernel), offsets)
+
+
+class RNNCell(Layer):
+    """Maps an input and a state to an output and the next state. `call` may use `get_variable`."""
+
+    def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
+        with variable_scope(get_variable_scope() if scope is None else scope, custom_getter=self._tracked) as entered:
+            return super().__call__(inputs, state, scope=None if scope is None else entered)
+
+    def _tracked(self, getter: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        variable = getter(*args, **kwargs)
+        self._track(variable, getattr(variable, "trainable", True))
+        return variable
+
+    @property
+    def state_size(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define state_size")
+
+    @property
+    def output_size(self) -> Any:
+        raise NotImplementedError(f"{type(self).__name__} must define output_size")
+
+    def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> Any:
+        if inputs is not None:
+            batch_size, dtype = sizes_of(convert(inputs))[0], dtype or inputs.dtype
+        if batch_size is None or dtype is None:
+            raise ValueError("An initial state needs either inputs, or a batch_size and a dtype")
+        return self.zero_state(batch_size, dtype)
+
+    def zero_state(self, batch_size: Any, dtype: Any) -> Any:
+        with name_scope(None, type(self).__name__ + "ZeroState", [batch_size]):
+            return zero_state_tensors(self.state_size, batch_size, dtype)
+
+
+class LayerRNNCell(RNNCell):
+    """A cell that makes its variables in `build`."""
+
+    def __call__(self, inputs: Any, state: Any, scope: Any = None, *args: Any,  # type: ignore[override]
+                 **kwargs: Any) -> Any:
+        return Layer.__call__(self, inputs, state, *args, scope=scope, **kwargs)
+
+
+class SizedCell(RNNCell):
+    """A cell whose output and state both have `num_units` entries, unless a subclass says otherwise."""
+
+    def __init__(self, num_units: Any, activation: Any = None, reuse: Any = None, name: Any = None, dtype: Any = None,
+                 **kwargs: Any) -> None:
+        super().__init__(_reuse=reuse, name=name, dtype=dtype, **kwargs)
+        self._num_units, self._activation = int(num_units), as_activation(activation or raw.Tanh) or identity
+        self.input_spec = InputSpec(ndim=2)
+
+    @property
+    def state_size(self) -> Any:
+        return self._num_units
+
+    @property
+    def output_size(self) -> Any:
+        return self._num_units
+
+
+class MemoryCell(SizedCell):
+    """A cell with the state of an LSTM: a memory `c` and the last output `h`, as a pair or side by side."""
+
+    _state_is_tuple = True
+    _num_proj: int | None = None
+
+    @property
+    def output_size(self) -> Any:
+        return self._num_proj or self._num_units
+
+    @property
+    def state_size(self) -> Any:
+        sizes = LSTMStateTuple(self._num_units, self.output_size)
+        return sizes if self._state_is_tuple else sum(sizes)
+
+    def _parts(self, state: Any) -> Any:
+        return state if self._state_is_tuple else split(state, [self._num_units, self.output_size], 1)
+
+    def _result(self, c: Tensor, h: Tensor) -> tuple[Tensor, Any]:
+        return h, LSTMStateTuple(c, h) if self._state_is_tuple else concat([c, h], 1)
