@@ -1,6 +1,6 @@
 """Arithmetic, reductions, linear algebra, signals and random numbers."""
 
-from eddyflow.v1.names import export
+from eddyflow.v1.names import export, include
 
 export("api.math", """abs accumulate_n acos acosh add add_n angle asin asinh atan atan2 atanh ceil conj cos cosh divide
     equal erf exp expm1 floor floordiv floormod greater greater_equal imag is_finite is_inf is_nan less less_equal log
@@ -32,3 +32,42 @@ export("api.products", "matvec", "linalg")
 export("api.clipping", "clip_by_average_norm clip_by_global_norm clip_by_norm clip_by_value global_norm")
 export("api.clipping", "global_norm", "linalg")
 export("api.clipping", "l2_normalize", "linalg", "math", "nn")
+
+export("api.random", "get_seed multinomial set_random_seed truncated_normal", "", "random")
+export("api.random", "random_crop random_gamma random_normal random_poisson random_shuffle random_uniform")
+export("api.random", """categorical gamma=random_gamma normal=random_normal poisson=random_poisson
+    shuffle=random_shuffle stateless_categorical stateless_multinomial stateless_normal stateless_truncated_normal
+    stateless_uniform uniform=random_uniform""", "random")
+export("api.random", """all_candidate_sampler fixed_unigram_candidate_sampler learned_unigram_candidate_sampler
+    log_uniform_candidate_sampler uniform_candidate_sampler""", "nn", "random")
+export("api.random", "compute_accidental_hits", "nn")
+export("api.random", "random_crop", "image")
+export("api.random", """stateless_multinomial stateless_random_normal=stateless_normal
+    stateless_random_uniform=stateless_uniform stateless_truncated_normal""", "contrib.stateless")
+
+export("api.ordering", "argsort searchsorted sort")
+export("api.ordering", "in_top_k top_k", "math", "nn")
+export("api.ordering", "nth_element", "contrib.nn")
+export("api.ordering", "argsort sort", "contrib.framework")
+export("api.counting", "bincount confusion_matrix", "", "math")
+export("api.counting", "histogram_fixed_width histogram_fixed_width_bins")
+export("api.contraction", "einsum tensordot", "", "linalg")
+
+export("api.special", "betainc digamma erfc igamma igammac lbeta lgamma polygamma zeta", "", "math")
+export("api.special", "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", "math")
+
+export("api.linalg", """adjoint band_part det diag diag_part eigh eigvalsh expm inv logdet logm lstsq lu
+    matrix_transpose normalize set_diag slogdet solve sqrtm tensor_diag tensor_diag_part transpose=matrix_transpose
+    triangular_solve tridiagonal_matmul tridiagonal_solve""", "linalg")
+export("api.linalg", "cholesky cholesky_solve eye norm qr svd trace", "", "linalg")
+export("api.linalg", """diag=tensor_diag diag_part=tensor_diag_part matrix_band_part=band_part matrix_determinant=det
+    matrix_diag=diag matrix_diag_part=diag_part matrix_inverse=inv matrix_set_diag=set_diag matrix_solve=solve
+    matrix_solve_ls=lstsq matrix_square_root=sqrtm matrix_transpose matrix_triangular_solve=triangular_solve
+    self_adjoint_eig=eigh self_adjoint_eigvals=eigvalsh""")
+
+export("api.fourier", "fft fft2d fft3d ifft ifft2d ifft3d", "", "signal", "spectral")
+export("api.fourier", "dct idct irfft irfft2d irfft3d rfft rfft2d rfft3d", "signal", "spectral")
+export("api.fourier", "fftshift ifftshift", "signal")
+export("api.signal", """frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix
+    mfccs_from_log_mel_spectrograms overlap_and_add stft""", "signal")
+include("contrib.signal", "signal")
