@@ -1,0 +1,1 @@
+"""The parts of tf.contrib.slim that are not layers or variables."""

@@ -1,0 +1,79 @@
+"""The summary helpers of tf.contrib.layers, slim and tf.contrib.training."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import eddyflow.v1 as tf
+from eddyflow.graph import GraphKeys
+
+
+def summarize_tensor(tensor: Any, tag: str | None = None) -> Any:
+    if tensor.dtype.kind not in "fiu":
+        return None
+    if tensor.shape.ndims == 0:
+        return tf.summary.scalar(tag or f"{tensor.op.name}_summary", tensor)
+    return tf.summary.histogram(tag or f"{tensor.op.name}_summary", tensor)
+
+
+def summarize_activation(op: Any) -> Any:
+    for kinds, label, level in ((("Relu", "Softplus", "Relu6"), "zeros", 0.0), (("Relu6",), "sixes", 6.0)):
+        if op.op.type in kinds:
+            at_limit = op > level - 1e-6 if level else op < 1e-6
+            tf.summary.scalar(f"{op.op.name}/{label}", tf.reduce_mean(tf.cast(at_limit, tf.float32)))
+    return tf.summary.histogram(f"{op.op.name}/activation", op)
+
+
+def summarize_tensors(tensors: Any, summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    return [summarizer(tensor) for tensor in tensors]
+
+
+def summarize_collection(collection: str, name_filter: str | None = None,
+                         summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    return [summarizer(each) for each in tf.get_collection(collection) if re.match(name_filter or "", each.op.name)]
+
+
+summarize_variables = partial(summarize_collection, GraphKeys.GLOBAL_VARIABLES)
+summarize_weights = partial(summarize_collection, GraphKeys.WEIGHTS)
+summarize_biases = partial(summarize_collection, GraphKeys.BIASES)
+summarize_activations = partial(summarize_collection, GraphKeys.ACTIVATIONS, summarizer=summarize_activation)
+
+
+def _add(kind: str, tensor: Any, name: str | None = None, prefix: str | None = None,
+         print_summary: bool = False) -> Any:
+    tag = "/".join(filter(None, [prefix, name or tensor.op.name]))
+    if not print_summary:
+        return getattr(tf.summary, kind)(tag, tensor)
+    summary = tf.Print(getattr(tf.summary, kind)(tag, tensor, collections=[]), [tensor], tag)
+    tf.add_to_collection(GraphKeys.SUMMARIES, summary)
+    return summary
+
+
+def add_zero_fraction_summary(tensor: Any, name: str | None = None, prefix: str | None = None,
+                              print_summary: bool = False) -> Any:
+    name = f"{name or tensor.op.name}/Fraction_of_Zero_Values"
+    return _add("scalar", tf.nn.zero_fraction(tensor), name, prefix, print_summary)
+
+
+def _add_each(add: Callable[..., Any], tensors: Any, prefix: str | None = None, print_summary: bool = False) -> Any:
+    return [add(tensor, None, prefix, print_summary) for tensor in tensors]
+
+
+add_scalar_summary, add_histogram_summary, add_image_summary = (
+    partial(_add, kind) for kind in ("scalar", "histogram", "image"))
+add_scalar_summaries, add_histogram_summaries, add_image_summaries, add_zero_fraction_summaries = (
+    partial(_add_each, add)
+    for add in (add_scalar_summary, add_histogram_summary, add_image_summary, add_zero_fraction_summary))
+
+
+def add_gradients_summaries(grads_and_vars: Any) -> list[Any]:
+    summaries = []
+    for grad, var in grads_and_vars:
+        if grad is not None:
+            values = getattr(grad, "values", grad)
+            summaries += [tf.summary.histogram(f"{var.op.name}_gradient", values),
+                          tf.summary.scalar(f"{var.op.name}_gradient_norm", tf.global_norm([values]))]
+    return summaries

@@ -1,0 +1,50 @@
+"""`tensorflow.python.util`'s decorators and introspection, which code copied from TensorFlow imports."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+
+def annotation(*args: Any, **kwargs: Any) -> Callable[[Any], Any]:
+    """A decorator with arguments that only documents: `deprecated(...)`, `tf_export(...)`."""
+    return unchanged
+
+
+def unchanged(target: Any) -> Any:
+    return target
+
+
+def deprecated_argument_lookup(new_name: str, new_value: Any, old_name: str, old_value: Any) -> Any:
+    if old_value is not None and new_value is not None:
+        raise ValueError(f"Cannot specify both '{old_name}' and '{new_name}'")
+    return new_value if old_value is None else old_value
+
+
+def make_decorator(target: Any, decorator_func: Any, *args: Any, **kwargs: Any) -> Any:
+    return functools.update_wrapper(decorator_func, target)
+
+
+def unwrap(maybe_tf_decorator: Any) -> tuple[list[Any], Any]:
+    return [], inspect.unwrap(maybe_tf_decorator)
+
+
+def getfullargspec(obj: Any) -> inspect.FullArgSpec:
+    return inspect.getfullargspec(inspect.unwrap(obj))
+
+
+def fn_args(fn: Any) -> tuple[str, ...]:
+    """The names of the arguments that a callable still takes."""
+    bound = fn.keywords if isinstance(fn, functools.partial) else {}
+    return tuple(name for name, parameter in inspect.signature(fn).parameters.items() if name not in bound
+                 and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD))
+
+
+def has_kwargs(fn: Any) -> bool:
+    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in inspect.signature(fn).parameters.values())
+
+
+def get_func_name(func: Any) -> str:
+    return getattr(func, "__name__", str(type(func)))

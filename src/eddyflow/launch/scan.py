@@ -1,0 +1,138 @@
+"""Finding, without running a project, the TensorFlow names that it uses and that we lack."""
+
+from __future__ import annotations
+
+import ast
+import json
+import os
+import tokenize
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import eddyflow.v1
+from eddyflow.launch.failures import PYTHON2_ADVICE, is_python2
+from eddyflow.v1.missing import Missing
+
+
+class Finding(NamedTuple):
+    place: str
+    line: int
+    message: str
+
+
+def source_files(root: Path) -> Iterator[Path]:
+    """The scripts and notebooks under `root`, leaving out hidden folders and virtual environments."""
+    if not root.is_dir():
+        yield root
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "site-packages")
+        yield from (Path(folder, name) for name in sorted(names) if name.endswith((".py", ".ipynb")))
+
+
+def problem_with(path: str) -> str | None:
+    """Why `tf.<path>` will not work. What follows a class, function or value is not looked at."""
+    found: Any = eddyflow.v1
+    names = list(filter(None, path.split(".")))
+    for depth, name in enumerate(names, 1):
+        try:
+            found = getattr(found, name)
+        except AttributeError:
+            if not found.__name__.startswith("eddyflow"):
+                return None  # Another library's module, which may serve names that we cannot see.
+            return f"tf.{'.'.join(names[:depth])} is not in eddyflow, and not a name of TensorFlow 1.15."
+        except ImportError as error:
+            return f"tf.{'.'.join(names[:depth])} cannot be loaded: {error}"
+        if not isinstance(found, ModuleType):
+            return found.explain() if isinstance(found, Missing) else None
+    return None
+
+
+class _Uses(ast.NodeVisitor):
+    """Collects (line, path) for each use of a name of TensorFlow, through imports and plain assignments."""
+
+    def __init__(self) -> None:
+        self.aliases: dict[str, str] = {}
+        self.found: list[tuple[int, str]] = []
+
+    def path_of(self, node: ast.AST) -> str | None:
+        if isinstance(node, ast.Attribute):
+            return (owner := self.path_of(node.value)) and f"{owner}.{node.attr}"
+        return self.aliases.get(node.id) if isinstance(node, ast.Name) else None
+
+    def _bind(self, name: str, path: str | None) -> None:
+        if path and f"{path}.".startswith(("tensorflow.", "eddyflow.v1.")):
+            self.aliases[name] = path.replace("eddyflow.v1", "tensorflow", 1)
+        else:
+            self.aliases.pop(name, None)
+
+    def _imported(self, line: int, name: str, path: str) -> None:
+        self._bind(name, path)
+        if name in self.aliases:
+            self.found.append((line, self.aliases[name]))
+
+    def visit_Import(self, node: ast.Import) -> None:
+        for alias in node.names:
+            self._imported(node.lineno, alias.asname or alias.name, alias.name)
+            if not alias.asname:
+                self._bind(*[alias.name.partition(".")[0]] * 2)
+
+    def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
+        for alias in node.names:
+            path = "." * node.level + f"{node.module}.{alias.name}".removesuffix(".*")
+            self._imported(alias.lineno, alias.asname or alias.name, path)
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        self.visit(node.value)
+        for target in node.targets:
+            if isinstance(target, ast.Name):
+                self._bind(target.id, self.path_of(node.value))
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> None:
+        outer = dict(self.aliases)
+        for argument in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs):
+            self._bind(argument.arg, None)
+        self.generic_visit(node)
+        self.aliases = outer
+
+    def visit_Attribute(self, node: ast.Attribute) -> None:
+        if path := self.path_of(node):
+            self.found.append((node.lineno, path))
+        else:
+            self.generic_visit(node)
+
+
+def _pieces(file: Path) -> Iterator[tuple[str, str]]:
+    """A script, or each code cell of a notebook, with a name for it."""
+    if file.suffix != ".ipynb":
+        with tokenize.open(file) as text:
+            yield str(file), text.read()
+        return
+    for number, cell in enumerate(json.loads(file.read_bytes())["cells"], 1):
+        lines = "".join(cell["source"]).splitlines()
+        if cell["cell_type"] == "code":
+            yield f"{file}[cell {number}]", "\n".join("" if line.lstrip().startswith(("%", "!")) else line
+                                                      for line in lines)
+
+
+def scan(file: Path) -> Iterator[Finding]:
+    uses = _Uses()
+    try:
+        pieces = list(_pieces(file))
+    except (OSError, ValueError, SyntaxError, KeyError, TypeError) as error:
+        yield Finding(str(file), 1, f"Cannot be read: {error}")
+        return
+    for place, source in pieces:
+        uses.found = []
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                uses.visit(ast.parse(source, place))
+        except SyntaxError as error:
+            yield Finding(place, error.lineno or 1, PYTHON2_ADVICE if is_python2(error) else f"Bad syntax: {error.msg}")
+        except (ValueError, RecursionError) as error:
+            yield Finding(place, 1, f"Cannot be parsed: {error}")
+        for line, path in sorted(set(uses.found)):
+            if problem := problem_with(path.removeprefix("tensorflow")):
+                yield Finding(place, line, problem)

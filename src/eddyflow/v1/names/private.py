@@ -1,0 +1,107 @@
+"""TensorFlow's private modules. Each offers the public namespaces that it feeds, and a few helpers of its own."""
+
+from eddyflow.v1.names import export, include, include_matching
+
+for _pattern, _namespaces in {
+    r".*_pb2": (":eddyflow.formats.protos",),
+    r".*\.gen_\w+|python\.training\.training_ops": (":eddyflow.api.legacy.generated",),
+    r"python\.ops\.(nn|nn_impl|nn_ops|ctc_ops|embedding_ops|candidate_sampling_ops|rnn)": ("nn",),
+    r"python\.ops\.rnn_cell(_impl)?": ("nn.rnn_cell",),
+    r"python\.ops\.init_ops": (":eddyflow.api.initializers", ""),
+    r"python\.ops\.(image|lookup|bitwise)_ops(_impl)?": (r"\1", r"contrib.\1", ""),
+    r"python\.ops\.(metrics|sets)(_impl)?": (r"\1",),
+    r"python\.ops\.(losses|signal|distributions|linalg)\.\w+": (r"\1",),
+    r"python\.ops\.(math|special_math|array|manip|linalg|check|clip)_ops(_impl)?": ("", "math", "linalg", "debugging"),
+    r"python\.ops\.(random|stateless_random)_ops": ("", "random"),
+    r"python\.ops\.(io|parsing|string)_ops": ("", "io", "strings"),
+    r"python\.ops\.(\w+_v2\w*|ragged|parallel_for|nccl_ops|list_ops|linalg|losses|signal|distributions)": (),
+    r"python\.ops\.\w+": ("",),
+    r"python\.framework\.(errors|graph_util|dtypes)(_impl)?": (r"\1",),
+    r"python\.framework\.config": ("config", "config.experimental", "config.threading"),
+    r"python\.framework\.(graph_io|meta_graph)": ("train",),
+    r"python\.framework\.(smart_cond)": ("contrib.framework",),
+    r"python\.framework\.test_util|python\.platform\.(test|googletest)": ("test",),
+    r"python\.framework\.(?!function|func_graph)\w+|python\.client\.(session|client_lib)": ("",),
+    r"python\.layers\.\w+": ("layers",),
+    r"python\.platform\.(app|flags|gfile|resource_loader)": (r"\1",),
+    r"python\.platform\.tf_logging": ("logging",),
+    r"python\.lib\.io\.(tf_record|python_io)": ("python_io",),
+    r"python\.summary\.(summary|writer\.\w+)": ("summary",),
+    r"python\.summary\.summary_iterator|python\.training\.(?!tracking|saving|experimental)\w+": ("train",),
+    r"python\.saved_model\.(\w+?)(_impl)?": (r"saved_model.\1", "saved_model"),
+    r"python\.data\.(experimental\.)ops\.\w+": ("data.experimental",),
+    r"python\.data\.ops\.\w+": ("data",),
+    r"python\.data\.util\.nest": ("python.util.nest",),
+    r"python\.util\.compat|python\.compat\.compat": ("compat",),
+    r"python\.util\.tf_inspect": (":inspect",),
+    r"python\.util\.(function_utils|tf_decorator|deprecation)": (":eddyflow.api.legacy.decorators",),
+    r"python\.util\.tf_contextlib": (":contextlib",),
+    r"python\.estimator\.model_fn": ("estimator",),
+    r"python\.keras\.(engine\.\w+|engine)": ("keras.layers", "keras.models"),
+    r"python\.keras\.optimizer_v2\.\w+": ("keras.optimizers",),
+    r"python\.keras\.(layers|utils)\.\w+": (r"keras.\1",),
+    r"python\.(keras.*)": (r"\1",),
+    r"contrib\.layers\.python\.layers\.utils": ("contrib.slim.utils",),
+    r"contrib\.slim\.python\.slim\.(nets\.\w+)": (r"contrib.slim.\1",),
+    r"contrib\.slim\.python\.slim\.(?:data\.)?(?!nets|data$)(\w+)": (r"contrib.slim.\1",),
+    r"contrib\.learn\.python\.learn\.(preprocessing).*": (r"contrib.learn.\1",),
+    r"contrib\.learn\.python\.learn\.datasets\.mnist": ("contrib.learn.datasets.mnist",),
+    r"contrib\.(\w+)\.python\..+": (r"contrib.\1",),
+}.items():
+    include_matching(_pattern, *_namespaces)
+
+include("python", "")
+export("api.legacy.framework", """_as_graph_element=as_graph_element _get_graph_from_inputs=get_graph_from_inputs
+    convert_n_to_tensor convert_n_to_tensor_or_indexed_slices get_name_scope has_default_graph
+    internal_convert_to_tensor is_dense_tensor_like prepend_name_scope register_dense_tensor_like_type strip_name_scope
+    uid""", "python.framework.ops")
+export("api.legacy.switches", "executing_eagerly_outside_functions=never inside_function=never", "python.framework.ops")
+export("api.legacy.decorators", "RegisterShape=annotation RegisterStatistics=annotation", "python.framework.ops")
+export("ops.sparse_gradients", "IndexedSlicesValue", "python.framework.ops")
+export("graph", "_TensorLike=TensorLike", "python.framework.ops", "python.framework.tensor_like")
+export("api.legacy.framework", """as_dimension as_shape matrix=shape_of_sizes scalar=shape_of_sizes unknown_shape
+    vector=shape_of_sizes""", "python.framework.tensor_shape")
+export("api.arrays", "constant_value constant_value_as_shape", "python.framework.tensor_util")
+export("api.tensor_protos", "MakeNdarray=make_ndarray", "python.framework.tensor_util")
+export("api.specs", "canonical_name", "python.framework.device")
+export("api.testing.case", "TensorFlowTestCase=TestCase", "python.framework.test_util")
+export("api.testing.environment", """deprecated_graph_mode_only=in_graph_mode disable_control_flow_v2=in_graph_mode
+    disable_xla=in_graph_mode run_all_in_graph_and_eager_modes=in_graph_mode run_cuda_only=skipped
+    run_deprecated_v1=in_graph_mode run_gpu_only=skipped run_in_graph_and_eager_modes=in_graph_mode
+    run_v1_only=in_graph_mode run_v2_only=skipped with_control_flow_v2=in_graph_mode""", "python.framework.test_util")
+export("api.testing.environment", "GetTempDir=get_temp_dir", "python.platform.googletest")
+export("api.testing.gradient_checker", "compute_gradient compute_gradient_error", "python.ops.gradient_checker")
+export(":absl.testing.parameterized", "parameterized=", "python.platform")
+
+export("api.graphs", "with_dependencies", "python.ops.control_flow_ops")
+export("api.legacy.framework", "IsInCond=is_in_cond IsInWhileLoop=is_in_while_loop", "python.ops.control_flow_util")
+export("api.variables", "RefVariable VariableV1=Variable", "python.ops.variables")
+export("api.partitioned", "PartitionedVariable", "python.ops.variables")
+export("api.variables", "ResourceVariable is_resource_variable", "python.ops.resource_variable_ops")
+export("api.variables", "variable=Variable", "python.ops.variable_scope")
+export("api.initializers", "identity_initializer=Identity", "python.ops.init_ops")
+export("api.weighting", "broadcast_weights", "python.ops.weights_broadcast_ops")
+export("api.legacy.framework", "_concat=concat_sizes", "python.ops.rnn_cell_impl")
+export("api.legacy.framework", """constant_value=smart_constant_value conv_output_length deconv_output_length
+    normalize_tuple smart_cond""", "python.layers.utils")
+export("api.training.averages", "assign_moving_average weighted_moving_average", "python.training.moving_averages")
+export("api.training.slots", "create_slot create_slot_with_initializer create_zeros_slot",
+       "python.training.slot_creator")
+export("api.saving.checkpoint_utils", "NewCheckpointReader", "python.pywrap_tensorflow")
+export("api.devices", "list_local_devices", "python.client.device_lib")
+export("api.gfile", """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree file_exists=exists
+    get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string recursive_create_dir=makedirs
+    rename stat walk write_string_to_file""", "python.lib.io.file_io")
+
+export("api.legacy.switches", "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
+       "python.eager.context")
+export("api.legacy.switches", "enabled=never", "python.tf2")
+export("api.legacy.switches", "silence=no_context", "python.util.deprecation")
+export("api.legacy.decorators", """deprecated=annotation deprecated_arg_values=annotation deprecated_args=annotation
+    deprecated_endpoints=annotation""", "python.util.deprecation")
+export("api.legacy.decorators", "keras_export=annotation tf_export=annotation", "python.util.tf_export")
+export("api.legacy.decorators", "add_dispatch_support=unchanged", "python.util.dispatch")
+export("api.legacy.decorators", "should_use_result=unchanged", "python.util.tf_should_use")
+export("api.legacy.decorators", "getfullargspec", "python.util.tf_inspect")
+export("launch.retired", "ArgSpec getargspec", "python.util.tf_inspect")
+export("api.legacy.switches", "remove_undocumented=no_change", "python.util.all_util")
