@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.api.sparse_tensor import SparseTensor, is_sparse
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Dimension, Tensor, TensorShape, as_dtype, dtypes, name_scope, nest, shapes
 from eddyflow.graph.static import static_dims, static_entries, static_value
 from eddyflow.ops import cast, constant, convert, raw
@@ -16,13 +17,6 @@ from eddyflow.ops.subscript import assignable
 
 newaxis = None
 _SMALL = 1000  # Fewer equal elements than this make a Const, and more a Fill.
-
-
-def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    """The value of an argument that also has an older name."""
-    if old_value is not None and value is not None:
-        raise ValueError(f"Cannot specify both '{old_name}' and '{name}'")
-    return value if old_value is None else old_value
 
 
 def identity(input: Any, name: str | None = None) -> Any:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.arrays import either
 from eddyflow.api.graphs import group, with_dependencies
+from eddyflow.api.wrapping import either
 from eddyflow.graph import (
     DType,
     Operation,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.arrays import either
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes
 from eddyflow.ops import convert, raw, zeros_like
 

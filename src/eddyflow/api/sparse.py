@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from eddyflow.api import arrays
-from eddyflow.api.arrays import either
 from eddyflow.api.checks import assert_less_equal
 from eddyflow.api.sparse_tensor import SparseTensor, as_sparse, convert_to_tensor_or_sparse_tensor, is_sparse
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_entries, static_value
 from eddyflow.ops import IndexedSlices, cast, convert, raw
 from eddyflow.ops.build import apply
@@ -278,3 +278,17 @@ def set_difference(a: Any, b: Any, aminusb: bool = True, validate_indices: bool 
 
 def set_size(a: Any, validate_indices: bool = True) -> Tensor:
     return shaped(raw.SetSize(*_parts(a), validate_indices=validate_indices), as_sparse(a).shape[:-1].sizes)
+
+
+def serialize_sparse(sp_input: Any, name: str | None = None, out_type: Any = dtypes.string) -> Tensor:
+    return raw.SerializeSparse(*_parts(sp_input), out_type=out_type, name=name)
+
+
+def serialize_many_sparse(sp_input: Any, name: str | None = None, out_type: Any = dtypes.string) -> Tensor:
+    return raw.SerializeManySparse(*_parts(sp_input), out_type=out_type, name=name)
+
+
+def deserialize_many_sparse(serialized_sparse: Any, dtype: Any, rank: int | None = None,
+                            name: str | None = None) -> SparseTensor:
+    indices, values, dense_shape = raw.DeserializeManySparse(serialized_sparse, dtype=dtype, name=name)
+    return SparseTensor(shaped(indices, (None, rank)), values, shaped(dense_shape, (rank,)))

@@ -28,6 +28,12 @@ def replaced(dims: Dims, axis: int, *sizes: int | None) -> Dims:
     return (*dims[:axis], *sizes, *dims[axis + 1:])
 
 
+def reduced_dims(dims: Dims, axes: Value, keep: bool) -> Dims:
+    """`dims` without `axes`, or with a size of 1 at each."""
+    gone = {shapes.checked_axis(axis, len(dims)) for axis in axes.ravel().tolist()}
+    return tuple(1 if axis in gone else size for axis, size in enumerate(dims) if keep or axis not in gone)
+
+
 def total(sizes: Iterable[int | None]) -> int | None:
     terms: list[Any] = list(sizes)
     return None if None in terms else sum(terms)

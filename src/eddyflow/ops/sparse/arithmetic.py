@@ -9,7 +9,7 @@ import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes, static_dims, static_value
 from eddyflow.ops.build import cast, raw, shape_of, zeros_like
-from eddyflow.ops.sizes import shaped, size_along
+from eddyflow.ops.sizes import reduced_dims, shaped, size_along
 from eddyflow.ops.sparse.coordinates import SparseResult, check_bounds, grouped, values_at
 
 _PAIR = "a_indices: int64, a_values: T, a_shape: int64, b_indices: int64, b_values: T, b_shape: int64"
@@ -203,11 +203,7 @@ class SparseReduce(SparseResult):
             "output_indices: int64, output_values: T, output_shape: int64" if sparse else "output: T")
 
     def _dims(self, op: Operation, dims: Dims, axes: Value) -> Dims:
-        if dims is None or axes is None:
-            return None
-        gone = {shapes.checked_axis(axis, len(dims)) for axis in axes.ravel().tolist()}
-        return tuple(1 if axis in gone else size for axis, size in enumerate(dims)
-                     if op.attrs["keep_dims"] or axis not in gone)
+        return None if dims is None or axes is None else reduced_dims(dims, axes, op.attrs["keep_dims"])
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         dims = self._dims(op, static_dims(op.inputs[2]), static_value(op.inputs[3]))

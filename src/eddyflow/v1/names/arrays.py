@@ -57,3 +57,25 @@ export("api.rearranging", """batch_to_space bitcast depth_to_space extract_image
 export("api.rearranging", "batch_to_space_nd roll space_to_batch_nd", "", "manip")
 export("api.rearranging", "depth_to_space space_to_batch space_to_depth", "nn")
 export("api.rearranging", "extract_image_patches extract_patches=extract_image_patches", "image")
+
+export("api.sparse", "deserialize_many_sparse serialize_many_sparse serialize_sparse", "", "io")
+export("api.strings", """as_string reduce_join regex_replace string_join string_split string_strip string_to_hash_bucket
+    string_to_hash_bucket_fast string_to_hash_bucket_strong string_to_number substr""")
+export("api.strings", "decode_base64 decode_raw encode_base64", "", "io")
+export("api.strings", "as_string", "dtypes")
+export("api.strings", """as_string bytes_split join=string_join length lower reduce_join regex_full_match regex_replace
+    split strip=string_strip substr to_hash_bucket=string_to_hash_bucket to_hash_bucket_fast=string_to_hash_bucket_fast
+    to_hash_bucket_strong=string_to_hash_bucket_strong to_number=string_to_number unicode_decode unicode_encode
+    unicode_split unicode_transcode upper""", "strings")
+
+export("api.lookup", "initialize_all_tables=tables_initializer tables_initializer", "", "python.ops.lookup_ops")
+export("api.lookup", "tables_initializer", "initializers")
+export("api.lookup", "KeyValueTensorInitializer TextFileIndex TextFileInitializer",
+       "lookup", "contrib.lookup", "python.ops.lookup_ops")
+export("api.lookup", "StaticHashTable StaticVocabularyTable", "lookup", "python.ops.lookup_ops")
+export("api.lookup", """FastHashSpec HashTable HasherSpec IdTableWithHashBuckets
+    InitializableLookupTableBase=StaticHashTable LookupInterface MutableHashTable StrongHashSpec TableInitializerBase
+    TextFileIdTableInitializer TextFileStringTableInitializer index_table_from_file index_table_from_tensor
+    index_to_string_table_from_file index_to_string_table_from_tensor""", "contrib.lookup", "python.ops.lookup_ops")
+export("api.lookup", """index_to_string string_to_index string_to_index_table_from_file=index_table_from_file
+    string_to_index_table_from_tensor=index_table_from_tensor""", "contrib.lookup")
