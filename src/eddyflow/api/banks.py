@@ -13,11 +13,11 @@ from typing import Any
 
 from eddyflow.api import bank_names
 from eddyflow.api.hoisting import Hoister
+from eddyflow.api.loops import counted_loop
 from eddyflow.api.variables import Variable, create_once, safe_read
 from eddyflow.graph import DType, Loop, Tensor, TensorLike, TensorShape, dtypes, get_default_graph, name_scope, shapes
-from eddyflow.ops import cast, constant, convert, raw
+from eddyflow.ops import cast, convert, raw
 from eddyflow.ops.build import apply
-from eddyflow.ops.control import LoopBuilder
 
 _MEMBER_WRITES = {"Assign": "Update", "AssignAdd": "Add", "AssignSub": "Sub"}
 
@@ -133,27 +133,15 @@ def whole(variable: Any) -> Any:
 
 def _for_each(counts: tuple[int, ...], make: Callable[[list[Tensor]], Any]) -> Tensor | None:
     """`make(place)` for every place in a bank, stacked along the bank's axes. One loop, whatever the counts."""
-    from eddyflow.api.tensor_array import TensorArray
 
-    graph, total = get_default_graph(), math.prod(counts)
-    with graph.name_scope("members") as scope:
-        builder = LoopBuilder(graph, scope)
-        with builder.test():
-            more = builder.index < total
-        with builder.body():
-            value = make([builder.index // math.prod(counts[axis + 1:]) % count for axis, count in enumerate(counts)])
-        if value is None:
-            graph.discard(builder.loop.test)
-            graph.discard(builder.loop.body)
-            return None
-        if not shapes.is_known(value.dims):
+    def step(number: Tensor, state: Any) -> tuple[Any, list[Tensor]]:
+        value = make([number // math.prod(counts[axis + 1:]) % count for axis, count in enumerate(counts)])
+        if value is not None and not shapes.is_known(value.dims):
             raise ValueError(f"The members of a bank must have a known shape, not {value.shape}")
-        array = TensorArray(value.dtype.base_dtype, total, element_shape=value.dims)
-        params = [builder.carry(start) for start in array._components()]
-        with builder.body():
-            results = array._with_components(params).write(builder.index, value)._components()
-        stacked = array._with_components(builder.finish(more, results)[:-1]).stack()
-        return raw.Reshape(stacked, constant([*counts, *value.dims], dtypes.int32))
+        return state, [] if value is None else [value]
+
+    _, stacked = counted_loop(math.prod(counts), step, [], "members")
+    return raw.Reshape(stacked[0], [*counts, *stacked[0].dims[1:]]) if stacked else None
 
 
 def map_members(function: Callable[[Tensor], Any], bank: Variable) -> Tensor | None:
@@ -167,8 +155,11 @@ def map_members(function: Callable[[Tensor], Any], bank: Variable) -> Tensor | N
 
 
 def penalty(regularizer: Callable[[Any], Any], variable: Any) -> Any:
-    """A regularizer's loss. For a member, that is the sum of the losses of all members of its bank."""
-    if not isinstance(variable, Member):
+    """A regularizer's loss. For a member, that is the sum of the losses of all members of its bank.
+
+    A regularizer that calls this function itself says so with the attribute `covers_banks`.
+    """
+    if not isinstance(variable, Member) or getattr(regularizer, "covers_banks", False):
         return regularizer(variable)
     losses = map_members(regularizer, variable.bank)
     return None if losses is None else raw.Sum(losses, list(range(len(variable.place))))

@@ -33,7 +33,7 @@ def _as_list(value: Any) -> list[Any]:
 
 def _source(x: Any) -> Tensor:
     """A variable is differentiated at its own op, which all its reads lead to."""
-    return x._as_graph_element() if hasattr(x, "_as_graph_element") else convert(x)
+    return x._ref() if hasattr(x, "_ref") else convert(x)
 
 
 def gradients(ys: Any, xs: Any, grad_ys: Any = None, name: str = "gradients",

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow.api.banks import penalty
 from eddyflow.api.layers.by_name import as_initializer, as_regularizer
 from eddyflow.api.partitioned import PartitionedVariable
 from eddyflow.api.variable_scope import get_variable, variable_scope
@@ -249,11 +250,12 @@ class Layer:
         """A layer's regularizer applies on top of its scope's, where `get_variable` would take just one."""
         def both(variable: Any) -> Any:
             if of_scope is not None:
-                self._record([], GraphKeys.REGULARIZATION_LOSSES, of_scope(variable))
-            loss = regularizer(variable)
+                self._record([], GraphKeys.REGULARIZATION_LOSSES, penalty(of_scope, variable))
+            loss = penalty(regularizer, variable)
             self._record(self._losses, None, loss)
             return loss
 
+        both.covers_banks = True  # type: ignore[attr-defined]
         return both
 
     def build(self, input_shape: Any) -> None:
