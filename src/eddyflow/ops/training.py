@@ -62,7 +62,7 @@ class Apply(Update):
             for size, wanted in zip(value.shape, var.shape):
                 if size is not wanted:
                     require(xp, size == wanted, message)
-        inputs = [value.astype(var.dtype) if name == "global_step" else value for name, value in zip(self.names, inputs)]
+        inputs = [each.astype(var.dtype) if name == "global_step" else each for name, each in zip(self.names, inputs)]
         return self.rule(xp, *inputs, **{flag: op.attrs[flag] for flag in self.flags})
 
     def formula(self, xp: Any, op: Operation, *inputs: Any) -> Any:

@@ -11,7 +11,7 @@ from eddyflow.api.training.optimizer import Optimizer
 from eddyflow.api.training.optimizers import AdamOptimizer, MomentumOptimizer, RuleOptimizer
 from eddyflow.api.variables import Variable
 from eddyflow.graph import Operation, Tensor
-from eddyflow.ops import IndexedSlices, cast, convert, raw
+from eddyflow.ops import IndexedSlices, cast, convert, raw, shape_of
 
 
 class LazyAdamOptimizer(AdamOptimizer):
@@ -23,6 +23,14 @@ class LazyAdamOptimizer(AdamOptimizer):
 class NadamOptimizer(AdamOptimizer):
     def _flags(self) -> dict[str, bool]:
         return {"use_nesterov": True}
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
+        """The slots decay everywhere, but only the touched rows of the variable move."""
+        dense = convert(IndexedSlices(grad.values, grad.indices, shape_of(var)))
+        written = self._written(var)
+        moved, *state = self._stepped([convert(each) for each in written], dense)
+        return graphs.group(assign.scatter_update(var, grad.indices, raw.GatherV2(moved, grad.indices, 0)),
+                            [slot.assign(value) for slot, value in zip(written[1:], state)])
 
 
 class AdaMaxOptimizer(LazyAdamOptimizer):

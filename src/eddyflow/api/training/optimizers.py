@@ -10,7 +10,7 @@ from eddyflow.api.initializers import Constant
 from eddyflow.api.training import slots
 from eddyflow.api.training.optimizer import Optimizer
 from eddyflow.api.variables import Variable
-from eddyflow.graph import Tensor, dtypes
+from eddyflow.graph import DType, Tensor, dtypes
 from eddyflow.ops import IndexedSlices, cast, convert, raw, shape_of, zeros_like
 from eddyflow.ops.build import apply, definition_of
 
@@ -55,25 +55,27 @@ class RuleOptimizer(Optimizer):
             value = self._call_if_callable(getattr(self, f"_{name}"))
             setattr(self, f"_{name}{self._tensor_suffix}", convert(value, name=name))
 
-    def _inputs(self, state: list[Any], grad: Tensor, sparse: bool) -> list[Any]:
+    def _inputs(self, state: list[Any], grad: Tensor, step_dtype: DType) -> list[Any]:
         op: Any = definition_of(self._op_type)
         inputs = state + self._setting_tensors()
         inputs.insert(op.grad, grad)
-        dtype = state[0].dtype
         return [value if position < len(state) or position == op.grad
-                else cast(value, dtypes.int64 if name == "global_step" and not sparse else dtype)
+                else cast(value, step_dtype if name == "global_step" else state[0].dtype)
                 for position, (name, value) in enumerate(zip(op.names, inputs))]
 
+    def _stepped(self, state: list[Tensor], grad: Tensor) -> tuple[Tensor, ...]:
+        """The next values of `state`, built from elementwise ops."""
+        op: Any = definition_of(self._op_type)
+        return op.rule(_GRAPH_FUNCTIONS, *self._inputs(state, grad, grad.dtype), **self._flags())
+
     def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
-        inputs = self._inputs(self._written(var), grad, sparse=False)
+        inputs = self._inputs(self._written(var), grad, dtypes.int64)
         return apply(self._op_type, *inputs, use_locking=self._use_locking, **self._flags()).op
 
     def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
         """The same rule on the touched rows alone."""
         written = self._written(var)
-        rows = [raw.GatherV2(each, grad.indices, 0) for each in written]
-        op: Any = definition_of(self._op_type)
-        new = op.rule(_GRAPH_FUNCTIONS, *self._inputs(rows, convert(grad.values), sparse=True), **self._flags())
+        new = self._stepped([raw.GatherV2(each, grad.indices, 0) for each in written], convert(grad.values))
         return graphs.group([assign.scatter_update(each, grad.indices, value) for each, value in zip(written, new)])
 
 

@@ -82,7 +82,8 @@ def cosine_decay_restarts(learning_rate: Any, global_step: Any, first_decay_step
 
 def linear_cosine_decay(learning_rate: Any, global_step: Any, decay_steps: Any, num_periods: Any = 0.5,
                         alpha: Any = 0.0, beta: Any = 0.001, name: str | None = None) -> Tensor:
-    with _schedule(name, "LinearCosineDecay", learning_rate, global_step, decay_steps, num_periods, alpha, beta) as given:
+    settings = (decay_steps, num_periods, alpha, beta)
+    with _schedule(name, "LinearCosineDecay", learning_rate, global_step, *settings) as given:
         scope, rate, step, steps, periods, alpha, beta = given
         done = raw.Minimum(step, steps) / steps
         return raw.Mul(rate, (alpha + (1.0 - done)) * _half_cosine(done, periods) + beta, name=scope)

@@ -44,3 +44,4 @@ export("api.training.averages", "ExponentialMovingAverage", "train")
 export("api.training.contrib", """AdaMaxOptimizer AdamWOptimizer DecoupledWeightDecayExtension LazyAdamOptimizer
     MomentumWOptimizer MovingAverageOptimizer NadamOptimizer extend_with_decoupled_weight_decay""", "contrib.opt")
 export("api.training.external", "ExternalOptimizerInterface ScipyOptimizerInterface", "contrib.opt")
+export("api.training.clusters", "ClusterSpec Server replica_device_setter", "train")

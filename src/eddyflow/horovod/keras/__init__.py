@@ -1,0 +1,59 @@
+"""`import horovod.keras as hvd`. Its collectives take and give NumPy values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eddyflow.horovod import collectives
+from eddyflow.horovod.collectives import Average, Compression, Sum  # noqa: F401
+from eddyflow.horovod.job import *  # noqa: F403
+from eddyflow.horovod.keras import callbacks  # noqa: F401
+from eddyflow.v1 import keras as _keras  # type: ignore[attr-defined]
+
+
+def _distributed(kind: Any, name: str | None = None, compression: Any = Compression.none, sparse_as_dense: bool = False,
+                 backward_passes_per_step: int = 1, op: Any = Average, gradient_predivide_factor: float = 1.0) -> Any:
+    """A subclass of the same name, so that a saved model also loads without Horovod."""
+    reduced = collectives.gradient_reducer(name or f"Distributed{kind.__name__}", compression, sparse_as_dense,
+                                           backward_passes_per_step, op, gradient_predivide_factor)
+    return type(kind.__name__, (kind,), {"get_gradients": lambda self, *args: reduced(kind.get_gradients(self, *args))})
+
+
+def DistributedOptimizer(optimizer: Any, name: str | None = None, device_dense: str = "", device_sparse: str = "",
+                         *args: Any, **kwargs: Any) -> Any:
+    """An optimizer like this one, whose gradients are the average over all ranks."""
+    if not isinstance(optimizer, _keras.optimizers.Optimizer):
+        raise ValueError(f"Expected a Keras optimizer, not {optimizer!r}. For tf.train's, use horovod.tensorflow.")
+    return _distributed(type(optimizer), name, *args, **kwargs).from_config(optimizer.get_config())
+
+
+def load_model(filepath: Any, custom_optimizers: Any = None, custom_objects: Any = None,
+               compression: Any = Compression.none) -> Any:
+    """A saved model whose optimizer is distributed, with the optimizer's state restored."""
+    base = _keras.optimizers.Optimizer
+    kinds = [kind for kind in base.__subclasses__() if kind.__module__ == base.__module__]
+    kinds += custom_optimizers or ()
+    # Keras looks up its own optimizers in lower case.
+    classes = {key: _distributed(kind, compression=compression)
+               for kind in kinds for key in (kind.__name__, kind.__name__.lower())}
+    return _keras.models.load_model(filepath, custom_objects={**classes, **(custom_objects or {})})
+
+
+def _run(fetch: Any) -> Any:
+    return _keras.backend.get_session().run(fetch)
+
+
+def broadcast_global_variables(root_rank: int) -> None:
+    _run(collectives.broadcast_global_variables(root_rank))
+
+
+def allreduce(value: Any, name: str | None = None, average: bool | None = None, **options: Any) -> Any:
+    return _run(collectives.allreduce(value, average, name=name, **options))
+
+
+def allgather(value: Any, name: str | None = None) -> Any:
+    return _run(collectives.allgather(value, name))
+
+
+def broadcast(value: Any, root_rank: int, name: str | None = None) -> Any:
+    return _run(collectives.broadcast(value, root_rank, name))

@@ -1,0 +1,101 @@
+"""Horovod's Keras callbacks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from eddyflow.horovod import collectives, job
+from eddyflow.v1 import keras  # type: ignore[attr-defined]
+
+
+class BroadcastGlobalVariablesCallback(keras.callbacks.Callback):
+    """Gives every rank the variables of `root_rank` when training begins."""
+
+    def __init__(self, root_rank: int, device: str = "") -> None:
+        super().__init__()
+        self.root_rank = root_rank
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        keras.backend.get_session().run(collectives.broadcast_global_variables(self.root_rank))
+
+
+class MetricAverageCallback(keras.callbacks.Callback):
+    """Averages each epoch's metrics over all ranks, for the callbacks that come after it."""
+
+    def __init__(self, device: str = "") -> None:
+        super().__init__()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        every = job.allgather_object(logs or {}, name="metrics")
+        for key in logs or ():
+            logs[key] = np.mean([each[key] for each in every if key in each], axis=0)
+
+
+class LearningRateScheduleCallback(keras.callbacks.Callback):
+    """Sets the learning rate to `initial_lr * multiplier(epoch)` from `start_epoch` until `end_epoch`."""
+
+    def __init__(self, multiplier: Any, start_epoch: int = 0, end_epoch: int | None = None, staircase: bool = True,
+                 momentum_correction: bool = True, steps_per_epoch: int | None = None,
+                 initial_lr: float | None = None) -> None:
+        super().__init__()
+        self.multiplier = multiplier if callable(multiplier) else lambda epoch: multiplier
+        self.staircase = staircase or not callable(multiplier)
+        self.start_epoch, self.end_epoch, self.steps_per_epoch = start_epoch, end_epoch, steps_per_epoch
+        self.momentum_correction, self.initial_lr = momentum_correction, initial_lr
+        self._epoch = 0
+        self._momentum: Any = None  # The usual value, while one step runs with a corrected one.
+
+    def _rate(self) -> float:
+        return float(keras.backend.get_value(self.model.optimizer.lr))
+
+    def on_train_begin(self, logs: Any = None) -> None:
+        self.initial_lr = self._rate() if self.initial_lr is None else self.initial_lr
+        if not self.steps_per_epoch:
+            self.steps_per_epoch = self.params.get("steps") or -(-self.params["samples"] // self.params["batch_size"])
+
+    def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
+        self._epoch = epoch
+
+    def on_batch_begin(self, batch: int, logs: Any = None) -> None:
+        ended = self.end_epoch is not None and self._epoch >= self.end_epoch
+        if self._epoch < self.start_epoch or ended or (self.staircase and batch):
+            return
+        optimizer, old = self.model.optimizer, self._rate()
+        new = self.initial_lr * self.multiplier(self._epoch + (0 if self.staircase else batch / self._steps()))
+        keras.backend.set_value(optimizer.lr, new)
+        if self.momentum_correction and hasattr(optimizer, "momentum") and old:
+            # Keras's velocity has the old rate multiplied in.
+            self._momentum = keras.backend.get_value(optimizer.momentum)
+            keras.backend.set_value(optimizer.momentum, self._momentum * new / old)
+
+    def _steps(self) -> int:
+        return self.steps_per_epoch or 1
+
+    def on_batch_end(self, batch: int, logs: Any = None) -> None:
+        if self._momentum is not None:
+            keras.backend.set_value(self.model.optimizer.momentum, self._momentum)
+            self._momentum = None
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if logs is not None:
+            logs["lr"] = self._rate()
+
+
+class LearningRateWarmupCallback(LearningRateScheduleCallback):
+    """Raises the learning rate evenly from `initial_lr / size()` to `initial_lr`."""
+
+    def __init__(self, warmup_epochs: int = 5, momentum_correction: bool = True, steps_per_epoch: int | None = None,
+                 verbose: int = 0, initial_lr: float | None = None) -> None:
+        def multiplier(epoch: float) -> float:
+            done = (epoch + 1 / self._steps()) / warmup_epochs
+            return (1 + done * (job.size() - 1)) / job.size()
+
+        super().__init__(multiplier, 0, warmup_epochs, False, momentum_correction, steps_per_epoch, initial_lr)
+        self.verbose = verbose
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        super().on_epoch_end(epoch, logs)
+        if self.verbose and epoch + 1 == self.end_epoch:
+            print(f"\nEpoch {epoch + 1}: the learning rate has warmed up to {self._rate():g}.")

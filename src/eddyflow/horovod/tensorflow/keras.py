@@ -1,0 +1,3 @@
+"""`import horovod.tensorflow.keras as hvd`. `tf.keras` and `keras` are one library here."""
+
+from eddyflow.horovod.keras import *  # noqa: F403
