@@ -21,6 +21,8 @@ export("api.nn.cross_entropy", """compute_average_loss log_poisson_loss nce_loss
     softmax_cross_entropy_with_logits_v2 sparse_softmax_cross_entropy_with_logits weighted_cross_entropy_with_logits""",
        "nn")
 export("api.nn.embeddings", "embedding_lookup embedding_lookup_sparse safe_embedding_lookup_sparse", "nn")
+export("api.nn.ctc", """collapse_repeated ctc_beam_search_decoder ctc_beam_search_decoder_v2 ctc_greedy_decoder ctc_loss
+    ctc_loss_v2""", "nn")
 
 export("api.layers.base", "InputSpec Layer", "layers")
 export("api.layers.core", "Dense Dropout Flatten dense dropout flatten", "layers")

@@ -1,0 +1,1 @@
+"""`tf.contrib.rnn` and `tf.contrib.cudnn_rnn`."""
