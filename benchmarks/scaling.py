@@ -43,7 +43,7 @@ def train(steps):
 
 
 def launch(ranks, steps):
-    one_thread = dict.fromkeys(["EDDYFLOW_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    one_thread = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     command = ["mpiexec", "-n", str(ranks), sys.executable, __file__, "--worker", "--steps", str(steps)]
     output = subprocess.check_output(command, env={**os.environ, **one_thread, "PATH": path}, text=True)

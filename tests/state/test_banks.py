@@ -117,6 +117,8 @@ def test_bad_uses_are_errors():
         tf.get_variable(f"w{eddyflow.index(j, 3)}", [])
     with pytest.raises(ValueError, match="eddyflow.index"):
         tf.get_variable(f"w{j}", [])
+    with pytest.raises(ValueError, match="share a name"):
+        tf.get_variable(f"u{eddyflow.index(j, 12)}{eddyflow.index(j + 1, 12)}", [])
     with pytest.raises(TypeError, match="int32"):
         eddyflow.index(tf.constant(0.0), 3)
     with pytest.raises(ValueError, match="positive"):

@@ -27,7 +27,7 @@ class Index:
 
     def __init__(self, tensor: Tensor, count: int) -> None:
         known = tensor.graph.extras.setdefault(Index, {})
-        self.number, self.count = known.setdefault(tensor, len(known)), count
+        self.number, self.count = known.setdefault((tensor, count), len(known)), count
         tensor.graph.extras.setdefault("index_tensors", {})[self.number] = tensor
 
     def __format__(self, spec: str) -> str:
@@ -179,6 +179,8 @@ def create_member(kind: type[Variable], name: str, initial_value: Any, options: 
     graph, picks = get_default_graph(), picked_by(name)
     bank_name = bank_names.bank_name(_outside_loops(name) if graph.get_name_scope() else name)
     counts = bank_names.counts(bank_name)
+    if len(dict(bank_names.members(bank_name))) < math.prod(counts):
+        raise ValueError(f"Two members of the bank {bank_name} would share a name. Put text between its indexes.")
 
     def one_member(place: Sequence[Tensor] = ()) -> Tensor:
         if callable(initial_value):

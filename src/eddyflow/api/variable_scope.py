@@ -197,7 +197,8 @@ class variable_scope:
             raise TypeError(f"name_or_scope must be a string or a VariableScope, not {name_or_scope!r}")
         if not isinstance(auxiliary_name_scope, bool):
             raise TypeError(f"auxiliary_name_scope must be True or False, not {auxiliary_name_scope!r}")
-        self._target, self._default_name, self._values = name_or_scope, default_name, values or []
+        self._target: Any = name_or_scope
+        self._default_name, self._values = default_name or "", [] if values is None else values
         self._reuse, self._custom_getter, self._names_ops = reuse, custom_getter, auxiliary_name_scope
         self._settings = {"initializer": initializer, "regularizer": regularizer, "caching_device": caching_device,
                           "partitioner": partitioner, "dtype": dtype, "use_resource": use_resource,
@@ -206,7 +207,7 @@ class variable_scope:
 
     def __enter__(self) -> VariableScope:
         with ExitStack() as stack:
-            graph = stack.enter_context(graph_of(self._values).as_default())
+            graph = stack.enter_context(graph_of([self._values]).as_default())
             state, target = _state(), self._target
             revisit = isinstance(target, VariableScope)
             if target is None and self._reuse:

@@ -256,10 +256,10 @@ class Variable(TensorLike, metaclass=_Creating):
         self._variable.set_shape(shape)
         self._snapshot.set_shape(shape)
 
-    def _get_save_slice_info(self) -> SaveSliceInfo | None:
+    def _get_save_slice_info(self) -> Any:
         return self._save_slice_info
 
-    def _set_save_slice_info(self, save_slice_info: SaveSliceInfo) -> None:
+    def _set_save_slice_info(self, save_slice_info: Any) -> None:
         self._save_slice_info = save_slice_info
 
     def __repr__(self) -> str:

@@ -30,7 +30,7 @@ class Apply(Update):
         parameters = list(inspect.signature(rule).parameters.values())[1:]
         self.names = [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY]
         self.flags = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
-        self.grad = self.names.index("grad")
+        self.grad = self.names.index("grad" if "grad" in self.names else "delta")
         inputs = [f"{name}: {'Ref(T)' if position < written else 'int64' if name == 'global_step' else 'T'}"
                   for position, name in enumerate(self.names)]
         inputs[self.grad + 1:self.grad + 1] = ["indices: Tindices"] * sparse
@@ -118,8 +118,8 @@ def _shrunk(xp: Any, value: Any, amount: Any) -> Any:
 
 
 @_rule("GradientDescent", 1, sparse=False)
-def gradient_descent(xp: Any, var: Any, alpha: Any, grad: Any) -> tuple[Any, ...]:
-    return (var - grad * alpha,)
+def gradient_descent(xp: Any, var: Any, alpha: Any, delta: Any) -> tuple[Any, ...]:
+    return (var - delta * alpha,)
 
 
 @_rule("ProximalGradientDescent", 1)

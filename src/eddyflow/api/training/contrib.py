@@ -21,7 +21,7 @@ class LazyAdamOptimizer(AdamOptimizer):
 
 
 class NadamOptimizer(AdamOptimizer):
-    def _flags(self) -> dict[str, bool]:
+    def _flags(self) -> dict[str, Any]:
         return {"use_nesterov": True}
 
     def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:

@@ -36,7 +36,7 @@ class RuleOptimizer(Optimizer):
     def _written(self, var: Variable) -> list[Any]:
         return [var, *(self.get_slot(var, name) for name in self._slot_starts())]
 
-    def _flags(self) -> dict[str, bool]:
+    def _flags(self) -> dict[str, Any]:
         return {}
 
     def _setting_tensors(self) -> list[Any]:
@@ -126,7 +126,7 @@ class MomentumOptimizer(RuleOptimizer):
     def _slot_starts(self) -> dict[str, float]:
         return {"momentum": 0}
 
-    def _flags(self) -> dict[str, bool]:
+    def _flags(self) -> dict[str, Any]:
         return {"use_nesterov": self._use_nesterov}
 
 

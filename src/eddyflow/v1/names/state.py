@@ -45,3 +45,6 @@ export("api.training.contrib", """AdaMaxOptimizer AdamWOptimizer DecoupledWeight
     MomentumWOptimizer MovingAverageOptimizer NadamOptimizer extend_with_decoupled_weight_decay""", "contrib.opt")
 export("api.training.external", "ExternalOptimizerInterface ScipyOptimizerInterface", "contrib.opt")
 export("api.training.clusters", "ClusterSpec Server replica_device_setter", "train")
+
+export("api.variable_scope", "_get_unique_variable_scope=unique_scope_name", "python.ops.variable_scope")
+export("api.variable_store", "_get_default_variable_store=default_store", "python.ops.variable_scope")
