@@ -34,7 +34,8 @@ class GFile:
     @contextmanager
     def _using(self, letters: str) -> Iterator[Any]:
         if not set(letters) & set(self.mode):
-            raise errors.PermissionDeniedError.of(f"{self.name} isn't open for {'reading' if 'r' in letters else 'writing'}")
+            purpose = "reading" if "r" in letters else "writing"
+            raise errors.PermissionDeniedError.of(f"{self.name} isn't open for {purpose}")
         with _at(self.name) as path:
             if self._file is None:
                 mode = self.mode.replace("b", "") + "b"

@@ -48,7 +48,8 @@ def image(name: str, tensor: Any, max_outputs: int = 3, collections: Any = None,
 def audio(name: str, tensor: Any, sample_rate: Any, max_outputs: int = 3, collections: Any = None,
           family: str | None = None) -> Tensor:
     with _scope(name, family, "AudioSummary", tensor) as (tag, scope):
-        return _collected(raw.AudioSummaryV2(tag, tensor, sample_rate, max_outputs=max_outputs, name=scope), collections)
+        summary = raw.AudioSummaryV2(tag, tensor, sample_rate, max_outputs=max_outputs, name=scope)
+        return _collected(summary, collections)
 
 
 def tensor_summary(name: str, tensor: Any, summary_description: str | None = None, collections: Any = None,

@@ -67,7 +67,7 @@ def opened(path: Any, compression: str = "") -> Iterator[BinaryIO]:
             raise errors.DataLossError.of(f"{os.fsdecode(path)} is not valid {compression} data: {error}") from None
 
 
-def _read(file: BinaryIO, size: int) -> bytes:
+def read_up_to(file: BinaryIO, size: int) -> bytes:
     if size <= _PIECE:
         return file.read(size)
     gathered = io.BytesIO()
@@ -93,7 +93,7 @@ def read_records(path: Any, compression: str = "") -> Iterator[tuple[int, bytes]
                 raise damaged("corrupted", next(causes, "its length has the wrong checksum"))
             if length > RECORD_BYTES:
                 raise damaged("corrupted", f"it claims {length} bytes, over the limit of {RECORD_BYTES}")
-            data, footer = _read(file, length), file.read(_CHECKSUM.size)
+            data, footer = read_up_to(file, length), file.read(_CHECKSUM.size)
             if len(footer) < _CHECKSUM.size:
                 raise damaged("truncated", f"it claims {length} bytes")
             if _CHECKSUM.pack(masked_crc32c(data)) != footer:
@@ -121,11 +121,11 @@ def read_fixed(path: Any, size: int, header: int = 0, footer: int = 0, hop: int 
         if exact and not compression and (os.path.getsize(path) - header - footer) % size:
             raise errors.InvalidArgumentError.of(f"Without its header and footer, the length of {os.fsdecode(path)} "
                                                  f"is not a multiple of the record length, {size} bytes")
-        _read(file, header)
-        ahead = _read(file, size + footer)
+        read_up_to(file, header)
+        ahead = read_up_to(file, size + footer)
         while len(ahead) == size + footer:
             yield ahead[:size]
-            ahead = (ahead + _read(file, hop))[hop:]
+            ahead = (ahead + read_up_to(file, hop))[hop:]
 
 
 class RecordWriter:
@@ -139,7 +139,7 @@ class RecordWriter:
         if len(record) > RECORD_BYTES:
             raise errors.InvalidArgumentError.of(f"A record of {len(record)} bytes is over the limit of {RECORD_BYTES}")
         length = struct.pack("<Q", len(record))
-        framed = b"".join([length, _CHECKSUM.pack(masked_crc32c(length)), record, _CHECKSUM.pack(masked_crc32c(record))])
+        framed = b"".join(piece for part in (length, record) for piece in (part, _CHECKSUM.pack(masked_crc32c(part))))
         self._check_open()
         with file_errors(self.path):
             self.file.write(self.deflater.compress(framed) if self.deflater else framed)

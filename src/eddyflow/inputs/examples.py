@@ -86,8 +86,8 @@ def _parse_features(features: Sequence[Any], sparse_keys: Any, sparse_types: Any
     dense = []
     for key, dtype, dims, default in zip(dense_keys, dense_types, dense_shapes, defaults):
         rows = _column(features, key, dtype)
-        varies = dims and dims[0] is None
-        dense.append(_padded(rows, key, dtype, dims[1:], default) if varies else _fixed(rows, key, dtype, dims, default))
+        dense.append(_padded(rows, key, dtype, dims[1:], default) if dims and dims[0] is None
+                     else _fixed(rows, key, dtype, dims, default))
     return _outputs(sparse, dense, single)
 
 

@@ -56,7 +56,8 @@ class NonMaxSuppression(Op):
 
     def __init__(self, version: str, thresholds: str, outputs: str = "", attrs: str = "") -> None:
         self.type = "NonMaxSuppression" + version
-        self.signature = f"boxes: T, scores: T, max_output_size: int32, {thresholds} -> selected_indices: int32{outputs}"
+        self.signature = (f"boxes: T, scores: T, max_output_size: int32, {thresholds} "
+                          f"-> selected_indices: int32{outputs}")
         self.attrs = "T: floating = float32; " + attrs
         if "T_threshold" in thresholds:
             self.attrs += "; T_threshold: floating = float32"
@@ -183,5 +184,5 @@ class SampleDistortedBoundingBox(Op):
 
 @register
 class SampleDistortedBoundingBoxV2(SampleDistortedBoundingBox):
-    signature = "image_size: T, bounding_boxes: float32, min_object_covered: float32 -> begin: T, size: T, bboxes: float32"
+    signature = SampleDistortedBoundingBox.signature.replace(" ->", ", min_object_covered: float32 ->")
     attrs = _CROP_ATTRS

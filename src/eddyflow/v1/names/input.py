@@ -1,6 +1,6 @@
 """Files, records, images, audio, summaries, input pipelines and the training loop's helpers."""
 
-from eddyflow.v1.names import export
+from eddyflow.v1.names import export, include
 
 export("api.flags", "flags=", "", "app")
 export("api.app", "run", "app")
@@ -16,9 +16,9 @@ export("api.summaries", "audio histogram image merge merge_all scalar tensor_sum
 export("api.event_files", "FileWriter FileWriterCache", "summary")
 export("api.event_files", "summary_iterator", "train")
 
-export("api.parsing", """FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature decode_compressed decode_csv
-    decode_json_example matching_files parse_example parse_single_example parse_single_sequence_example parse_tensor
-    read_file serialize_tensor write_file""", "", "io")
+export("api.parsing", """FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature decode_compressed
+    decode_csv decode_json_example matching_files parse_example parse_single_example parse_single_sequence_example
+    parse_tensor read_file serialize_tensor write_file""", "", "io")
 export("api.parsing", "parse_sequence_example", "io")
 
 export("api.image.geometry", """ResizeMethod central_crop crop_and_resize crop_to_bounding_box extract_glimpse
@@ -40,3 +40,46 @@ export("api.media", "encode_png", "image")
 export("api.media", "decode_wav encode_wav", "audio")
 export("api.media", "audio_spectrogram decode_wav encode_wav mfcc", "contrib.framework.python.ops.audio_ops",
        "python.ops.gen_audio_ops")
+
+export("api.data.dataset", "Dataset Options", "data")
+export("api.data.elements", "DatasetSpec", "data")
+export("api.data.file_datasets", "FixedLengthRecordDataset TFRecordDataset TextLineDataset", "data", "contrib.data")
+export("api.data.iterators", """Iterator get_output_classes get_output_shapes get_output_types
+    make_initializable_iterator make_one_shot_iterator""", "data")
+export("api.data.dataset", "AUTOTUNE", "data.experimental")
+export("api.data.iterators", "Optional get_next_as_optional get_single_element get_structure", "data.experimental")
+export("api.data.file_datasets", "CsvDataset TFRecordWriter make_batched_features_dataset make_csv_dataset",
+       "data.experimental")
+export("api.data.experimental", """Counter RandomDataset Reducer bucket_by_sequence_length choose_from_datasets
+    copy_to_device dense_to_sparse_batch enumerate_dataset group_by_reducer group_by_window ignore_errors map_and_batch
+    map_and_batch_with_legacy_function=map_and_batch parallel_interleave parse_example_dataset prefetch_to_device
+    sample_from_datasets scan shuffle_and_repeat take_while unbatch unique""", "data.experimental")
+export("api.data.experimental", """assert_element_shape batch_and_drop_remainder padded_batch_and_drop_remainder
+    sliding_window_batch sloppy_interleave=parallel_interleave""", "contrib.data")
+export("api.data.dataset", "Dataset", "contrib.data")
+export("api.data.iterators", "Iterator", "contrib.data")
+include("contrib.data", "data.experimental")
+
+export("api.queues", "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "", "queue")
+export("api.queues", "PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "io")
+export("api.queues", "StagingArea", "contrib.staging")
+export("api.readers", "FixedLengthRecordReader IdentityReader ReaderBase TFRecordReader TextLineReader WholeFileReader")
+export("api.queue_runners", "QueueRunner add_queue_runner start_queue_runners", "train", "train.queue_runner")
+export("api.queue_runners", "Coordinator LooperThread", "train")
+export("api.batching", """batch batch_join input_producer limit_epochs match_filenames_once maybe_batch maybe_batch_join
+    maybe_shuffle_batch maybe_shuffle_batch_join range_input_producer shuffle_batch shuffle_batch_join
+    slice_input_producer string_input_producer""", "train")
+export("api.batching", "match_filenames_once", "io")
+
+export("api.monitoring.scaffold", "Scaffold SessionManager", "train")
+export("api.monitoring.hooks", """CheckpointSaverHook CheckpointSaverListener FeedFnHook FinalOpsHook
+    GlobalStepWaiterHook LoggingTensorHook NanLossDuringTrainingError NanTensorHook SecondOrStepTimer SessionRunArgs
+    SessionRunContext SessionRunHook SessionRunValues StepCounterHook StopAtStepHook SummarySaverHook""", "train")
+export("api.monitoring.sessions", """ChiefSessionCreator MonitoredSession MonitoredTrainingSession SessionCreator
+    SingularMonitoredSession WorkerSessionCreator""", "train")
+export("api.monitoring.supervisor", "Supervisor", "train")
+
+export("api.mnist", "read_data_sets", "examples.tutorials.mnist.input_data")
+export("api.mnist", "DataSet dense_to_one_hot extract_images extract_labels load_mnist read_data_sets",
+       "contrib.learn.datasets.mnist", "contrib.learn.python.learn.datasets.mnist")
+export("api.mnist", "Datasets", "contrib.learn.datasets.base", "contrib.learn.python.learn.datasets.base")
