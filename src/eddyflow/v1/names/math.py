@@ -71,3 +71,29 @@ export("api.fourier", "fftshift ifftshift", "signal")
 export("api.signal", """frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix
     mfccs_from_log_mel_spectrograms overlap_and_add stft""", "signal")
 include("contrib.signal", "signal")
+
+export("api.linear_operators", """LinearOperator LinearOperatorDiag LinearOperatorFullMatrix LinearOperatorIdentity
+    LinearOperatorLowerTriangular LinearOperatorScaledIdentity""", "linalg")
+export("api.integrate", "odeint odeint_fixed", "contrib.integrate")
+
+export("api.distributions.base", """Distribution FULLY_REPARAMETERIZED NOT_REPARAMETERIZED RegisterKL
+    ReparameterizationType kl_divergence""", "distributions")
+export("api.distributions.location_scale", "Laplace Normal StudentT Uniform", "distributions")
+export("api.distributions.gamma", "Beta Dirichlet Exponential Gamma", "distributions")
+export("api.distributions.discrete", "Bernoulli Categorical DirichletMultinomial Multinomial", "distributions")
+
+include("contrib.distributions", "distributions")
+export("api.distributions.location_scale", "Cauchy Logistic NormalWithSoftplusScale", "contrib.distributions")
+export("api.distributions.gamma", "Chi2 InverseGamma", "contrib.distributions")
+export("api.distributions.discrete", "Binomial Geometric NegativeBinomial OneHotCategorical Poisson",
+       "contrib.distributions")
+export("api.distributions.multivariate", """MultivariateNormalDiag MultivariateNormalDiagPlusLowRank
+    MultivariateNormalDiagWithSoftplusScale MultivariateNormalFullCovariance MultivariateNormalTriL""",
+       "contrib.distributions")
+export("api.distributions.compound", "Independent Mixture MixtureSameFamily TransformedDistribution",
+       "contrib.distributions")
+export("api.distributions.relaxed", "ExpRelaxedOneHotCategorical RelaxedBernoulli RelaxedOneHotCategorical",
+       "contrib.distributions")
+export("api.distributions.bijectors", "fill_triangular matrix_diag_transform softplus_inverse", "contrib.distributions")
+export("api.distributions.bijectors", """Affine AffineLinearOperator AffineScalar Bijector Chain Exp Identity Inline
+    Invert Permute RealNVP Sigmoid SoftmaxCentered Softplus Softsign Square""", "contrib.distributions.bijectors")

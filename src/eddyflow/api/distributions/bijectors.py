@@ -1,0 +1,351 @@
+"""Invertible maps that know how they change volume."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from eddyflow.api import linalg
+from eddyflow.api.linear_operators import (
+    LinearOperator,
+    LinearOperatorDiag,
+    LinearOperatorFullMatrix,
+    LinearOperatorLowerTriangular,
+)
+from eddyflow.api.nn.activations import softmax
+from eddyflow.api.products import matmul
+from eddyflow.graph import Tensor, TensorShape, name_scope
+from eddyflow.ops import convert, raw, shape_of, zeros_like
+
+
+class Bijector:
+    """A subclass defines `_forward`, `_inverse` and the log determinant of at least one of them.
+
+    Results are remembered, so that `inverse(forward(x))` is `x` itself, even where the map saturates.
+    """
+
+    def __init__(self, graph_parents: Any = None, is_constant_jacobian: bool = False, validate_args: bool = False,
+                 dtype: Any = None, forward_min_event_ndims: int | None = None,
+                 inverse_min_event_ndims: int | None = None, name: str | None = None) -> None:
+        ranks = [rank for rank in (forward_min_event_ndims, inverse_min_event_ndims) if rank is not None]
+        if not ranks:
+            raise ValueError("Must specify at least one of forward_min_event_ndims and inverse_min_event_ndims.")
+        self.forward_min_event_ndims, self.inverse_min_event_ndims = ranks[0], ranks[-1]
+        self.graph_parents, self.is_constant_jacobian = graph_parents or [], is_constant_jacobian
+        self.validate_args, self.dtype, self.name = validate_args, dtype, name or type(self).__name__.lower()
+        self._known: dict[tuple[str, Tensor], Tensor] = {}
+
+    def _mapped(self, direction: str, opposite: str, value: Any, name: str) -> Tensor:
+        with name_scope(self.name, None, [value]), name_scope(name):
+            value = convert(value, preferred_dtype=self.dtype)
+            if (direction, value) in self._known:
+                return self._known[direction, value]
+            result = convert(getattr(self, direction)(value))
+            if not value.is_live:  # A variable may have changed by the time that the inverse is used.
+                self._known[opposite, result] = value
+            return result
+
+    def forward(self, x: Any, name: str = "forward") -> Tensor:
+        return self._mapped("_forward", "_inverse", x, name)
+
+    def inverse(self, y: Any, name: str = "inverse") -> Tensor:
+        return self._mapped("_inverse", "_forward", y, name)
+
+    def forward_log_det_jacobian(self, x: Any, event_ndims: int, name: str = "forward_log_det_jacobian") -> Tensor:
+        with name_scope(self.name, None, [x]), name_scope(name):
+            x = convert(x, preferred_dtype=self.dtype)
+            direct = getattr(self, "_forward_log_det_jacobian", None)
+            part = direct(x) if direct else -self._inverse_log_det_jacobian(self.forward(x))
+            return _summed(part, x, self.forward_min_event_ndims, event_ndims)
+
+    def inverse_log_det_jacobian(self, y: Any, event_ndims: int, name: str = "inverse_log_det_jacobian") -> Tensor:
+        with name_scope(self.name, None, [y]), name_scope(name):
+            y = convert(y, preferred_dtype=self.dtype)
+            return _summed(self._inverse_log_det_jacobian(y), y, self.inverse_min_event_ndims, event_ndims)
+
+    def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
+        if not hasattr(self, "_forward_log_det_jacobian"):
+            raise NotImplementedError(f"{type(self).__name__} defines no log determinant of its Jacobian")
+        return -self._forward_log_det_jacobian(self.inverse(y))
+
+    def forward_event_shape(self, input_shape: Any) -> TensorShape:
+        return TensorShape(getattr(self, "_forward_event_shape", TensorShape)(TensorShape(input_shape)))
+
+    def inverse_event_shape(self, output_shape: Any) -> TensorShape:
+        return TensorShape(getattr(self, "_inverse_event_shape", TensorShape)(TensorShape(output_shape)))
+
+    def forward_event_shape_tensor(self, input_shape: Any, name: str | None = None) -> Tensor:
+        return getattr(self, "_forward_event_shape_tensor", convert)(convert(input_shape))
+
+    def inverse_event_shape_tensor(self, output_shape: Any, name: str | None = None) -> Tensor:
+        return getattr(self, "_inverse_event_shape_tensor", convert)(convert(output_shape))
+
+
+def _summed(part: Any, x: Tensor, least: int, event_ndims: int) -> Tensor:
+    """A log determinant over events of rank `least`, summed to events of rank `event_ndims`."""
+    if event_ndims < least:
+        raise ValueError(f"event_ndims ({event_ndims}) must be at least the bijector's own ({least})")
+    part = convert(part, x.dtype)
+    if event_ndims == least:
+        return part
+    extra = raw.Fill(shape_of(x)[-event_ndims:-least or None], convert(0, x.dtype))
+    return raw.Sum(part + extra, list(range(least - event_ndims, 0)))
+
+
+class Inline(Bijector):
+    def __init__(self, forward_fn: Any = None, inverse_fn: Any = None, inverse_log_det_jacobian_fn: Any = None,
+                 forward_log_det_jacobian_fn: Any = None, forward_event_shape_fn: Any = None,
+                 forward_event_shape_tensor_fn: Any = None, inverse_event_shape_fn: Any = None,
+                 inverse_event_shape_tensor_fn: Any = None, is_constant_jacobian: bool = False,
+                 validate_args: bool = False, forward_min_event_ndims: int | None = None,
+                 inverse_min_event_ndims: int | None = None, name: str = "inline") -> None:
+        given = {f"_{key[:-3]}": value for key, value in locals().items() if key.endswith("_fn") and value}
+        super().__init__(None, is_constant_jacobian, validate_args, None, forward_min_event_ndims,
+                         inverse_min_event_ndims, name)
+        self.__dict__.update(given)
+
+
+def softplus_inverse(x: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "softplus_inverse", [x]):
+        x = convert(x)
+        return x + raw.Log(-raw.Expm1(-x))
+
+
+def _elementwise(label: str, forward: Callable[..., Any], inverse: Callable[..., Any],
+                 log_slope: Callable[..., Any]) -> type[Bijector]:
+    def __init__(self: Bijector, validate_args: bool = False, name: str | None = None) -> None:
+        Bijector.__init__(self, None, label == "Identity", validate_args, forward_min_event_ndims=0, name=name)
+
+    methods = {"_forward": forward, "_inverse": inverse, "_forward_log_det_jacobian": log_slope}
+    return type(label, (Bijector,), {"__init__": __init__, **{key: staticmethod(f) for key, f in methods.items()}})
+
+
+Identity = _elementwise("Identity", lambda x: x, lambda y: y, lambda x: convert(0, x.dtype))
+Exp = _elementwise("Exp", raw.Exp, raw.Log, lambda x: x)
+Square = _elementwise("Square", raw.Square, raw.Sqrt, lambda x: raw.Log(2 * x))
+Softplus = _elementwise("Softplus", raw.Softplus, softplus_inverse, lambda x: -raw.Softplus(-x))
+Sigmoid = _elementwise("Sigmoid", raw.Sigmoid, lambda y: raw.Log(y) - raw.Log1p(-y),
+                       lambda x: -raw.Softplus(-x) - raw.Softplus(x))
+Softsign = _elementwise("Softsign", lambda x: x / (1 + abs(x)), lambda y: y / (1 - abs(y)),
+                        lambda x: -2 * raw.Log1p(abs(x)))
+
+
+class AffineScalar(Bijector):
+    def __init__(self, shift: Any = None, scale: Any = None, validate_args: bool = False,
+                 name: str = "affine_scalar") -> None:
+        self.shift, self.scale = shift, scale
+        super().__init__(None, True, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        x = x if self.scale is None else x * self.scale
+        return x if self.shift is None else x + self.shift
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        y = y if self.shift is None else y - self.shift
+        return y if self.scale is None else y / self.scale
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return raw.Log(abs(convert(1 if self.scale is None else self.scale, x.dtype)))
+
+
+def scale_operator(like: Tensor | None, multiplier: Any = None, diag: Any = None, tril: Any = None, factor: Any = None,
+                   factor_diag: Any = None) -> LinearOperator:
+    """`multiplier * I + diag(diag) + tril + factor diag(factor_diag) factor'`, for vectors such as `like`."""
+    dtype = None if like is None else like.dtype
+    tril, diag = (None if part is None else convert(part, dtype) for part in (tril, diag))
+    if tril is not None:
+        diag = linalg.diag_part(tril) + (0 if diag is None else diag)
+    elif diag is None:
+        if like is None:
+            raise ValueError("Cannot tell the size of the scale from these arguments")
+        diag = raw.Fill(shape_of(like)[-1:], convert(int(multiplier is None), dtype))
+    if multiplier is not None:
+        diag += convert(multiplier, diag.dtype)[..., None]
+    scale: LinearOperator = LinearOperatorDiag(diag)
+    if tril is not None:
+        scale = LinearOperatorLowerTriangular(linalg.set_diag(tril, zeros_like(tril[..., 0])) + scale.to_dense())
+    if factor is None:
+        return scale
+    factor = convert(factor, diag.dtype)
+    weighted = factor if factor_diag is None else factor * convert(factor_diag, diag.dtype)[..., None, :]
+    return LinearOperatorFullMatrix(scale.to_dense() + matmul(weighted, factor, transpose_b=True))
+
+
+class AffineLinearOperator(Bijector):
+    def __init__(self, shift: Any = None, scale: Any = None, validate_args: bool = False,
+                 name: str = "affine_linear_operator") -> None:
+        self.shift, self.scale = shift, scale
+        super().__init__(None, True, validate_args, forward_min_event_ndims=1, name=name)
+
+    def _operator(self, x: Tensor) -> LinearOperator:
+        return self.scale or scale_operator(x)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return self._operator(x).matvec(x) + (0 if self.shift is None else self.shift)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return self._operator(y).solvevec(y if self.shift is None else y - self.shift)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return self._operator(x).log_abs_determinant()
+
+
+class Affine(AffineLinearOperator):
+    def __init__(self, shift: Any = None, scale_identity_multiplier: Any = None, scale_diag: Any = None,
+                 scale_tril: Any = None, scale_perturb_factor: Any = None, scale_perturb_diag: Any = None,
+                 validate_args: bool = False, name: str = "affine") -> None:
+        self._parts = scale_identity_multiplier, scale_diag, scale_tril, scale_perturb_factor, scale_perturb_diag
+        sized = scale_diag is not None or scale_tril is not None
+        super().__init__(shift, scale_operator(None, *self._parts) if sized else scale_identity_multiplier,
+                         validate_args, name)
+
+    def _operator(self, x: Tensor) -> LinearOperator:
+        return scale_operator(x, *self._parts)
+
+
+class Invert(Bijector):
+    def __init__(self, bijector: Bijector, validate_args: bool = False, name: str | None = None) -> None:
+        self.bijector = bijector
+        super().__init__(bijector.graph_parents, bijector.is_constant_jacobian, validate_args, bijector.dtype,
+                         bijector.inverse_min_event_ndims, bijector.forward_min_event_ndims,
+                         name or f"invert_{bijector.name}")
+        for suffix in ("", "_event_shape", "_event_shape_tensor"):
+            setattr(self, f"_forward{suffix}", getattr(bijector, f"inverse{suffix}"))
+            setattr(self, f"_inverse{suffix}", getattr(bijector, f"forward{suffix}"))
+
+    def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
+        return self.bijector.forward_log_det_jacobian(y, self.inverse_min_event_ndims)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return self.bijector.inverse_log_det_jacobian(x, self.forward_min_event_ndims)
+
+
+class Chain(Bijector):
+    """The composition of `bijectors`, of which the last is applied first."""
+
+    def __init__(self, bijectors: Any = None, validate_args: bool = False, name: str | None = None) -> None:
+        self.bijectors = list(bijectors or [])
+        least = gained = 0
+        for each in reversed(self.bijectors):
+            least = max(least, each.forward_min_event_ndims - gained)
+            gained += each.inverse_min_event_ndims - each.forward_min_event_ndims
+        super().__init__(None, all(each.is_constant_jacobian for each in self.bijectors), validate_args, None, least,
+                         least + gained, name)
+        for suffix in ("", "_event_shape", "_event_shape_tensor"):
+            setattr(self, f"_forward{suffix}", _in_turn(self.bijectors[::-1], f"forward{suffix}"))
+            setattr(self, f"_inverse{suffix}", _in_turn(self.bijectors, f"inverse{suffix}"))
+
+    def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
+        return _log_det_along(self.bijectors, y, self.inverse_min_event_ndims)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return _log_det_along([Invert(each) for each in reversed(self.bijectors)], x, self.forward_min_event_ndims)
+
+
+def _in_turn(bijectors: list[Bijector], method: str) -> Callable[[Any], Any]:
+    def composed(value: Any) -> Any:
+        for each in bijectors:
+            value = getattr(each, method)(value)
+        return value
+
+    return composed
+
+
+def _log_det_along(bijectors: list[Any], y: Tensor, rank: int) -> Tensor:
+    total = convert(0, y.dtype)
+    for each in bijectors:
+        total += each.inverse_log_det_jacobian(y, rank)
+        y, rank = each.inverse(y), rank + each.forward_min_event_ndims - each.inverse_min_event_ndims
+    return total
+
+
+class Permute(Bijector):
+    def __init__(self, permutation: Any, validate_args: bool = False, name: str | None = None) -> None:
+        self.permutation = convert(permutation, name="permutation")
+        super().__init__(None, True, validate_args, forward_min_event_ndims=1, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return raw.GatherV2(x, self.permutation, -1)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return raw.GatherV2(y, raw.InvertPermutation(self.permutation), -1)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return convert(0, x.dtype)
+
+
+class SoftmaxCentered(Bijector):
+    """From vectors of n numbers to n + 1 probabilities."""
+
+    def __init__(self, validate_args: bool = False, name: str = "softmax_centered") -> None:
+        super().__init__(None, False, validate_args, forward_min_event_ndims=1, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return softmax(raw.ConcatV2([x, zeros_like(x[..., :1])], -1))
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return raw.Log(y[..., :-1]) - raw.Log(y[..., -1:])
+
+    def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
+        return -raw.Sum(raw.Log(y), -1)
+
+    def _forward_event_shape(self, shape: TensorShape) -> TensorShape:
+        return shape[:-1].concatenate(shape[-1] + 1)
+
+    def _inverse_event_shape(self, shape: TensorShape) -> TensorShape:
+        return shape[:-1].concatenate(shape[-1] - 1)
+
+    def _forward_event_shape_tensor(self, shape: Tensor) -> Tensor:
+        return raw.ConcatV2([shape[:-1], shape[-1:] + 1], 0)
+
+    def _inverse_event_shape_tensor(self, shape: Tensor) -> Tensor:
+        return raw.ConcatV2([shape[:-1], shape[-1:] - 1], 0)
+
+
+class RealNVP(Bijector):
+    """Shifts and scales the rest of a vector by a function of its first `num_masked` entries."""
+
+    def __init__(self, num_masked: int, shift_and_log_scale_fn: Callable[..., Any], is_constant_jacobian: bool = False,
+                 validate_args: bool = False, name: str | None = None) -> None:
+        if num_masked <= 0:
+            raise ValueError("num_masked must be a positive integer.")
+        self._count, self._function = num_masked, shift_and_log_scale_fn
+        super().__init__(None, is_constant_jacobian, validate_args, forward_min_event_ndims=1, name=name or "real_nvp")
+
+    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        kept, rest = x[..., :self._count], x[..., self._count:]
+        shift, log_scale = self._function(kept, rest.dims[-1])
+        return kept, rest, 0 if shift is None else shift, zeros_like(rest) if log_scale is None else log_scale
+
+    def _forward(self, x: Tensor) -> Tensor:
+        kept, rest, shift, log_scale = self._parts(x)
+        return raw.ConcatV2([kept, rest * raw.Exp(log_scale) + shift], -1)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        kept, rest, shift, log_scale = self._parts(y)
+        return raw.ConcatV2([kept, (rest - shift) * raw.Exp(-log_scale)], -1)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return raw.Sum(self._parts(x)[3], -1)
+
+    def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
+        return -self._forward_log_det_jacobian(y)  # It depends only on the entries that both sides share.
+
+
+def fill_triangular(x: Any, upper: bool = False, name: str | None = None) -> Tensor:
+    """Triangular matrices from vectors of n (n + 1) / 2 entries, which are laid in a clockwise spiral."""
+    with name_scope(name, "fill_triangular", [x]):
+        x = convert(x, name="x")
+        count = x.shape.with_rank_at_least(1)[-1].value
+        n = math.isqrt(2 * (count or 0))
+        if count != n * (n + 1) // 2:
+            raise ValueError(f"The last size must be static and triangular, but is {count}")
+        halves = [x, raw.ReverseV2(x[..., n:], [-1])] if upper else [x[..., n:], raw.ReverseV2(x, [-1])]
+        square = raw.Reshape(raw.ConcatV2(halves, -1), raw.ConcatV2([shape_of(x)[:-1], [n, n]], 0))
+        return linalg.band_part(square, *((0, -1) if upper else (-1, 0)))
+
+
+def matrix_diag_transform(matrix: Any, transform: Any = None, name: str | None = None) -> Tensor:
+    with name_scope(name, "matrix_diag_transform", [matrix]):
+        return convert(matrix) if transform is None else linalg.set_diag(matrix, transform(linalg.diag_part(matrix)))
