@@ -52,6 +52,11 @@ def _parse_text(text: str, kind: Any) -> Any:
 
 def write_message(path: Any, message: Any, as_text: bool = False) -> None:
     from google.protobuf import text_format
+    from google.protobuf.message import EncodeError
 
-    atomic.write_file(path, text_format.MessageToString(message, as_utf8=False) if as_text
-                      else message.SerializeToString(deterministic=True))
+    try:
+        content = (text_format.MessageToString(message, as_utf8=False) if as_text
+                   else message.SerializeToString(deterministic=True))
+    except EncodeError:
+        raise ValueError(f"{path} would be over the limit of {limits.MESSAGE_BYTES} bytes") from None
+    atomic.write_file(path, content)

@@ -8,7 +8,7 @@ from typing import Any
 
 from eddyflow.formats import protos
 from eddyflow.formats.attrs import attr_proto
-from eddyflow.graph import Operation
+from eddyflow.graph import Op, Operation
 from eddyflow.graph.signature import REQUIRED, TYPE_CLASSES
 
 
@@ -48,8 +48,12 @@ def node_def(op: Operation) -> Any:
 
 
 def op_def(op: Operation) -> Any:
-    spec = op.definition.spec
-    proto = protos.OpDef(name=op.type, is_stateful=op.definition.effect or op.definition.has_state)
+    return type_def(op.type, op.definition)
+
+
+def type_def(op_type: str, definition: Op) -> Any:
+    spec = definition.spec
+    proto = protos.OpDef(name=op_type, is_stateful=definition.effect or definition.has_state)
     for field, args in ((proto.input_arg, spec.inputs), (proto.output_arg, spec.outputs)):
         for arg in args:
             field.add(name=arg.name, type=int(arg.dtype or 0), type_attr=arg.type_attr, number_attr=arg.count_attr,

@@ -133,11 +133,10 @@ class Saver:
         try:
             if self._exported[1] != (stamp := (graph, graph.version, graph.edits)):
                 self._exported = graph.as_graph_def(add_shapes=True), stamp
+            messages.write_message(path, meta_graphs.assemble(graph, self._exported[0], saver_def=self.saver_def))
         except (NotImplementedError, ValueError) as error:
             _log.warning("The variables were saved, but %s was not written: %s", path, error)
             atomic.discard(path)
-            return
-        messages.write_message(path, meta_graphs.assemble(graph, self._exported[0], saver_def=self.saver_def))
 
     def _record(self, path: str, latest_filename: str | None, meta_graph_suffix: str) -> None:
         limit = max(0, self.saver_def.max_to_keep)

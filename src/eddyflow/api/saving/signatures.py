@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from importlib import import_module
 from typing import Any
 
+from eddyflow.api.sparse_tensor import SparseTensor
 from eddyflow.formats import protos
 from eddyflow.graph import Graph, Tensor, dtypes, get_default_graph
 
@@ -37,7 +37,7 @@ def get_tensor_from_tensor_info(tensor_info: Any, graph: Graph | None = None, im
     if not tensor_info.HasField("coo_sparse"):
         raise ValueError(f"The TensorInfo names no tensor: {tensor_info}")
     parts = [getattr(tensor_info.coo_sparse, f"{part}_tensor_name") for part in ("indices", "values", "dense_shape")]
-    return import_module("eddyflow.v1").SparseTensor(*map(tensor, parts))
+    return SparseTensor(*map(tensor, parts))
 
 
 def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: str | None = None) -> Any:

@@ -35,3 +35,6 @@ export(_SIGNATURES, """CLASSIFY_INPUTS CLASSIFY_METHOD_NAME CLASSIFY_OUTPUT_CLAS
 export(_SIGNATURES, """build_signature_def classification_signature_def is_valid_signature predict_signature_def
     regression_signature_def""", "saved_model", "saved_model.signature_def_utils")
 export(_SIGNATURES, "build_tensor_info get_tensor_from_tensor_info", "saved_model", "saved_model.utils")
+
+export("api.saving.graph_util", """convert_variables_to_constants extract_sub_graph remove_training_nodes
+    tensor_shape_from_node_def_name""", "graph_util")
