@@ -60,7 +60,7 @@ def type_def(op_type: str, definition: Op) -> Any:
                       type_list_attr=arg.type_list_attr, is_ref=arg.is_ref)
     for attr in spec.attrs.values():
         if "object" not in attr.kind:
-            has_default = attr.default is not REQUIRED
+            has_default = attr.default is not REQUIRED and (attr.default is not None or attr.kind == "shape")
             proto.attr.add(name=attr.name, type="type" if attr.kind in TYPE_CLASSES else attr.kind,
                            default_value=attr_proto(attr.default, attr.kind) if has_default else None)
     return proto

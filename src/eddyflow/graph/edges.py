@@ -30,7 +30,7 @@ def siblings(a: Operation, b: Operation) -> tuple[Any, Any]:
     return a, b
 
 
-def _awaited(op: Operation) -> Iterator[Operation]:
+def sources_of(op: Operation) -> Iterator[Operation]:
     """The ops beside `op` that it, or anything inside it, waits for."""
     inner = [] if op.construct is None else op.construct.blocks
     sources = [tensor.op for block in inner for tensor in block.results]
@@ -53,7 +53,7 @@ def check_acyclic(second: Operation, first: Operation) -> None:
     pending = [awaited]
     while pending and waiter not in reached_from:
         op = pending.pop()
-        for source in _awaited(op):
+        for source in sources_of(op):
             if source not in reached_from:
                 reached_from[source] = op
                 pending.append(source)

@@ -204,14 +204,10 @@ class Region:
         """Which input of a Merge has a value where `guard` holds: its tensors, or an If whose last results they are."""
         path = self._path(guard)
         rest = {position: self._guard(node.inputs[position]) - guard for position in positions}
-        splits = sorted({predicate for more in rest.values() for predicate, taken in more
-                         if predicate != self.loop_condition
-                         and any((predicate, not taken) in other for other in rest.values())
-                         and (predicate, not taken) not in guard | more}, key=self.ranks.__getitem__)
+        shared = frozenset.intersection(*rest.values())
         first = min(rest, key=lambda position: len(rest[position]))
-        if len(rest) > 1 and rest[first] and not splits:
-            raise ValueError("its inputs do not come from opposite branches")
-        if not splits:
+        splits = [predicate for predicate, _ in self._path(frozenset.union(*rest.values()) - shared)]
+        if rest[first] == shared:
             ref = node.inputs[first]
             sources = [self.builder.value(ref).op, *self.builder.awaited([ref], [])]
             with self.graph.inside(self._block(path, sources)), self.builder.at(node):

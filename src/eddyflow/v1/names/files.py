@@ -38,3 +38,15 @@ export(_SIGNATURES, "build_tensor_info get_tensor_from_tensor_info", "saved_mode
 
 export("api.saving.graph_util", """convert_variables_to_constants extract_sub_graph remove_training_nodes
     tensor_shape_from_node_def_name""", "graph_util")
+
+export("api.dataflow", "merge switch", "python.ops.control_flow_ops")
+export("api.tensor_protos", "MakeNdarray=make_ndarray", "python.framework.tensor_util")
+export("api.saving.meta_graphs", "export_scoped_meta_graph import_scoped_meta_graph read_meta_graph_file",
+       "python.framework.meta_graph")
+export("api.saving.saver", "BaseSaverBuilder BulkSaverBuilder=BaseSaverBuilder", "python.training.saver")
+export("api.saving.saver", "meta_graph_filename", "python.training.checkpoint_management")
+export("api.saving.saveables", "SaveSpec SaveableObject", "python.training.saving.saveable_object")
+export("api.saving.saveables", "op_list_to_dict", "python.training.saving.saveable_object_util")
+export("api.saving.checkpoint_utils", "print_tensors_in_checkpoint_file", "python.tools.inspect_checkpoint")
+export("api.saving.graph_util", "freeze_graph freeze_graph_with_def_protos", "python.tools.freeze_graph")
+export(_MODELS, "parse_saved_model", "python.saved_model.loader_impl")
