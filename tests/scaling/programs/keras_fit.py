@@ -1,9 +1,13 @@
 import sys
 
-import horovod.keras as hvd
-import horovod.tensorflow.keras
-import keras
 import numpy as np
+
+if sys.argv[2] == "tf.keras":
+    import horovod.tensorflow.keras as hvd
+    from tensorflow import keras
+else:
+    import horovod.keras as hvd
+    import keras
 
 X, Y = np.random.RandomState(0).randn(8, 3), np.random.RandomState(1).randn(8, 1)
 
@@ -16,7 +20,6 @@ def trained(part, start, optimizer, callbacks):
 
 
 hvd.init()
-assert horovod.tensorflow.keras.DistributedOptimizer is hvd.DistributedOptimizer
 callbacks = [hvd.callbacks.BroadcastGlobalVariablesCallback(0), hvd.callbacks.MetricAverageCallback(),
              hvd.callbacks.LearningRateWarmupCallback(warmup_epochs=2)]
 half = slice(hvd.rank(), None, 2)

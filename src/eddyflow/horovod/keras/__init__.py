@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from eddyflow.horovod import collectives
 from eddyflow.horovod.collectives import Average, Compression, Sum  # noqa: F401
 from eddyflow.horovod.job import *  # noqa: F403
 from eddyflow.horovod.keras import callbacks  # noqa: F401
-from eddyflow.v1 import keras as _keras  # type: ignore[attr-defined]
+from eddyflow.keras import keras as _keras
 
 
 def _distributed(kind: Any, name: str | None = None, compression: Any = Compression.none, sparse_as_dense: bool = False,
@@ -27,16 +28,20 @@ def DistributedOptimizer(optimizer: Any, name: str | None = None, device_dense: 
     return _distributed(type(optimizer), name, *args, **kwargs).from_config(optimizer.get_config())
 
 
-def load_model(filepath: Any, custom_optimizers: Any = None, custom_objects: Any = None,
-               compression: Any = Compression.none) -> Any:
-    """A saved model whose optimizer is distributed, with the optimizer's state restored."""
-    base = _keras.optimizers.Optimizer
-    kinds = [kind for kind in base.__subclasses__() if kind.__module__ == base.__module__]
-    kinds += custom_optimizers or ()
-    # Keras looks up its own optimizers in lower case.
-    classes = {key: _distributed(kind, compression=compression)
-               for kind in kinds for key in (kind.__name__, kind.__name__.lower())}
-    return _keras.models.load_model(filepath, custom_objects={**classes, **(custom_objects or {})})
+def _loader(models: Any, optimizers: Any) -> Callable[..., Any]:
+    def load_model(filepath: Any, custom_optimizers: Any = None, custom_objects: Any = None,
+                   compression: Any = Compression.none) -> Any:
+        """A saved model whose optimizer is distributed, with the optimizer's state restored."""
+        own = [kind for kind in vars(optimizers).values() if isinstance(kind, type) and hasattr(kind, "get_updates")]
+        # Keras looks up its own optimizers in lower case.
+        classes = {key: _distributed(kind, compression=compression)
+                   for kind in (*own, *(custom_optimizers or ())) for key in (kind.__name__, kind.__name__.lower())}
+        return models.load_model(filepath, custom_objects={**classes, **(custom_objects or {})})
+
+    return load_model
+
+
+load_model = _loader(_keras.models, _keras.optimizers)
 
 
 def _run(fetch: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.horovod import collectives, job
-from eddyflow.v1 import keras  # type: ignore[attr-defined]
+from eddyflow.keras import keras
 
 
 class BroadcastGlobalVariablesCallback(keras.callbacks.Callback):
