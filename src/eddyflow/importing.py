@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 _waiting: dict[str, list[Callable[[Any], None]]] = {}
+_preparations: dict[str, Callable[[], None]] = {}
 
 
 class Alias:
@@ -42,6 +43,8 @@ class _Notifier:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
         module.__loader__ = module.__spec__.loader = self._loader
+        if module.__spec__.name in _preparations:
+            _preparations[module.__spec__.name]()
         self._loader.exec_module(module)
         for action in _waiting.pop(module.__spec__.name, ()):
             action(module)
@@ -62,11 +65,13 @@ class _Finder:
 _FINDER = _Finder()
 
 
-def after_import(name: str, action: Callable[[Any], None]) -> None:
-    """Call `action(module)` now if the module is loaded, or else when it is."""
+def after_import(name: str, action: Callable[[Any], None], prepare: Callable[[], None] | None = None) -> None:
+    """Call `action(module)` now if the module is loaded. If not, call it when it is, and `prepare()` just before."""
     if name in sys.modules:
         action(sys.modules[name])
         return
     _waiting.setdefault(name, []).append(action)
+    if prepare is not None:
+        _preparations[name] = prepare
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)

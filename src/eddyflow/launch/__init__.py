@@ -1,6 +1,6 @@
 """Setting up a Python process so that a TensorFlow 1 program runs on eddyflow unmodified."""
 
-from eddyflow.launch import aliases, children
+from eddyflow.launch import aliases, children, keras_shims
 from eddyflow.launch import old_names as _old_names
 
 
@@ -11,6 +11,7 @@ def install(old_names: bool = True) -> None:
     Calling this again does no harm.
     """
     aliases.install()
+    keras_shims.install()
     children.repeat(install, old_names)
     if old_names:
         _old_names.restore()

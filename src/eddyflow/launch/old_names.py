@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import sys
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import partial
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
 from typing import Any
@@ -55,6 +56,7 @@ ATTRIBUTES: dict[str, dict[str, str]] = {
 # Old module -> the module that now holds its names. Used only where the old one cannot be found.
 MODULES = {
     "cPickle": "pickle",
+    "distutils": "eddyflow.launch.distutils",
     "scipy.linalg.decomp": "scipy.linalg",
     "scipy.misc": "scipy.special",
     **{f"scipy.ndimage.{old}": "scipy.ndimage" for old in ("filters", "interpolation", "measurements", "morphology")},
@@ -94,8 +96,14 @@ class _MovedModules:
         return Alias.spec(fullname, MODULES[fullname]) if fullname in MODULES else None
 
 
-@cache
-def restore() -> None:
-    for owner in ATTRIBUTES:
+_MOVED = _MovedModules()
+_restored: set[str] = set()
+
+
+def restore(owners: Iterable[str] = ATTRIBUTES) -> None:
+    """Bring back the moved modules, and the old names of `owners`, each as its module is imported."""
+    for owner in set(owners) - _restored:
+        _restored.add(owner)
         after_import(owner.partition(":")[0], partial(_restore, owner))
-    sys.meta_path.append(_MovedModules())
+    if _MOVED not in sys.meta_path:
+        sys.meta_path.append(_MOVED)

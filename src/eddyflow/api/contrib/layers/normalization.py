@@ -105,7 +105,7 @@ def batch_norm(inputs: Any, decay: Any = 0.999, center: bool = True, scale: bool
 
         is_fused = fused is not False and batch_weights is None and x.shape.ndims in (2, 4)
         wanted = {"beta": center, "gamma": scale, "moving_mean": True, "moving_variance": True}
-        if is_ordinary and not is_fused:
+        if is_ordinary and not (is_fused and x.shape.ndims == 2):
             wanted = {"gamma": scale, **wanted}  # The order in which TensorFlow makes them.
         dtype = tf.float32 if is_fused and x.dtype.base_dtype == tf.float16 else None
         made = {name: _parameter(layer, name, shape, param_initializers, param_regularizers, dtype)

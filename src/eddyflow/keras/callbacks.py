@@ -1,0 +1,26 @@
+"""`tf.keras.callbacks`: Keras's, with tf.keras's names for the hooks around a training batch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import keras
+
+
+def __getattr__(name: str) -> Any:
+    return getattr(keras.callbacks, name)
+
+
+class Callback(keras.callbacks.Callback):
+    def __init_subclass__(cls) -> None:
+        for name in vars(cls):
+            if name.startswith(("on_test_", "on_predict_")):
+                raise NotImplementedError(f"{cls.__name__}.{name} would never be called: callbacks run only in training.")
+
+    def on_batch_begin(self, batch: int, logs: Any = None) -> None:
+        if hasattr(self, "on_train_batch_begin"):
+            self.on_train_batch_begin(batch, logs)
+
+    def on_batch_end(self, batch: int, logs: Any = None) -> None:
+        if hasattr(self, "on_train_batch_end"):
+            self.on_train_batch_end(batch, logs)

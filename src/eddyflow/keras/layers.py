@@ -1,0 +1,154 @@
+"""`tf.keras.layers`: each Keras layer under tf.keras's rules, and the few that compute something else there."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+import keras
+from keras import backend as K
+
+import eddyflow.v1 as tf
+from eddyflow.api.legacy.framework import smart_cond, smart_constant_value
+from eddyflow.keras import initializers
+from eddyflow.keras.base import Layer, adapted
+
+_MERGES = {name.lower(): name for name in "Add Average Concatenate Dot Maximum Minimum Multiply Subtract".split()}
+
+
+
+def Input(shape: Any = None, batch_size: int | None = None, name: str | None = None, dtype: Any = None,
+          sparse: bool = False, tensor: Any = None, batch_shape: Any = None) -> Any:
+    if shape is not None and batch_shape is None:
+        batch_shape = (batch_size, *tf.TensorShape(shape).as_list())
+    return keras.Input(None, batch_shape, name, dtype and tf.as_dtype(dtype).name, sparse, tensor)
+
+
+class InputLayer(keras.layers.InputLayer):
+    def __init__(self, input_shape: Any = None, batch_size: int | None = None, dtype: Any = None, *args: Any,
+                 ragged: bool = False, **kwargs: Any) -> None:
+        if ragged:
+            raise NotImplementedError("Ragged inputs are not supported.")
+        super().__init__(input_shape, batch_size, *args, dtype=dtype and tf.as_dtype(dtype).name, **kwargs)
+
+
+class BatchNormalization(adapted(keras.layers.BatchNormalization)):  # type: ignore[misc]
+    """Its moving averages are plain ones, where Keras's are corrected for their start and the batch's size."""
+
+    def __init__(self, axis: Any = -1, *args: Any, fused: bool | None = None, **kwargs: Any) -> None:
+        (axis,) = axis if isinstance(axis, (list, tuple)) else [axis]
+        super().__init__(axis, *args, **kwargs)
+        self.fused = fused
+
+    def call(self, inputs: Any, training: Any = None) -> Any:
+        training = K.learning_phase() if training is None else training
+        training = tf.cast(training, tf.bool) if K.is_tensor(training) else training
+        rank = inputs.shape.ndims
+        others = [axis for axis in range(rank) if axis != self.axis % rank]
+        moving = [self.moving_mean, self.moving_variance]
+        mean, variance = smart_cond(training, lambda: list(tf.nn.moments(inputs, others)),
+                                    lambda: list(map(tf.identity, moving)))
+        if smart_constant_value(training) in (None, True):
+            kept = variance
+            if rank == 4 and self.fused is not False and self.axis % rank in (1, 3):  # The fused op's is unbiased.
+                count = tf.cast(tf.size(inputs) // tf.size(mean), mean.dtype)
+                kept = variance * count / tf.maximum(count - 1, 1)
+            rate = (1 - self.momentum) * tf.cast(training, mean.dtype)
+            self.add_update([average.assign_sub((average - value) * rate) for average, value in zip(moving, [mean, kept])])
+        shape = [1 if axis in others else -1 for axis in range(rank)]
+        statistics = [each if each is None else tf.reshape(each, shape) for each in (mean, variance, self.beta, self.gamma)]
+        outputs = tf.nn.batch_normalization(inputs, *statistics, self.epsilon)
+        outputs.set_shape(inputs.shape)
+        return outputs
+
+
+class LayerNormalization(Layer):
+    def __init__(self, axis: Any = -1, epsilon: float = 1e-3, center: bool = True, scale: bool = True,
+                 **kwargs: Any) -> None:
+        self._options = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith(("beta_", "gamma_"))}
+        super().__init__(**kwargs)
+        self.axis, self.epsilon, self.center, self.scale = axis, epsilon, center, scale
+        self.supports_masking = True
+
+    def build(self, input_shape: Any) -> None:
+        sizes = tf.TensorShape(input_shape).as_list()
+        self.axis = [axis % len(sizes) for axis in tf.nest.flatten(self.axis)]
+        self._shape = [size if axis in self.axis else 1 for axis, size in enumerate(sizes)]
+
+        def parameter(name: str, default: str) -> Any:
+            given = {role: self._options.get(f"{name}_{role}") for role in ("initializer", "regularizer", "constraint")}
+            return self.add_weight(name, [sizes[axis] for axis in self.axis],
+                                   **{**given, "initializer": given["initializer"] or default})
+
+        self.gamma = parameter("gamma", "ones") if self.scale else None
+        self.beta = parameter("beta", "zeros") if self.center else None
+        self.built = True
+
+    def call(self, inputs: Any) -> Any:
+        beta, gamma = (each if each is None else tf.reshape(each, self._shape) for each in (self.beta, self.gamma))
+        return tf.nn.batch_normalization(inputs, *tf.nn.moments(inputs, self.axis, keep_dims=True), beta, gamma,
+                                         self.epsilon)
+
+    def get_config(self) -> dict[str, Any]:
+        options = {name: keras.utils.serialize_keras_object(value) if callable(value) else value
+                   for name, value in self._options.items()}
+        return {**super().get_config(), **options, "axis": self.axis, "epsilon": self.epsilon, "center": self.center,
+                "scale": self.scale}
+
+
+class Lambda(adapted(keras.layers.Lambda)):  # type: ignore[misc]
+    def _sharpen(self, inputs: Any, results: list[Any]) -> None:
+        if self._output_shape is not None:  # Without it, Keras would call the function once more.
+            super()._sharpen(inputs, results)
+
+
+class _Recurrent:
+    """Keras builds the cell of an LSTM or GRU from its own classes."""
+
+    def __init__(self, *args: Any, time_major: bool = False, zero_output_for_mask: bool = False, **kwargs: Any) -> None:
+        if time_major:
+            raise NotImplementedError("time_major is not supported in tf.keras's recurrent layers. Transpose the input.")
+        super().__init__(*args, **kwargs)
+        cell = vars(self)["cell"]
+        if type(cell).__module__.startswith("keras."):
+            cell.__class__ = _layer_class(type(cell))
+
+
+class _Cell:
+    """What tf.nn.dynamic_rnn asks of a cell."""
+
+    state_size: Any
+
+    def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> list[Any]:
+        if inputs is not None:
+            batch_size, dtype = tf.shape(inputs)[0], inputs.dtype
+        return [tf.zeros([batch_size, size], dtype) for size in tf.nest.flatten(self.state_size)]
+
+
+@cache
+def _layer_class(kind: type) -> type:
+    extra = _Recurrent if issubclass(kind, keras.layers.RNN) else _Cell if "Cell" in kind.__name__ else None
+    return adapted(kind) if extra is None else type(kind.__name__, (extra, adapted(kind)), {"__module__": __name__})
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MERGES:
+        return lambda inputs, *args, **kwargs: __getattr__(_MERGES[name])(*args, **kwargs)(inputs)
+    found = getattr(keras.layers, name.replace("CuDNN", "Unavailable"))
+    if not isinstance(found, type):
+        raise AttributeError(name)
+    if not issubclass(found, keras.layers.Layer):
+        return found
+    return globals().get(found.__name__) or _layer_class(found)
+
+
+@cache
+def classes() -> dict[str, Any]:
+    """What names mean in a saved configuration."""
+    stock = [name for name, value in vars(keras.layers).items() if isinstance(value, type) and "CuDNN" not in name]
+    return {**{name: globals().get(name) or __getattr__(name) for name in stock}, **initializers.CLASSES,
+            "LayerNormalization": LayerNormalization, "BatchNormalizationV1": BatchNormalization}
+
+
+def serialize(layer: Any) -> dict[str, Any]:
+    return keras.layers.serialize(layer)
