@@ -45,6 +45,8 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     typed = isinstance(value, (np.ndarray, np.generic))
     try:
         array = np.asarray(value)
+    except UnicodeError:  # Text among bytes that are not ASCII.
+        array = np.array(value, dtype=object)
     except ValueError:
         raise ValueError(f"Argument must be a dense tensor, but its rows differ in length: {_brief(value)}") from None
     if array.dtype.kind == "O" and array.size and not isinstance(array.flat[0], (str, bytes, bytearray)):
