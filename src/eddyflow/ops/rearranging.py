@@ -12,7 +12,7 @@ from eddyflow.graph.definition import require
 from eddyflow.ops import windows
 from eddyflow.ops.build import raw, shape_of
 from eddyflow.ops.shaping import checked_paddings, padded_dims, reshape_like
-from eddyflow.ops.sizes import shaped, times, unknown_sizes
+from eddyflow.ops.sizes import replaced, shaped, times, unknown_sizes
 
 
 @register
@@ -49,9 +49,10 @@ class ReverseSequence(Op):
 
     def shape(self, op: Operation) -> Dims:
         dims, (count,) = op.inputs[0].dims, shapes.with_rank(op.inputs[1].dims, 1)
-        if dims is not None:
-            shapes.merge_size(dims[self._axes(op, len(dims))[0]], count)
-        return dims
+        if dims is None:
+            return None
+        batch = self._axes(op, len(dims))[0]
+        return replaced(dims, batch, shapes.merge_size(dims[batch], count))
 
     def formula(self, xp: Any, op: Operation, x: Any, lengths: Any) -> Any:
         order = self._axes(op, x.ndim)

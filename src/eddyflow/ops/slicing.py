@@ -93,6 +93,10 @@ class StridedSlice(Op):
     def shape(self, op: Operation) -> Dims:
         return _sliced_dims(op.inputs[0].dims, op)
 
+    def created(self, op: Operation) -> None:
+        if None in (static_entries(op.inputs[3]) or ()):
+            op.outputs[0].dims = None  # With a stride that is not known, TensorFlow shows users no rank.
+
     def kernel(self, op: Operation, value: Value, *bounds: Value) -> Value:
         return _part(value, op, *bounds)
 
@@ -183,8 +187,6 @@ class Slice(Op):
         try:
             return tuple(map(_slice_size, dims, starts, sizes))
         except ValueError:
-            if None not in starts:
-                raise
             return unknown_sizes(dims)  # TensorFlow reports this when the op runs.
 
     def kernel(self, op: Operation, value: Value, begin: Value, sizes: Value) -> Value:

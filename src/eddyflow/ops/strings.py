@@ -257,7 +257,7 @@ class StringSplitV2(StringSplit):
     attrs = "maxsplit: int = -1"
 
     def tokens(self, op: Operation, text: bytes, delimiter: bytes) -> list[bytes]:
-        return text.split(delimiter or None, op.attrs["maxsplit"] or -1)
+        return text.split(delimiter or None, op.attrs["maxsplit"])
 
 
 @register

@@ -99,5 +99,7 @@ def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis
             merged = raw.Prod(shape[first:last], [0], keep_dims=True)
             tensor = raw.Reshape(tensor, raw.ConcatV2([shape[:first], merged, shape[last:]], 0))
             mask = raw.Reshape(mask, [-1])
+        else:
+            tensor = raw.Reshape(tensor, shape_of(tensor))  # This makes the gradient dense, as TensorFlow's is.
         picked = raw.GatherV2(tensor, raw.Squeeze(raw.Where(mask), squeeze_dims=[1]), first)
         return shaped(picked, dims and (*dims[:first], None, *dims[last:]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes, static_dims
 from eddyflow.ops.build import raw, sum_to
-from eddyflow.ops.sizes import as_sizes, shaped, size_along
+from eddyflow.ops.sizes import as_sizes, shaped, size_along, total
 from eddyflow.ops.sparse.coordinates import SparseResult, check_bounds, check_order, row_major, values_at
 
 
@@ -101,6 +101,10 @@ class SparseConcat(SparseResult):
     signature = ("indices: N*int64, values: N*T, shapes: N*int64 "
                  "-> output_indices: int64, output_values: T, output_shape: int64")
     attrs = "concat_dim: int"
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        count = total(shapes.with_rank(indices.dims, 2)[0] for indices in op.inputs[:op.attrs["N"]])
+        return [(count, self.rank(op)), (count,), (self.rank(op),)]
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
         count = len(inputs) // 3

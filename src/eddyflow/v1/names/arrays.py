@@ -79,3 +79,13 @@ export("api.lookup", """FastHashSpec HashTable HasherSpec IdTableWithHashBuckets
     index_to_string_table_from_file index_to_string_table_from_tensor""", "contrib.lookup", "python.ops.lookup_ops")
 export("api.lookup", """index_to_string string_to_index string_to_index_table_from_file=index_table_from_file
     string_to_index_table_from_tensor=index_table_from_tensor""", "contrib.lookup")
+
+export("api.feature_columns.columns", """bucketized_column=BucketizedColumn categorical_column_with_hash_bucket
+    categorical_column_with_identity categorical_column_with_vocabulary_file categorical_column_with_vocabulary_list
+    crossed_column=CrossedColumn numeric_column=NumericColumn weighted_categorical_column=WeightedCategoricalColumn""",
+       "feature_column")
+export("api.feature_columns.models", """embedding_column=EmbeddingColumn indicator_column=IndicatorColumn input_layer
+    linear_model make_parse_example_spec shared_embedding_columns""", "feature_column")
+export("api.quantization", """fake_quant_with_min_max_args fake_quant_with_min_max_args_gradient
+    fake_quant_with_min_max_vars fake_quant_with_min_max_vars_gradient fake_quant_with_min_max_vars_per_channel
+    fake_quant_with_min_max_vars_per_channel_gradient""", "", "quantization")
