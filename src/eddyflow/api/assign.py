@@ -18,6 +18,8 @@ def _write(op_type: str, ref: Any, *inputs: Any, **attrs: Any) -> Tensor:
 
 def assign(ref: Any, value: Any, validate_shape: bool | None = None, use_locking: bool | None = None,
            name: str | None = None) -> Tensor:
+    if isinstance(ref, Tensor) and hasattr(ref, "assign"):  # A slice of a variable.
+        return ref.assign(value, name=name)
     return _write("Assign", ref, value, validate_shape=validate_shape, use_locking=use_locking, name=name)
 
 
