@@ -185,6 +185,10 @@ def add(a: Any, b: Any, threshold: Any = None, thresh: Any = None) -> Any:
     return _knowing(raw.SparseAdd(*_parts(a), *_parts(b), limit), shapes.merge(a.shape.sizes, b.shape.sizes))
 
 
+def sparse_dense_cwise_add(sp_t: Any, dense_t: Any) -> SparseTensor:
+    return as_sparse(sp_t).with_values(raw.SparseDenseCwiseAdd(*_parts(sp_t), dense_t))
+
+
 def _extreme(op_type: str, a: Any, b: Any, name: str | None) -> SparseTensor:
     parts = _parts(a)
     indices, values = apply(op_type, *parts, *_parts(b), name=name)

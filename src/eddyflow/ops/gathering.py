@@ -46,11 +46,11 @@ class GatherV2(Op):
         return (None,) * len(dims) if axis is None else dims
 
     def kernel(self, op: Operation, params: Value, indices: Value, *given: Value) -> Value:
-        axis = given[0].item() if given else self._axis(op)
-        batch, axis, dims = self._layout(op, params.shape, indices.shape, axis)  # type: ignore[arg-type]
-        check_indices(indices, params.shape[axis])
-        if not batch:
+        axis: Any = given[0].item() if given else self._axis(op)
+        check_indices(indices, params.shape[shapes.checked_axis(axis, params.ndim)])
+        if not op.attrs.get("batch_dims"):
             return params.take(indices, axis)
+        batch, axis, dims = self._layout(op, params.shape, indices.shape, axis)
         count, shape = math.prod(dims[:batch]), params.shape
         blocks = params.reshape(count, math.prod(shape[batch:axis]), shape[axis], math.prod(shape[axis + 1:]))
         picks = indices.reshape(count, 1, math.prod(indices.shape[batch:]), 1)

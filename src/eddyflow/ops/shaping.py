@@ -373,7 +373,7 @@ class Tile(Op):
         x, multiples = op.inputs
         interleaved = raw.Reshape(raw.Pack([multiples, shape_of(x, multiples.dtype.base_dtype)], axis=1), [-1])
         rank = op.outputs[0].rank
-        copies = raw.Range(0, raw.Size(interleaved), 2) if rank is None else np.arange(0, 2 * rank, 2, np.int32)
+        copies = raw.Range(0, raw.Size(interleaved), 2) if rank is None else list(range(0, 2 * rank, 2))
         return shaped(raw.Sum(raw.Reshape(grad, interleaved), copies), x.dims), None
 
 
@@ -405,7 +405,7 @@ class Pad(Op):
     def kernel(self, op: Operation, value: Value, paddings: Value, *filler: Value) -> Value:
         margins = list(zip(checked_paddings(paddings, value.ndim), value.shape))
         element = filler[0].reshape(()) if filler else b"" if value.dtype == object else 0
-        result = np.full([before + size + after for (before, after), size in margins], element, value.dtype)
+        result: Value = np.full([before + size + after for (before, after), size in margins], element, value.dtype)
         result[(*(slice(before, before + size) for (before, _), size in margins), ...)] = value
         return result
 

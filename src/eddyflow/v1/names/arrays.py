@@ -9,6 +9,7 @@ export("api.arrays", """broadcast_dynamic_shape broadcast_static_shape broadcast
 export("api.arrays", "invert_permutation", "math")
 export("api.arrays", "reshape reverse tile", "manip")
 export("api.arrays", "constant_value", "contrib.util")
+export("api.arrays", "shape_v2", "python.ops.array_ops")
 export("ops.subscript", "boolean_mask")
 export("api.gathering", """batch_gather dynamic_partition dynamic_stitch gather gather_nd one_hot repeat scatter_nd
     setdiff1d tensor_scatter_add tensor_scatter_nd_add=tensor_scatter_add tensor_scatter_nd_sub=tensor_scatter_sub
@@ -41,6 +42,9 @@ export("api.specs", "DeviceSpec SparseTensorSpec TensorSpec")
 
 export("api.sparse_tensor", "SparseTensor SparseTensorValue convert_to_tensor_or_sparse_tensor sparse_placeholder")
 export("api.sparse_tensor", "SparseTensor placeholder=sparse_placeholder", "sparse")
+export("api.sparse_tensor", "is_sparse", "python.framework.sparse_tensor")
+export("api.sparse", "sparse_cross=cross sparse_cross_hashed=cross_hashed sparse_dense_cwise_add",
+       "python.ops.sparse_ops")
 export("api.sparse", """add concat cross cross_hashed expand_dims eye fill_empty_rows from_dense mask
     matmul=sparse_dense_matmul maximum merge minimum reduce_max reduce_max_sparse reduce_sum reduce_sum_sparse reorder
     reset_shape reshape retain slice softmax sparse_dense_matmul split to_dense to_indicator transpose""", "sparse")
