@@ -16,7 +16,8 @@ class FakeQuant(Op):
     def __init__(self, kind: str, is_gradient: bool) -> None:
         self.type, self.is_gradient = f"FakeQuantWithMinMax{kind}{'Gradient' * is_gradient}", is_gradient
         self.attrs = "num_bits: int = 8; narrow_range: bool = False"
-        inputs, outputs = "gradients: float32, " * is_gradient + "inputs: float32", "outputs: float32"
+        first = "outputs" if not is_gradient else "backprops" if kind == "Args" else "backprops_wrt_input"
+        inputs, outputs = "gradients: float32, " * is_gradient + "inputs: float32", f"{first}: float32"
         if kind == "Args":
             self.attrs += "; min: float = -6.0; max: float = 6.0"
         else:
