@@ -20,8 +20,6 @@ class Foreign(Op):
         self.type, self.signature, self.attrs = type, signature, attrs
 
 
-_LIST, _SHAPE = "input_handle: variant", "element_shape: int32"
-_ITEMS = "element_dtype: type"
 _FOREIGN = {op.type: op for op in [
     Foreign("Switch", "data: T, pred: bool -> output_false: T, output_true: T"),
     Foreign("Merge", "inputs: N*T -> output: T, value_index: int32"),
@@ -34,21 +32,6 @@ _FOREIGN = {op.type: op for op in [
       for name in ("Case", "StatelessCase")),
     *(Foreign(name, "args: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
       for name in ("PartitionedCall", "StatefulPartitionedCall")),
-    Foreign("EmptyTensorList", "element_shape: shape_type, max_num_elements: int32 -> handle: variant", _ITEMS),
-    Foreign("TensorListReserve", "element_shape: shape_type, num_elements: int32 -> handle: variant", _ITEMS),
-    Foreign("TensorListFromTensor", "tensor: element_dtype, element_shape: shape_type -> output_handle: variant"),
-    Foreign("TensorListLength", f"{_LIST} -> length: int32"),
-    Foreign("TensorListResize", f"{_LIST}, size: int32 -> output_handle: variant"),
-    Foreign("TensorListGetItem", f"{_LIST}, index: int32, {_SHAPE} -> item: element_dtype"),
-    Foreign("TensorListSetItem", f"{_LIST}, index: int32, item: element_dtype -> output_handle: variant"),
-    Foreign("TensorListPushBack", f"{_LIST}, tensor: element_dtype -> output_handle: variant"),
-    Foreign("TensorListPopBack", f"{_LIST}, {_SHAPE} -> output_handle: variant, tensor: element_dtype"),
-    Foreign("TensorListStack", f"{_LIST}, {_SHAPE} -> tensor: element_dtype", "num_elements: int = -1"),
-    Foreign("TensorListGather", f"{_LIST}, indices: int32, {_SHAPE} -> values: element_dtype"),
-    Foreign("TensorListScatterIntoExistingList",
-            f"{_LIST}, tensor: element_dtype, indices: int32 -> output_handle: variant"),
-    Foreign("TensorListConcatV2",
-            f"{_LIST}, element_shape: shape_type, leading_dims: int64 -> tensor: element_dtype, lengths: int64"),
 ]}
 
 

@@ -19,6 +19,7 @@ from eddyflow.graph import Graph, Operation, as_dtype, definition
 READERS = {"ReadVariableOp": "Identity", "ResourceGather": "GatherV2", "ResourceGatherNd": "GatherNd",
            "VariableShape": "Shape"}
 _ASKERS = ("IsVariableInitialized", "VarIsInitializedOp")
+_ONLY_ON_RESOURCES = {"ApplyAdamWithAmsgrad", "ApplyKerasMomentum", "SparseApplyKerasMomentum"}
 _FOR_RESOURCES = {"Assign": "AssignVariableOp", "AssignAdd": "AssignAddVariableOp", "AssignSub": "AssignSubVariableOp",
                   "IsVariableInitialized": "VarIsInitializedOp"}
 
@@ -42,7 +43,7 @@ def resource_variables(graph: Graph) -> set[Operation]:
         variables = [op.inputs[position].variable_op for position in targets(op)]
         if op.type == "VarHandleOp":
             found.append(op)
-        elif op.block is not graph.root or _on_resources(op.type):
+        elif op.block is not graph.root or _on_resources(op.type) or op.type in _ONLY_ON_RESOURCES:
             found += variables
         for variable in variables:
             partners[variable] += variables  # An optimizer's step takes all its variables in one form.
@@ -56,12 +57,13 @@ def resource_variables(graph: Graph) -> set[Operation]:
 
 def use_resources(node: Any) -> None:
     """Make a node that takes refs take handles. It then has no ref output."""
+    if node.op in _ASKERS:
+        node.op = "VarIsInitializedOp"
+        node.attr.clear()
     if _on_resources(node.op) or definition.find(node.op) is None:
         return
     node.op = _FOR_RESOURCES.get(node.op, "Resource" + node.op)
-    if node.op == "VarIsInitializedOp":
-        node.attr.clear()
-    elif node.op.endswith("VariableOp") or (node.op.startswith("ResourceScatter") and "Nd" not in node.op):
+    if node.op.endswith("VariableOp") or (node.op.startswith("ResourceScatter") and "Nd" not in node.op):
         node.attr["dtype"].CopyFrom(node.attr["T"])
         for key in ("T", "use_locking", "validate_shape"):
             node.attr.pop(key, None)

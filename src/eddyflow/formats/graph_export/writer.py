@@ -12,7 +12,7 @@ import numpy as np
 from eddyflow.formats import protos
 from eddyflow.formats.foreign import OWN_OP, element_attrs
 from eddyflow.formats.graph_export import handles
-from eddyflow.formats.graph_export.own_ops import EXPANSIONS
+from eddyflow.formats.graph_export.own_ops import EXPANSIONS, HOST_ONLY
 from eddyflow.formats.graph_export.threads import Thread, Threads, has_no_step, token_for
 from eddyflow.formats.nodes import input_name, make_node, stored_attrs
 from eddyflow.graph import Block, Branch, Dims, DType, Element, Graph, Loop, Operation, Tensor, definition, dtypes, nest
@@ -41,7 +41,8 @@ class Export:
         attrs = {key: value for key, value in attrs.items() if key != "taped"}  # A file cannot keep that promise.
         key = (op_type, *sorted(attrs.items()), *inputs)
         if key not in self._own:
-            with Graph().as_default() as scratch:
+            # TensorFlow's shape inference takes nodes of one name in different functions for the same node.
+            with Graph().as_default() as scratch, scratch.name_scope(f"{op_type}{len(self._own)}"):
                 params = [raw.Placeholder(dtype=dtype) for dtype, _ in inputs]
                 for param, (_, element) in zip(params, inputs):
                     param.element = element
@@ -116,11 +117,11 @@ class Writer:
         if op.outputs[0].dtype._is_ref_dtype and op.outputs[0].variable_op in self.export.resources:
             return self._output(op.name, "value")  # An assign's result is a read after it.
         index, args = tensor.value_index, op.definition.spec.outputs
-        if op.type in handles.READERS and not handles.targets(op) or op.type == "Tape":
-            args = []
+        if op.type in HOST_ONLY or op.type in ("Tape", "ReadMarks") or op.type in handles.READERS and not handles.targets(op):
+            args = []  # They are written as ops with one argument, named `output`.
         for arg in args:
             if index < len(arg.dtypes(op.attrs)):
-                return self._output(op.name, arg.name if op.type != "ReadMarks" else "output", index, tensor.value_index)
+                return self._output(op.name, arg.name, index, tensor.value_index)
             index -= len(arg.dtypes(op.attrs))
         return self._output(op.name, index=index)
 
@@ -241,6 +242,10 @@ class Writer:
             kinds = [(tensor.dtype.base_dtype, tensor.element) for tensor in op.inputs]
             return make_node(op.name, self.export.own_function(op.type, op.attrs, kinds), inputs)
         node = make_node(op.name, op.type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
+        if op.type in HOST_ONLY:
+            own = protos.NameAttrList(name=op.type, attr=dict(node.attr))
+            return make_node(op.name, "PyFunc", inputs, token=f"eddyflow.{op.type}", **{OWN_OP: own},
+                             Tin=[t.dtype.base_dtype for t in op.inputs], Tout=[t.dtype for t in op.outputs])
         if op.type in handles.READERS and not targets:
             self.nodes += handles.read_from_value(node, int(op.inputs[0].dtype.base_dtype), self.in_function)
         if not on_resources:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from eddyflow.formats.foreign import OWN_OP
 from eddyflow.formats.graph_import.source import Node, Ref, Source
 from eddyflow.graph import Dims, Element, Tensor, dtypes, shapes, static_dims, static_value
 from eddyflow.ops import cast, lists, raw
@@ -40,6 +41,14 @@ def nodes_on_lists(source: Source) -> dict[Node, bool]:
                         and not flows.intersection(user.inputs[:-1]) for user in users)):
             found.update(dict.fromkeys([array, *users], sum(user.type in _WRITERS for user in users) == 1))
     return found
+
+
+def lists_go_forward(graph_def: Any) -> bool:
+    """Whether all that a file does with TensorLists is to fill and read them."""
+    functions = [function for function in graph_def.library.function if OWN_OP not in function.attr]
+    return not any((node.op.startswith("TensorList") and node.op not in LIST_TYPES)
+                   or (node.op in ("ZerosLike", "AddN") and "T" in node.attr and node.attr["T"].type == int(dtypes.variant))
+                   for nodes in (graph_def.node, *(function.node_def for function in functions)) for node in nodes)
 
 
 def _spread(source: Source, start: Ref, through: set[str]) -> tuple[set[Ref], set[Node]]:
@@ -153,11 +162,6 @@ def _new(node: Node, shape: Tensor, size: Any) -> Tensor:
     return raw.ListNew(size, element=Element(node.attr("element_dtype"), _given_dims(shape)), growable=True)
 
 
-def _pop(node: Node, items: Tensor, shape: Tensor) -> list[Tensor]:
-    last = raw.ListSize(items) - 1
-    return [_picked(items, last, lambda i: i), lists.get(items, last)]
-
-
 LIST_TYPES: dict[str, Callable[..., list[Tensor]]] = {
     "EmptyTensorList": lambda node, shape, limit: [_new(node, shape, 0)],
     "TensorListReserve": lambda node, shape, size: [_new(node, shape, size)],
@@ -166,7 +170,6 @@ LIST_TYPES: dict[str, Callable[..., list[Tensor]]] = {
     "TensorListGetItem": lambda node, items, index, shape: [lists.get(_knowing(items, _given_dims(shape)), index)],
     "TensorListSetItem": lambda node, items, index, item: [raw.ListSet(items, index, item)],
     "TensorListPushBack": lambda node, items, item: [raw.ListSet(items, raw.ListSize(items), item)],
-    "TensorListPopBack": _pop,
     "TensorListStack": lambda node, items, shape: [lists.stack(_knowing(items, _given_dims(shape)))],
     "TensorListGather": lambda node, items, indices, shape: [_gather(_knowing(items, _given_dims(shape)), indices)],
     "TensorListScatterIntoExistingList": lambda node, items, rows, indices: [_scatter(items, indices, rows)],

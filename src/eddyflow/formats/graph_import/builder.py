@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import reduce
 from typing import Any
 
 from eddyflow.formats import limits
@@ -13,7 +14,7 @@ from eddyflow.formats.graph_import import arrays, calls
 from eddyflow.formats.graph_import.dataflow import Region
 from eddyflow.formats.graph_import.frames import Frames
 from eddyflow.formats.graph_import.source import Library, Node, Ref, Source
-from eddyflow.graph import DType, Graph, Operation, Tensor, definition, errors, shapes
+from eddyflow.graph import DType, Graph, Operation, Tensor, definition, dtypes, errors, shapes
 from eddyflow.ops import constant, raw
 
 # What building an op from a strange node may raise.
@@ -44,6 +45,7 @@ class Import:
     def __init__(self, graph: Graph, graph_def: Any, op_list: Any, keep_devices: bool) -> None:
         self.graph, self.keep_devices, self.producer = graph, keep_devices, graph_def.versions.producer
         self.library = Library(graph_def, op_list)
+        self.uses_our_lists = arrays.lists_go_forward(graph_def)
         self.inlined: set[str] = set()
         self.reserved: set[str] = set()
         self._calls: list[str] = []
@@ -198,14 +200,16 @@ class Builder:
 
     def _add(self, node: Node, inputs: list[Tensor]) -> None:
         function = self.shared.library.functions.get(node.type)
-        if function is not None and OWN_OP in function.attr:
-            own = function.attr[OWN_OP].func
+        if OWN_OP in (function or node.proto).attr:
+            own = (function or node.proto).attr[OWN_OP].func
             self.shared.inlined.add(node.type)
             self._add_op(node, own.name, own.attr, inputs)
         elif function is not None or node.type in calls.TYPES:
             calls.add(self, node, inputs)
-        elif node in self.as_lists or node.type in arrays.LIST_TYPES:
+        elif node in self.as_lists or (node.type in arrays.LIST_TYPES and self.shared.uses_our_lists):
             arrays.add(self, node, inputs)
+        elif node.type in ("ZerosLike", "AddN") and inputs[0].dtype is dtypes.variant:
+            self.named(node, [reduce(raw.ItemsSum, inputs) if node.type == "AddN" else raw.ItemsZeros(*inputs)])
         elif node.type == "Identity" and node.passes_handle and inputs[0].is_live:
             self.bypass(node, inputs)
         elif node.type in ("Identity", "RefIdentity", "LoopCond", "NextIteration"):

@@ -56,7 +56,7 @@ class Frames:
         return home.parent or home if node.type == "Exit" else home
 
     def _place(self, node: Node) -> Frame:
-        frames = {self._seen_in(each) for each in self._sources(node)} or {self.root}
+        frames = {self._seen_in(each) for each in self._sources(node) if not _is_bare_constant(each)} or {self.root}
         if len(frames) > 1:
             self.faults[node] = "its inputs come from different loops"
             return self.root
@@ -72,6 +72,8 @@ class Frames:
         """The members of a frame, each after those that it needs, and otherwise as the file has them."""
 
         def needs(member: Any) -> Iterator[Any]:
+            if isinstance(member, Frame) and frame is self.root:
+                yield from (each for node in member.all_nodes() for each in self._sources(node) if _is_bare_constant(each))
             for node in member.nodes("Enter") if isinstance(member, Frame) else [member]:
                 for each in [] if node in self.faults else self._sources(node):
                     if self.home[each] is frame:
@@ -80,6 +82,11 @@ class Frames:
                         yield self.home[each]
 
         return ordered(frame.members, needs)
+
+
+def _is_bare_constant(node: Node) -> bool:
+    """Tools that edit graphs leave such constants outside the loop that uses them."""
+    return node.type == "Const" and not node.sources
 
 
 def ordered(items: Iterable[Any], needs: Callable[[Any], Iterable[Any]]) -> list[Any]:

@@ -21,6 +21,7 @@ _ROUTERS = ("Switch", "Merge", "Enter", "Exit", "NextIteration")
 _ARRAY_OPS = ("", "Grad", "Read", "Write", "Gather", "Scatter", "Concat", "Split", "Size", "Close")
 # Older forms that differ only in the type of a handle, and the forms for refs.
 _NEWER = {
+    "VariableShape": "Shape",
     **{f"Ref{name}": name for name in _ROUTERS},
     **{f"TensorArray{name}{version}": f"TensorArray{name}V3" for name in _ARRAY_OPS for version in ("", "V2")},
     **{f"Stack{name}": f"Stack{name}V2" for name in ("", "Push", "Pop", "Close")},

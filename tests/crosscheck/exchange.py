@@ -1,0 +1,118 @@
+"""`exchange.py write FOLDER` saves files of every kind, and `exchange.py read FOLDER` checks them.
+
+It runs unchanged on TensorFlow 1.15 and under `eddyflow run`. With `functional` after `write`, TensorFlow builds its
+loops as While and If.
+"""
+
+import glob
+import os
+import sys
+import traceback
+
+import models
+import numpy as np
+import tensorflow.compat.v1 as tf
+
+VALUES = {"flag": np.array([True, False]), "half": np.float16([1.5, -2]), "small": np.int8([[-3, 4]]),
+          "wide": np.int64(2**40), "complex": np.complex64([1 + 2j]), "double": np.arange(70000.0),
+          "text": np.array([b"", b"a\0", "é".encode() * 200], object), "empty": np.zeros((0, 2), np.float32)}
+
+
+def same(actual, expected):
+    for a, b in zip(actual, expected):
+        np.testing.assert_allclose(a, b, rtol=2e-4, atol=1e-5)
+
+
+def write_model(folder, model):
+    models.build(tf, model)
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        tf.train.Saver().save(session, folder + "/model")
+        graph = session.graph
+        tf.saved_model.simple_save(session, folder + "/served", {"x": graph.get_tensor_by_name("x:0")},
+                                   {"out": graph.get_tensor_by_name("out:0")})
+        if model is not models.counter_in_loop:
+            frozen = tf.graph_util.convert_variables_to_constants(session, graph.as_graph_def(), ["out"])
+            tf.train.write_graph(frozen, folder, "frozen.pb", as_text=False)
+        np.savez(folder + "/seen.npz", *models.observe(session))
+
+
+def read_model(folder, model):
+    seen = np.load(folder + "/seen.npz")
+    seen = [seen["arr_%d" % position] for position in range(3)]
+    with tf.Session(graph=tf.Graph()) as session:
+        tf.train.import_meta_graph(folder + "/model.meta").restore(session, tf.train.latest_checkpoint(folder))
+        same(models.observe(session), seen)
+    with tf.Session(graph=tf.Graph()) as session:
+        signature = tf.saved_model.loader.load(session, ["serve"], folder + "/served").signature_def["serving_default"]
+        same([session.run(signature.outputs["out"].name, {signature.inputs["x"].name: models.DATA})], seen)
+    with tf.Session(graph=tf.Graph()) as session:
+        models.build(tf, model)
+        tf.train.Saver().restore(session, folder + "/model")
+        same(models.observe(session), seen)
+    for path in glob.glob(folder + "/frozen.pb"):
+        with tf.Session(graph=tf.Graph()) as session, open(path, "rb") as file:
+            (out,) = tf.import_graph_def(tf.GraphDef.FromString(file.read()), {"x:0": tf.constant(models.DATA)}, ["out:0"])
+            same([session.run(out)], seen)
+
+
+def write_values(folder):
+    variables = {name: tf.Variable(value) for name, value in VALUES.items()}
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for _ in range(2):
+            tf.train.Saver(variables, sharded=True).save(session, folder + "/v2")
+        variables.pop("empty")
+        tf.train.Saver(variables, write_version=1).save(session, folder + "/v1")
+
+
+def read_values(folder):
+    for version in ("v1", "v2"):
+        stored = {name: value for name, value in VALUES.items() if (version, name) != ("v1", "empty")}
+        variables = {name: tf.Variable(value) for name, value in stored.items()}
+        with tf.Session() as session:
+            tf.train.Saver(variables).restore(session, os.path.join(folder, version))
+            np.testing.assert_equal(session.run(variables), stored)
+
+
+def write_records(folder):
+    for kind in ("", "GZIP", "ZLIB"):
+        with tf.io.TFRecordWriter(folder + "/records" + kind, kind) as writer:
+            feature = {"n": tf.train.Feature(int64_list=tf.train.Int64List(value=[3, -4]))}
+            writer.write(tf.train.Example(features=tf.train.Features(feature=feature)).SerializeToString())
+    with tf.Session() as session, tf.summary.FileWriter(folder, session.graph) as writer:
+        both = tf.summary.merge([tf.summary.scalar("loss", 0.5), tf.summary.histogram("spread", models.DATA)])
+        writer.add_summary(session.run(both), 7)
+
+
+def read_records(folder):
+    for kind in ("", "GZIP", "ZLIB"):
+        (record,) = tf.io.tf_record_iterator(folder + "/records" + kind, tf.io.TFRecordOptions(kind))
+        assert list(tf.train.Example.FromString(record).features.feature["n"].int64_list.value) == [3, -4]
+    event = list(tf.train.summary_iterator(glob.glob(folder + "/events.*")[0]))[-1]
+    assert (event.step, event.summary.value[0].simple_value, event.summary.value[1].histo.num) == (7, 0.5, 12)
+
+
+def main(action, root, style=""):
+    tf.disable_v2_behavior()
+    tf.logging.set_verbosity(tf.logging.ERROR)
+    if style == "functional" and action == "write":
+        tf.enable_control_flow_v2()
+        tf.enable_resource_variables()
+    jobs = [(model.__name__, "model", [model]) for model in models.MODELS]
+    jobs += [(kind, kind, []) for kind in ("values", "records")]
+    failed = []
+    for name, kind, arguments in jobs:
+        os.makedirs(os.path.join(root, name), exist_ok=True)
+        try:
+            with tf.Graph().as_default():
+                globals()[action + "_" + kind](os.path.join(root, name), *arguments)
+        except Exception:
+            failed.append(name)
+            print("FAILED", name, traceback.format_exc(limit=-1))
+    print("%s: %d of %d passed" % (action, len(jobs) - len(failed), len(jobs)))
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
