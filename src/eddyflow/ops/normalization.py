@@ -130,6 +130,30 @@ for _version in ("", "V2", "V3"):
     register(FusedBatchNormGrad(_version))
 
 
+@register
+class BatchNormWithGlobalNormalization(Op):
+    """The oldest form, which early Inception graphs have."""
+
+    signature = "t: T, m: T, v: T, beta: T, gamma: T -> result: T"
+    attrs = "T: floating; variance_epsilon: float; scale_after_normalization: bool"
+
+    def shape(self, op: Operation) -> Dims:
+        return shapes.with_rank(op.inputs[0].dims, 4)
+
+    def formula(self, xp: Any, op: Operation, x: Value, mean: Value, variance: Value, beta: Value,
+                gamma: Value) -> Value:
+        gain = gamma if op.attrs["scale_after_normalization"] else 1
+        return (x - mean) * (gain / xp.sqrt(variance + op.attrs["variance_epsilon"])) + beta
+
+    def gradient(self, op: Operation, grad: Tensor) -> Any:
+        x, mean, variance, _, gamma = op.inputs
+        inverse, scaled = raw.Rsqrt(variance + op.attrs["variance_epsilon"]), op.attrs["scale_after_normalization"]
+        gain = inverse * gamma if scaled else inverse
+        to_beta, to_gain = raw.Sum(grad, [0, 1, 2]), raw.Sum(grad * (x - mean), [0, 1, 2])
+        return (grad * gain, -to_beta * gain, -0.5 * to_gain * gain * inverse * inverse, to_beta,
+                to_gain * inverse if scaled else zeros_like(gamma))
+
+
 def _sliding_sum(padded: Any, radius: int) -> Any:
     """Sums of neighbouring channels of an array or a tensor that has `radius` zeros at each end."""
     parts = [padded[..., start:(start - 2 * radius) or None] for start in range(2 * radius + 1)]

@@ -92,7 +92,7 @@ def check_attrs(attrs: Mapping[str, Any], count: int) -> None:
             raise ValueError(f"{key} along the batch and channel axes is not supported")
 
 
-def output_dims(attrs: Mapping[str, Any], sizes: Sequence[int | None], taps: Sequence[int | None] | None = None) -> Dims:
+def output_dims(attrs: Mapping[str, Any], sizes: Dims, taps: Dims = None) -> Dims:
     """The static spatial shape of the output."""
     taps = split_axes(attrs, attrs["ksize"])[1] if taps is None else taps
     result = []

@@ -6,7 +6,7 @@ import copy
 import functools
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +17,10 @@ from eddyflow.api.banks import penalty
 from eddyflow.api.layers.by_name import as_initializer, as_regularizer
 from eddyflow.api.partitioned import PartitionedVariable
 from eddyflow.api.variable_scope import get_variable, variable_scope
-from eddyflow.api.variables import Variable
 from eddyflow.graph import (
     Graph,
     GraphKeys,
     Tensor,
-    TensorLike,
     TensorShape,
     as_dtype,
     dtypes,
@@ -82,6 +80,9 @@ class Layer:
     trainable = True
     input_spec: Any = None
     supports_masking = False
+    # For subclasses that never call `__init__`, as cells written for early versions of TensorFlow do not.
+    _trainable_weights: list[Any] = []
+    _non_trainable_weights: list[Any] = []
 
     def __init__(self, trainable: bool = True, name: Any = None, dtype: Any = None, **kwargs: Any) -> None:
         scope, self._reuse = kwargs.pop("_scope", None), kwargs.pop("_reuse", None)
@@ -90,8 +91,7 @@ class Layer:
             raise TypeError(f"Keyword argument not understood: {sorted(unknown)}")
         self.trainable, self.built = trainable, False
         self._dtype = None if dtype is None else as_dtype(dtype).base_dtype.name
-        self._trainable_weights: list[Any] = []
-        self._non_trainable_weights: list[Any] = []
+        self._trainable_weights, self._non_trainable_weights = [], []
         self._updates: list[Any] = []
         self._losses: list[Any] = []
         self._calls: list[tuple[Any, Any]] = []
@@ -122,42 +122,23 @@ class Layer:
             raise ValueError(f"The layer '{self._name}' has no scope until it is first called.")
         return self._scope.name
 
-    def _members(self) -> Iterator[Any]:
-        """The layers and variables held in attributes, directly or in lists and dicts."""
-        pending = [value for key, value in vars(self).items() if key != "_calls"]
-        for value in pending:
-            if isinstance(value, (list, tuple, dict)):
-                pending += value.values() if isinstance(value, dict) else value
-            elif isinstance(value, (Layer, Variable)):
-                yield value
+    def _sublayers(self) -> Sequence[Any]:
+        """The layers whose weights count as this one's too. As in TensorFlow, attributes are not searched."""
+        return ()
 
-    def _family(self) -> dict[Layer, bool]:
-        """This layer and all those inside it, each with whether it may train."""
-        found, pending = {self: self.trainable}, [self]
-        for layer in pending:
-            for member in layer._members():
-                if isinstance(member, Layer) and member not in found:
-                    found[member] = found[layer] and member.trainable
-                    pending.append(member)
-        return found
-
-    def _weights(self, trainable: bool) -> list[Any]:
-        found = {}
-        for layer, trains in self._family().items():
-            frozen = getattr(layer, "_non_trainable_weights", [])
-            for variable in (*getattr(layer, "_trainable_weights", []), *frozen, *layer._members()):
-                if not isinstance(variable, Layer) and id(variable) not in found:
-                    learns = getattr(variable, "trainable", True) and not any(variable is each for each in frozen)
-                    found[id(variable)] = variable, bool(trains and learns)
-        return [variable for variable, learns in found.values() if learns == trainable]
+    def _gathered(self, own: list[Any], kind: str) -> list[Any]:
+        found = own + [weight for layer in self._sublayers() for weight in getattr(layer, kind, ())]
+        return list({id(weight): weight for weight in found}.values())
 
     @property
     def trainable_weights(self) -> list[Any]:
-        return self._weights(True)
+        return self._gathered(self._trainable_weights, "trainable_weights") if self.trainable else []
 
     @property
     def non_trainable_weights(self) -> list[Any]:
-        return self._weights(False)
+        if self.trainable:
+            return self._gathered(self._non_trainable_weights, "non_trainable_weights")
+        return self._gathered(self._trainable_weights + self._non_trainable_weights, "weights")
 
     @property
     def weights(self) -> list[Any]:
@@ -167,20 +148,19 @@ class Layer:
 
     @property
     def updates(self) -> list[Any]:
-        return [update for layer, trains in self._family().items() if trains or layer.stateful
-                for update in getattr(layer, "_updates", [])]
+        return list(self._updates) if self.trainable or self.stateful else []
 
     @property
     def losses(self) -> list[Any]:
-        return [loss for layer in self._family() for loss in getattr(layer, "_losses", [])]
+        return list(self._losses)
 
-    def _only_call(self) -> tuple[Any, Any]:
+    def _first_call(self) -> tuple[Any, Any]:
         if not self._calls:
             raise AttributeError(f"The layer '{self._name}' has never been called.")
         return self._calls[0]
 
-    input = property(lambda self: self._only_call()[0])
-    output = property(lambda self: self._only_call()[1])
+    input = property(lambda self: self._first_call()[0])
+    output = property(lambda self: self._first_call()[1])
     input_shape = property(lambda self: nest.map_structure(lambda x: x.dims, self.input))
     output_shape = property(lambda self: nest.map_structure(lambda x: x.dims, self.output))
 
@@ -311,14 +291,14 @@ class Layer:
         self.built = True
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Layer:
-        """A copy that shares the tensors, variables and scope."""
+        """A copy with its own inner layers, which shares the tensors, variables and scope."""
+        def copied(value: Any) -> Any:
+            if nest.is_nested(value):
+                return nest.map_structure(copied, value)
+            return copy.deepcopy(value, memo) if isinstance(value, Layer) else value
+
         twin = memo[id(self)] = object.__new__(type(self))
-        for member in (*nest.flatten(self._calls if hasattr(self, "_calls") else []), *self._members()):
-            if not isinstance(member, Layer):
-                memo[id(member)] = member
-        for key, value in vars(self).items():
-            shared = key in ("_scope", "_updates", "_losses") or isinstance(value, TensorLike)
-            vars(twin)[key] = copy.copy(value) if shared else copy.deepcopy(value, memo)
+        vars(twin).update({key: copied(value) for key, value in vars(self).items()})
         return twin
 
 

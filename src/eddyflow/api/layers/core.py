@@ -43,7 +43,7 @@ def is_first(data_format: str | None) -> bool:
 def known_size(input_shape: Any, axis: int) -> int:
     size = TensorShape(input_shape)[axis].value
     if size is None:
-        raise ValueError(f"The size of axis {axis} of a layer's input should be defined. Found `None` in {input_shape}.")
+        raise ValueError(f"Axis {axis} of a layer's input should be defined. Found `None` in {input_shape}.")
     return size
 
 

@@ -146,8 +146,10 @@ class BatchNormalization(Layer):
                 scale, offset = gain, shift if offset is None else shift + offset
             with control_dependencies(updates):
                 self._update(*overall, training=training)
-        return normalization.batch_normalization(inputs, self._lined_up(mean), self._lined_up(variance), offset, scale,
-                                                 self.epsilon)
+        outputs = normalization.batch_normalization(inputs, self._lined_up(mean), self._lined_up(variance), offset,
+                                                    scale, self.epsilon)
+        outputs.set_shape(inputs.dims)
+        return outputs
 
     def _renormalized(self, mean: Tensor, variance: Tensor, *, training: Any) -> tuple[Any, list[Tensor]]:
         """The gain and shift that pull the batch's statistics towards their averages (Ioffe, 2017), and updates."""

@@ -91,7 +91,7 @@ def _spaced(count: int) -> list[float]:
 
 
 def _interpolated_pr_area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
-    """The area if the counts, rather than the precision, vary linearly between thresholds (Davis and Goadrich, 2006)."""
+    """The area if the counts, and not the precision, vary linearly between thresholds (Davis and Goadrich, 2006)."""
     guessed, gained = tp + fp, tp[:-1] - tp[1:]
     slope = ratio(gained, guessed[:-1] - guessed[1:])
     growth = raw.Select(guessed[1:] > 0, ratio(guessed[:-1], guessed[1:]), ones_like(gained))

@@ -35,7 +35,8 @@ def mean_tensor(values: Any, weights: Any = None, metrics_collections: Any = Non
     with variable_scope(name, "mean", [values, weights]):
         values = cast(values, dtypes.float32)
         weights = weights_for(values, weights)
-        totals = [running("total_tensor", values * weights, values.shape), running("count_tensor", weights, values.shape)]
+        totals = [running("total_tensor", values * weights, values.shape),
+                  running("count_tensor", weights, values.shape)]
         return published(ratio, totals, metrics_collections, updates_collections)
 
 

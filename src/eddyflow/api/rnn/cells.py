@@ -128,6 +128,9 @@ class MultiRNNCell(RNNCell):
             raise ValueError("Some cells return tuples of states, but the flag state_is_tuple is not set.")
         self._cells, self._state_is_tuple = cells, state_is_tuple
 
+    def _sublayers(self) -> Sequence[Any]:
+        return self._cells
+
     @property
     def state_size(self) -> Any:
         sizes = tuple(cell.state_size for cell in self._cells)

@@ -55,14 +55,15 @@ def _lengths(sequence_length: Any) -> Tensor | None:
     return lengths
 
 
-def frozen_rows(finished: Tensor, old: Any, new: Any) -> Any:
-    """The structure `new`, but with the `finished` rows of `old`. Scalars and TensorArrays have no rows."""
-    def one(before: Any, after: Any) -> Any:
-        return after if isinstance(before, TensorArray) or convert(before).rank == 0 else raw.Select(finished, before,
-                                                                                                     after)
+def has_rows(value: Any) -> bool:
+    """Whether a part of a state has a row for each example. Scalars and TensorArrays do not."""
+    return not isinstance(value, TensorArray) and convert(value).rank != 0
 
-    nest.assert_same_structure(old, new, check_types=False)
-    return nest.pack_sequence_as(old, [one(*pair) for pair in zip(nest.flatten(old), nest.flatten(new))])
+
+def frozen_rows(finished: Tensor, old: Any, new: Any) -> Any:
+    """The structure `new`, but with the `finished` rows of `old`."""
+    return nest.map_structure(lambda before, after: raw.Select(finished, before, after) if has_rows(before) else after,
+                              old, new, check_types=False)
 
 
 def blanked_rows(finished: Tensor, values: Any) -> Any:
@@ -97,7 +98,8 @@ def dynamic_rnn(cell: Any, inputs: Any, sequence_length: Any = None, initial_sta
         state = _first_state(cell, initial_state, batch_size, dtype)
 
         def step(time: Tensor, state: Any) -> tuple[Any, Any]:
-            return _step(cell, nest.pack_sequence_as(inputs, [raw.ReadRow(x, time) for x in flat]), state, time, lengths)
+            current = nest.pack_sequence_as(inputs, [raw.ReadRow(x, time) for x in flat])
+            return _step(cell, current, state, time, lengths)
 
         count = steps if lengths is None else minimum(steps, maximum(reduce_max(lengths), 1))
         state, stacked = counted_loop(count, step, state)
@@ -164,7 +166,7 @@ def static_rnn(cell: Any, inputs: Any, initial_state: Any = None, dtype: Any = N
 def static_state_saving_rnn(cell: Any, inputs: Any, state_saver: Any, state_name: Any, sequence_length: Any = None,
                             scope: Any = None) -> tuple[list[Any], Any]:
     names = nest.flatten(state_name)
-    if nest.is_nested(state_name) != nest.is_nested(cell.state_size) or len(names) != len(nest.flatten(cell.state_size)):
+    if len(names) != len(nest.flatten(cell.state_size)):
         raise ValueError(f"state_name ({state_name}) must have one name for each part of {cell.state_size}")
     start = nest.pack_sequence_as(cell.state_size, [state_saver.state(name) for name in names])
     outputs, state = static_rnn(cell, inputs, start, None, sequence_length, scope)
@@ -172,7 +174,7 @@ def static_state_saving_rnn(cell: Any, inputs: Any, state_saver: Any, state_name
         return [*outputs[:-1], nest.map_structure(identity, outputs[-1])], nest.map_structure(identity, state)
 
 
-def _reversed_steps(steps: Sequence[Any], sequence_length: Any) -> list[Any]:
+def reversed_steps(steps: Sequence[Any], sequence_length: Any) -> list[Any]:
     if sequence_length is None:
         return list(reversed(steps))
     columns = [unstack(reversed_in_time(stack(list(column)), sequence_length, True))
@@ -188,10 +190,10 @@ def static_bidirectional_rnn(cell_fw: Any, cell_bw: Any, inputs: Any, initial_st
         with variable_scope("fw") as inner:
             forward, last = static_rnn(cell_fw, inputs, initial_state_fw, dtype, sequence_length, inner)
         with variable_scope("bw") as inner:
-            backward, first = static_rnn(cell_bw, _reversed_steps(inputs, sequence_length), initial_state_bw, dtype,
+            backward, first = static_rnn(cell_bw, reversed_steps(inputs, sequence_length), initial_state_bw, dtype,
                                          sequence_length, inner)
     return nest.map_structure(lambda *pair: concat(pair, 1), forward,
-                              _reversed_steps(backward, sequence_length)), last, first
+                              reversed_steps(backward, sequence_length)), last, first
 
 
 def raw_rnn(cell: Any, loop_fn: Callable[..., Any], parallel_iterations: int | None = None, swap_memory: bool = False,

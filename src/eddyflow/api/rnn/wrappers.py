@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +23,9 @@ class Wrapper(RNNCell):
         super().__init__(**kwargs)
         assert_like_rnncell("cell", cell)
         self.cell = self._cell = cell
+
+    def _sublayers(self) -> Sequence[Any]:
+        return [self._cell]
 
     @property
     def wrapped_cell(self) -> Any:
@@ -67,8 +71,9 @@ def _sum_of_equals(a: Tensor, b: Tensor) -> Tensor:
 
 def _spares_memory(substate: Any) -> Any:
     """Which parts of a state get dropout by default."""
-    return LSTMStateTuple(c=False, h=True) if isinstance(substate, LSTMStateTuple) else not isinstance(substate,
-                                                                                                      TensorArray)
+    if isinstance(substate, LSTMStateTuple):
+        return LSTMStateTuple(c=False, h=True)
+    return not isinstance(substate, TensorArray)
 
 
 class DropoutWrapper(Wrapper):

@@ -13,7 +13,8 @@ export("api.contrib.rnn.wrappers", """AttentionCellWrapper CompiledWrapper Embed
     InputProjectionWrapper OutputProjectionWrapper""", "contrib.rnn")
 export("api.contrib.rnn.stacks", """FusedRNNCell FusedRNNCellAdaptor LSTMBlockFusedCell TimeReversedFusedRNN
     stack_bidirectional_dynamic_rnn stack_bidirectional_rnn""", "contrib.rnn")
-export("api.contrib.rnn.cudnn", "CudnnCompatibleGRUCell CudnnCompatibleLSTMCell CudnnGRU CudnnLSTM", "contrib.cudnn_rnn")
+export("api.contrib.rnn.cudnn", "CudnnCompatibleGRUCell CudnnCompatibleLSTMCell CudnnGRU CudnnLSTM",
+       "contrib.cudnn_rnn")
 
 export("api.contrib.seq2seq.helpers", """CustomHelper GreedyEmbeddingHelper Helper InferenceHelper SampleEmbeddingHelper
     ScheduledEmbeddingTrainingHelper ScheduledOutputTrainingHelper TrainingHelper""", "contrib.seq2seq")
@@ -32,3 +33,21 @@ export("api.contrib.seq2seq.legacy", """attention_decoder basic_rnn_seq2seq embe
 export("api.contrib.crf", """CrfDecodeBackwardRnnCell CrfDecodeForwardRnnCell CrfForwardRnnCell crf_binary_score
     crf_decode crf_log_likelihood crf_log_norm crf_multitag_sequence_score crf_sequence_score crf_unary_score
     viterbi_decode""", "contrib.crf")
+
+# Helpers that programs import from TensorFlow's private modules.
+export("api.rnn.base", "LayerRNNCell _zero_state_tensors=zero_state_tensors assert_like_rnncell",
+       "python.ops.rnn_cell_impl")
+export("api.rnn.drivers", """_best_effort_input_batch_size=best_effort_input_batch_size _reverse_seq=reversed_steps
+    _transpose_batch_time=transpose_batch_time""", "python.ops.rnn")
+export("api.rnn.base", "_linear=linear", "contrib.rnn.python.ops.core_rnn_cell", "contrib.rnn.python.ops.rnn_cell")
+export("api.contrib.rnn.wrappers", "_Linear=Linear", "contrib.rnn.python.ops.core_rnn_cell")
+export("api.rnn.drivers", "_transpose_batch_time=transpose_batch_time", "contrib.seq2seq.python.ops.decoder",
+       "contrib.seq2seq.python.ops.helper")
+export("api.contrib.seq2seq.helpers", "_unstack_ta=as_tensor_array", "contrib.seq2seq.python.ops.helper")
+export("api.contrib.seq2seq.attention", """_BaseAttentionMechanism=BaseAttentionMechanism _bahdanau_score=bahdanau_score
+    _luong_score=luong_score""", "contrib.seq2seq.python.ops.attention_wrapper")
+export("api.contrib.seq2seq.attention_wrapper", "_compute_attention=compute_attention",
+       "contrib.seq2seq.python.ops.attention_wrapper")
+export("api.contrib.seq2seq.legacy", "_extract_argmax_and_embed=extract_argmax_and_embed",
+       "contrib.legacy_seq2seq.python.ops.seq2seq")
+export("api.metrics.totals", "metric_variable", "python.ops.metrics_impl")

@@ -10,7 +10,8 @@ export("api.nn.convolutions", """atrous_conv2d atrous_conv2d_transpose conv1d co
     conv3d_backprop_filter_v2=conv3d_backprop_filter conv3d_transpose conv_transpose convolution depthwise_conv2d
     depthwise_conv2d_backprop_filter depthwise_conv2d_backprop_input depthwise_conv2d_native
     depthwise_conv2d_native_backprop_filter=depthwise_conv2d_backprop_filter
-    depthwise_conv2d_native_backprop_input=depthwise_conv2d_backprop_input separable_conv2d with_space_to_batch""", "nn")
+    depthwise_conv2d_native_backprop_input=depthwise_conv2d_backprop_input separable_conv2d with_space_to_batch""",
+       "nn")
 export("api.nn.pooling", """avg_pool avg_pool1d avg_pool2d=avg_pool avg_pool3d avg_pool_v2 dilation2d erosion2d max_pool
     max_pool1d max_pool2d=max_pool max_pool3d max_pool_v2 max_pool_with_argmax pool""", "nn")
 export("api.nn.normalization", """batch_norm_with_global_normalization batch_normalization fused_batch_norm

@@ -167,15 +167,17 @@ class _Independent(SizedCell, LayerRNNCell):
 
     _kernel_initializer = _bias_initializer = None
 
-    def _gates(self, prefix: str, inputs_shape: Any, count: int, bias: str = "zeros") -> list[Any]:
+    def _gates(self, prefix: str, inputs_shape: Any, count: int, bias: str = "zeros",
+               kernel: str = "kernel_w") -> list[Any]:
         width = count * self._num_units
-        return [self.add_weight(prefix + "kernel_w", [static_width(inputs_shape), width], None, self._kernel_initializer),
+        return [self.add_weight(prefix + kernel, [static_width(inputs_shape), width], None, self._kernel_initializer),
                 self.add_weight(prefix + "kernel_u", [1, width], None, random_uniform_initializer(-1, 1)),
                 self.add_weight(prefix + "bias", [width], None, self._bias_initializer or bias)]
 
     def _logits(self, gates: list[Any], inputs: Tensor, state: Tensor) -> Tensor:
         kernel, diagonal, bias = gates
-        return bias_add(matmul(inputs, kernel) + tile(state, [1, static_width(bias) // self._num_units]) * diagonal, bias)
+        repeated = tile(state, [1, static_width(bias) // self._num_units])
+        return bias_add(matmul(inputs, kernel) + repeated * diagonal, bias)
 
 
 class IndRNNCell(_Independent):
@@ -195,7 +197,7 @@ class IndyGRUCell(_Independent):
 
     def build(self, inputs_shape: Any) -> None:
         self._switches = self._gates("gates/", inputs_shape, 2, "ones")
-        self._candidate = self._gates("candidate/", inputs_shape, 1)
+        self._candidate = self._gates("candidate/", inputs_shape, 1, kernel="kernel")
 
     def call(self, inputs: Any, state: Any) -> Any:
         reset, keep = split(sigmoid(self._logits(self._switches, inputs, state)), 2, 1)

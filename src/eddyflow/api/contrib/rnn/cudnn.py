@@ -5,7 +5,7 @@ Their variables have the names under which TensorFlow saves a cuDNN layer's one 
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -64,6 +64,9 @@ class _CudnnRNN(Layer):
         self.num_dirs, self._dropout, self._seed = 1 + (direction == "bidirectional"), dropout, seed
         self._initializers = {"kernel": kernel_initializer, "bias": bias_initializer or zeros_initializer()}
         self._cells = [self.cell_class(num_units) for _ in range(num_layers * self.num_dirs)]
+
+    def _sublayers(self) -> Sequence[Any]:
+        return self._cells
 
     def state_shape(self, batch_size: Any) -> tuple[list[Any], ...]:
         return ([len(self._cells), batch_size, self.num_units],) * len(nest.flatten(self._cells[0].state_size))

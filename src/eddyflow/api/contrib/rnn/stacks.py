@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from eddyflow.api.arrays import concat, stack, unstack
@@ -33,8 +32,11 @@ def _stacked(run: Callable[..., Any], cells_fw: Any, cells_bw: Any, inputs: Any,
 def stack_bidirectional_rnn(cells_fw: Any, cells_bw: Any, inputs: Any, initial_states_fw: Any = None,
                             initial_states_bw: Any = None, dtype: Any = None, sequence_length: Any = None,
                             scope: Any = None) -> tuple[Any, Any, Any]:
-    return _stacked(partial(static_bidirectional_rnn, dtype=dtype, sequence_length=sequence_length), cells_fw, cells_bw,
-                    inputs, initial_states_fw, initial_states_bw, scope)
+    def run(forward: Any, backward: Any, x: Any, state_fw: Any, state_bw: Any) -> Any:
+        return static_bidirectional_rnn(forward, backward, x, state_fw, state_bw, dtype, sequence_length,
+                                        get_variable_scope())
+
+    return _stacked(run, cells_fw, cells_bw, inputs, initial_states_fw, initial_states_bw, scope)
 
 
 def stack_bidirectional_dynamic_rnn(
@@ -86,6 +88,9 @@ class LSTMBlockFusedCell(Layer):
                  name: Any = "lstm_fused_cell") -> None:
         super().__init__(_reuse=reuse, name=name, dtype=dtype)
         self.num_units, self._cell = num_units, LSTMBlockCell(num_units, forget_bias, cell_clip, use_peephole, dtype)
+
+    def _sublayers(self) -> Sequence[Any]:
+        return [self._cell]
 
     def call(self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None) -> Any:
         self._cell._set_scope(get_variable_scope())  # Its variables lie directly in this layer's scope.

@@ -64,7 +64,7 @@ class EmbeddingWrapper(Wrapper):
                  reuse: Any = None) -> None:
         super().__init__(cell, _reuse=reuse)
         if embedding_classes <= 0 or embedding_size <= 0:
-            raise ValueError(f"embedding_classes and embedding_size must be > 0: {embedding_classes}, {embedding_size}.")
+            raise ValueError(f"An embedding needs positive sizes, not {embedding_classes}, {embedding_size}.")
         self._shape, self._initializer = [embedding_classes, embedding_size], initializer
 
     def call(self, inputs: Any, state: Any) -> Any:

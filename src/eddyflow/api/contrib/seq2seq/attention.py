@@ -72,7 +72,7 @@ class BaseAttentionMechanism(AttentionMechanism):
         return zero_state_tensors(self.alignments_size, batch_size, dtype)
 
     def initial_state(self, batch_size: Any, dtype: Any) -> Tensor:
-        return zero_state_tensors(self.state_size, batch_size, dtype)
+        return self.initial_alignments(batch_size, dtype)
 
 
 def luong_score(query: Tensor, keys: Tensor, scale: Any) -> Tensor:
@@ -101,7 +101,8 @@ class _Scored(BaseAttentionMechanism):
     _projects_query: bool
     _score_bias_init: float | None = None
 
-    def _set_up(self, num_units: int, memory: Any, lengths: Any, probability_fn: Any, dtype: Any, **options: Any) -> None:
+    def _set_up(self, num_units: int, memory: Any, lengths: Any, probability_fn: Any, dtype: Any,
+                **options: Any) -> None:
         def projection(name: str) -> Dense:
             return Dense(num_units, name=name, use_bias=False, dtype=dtype or dtypes.float32)
 
@@ -200,7 +201,8 @@ class _Monotonic(_Scored):
         def probabilities(score: Tensor, previous: Tensor) -> Tensor:
             if noise > 0:
                 score += noise * random_normal(shape_of(score), dtype=score.dtype, seed=seed)
-            return monotonic_attention(cast(score > 0, score.dtype) if mode == "hard" else sigmoid(score), previous, mode)
+            stop = cast(score > 0, score.dtype) if mode == "hard" else sigmoid(score)
+            return monotonic_attention(stop, previous, mode)
 
         self._score_bias_init = bias
         self._set_up(num_units, memory, lengths, probabilities, dtype, score_mask_value=mask_value, name=name)

@@ -52,7 +52,7 @@ class AttentionWrapper(RNNCell):
         self._is_multi = isinstance(attention_mechanism, (list, tuple))
         self._attention_mechanisms = mechanisms = _listed(attention_mechanism)
         if not all(isinstance(mechanism, AttentionMechanism) for mechanism in mechanisms):
-            raise TypeError(f"attention_mechanism must be an AttentionMechanism or a list of them: {attention_mechanism}")
+            raise TypeError(f"Expected an AttentionMechanism or a list of them, not {attention_mechanism}")
         if attention_layer_size is not None:
             if attention_layer is not None:
                 raise ValueError("Only one of attention_layer_size and attention_layer should be set")
@@ -110,8 +110,9 @@ class AttentionWrapper(RNNCell):
         output, cell_state = self._cell(self._cell_input_fn(inputs, state.attention), state.cell_state)
         previous, histories = ((x if self._is_multi else [x]) for x in (state.attention_state, state.alignment_history))
         layers = self._attention_layers or [None] * len(previous)
-        reads, alignments, states = zip(*(self._attention_fn(mechanism, output, before, layer) for
-                                          mechanism, before, layer in zip(self._attention_mechanisms, previous, layers)))
+        reads, alignments, states = zip(*(
+            self._attention_fn(mechanism, output, before, layer)
+            for mechanism, before, layer in zip(self._attention_mechanisms, previous, layers)))
         if self._alignment_history:
             histories = [array.write(state.time, row) for array, row in zip(histories, alignments)]
         attention = concat(reads, 1)

@@ -17,6 +17,7 @@ from eddyflow.api.math import equal, minimum
 from eddyflow.api.nn.activations import log_softmax
 from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.reductions import reduce_all, reduce_max, reduce_mean, reduce_sum
+from eddyflow.api.rnn.drivers import has_rows
 from eddyflow.api.tensor_array import TensorArray
 from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, name_scope, nest
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
@@ -61,8 +62,7 @@ def gather_tree(step_ids: Any, parent_ids: Any, max_sequence_lengths: Any, end_t
 
 def _on_rows(function: Callable[[Tensor], Tensor], structure: Any) -> Any:
     """`function` of each tensor that has rows. Scalars and TensorArrays stay as they are."""
-    return nest.map_structure(lambda x: x if isinstance(x, TensorArray) or convert(x).rank == 0 else function(convert(x)),
-                              structure)
+    return nest.map_structure(lambda x: function(convert(x)) if has_rows(x) else x, structure)
 
 
 def _merged(x: Tensor) -> Tensor:
@@ -129,7 +129,8 @@ class BeamSearchDecoder(CellDecoder):
         if self._coverage_penalty_weight:
             if (covered := _attention_probs(self._initial_cell_state)) is None:
                 raise ValueError("A coverage penalty needs a cell with attention")
-        state = BeamSearchDecoderState(self._initial_cell_state, log_probs, finished, cast(blank, dtypes.int64), covered)
+        lengths = cast(blank, dtypes.int64)
+        state = BeamSearchDecoderState(self._initial_cell_state, log_probs, finished, lengths, covered)
         return finished, self._start_inputs, state
 
     def _scores(self, totals: Tensor, is_end: Tensor, state: BeamSearchDecoderState, covered: Any) -> Tensor:
@@ -170,16 +171,15 @@ class BeamSearchDecoder(CellDecoder):
         ids = gather_tree(outputs.predicted_ids, outputs.parent_ids, longest, self._end_token)
 
         def in_beam_order(array: Any) -> Any:
-            """A TensorArray with an item for each step, as a tensor [time, batch, beam, ...] along the final beams."""
+            """A TensorArray with an item for each step, stacked along the final beams."""
             if not isinstance(array, TensorArray) or not array.element_shape.rank:
                 return array
             own = zeros_like(outputs.parent_ids) + raw.Range(0, self._beam_width, 1)
             live = raw.Range(0, shape_of(own)[0], 1)[:, None, None] < cast(final_state.lengths, dtypes.int32)
             beams = raw.Select(live, gather_tree(own, outputs.parent_ids, longest, self._beam_width), own)
             steps = array.stack()
-            rest = sizes_of(steps)[2:]
-            rows = _picked(reshape(steps, [-1, self._beam_width, *rest]), _merged(beams))
-            return reshape(rows, [*sizes_of(beams), *rest])
+            sizes = sizes_of(steps)
+            return reshape(_picked(reshape(steps, [-1, self._beam_width, *sizes[2:]]), _merged(beams)), sizes)
 
         if self._reorder_tensor_arrays:
             final_state = final_state._replace(cell_state=nest.map_structure(in_beam_order, final_state.cell_state))

@@ -53,6 +53,8 @@ class CellDecoder(Decoder):
         if self._output_layer is None:
             return self._cell.output_size
         batched = nest.map_structure(lambda size: TensorShape([None]).concatenate(size), self._cell.output_size)
+        if not nest.is_nested(batched):  # A Keras layer takes and gives a plain tuple.
+            return TensorShape(self._output_layer.compute_output_shape(batched.sizes))[1:]
         return nest.map_structure(lambda shape: shape[1:], self._output_layer.compute_output_shape(batched))
 
     def _projected(self, outputs: Any) -> Any:

@@ -12,6 +12,7 @@ from eddyflow.api.nn.embeddings import embedding_lookup
 from eddyflow.api.random import multinomial, random_uniform
 from eddyflow.api.reductions import argmax, reduce_all
 from eddyflow.api.rnn.drivers import blanked_rows, transpose_batch_time
+from eddyflow.api.tensor_array import TensorArray
 from eddyflow.graph import DType, Tensor, TensorShape, dtypes, name_scope, nest
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of
 
@@ -60,6 +61,10 @@ def as_lookup(embedding: Any) -> Callable[[Any], Any]:
     return embedding if callable(embedding) else partial(embedding_lookup, embedding)
 
 
+def as_tensor_array(steps: Tensor) -> TensorArray:
+    return TensorArray(steps.dtype, shape_of(steps)[0], element_shape=steps.shape[1:]).unstack(steps)
+
+
 def _drawn_class(logits: Any, seed: int | None) -> Tensor:
     return multinomial(logits, 1, seed, output_dtype=dtypes.int32)[:, 0]
 
@@ -91,7 +96,7 @@ class TrainingHelper(_Sampler):
             self._steps = nest.map_structure(identity if time_major else transpose_batch_time, inputs)
             self.sequence_length = self._sequence_length = convert(sequence_length, name="sequence_length")
             if self._sequence_length.rank not in (None, 1):
-                raise ValueError(f"Expected sequence_length to be a vector, but its shape is {self.sequence_length.shape}")
+                raise ValueError(f"sequence_length must be a vector, not of shape {self.sequence_length.shape}")
             self._batch_size = raw.Size(self._sequence_length)
 
     def _read(self, steps: Any, time: Any) -> tuple[Tensor, Any]:

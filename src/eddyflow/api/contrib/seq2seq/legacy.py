@@ -50,9 +50,9 @@ def rnn_decoder(decoder_inputs: Any, initial_state: Any, cell: Any, loop_functio
         return _decoded(decoder_inputs, loop_function, step), state
 
 
-def attention_decoder(decoder_inputs: Any, initial_state: Any, attention_states: Any, cell: Any, output_size: Any = None,
-                      num_heads: int = 1, loop_function: Any = None, dtype: Any = None, scope: Any = None,
-                      initial_state_attention: bool = False) -> Result:
+def attention_decoder(decoder_inputs: Any, initial_state: Any, attention_states: Any, cell: Any,
+                      output_size: Any = None, num_heads: int = 1, loop_function: Any = None, dtype: Any = None,
+                      scope: Any = None, initial_state_attention: bool = False) -> Result:
     if not decoder_inputs or num_heads < 1:
         raise ValueError("An attention decoder needs at least one input and one head.")
     state, size = initial_state, static_width(attention_states)
@@ -174,7 +174,8 @@ def embedding_tied_rnn_seq2seq(encoder_inputs: Any, decoder_inputs: Any, cell: A
 
     with variable_scope(scope or "embedding_tied_rnn_seq2seq", dtype=dtype) as entered:
         embedding = get_variable("embedding", [num_symbols, embedding_size])
-        sources, targets = ([embedding_lookup(embedding, ids) for ids in side] for side in (encoder_inputs, decoder_inputs))
+        sources, targets = ([embedding_lookup(embedding, ids) for ids in side]
+                            for side in (encoder_inputs, decoder_inputs))
         cell = _with_logits(cell, output_projection, num_decoder_symbols or num_symbols)
         return _either_way(feed_previous, decode)
 
