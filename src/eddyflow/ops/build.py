@@ -158,6 +158,8 @@ def _converted(op_type: str, definition: Op, inputs: tuple[Any, ...], attrs: dic
         if dtype_of(value) is not None:
             return convert(value, name=name)  # A wrong dtype is reported against the signature.
         default = spec.attrs[arg.type_attr].default if arg.type_attr else REQUIRED
+        if default is not REQUIRED and spec.attrs[arg.type_attr].kind == "index" and isinstance(value, np.ndarray):
+            value = value.astype(default.numpy) if value.dtype.kind == "f" else value  # As TensorFlow does.
         try:
             tensor = convert(value, dtype or arg.dtype or known.get(arg.type_attr), name,
                              None if default is REQUIRED else default)
