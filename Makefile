@@ -2,7 +2,7 @@
 PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
 BIN := .venv/bin
 
-.PHONY: demo test bench lint
+.PHONY: demo test bench lint crosscheck
 
 demo: .venv/.product
 	$(BIN)/eddyflow run examples/demo.py
@@ -28,3 +28,8 @@ $(BIN)/pip:
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/.product
+
+# Needs TensorFlow 1.15 in another environment: docs/files.md says how to make one.
+TF_PYTHON ?= .peers/tf1/bin/python
+crosscheck: .venv/.product
+	$(BIN)/python tests/crosscheck/run.py $(TF_PYTHON)

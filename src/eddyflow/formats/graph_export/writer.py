@@ -19,6 +19,7 @@ from eddyflow.graph import Block, Branch, Dims, DType, Element, Graph, Loop, Ope
 from eddyflow.ops import lists, raw
 
 _SMALL = 4096  # Constants with more elements than this are stored as one value, if they are all zeros.
+_CALL = {"_disable_call_shape_inference": True}  # TensorFlow 1.15 can crash on the shape of a list that a call returns.
 
 
 class Export:
@@ -41,8 +42,7 @@ class Export:
         attrs = {key: value for key, value in attrs.items() if key != "taped"}  # A file cannot keep that promise.
         key = (op_type, *sorted(attrs.items()), *inputs)
         if key not in self._own:
-            # TensorFlow's shape inference takes nodes of one name in different functions for the same node.
-            with Graph().as_default() as scratch, scratch.name_scope(f"{op_type}{len(self._own)}"):
+            with Graph().as_default() as scratch:
                 params = [raw.Placeholder(dtype=dtype) for dtype, _ in inputs]
                 for param, (_, element) in zip(params, inputs):
                     param.element = element
@@ -240,7 +240,7 @@ class Writer:
                                   else tensor.variable_op.outputs[0]) for position, tensor in enumerate(op.inputs)]
         if op.type in EXPANSIONS:
             kinds = [(tensor.dtype.base_dtype, tensor.element) for tensor in op.inputs]
-            return make_node(op.name, self.export.own_function(op.type, op.attrs, kinds), inputs)
+            return make_node(op.name, self.export.own_function(op.type, op.attrs, kinds), inputs, **_CALL)
         node = make_node(op.name, op.type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
         if op.type in HOST_ONLY:
             own = protos.NameAttrList(name=op.type, attr=dict(node.attr))
@@ -268,7 +268,7 @@ class Writer:
     def _own(self, name: str, op_type: str, attrs: dict[str, Any], inputs: list[str], kinds: list[Any],
              element: Element) -> str:
         return self._add(name, self.export.own_function(op_type, attrs, kinds), inputs, "result0",
-                         **element_attrs(element))
+                         **element_attrs(element), **_CALL)
 
     def _thread_input(self, op: Operation, thread: Thread) -> str:
         name = f"{thread.op.name}/start"
