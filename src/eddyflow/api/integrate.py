@@ -54,7 +54,7 @@ def _checked(y0: Any, t: Any) -> tuple[Tensor, Tensor]:
 
 
 def odeint_fixed(func: Slope, y0: Any, t: Any, dt: Any = None, method: str = "rk4", name: str | None = None) -> Tensor:
-    """`y` at each time in `t`, by steps of `dt`, or by one step per interval."""
+    """`y` at each time in `t`, by equal steps of at most `dt`, or by one step per interval."""
     if method not in ("midpoint", "rk4"):
         raise ValueError(f"method not supported: {method}")
     tableau = _RK4 if method == "rk4" else _MIDPOINT
@@ -65,13 +65,14 @@ def odeint_fixed(func: Slope, y0: Any, t: Any, dt: Any = None, method: str = "rk
                                                          shape_of(spans))
 
         def cross(y: Tensor, interval: Any) -> Tensor:
-            start, span, size = interval
+            start, span, longest = interval
+            count = raw.Ceil(span / longest)
 
             def advance(i: Tensor, y: Tensor) -> Any:
-                now = start + i * size
-                return i + 1, _step(func, tableau, y, func(y, now), now, raw.Minimum(size, span - i * size))[0]
+                now = start + i * span / count
+                return i + 1, _step(func, tableau, y, func(y, now), now, span / count)[0]
 
-            return while_loop(lambda i, y: i * size < span, advance, (convert(0, t.dtype), y))[1]
+            return while_loop(lambda i, y: i < count, advance, (convert(0, t.dtype), y))[1]
 
         with t.graph.control_dependencies([Assert(reduce_all(sizes > 0), ["dt must be positive"])]):
             return raw.ConcatV2([y0[None], scan(cross, (t[:-1], spans, raw.Identity(sizes)), y0)], 0)

@@ -162,6 +162,28 @@ def eigvalsh(tensor: Any, name: str | None = None) -> Tensor:
     return raw.SelfAdjointEigV2(tensor, compute_v=False, name=name)[0]
 
 
+def _cutoff(a: Tensor, singular_values: Tensor) -> Tensor:
+    """The singular value below which rounding errors are all that is left."""
+    longest = cast(reduce_max(shape_of(a)[-2:]), singular_values.dtype)
+    return longest * np.finfo(a.dtype.numpy).eps * singular_values[..., :1]
+
+
+def matrix_rank(a: Any, tol: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
+    with name_scope(name, "matrix_rank", [a]):
+        a = convert(a, name="a")
+        s = svd(a, compute_uv=False)
+        return reduce_sum(cast(s > (_cutoff(a, s) if tol is None else tol), dtypes.int32), -1)
+
+
+def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
+    with name_scope(name, "pinv", [a]):
+        a = convert(a, name="a")
+        s, u, v = svd(a)
+        cutoff = 10 * _cutoff(a, s) if rcond is None else convert(rcond, s.dtype)[..., None] * s[..., :1]
+        kept = cast(1 / raw.SelectV2(s > cutoff, s, math.inf), a.dtype)
+        return matmul(v * kept[..., None, :], u, adjoint_b=True)
+
+
 def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: bool | None = None,
          name: str | None = None, keep_dims: bool | None = None) -> Tensor:
     """A vector norm over one axis or over everything, or a matrix norm over a pair of axes."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import reduce
-from math import pi
 from typing import Any
 
 from eddyflow import ops
@@ -195,7 +194,7 @@ def _part(op_type: str, of_real: Callable[[Tensor], Tensor]) -> Callable[..., Te
 
 
 real, imag = _part("Real", lambda x: x), _part("Imag", zeros_like)
-angle = _part("Angle", lambda x: ops.cast(x < 0, x.dtype) * pi)
+angle = _part("Angle", zeros_like)  # TensorFlow 1 gives zero for negative real numbers too.
 
 
 def conj(x: Any, name: str | None = None) -> Tensor:

@@ -84,12 +84,12 @@ class Svd(Op):
             return [None if by_s is None else times(u * raw.ExpandDims(by_s, -2), v, adj_y=True)]
         _check_differentiable(op)
         _, rows, columns = matrix_dims(op.inputs[0].dims)
-        known = rows is not None and columns is not None
+        shortest = shorter(rows, columns) or -1
         parts = [] if by_s is None else [times(u * raw.ExpandDims(by_s, -2), v, adj_y=True)]
         if by_u is not None:
-            parts.append(_through_vectors(s, u, by_u, v, is_square=known and rows <= columns))
+            parts.append(_through_vectors(s, u, by_u, v, is_square=rows == shortest))
         if by_v is not None:
-            parts.append(flipped(_through_vectors(s, v, by_v, u, is_square=known and columns <= rows)))
+            parts.append(flipped(_through_vectors(s, v, by_v, u, is_square=columns == shortest)))
         return [raw.AddN(parts)]
 
 

@@ -152,7 +152,8 @@ class MatrixSolve(Op):
         return _solve(matrix, rhs)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
-        attrs = {key: op.attrs[key] for key in self.spec.attrs} | {"adjoint": not op.attrs["adjoint"]}
+        attrs = {key: op.attrs[key] for key in self.spec.attrs}
+        attrs["adjoint"] = not attrs["adjoint"]
         by_rhs = apply(self.type, op.inputs[0], grad, **attrs)
         left, right = (op.outputs[0], by_rhs) if op.attrs["adjoint"] else (by_rhs, op.outputs[0])
         return -times(left, right, adj_y=True), by_rhs
@@ -197,7 +198,7 @@ class MatrixSolveLs(Op):
     def kernel(self, op: Operation, a: Value, rhs: Value, ridge: Value) -> Value:
         _solution_dims(a.shape, rhs.shape)
         if not op.attrs["fast"]:
-            return np.linalg.pinv(a, rtol=None) @ rhs
+            return np.linalg.pinv(a, max(a.shape[-2:]) * np.finfo(a.dtype).eps) @ rhs
         rows, columns = a.shape[-2:]
         if rows >= columns:
             return _solve(adjoint(a) @ a + ridge * np.eye(columns), adjoint(a) @ rhs)

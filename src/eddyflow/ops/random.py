@@ -141,7 +141,7 @@ class Multinomial(Random):
 
     def used(self, result: Value, *inputs: Value) -> int:
         rows, count = result.shape
-        return rows * (-(-count // 4) * 4) * (2 if inputs[0].dtype == np.float64 else 1) * philox.BLOCKS_PER_OUTPUT
+        return 2 * rows * (-(-count // 4) * 4) * philox.BLOCKS_PER_OUTPUT
 
 
 class Parameterized(Random):
@@ -169,9 +169,8 @@ class RandomGamma(Parameterized):
     def draw(self, lanes: philox.Lanes, parameter: Value) -> Value:
         """Marsaglia and Tsang's method. A shape below one is drawn as one more and then scaled down."""
         alpha, result = parameter.astype(np.float64), np.full(len(parameter), np.nan)
-        exponential = np.flatnonzero(alpha == 1)
-        result[exponential] = -np.log(1 - philox.uniform(lanes.next_blocks(exponential), np.float64)[:, 0])
         normal, uniform = lanes.source(philox.normal, np.float64), lanes.source(philox.uniform, np.float64)
+        result[alpha == 1] = -np.log(1 - uniform(np.flatnonzero(alpha == 1)))
         offset = alpha + np.where(alpha < 1, 2 / 3, -1 / 3)
         pending = np.flatnonzero((alpha != 1) & (offset > 0) & np.isfinite(alpha))
         while pending.size:

@@ -54,8 +54,10 @@ def _tail_coefficients(degree: int) -> list[float]:
     """exp(z²) erfc(z) / t is smooth in t = 3 / (3 + z), so a polynomial in 2t - 1 fits it for all z >= 0."""
     from numpy.polynomial import chebyshev
 
-    fit = chebyshev.chebinterpolate(lambda u: [_scaled_erfc(3 / t - 3) / t for t in (u + 1) / 2], degree)
-    return chebyshev.cheb2poly(fit).tolist()
+    def smooth(points: Any) -> Any:
+        return [_scaled_erfc(3 / t - 3) / t for t in (points + 1) / 2]
+
+    return chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth, degree)).tolist()
 
 
 def _tail(xp: Any, z: Any) -> Any:
@@ -96,7 +98,7 @@ def _digamma(xp: Any, x: Any) -> Any:
     value = xp.log(z) - 0.5 / z - series - xp.where(small, sum(1 / (positive + n) for n in range(_SHIFT)), 0)
     angle = math.pi * (x - xp.rint(x))
     value = xp.where(x < 0, value - math.pi * xp.cos(angle) / xp.sin(angle), value)
-    return xp.where((x <= 0) & (angle == 0), math.nan, value)
+    return xp.where((x <= 0) & ((angle == 0) | xp.isinf(x)), math.inf, value)
 
 
 def _at_least(dtype: type, function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -120,7 +122,7 @@ def _igamma_by_shape(a: Value, x: Value) -> Value:
     """The derivative of Igamma by `a`: a five-point difference of the logarithm of whichever tail is smaller."""
     a, x = a.astype(np.float64), x.astype(np.float64)
     step, upper = 1e-3 * np.minimum(a, np.sqrt(a)), x > a
-    tails = [np.where(upper, _upper_gamma(a + n * step, x), _lower_gamma(a + n * step, x)) for n in range(-2, 3)]
+    tails: Any = [np.where(upper, _upper_gamma(a + n * step, x), _lower_gamma(a + n * step, x)) for n in range(-2, 3)]
     slope = (8 * np.log(tails[3] / tails[1]) - np.log(tails[4] / tails[0])) / (12 * step)
     return np.where(np.min(tails, 0) == 0, 0, np.where(upper, -slope, slope) * tails[2])
 

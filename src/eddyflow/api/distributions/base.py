@@ -180,8 +180,10 @@ class Parametric(Distribution):
                **parameters: Any) -> list[Tensor]:
         """Initialise, and return the parameters as tensors of one floating type."""
         with name_scope(name, type(self).__name__, list(parameters.values())) as scope:
-            tensors = [after([assert_positive(x)], x) if validate_args and label in self._positive else x
-                       for label, x in zip(parameters, same_type(**parameters))]
+            tensors = same_type(**parameters)
+            if validate_args:
+                checks = [assert_positive(x) for label, x in zip(parameters, tensors) if label in self._positive]
+                tensors = [after(checks, x) for x in tensors]
             dtype = assert_same_float_dtype(tensors)
         super().__init__(event_dtype or dtype, self._gradients, validate_args, allow_nan_stats, None, tensors, scope)
         self._full_shape()  # Parameters that do not broadcast are an error now.

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from eddyflow.api import linalg
+from eddyflow.api.distributions.utilities import softplus_inverse
 from eddyflow.api.linear_operators import (
     LinearOperator,
     LinearOperatorDiag,
@@ -106,12 +106,6 @@ class Inline(Bijector):
         self.__dict__.update(given)
 
 
-def softplus_inverse(x: Any, name: str | None = None) -> Tensor:
-    with name_scope(name, "softplus_inverse", [x]):
-        x = convert(x)
-        return x + raw.Log(-raw.Expm1(-x))
-
-
 def _elementwise(label: str, forward: Callable[..., Any], inverse: Callable[..., Any],
                  log_slope: Callable[..., Any]) -> type[Bijector]:
     def __init__(self: Bijector, validate_args: bool = False, name: str | None = None) -> None:
@@ -124,11 +118,26 @@ def _elementwise(label: str, forward: Callable[..., Any], inverse: Callable[...,
 Identity = _elementwise("Identity", lambda x: x, lambda y: y, lambda x: convert(0, x.dtype))
 Exp = _elementwise("Exp", raw.Exp, raw.Log, lambda x: x)
 Square = _elementwise("Square", raw.Square, raw.Sqrt, lambda x: raw.Log(2 * x))
-Softplus = _elementwise("Softplus", raw.Softplus, softplus_inverse, lambda x: -raw.Softplus(-x))
 Sigmoid = _elementwise("Sigmoid", raw.Sigmoid, lambda y: raw.Log(y) - raw.Log1p(-y),
                        lambda x: -raw.Softplus(-x) - raw.Softplus(x))
 Softsign = _elementwise("Softsign", lambda x: x / (1 + abs(x)), lambda y: y / (1 - abs(y)),
                         lambda x: -2 * raw.Log1p(abs(x)))
+
+
+class Softplus(Bijector):
+    def __init__(self, hinge_softness: Any = None, validate_args: bool = False, name: str = "softplus") -> None:
+        self.hinge_softness = hinge_softness
+        self._width = 1 if hinge_softness is None else hinge_softness
+        super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return raw.Softplus(x / self._width) * self._width
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return softplus_inverse(y / self._width) * self._width
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return -raw.Softplus(-x / self._width)
 
 
 class AffineScalar(Bijector):
@@ -301,51 +310,3 @@ class SoftmaxCentered(Bijector):
 
     def _inverse_event_shape_tensor(self, shape: Tensor) -> Tensor:
         return raw.ConcatV2([shape[:-1], shape[-1:] - 1], 0)
-
-
-class RealNVP(Bijector):
-    """Shifts and scales the rest of a vector by a function of its first `num_masked` entries."""
-
-    def __init__(self, num_masked: int, shift_and_log_scale_fn: Callable[..., Any], is_constant_jacobian: bool = False,
-                 validate_args: bool = False, name: str | None = None) -> None:
-        if num_masked <= 0:
-            raise ValueError("num_masked must be a positive integer.")
-        self._count, self._function = num_masked, shift_and_log_scale_fn
-        super().__init__(None, is_constant_jacobian, validate_args, forward_min_event_ndims=1, name=name or "real_nvp")
-
-    def _parts(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        kept, rest = x[..., :self._count], x[..., self._count:]
-        shift, log_scale = self._function(kept, rest.dims[-1])
-        return kept, rest, 0 if shift is None else shift, zeros_like(rest) if log_scale is None else log_scale
-
-    def _forward(self, x: Tensor) -> Tensor:
-        kept, rest, shift, log_scale = self._parts(x)
-        return raw.ConcatV2([kept, rest * raw.Exp(log_scale) + shift], -1)
-
-    def _inverse(self, y: Tensor) -> Tensor:
-        kept, rest, shift, log_scale = self._parts(y)
-        return raw.ConcatV2([kept, (rest - shift) * raw.Exp(-log_scale)], -1)
-
-    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return raw.Sum(self._parts(x)[3], -1)
-
-    def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
-        return -self._forward_log_det_jacobian(y)  # It depends only on the entries that both sides share.
-
-
-def fill_triangular(x: Any, upper: bool = False, name: str | None = None) -> Tensor:
-    """Triangular matrices from vectors of n (n + 1) / 2 entries, which are laid in a clockwise spiral."""
-    with name_scope(name, "fill_triangular", [x]):
-        x = convert(x, name="x")
-        count = x.shape.with_rank_at_least(1)[-1].value
-        n = math.isqrt(2 * (count or 0))
-        if count != n * (n + 1) // 2:
-            raise ValueError(f"The last size must be static and triangular, but is {count}")
-        halves = [x, raw.ReverseV2(x[..., n:], [-1])] if upper else [x[..., n:], raw.ReverseV2(x, [-1])]
-        square = raw.Reshape(raw.ConcatV2(halves, -1), raw.ConcatV2([shape_of(x)[:-1], [n, n]], 0))
-        return linalg.band_part(square, *((0, -1) if upper else (-1, 0)))
-
-
-def matrix_diag_transform(matrix: Any, transform: Any = None, name: str | None = None) -> Tensor:
-    with name_scope(name, "matrix_diag_transform", [matrix]):
-        return convert(matrix) if transform is None else linalg.set_diag(matrix, transform(linalg.diag_part(matrix)))

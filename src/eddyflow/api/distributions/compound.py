@@ -201,7 +201,7 @@ class _Mixed(Distribution):
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         batch = self.batch_shape_tensor()
         repeats = raw.Prod(batch, 0) // raw.Maximum(raw.Prod(self._selector.batch_shape_tensor(), 0), 1)
-        classes = raw.Reshape(self._selector.sample(n * repeats, salted(seed, "MixtureSameFamily")), joined([n], batch))
+        classes = raw.Reshape(self._selector.sample(n * repeats, salted(seed, "classes")), joined([n], batch))
         chosen = raw.Equal(cast(classes, dtypes.int32)[..., None], raw.Range(0, self._selector.event_size, 1))
         return raw.Sum(raw.SelectV2(chosen[(..., *[None] * self._rank)], self._samples(n, seed), 0), -1 - self._rank)
 

@@ -48,6 +48,31 @@ class Discrete(Parametric):
     _gradients = NOT_REPARAMETERIZED
 
 
+class Deterministic(Discrete):
+    def __init__(self, loc: Any, atol: Any = None, rtol: Any = None, validate_args: bool = False,
+                 allow_nan_stats: bool = True, name: Any = None) -> None:
+        [self.loc] = self._start(validate_args, allow_nan_stats, name, loc=loc)
+        self.atol, self.rtol = (convert(0 if each is None else each, self.dtype) for each in (atol, rtol))
+        self._slack = self.atol + self.rtol * abs(self.loc)
+
+    def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
+        return raw.BroadcastTo(self.loc, self._draws(n))
+
+    def _prob(self, x: Tensor) -> Tensor:
+        return cast(abs(x - self.loc) <= self._slack, self.dtype)
+
+    def _cdf(self, x: Tensor) -> Tensor:
+        return cast(x >= self.loc - self._slack, self.dtype)
+
+    def _mean(self) -> Tensor:
+        return raw.Identity(self.loc)
+
+    def _variance(self) -> Tensor:
+        return raw.ZerosLike(self.loc)
+
+    _mode, _entropy = _mean, _variance
+
+
 class _Coin(Discrete):
     """Built on trials that succeed with the probability `probs`."""
 
@@ -261,6 +286,12 @@ class OneHotCategorical(_Classes):
 
     def _mode(self) -> Tensor:
         return one_hot(raw.ArgMax(self.logits, -1), self.event_size, dtype=self.dtype)
+
+    def _variance(self) -> Tensor:
+        return self.probs * (1 - self.probs)
+
+    def _covariance(self) -> Tensor:
+        return one_draw_covariance(self.probs)
 
 
 class _Counts(Discrete):

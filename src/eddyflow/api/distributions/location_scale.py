@@ -214,6 +214,38 @@ class StudentT(LocationScale):
         return self._defined_where(self.df > 1, self._spread(value), "variance")
 
 
+class HalfNormal(Parametric):
+    _positive = ("scale",)
+
+    def __init__(self, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
+        [self.scale] = self._start(validate_args, allow_nan_stats, name, scale=scale)
+        self._whole = Normal(0, self.scale)
+
+    def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
+        return abs(self._whole.sample(n, seed))
+
+    def _log_prob(self, x: Tensor) -> Tensor:
+        return raw.SelectV2(x < 0, -math.inf, self._whole.log_prob(x) + math.log(2))
+
+    def _cdf(self, x: Tensor) -> Tensor:
+        return raw.Erf(raw.Maximum(x, 0) / self.scale / math.sqrt(2))
+
+    def _quantile(self, p: Tensor) -> Tensor:
+        return self._whole.quantile((1 + p) / 2)
+
+    def _entropy(self) -> Tensor:
+        return self._whole.entropy() - math.log(2)
+
+    def _mean(self) -> Tensor:
+        return self.scale * math.sqrt(2 / math.pi)
+
+    def _mode(self) -> Tensor:
+        return self._whole.mode()
+
+    def _variance(self) -> Tensor:
+        return raw.Square(self.scale) * (1 - 2 / math.pi)
+
+
 class Uniform(Parametric):
     def __init__(self, low: Any = 0.0, high: Any = 1.0, validate_args: bool = False, allow_nan_stats: bool = True,
                  name: Any = None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes, static_value
+from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes
 from eddyflow.ops.build import raw
 from eddyflow.ops.elementwise.family import BINARY, conj, derived, primitive, scalar
 
@@ -48,11 +48,8 @@ def _quotient_derivative(op_type: str) -> Callable[..., Any]:
 
 
 def _power_derivative(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Any:
-    x, exponent = conj(x), static_value(y)
-    if exponent is not None and exponent.shape == () and exponent == 2:
-        by_base = grad * y * x  # Spares the commonest case a general power.
-    else:
-        by_base = grad * conj(y) * raw.Pow(x, conj(y) - 1)
+    x, y = conj(x), conj(y)
+    by_base = grad * y * raw.Pow(x, y - 1)
     if x.dtype.is_integer:
         return by_base, None
     has_log = raw.NotEqual(x, 0) if x.dtype.is_complex else x > 0

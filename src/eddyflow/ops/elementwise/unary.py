@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from eddyflow.ops.elementwise.family import UNARY, conj, derived, primitive
 _FUSED = "y: T, dy: T -> z: T"
 
 
-def _conj(xp: Any, x: Any) -> Any:
-    return xp.conj(x) if x.dtype.kind == "c" else x
+def _unless_unused(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+    """A zero gradient stays zero, even at a point where the derivative is infinite."""
+    return lambda xp, y, dy: xp.where(dy == 0, 0, function(xp.conj(y) if y.dtype.kind == "c" else y, dy))
 
 
 def _sinh(xp: Any, x: Any) -> Any:
@@ -77,9 +79,9 @@ derived("Atanh", UNARY, "inexact", _atanh, lambda g, x, y: g / _one_minus_square
 derived("TanhGrad", _FUSED, "inexact", lambda xp, y, dy: dy * (1 - y * y),
         lambda g, y, dy, z: (g * conj(-2 * dy * y), raw.TanhGrad(conj(y), g)))
 derived("SigmoidGrad", _FUSED, "inexact", lambda xp, y, dy: dy * y * (1 - y), _sigmoid_second)
-derived("SqrtGrad", _FUSED, "inexact", lambda xp, y, dy: 0.5 * dy / _conj(xp, y),
+derived("SqrtGrad", _FUSED, "inexact", _unless_unused(lambda y, dy: 0.5 * dy / y),
         lambda g, y, dy, z: (-conj(g / y) * z, 0.5 * g / y))
-derived("RsqrtGrad", _FUSED, "inexact", lambda xp, y, dy: -0.5 * dy * _conj(xp, y * y * y),
+derived("RsqrtGrad", _FUSED, "inexact", _unless_unused(lambda y, dy: -0.5 * (dy * y) * (y * y)),
         lambda g, y, dy, z: (-1.5 * conj(g * y * y) * dy, raw.RsqrtGrad(conj(y), g)))
-derived("ReciprocalGrad InvGrad", _FUSED, "inexact", lambda xp, y, dy: -dy * _conj(xp, y * y),
+derived("ReciprocalGrad InvGrad", _FUSED, "inexact", _unless_unused(lambda y, dy: -dy * y * y),
         lambda g, y, dy, z: (-2 * conj(g * y) * dy, raw.ReciprocalGrad(conj(y), g)))

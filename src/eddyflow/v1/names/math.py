@@ -57,8 +57,8 @@ export("api.special", "betainc digamma erfc igamma igammac lbeta lgamma polygamm
 export("api.special", "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", "math")
 
 export("api.linalg", """adjoint band_part det diag diag_part eigh eigvalsh expm inv logdet logm lstsq lu
-    matrix_transpose normalize set_diag slogdet solve sqrtm tensor_diag tensor_diag_part transpose=matrix_transpose
-    triangular_solve tridiagonal_matmul tridiagonal_solve""", "linalg")
+    matrix_rank matrix_transpose normalize pinv set_diag slogdet solve sqrtm tensor_diag tensor_diag_part
+    transpose=matrix_transpose triangular_solve tridiagonal_matmul tridiagonal_solve""", "linalg")
 export("api.linalg", "cholesky cholesky_solve eye norm qr svd trace", "", "linalg")
 export("api.linalg", """diag=tensor_diag diag_part=tensor_diag_part matrix_band_part=band_part matrix_determinant=det
     matrix_diag=diag matrix_diag_part=diag_part matrix_inverse=inv matrix_set_diag=set_diag matrix_solve=solve
@@ -83,10 +83,10 @@ export("api.distributions.gamma", "Beta Dirichlet Exponential Gamma", "distribut
 export("api.distributions.discrete", "Bernoulli Categorical DirichletMultinomial Multinomial", "distributions")
 
 include("contrib.distributions", "distributions")
-export("api.distributions.location_scale", "Cauchy Logistic NormalWithSoftplusScale", "contrib.distributions")
+export("api.distributions.location_scale", "Cauchy HalfNormal Logistic NormalWithSoftplusScale", "contrib.distributions")
 export("api.distributions.gamma", "Chi2 InverseGamma", "contrib.distributions")
-export("api.distributions.discrete", "Binomial Geometric NegativeBinomial OneHotCategorical Poisson",
-       "contrib.distributions")
+export("api.distributions.discrete", """Binomial Deterministic Geometric NegativeBinomial OneHotCategorical
+    Poisson""", "contrib.distributions")
 export("api.distributions.multivariate", """MultivariateNormalDiag MultivariateNormalDiagPlusLowRank
     MultivariateNormalDiagWithSoftplusScale MultivariateNormalFullCovariance MultivariateNormalTriL""",
        "contrib.distributions")
@@ -94,6 +94,19 @@ export("api.distributions.compound", "Independent Mixture MixtureSameFamily Tran
        "contrib.distributions")
 export("api.distributions.relaxed", "ExpRelaxedOneHotCategorical RelaxedBernoulli RelaxedOneHotCategorical",
        "contrib.distributions")
-export("api.distributions.bijectors", "fill_triangular matrix_diag_transform softplus_inverse", "contrib.distributions")
+export("api.distributions.utilities", "fill_triangular matrix_diag_transform percentile softplus_inverse",
+       "contrib.distributions")
 export("api.distributions.bijectors", """Affine AffineLinearOperator AffineScalar Bijector Chain Exp Identity Inline
-    Invert Permute RealNVP Sigmoid SoftmaxCentered Softplus Softsign Square""", "contrib.distributions.bijectors")
+    Invert Permute Sigmoid SoftmaxCentered Softplus Softsign Square""", "contrib.distributions.bijectors")
+export("api.distributions.flows", """MaskedAutoregressiveFlow RealNVP masked_autoregressive_default_template
+    masked_dense real_nvp_default_template""", "contrib.distributions.bijectors")
+
+export("api.distributions.bijectors", "Bijector", "python.ops.distributions.bijector")
+export("api.distributions.compound", "TransformedDistribution", "python.ops.distributions.transformed_distribution")
+export("api.distributions.utilities", "fill_triangular softplus_inverse", "python.ops.distributions.util")
+export("api.distributions.discrete", "get_logits_and_probs=logits_and_probs", "python.ops.distributions.util")
+export("api.special", "erfinv log_ndtr ndtr ndtri", "python.ops.distributions.special_math")
+export("api.math", "approximate_equal", "python.ops.math_ops")
+export("api.math", "population_count", "python.ops.bitwise_ops")
+export("api.ordering", "_bucketize=bucketize", "python.ops.math_ops")
+export("api.random", "DEFAULT_GRAPH_SEED", "python.framework.random_seed")

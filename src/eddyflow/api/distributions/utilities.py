@@ -1,0 +1,58 @@
+"""Functions that prepare the parameters of distributions, or summarise samples."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from eddyflow.api import linalg
+from eddyflow.api.ordering import sort
+from eddyflow.graph import Tensor, dtypes, name_scope, shapes
+from eddyflow.ops import cast, convert, raw, shape_of
+
+
+def softplus_inverse(x: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "softplus_inverse", [x]):
+        x = convert(x)
+        return x + raw.Log(-raw.Expm1(-x))
+
+
+def fill_triangular(x: Any, upper: bool = False, name: str | None = None) -> Tensor:
+    """Triangular matrices from vectors of n (n + 1) / 2 entries, which are laid in a clockwise spiral."""
+    with name_scope(name, "fill_triangular", [x]):
+        x = convert(x, name="x")
+        count = x.shape.with_rank_at_least(1)[-1].value
+        n = math.isqrt(2 * (count or 0))
+        if count != n * (n + 1) // 2:
+            raise ValueError(f"The last size must be static and triangular, but is {count}")
+        halves = [x, raw.ReverseV2(x[..., n:], [-1])] if upper else [x[..., n:], raw.ReverseV2(x, [-1])]
+        square = raw.Reshape(raw.ConcatV2(halves, -1), raw.ConcatV2([shape_of(x)[:-1], [n, n]], 0))
+        return linalg.band_part(square, *((0, -1) if upper else (-1, 0)))
+
+
+def matrix_diag_transform(matrix: Any, transform: Any = None, name: str | None = None) -> Tensor:
+    with name_scope(name, "matrix_diag_transform", [matrix]):
+        return convert(matrix) if transform is None else linalg.set_diag(matrix, transform(linalg.diag_part(matrix)))
+
+
+def percentile(x: Any, q: Any, axis: Any = None, interpolation: str | None = None, keep_dims: bool = False,
+               validate_args: bool = False, name: str | None = None) -> Tensor:
+    """The element of `x` that lies `q` percent of the way up."""
+    # Places are counted from the largest element down, which decides ties as TensorFlow does.
+    rounding = {"lower": raw.Ceil, "higher": raw.Floor, "nearest": raw.Round}.get(interpolation or "nearest")
+    if rounding is None:
+        raise ValueError(f"interpolation must be 'lower', 'higher' or 'nearest', not {interpolation!r}")
+    with name_scope(name, "percentile", [x, q]):
+        x, q = convert(x, name="x"), cast(q, dtypes.float64)
+        q.shape.assert_has_rank(0)
+        if x.rank is None and (axis is not None or keep_dims):
+            raise ValueError("A percentile along axes needs a tensor of known rank")
+        given = range(x.rank or 0) if axis is None else [axis] if isinstance(axis, int) else axis
+        axes = sorted(shapes.checked_axis(each, x.rank) for each in given)
+        kept = [each for each in range(x.rank or 0) if each not in axes]
+        rows = raw.Reshape(raw.Transpose(x, kept + axes) if kept else x, [shape_of(x)[i] for i in kept] + [-1])
+        place = rounding(cast(shape_of(rows)[-1] - 1, dtypes.float64) * (1 - q / 100))
+        result = raw.GatherV2(sort(rows, direction="DESCENDING"), cast(place, dtypes.int32), -1)
+        for each in axes if keep_dims else ():
+            result = raw.ExpandDims(result, each)
+        return result
