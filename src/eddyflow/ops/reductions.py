@@ -95,7 +95,7 @@ def _count(op: Operation) -> Any:
 @register
 class Sum(Reduction):
     def reduce(self, x: Value, axes: tuple[int, ...], keep: bool) -> Value:
-        return np.add.reduce(x, axes, dtype=_accumulator(x), keepdims=keep)
+        return x.sum(axes, _accumulator(x), keepdims=keep)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         return _spread(op, grad), None
@@ -110,7 +110,7 @@ class Mean(Reduction):
     def reduce(self, x: Value, axes: tuple[int, ...], keep: bool) -> Value:
         count = math.prod(x.shape[axis] for axis in axes)
         if x.dtype.kind in "fc":
-            return np.add.reduce(x, axes, dtype=_accumulator(x), keepdims=keep) / count
+            return x.sum(axes, _accumulator(x), keepdims=keep) / count
         total = x.sum(axes, x.dtype, keepdims=keep).astype(f"{x.dtype.kind}8")
         return (total - np.fmod(total, max(count, 1))) // max(count, 1)
 
@@ -122,7 +122,7 @@ class Mean(Reduction):
 @register
 class Prod(Reduction):
     def reduce(self, x: Value, axes: tuple[int, ...], keep: bool) -> Value:
-        return np.multiply.reduce(x, axes, dtype=x.dtype, keepdims=keep)
+        return x.prod(axes, x.dtype, keepdims=keep)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         """The product of all the other elements, without a division, which zeros would spoil."""

@@ -47,6 +47,11 @@ def _quotient_derivative(op_type: str) -> Callable[..., Any]:
     return derivative
 
 
+def _power(x: Value, y: Value) -> Value:
+    """Cubes are common, and NumPy's general power is slow for a negative base."""
+    return x * x * x if y.ndim == 0 and y == 3 else np.power(x, y)
+
+
 def _power_derivative(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Any:
     x, y = conj(x), conj(y)
     by_base = grad * y * raw.Pow(x, y - 1)
@@ -96,7 +101,7 @@ primitive("TruncateDiv", BINARY, "number", _divide, differentiable=False)
 primitive("FloorDiv", BINARY, "real", _floor_divide, differentiable=False)
 primitive("FloorMod", BINARY, "real", _remainder(np.mod), lambda g, x, y, z: (g, g * -raw.FloorDiv(x, y)))
 primitive("TruncateMod Mod", BINARY, "real", _remainder(np.fmod))
-primitive("Pow", BINARY, "number", np.power, _power_derivative)
+primitive("Pow", BINARY, "number", _power, _power_derivative)
 primitive("Maximum", BINARY, "real", np.maximum, lambda g, x, y, z: _route(x >= y, g))
 primitive("Minimum", BINARY, "real", np.minimum, lambda g, x, y, z: _route(x <= y, g))
 primitive("Atan2", "y: T, x: T -> z: T", "floating", np.arctan2, _angle_derivative)

@@ -83,7 +83,8 @@ export("api.distributions.gamma", "Beta Dirichlet Exponential Gamma", "distribut
 export("api.distributions.discrete", "Bernoulli Categorical DirichletMultinomial Multinomial", "distributions")
 
 include("contrib.distributions", "distributions")
-export("api.distributions.location_scale", "Cauchy HalfNormal Logistic NormalWithSoftplusScale", "contrib.distributions")
+export("api.distributions.location_scale", "Cauchy HalfNormal Logistic NormalWithSoftplusScale",
+       "contrib.distributions")
 export("api.distributions.gamma", "Chi2 InverseGamma", "contrib.distributions")
 export("api.distributions.discrete", """Binomial Deterministic Geometric NegativeBinomial OneHotCategorical
     Poisson""", "contrib.distributions")
