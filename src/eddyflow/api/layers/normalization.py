@@ -134,24 +134,24 @@ class BatchNormalization(Layer):
             lambda: (convert(self.moving_mean), convert(self.moving_variance)))
         scale, offset = self._lined_up(self.gamma), self._lined_up(self.beta)
         if known_mode(training) is not False:
-            overall = [reduce_mean(x, 1, keepdims=True) if ghosts else x for x in (mean, variance)]
+            batch_mean, batch_variance = (reduce_mean(x, 1, keepdims=True) if ghosts else x for x in (mean, variance))
             steps = [lambda: self.adjustment(shape_of(inputs))] * bool(self.adjustment)
             updates: list[Tensor] = []
             if self.renorm:
-                correction, updates = self._renormalized(*overall, training=training)
+                correction, updates = self._renormalized(batch_mean, batch_variance, training)
                 steps.append(lambda: correction)
             for step in steps:
                 gain, shift = by_mode(training, step, lambda: (constant(1, wide), constant(0, wide)))
                 gain, shift = (gain, shift) if scale is None else (gain * scale, shift * scale)
                 scale, offset = gain, shift if offset is None else shift + offset
             with control_dependencies(updates):
-                self._update(*overall, training=training)
+                self._update(batch_mean, batch_variance, training)
         outputs = normalization.batch_normalization(inputs, self._lined_up(mean), self._lined_up(variance), offset,
                                                     scale, self.epsilon)
         outputs.set_shape(inputs.dims)
         return outputs
 
-    def _renormalized(self, mean: Tensor, variance: Tensor, *, training: Any) -> tuple[Any, list[Tensor]]:
+    def _renormalized(self, mean: Tensor, variance: Tensor, training: Any) -> tuple[Any, list[Tensor]]:
         """The gain and shift that pull the batch's statistics towards their averages (Ioffe, 2017), and updates."""
         deviation = sqrt(variance + self.epsilon)
         expected, limits = maximum(self.renorm_stddev, self.epsilon ** 0.5), self.renorm_clipping
@@ -164,9 +164,8 @@ class BatchNormalization(Layer):
         return tuple(self._lined_up(raw.StopGradient(x)) for x in (gain, shift)), updates
 
 
-def batch_normalization(inputs: Any, axis: Any = -1, momentum: Any = 0.99, epsilon: float = 0.001, *args: Any,
-                        training: Any = False, name: Any = None, reuse: Any = None, **kwargs: Any) -> Tensor:
+def batch_normalization(inputs: Any, *args: Any, training: Any = False, reuse: Any = None, **kwargs: Any) -> Tensor:
     """Applies a new `BatchNormalization`, which takes the other arguments."""
     with graph_of([inputs]).as_default():
-        layer = BatchNormalization(axis, momentum, epsilon, *args, name=name, _scope=name, _reuse=reuse, **kwargs)
+        layer = BatchNormalization(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)
         return layer(convert(inputs), training=training)

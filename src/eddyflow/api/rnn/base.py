@@ -13,7 +13,7 @@ from eddyflow.api.nn.activations import bias_add
 from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.products import matmul
 from eddyflow.api.variable_scope import get_variable, get_variable_scope, variable_scope
-from eddyflow.graph import DType, Tensor, TensorLike, TensorShape, name_scope, nest
+from eddyflow.graph import DType, Tensor, TensorLike, TensorShape, name_scope, nest, static_dims
 from eddyflow.ops import convert, raw
 
 
@@ -41,6 +41,11 @@ def batch_shape(batch_size: Any, size: Any) -> Any:
     if isinstance(size, TensorLike):
         return concat([reshape(batch_size, [1]), reshape(size, [-1])], 0)
     return [batch_size, *TensorShape(size).as_list()]
+
+
+def static_shape(size: Any) -> TensorShape:
+    """What is known while building of one of a cell's sizes."""
+    return TensorShape(static_dims(size) if isinstance(size, Tensor) else size)
 
 
 def zero_state_tensors(state_size: Any, batch_size: Any, dtype: Any) -> Any:

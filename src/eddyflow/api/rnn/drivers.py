@@ -10,10 +10,10 @@ from eddyflow.api.graphs import control_dependencies
 from eddyflow.api.loops import counted_loop, while_loop
 from eddyflow.api.math import maximum, minimum
 from eddyflow.api.reductions import reduce_all, reduce_max
-from eddyflow.api.rnn.base import assert_like_rnncell
+from eddyflow.api.rnn.base import assert_like_rnncell, static_shape
 from eddyflow.api.tensor_array import TensorArray
 from eddyflow.api.variable_scope import variable_scope
-from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, nest, shapes
+from eddyflow.graph import Tensor, TensorShape, dtypes, nest, shapes
 from eddyflow.ops import cast, constant, convert, raw, shape_of, zeros_like
 
 
@@ -111,7 +111,7 @@ def dynamic_rnn(cell: Any, inputs: Any, sequence_length: Any = None, initial_sta
                                 *rows.dims[2:]])
             outputs.append(rows)
         for rows, size in zip(outputs, nest.flatten(cell.output_size)):
-            declared = TensorShape([None, None]).concatenate(None if isinstance(size, TensorLike) else size)
+            declared = TensorShape([None, None]).concatenate(static_shape(size))
             if rows.shape.is_compatible_with(declared):
                 rows.set_shape(declared)
         outputs = outputs if time_major else [transpose_batch_time(rows) for rows in outputs]

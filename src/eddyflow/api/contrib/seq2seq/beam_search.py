@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.reductions import reduce_all, reduce_max, reduce_mean, reduce_sum
 from eddyflow.api.rnn.drivers import has_rows
 from eddyflow.api.tensor_array import TensorArray
-from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, name_scope, nest
+from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, name_scope, nest, shapes
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
 
 
@@ -173,6 +174,12 @@ class BeamSearchDecoder(CellDecoder):
         def in_beam_order(array: Any) -> Any:
             """A TensorArray with an item for each step, stacked along the final beams."""
             if not isinstance(array, TensorArray) or not array.element_shape.rank:
+                return array
+            if isinstance(self._batch_size, int) and array.element_shape.rank > 1 and shapes.is_known(
+                    array.element_shape.sizes[:2]):
+                # Programs written for TensorFlow call `stack` on it in this case.
+                warnings.warn("As in TensorFlow, a TensorArray whose items have static sizes is not put in the order "
+                              "of the final beams.", stacklevel=2)
                 return array
             own = zeros_like(outputs.parent_ids) + raw.Range(0, self._beam_width, 1)
             live = raw.Range(0, shape_of(own)[0], 1)[:, None, None] < cast(final_state.lengths, dtypes.int32)

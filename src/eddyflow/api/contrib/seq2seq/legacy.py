@@ -56,6 +56,7 @@ def attention_decoder(decoder_inputs: Any, initial_state: Any, attention_states:
     if not decoder_inputs or num_heads < 1:
         raise ValueError("An attention decoder needs at least one input and one head.")
     state, size = initial_state, static_width(attention_states)
+    reads: list[Tensor]
 
     def attend(reuse: bool) -> list[Tensor]:
         found = []
