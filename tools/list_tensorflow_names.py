@@ -15,8 +15,8 @@ ROOT = Path(tensorflow_core.__file__).parent
 NOT_API = {"absolute_import", "division", "print_function", "python", "core", "compiler", "tools", "examples",
            "pywrap_tensorflow", "v1", "v2", "tf_decorator"}
 PRIVATE_FOLDERS = ["python", "core", "examples/tutorials/mnist", "contrib/tensorboard"] + [
-    f"contrib/{name}/python" for name in """crf cudnn_rnn data distributions framework layers learn legacy_seq2seq losses
-    metrics nn opt rnn seq2seq slim tpu training""".split()]
+    f"contrib/{name}/python" for name in """crf cudnn_rnn data distributions framework layers learn legacy_seq2seq
+    losses metrics nn opt rnn seq2seq slim tpu training""".split()]
 # Programs reach for the underscored functions of these too.
 OPEN_FOLDERS = ("python/ops/rnn", "python/framework/ops", "contrib/rnn/", "contrib/seq2seq/", "contrib/legacy_seq2seq/")
 SKIPPED = ("test_", "_test.", "kernel_tests", "benchmark", "/api/", "/pyct/", "/converters/",
@@ -53,7 +53,7 @@ def defined_in(file):
 
 def add_private(found, file):
     relative = file.relative_to(ROOT).as_posix()
-    if any(part in relative for part in SKIPPED) and file.stem != "test_util":
+    if any(part in relative for part in SKIPPED) and relative != "python/framework/test_util.py":
         return
     path = relative[:-len(".py")].replace("/__init__", "").replace("/", ".")
     names = found.setdefault(path, set())

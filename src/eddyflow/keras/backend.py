@@ -27,8 +27,12 @@ def get_session(op_input_list: Any = ()) -> Any:
 def function(inputs: Any, outputs: Any, updates: Any = None, **kwargs: Any) -> Any:
     """Unlike Keras's, this takes any nest of inputs and outputs."""
     flat = backend.function(tf.nest.flatten(inputs), tf.nest.flatten(outputs), updates, **kwargs)
-    return lambda values: tf.nest.pack_sequence_as(outputs, flat(
-        list(values) if isinstance(inputs, (list, tuple)) and isinstance(values, (list, tuple)) else tf.nest.flatten(values)))
+
+    def call(values: Any) -> Any:
+        both_listed = isinstance(inputs, (list, tuple)) and isinstance(values, (list, tuple))
+        return tf.nest.pack_sequence_as(outputs, flat(values if both_listed else tf.nest.flatten(values)))
+
+    return call
 
 
 @contextmanager

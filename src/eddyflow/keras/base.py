@@ -56,6 +56,9 @@ def _sizes(tensor: Any) -> Any:
 class Layer(keras.layers.Layer):
     """Comes after each Keras class in an adapted layer's bases, so it is what their `super()` reaches."""
 
+    built: bool
+    _trainable_weights: list[Any]
+    _non_trainable_weights: list[Any]
     _trainable = True
     _has_built = False
     _current_inputs: Any = None
@@ -126,8 +129,9 @@ class Layer(keras.layers.Layer):
         initializer = initializers.seeded_by_graph(initializer or ("glorot_uniform" if dtype.is_floating else "zeros"))
         sizes = tuple(tf.TensorShape(() if shape is None else shape).as_list())
         options = {"dtype": dtype} if "dtype" in inspect.signature(initializer).parameters else {}
-        weight = tf.Variable(lambda: initializer(sizes, **options), trainable and self.trainable, name=name, dtype=dtype,
-                             constraint=keras.constraints.get(constraint), use_resource=use_resource is not False)
+        weight = tf.Variable(lambda: initializer(sizes, **options), trainable and self.trainable, name=name,
+                             dtype=dtype, constraint=keras.constraints.get(constraint),
+                             use_resource=use_resource is not False)
         (self._trainable_weights if trainable else self._non_trainable_weights).append(weight)
         if regularizer is not None:
             with tf.init_scope():
@@ -181,7 +185,7 @@ class Layer(keras.layers.Layer):
             outputs = self._traced(inputs, sources, masks, dict(kwargs))
         unconditional = [*self._gathered("updates", True), *self._gathered("losses", True)]
         made = self._effects() - before - set(map(id, unconditional))
-        vars(self).setdefault("_recorded", {}).setdefault(object_list_uid(sources), set()).update(made)
+        self.__dict__.setdefault("_recorded", {}).setdefault(object_list_uid(sources), set()).update(made)
         self._connect(inputs, outputs, masks, kwargs)
         return outputs
 

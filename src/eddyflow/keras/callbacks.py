@@ -15,7 +15,7 @@ class Callback(keras.callbacks.Callback):
     def __init_subclass__(cls) -> None:
         for name in vars(cls):
             if name.startswith(("on_test_", "on_predict_")):
-                raise NotImplementedError(f"{cls.__name__}.{name} would never be called: callbacks run only in training.")
+                raise NotImplementedError(f"{cls.__name__}.{name} would not be called: only `fit` has callbacks.")
 
     def on_batch_begin(self, batch: int, logs: Any = None) -> None:
         if hasattr(self, "on_train_batch_begin"):

@@ -16,7 +16,8 @@ class TensorFlowOpLayer(Layer):
     def __init__(self, result: Any) -> None:
         super().__init__(name="tf_op_layer_" + re.sub("[/:]", "_", result.name.removesuffix(":0")))
         self.built = True
-        sources, ops, pending = {}, set(), [result]
+        sources: dict[Any, None] = {}
+        ops, pending = set(), [result]
         while pending:
             tensor = pending.pop()
             if hasattr(tensor, "_keras_history"):

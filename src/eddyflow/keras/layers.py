@@ -32,6 +32,10 @@ class InputLayer(keras.layers.InputLayer):
         super().__init__(input_shape, batch_size, *args, dtype=dtype and tf.as_dtype(dtype).name, **kwargs)
 
 
+def _reshaped(values: list[Any], shape: list[int]) -> list[Any]:
+    return [None if value is None else tf.reshape(value, shape) for value in values]
+
+
 class BatchNormalization(adapted(keras.layers.BatchNormalization)):  # type: ignore[misc]
     """Its moving averages are plain ones, where Keras's are corrected for their start and the batch's size."""
 
@@ -54,9 +58,9 @@ class BatchNormalization(adapted(keras.layers.BatchNormalization)):  # type: ign
                 count = tf.cast(tf.size(inputs) // tf.size(mean), mean.dtype)
                 kept = variance * count / tf.maximum(count - 1, 1)
             rate = (1 - self.momentum) * tf.cast(training, mean.dtype)
-            self.add_update([average.assign_sub((average - value) * rate) for average, value in zip(moving, [mean, kept])])
+            self.add_update([old.assign_sub((old - new) * rate) for old, new in zip(moving, [mean, kept])])
         shape = [1 if axis in others else -1 for axis in range(rank)]
-        statistics = [each if each is None else tf.reshape(each, shape) for each in (mean, variance, self.beta, self.gamma)]
+        statistics = _reshaped([mean, variance, self.beta, self.gamma], shape)
         outputs = tf.nn.batch_normalization(inputs, *statistics, self.epsilon)
         outputs.set_shape(inputs.shape)
         return outputs
@@ -76,16 +80,17 @@ class LayerNormalization(Layer):
         self._shape = [size if axis in self.axis else 1 for axis, size in enumerate(sizes)]
 
         def parameter(name: str, default: str) -> Any:
-            given = {role: self._options.get(f"{name}_{role}") for role in ("initializer", "regularizer", "constraint")}
-            return self.add_weight(name, [sizes[axis] for axis in self.axis],
-                                   **{**given, "initializer": given["initializer"] or default})
+            initializer, regularizer, constraint = (self._options.get(f"{name}_{role}")
+                                                    for role in ("initializer", "regularizer", "constraint"))
+            return self.add_weight(name, [sizes[axis] for axis in self.axis], None, initializer or default, regularizer,
+                                   constraint=constraint)
 
         self.gamma = parameter("gamma", "ones") if self.scale else None
         self.beta = parameter("beta", "zeros") if self.center else None
         self.built = True
 
     def call(self, inputs: Any) -> Any:
-        beta, gamma = (each if each is None else tf.reshape(each, self._shape) for each in (self.beta, self.gamma))
+        beta, gamma = _reshaped([self.beta, self.gamma], self._shape)
         return tf.nn.batch_normalization(inputs, *tf.nn.moments(inputs, self.axis, keep_dims=True), beta, gamma,
                                          self.epsilon)
 
@@ -107,11 +112,11 @@ class _Recurrent:
 
     def __init__(self, *args: Any, time_major: bool = False, zero_output_for_mask: bool = False, **kwargs: Any) -> None:
         if time_major:
-            raise NotImplementedError("time_major is not supported in tf.keras's recurrent layers. Transpose the input.")
+            raise NotImplementedError("time_major is not supported in recurrent layers. Transpose the input.")
         super().__init__(*args, **kwargs)
-        cell = vars(self)["cell"]
-        if type(cell).__module__.startswith("keras."):
-            cell.__class__ = _layer_class(type(cell))
+        kind: Any = type(cell := vars(self)["cell"])
+        if kind.__module__.startswith("keras."):
+            cell.__class__ = _layer_class(kind)
 
 
 class _Cell:
@@ -126,7 +131,7 @@ class _Cell:
 
 
 @cache
-def _layer_class(kind: type) -> type:
+def _layer_class(kind: Any) -> type:
     extra = _Recurrent if issubclass(kind, keras.layers.RNN) else _Cell if "Cell" in kind.__name__ else None
     return adapted(kind) if extra is None else type(kind.__name__, (extra, adapted(kind)), {"__module__": __name__})
 
@@ -134,8 +139,8 @@ def _layer_class(kind: type) -> type:
 def __getattr__(name: str) -> Any:
     if name in _MERGES:
         return lambda inputs, *args, **kwargs: __getattr__(_MERGES[name])(*args, **kwargs)(inputs)
-    found = getattr(keras.layers, name.replace("CuDNN", "Unavailable"))
-    if not isinstance(found, type):
+    found = getattr(keras.layers, name)
+    if not isinstance(found, type) or name.startswith("CuDNN"):
         raise AttributeError(name)
     if not issubclass(found, keras.layers.Layer):
         return found

@@ -36,7 +36,7 @@ def categorical_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False
 
 
 def sparse_categorical_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False, axis: int = -1) -> Any:
-    return K.sparse_categorical_crossentropy(tf.convert_to_tensor(y_true), tf.convert_to_tensor(y_pred), from_logits, axis)
+    return K.sparse_categorical_crossentropy(*map(tf.convert_to_tensor, (y_true, y_pred)), from_logits, axis)
 
 
 def _huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Any:
@@ -75,7 +75,7 @@ def _loss_class(name: str, function: Callable[..., Any], *option_names: str) -> 
     class Wrapped(Loss):
         def __init__(self, *args: Any, reduction: str = Reduction.AUTO, name: str = snake_case(name),
                      **options: Any) -> None:
-            super().__init__(*(*args[len(option_names):], reduction)[:1], name)
+            super().__init__(args[len(option_names)] if len(args) > len(option_names) else reduction, name)
             self._options = {**dict(zip(option_names, args)), **options}
 
         def call(self, y_true: Any, y_pred: Any) -> Any:
@@ -107,7 +107,7 @@ def per_sample(loss: Any) -> Any:
         return loss
     if loss.reduction not in (Reduction.AUTO, Reduction.SUM_OVER_BATCH_SIZE):
         raise NotImplementedError(f"Model.compile supports only averaged losses, not reduction={loss.reduction!r}.")
-    return _PerSample(loss)
+    return type(type(loss).__name__, (_PerSample,), {})(loss)  # A saved model records the class's name.
 
 
 class _PerSample:
@@ -116,3 +116,6 @@ class _PerSample:
 
     def __call__(self, y_true: Any, y_pred: Any) -> Any:
         return self.loss.call(y_true, y_pred)
+
+    def get_config(self) -> dict[str, Any]:
+        return self.loss.get_config()

@@ -148,6 +148,7 @@ class Model(keras.Model, Layer):
         if kwargs.pop("run_eagerly", None):
             raise NotImplementedError("run_eagerly needs eager execution, which is not supported.")
         kwargs.pop("experimental_run_tf_function", None)
+        loss, metrics = _revived(loss), _revived(metrics, as_metric=True)
         with self._built_as_keras_means_it():
             super().compile(optimizers.get(optimizer), nest.map_structure(losses.per_sample, loss),
                             _accuracy_for(loss, metrics), *args, **kwargs)
@@ -212,6 +213,20 @@ def _require_hdf5(save_format: str | None) -> None:
         raise NotImplementedError(f"save_format={save_format!r} is not supported. Use 'h5', or tf.train.Saver.")
 
 
+def _revived(saved: Any, as_metric: bool = False) -> Any:
+    """Loss and metric objects from their saved form, in which Keras has already looked up the class."""
+    if isinstance(saved, dict) and saved.keys() == {"class_name", "config"}:
+        if isinstance(saved["class_name"], str):
+            raise ValueError(f"Unknown loss or metric {saved['class_name']}. Give it in custom_objects.")
+        kind = saved["class_name"]
+        if as_metric and issubclass(kind, losses.Loss):  # The two modules share some names.
+            kind = metrics.CLASSES.get(kind.__name__, kind)
+        return kind(**saved["config"])
+    if isinstance(saved, dict):
+        return {name: _revived(item, as_metric) for name, item in saved.items()}
+    return [_revived(item, as_metric) for item in saved] if isinstance(saved, list) else saved
+
+
 def _accuracy_for(loss: Any, chosen: Any) -> Any:
     """Keras tells which accuracy is meant from the loss function, but cannot from a loss object."""
     if not isinstance(loss, losses.SparseCategoricalCrossentropy):
@@ -244,7 +259,7 @@ class Sequential(Model, keras.Sequential):
 
 def _with_our_classes(load: Callable[..., Any]) -> Callable[..., Any]:
     def function(source: Any, custom_objects: Any = None, *args: Any, **kwargs: Any) -> Any:
-        ours = {**layers.classes(), **optimizers.CLASSES, **losses.CLASSES, **metrics.CLASSES, "Model": Model,
+        ours = {**layers.classes(), **optimizers.CLASSES, **metrics.CLASSES, **losses.CLASSES, "Model": Model,
                 "Sequential": Sequential}
         everything = {**ours, **keras.utils.get_custom_objects(), **(custom_objects or {})}
         with keras.utils.custom_object_scope(everything):

@@ -48,7 +48,10 @@ ATTRIBUTES: dict[str, dict[str, str]] = {
     },
     "numpy.lib": _from("numpy", "pad"),
     "scipy.integrate": _from("scipy.integrate", "cumtrapz=cumulative_trapezoid trapz=trapezoid"),
-    "scipy.misc": _from("scipy.special", "comb factorial factorial2 logsumexp"),
+    "scipy": {"misc": "scipy.misc"},
+    "scipy.misc": _from("eddyflow.launch.scipy_misc", """bytescale comb factorial factorial2 fromimage imread imresize
+        imrotate imsave logsumexp toimage"""),
+    "scipy.ndimage": _from("eddyflow.launch.scipy_misc", "imread"),
     "scipy.signal": _from("scipy.signal.windows", "blackman boxcar gaussian hamming hann hanning=hann kaiser tukey"),
     "PIL.Image": _from("PIL.Image", "ANTIALIAS=LANCZOS CUBIC=BICUBIC LINEAR=BILINEAR"),
 }
@@ -58,7 +61,7 @@ MODULES = {
     "cPickle": "pickle",
     "distutils": "eddyflow.launch.distutils",
     "scipy.linalg.decomp": "scipy.linalg",
-    "scipy.misc": "scipy.special",
+    "scipy.misc": "eddyflow.launch.scipy_misc",
     **{f"scipy.ndimage.{old}": "scipy.ndimage" for old in ("filters", "interpolation", "measurements", "morphology")},
     "scipy.sparse.linalg.eigen": "scipy.sparse.linalg",
     "scipy.sparse.linalg.eigen.arpack": "scipy.sparse.linalg",
@@ -107,3 +110,5 @@ def restore(owners: Iterable[str] = ATTRIBUTES) -> None:
         after_import(owner.partition(":")[0], partial(_restore, owner))
     if _MOVED not in sys.meta_path:
         sys.meta_path.append(_MOVED)
+        # SciPy keeps a plain module where this package was, which would hide the moved module below it.
+        after_import("scipy.sparse.linalg.eigen", lambda module: vars(module).setdefault("__path__", []))

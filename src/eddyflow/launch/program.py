@@ -31,7 +31,9 @@ def _run_as_main(module: str, alter_argv: bool) -> None:
 def run_script(path: str, args: Sequence[str]) -> None:
     """Run a file, a folder or zip file with a `__main__.py`, or standard input for "-"."""
     if path == "-":
-        exec(compile(sys.stdin.buffer.read(), "<stdin>", "exec", dont_inherit=True), _become_main([path, *args], ""))
+        scope = _become_main([path, *args], "")
+        scope["__file__"] = "<stdin>"
+        exec(compile(sys.stdin.buffer.read(), "<stdin>", "exec", dont_inherit=True), scope)
         return
     absolute = os.path.abspath(path)
     if pkgutil.get_importer(absolute) is not None:

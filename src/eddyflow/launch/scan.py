@@ -42,7 +42,7 @@ def problem_with(path: str) -> str | None:
         except AttributeError:
             if not found.__name__.startswith("eddyflow"):
                 return None  # Another library's module, which may serve names that we cannot see.
-            return f"tf.{'.'.join(names[:depth])} is not in eddyflow, and not a name of TensorFlow 1.15."
+            return f"tf.{'.'.join(names[:depth])} does not exist."
         except ImportError as error:
             return f"tf.{'.'.join(names[:depth])} cannot be loaded: {error}"
         if not isinstance(found, ModuleType):

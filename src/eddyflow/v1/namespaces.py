@@ -32,7 +32,7 @@ def _included(path: str) -> list[str]:
 
 
 def _is_served(path: str) -> bool:
-    return path in TABLE or (missing.is_private(path) and missing.is_module(path) and bool(_included(path)))
+    return path in TABLE or (missing.is_private(path) and missing.is_module(path))
 
 
 def _provided(path: str, name: str, seen: tuple[str, ...] = ()) -> Any:

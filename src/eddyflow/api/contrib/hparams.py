@@ -39,7 +39,8 @@ def parse_values(values: str, type_map: dict[str, type], ignore_unknown: bool = 
             value = [_parsed(name, type_map[name], item) for item in re.findall("[^ ,]+", clause["items"])]
         else:
             raise ValueError(f"A list cannot be assigned to one element of '{name}'")
-        holder, key = (found, name) if clause["index"] is None else (found.setdefault(name, {}), int(clause["index"]))
+        holder: Any = found if clause["index"] is None else found.setdefault(name, {})
+        key = name if clause["index"] is None else int(clause["index"])
         if not isinstance(holder, dict) or key in holder:
             raise ValueError(f"Multiple assignments to variable '{name}' in {values}")
         holder[key] = value

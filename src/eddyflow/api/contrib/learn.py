@@ -61,7 +61,8 @@ class CategoricalVocabulary:
     def trim(self, min_frequency: int, max_frequency: int = -1) -> None:
         """Keep the categories whose count lies strictly between the limits, most frequent first."""
         ranked = sorted(self._freq, key=lambda each: (-self._freq[each], isinstance(each, str), each))
-        kept = [each for each in ranked if min_frequency < self._freq[each] and not 0 < max_frequency <= self._freq[each]]
+        ceiling = max_frequency if max_frequency > 0 else np.inf
+        kept = [each for each in ranked if min_frequency < self._freq[each] < ceiling]
         self._freq = Counter({each: self._freq[each] for each in kept})
         self._reverse_mapping[1:] = kept
         self._mapping = {each: number for number, each in enumerate(self._reverse_mapping)}

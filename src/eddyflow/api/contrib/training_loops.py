@@ -147,7 +147,8 @@ def evaluate_repeatedly(checkpoint_dir: str, master: str = "", scaffold: Any = N
     result, scaffold = None, scaffold or tf.train.Scaffold()
     for path in itertools.islice(checkpoints_iterator(checkpoint_dir, eval_interval_secs, timeout, timeout_fn),
                                  max_number_of_evaluations):
-        result = evaluate_once(path, master, scaffold, eval_ops, feed_dict, final_ops, final_ops_feed_dict, hooks, config)
+        result = evaluate_once(path, master, scaffold, eval_ops, feed_dict, final_ops, final_ops_feed_dict, hooks,
+                               config)
     return result
 
 
@@ -173,9 +174,9 @@ def slim_evaluate_once(master: str, checkpoint_path: str, logdir: str, *args: An
     return evaluate_once(checkpoint_path, master, **_slim_options(logdir, *args, **kwargs))
 
 
-def evaluation_loop(master: str, checkpoint_dir: str, logdir: str, num_evals: int = 1, *, eval_interval_secs: float = 60,
-                    max_number_of_evaluations: int | None = None, timeout: float | None = None, timeout_fn: Any = None,
-                    **kwargs: Any) -> Any:
+def evaluation_loop(master: str, checkpoint_dir: str, logdir: str, num_evals: int = 1, *,
+                    eval_interval_secs: float = 60, max_number_of_evaluations: int | None = None,
+                    timeout: float | None = None, timeout_fn: Any = None, **kwargs: Any) -> Any:
     return evaluate_repeatedly(checkpoint_dir, master, eval_interval_secs=eval_interval_secs, timeout=timeout,
                                max_number_of_evaluations=max_number_of_evaluations, timeout_fn=timeout_fn,
                                **_slim_options(logdir, num_evals, **kwargs))

@@ -25,10 +25,6 @@ def never() -> bool:
     return False
 
 
-def always() -> bool:
-    return True
-
-
 def forward_compatible(year: int, month: int, day: int) -> bool:
     return date(year, month, day) < date(2019, 8, 21)
 

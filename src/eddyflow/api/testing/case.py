@@ -98,7 +98,8 @@ class TestCase(absltest.TestCase):
         with self._cached.session.graph.as_default(), self._cached.session.as_default():
             yield self._cached.session
 
-    def test_session(self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False) -> Any:
+    def test_session(self, graph: Any = None, config: Any = None, use_gpu: bool = False,
+                     force_gpu: bool = False) -> Any:
         return self.cached_session(graph, config) if graph is None else self.session(graph, config)
 
     def evaluate(self, tensors: Any) -> Any:
@@ -282,7 +283,8 @@ class TestCase(absltest.TestCase):
     def assertProtoEqualsVersion(self, expected: str, actual: Any, producer: int | None = None,
                                  min_consumer: int = 0, msg: Any = None) -> None:
         producer = tf.GRAPH_DEF_VERSION if producer is None else producer
-        self.assertProtoEquals(f"versions {{ producer: {producer} min_consumer: {min_consumer} }} {expected}", actual, msg)
+        versions = f"versions {{ producer: {producer} min_consumer: {min_consumer} }}"
+        self.assertProtoEquals(f"{versions} {expected}", actual, msg)
 
     assertItemsEqual = absltest.TestCase.assertCountEqual
     assertRaisesRegexp = absltest.TestCase.assertRaisesRegex

@@ -16,6 +16,7 @@ export(_SWITCHES, "set_verbosity=no_change", "autograph")
 export(_SWITCHES, "jit_scope=no_context", "xla.experimental")
 export(_SWITCHES, "experimental_jit_scope=no_context", "contrib.compiler.jit")
 export(_SWITCHES, "is_built_with_cuda=never is_built_with_gpu_support=never is_built_with_rocm=never", "test")
+export("api.legacy.decorators", "recompute_grad=unchanged", "", "contrib.layers")  # It only trades time for memory.
 include("raw_ops", ":eddyflow.api.legacy.generated")
 
 export("api.devices", "experimental_list_devices=list_device_names get_soft_device_placement set_soft_device_placement",

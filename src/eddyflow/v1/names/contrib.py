@@ -80,4 +80,13 @@ for _module, _names in {
     "resnet_utils": "Block conv2d_same resnet_arg_scope stack_blocks_dense subsample",
 }.items():
     export("api.contrib.slim.nets", _names, f"contrib.slim.nets.{_module}")
-include("contrib.slim.nets", "contrib.slim.python.slim.nets")
+
+export("api.contrib.step_summaries", """SummaryWriter all_summary_ops always_record_summaries audio create_file_writer
+    create_summary_file_writer=create_file_writer flush histogram image initialize never_record_summaries
+    record_summaries_every_n_global_steps scalar should_record_summaries summary_writer_initializer_op=flush""",
+       "contrib.summary")
+export("api.contrib.projector", "EmbeddingInfo ProjectorConfig SpriteMetadata visualize_embeddings",
+       "contrib.tensorboard.plugins.projector")
+export("api.contrib.warping", """angles_to_projective_transforms compose_transforms dense_image_warp
+    flat_transforms_to_matrices matrices_to_flat_transforms rotate transform translate
+    translations_to_projective_transforms""", "contrib.image")

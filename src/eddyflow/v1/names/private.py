@@ -19,7 +19,7 @@ for _pattern, _namespaces in {
     r"python\.framework\.(errors|graph_util|dtypes)(_impl)?": (r"\1",),
     r"python\.framework\.config": ("config", "config.experimental", "config.threading"),
     r"python\.framework\.(graph_io|meta_graph)": ("train",),
-    r"python\.framework\.(smart_cond)": ("contrib.framework",),
+    r"python\.framework\.smart_cond": ("contrib.framework",),
     r"python\.framework\.test_util|python\.platform\.(test|googletest)": ("test",),
     r"python\.framework\.(?!function|func_graph)\w+|python\.client\.(session|client_lib)": ("",),
     r"python\.layers\.\w+": ("layers",),
@@ -29,8 +29,8 @@ for _pattern, _namespaces in {
     r"python\.summary\.(summary|writer\.\w+)": ("summary",),
     r"python\.summary\.summary_iterator|python\.training\.(?!tracking|saving|experimental)\w+": ("train",),
     r"python\.saved_model\.(\w+?)(_impl)?": (r"saved_model.\1", "saved_model"),
-    r"python\.data\.(experimental\.)ops\.\w+": ("data.experimental",),
-    r"python\.data\.ops\.\w+": ("data",),
+    r"python\.data\.experimental\.ops\.\w+": ("data.experimental",),
+    r"python\.data(\.ops\.\w+)?": ("data",),
     r"python\.data\.util\.nest": ("python.util.nest",),
     r"python\.util\.compat|python\.compat\.compat": ("compat",),
     r"python\.util\.tf_inspect": (":inspect",),
@@ -62,7 +62,6 @@ export("graph", "_TensorLike=TensorLike", "python.framework.ops", "python.framew
 export("api.legacy.framework", """as_dimension as_shape matrix=shape_of_sizes scalar=shape_of_sizes unknown_shape
     vector=shape_of_sizes""", "python.framework.tensor_shape")
 export("api.arrays", "constant_value constant_value_as_shape", "python.framework.tensor_util")
-export("api.tensor_protos", "MakeNdarray=make_ndarray", "python.framework.tensor_util")
 export("api.specs", "canonical_name", "python.framework.device")
 export("api.testing.case", "TensorFlowTestCase=TestCase", "python.framework.test_util")
 export("api.testing.environment", """deprecated_graph_mode_only=in_graph_mode disable_control_flow_v2=in_graph_mode
@@ -89,11 +88,11 @@ export("api.training.slots", "create_slot create_slot_with_initializer create_ze
        "python.training.slot_creator")
 export("api.saving.checkpoint_utils", "NewCheckpointReader", "python.pywrap_tensorflow")
 export("api.devices", "list_local_devices", "python.client.device_lib")
-export("api.gfile", """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree file_exists=exists
-    get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string recursive_create_dir=makedirs
-    rename stat walk write_string_to_file""", "python.lib.io.file_io")
+export("api.gfile", """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree
+    file_exists=exists get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string
+    recursive_create_dir=makedirs rename stat walk write_string_to_file""", "python.lib.io.file_io")
 
-export("api.legacy.switches", "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
+export("api.legacy.switches", "executing_eagerly=never graph_mode=no_context in_eager_mode=never",
        "python.eager.context")
 export("api.legacy.switches", "enabled=never", "python.tf2")
 export("api.legacy.switches", "silence=no_context", "python.util.deprecation")

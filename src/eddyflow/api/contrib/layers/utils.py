@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import numbers
 from collections import OrderedDict, namedtuple
+from collections.abc import Iterable
 from typing import Any
 
 import eddyflow.v1 as tf
@@ -67,7 +67,7 @@ def channel_dimension(shape: Any, data_format: str | None, min_rank: int = 1) ->
 
 
 def n_positive_integers(n: int, value: Any) -> tuple[int, ...]:
-    sizes = tuple(map(int, [value] * n if isinstance(value, (numbers.Number, tf.Dimension)) else value))
+    sizes = tuple(map(int, value)) if isinstance(value, Iterable) else (int(value),) * n
     if len(sizes) != n or min(sizes, default=1) <= 0:
         raise ValueError(f"Expected a positive integer or {n} of them, but got {value!r}")
     return sizes

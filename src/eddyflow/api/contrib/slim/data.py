@@ -29,7 +29,7 @@ def parallel_read(data_sources: Any, reader_class: Any, num_epochs: int | None =
                   reader_kwargs: Any = None, shuffle: bool = True, dtypes: Any = None, capacity: int = 256,
                   min_after_dequeue: int = 128, seed: Any = None, scope: Any = None) -> Any:
     with tf.name_scope(scope, "parallel_read"):
-        files = tf.train.string_input_producer(get_data_files(data_sources), num_epochs, shuffle, seed, name="filenames")
+        files = tf.train.string_input_producer(get_data_files(data_sources), num_epochs, shuffle, seed)
         dtypes = dtypes or [tf.string, tf.string]
         queue = (tf.RandomShuffleQueue(capacity, min_after_dequeue, dtypes, seed=seed, name="common_queue") if shuffle
                  else tf.FIFOQueue(capacity, dtypes, name="common_queue"))
@@ -40,7 +40,7 @@ def parallel_read(data_sources: Any, reader_class: Any, num_epochs: int | None =
 
 def single_pass_read(data_sources: Any, reader_class: Any, reader_kwargs: Any = None, scope: Any = None) -> Any:
     with tf.name_scope(scope, "single_pass_read"):
-        files = tf.train.string_input_producer(get_data_files(data_sources), 1, False, name="filenames")
+        files = tf.train.string_input_producer(get_data_files(data_sources), 1, False)
         return reader_class(**(reader_kwargs or {})).read(files)
 
 

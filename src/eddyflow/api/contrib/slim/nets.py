@@ -50,7 +50,9 @@ def _vgg(default_name: str, depths: tuple[int, ...]) -> Callable[..., Any]:
     return network
 
 
-vgg_a, vgg_16, vgg_19 = _vgg("vgg_a", (1, 1, 2, 2, 2)), _vgg("vgg_16", (2, 2, 3, 3, 3)), _vgg("vgg_19", (2, 2, 4, 4, 4))
+vgg_a = _vgg("vgg_a", (1, 1, 2, 2, 2))
+vgg_16 = _vgg("vgg_16", (2, 2, 3, 3, 3))
+vgg_19 = _vgg("vgg_19", (2, 2, 4, 4, 4))
 
 
 def vgg_arg_scope(weight_decay: float = 0.0005, biases_initializer: Any = None) -> Any:
@@ -101,8 +103,9 @@ def stack_blocks_dense(net: Any, blocks: Any, output_stride: Any = None, outputs
         with tf.variable_scope(block.scope, "block", [net]) as entered:
             for number, unit in enumerate(block.args, 1):
                 stride, dilates = unit.get("stride", 1), reached == output_stride
+                changes = {"stride": 1, "rate": rate} if dilates else {"rate": 1}
                 with tf.variable_scope(f"unit_{number}", values=[net]):
-                    net = block.unit_fn(net, **({**unit, "stride": 1, "rate": rate} if dilates else {**unit, "rate": 1}))
+                    net = block.unit_fn(net, **{**unit, **changes})
                 reached, rate = (reached, rate * stride) if dilates else (reached * stride, rate)
             net = slim.utils.collect_named_outputs(outputs_collections, entered.name, net)
     if output_stride not in (None, reached):
@@ -175,7 +178,8 @@ def _resnets(version: int) -> SimpleNamespace:
 
     resnet.__dict__["default_image_size"] = 224
     sizes = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3), 200: (3, 24, 36, 3)}
-    return SimpleNamespace(bottleneck=unit, resnet_arg_scope=resnet_arg_scope, **{family: resnet, f"{family}_block": block},
+    return SimpleNamespace(bottleneck=unit, resnet_arg_scope=resnet_arg_scope,
+                           **{family: resnet, f"{family}_block": block},
                            **{f"{family}_{layers}": sized(layers, units) for layers, units in sizes.items()})
 
 

@@ -1,0 +1,53 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from eddyflow.launch import scipy_misc
+from eddyflow.launch.distutils.version import LooseVersion, StrictVersion
+
+
+def test_every_old_name_resolves(command):
+    done = command("run", "main.py", files={"main.py": """
+        import importlib, pkgutil
+        from eddyflow.launch.old_names import ATTRIBUTES, MODULES
+        for owner, names in ATTRIBUTES.items():
+            for old in names:
+                getattr(pkgutil.resolve_name(owner), old)
+        for old in MODULES:
+            importlib.import_module(old)
+        import numpy as np
+        from collections import Mapping
+        print(np.float is float, np.product([2, 3]), xrange(2), isinstance({}, Mapping), "float" in dir(np))
+    """})
+    assert done.stdout == "True 6 range(0, 2) True False\n", done.stderr
+
+
+def test_flag_turns_them_off(command):
+    assert "AttributeError" in command("run", "--no-old-names", "-c", "import numpy; numpy.float").stderr
+
+
+def test_plain_import_patches_nothing():
+    source = """
+import builtins, importlib.util, numpy, eddyflow.v1 as tf
+tf.contrib.slim.conv2d
+print(hasattr(numpy, "product"), hasattr(builtins, "xrange"), importlib.util.find_spec("horovod"))"""
+    assert subprocess.check_output([sys.executable, "-c", source], text=True) == "False False None\n"
+
+
+def test_versions_compare_by_number():
+    assert LooseVersion("1.15.5") > "1.3" and LooseVersion("1.3") == LooseVersion("1.3")
+    assert StrictVersion("1.4b2") < StrictVersion("1.4") == "1.4.0"
+    with pytest.raises(ValueError, match="invalid version"):
+        StrictVersion("one")
+
+
+def test_scipy_images_stretch_floats_and_keep_bytes(tmp_path):
+    path = tmp_path / "image.png"
+    scipy_misc.imsave(path, np.array([[-1.0, 0.0], [0.5, 1.0]]))
+    image = scipy_misc.imread(path)
+    assert image.tolist() == [[0, 128], [191, 255]]
+    assert scipy_misc.imresize(image // 2, (2, 4), "nearest").tolist() == [[0, 0, 64, 64], [95, 95, 127, 127]]
+    assert scipy_misc.imresize(image, 200).shape == scipy_misc.imresize(image, 2.0).shape == (4, 4)
+    assert scipy_misc.imread(path, mode="RGB").shape == (2, 2, 3)
