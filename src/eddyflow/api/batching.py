@@ -160,7 +160,7 @@ def _variant(label: str, parameters: str) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
         examples = [given.pop("tensors")] if "tensors" in given else given.pop("tensors_list")
-        return _batch(given.pop("name", None) or label, examples, **given)
+        return _batch(given.pop("name", None) or label.removeprefix("maybe_"), examples, **given)
 
     function.__dict__["__signature__"] = signature
     function.__name__ = function.__qualname__ = label

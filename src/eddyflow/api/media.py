@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from eddyflow.api.image.colors import convert_image_dtype
 from eddyflow.api.wrapping import op_function
 from eddyflow.graph import Tensor, dtypes, name_scope
-from eddyflow.ops import raw
+from eddyflow.ops import convert, raw
 
 _JPEG = {"channels": 0, "ratio": 1, "fancy_upscaling": True, "try_recover_truncated": False, "acceptable_fraction": 1,
          "dct_method": ""}
@@ -18,7 +18,6 @@ decode_png = op_function("DecodePng", "contents", channels=0, dtype=dtypes.uint8
 decode_bmp = op_function("DecodeBmp", "contents", channels=0)
 decode_gif = op_function("DecodeGif", "contents")
 extract_jpeg_shape = op_function("ExtractJpegShape", "contents", output_type=dtypes.int32)
-encode_png = op_function("EncodePng", "image", compression=-1)
 encode_jpeg = op_function("EncodeJpeg", "image", format="", quality=95, progressive=False, optimize_size=False,
                           chroma_downsampling=True, density_unit="in", x_density=300, y_density=300, xmp_metadata="")
 encode_wav = op_function("EncodeWav", "audio sample_rate")
@@ -33,6 +32,12 @@ def decode_image(contents: Any, channels: int | None = None, dtype: Any = dtypes
     with name_scope(name, "decode_image", [contents]):
         return convert_image_dtype(raw.DecodeImage(contents, channels=channels, expand_animations=expand_animations),
                                    dtype)
+
+
+def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Tensor:
+    # Left to the op, an array of uint16 would be cut down to the default type, uint8.
+    deep = getattr(image, "dtype", None) == "uint16"
+    return raw.EncodePng(convert(image) if deep else image, compression=compression, name=name)
 
 
 def is_jpeg(contents: Any, name: str | None = None) -> Tensor:

@@ -97,7 +97,7 @@ class _Request:
         if default is None:
             default = (b"" if dtype is dtypes.string else 0) if padded else np.empty(0, dtype.numpy)
         elif not isinstance(default, Tensor):
-            default = raw.Reshape(convert(default, dtype), np.int32(() if padded else dims))
+            default = raw.Reshape(convert(default, dtype), np.array(() if padded else dims, np.int32))
         self.dense[key] = dtype
         self.dense_shapes.append((None, *dims) if padded else dims)
         self.defaults.append(convert(default, dtype))

@@ -129,7 +129,7 @@ def read_fixed(path: Any, size: int, header: int = 0, footer: int = 0, hop: int 
 
 
 class RecordWriter:
-    def __init__(self, path: Any, compression: str = "", mode: str = "wb", **zlib_options: int) -> None:
+    def __init__(self, path: Any, compression: str = "", mode: str = "wb", **zlib_options: Any) -> None:
         self.path = path
         self.deflater = zlib.compressobj(wbits=window_bits(compression), **zlib_options) if compression else None
         with file_errors(path):

@@ -34,6 +34,7 @@ class Function(NamedTuple):
     params: list[Tensor]
     results: list[Tensor]
     captured: list[Tensor]  # Tensors from outside, whose values are fixed when the iterator is initialised.
+    effects: list[Operation]  # Checks, prints and writes, which run even if no result needs them.
 
 
 class Scope:
@@ -52,11 +53,12 @@ class Scope:
 
     def caller(self, function: Function) -> Callable[[Sequence[Value]], tuple[Value, ...]]:
         params, results, run = function.params, function.results, self.run
-        if set(results) <= set(params):
+        if set(results) <= set(params) and not function.effects:
             places = [params.index(result) for result in results]
             return lambda element: tuple([element[place] for place in places])
         keys, fixed = params + function.captured, [self[tensor] for tensor in function.captured]
-        return lambda element: tuple(run.context.evaluate(results, dict(zip(keys, (*element, *fixed)))))
+        fetches: list[Any] = [*results, *function.effects]
+        return lambda element: tuple(run.context.evaluate(fetches, dict(zip(keys, (*element, *fixed))))[:len(results)])
 
 
 def _from_python(op: Operation, attr: str) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import glob
 import os
+import re
 import zlib
 from typing import Any
 
@@ -30,7 +31,10 @@ def file_content(path: Any) -> bytes:
 
 
 def matching_paths(pattern: Any) -> list[str]:
-    return sorted(glob.glob(local_path(pattern).replace("[^", "[!"), include_hidden=True))
+    pattern = local_path(pattern).replace("[^", "[!")
+    if os.sep not in re.split(r"[*?[]", pattern)[0]:
+        pattern = os.path.join(os.curdir, pattern)  # As TensorFlow's results do, these then start with "./".
+    return sorted(glob.glob(pattern, include_hidden=True))
 
 
 def parsed(kind: Any, data: bytes) -> Any:

@@ -30,8 +30,8 @@ def _tf_records(name: bytes, attrs: dict[str, Any]) -> Records:
 
 
 def _pieces(name: bytes, attrs: dict[str, Any]) -> Records:
-    sizes = [attrs[f"{part}_bytes"] for part in ("record", "header", "footer", "hop")]
-    return _keyed(name, enumerate(records.read_fixed(local_path(name), *sizes, attrs["encoding"])))
+    size, header, footer, hop = (attrs[f"{part}_bytes"] for part in ("record", "header", "footer", "hop"))
+    return _keyed(name, enumerate(records.read_fixed(local_path(name), size, header, footer, hop, attrs["encoding"])))
 
 
 class Reader:

@@ -48,7 +48,8 @@ def chained(streams: Iterator[Stream]) -> Stream:
 
 def repeated(start: Callable[[], Stream], count: int) -> Stream:
     """`count` passes, or if that is negative, passes until one is empty."""
-    current, passes, empty = iter(()), 0, False
+    current: Stream = iter(())
+    passes, empty = 0, False
 
     def body() -> Stream:
         nonlocal current, passes, empty
@@ -241,7 +242,7 @@ def padded(values: Sequence[np.ndarray], sizes: Sequence[int | None], padding: A
         raise errors.DataLossError.of(f"Attempted to pad to {shape}, a smaller size than the input element.")
     batch = np.full((len(values), *shape), padding, values[0].dtype)
     for number, value in enumerate(values):
-        batch[(number, *map(slice, value.shape), ...)] = value
+        batch[number, ...][tuple(map(slice, value.shape))] = value if value.ndim else value[()]
     return batch
 
 

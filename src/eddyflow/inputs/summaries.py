@@ -91,7 +91,7 @@ class ImageSummary(SummaryOp):
     def entries(self, op: Operation, tag: Value, images: Value) -> Iterator[Any]:
         if images.ndim != 4 or images.shape[3] not in (1, 3, 4):
             raise ValueError(f"Tensor must be 4-D with last dim 1, 3, or 4, not {list(images.shape)}")
-        bad_color = np.uint8([255, 0, 0, 255]) if op.attrs["bad_color"] is None else op.attrs["bad_color"]
+        bad_color = np.array([255, 0, 0, 255]) if op.attrs["bad_color"] is None else op.attrs["bad_color"]
         for name, image in _numbered(tag, "image", images, op.attrs["max_images"]):
             encoded = png_bytes(image if image.dtype == np.uint8 else _as_levels(image, bad_color))
             yield {"tag": name, "image": {**dict(zip(("height", "width", "colorspace"), image.shape)),

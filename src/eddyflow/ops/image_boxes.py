@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eddyflow.graph import Context, Dims, Op, Operation, Value, register, shapes, static_value
 
-Overlap = Callable[[int, np.ndarray], np.ndarray]  # Of one box with each of some others.
+Overlap = Callable[[Any, np.ndarray], np.ndarray]  # Between the boxes at two arrays of indices, which broadcast.
+_BLOCK = 128  # Candidates are compared with the chosen boxes this many at a time.
 
 
 def _iou(boxes: np.ndarray) -> Overlap:
@@ -19,7 +21,7 @@ def _iou(boxes: np.ndarray) -> Overlap:
     (top, left), (bottom, right) = np.minimum(boxes.T[:2], boxes.T[2:]), np.maximum(boxes.T[:2], boxes.T[2:])
     area = (bottom - top) * (right - left)
 
-    def overlap(one: int, others: np.ndarray) -> np.ndarray:
+    def overlap(one: Any, others: np.ndarray) -> np.ndarray:
         height = np.minimum(bottom[others], bottom[one]) - np.maximum(top[others], top[one])
         width = np.minimum(right[others], right[one]) - np.maximum(left[others], left[one])
         shared = np.maximum(height, 0) * np.maximum(width, 0)
@@ -28,21 +30,35 @@ def _iou(boxes: np.ndarray) -> Overlap:
     return overlap
 
 
-def _select(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, floor: Any,
-            sigma: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """The best boxes that overlap no better one too much, and their scores, which `sigma` lowers by overlap."""
-    scores, chosen = scores.copy(), []
-    left = np.flatnonzero(scores > floor)
-    while left.size and len(chosen) < limit:
-        best = int(left[scores[left].argmax()])
-        chosen.append(best)
-        amount = overlap(best, left)
-        keep = ~(amount >= threshold) & (left != best)
-        left = left[keep]
-        if sigma > 0:
-            scores[left] *= np.exp(-0.5 / sigma * amount[keep] ** 2)
-            left = left[scores[left] > floor]
-    return np.array(chosen, np.int32), scores[chosen]
+def _select(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, floor: Any) -> tuple[Any, Any]:
+    """The best boxes that overlap no better one too much, and their scores."""
+    order = np.argsort(-scores, kind="stable")
+    order, chosen = order[scores[order] > floor], np.zeros(0, np.intp)
+    for start in range(0, len(order), _BLOCK):
+        if len(chosen) >= limit:
+            break
+        block = order[start:start + _BLOCK]
+        block = block[~(overlap(chosen[:, None], block) >= threshold).any(0)]
+        clashes, keep = np.triu(overlap(block[:, None], block) >= threshold, 1), np.ones(len(block), bool)
+        for better in np.flatnonzero(clashes.any(1)):
+            if keep[better]:
+                keep &= ~clashes[better]
+        chosen = np.concatenate([chosen, block[keep]])[:limit]
+    return chosen, scores[chosen]
+
+
+def _select_softly(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, floor: Any,
+                   sigma: float) -> tuple[Any, Any]:
+    """As `_select`, but each chosen box also lowers the scores of those that it overlaps."""
+    scores, left = scores.copy(), np.arange(len(scores))
+    chosen: list[int] = []
+    while (left := left[scores[left] > floor]).size and len(chosen) < limit:
+        chosen.append(left[scores[left].argmax()])
+        left = left[left != chosen[-1]]
+        amount = overlap(chosen[-1], left)
+        scores[left] *= np.exp(-0.5 / sigma * amount**2)
+        left = left[~(amount >= threshold)]
+    return np.array(chosen, np.intp), scores[chosen]
 
 
 def _padded(values: np.ndarray, length: int) -> np.ndarray:
@@ -75,11 +91,12 @@ class NonMaxSuppression(Op):
         if scores.shape != boxes.shape[:1]:
             raise ValueError(f"Expected one score for each box, but got {scores.shape} for {boxes.shape}")
         if self.type.endswith("Overlaps"):
-            indices, best = _select(lambda one, others: boxes[others, one], scores, limit, threshold, floor)
+            indices, best = _select(lambda one, others: boxes[others, one], scores, int(limit), threshold, floor)
         else:
             if not 0 <= threshold <= 1 or sigma < 0:
                 raise ValueError("iou_threshold must be in [0, 1], and soft_nms_sigma must not be negative")
-            indices, best = _select(_iou(boxes), scores, limit, threshold, floor, float(sigma))
+            select: Any = partial(_select_softly, sigma=float(sigma)) if sigma > 0 else _select
+            indices, best = select(_iou(boxes), scores, int(limit), threshold, floor)
         length = int(limit) if op.attrs.get("pad_to_max_output_size") else len(indices)
         found = {"selected_indices": _padded(indices, length), "selected_scores": _padded(best, length),
                  "valid_outputs": len(indices)}
@@ -125,7 +142,7 @@ class CombinedNonMaxSuppression(Op):
             rows = [np.zeros((0, 6))]
             for label in range(classes):
                 own = boxes[image, :, label]
-                indices, best = _select(_iou(own), scores[image, :, label], per_class, threshold, floor)
+                indices, best = _select(_iou(own), scores[image, :, label], int(per_class), threshold, floor)
                 rows.append(np.column_stack([own[indices], best, np.full(len(best), label)]))
             found = np.concatenate(rows)
             found = found[np.argsort(-found[:, 4], kind="stable")[:length]]

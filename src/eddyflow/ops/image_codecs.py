@@ -56,9 +56,11 @@ def _pixels(image: Any, channels: int) -> np.ndarray:
         channels = {"1": 1, "L": 1, "LA": 2, "RGBA": 4}.get(image.mode, 3)
         channels += image.mode == "P" and "transparency" in image.info
     if channels <= 2 and image.format == "PNG" and image.mode not in ("1", "L", "LA"):
-        color = np.asarray(image.convert("RGBA")).astype(np.uint32)
-        grey = (color[..., :3] @ np.uint32([9797, 19234, 3737])) >> 15  # libpng truncates where Pillow rounds.
-        return np.stack([grey, color[..., 3]], -1)[..., :channels].astype(np.uint8)
+        color = np.asarray(image.convert("RGBA"))
+        luma = (color[..., :3] @ np.array([9797, 19234, 3737])) >> 15  # libpng truncates where Pillow rounds.
+        return np.stack([luma, color[..., 3]], -1)[..., :channels].astype(np.uint8)
+    if image.mode == "P" and "transparency" in image.info:
+        image = image.convert("RGBA")  # Pillow warns if it goes straight to a mode without alpha.
     if image.mode != _MODES[channels]:
         image = image.convert(_MODES[channels])
     return np.asarray(image).reshape(image.height, image.width, channels)
@@ -108,10 +110,16 @@ class DecodePng(Decode):
     attrs = "channels: int = 0; dtype: integer = uint8"
 
     def kernel(self, op: Operation, contents: Value) -> Value:
-        header = single_string(contents)[:26]
-        if op.attrs["dtype"].size > 1 and header[1:4] == b"PNG" and header[24:25] == b"\x10" and header[25:] != b"\0":
-            raise errors.UnimplementedError.of("Decoding a 16-bit PNG with several channels to uint16 is not supported")
-        return super().kernel(op, contents)
+        pixels, header = super().kernel(op, contents), single_string(contents)[:26]
+        if pixels.dtype == np.uint8 or header[1:4] != b"PNG" or header[24] != 16 or header[25] == 0:
+            return pixels
+        if header[25] == 4 or pixels.shape[-1] < 3:
+            raise errors.UnimplementedError.of("Only grey, RGB and RGBA PNG files of 16 bits can be decoded to uint16, "
+                                               "and colour ones not to grey")
+        # Pillow keeps only the high byte of 16-bit colour. Told that the byte order is the other, it gives the low one.
+        with _opened(contents) as image:
+            image.tile = [tile._replace(args=tile.args.replace("16B", "16L")) for tile in image.tile]
+            return pixels & 0xFF00 | _pixels(image, op.attrs["channels"])
 
 
 @register

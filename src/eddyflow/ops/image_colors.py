@@ -121,7 +121,7 @@ class DrawBoundingBoxes(Op):
         if depth == 1 and not len(colors):
             palette[:] = 1
         canvas = images.copy()
-        pixels = np.trunc(boxes * np.float32([height - 1, width - 1] * 2)).astype(np.int64)
+        pixels = np.trunc(boxes * np.array([height - 1, width - 1] * 2, np.float32)).astype(np.int64)
         for image, its_boxes in zip(canvas, pixels.tolist()):
             for number, (top, left, bottom, right) in enumerate(its_boxes):
                 if top > bottom or left > right or bottom < 0 or right < 0:

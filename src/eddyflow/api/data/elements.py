@@ -10,7 +10,7 @@ from typing import Any
 
 from eddyflow.api.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor, is_sparse
 from eddyflow.api.specs import SparseTensorSpec, TensorSpec
-from eddyflow.graph import Dims, DType, Tensor, TensorShape, dtypes, get_default_graph, nest, shapes
+from eddyflow.graph import Dims, DType, Operation, Tensor, TensorShape, dtypes, get_default_graph, nest, shapes
 from eddyflow.inputs.datasets import Function
 from eddyflow.ops import raw
 
@@ -140,6 +140,9 @@ def trace(function: Callable[..., Any], spec: Any, label: str) -> tuple[Function
         except (TypeError, ValueError) as error:
             raise TypeError(f"The function given to {label} returned {result!r}: {error}") from None
     used, made = list(results), graph.root.ops[position:]
+    inner = graph.extras.setdefault(Function, set())  # The ops of functions traced earlier, such as nested ones.
+    effects = [op for op in made if op not in inner and _is_loose_effect(op, before)]
+    inner.update(made)
     for op in made:
         used += op.inputs
         for block in op.construct.blocks if op.construct else ():
@@ -148,7 +151,13 @@ def trace(function: Callable[..., Any], spec: Any, label: str) -> tuple[Function
     # Variables are read when the function runs, and constants need no feeding.
     captured = [tensor for tensor in dict.fromkeys(used) if tensor.op._id <= before and tensor.op.type != "Const"
                 and not tensor.is_live]
-    return Function(params, results, captured), result_spec
+    return Function(params, results, captured, effects), result_spec
+
+
+def _is_loose_effect(op: Operation, before: int) -> bool:
+    """Whether `op` is done for its effect alone. The initializer of a variable made after `before` is not."""
+    return (op.definition.effect and not any(tensor.consumers() for tensor in op.outputs)
+            and not any(tensor.variable_op and tensor.variable_op._id > before for tensor in op.inputs))
 
 
 def trace_scalar(function: Callable[..., Any], spec: Any, label: str, dtype: DType) -> Function:

@@ -19,6 +19,7 @@ hsv_to_rgb = op_function("HSVToRGB", "images")
 
 # Columns give luma and the two chroma channels, by the NTSC and PAL standards.
 _YIQ = np.array([[0.299, 0.59590059, 0.2115], [0.587, -0.27455667, -0.52273617], [0.114, -0.32134392, 0.31119955]])
+_FROM_YIQ = np.array([[1, 1, 1], [0.95598634, -0.27201283, -1.10674021], [0.6208248, -0.64720424, 1.70423049]])
 _YUV = np.array([[0.299, -0.14714119, 0.61497538], [0.587, -0.28886916, -0.51496512], [0.114, 0.43601035, -0.10001026]])
 
 
@@ -122,13 +123,15 @@ def per_image_standardization(image: Any) -> Tensor:
 def _mixed(images: Any, matrix: np.ndarray) -> Tensor:
     """Each pixel's three channels times `matrix`."""
     images = convert(images, name="images")
-    images.shape[-1].assert_is_compatible_with(3)
-    rows = matrix.astype(images.dtype.numpy)
-    return images[..., :1] * rows[0] + images[..., 1:2] * rows[1] + images[..., 2:] * rows[2]
+    if images.dims is None or images.dims[-1:] != (3,):
+        images = raw.EnsureShape(images, shape=images.shape[:-1].concatenate([3]))
+    red, green, blue = (part * row.astype(images.dtype.numpy)
+                        for part, row in zip(raw.Split(-1, images, num_split=3), matrix))
+    return red + green + blue
 
 
 rgb_to_yiq, yiq_to_rgb, rgb_to_yuv, yuv_to_rgb = (
-    partial(_mixed, matrix=matrix) for matrix in (_YIQ, np.linalg.inv(_YIQ), _YUV, np.linalg.inv(_YUV)))
+    partial(_mixed, matrix=matrix) for matrix in (_YIQ, _FROM_YIQ, _YUV, np.linalg.inv(_YUV)))
 
 
 def rgb_to_grayscale(images: Any, name: str | None = None) -> Tensor:
@@ -141,4 +144,6 @@ def grayscale_to_rgb(images: Any, name: str | None = None) -> Tensor:
         images = convert(images, name="images")
         if not images.shape[-1].is_compatible_with(1):
             raise ValueError(f"A grayscale image must have one channel, but has shape {images.shape}")
-        return raw.ConcatV2([images] * 3, -1, name=scope)
+        result = raw.ConcatV2([images] * 3, -1, name=scope)
+        result.set_shape(images.shape[:-1].concatenate([3]))
+        return result

@@ -6,8 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from eddyflow.api import random
 from eddyflow.api.branches import switch_case
 from eddyflow.api.wrapping import either, op_function
@@ -197,7 +195,7 @@ random_flip_left_right = partial(_random_flip, axis=-2, label="random_flip_left_
 def transpose(image: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "transpose", [image]):
         image = _image(image)
-        return raw.Transpose(image, np.int32([1, 0, 2] if image.rank == 3 else [0, 2, 1, 3]))
+        return raw.Transpose(image, [1, 0, 2] if image.rank == 3 else [0, 2, 1, 3])
 
 
 def rot90(image: Any, k: Any = 1, name: str | None = None) -> Tensor:

@@ -15,6 +15,11 @@ export("api.records", "TFRecordCompressionType TFRecordOptions TFRecordWriter tf
 export("api.summaries", "audio histogram image merge merge_all scalar tensor_summary text", "summary")
 export("api.event_files", "FileWriter FileWriterCache", "summary")
 export("api.event_files", "summary_iterator", "train")
+export("api.summary_writers", """SummaryWriter all_summary_ops always_record_summaries audio
+    create_file_writer=SummaryWriter create_summary_file_writer=SummaryWriter flush histogram image initialize
+    never_record_summaries record_if record_summaries_every_n_global_steps scalar should_record_summaries
+    summary_writer_initializer_op""", "contrib.summary")
+export("api.summary_writers", "all_v2_summary_ops=all_summary_ops initialize", "summary")
 
 export("api.parsing", """FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature decode_compressed
     decode_csv decode_json_example matching_files parse_example parse_single_example parse_single_sequence_example
@@ -37,6 +42,8 @@ export("api.image.boxes", """combined_non_max_suppression draw_bounding_boxes no
 export("api.media", """decode_and_crop_jpeg decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg
     extract_jpeg_shape is_jpeg""", "image", "io")
 export("api.media", "encode_png", "image")
+export("api.image.warping", """angles_to_projective_transforms compose_transforms rotate transform translate
+    translations_to_projective_transforms""", "contrib.image")
 export("api.media", "decode_wav encode_wav", "audio")
 export("api.media", "audio_spectrogram decode_wav encode_wav mfcc", "contrib.framework.python.ops.audio_ops",
        "python.ops.gen_audio_ops")

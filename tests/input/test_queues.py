@@ -1,0 +1,119 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import eddyflow.v1 as tf
+
+
+def batches(fetches):
+    """Everything that `fetches` gives while the queue runners work."""
+    found, coordinator = [], tf.train.Coordinator()
+    with tf.Session() as session:
+        session.run(tf.local_variables_initializer())
+        threads = tf.train.start_queue_runners(session, coordinator)
+        with coordinator.stop_on_exception():
+            while True:
+                found.append(session.run(fetches))
+        coordinator.join(threads)
+    return found
+
+
+def counting(limit):
+    return tf.train.range_input_producer(limit, num_epochs=1, shuffle=False).dequeue()
+
+
+def test_a_batch_may_be_larger_than_its_queue():
+    queue = tf.FIFOQueue(2, tf.int32, ())
+    fill, take = queue.enqueue_many([np.arange(7, dtype=np.int32)]), queue.dequeue_many(7)
+    with tf.Session() as session, ThreadPoolExecutor() as pool:
+        pool.submit(session.run, fill)
+        assert session.run(take).tolist() == list(range(7))
+
+
+def test_a_dequeue_that_times_out_loses_nothing():
+    queue = tf.FIFOQueue(5, tf.int32, ())
+    with tf.Session() as session:
+        session.run(queue.enqueue_many([[1, 2]]))
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(queue.dequeue_many(3), options=tf.RunOptions(timeout_in_ms=10))
+        assert session.run(queue.dequeue_many(2)).tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("how", ["queue", "session"])
+def test_closing_cancels_a_waiting_enqueue(how):
+    queue, session = tf.FIFOQueue(1, tf.int32, ()), tf.Session()
+    fill, cancel = queue.enqueue_many([[1, 2, 3]]), queue.close(cancel_pending_enqueues=True)
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(session.run, fill)
+        assert session.run(queue.dequeue()) == 1
+        session.run(cancel) if how == "queue" else session.close()
+        assert isinstance(waiting.exception(), tf.errors.CancelledError)
+
+
+def test_a_dequeue_lets_a_later_enqueue_go_first():
+    queue = tf.FIFOQueue(1, tf.int32)
+    with tf.Session() as session:
+        assert session.run([queue.dequeue(), queue.enqueue(4)])[0] == 4
+
+
+def test_an_enqueue_copies_its_feed():
+    queue, value, buffer = tf.FIFOQueue(1, [tf.float64], names=["x"]), tf.placeholder(tf.float64), np.ones(2)
+    with tf.Session() as session:
+        session.run(queue.enqueue({"x": value}), {value: buffer})
+        buffer[:] = 0
+        assert session.run(queue.dequeue())["x"].tolist() == [1, 1]
+
+
+def test_priorities():
+    queue = tf.PriorityQueue(5, [tf.string], [()])
+    with tf.Session() as session:
+        session.run(queue.enqueue_many([[3, 1, 2], ["c", "a", "b"]]))
+        assert session.run(queue.dequeue_many(3))[1].tolist() == [b"a", b"b", b"c"]
+
+
+def test_staging_area():
+    area = tf.contrib.staging.StagingArea([tf.int32])
+    with tf.Session() as session:
+        session.run(area.put([1]))
+        assert session.run([area.peek(0), area.get(), area.put([2])]) == [[1], [1], None]
+        assert session.run([area.size(), area.clear(), area.size()]) == [1, None, 0]
+
+
+def test_threads_hand_over_each_element_once():
+    batch = tf.train.shuffle_batch([counting(50)], 8, 20, 10, num_threads=3, allow_smaller_final_batch=True)
+    found = np.concatenate(batches(batch)).tolist()
+    assert sorted(found) == list(range(50)) != found
+
+
+def test_padding_sparse_tensors_and_filtering():
+    number = counting(4)
+    values = {"dense": tf.range(number), "sparse": tf.SparseTensor([[0]], [number], [2])}
+    batch = tf.train.maybe_batch(values, number > 1, 2, dynamic_pad=True)
+    [(dense, sparse)] = batches([batch["dense"], tf.sparse.to_dense(batch["sparse"])])
+    assert (dense.tolist(), sparse.tolist()) == ([[0, 1, 0], [0, 1, 2]], [[2, 0], [3, 0]])
+
+
+@pytest.mark.parametrize("reader, expected", [
+    (lambda: tf.TextLineReader(skip_header_lines=1), [(b"file:2", b"cd")]),
+    (lambda: tf.FixedLengthRecordReader(2, hop_bytes=3), [(b"file:0", b"ab"), (b"file:1", b"cd")]),
+    (tf.WholeFileReader, [(b"file", b"ab\ncd\n")]),
+])
+def test_readers(reader, expected, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").write_bytes(b"ab\ncd\n")
+    assert batches(reader().read(tf.train.string_input_producer(["file"], num_epochs=2))) == expected * 2
+
+
+def test_a_runner_reports_its_error(tmp_path):
+    _, record = tf.TFRecordReader().read(tf.train.string_input_producer([str(tmp_path / "absent")]))
+    with pytest.raises(tf.errors.NotFoundError, match="absent"):
+        batches(tf.train.batch([record], 2))
+
+
+def test_queue_runners_survive_a_meta_graph():
+    name = tf.train.batch([counting(4)], 2).name
+    exported = tf.train.export_meta_graph()
+    with tf.Graph().as_default():
+        tf.train.import_meta_graph(exported)
+        assert np.concatenate(batches(name)).tolist() == [0, 1, 2, 3]
