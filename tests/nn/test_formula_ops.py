@@ -98,3 +98,18 @@ def test_misfit_is_an_error_at_run_time(build):
     x = tf.placeholder(tf.float64, [None, None])
     with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError):
         session.run(build(x), {x: X})
+
+
+def test_block_ops_agree_with_the_cells():
+    rnn, x, c, h = tf.contrib.rnn, tf.constant(floats(3, 2, 4)), floats(2, 3), floats(2, 3, seed=1)
+    lstm, gru = rnn.LSTMBlockFusedCell(3, cell_clip=0.4, use_peephole=True), rnn.GRUBlockCell(3)
+    outputs, gru_output = lstm(x, (tf.constant(c), tf.constant(h)))[0], gru(x[0], tf.constant(h))[0]
+    (kernel, bias, *peepholes), (w_ru, b_ru, w_c, b_c) = lstm.weights, gru.weights
+    rest, options = (c, h, kernel, *peepholes, bias), {"cell_clip": 0.4, "use_peephole": True}
+    pairs = [(raw.BlockLSTM(3, x, *rest, **options)[-1], outputs),
+             (raw.LSTMBlockCell(x[0], *rest, **options)[-1], outputs[0]),
+             (raw.GRUBlockCell(x[0], h, w_ru, w_c, b_ru, b_c)[-1], gru_output)]
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        for pair in session.run(pairs):
+            np.testing.assert_allclose(*pair, atol=1e-6)

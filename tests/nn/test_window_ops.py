@@ -45,7 +45,8 @@ IMAGE, KERNEL, CUBE = floats(2, 5, 6, 2), floats(3, 2, 2, 3), floats(1, 3, 4, 3,
 WINDOW = {"ksize": [1, 3, 2, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}
 MAXIMA = pooled(np.max, (3, 2), (2, 2), True)
 CASES = [
-    Case("conv2d_same", lambda x, w: tf.nn.conv2d(x, w, [1, 2, 4, 1], "SAME"), [IMAGE, KERNEL], convolved((2, 4), True)),
+    Case("conv2d_same", lambda x, w: tf.nn.conv2d(x, w, [1, 2, 4, 1], "SAME"), [IMAGE, KERNEL],
+         convolved((2, 4), True)),
     Case("conv2d_dilated", lambda x, w: tf.nn.atrous_conv2d(x, w, 2, "VALID"), [IMAGE, KERNEL],
          convolved((1, 1), False, (2, 2))),
     Case("conv2d_explicit", lambda x, w: tf.nn.conv2d(x, w, 1, [[0, 0], [2, 0], [0, 1], [0, 0]]), [IMAGE, KERNEL],

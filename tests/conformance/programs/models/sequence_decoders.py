@@ -48,13 +48,16 @@ builders = [
     ("sampled", lambda: decoded(helper=seq2seq.SampleEmbeddingHelper(embedding, [1, 2], 0, 0.7, seed=3))),
     ("scheduled_ids", lambda: decoded(helper=seq2seq.ScheduledEmbeddingTrainingHelper(inputs, lengths, embedding, 0.5,
                                                                                       seed=1, scheduling_seed=2))),
-    ("scheduled_outputs", lambda: decoded(helper=seq2seq.ScheduledOutputTrainingHelper(inputs, lengths, 0.5, seed=1,
-                                                                                       next_inputs_fn=lambda rows: rows[:, :3]))),
+    ("scheduled_outputs", lambda: decoded(helper=seq2seq.ScheduledOutputTrainingHelper(
+        inputs, lengths, 0.5, seed=1, next_inputs_fn=lambda rows: rows[:, :3]))),
     ("beams", searched), ("ctc", transcribed),
-    ("legacy_attention", lambda: legacy.embedding_attention_seq2seq(ids, ids, rnn.GRUCell(2), 4, 4, 2, num_heads=2, feed_previous=True)),
-    ("legacy_tied", lambda: legacy.embedding_tied_rnn_seq2seq(ids, ids, rnn.BasicRNNCell(2), 4, 2, feed_previous=tf.constant(True))),
-    ("legacy_buckets", lambda: legacy.model_with_buckets(ids, ids, ids, [tf.constant([1.0, 0.5])] * 2, [(1, 1), (2, 2)],
-                                                         lambda a, b: legacy.embedding_rnn_seq2seq(a, b, rnn.BasicRNNCell(2), 4, 4, 2)))]
+    ("legacy_attention", lambda: legacy.embedding_attention_seq2seq(
+        ids, ids, rnn.GRUCell(2), 4, 4, 2, num_heads=2, feed_previous=True)),
+    ("legacy_tied", lambda: legacy.embedding_tied_rnn_seq2seq(
+        ids, ids, rnn.BasicRNNCell(2), 4, 2, feed_previous=tf.constant(True))),
+    ("legacy_buckets", lambda: legacy.model_with_buckets(
+        ids, ids, ids, [tf.constant([1.0, 0.5])] * 2, [(1, 1), (2, 2)],
+        lambda a, b: legacy.embedding_rnn_seq2seq(a, b, rnn.BasicRNNCell(2), 4, 4, 2)))]
 with tf.Session() as sess:
     for name, build in builders:
         with tf.variable_scope(name):
