@@ -1,5 +1,6 @@
 """`tf.keras`, served by the real Keras 2.2.4. The modules here only bridge what tf.keras does differently."""
 
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -23,4 +24,5 @@ def __getattr__(name: str) -> Any:
     if name not in ("activations", "applications", "constraints", "datasets", "preprocessing", "regularizers", "utils",
                     "wrappers"):
         raise AttributeError(name)
+    import_module("keras.wrappers.scikit_learn")  # Keras leaves it to be imported by name.
     return getattr(keras, name)

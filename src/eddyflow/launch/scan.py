@@ -40,8 +40,6 @@ def problem_with(path: str) -> str | None:
         try:
             found = getattr(found, name)
         except AttributeError:
-            if not found.__name__.startswith("eddyflow"):
-                return None  # Another library's module, which may serve names that we cannot see.
             return f"tf.{'.'.join(names[:depth])} does not exist."
         except ImportError as error:
             return f"tf.{'.'.join(names[:depth])} cannot be loaded: {error}"

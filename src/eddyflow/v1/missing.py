@@ -19,7 +19,7 @@ _ADVICE = {
     r"eager|enable_v2_behavior|^compat\.v2": _EAGER + ".",
     r"(?i)tpu|distribute|cluster|nccl|collective|^train\.Server|SyncReplicas": _CLUSTER,
     r"estimator|^contrib\.learn": _ESTIMATOR,
-    r"_column": "Feature columns are not supported. Use tf.one_hot, tf.nn.embedding_lookup and tf.lookup.",
+    r"_column": "Use a column of tf.feature_column, or tf.one_hot and tf.nn.embedding_lookup.",
     r"(?i)cudnn": "Use tf.nn.dynamic_rnn with a cell from tf.nn.rnn_cell, or tf.keras.layers.LSTM or GRU.",
     r"(?i)ragged": "Ragged tensors are not supported. Pad them and use tf.sequence_mask, or use tf.SparseTensor.",
     r"load_(op_|file_system_)?library": "Compiled ops cannot be loaded. Use tf.py_func with tf.custom_gradient.",
