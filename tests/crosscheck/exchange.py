@@ -75,6 +75,33 @@ def read_values(folder):
             np.testing.assert_equal(session.run(variables), stored)
 
 
+def tracked_objects():
+    layer, optimizer = tf.layers.Dense(2, kernel_initializer=tf.ones_initializer()), tf.train.AdamOptimizer(0.1)
+    loss = tf.reduce_sum(tf.square(layer(tf.constant(models.DATA))))
+    step = optimizer.minimize(loss)
+    checkpoint = tf.train.Checkpoint(model=layer, optimizer=optimizer)
+    checkpoint.extra = {"a/b": [tf.Variable(4)]}
+    return checkpoint, loss, step
+
+
+def write_objects(folder):
+    checkpoint, loss, step = tracked_objects()
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run(step)
+        checkpoint.save(folder + "/ckpt")
+        session.run(step)
+        np.save(folder + "/loss.npy", session.run(loss))
+
+
+def read_objects(folder):
+    checkpoint, loss, step = tracked_objects()
+    with tf.Session() as session:
+        checkpoint.restore(tf.train.latest_checkpoint(folder)).assert_consumed().run_restore_ops()
+        session.run(step)
+        same([session.run(loss)], [np.load(folder + "/loss.npy")])
+
+
 def write_records(folder):
     for kind in ("", "GZIP", "ZLIB"):
         with tf.io.TFRecordWriter(folder + "/records" + kind, kind) as writer:
@@ -100,7 +127,7 @@ def main(action, root, style=""):
         tf.enable_control_flow_v2()
         tf.enable_resource_variables()
     jobs = [(model.__name__, "model", [model]) for model in models.MODELS]
-    jobs += [(kind, kind, []) for kind in ("values", "records")]
+    jobs += [(kind, kind, []) for kind in ("values", "objects", "records")]
     failed = []
     for name, kind, arguments in jobs:
         os.makedirs(os.path.join(root, name), exist_ok=True)

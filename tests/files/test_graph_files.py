@@ -3,14 +3,13 @@
 import numpy as np
 import pytest
 from crosscheck import models
+from files.dataflow_nodes import FLOAT, INT, const, nested_loops, placeholder
 from google.protobuf import text_format
 
 import eddyflow
 import eddyflow.v1 as tf
 from eddyflow.api.dataflow import merge, switch
 from eddyflow.formats.nodes import make_node
-
-INT, FLOAT = {"T": tf.int32}, {"T": tf.float32}
 
 
 def same(actual, expected):
@@ -28,31 +27,6 @@ def reimported(**options):
 def imported(*nodes):
     tf.import_graph_def(tf.GraphDef(node=nodes, versions={"producer": 27}), name="")
     return tf.Session()
-
-
-def const(name, value, *controls):
-    value = np.array(value, np.int32 if isinstance(value, int) else np.float32)
-    return make_node(name, "Const", controls, value=value, dtype=tf.as_dtype(value.dtype))
-
-
-def placeholder(name, dtype):
-    return make_node(name, "Placeholder", dtype=dtype, shape=())
-
-
-def counting_loop(frame, start, limit, step):
-    """`i = start; while i < limit: i = step(i)`. The nodes in `step` read `FRAME/i` and define `FRAME/stepped`."""
-    return [
-        make_node(f"{frame}/enter", "Enter", [start], frame_name=frame, **INT),
-        make_node(f"{frame}/limit", "Enter", [limit], frame_name=frame, is_constant=True, **INT),
-        make_node(f"{frame}/merge", "Merge", [f"{frame}/enter", f"{frame}/next"], N=2, **INT),
-        make_node(f"{frame}/less", "Less", [f"{frame}/merge", f"{frame}/limit"], **INT),
-        make_node(f"{frame}/more", "LoopCond", [f"{frame}/less"]),
-        make_node(f"{frame}/switch", "Switch", [f"{frame}/merge", f"{frame}/more"], **INT),
-        make_node(f"{frame}/i", "Identity", [f"{frame}/switch:1"], **INT),
-        *step,
-        make_node(f"{frame}/next", "NextIteration", [f"{frame}/stepped"], **INT),
-        make_node(f"{frame}/exit", "Exit", [f"{frame}/switch"], **INT),
-    ]
 
 
 @pytest.mark.parametrize("model", models.MODELS, ids=lambda model: model.__name__)
@@ -139,13 +113,7 @@ def test_a_body_that_uses_the_condition_is_exported_unless_that_has_an_effect(tm
 
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_nested_loops_with_a_branch_import_in_any_node_order(shuffle):
-    inner = counting_loop("b", "a/i", "a/far", [const("b/two", 2, "^b/i"), make_node("b/stepped", "Add", ["b/i", "b/two"], **INT)])
-    nodes = [const("zero", 0), placeholder("n", tf.int32), *counting_loop("a", "zero", "n", [
-        const("a/three", 3, "^a/i"), make_node("a/far", "Add", ["a/i", "a/three"], **INT), *inner,
-        make_node("a/late", "Greater", ["a/i", "a/three"], **INT),
-        make_node("a/pick", "Switch", ["b/exit", "a/late"], **INT),
-        make_node("a/squared", "Square", ["a/pick:1"], **INT),
-        make_node("a/stepped", "Merge", ["a/pick", "a/squared"], N=2, **INT)])]
+    nodes = nested_loops()
     if shuffle:
         nodes = [nodes[position] for position in np.random.RandomState(0).permutation(len(nodes))]
     session = imported(*nodes)

@@ -16,7 +16,7 @@ from eddyflow.formats import atomic, checkpoints, messages, protos, records
 from eddyflow.formats.checkpoints import state, table
 from eddyflow.formats.graph_import import import_graph
 from eddyflow.formats.nodes import split_input
-from eddyflow.graph import Graph, Loop, Operation, Tensor, as_dtype, definition, errors, shapes
+from eddyflow.graph import Graph, Loop, Operation, Tensor, as_dtype, definition, dtypes, errors, shapes
 
 # Nodes that nothing uses, but that are no result of the model.
 _NOT_RESULTS = re.compile(r"Const|Placeholder.*|Variable.*|Var.*Op|Switch|Enter|Shape.*|Assign.*|.*Summary")
@@ -153,13 +153,14 @@ def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> 
     ends = [graph.get_operation_by_name(node.name) for node in nodes if node.name not in used
             and not _NOT_RESULTS.fullmatch(node.op)
             and not _MACHINERY.search(node.name)]
-    report.add("Outputs (what no other node uses)",
-               [_described(tensor) for op in ends if op.block is graph.root for tensor in op.outputs])
+    outputs = [tensor for op in ends if op.block is graph.root for tensor in op.outputs]
+    outputs.sort(key=lambda tensor: tensor.dtype is dtypes.int32)  # Those are mostly sizes and counters left over.
+    report.add("Outputs (what no other node uses)", map(_described, outputs))
     if variables:
         report.add("Variables", [_described(op.outputs[0]) for op in ops if op.outputs and op.outputs[0].variable_op is op])
     report.add("Loops", [_loop_row(op) for op in ops if isinstance(op.construct, Loop)])
     lacking = [op for op in ops if isinstance(op.definition, definition.Unsupported)]
-    counts, examples = Counter(op.type for op in lacking), {op.type: op for op in reversed(lacking)}
+    counts, examples = Counter(op.definition.type for op in lacking), {op.definition.type: op for op in lacking[::-1]}
     report.add("Unsupported ops (a run fails only if it needs one)",
                [[name, f"{count} of {len(nodes)} nodes", f"such as {examples[name].name}",
                  getattr(examples[name].definition, "reason", "")] for name, count in sorted(counts.items())])

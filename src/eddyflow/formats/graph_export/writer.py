@@ -42,7 +42,8 @@ class Export:
         attrs = {key: value for key, value in attrs.items() if key != "taped"}  # A file cannot keep that promise.
         key = (op_type, *sorted(attrs.items()), *inputs)
         if key not in self._own:
-            with Graph().as_default() as scratch:
+            # TensorFlow inlines these nodes under the call's name, where they must not meet the call's own inputs.
+            with Graph().as_default() as scratch, scratch.name_scope("expansion"):
                 params = [raw.Placeholder(dtype=dtype) for dtype, _ in inputs]
                 for param, (_, element) in zip(params, inputs):
                     param.element = element
@@ -241,7 +242,8 @@ class Writer:
         if op.type in EXPANSIONS:
             kinds = [(tensor.dtype.base_dtype, tensor.element) for tensor in op.inputs]
             return make_node(op.name, self.export.own_function(op.type, op.attrs, kinds), inputs, **_CALL)
-        node = make_node(op.name, op.type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
+        op_type = op.definition.type if isinstance(op.definition, definition.Unsupported) else op.type
+        node = make_node(op.name, op_type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
         if op.type in HOST_ONLY:
             own = protos.NameAttrList(name=op.type, attr=dict(node.attr))
             return make_node(op.name, "PyFunc", inputs, token=f"eddyflow.{op.type}", **{OWN_OP: own},

@@ -185,7 +185,9 @@ class Builder:
                 with suppress(ValueError, TypeError):
                     attrs[key] = attr_from_proto(value)
         types = self.source.output_types(node, self.shared.library)
-        self.bind(node, self.graph.add_op(found, node.proto.op, inputs, attrs, self.exact_name(node), types))
+        # Plans and the compiler go by an op's type, and must not take a stand-in for the real thing.
+        op_type = node.proto.op if reason is None else f"Unusable{node.proto.op}"
+        self.bind(node, self.graph.add_op(found, op_type, inputs, attrs, self.exact_name(node), types))
 
     # Nodes
 
