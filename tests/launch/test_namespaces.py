@@ -98,3 +98,15 @@ def test_check_lists_what_is_lacking_without_running_it(command):
     assert places == ["p/a.py:2:", "p/a.py:5:", "p/a.py:5:", "p/b.ipynb[3]:1:", "p/c.py:1:", "p/d.ipynb:1:", "Checked"]
     assert done.returncode == 1 and "tf.contrib.layers.gdn is not implemented" in done.stdout
     assert command("check", "ok.py", files={"ok.py": "import tensorflow as tf; tf.nn.relu"}).returncode == 0
+
+
+def test_defun_uses_the_gradient_that_it_is_given():
+    defun = tf.python.framework.function.Defun
+    square = defun(tf.float32, python_grad_func=lambda op, grad: 10 * op.inputs[0] * grad)(lambda x: x * x)
+    plain = defun()(lambda x: x * x)
+    x = tf.constant(3.0)
+    assert tf.Session().run([square(3), tf.gradients(square(x), x), tf.gradients(plain(x), x)]) == [9, [30], [6]]
+
+
+def test_unbuilt_slim_networks_still_import():
+    assert isinstance(tf.contrib.slim.nets.inception_v3.inception_v3, missing.Missing)

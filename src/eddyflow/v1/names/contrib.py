@@ -80,6 +80,7 @@ for _module, _names in {
     "resnet_utils": "Block conv2d_same resnet_arg_scope stack_blocks_dense subsample",
 }.items():
     export("api.contrib.slim.nets", _names, f"contrib.slim.nets.{_module}")
+include("contrib.slim.nets", "contrib.slim.python.slim.nets")
 
 export("api.contrib.step_summaries", """SummaryWriter all_summary_ops always_record_summaries audio create_file_writer
     create_summary_file_writer=create_file_writer flush histogram image initialize never_record_summaries

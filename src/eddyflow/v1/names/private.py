@@ -42,7 +42,7 @@ for _pattern, _namespaces in {
     r"python\.keras\.(layers|utils)\.\w+": (r"keras.\1",),
     r"python\.(keras.*)": (r"\1",),
     r"contrib\.layers\.python\.layers\.utils": ("contrib.slim.utils",),
-    r"contrib\.slim\.python\.slim\.(nets\.\w+)": (r"contrib.slim.\1",),
+    r"contrib\.slim\.python\.slim\.(nets\.(?:alexnet|vgg|resnet_\w+))": (r"contrib.slim.\1",),
     r"contrib\.slim\.python\.slim\.(?:data\.)?(?!nets|data$)(\w+)": (r"contrib.slim.\1",),
     r"contrib\.learn\.python\.learn\.(preprocessing).*": (r"contrib.learn.\1",),
     r"contrib\.learn\.python\.learn\.datasets\.mnist": ("contrib.learn.datasets.mnist",),
@@ -58,6 +58,7 @@ export("api.legacy.framework", """_as_graph_element=as_graph_element _get_graph_
 export("api.legacy.switches", "executing_eagerly_outside_functions=never inside_function=never", "python.framework.ops")
 export("api.legacy.decorators", "RegisterShape=annotation RegisterStatistics=annotation", "python.framework.ops")
 export("ops.sparse_gradients", "IndexedSlicesValue", "python.framework.ops")
+export("api.legacy.defun", "Defun", "python.framework.function")
 export("graph", "_TensorLike=TensorLike", "python.framework.ops", "python.framework.tensor_like")
 export("api.legacy.framework", """as_dimension as_shape matrix=shape_of_sizes scalar=shape_of_sizes unknown_shape
     vector=shape_of_sizes""", "python.framework.tensor_shape")
