@@ -39,7 +39,7 @@ def write_model(folder, model):
 
 def read_model(folder, model):
     seen = np.load(folder + "/seen.npz")
-    seen = [seen["arr_%d" % position] for position in range(3)]
+    seen = [seen[f"arr_{position}"] for position in range(3)]
     with tf.Session(graph=tf.Graph()) as session:
         tf.train.import_meta_graph(folder + "/model.meta").restore(session, tf.train.latest_checkpoint(folder))
         same(models.observe(session), seen)
@@ -52,8 +52,8 @@ def read_model(folder, model):
         same(models.observe(session), seen)
     for path in glob.glob(folder + "/frozen.pb"):
         with tf.Session(graph=tf.Graph()) as session, open(path, "rb") as file:
-            (out,) = tf.import_graph_def(tf.GraphDef.FromString(file.read()), {"x:0": tf.constant(models.DATA)}, ["out:0"])
-            same([session.run(out)], seen)
+            graph_def = tf.GraphDef.FromString(file.read())
+            same(session.run(tf.import_graph_def(graph_def, {"x:0": tf.constant(models.DATA)}, ["out:0"])), seen)
 
 
 def write_values(folder):
@@ -121,8 +121,8 @@ def read_records(folder):
 
 
 def main(action, root, style=""):
-    tf.disable_v2_behavior()
     tf.logging.set_verbosity(tf.logging.ERROR)
+    tf.disable_v2_behavior()
     if style == "functional" and action == "write":
         tf.enable_control_flow_v2()
         tf.enable_resource_variables()
@@ -137,7 +137,7 @@ def main(action, root, style=""):
         except Exception:
             failed.append(name)
             print("FAILED", name, traceback.format_exc(limit=-1))
-    print("%s: %d of %d passed" % (action, len(jobs) - len(failed), len(jobs)))
+    print(f"{action}: {len(jobs) - len(failed)} of {len(jobs)} passed")
     return bool(failed)
 
 

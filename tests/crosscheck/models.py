@@ -88,7 +88,8 @@ def counter_in_loop(tf, x):
     calls = tf.get_variable("calls", initializer=0.0, trainable=False)
 
     def step(i, h):
-        with tf.control_dependencies([tf.cond(i > 0, lambda: tf.assign_add(calls, 1.0), lambda: tf.assign(calls, 2.0))]):
+        count = tf.cond(i > 0, lambda: tf.assign_add(calls, 1.0), lambda: tf.assign(calls, 2.0))
+        with tf.control_dependencies([count]):
             return tf.sin(h * tf.stop_gradient(calls + 0))
 
     return repeat(tf, 3, step, x * weights(tf, "w", (3,)), parallel_iterations=1)

@@ -23,18 +23,19 @@ def differences(op):
     theirs = known[op.name]
     mine, wanted = ([arg.name for arg in each.output_arg] for each in (op, theirs))
     if mine != wanted:
-        yield "its outputs are %s, not %s" % (mine, wanted)
+        yield f"its outputs are {mine}, not {wanted}"
     if len(op.input_arg) != len(theirs.input_arg):
-        yield "it has %d inputs, not %d" % (len(op.input_arg), len(theirs.input_arg))
+        yield f"it has {len(op.input_arg)} inputs, not {len(theirs.input_arg)}"
     names = {attr.name for attr in op.attr}
     for name in sorted(names - {attr.name for attr in theirs.attr}):
         yield "TensorFlow lacks the attribute " + name
     for attr in theirs.attr:
         default = attr.default_value
-        if attr.name not in names and (not attr.HasField("default_value") or default.s or default.i or default.f or default.b):
+        matters = not attr.HasField("default_value") or default.s or default.i or default.f or default.b
+        if matters and attr.name not in names:
             yield "it lacks the attribute " + attr.name
 
 
-found = ["%s: %s" % (op.name, text) for op in ours for text in differences(op)]
-print("\n".join(found + ["signatures: %d ops, %d differences" % (len(ours), len(found))]))
+found = [f"{op.name}: {text}" for op in ours for text in differences(op)]
+print("\n".join(found + [f"signatures: {len(ours)} ops, {len(found)} differences"]))
 sys.exit(bool(found))

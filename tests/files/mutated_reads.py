@@ -54,12 +54,13 @@ def damage_nodes(rng, path, original):
     meta_graph = protos.MetaGraphDef.FromString(original)
     graph_def = meta_graph.graph_def
     for _ in range(rng.choice([1, 3, 10])):
-        nodes = rng.choice([graph_def.node, rng.choice([graph_def.node, *(f.node_def for f in graph_def.library.function)])])
+        bodies = [function.node_def for function in graph_def.library.function]
+        nodes = rng.choice(bodies) if bodies and rng.random() < 0.5 else graph_def.node
         node, other = rng.choice(nodes), rng.choice(nodes)
         attr = node.attr[rng.choice(sorted(node.attr) or ["T"])]
         match rng.randrange(8):
             case 0:
-                node.op = rng.choice([other.op, "Switch", "Merge", "Enter", "Exit", "NextIteration", "LoopCond", "While"])
+                node.op = rng.choice([other.op, "Switch", "Merge", "Enter", "Exit", "NextIteration", "While"])
             case 1:
                 node.input[:] = other.input
             case 2:

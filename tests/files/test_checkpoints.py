@@ -11,7 +11,9 @@ from crosscheck.models import weights
 
 import eddyflow
 import eddyflow.v1 as tf
+from eddyflow.formats import atomic
 from eddyflow.formats.checkpoints import slices, table
+from eddyflow.ops import raw
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:0123\nsize 12345\n"
 
@@ -24,8 +26,8 @@ def started():
 
 def saved(path, write_version=2, **values):
     with tf.Graph().as_default():
-        saver = tf.train.Saver({name: tf.Variable(value) for name, value in values.items()}, write_version=write_version)
-        return saver.save(started(), path)
+        variables = {name: tf.Variable(value) for name, value in values.items()}
+        return tf.train.Saver(variables, write_version=write_version).save(started(), path)
 
 
 @pytest.mark.parametrize("version", [1, 2])
@@ -98,7 +100,7 @@ def test_a_failed_restore_changes_no_variable(tmp_path, b, damage, error, cause,
     saver = tf.train.Saver()
     if one_at_a_time:  # As the savers in old meta graphs are built.
         name = tf.get_default_graph().get_tensor_by_name(saver.saver_def.filename_tensor_name)
-        steps = [tf.assign(v, eddyflow.ops.raw.RestoreV2(name, [v.op.name], [""], dtypes=[tf.float32])[0]) for v in variables]
+        steps = [tf.assign(v, raw.RestoreV2(name, [v.op.name], [""], dtypes=[tf.float32])[0]) for v in variables]
         saver.saver_def.restore_op_name = tf.group(steps).name
     session = started()
     with pytest.raises(error, match=cause):
@@ -121,7 +123,7 @@ def test_a_full_disk_leaves_a_whole_checkpoint_and_no_litter(tmp_path, monkeypat
     session, saver = started(), tf.train.Saver(max_to_keep=1)
     saver.save(session, tmp_path / "m")
     step.load(2, session)
-    calls, sync = [], eddyflow.formats.atomic.sync
+    calls, sync = [], atomic.sync
 
     def sync_until_full(file):
         calls.append(file)

@@ -17,7 +17,8 @@ KILL_POINTS = 110
 
 
 def run(script, *arguments):
-    environment = {**os.environ, "PYTHONPATH": str(HERE.parent), "EDDYFLOW_MODE": "interpret", "OPENBLAS_NUM_THREADS": "1"}
+    environment = {**os.environ, "PYTHONPATH": str(HERE.parent), "EDDYFLOW_MODE": "interpret",
+                   "OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run([sys.executable, HERE / script, *map(str, arguments)], env=environment, capture_output=True,
                           text=True)
     assert done.returncode == 0, done.stderr

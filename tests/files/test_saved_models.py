@@ -47,7 +47,8 @@ def test_assets_and_the_init_op_follow_a_moved_model(tmp_path):
     builder.save(as_text=True)
     (tmp_path / "words.txt").unlink()
     moved = shutil.move(tmp_path / "model", tmp_path / "là bas")
-    (moved / "saved_model.pbtxt").write_bytes(b"\xef\xbb\xbf" + (moved / "saved_model.pbtxt").read_bytes().replace(b"\n", b"\r\n"))
+    model = moved / "saved_model.pbtxt"
+    model.write_text(model.read_text(), encoding="utf-8-sig", newline="\r\n")
     with tf.Session(graph=tf.Graph()) as session:
         tf.saved_model.load(session, ["serve"], moved, import_scope="m")
         assert session.run("m/text:0") == b"hello"
@@ -67,12 +68,14 @@ def test_signatures_check_their_tensors():
     assert tf.saved_model.get_tensor_from_tensor_info(tf.saved_model.build_tensor_info(sparse)).values is sparse.values
 
 
-@pytest.mark.parametrize("graph, meta_graph, saved_model", [("plain.pbtxt", "", ""), ("", "alone", ""), ("", "", "served")])
+@pytest.mark.parametrize("graph, meta_graph, saved_model",
+                         [("plain.pbtxt", "", ""), ("", "alone", ""), ("", "", "served")])
 def test_freeze_graph_takes_any_source(files, graph, meta_graph, saved_model):
     graph, meta_graph, saved_model = (name and str(files / name) for name in (graph, meta_graph, saved_model))
     freeze_graph(graph, "", False, files / "run" / "model", "out", "", "", files / "frozen.pb", True, "",
                  input_meta_graph=meta_graph, input_saved_model_dir=saved_model)
-    (out,) = tf.import_graph_def(tf.GraphDef.FromString((files / "frozen.pb").read_bytes()), {"x": models.DATA}, ["out:0"])
+    frozen = tf.GraphDef.FromString((files / "frozen.pb").read_bytes())
+    (out,) = tf.import_graph_def(frozen, {"x": models.DATA}, ["out:0"])
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
         assert (session.run(out) == session.run("out:0", {"x:0": models.DATA})).all()
@@ -94,7 +97,8 @@ def test_show_works_out_the_kind(files):
 
 def test_show_describes_records_and_events(tmp_path):
     with tf.io.TFRecordWriter(str(tmp_path / "rows"), "GZIP") as writer:
-        writer.write(tf.train.Example(features={"feature": {"age": {"int64_list": {"value": [3]}}}}).SerializeToString())
+        example = tf.train.Example(features={"feature": {"age": {"int64_list": {"value": [3]}}}})
+        writer.write(example.SerializeToString())
     with tf.summary.FileWriter(str(tmp_path)) as events:
         events.add_summary(tf.Summary(value=[{"tag": "loss", "simple_value": 1}]))
     assert "age int64_list 1 values" in shown(tmp_path / "rows")[1]
@@ -103,6 +107,6 @@ def test_show_describes_records_and_events(tmp_path):
 
 def test_show_explains_what_it_cannot_read(tmp_path):
     (tmp_path / "model.pb").write_text("version https://git-lfs.github.com/spec/v1\n")
-    for path, cause in [(tmp_path / "model.pb", "Git LFS"), (tmp_path, "holds no"), (tmp_path / "absent", "is not a file")]:
-        status, text = shown(path)
+    for name, cause in [("model.pb", "Git LFS"), (".", "holds no"), ("absent", "is not a file")]:
+        status, text = shown(tmp_path / name)
         assert status == 1 and cause in text

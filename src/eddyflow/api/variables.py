@@ -298,7 +298,8 @@ class Variable(TensorLike, metaclass=_Creating):
                 current = self.read_value()
             with builder.arm(False):
                 initial = raw.Identity(self.initial_value)
-            return builder.finish(ready, [current], [initial]).outputs[0]
+            # An Identity, since `load` feeds this tensor and TensorFlow ignores a feed of an exported If.
+            return raw.Identity(builder.finish(ready, [current], [initial]).outputs[0], name="Merge")
 
     def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
         return raw.GatherV2(self, indices, 0, name=name or "Gather")

@@ -7,12 +7,14 @@ import os
 import re
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO
 
 from eddyflow.graph import errors
 
 TEMPORARY = ".tempstate"  # Marks the name of a file that is not complete yet.
+_SYNC_BYTES = 1 << 25
 
 _ERRORS: dict[int | None, type[errors.OpError]] = {
     errno.ENOENT: errors.NotFoundError, errno.EEXIST: errors.AlreadyExistsError,
@@ -40,6 +42,34 @@ def temporary_name(path: str) -> str:
 def sync(file: BinaryIO) -> None:
     file.flush()
     os.fsync(file.fileno())
+
+
+class SyncingWriter:
+    """Writes a large file while another thread sends it to the disk, so that the last `sync` has little to wait for."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.file, self._unsynced = file, 0
+        self._pool = ThreadPoolExecutor(1)  # Its thread starts with the first job.
+        self._job: Future[None] | None = None
+
+    def write(self, data: Any) -> None:
+        self._unsynced += self.file.write(data)
+        if self._unsynced >= _SYNC_BYTES and (self._job is None or self._job.done()):
+            self._raise_failure()
+            self._job, self._unsynced = self._pool.submit(os.fsync, self.file.fileno()), 0
+
+    def _raise_failure(self) -> None:
+        if self._job is not None:
+            self._job.result()
+
+    def __enter__(self) -> SyncingWriter:
+        return self
+
+    def __exit__(self, failure: Any, *unused: Any) -> None:
+        self._pool.shutdown()
+        if failure is None:
+            self._raise_failure()
+            sync(self.file)
 
 
 @contextmanager

@@ -94,7 +94,8 @@ def _add_stored(report: Report, prefix: str) -> None:
     stored = checkpoints.open_checkpoint(prefix).tensors
     count = sum(math.prod(each.dims) for each in stored.values())
     report.add(f"Variables ({len(stored)}, with {count:,} values)",
-               [[name, each.dtype.name, shapes.show(each.dims), f"in {len(each.regions)} parts" * (len(each.regions) > 1)]
+               [[name, each.dtype.name, shapes.show(each.dims),
+                 f"in {len(each.regions)} parts" * (len(each.regions) > 1)]
                 for name, each in sorted(stored.items())])
 
 
@@ -125,7 +126,8 @@ def _message_file(path: str) -> Report:
             for meta_graph in meta_graphs:
                 _add_meta_graph(report, meta_graph)
             return report
-    raise ValueError(f"{path} is not a TensorFlow file that can be shown: {causes[0] if causes else 'it holds no graph'}")
+    cause = causes[0] if causes else "it holds no graph"
+    raise ValueError(f"{path} is not a TensorFlow file that can be shown: {cause}")
 
 
 def _described(tensor: Tensor) -> list[str]:
@@ -135,7 +137,8 @@ def _described(tensor: Tensor) -> list[str]:
 def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> None:
     for key, signature in sorted(meta_graph.signature_def.items()):
         report.add(f"Signature {key} ({signature.method_name})",
-                   [[side, name, info.name or "(sparse)", _type_name(info.dtype), shapes.show(shapes.as_dims(info.tensor_shape))]
+                   [[side, name, info.name or "(sparse)", _type_name(info.dtype),
+                     shapes.show(shapes.as_dims(info.tensor_shape))]
                     for side, infos in (("input", signature.inputs), ("output", signature.outputs))
                     for name, info in sorted(infos.items())])
     if assets := saved_models.assets_of(meta_graph):
@@ -157,7 +160,7 @@ def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> 
     outputs.sort(key=lambda tensor: tensor.dtype is dtypes.int32)  # Those are mostly sizes and counters left over.
     report.add("Outputs (what no other node uses)", map(_described, outputs))
     if variables:
-        report.add("Variables", [_described(op.outputs[0]) for op in ops if op.outputs and op.outputs[0].variable_op is op])
+        report.add("Variables", [_described(each) for op in ops for each in op.outputs if each.variable_op is op])
     report.add("Loops", [_loop_row(op) for op in ops if isinstance(op.construct, Loop)])
     lacking = [op for op in ops if isinstance(op.definition, definition.Unsupported)]
     counts, examples = Counter(op.definition.type for op in lacking), {op.definition.type: op for op in lacking[::-1]}

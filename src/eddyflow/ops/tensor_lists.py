@@ -144,7 +144,8 @@ for _op in [
             "num_elements: int32 -> output_handle: variant", lambda op, rows, indices, shape, size: _scatter(
                 op, Items((), _dims(shape)).resized(max(int(size), 0)), rows, indices)),
     OnItems("TensorListConcatV2",
-            f"{_LIST}, element_shape: shape_type, leading_dims: int64 -> tensor: element_dtype, lengths: int64", _concat),
+            f"{_LIST}, element_shape: shape_type, leading_dims: int64 -> tensor: element_dtype, lengths: int64",
+            _concat),
     OnItems("TensorListSplit",
             "tensor: element_dtype, element_shape: shape_type, lengths: int64 -> output_handle: variant", _split),
     OnItems("OptionalNone", "-> optional: variant", lambda op: Items()),

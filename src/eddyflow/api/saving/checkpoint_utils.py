@@ -113,7 +113,7 @@ def _start_from(reader: Reader, pairs: list[tuple[str, Any]]) -> None:
 
 def warm_start(ckpt_to_initialize_from: Any, vars_to_warm_start: Any = ".*", var_name_to_vocab_info: Any = None,
                var_name_to_prev_var_name: dict[str, str] | None = None) -> None:
-    """As `init_from_checkpoint`, for the trainable variables that match a pattern, or a list of patterns or variables."""
+    """As `init_from_checkpoint`, for the trainable variables that match a pattern, or for those in a list."""
     if var_name_to_vocab_info:
         raise NotImplementedError("warm_start does not support var_name_to_vocab_info")
     graph, renamed = get_default_graph(), var_name_to_prev_var_name or {}

@@ -22,7 +22,7 @@ _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 def _with_nodes(graph_def: Any, nodes: Sequence[Any]) -> Any:
     """A GraphDef with these nodes, and those of the functions of `graph_def` that they use."""
     functions = {function.signature.name: function for function in graph_def.library.function}
-    pending, used = list(nodes) if functions else [], set()
+    pending, used = list(nodes) if functions else [], set[str]()
     while pending:
         node = pending.pop()
         named = {node.op, *(target.name for attr in node.attr.values() for target in (attr.func, *attr.list.func))}
@@ -87,8 +87,8 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | N
     awaited = {text[1:] for node in input_graph.node for text in node.input if text.startswith("^")}
 
     def is_idle(node: Any) -> bool:
-        is_free = node.name not in awaited and len(node.input) == 1
-        return node.name not in (protected_nodes or ()) and (node.op == "CheckNumerics" or node.op == "Identity" and is_free)
+        is_copy = node.op == "Identity" and node.name not in awaited and len(node.input) == 1
+        return node.name not in (protected_nodes or ()) and (is_copy or node.op == "CheckNumerics")
 
     spliced = {node.name: node.input[0] for node in input_graph.node if is_idle(node)}
     result = _with_nodes(input_graph, [node for node in input_graph.node if node.name not in spliced])
@@ -138,7 +138,8 @@ def freeze_graph_with_def_protos(input_graph_def: Any, input_saver_def: Any, inp
             saver.restore(sess, input_checkpoint)
         sess.run(_names(initializer_nodes))
         frozen = convert_variables_to_constants(sess, graph_def, _names(output_node_names),
-                                                _names(variable_names_whitelist) or None, _names(variable_names_blacklist))
+                                                _names(variable_names_whitelist) or None,
+                                                _names(variable_names_blacklist))
     if clear_devices:
         graph_defs.clear_devices(frozen)
     if output_graph:

@@ -40,7 +40,7 @@ def _children(item: Any) -> list[tuple[str, Any]]:
     elif _is_optimizer(item):
         named = [(name, variable) for (name, _), variable in item._non_slot_dict.items()]
     else:
-        weights = [weight for kind in ("_trainable_weights", "_non_trainable_weights") for weight in vars(item).get(kind, [])]
+        weights = [*vars(item).get("_trainable_weights", []), *vars(item).get("_non_trainable_weights", [])]
         weighted = [layer for layer in vars(item).get("_layers", []) if layer.weights]
         named = [(weight.op.name.rpartition("/")[2], weight) for weight in weights]
         named += [(f"layer_with_weights-{number}", layer) for number, layer in enumerate(weighted)]
@@ -243,7 +243,8 @@ class CheckpointManager:
         session = _session(None)
         count = self._checkpoint._count_save(session)
         number = session.run(checkpoint_number) if hasattr(checkpoint_number, "graph") else checkpoint_number
-        path = self._checkpoint.write(os.path.join(self._directory, f"{self._name}-{count if number is None else number}"))
+        name = f"{self._name}-{count if number is None else number}"
+        path = self._checkpoint.write(os.path.join(self._directory, name))
         self._times.pop(path, None)
         self._times[path], self.latest_checkpoint, expired = time.time(), path, []
         for old in self.checkpoints[:-self._max_to_keep] if self._max_to_keep else []:

@@ -47,7 +47,8 @@ class SavedModelBuilder:
         if self._has_saved_variables:
             raise AssertionError("The variables have been saved already. Call `add_meta_graph` for further graphs.")
         with sess.graph.as_default():
-            saver = self._add(tags, signature_def_map, assets_collection, main_op or legacy_init_op, clear_devices, saver)
+            saver = self._add(tags, signature_def_map, assets_collection, main_op or legacy_init_op, clear_devices,
+                              saver)
         prefix = get_variables_path(self._export_dir)
         os.makedirs(os.path.dirname(prefix), exist_ok=True)
         saver.save(sess, prefix, write_meta_graph=False, write_state=False)

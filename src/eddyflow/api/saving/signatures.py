@@ -45,9 +45,9 @@ def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: st
 
 
 def _signature(inputs: dict[str, Any], outputs: dict[str, Any], method_name: str) -> Any:
-    infos = [{key: build_tensor_info(tensor) for key, tensor in side.items() if tensor is not None}
-             for side in (inputs, outputs)]
-    signature = build_signature_def(*infos, method_name=method_name)  # type: ignore[misc]
+    taken, given = ({key: build_tensor_info(tensor) for key, tensor in side.items() if tensor is not None}
+                    for side in (inputs, outputs))
+    signature = build_signature_def(taken, given, method_name)
     if not is_valid_signature(signature):
         raise ValueError(f"These tensors do not make a signature for {method_name}: {inputs} and {outputs}")
     return signature

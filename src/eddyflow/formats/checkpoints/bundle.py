@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -94,7 +94,7 @@ def _lengths_checksum(lengths: list[int]) -> int:
     return crc.extend(0, np.array(lengths, "<u4").tobytes())
 
 
-def _write_value(file: BinaryIO, value: np.ndarray) -> int:
+def _write_value(file: atomic.SyncingWriter, value: np.ndarray) -> int:
     checksum = 0
     chunks: Any = _chunks(value) if value.dtype != object else None
     if chunks is None:
@@ -116,21 +116,28 @@ def _add_entry(entries: dict[bytes, Any], key: bytes, entry: Any) -> None:
         known.slices.extend(entry.slices)
 
 
-def write(prefix: str, pieces: Sequence[Piece]) -> None:
+def _write_data(writer: atomic.SyncingWriter, pieces: Sequence[Piece]) -> dict[bytes, Any]:
+    """Returns the entries of the index."""
     entries: dict[bytes, Any] = {}
+    for piece in pieces:
+        key, dtype, offset = piece.name.encode(), int(as_dtype(piece.value.dtype)), writer.file.tell()
+        if piece.region is not None:
+            _add_entry(entries, key, protos.BundleEntryProto(dtype=dtype, shape=shape_proto(piece.dims),
+                                                             slices=[region_proto(piece.region)]))
+            key = slice_key(piece.name, piece.region)
+        checksum = _write_value(writer, piece.value)
+        size = writer.file.tell() - offset
+        _add_entry(entries, key, protos.BundleEntryProto(dtype=dtype, shape=shape_proto(piece.value.shape),
+                                                         offset=offset, size=size, crc32c=checksum))
+    return entries
+
+
+def write(prefix: str, pieces: Sequence[Piece]) -> None:
     with atomic.file_errors(prefix):
         os.makedirs(os.path.dirname(prefix) or ".", exist_ok=True)
     with atomic.folder_lock(prefix), atomic.draft(data_path(prefix, 0, 1)) as file:
-        for piece in pieces:
-            key, dtype, offset = piece.name.encode(), int(as_dtype(piece.value.dtype)), file.tell()
-            if piece.region is not None:
-                _add_entry(entries, key, protos.BundleEntryProto(dtype=dtype, shape=shape_proto(piece.dims),
-                                                                 slices=[region_proto(piece.region)]))
-                key = slice_key(piece.name, piece.region)
-            checksum = _write_value(file, piece.value)
-            _add_entry(entries, key, protos.BundleEntryProto(dtype=dtype, shape=shape_proto(piece.value.shape),
-                                                             offset=offset, size=file.tell() - offset, crc32c=checksum))
-        atomic.sync(file)
+        with atomic.SyncingWriter(file) as writer:
+            entries = _write_data(writer, pieces)
         _commit(prefix, [file.name], entries)
 
 

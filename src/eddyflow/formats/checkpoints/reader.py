@@ -69,7 +69,7 @@ class Reader:
     def read(self, name: str, region: Region | None = None) -> np.ndarray:
         stored = self.check(name)
         if stored.dtype.kind == "O":
-            raise errors.UnimplementedError.of(f"{name} in {self.prefix} is a {stored.dtype.name}, which cannot be read")
+            raise errors.UnimplementedError.of(f"Cannot read the {stored.dtype.name} {name} in {self.prefix}")
         if region is None and not stored.regions:
             return self._piece(name, None, stored.dtype, stored.dims)
         wanted = bounds(region or whole(len(stored.dims)), stored.dims)

@@ -38,7 +38,8 @@ def targets(op: Operation) -> list[int]:
 
 
 def resource_variables(graph: Graph) -> set[Operation]:
-    found, partners = [], defaultdict(list)
+    found: list[Operation] = []
+    partners: dict[Operation, list[Operation]] = defaultdict(list)
     for op in graph.root.all_ops():
         variables = [op.inputs[position].variable_op for position in targets(op)]
         if op.type == "VarHandleOp":

@@ -77,7 +77,9 @@ class Writer:
 
     def _output(self, node: str, arg: str = "output", index: int = 0, position: int | None = None) -> str:
         """Functions count a node's outputs within each named argument, and graphs count through all of them."""
-        return f"{node}:{arg}:{index}" if self.in_function else input_name(node, index if position is None else position)
+        if self.in_function:
+            return f"{node}:{arg}:{index}"
+        return input_name(node, index if position is None else position)
 
     def _add(self, name: str, op_type: str, inputs: Sequence[str], arg: str = "output", **attrs: Any) -> str:
         """Add a node that stands for no op, and return its output."""
@@ -118,7 +120,7 @@ class Writer:
         if op.outputs[0].dtype._is_ref_dtype and op.outputs[0].variable_op in self.export.resources:
             return self._output(op.name, "value")  # An assign's result is a read after it.
         index, args = tensor.value_index, op.definition.spec.outputs
-        if op.type in HOST_ONLY or op.type in ("Tape", "ReadMarks") or op.type in handles.READERS and not handles.targets(op):
+        if op.type in (*HOST_ONLY, "Tape", "ReadMarks") or (op.type in handles.READERS and not handles.targets(op)):
             args = []  # They are written as ops with one argument, named `output`.
         for arg in args:
             if index < len(arg.dtypes(op.attrs)):
@@ -209,7 +211,8 @@ class Writer:
         """The node of an op that is not exported under its own type and inputs."""
         first = op.outputs[0] if op.outputs else None
         if op in self.export.resources:
-            return make_node(op.name, "VarHandleOp", dtype=op.attrs["dtype"], shape=op.outputs[0].dims, shared_name=op.name)
+            return make_node(op.name, "VarHandleOp", dtype=op.attrs["dtype"], shape=op.outputs[0].dims,
+                             shared_name=op.name)
         if first is not None and first.is_live and first.variable_op in self.export.resources:
             return make_node(op.name, "ReadVariableOp", [first.variable_op.name], dtype=first.dtype.base_dtype)
         if op.type == "Tape":
@@ -279,7 +282,8 @@ class Writer:
         if not thread.is_tape:
             return self._constant(name, True, dtypes.bool)
         element, size = thread.op.outputs[0].element, self._constant(name + "/size", 0, dtypes.int32)
-        return self._own(name, "ListNew", {"element": element, "growable": True}, [size], [(dtypes.int32, None)], element)
+        attrs = {"element": element, "growable": True}
+        return self._own(name, "ListNew", attrs, [size], [(dtypes.int32, None)], element)
 
     def _update(self, thread: Thread) -> None:
         op, name = thread.op, f"{thread.op.name}/next"
@@ -290,8 +294,8 @@ class Writer:
         item = op.inputs[0]
         index = self._name(thread.top.index) if isinstance(thread.top, Loop) else self._constant(name, 0, dtypes.int32)
         kinds = [(dtypes.variant, None), (dtypes.int32, None), (item.dtype.base_dtype, None)]
-        self.known[thread] = self._own(name, "ListSet", {"T": item.dtype.base_dtype},
-                                       [self.known[thread], index, self.value(item, name)], kinds, lists.element_of(item))
+        inputs, attrs = [self.known[thread], index, self.value(item, name)], {"T": item.dtype.base_dtype}
+        self.known[thread] = self._own(name, "ListSet", attrs, inputs, kinds, lists.element_of(item))
 
     # Loops and branches
 
@@ -357,7 +361,8 @@ class Writer:
         return self._construct(op, [self.value(op.inputs[0], op.name, controls)], arms,
                                [tensor.dims for tensor in op.outputs] + [()] * len(threads), Tcond=dtypes.bool,
                                Tin=[thread.dtype for thread in threads] + list(captures.values()),
-                               Tout=[dtype.base_dtype for _, dtype in results[0]], then_branch=first, else_branch=second)
+                               Tout=[dtype.base_dtype for _, dtype in results[0]],
+                               then_branch=first, else_branch=second)
 
 
 def _constant_attrs(op: Operation) -> dict[str, Any] | None:

@@ -46,9 +46,10 @@ def nodes_on_lists(source: Source) -> dict[Node, bool]:
 def lists_go_forward(graph_def: Any) -> bool:
     """Whether all that a file does with TensorLists is to fill and read them."""
     functions = [function for function in graph_def.library.function if OWN_OP not in function.attr]
-    return not any((node.op.startswith("TensorList") and node.op not in LIST_TYPES)
-                   or (node.op in ("ZerosLike", "AddN") and "T" in node.attr and node.attr["T"].type == int(dtypes.variant))
-                   for nodes in (graph_def.node, *(function.node_def for function in functions)) for node in nodes)
+    nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]
+    sums = (node.attr["T"].type for node in nodes if node.op in ("ZerosLike", "AddN") and "T" in node.attr)
+    return int(dtypes.variant) not in sums and all(node.op in LIST_TYPES for node in nodes
+                                                   if node.op.startswith("TensorList"))
 
 
 def _spread(source: Source, start: Ref, through: set[str]) -> tuple[set[Ref], set[Node]]:

@@ -73,7 +73,8 @@ class Frames:
 
         def needs(member: Any) -> Iterator[Any]:
             if isinstance(member, Frame) and frame is self.root:
-                yield from (each for node in member.all_nodes() for each in self._sources(node) if _is_bare_constant(each))
+                for node in member.all_nodes():
+                    yield from filter(_is_bare_constant, self._sources(node))
             for node in member.nodes("Enter") if isinstance(member, Frame) else [member]:
                 for each in [] if node in self.faults else self._sources(node):
                     if self.home[each] is frame:

@@ -153,8 +153,8 @@ class Source:
         if (types := library.types(node, outputs=True)) is not None:
             return types
         attrs = node.proto.attr
-        own = [attrs[key].type for key in ("dtype", "T") if key in attrs and attrs[key].type in protos.DataType.values()]
-        guess = as_dtype(own[0] or dtypes.float32).base_dtype if own else dtypes.float32
+        own = [attrs[key].type for key in ("dtype", "T") if key in attrs]
+        guess = as_dtype(own[0] if own and own[0] in protos.DataType.values()[1:] else dtypes.float32).base_dtype
         found = {index: guess for name, index in self.asked if name == node.name}
         for index, user, position in self.uses(node):
             taken = library.types(user, outputs=False) or []

@@ -10,7 +10,7 @@ export("formats.protos", """BytesList ClusterDef Example Feature FeatureList Fea
 export("formats.protos", "Event SessionLog Summary TaggedRunMetadata", "summary")
 export("api.tensor_protos", "make_ndarray make_tensor_proto")
 
-export("api.saving.saver", """Saver checkpoint_exists get_checkpoint_mtimes import_meta_graph remove_checkpoint""", "train")
+export("api.saving.saver", "Saver checkpoint_exists get_checkpoint_mtimes import_meta_graph remove_checkpoint", "train")
 export("api.saving.meta_graphs", "export_meta_graph", "train")
 export("api.saving.objects", "Checkpoint CheckpointManager", "train")
 export("formats.checkpoints.state", """generate_checkpoint_state_proto get_checkpoint_state latest_checkpoint
