@@ -48,8 +48,15 @@ def lists_go_forward(graph_def: Any) -> bool:
     functions = [function for function in graph_def.library.function if OWN_OP not in function.attr]
     nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]
     sums = (node.attr["T"].type for node in nodes if node.op in ("ZerosLike", "AddN") and "T" in node.attr)
-    return int(dtypes.variant) not in sums and all(node.op in LIST_TYPES for node in nodes
-                                                   if node.op.startswith("TensorList"))
+    return (int(dtypes.variant) not in sums and not any(map(_may_overwrite, functions))
+            and all(node.op in LIST_TYPES for node in nodes if node.op.startswith("TensorList")))
+
+
+def _may_overwrite(function: Any) -> bool:
+    """Whether it sets an item at a constant index, as the body of a loop that keeps only its last output does."""
+    constants = {node.name for node in function.node_def if node.op == "Const"}
+    return any(index.partition(":")[0] in constants
+               for node in function.node_def if node.op == "TensorListSetItem" for index in node.input[1:2])
 
 
 def _spread(source: Source, start: Ref, through: set[str]) -> tuple[set[Ref], set[Node]]:

@@ -21,6 +21,8 @@ from eddyflow.ops import constant, raw
 FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, NotImplementedError, errors.OpError)
 _ROOTED = {"Placeholder", "PlaceholderV2", "Variable", "VariableV2", "VarHandleOp"}
 _NEVER_IN_FILES = {"LoopIndex", "LoopParam", "MarkRead", "ReadMarks", "Tape", "ValueRead"}
+# Attributes from TensorFlow 2 that cannot change a result.
+_HINTS = {"allowed_devices", "debug_name", "grad_a", "grad_b", "grad_x", "grad_y", "validate_shape"}
 _LAST_WITHOUT_SCALAR_SHAPES = 21  # Up to this version of GraphDef, a placeholder's empty shape meant any shape.
 
 
@@ -253,7 +255,7 @@ class Builder:
                 value = attr_from_proto(proto)
                 if key in declared:
                     attrs[key] = value
-                elif not isinstance(value, DType) and value:
+                elif key not in _HINTS and not isinstance(value, DType) and value:
                     raise NotImplementedError(f"its attribute '{key}' is not supported")
         if any(attrs.get(arg.count_attr, 0) > limits.OP_OUTPUTS for arg in found.spec.outputs):
             raise ValueError(f"it has more outputs than the limit of {limits.OP_OUTPUTS}")
