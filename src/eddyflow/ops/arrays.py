@@ -80,6 +80,13 @@ def _default_dtype(array: np.ndarray) -> DType:
     return as_dtype(array.dtype)
 
 
+def own_copy(value: Any) -> Any:
+    """A fetch never shares storage with a constant, a variable or another fetch."""
+    if not isinstance(value, np.ndarray):
+        return value
+    return value[()] if value.ndim == 0 else value.copy()
+
+
 def _brief(value: Any) -> str:
     text = repr(value)
     return text if len(text) <= 200 else text[:200] + "..."

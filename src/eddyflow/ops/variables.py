@@ -12,6 +12,8 @@ from typing import Any
 from eddyflow.graph import Dims, Op, Operation, Value, register, shapes
 from eddyflow.ops.basic import SameValue
 
+UNINITIALIZED = "Attempting to use uninitialized value {}. Run its initializer, or restore it, first."
+
 
 @register
 class VariableV2(Op):

@@ -6,30 +6,30 @@ import threading
 from typing import Any
 
 from eddyflow.graph import Operation, Value, errors, shapes
+from eddyflow.ops.variables import UNINITIALIZED
 
 
 class Cell:
-    """The value is a NumPy array that nobody writes to, or lives in `native` while native code is using it."""
+    """The value is a NumPy array that nobody writes to, or lives in `native` once compiled code uses it."""
 
-    __slots__ = ("array", "native", "op")
+    __slots__ = ("array", "native", "op", "reshaped")
 
     def __init__(self, op: Operation) -> None:
         self.op = op
         self.array: Value = op.definition.initial_state(op) if op.definition.has_state else None
         self.native: Any = None
+        self.reshaped = False  # It has held another shape than its declared one, so it stays with Python.
 
     @property
     def is_set(self) -> bool:
-        return self.array is not None or self.native is not None
+        return self.array is not None or (self.native is not None and self.native.is_set)
 
     def get(self) -> Value:
-        if self.native is not None:
-            return self.native.view()
-        if self.array is None:
-            raise errors.FailedPreconditionError.of(
-                f"Attempting to use uninitialized value {self.op.name}. "
-                "Run tf.global_variables_initializer(), or restore it, first.")
-        return self.array
+        if (array := self.array) is not None:
+            return array
+        if not self.is_set:
+            raise errors.FailedPreconditionError.of(UNINITIALIZED.format(self.op.name))
+        return self.native.get()
 
     def set(self, value: Value, writer: Operation) -> None:
         if not writer.definition.has_state and writer.attrs.get("validate_shape", True):
@@ -38,7 +38,22 @@ class Cell:
             if not shapes.compatible(wanted, value.shape):
                 raise ValueError(f"Assign requires shapes of both tensors to match: '{self.op.name}' has the shape "
                                  f"{shapes.show(wanted)}, and the value has {value.shape}")
-        self.array, self.native = value, None
+        self._store(value, self.native)
+
+    def attach(self, native: Any) -> None:
+        self.native = native
+        if self.array is not None:
+            self._store(self.array, native)
+
+    def _store(self, value: Value, native: Any) -> None:
+        self.reshaped |= native is not None and value.shape != native.shape
+        if native is None or self.reshaped:
+            self.array = value
+            if native is not None:
+                native.clear()
+        else:
+            native.set(value)
+            self.array = None
 
 
 class StateLock:

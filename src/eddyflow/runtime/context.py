@@ -3,27 +3,54 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from eddyflow.graph import Operation, Tensor, Value, errors
+from eddyflow.runtime.cells import Cell
+from eddyflow.runtime.kernels import as_op_error, call_kernel
 
 
 class RunContext:
     """The `graph.Context` that kernels get."""
 
+    __slots__ = ("deadline", "engine", "locked", "may_overtake", "writes")
+
     def __init__(self, engine: Any, writes: bool | None, timeout_ms: float, may_overtake: bool = False) -> None:
         self.engine, self.may_overtake = engine, may_overtake
-        self.cell, self.resource = engine.cell, engine.resource
         self.writes = writes  # How the run holds the state lock; None if it uses no variable.
+        self.locked = False
         self.deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else None
 
+    def cell(self, op: Operation) -> Cell:
+        return self.engine.cell(op)
+
+    def resource(self, key: Hashable, create: Callable[[], Any]) -> Any:
+        return self.engine.resource(key, create)
+
     def write(self, op: Operation, value: Value, writer: Operation) -> None:
-        self.cell(op).set(value, writer)
-        self.engine.writes += 1
+        cell = self.cell(op)
+        was_reshaped = cell.reshaped
+        cell.set(value, writer)
+        self.engine.layout += cell.reshaped != was_reshaped
+
+    def call_kernel(self, op: Operation, inputs: Sequence[Value], outputs: Sequence[Tensor]) -> list[Value]:
+        return call_kernel(self, op, inputs, outputs)
+
+    @contextmanager
+    def blaming(self, op: Operation) -> Iterator[None]:
+        """Run Python on behalf of native code, with errors as the interpreter would give them."""
+        try:
+            with np.errstate(all="ignore"):
+                yield
+        except Exception as error:
+            shown = as_op_error(error, op)
+            if shown is error:
+                raise
+            raise shown from None
 
     def evaluate(self, fetches: Sequence[Tensor | Operation], feeds: dict[Tensor, Value]) -> list[Value]:
         values = [value if tensor.dtype.kind == "O" else np.asarray(value, tensor.dtype.numpy)
@@ -39,13 +66,21 @@ class RunContext:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise errors.DeadlineExceededError.of("The run took longer than its timeout.")
 
+    def lock(self) -> None:
+        if self.writes is not None:
+            self.engine.lock.acquire(self.writes)
+            self.locked = True
+
+    def unlock(self) -> None:
+        if self.locked:
+            self.locked = False
+            self.engine.lock.release(self.writes)
+
     @contextmanager
     def unlocked(self) -> Iterator[None]:
         """Let other runs use the variables while this one waits or calls user code."""
-        if self.writes is not None:
-            self.engine.lock.release(self.writes)
+        self.unlock()
         try:
             yield
         finally:
-            if self.writes is not None:
-                self.engine.lock.acquire(self.writes)
+            self.lock()

@@ -9,6 +9,7 @@ from typing import Any
 
 from eddyflow.graph import Graph, Operation, Tensor
 from eddyflow.runtime.cells import Cell, StateLock
+from eddyflow.runtime.interpreter import Interpreter
 from eddyflow.runtime.runner import Runner
 
 MODES = ("auto", "interpret", "compile")
@@ -24,7 +25,8 @@ class Engine:
         self.closed = False
         self.lock = StateLock()
         self.cells: dict[Operation, Cell] = {}
-        self.writes = 0  # Counts writes from Python, after which native code must look at the cells again.
+        self.layout = 0  # Counts the variables that changed shape under native code, which is then outdated.
+        self.interpreter = Interpreter  # Debugging tools put a subclass here.
         self._resources: dict[Hashable, Any] = {}
         self._runners: dict[Hashable, Runner] = {}
         self._edits = graph.edits

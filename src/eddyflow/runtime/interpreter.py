@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Value, errors
+from eddyflow.ops.arrays import own_copy
 from eddyflow.ops.list_value import ListValue
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
 from eddyflow.plan.steps import CellStep, used_slots
 from eddyflow.runtime.kernels import as_op_error, call_kernel
 
-# Work is counted, not timed, so that a program moves to native code at the same point on every execution.
-# One unit is about a microsecond of interpreting.
-_WORK_PER_STEP = 5
+# One unit of work is about a microsecond of interpreting.
+_WORK_PER_STEP = 6
 _ELEMENTS_PER_UNIT = 400
 
 # Effects that leave no trace outside the run.
@@ -47,6 +47,7 @@ class Interpreter:
         self.work = 0
         self.budget = math.inf
         self.on_hot: Any = None
+        self.depth = 0  # How many loops are running.
         self.repeatable = True  # Nothing has happened yet that starting again would do twice.
         self.recorded: dict[int, Value] = {}  # By tape: the value from the current iteration.
         self.handlers: dict[type, Callable[[Any], None]] = {
@@ -60,7 +61,7 @@ class Interpreter:
                 self.steps((step,))
                 for slot in () if self.context.may_overtake else releases[step]:
                     self.values[slot] = None
-        return [_own_copy(self.values[slot]) for slot in self.plan.results]
+        return [own_copy(self.values[slot]) for slot in self.plan.results]
 
     def _without_waiting(self, steps: list[Step]) -> Any:
         """The steps in order, except that one that would wait lets later ones that do not need it go ahead."""
@@ -131,12 +132,13 @@ class Interpreter:
         values, carries = self.values, [self.values[slot] for slot in step.inputs]
         tapes: list[dict[int, Value]] = [{} for _ in step.tapes]
         index = 0
+        self.depth += 1
         try:
             while True:
                 for slot, value in zip(step.params, carries):
                     values[slot] = value
                 values[step.index] = np.asarray(index, np.int32)
-                if self.work > self.budget and (finished := self.on_hot(self, step, carries, index, tapes)):
+                if self.work > self.budget and index and (finished := self.on_hot(self, step, tapes)):
                     carries, index = finished
                     break
                 self.steps(step.test.steps)
@@ -154,6 +156,7 @@ class Interpreter:
             if not error.iterations or error.iterations[0][0] != step.op.name:
                 error.iterations.insert(0, (step.op.name, index))
             raise
+        self.depth -= 1
         for slot, value in zip(step.outputs, carries):
             values[slot] = value
         values[step.count] = np.asarray(index, np.int32)
@@ -178,10 +181,3 @@ def _truth(predicate: Value) -> bool:
     if predicate.size != 1:
         raise ValueError(f"The predicate must be a scalar, but has the shape {predicate.shape}")
     return bool(predicate.item())
-
-
-def _own_copy(value: Value) -> Value:
-    """A fetch never shares storage with a constant, a variable or another fetch."""
-    if not isinstance(value, np.ndarray):
-        return value
-    return value[()] if value.ndim == 0 else value.copy()

@@ -1,36 +1,142 @@
-"""Running one plan, on the tier that suits it."""
+"""Running one plan, on the tier that suits it.
+
+A plan is interpreted until it has done about as much work as compiling it would take. Work is counted and
+not timed, so the switch, and with it the rounding of results, comes at the same point on every execution.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.graph import Op, Operation, Tensor, Value
-from eddyflow.plan import Apply, Write, make_plan, walk
+import numpy as np
+
+from eddyflow.graph import Op, Operation, Tensor, Value, errors
+from eddyflow.plan import Apply, LoopStep, Write, make_plan, walk
 from eddyflow.plan.steps import CellStep
 from eddyflow.runtime.context import RunContext
 from eddyflow.runtime.interpreter import Interpreter, last_uses
+from eddyflow.runtime.specialize import Specializer
+
+# In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
+_WORK_TO_COMPILE, _WORK_PER_STEP = 20_000, 400
+_LOOP_SHARE = 0.15
+_INNER_LOOP_PATIENCE = 4  # An inner loop waits longer, in the hope that the one around it comes round.
+_MAX_SHAPES = 4096
+
+
+class _StartAgain(BaseException):
+    """Leaves an interpreted run that has had no effect yet, so that the whole of it can run as native code."""
 
 
 class Runner:
     def __init__(self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> None:
         self.engine = engine
-        self.plan = make_plan(engine.graph, fetches, feeds)
-        steps = list(walk(self.plan.steps))
+        self.plan = plan = make_plan(engine.graph, fetches, feeds)
+        steps = list(walk(plan.steps))
         uses_cells = any(isinstance(step, CellStep) for step in steps)
         self.writes = any(isinstance(step, Write) for step in steps) if uses_cells else None
-        waiting = [step.inputs[0] for step in self.plan.steps
+        waiting = [step.inputs[0] for step in plan.steps
                    if isinstance(step, Apply) and type(step.op.definition).ready is not Op.ready and step.inputs]
         self.may_overtake = len(set(waiting)) < len(waiting)
-        self.releases = last_uses(self.plan)
+        self._compiles = engine.mode != "interpret" and not self.may_overtake
+        self._threshold = 0 if engine.mode == "compile" else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
+        self._releases = last_uses(plan)
+        self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
+        self._arrays = [at for at, tensor in enumerate(feeds) if tensor.dtype.kind != "O"]
+        self._specializer = Specializer(feeds)
+        self._work: Counter[Any] = Counter()  # By the feeds' types.
+        self._programs: dict[Any, Any] = {}  # By the feeds' types, or by a loop and its inputs' types.
+        self._by_shapes: dict[Any, tuple[Any, list[int]]] = {}
+        self._layout = engine.layout
+        self._choosing = threading.Lock()
 
-    def run(self, feeds: Sequence[Value], timeout_ms: float = 0) -> list[Value]:
-        writes = self.writes
-        if writes is not None:
-            self.engine.lock.acquire(writes)
+    def run(self, feeds: list[Value], timeout_ms: float = 0) -> list[Value]:
+        engine, writes = self.engine, self.writes
+        context = RunContext(engine, writes, timeout_ms, self.may_overtake)
+        if writes is None:
+            return self._run(context, feeds)
+        context.lock()
         try:
-            context = RunContext(self.engine, writes, timeout_ms, self.may_overtake)
-            return Interpreter(self.plan, context, feeds).run(self.releases)
+            return self._run(context, feeds)
         finally:
-            if writes is not None:
-                self.engine.lock.release(writes)
+            context.unlock()
+
+    def _run(self, context: RunContext, feeds: list[Value]) -> list[Value]:
+        if not self._compiles:
+            return self.engine.interpreter(self.plan, context, feeds).run(self._releases)
+        if self._layout != self.engine.layout:
+            self._programs, self._by_shapes, self._layout = {}, {}, self.engine.layout
+        shapes: list[Any] = [None] * len(feeds)
+        for at in self._arrays:
+            array = feeds[at]
+            shapes[at] = array.shape
+            if not array.flags.c_contiguous:
+                feeds[at] = np.ascontiguousarray(array)
+        found = self._by_shapes.get(key := tuple(shapes))
+        if found is None:
+            with self._choosing:
+                types, sizes = self._specializer.types(shapes)
+            if types not in self._programs and self._work[types] < self._threshold:
+                try:
+                    return self._interpret(context, feeds, types)
+                except _StartAgain:
+                    pass
+            found = self._program(types), sizes
+            if found[0] is None:
+                return self._run(context, feeds)
+            if len(self._by_shapes) < _MAX_SHAPES:
+                self._by_shapes[key] = found
+        results = found[0](context, found[1], feeds)
+        for at in self._op_results:
+            results.insert(at, None)
+        return results
+
+    def _interpret(self, context: RunContext, feeds: list[Value], types: Any) -> list[Value]:
+        interpreter = self.engine.interpreter(self.plan, context, feeds)
+        interpreter.budget, interpreter.on_hot = self._threshold * _LOOP_SHARE, self._on_hot
+        try:
+            return interpreter.run(self._releases)
+        finally:
+            self._work[types] += interpreter.work
+
+    def _on_hot(self, interpreter: Interpreter, loop: LoopStep, tapes: list[dict[int, Value]]) -> Any:
+        if interpreter.repeatable:
+            raise _StartAgain
+        patience = self._threshold * _LOOP_SHARE
+        if interpreter.depth > 1 and interpreter.work < interpreter.budget + _INNER_LOOP_PATIENCE * patience:
+            return None
+        from eddyflow.runtime import native
+
+        interpreter.work += self._threshold  # The next run is compiled whole.
+        interpreter.budget = interpreter.work + patience if interpreter.depth == 1 else 0
+        found = self._unless_compiler_fails(lambda: native.loop_program(interpreter, loop, self._programs))
+        if found is None:
+            interpreter.budget = math.inf
+        return found and native.finish_loop(interpreter, loop, *found, tapes)
+
+    def _program(self, types: Any) -> Any:
+        from eddyflow.runtime import native
+
+        with self._choosing:
+            if types not in self._programs:
+                self._programs[types] = self._unless_compiler_fails(lambda: native.compile_plan(self.engine, self.plan, types))
+            return self._programs[types]
+
+    def _unless_compiler_fails(self, compile: Callable[[], Any]) -> Any:
+        """A fault in the compiler costs speed, but not the result, unless native code was demanded."""
+        try:
+            return compile()
+        except MemoryError as error:
+            raise errors.ResourceExhaustedError.of(f"Out of memory: {error}") from None
+        except Exception as error:
+            if self.engine.mode == "compile":
+                raise
+            warnings.warn(f"eddyflow could not compile a run, and will interpret it ({type(error).__name__}: {error}). "
+                          "EDDYFLOW_MODE=compile shows where it failed.", RuntimeWarning, stacklevel=2)
+            self._compiles = False
+            return None

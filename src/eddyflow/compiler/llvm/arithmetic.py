@@ -1,0 +1,81 @@
+"""The instructions for each map function, on scalars and vectors alike. None can trap or give poison."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eddyflow.compiler.llvm import mathlib
+from eddyflow.compiler.llvm.code import Code, Reg, literal, register_type
+
+_FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "lt": "fcmp olt", "le": "fcmp ole",
+          "eq": "fcmp oeq", "ne": "fcmp une"}
+_INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "shl": "shl",
+            "eq": "icmp eq", "ne": "icmp ne"}
+_INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint"}
+
+
+def apply(code: Code, fn: str, args: Sequence[Reg], source: np.dtype, result: np.dtype) -> Reg:
+    """`source` is the dtype of the last operand. The operands have one width."""
+    if fn == "select":
+        return code.select(*args)
+    if fn == "cast":
+        return cast(code, args[0], source, result)
+    if fn == "bitcast":
+        return code.convert("bitcast", args[0], register_type(result))
+    return _float(code, fn, args) if source.kind == "f" else _integer(code, fn, args, source.kind == "i")
+
+
+def _float(code: Code, fn: str, args: Sequence[Reg]) -> Reg:
+    a, b = args[0], args[-1]
+    if fn in _FLOAT:
+        return code.binary(_FLOAT[fn], a, b)
+    if fn in _INTRINSICS:
+        return code.intrinsic(_INTRINSICS[fn], a)
+    if fn == "neg":
+        return code.op(a.type, f"fneg {a}")
+    if fn in ("min", "max"):
+        # A NaN in `a` stays, since the comparison fails; one in `b` is put in afterwards.
+        chosen = code.select(code.binary("fcmp olt" if fn == "min" else "fcmp ogt", b, a), b, a)
+        return code.select(code.binary("fcmp uno", b, b), b, chosen)
+    return mathlib.function(code, "fmod" if fn == "rem" else fn, *args)
+
+
+def _integer(code: Code, fn: str, args: Sequence[Reg], signed: bool) -> Reg:
+    a, b, sign = args[0], args[-1], "s" if signed else "u"
+    if fn in _INTEGER:
+        return code.binary(_INTEGER[fn], a, b)
+    if fn in ("lt", "le"):
+        return code.binary(f"icmp {sign}{fn}", a, b)
+    if fn in ("min", "max"):
+        return code.intrinsic(sign + fn, a, b)
+    if fn == "shr":
+        return code.binary("ashr" if signed else "lshr", a, b)
+    if fn == "not":
+        return code.binary("xor", a, -1)
+    negated = code.binary("sub", literal(0, a.type), a)
+    if fn in ("neg", "abs"):
+        return negated if fn == "neg" else code.intrinsic("smax", a, negated) if signed else a
+    # Dividing by 0, or the lowest integer by -1, would trap.
+    unsafe = code.binary("icmp ule", code.binary("add", b, int(signed)), int(signed))
+    result = code.binary(sign + fn, a, code.select(unsafe, 1, b))
+    return code.select(unsafe, negated, result) if fn == "div" else result
+
+
+def cast(code: Code, x: Reg, source: np.dtype, result: np.dtype) -> Reg:
+    element = register_type(result)
+    if result.kind == "b":
+        return code.binary("fcmp une" if source.kind == "f" else "icmp ne", x, 0)
+    if source.kind == "f" and result.kind == "f":
+        return code.convert("fpext" if result.itemsize > source.itemsize else "fptrunc", x, element)
+    if result.kind == "f":
+        return code.convert("sitofp" if source.kind == "i" else "uitofp", x, element)
+    if source.kind == "f":
+        # Out of range, the result is whatever the processor gives, as it is in NumPy.
+        through = "i32" if result.itemsize < 4 or result == np.int32 else "i64"
+        whole = code.convert("fptoui" if result == np.uint64 else "fptosi", x, through)
+        return code.convert("trunc", code.op(whole.type, f"freeze {whole}"), element)
+    if source.kind != "b" and result.itemsize <= source.itemsize:
+        return code.convert("trunc", x, element)
+    return code.convert("sext" if source.kind == "i" else "zext", x, element)

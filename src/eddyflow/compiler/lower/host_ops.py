@@ -1,0 +1,73 @@
+"""Running an op's NumPy kernel from native code."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+
+from eddyflow.compiler.core import hosts, layouts, tables
+from eddyflow.compiler.core.ir import Value
+from eddyflow.compiler.core.layouts import OBJECT, Spec
+from eddyflow.graph import Operation, Tensor
+from eddyflow.plan.types import is_native
+
+
+@dataclass(eq=False)
+class Baked:
+    """A constant that only Python can hold, such as a string."""
+
+    value: Any
+
+
+def as_value(item: Any) -> Any:
+    return hosts.to_object(lambda: item.value) if isinstance(item, Baked) else item
+
+
+def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: str) -> list[Value]:
+    """Constants stay on the Python side."""
+    fixed = {at: x.value if isinstance(x, Baked) else None if x is None else x.const for at, x in enumerate(inputs)
+             if x is None or isinstance(x, Baked) or (isinstance(x, Value) and x.const is not None)}
+    args = [tables.to_object(x) if isinstance(x, layouts.Table) else x for at, x in enumerate(inputs) if at not in fixed]
+    count = len(inputs)
+
+    def run(context: Any, *arrays: Any) -> Sequence[Any]:
+        given = iter(arrays)
+        return context.call_kernel(op, [fixed[at] if at in fixed else next(given) for at in range(count)], outputs)
+
+    return hosts.call(run, args, _result_specs(op, inputs, outputs), why)
+
+
+def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> list[Spec]:
+    """Sizes come from the op's shape rule alone, since nothing checks what a user gave to `set_shape`."""
+    inferred = dict(zip(op.outputs, _inferred(op, inputs[op.definition.has_state:])))
+    specs = []
+    for tensor in outputs:
+        dims = tensor.dims if tensor.value_index < 0 else inferred.get(tensor)
+        if dims is None and tensor.dims is not None and not tensor.is_live:
+            dims = (None,) * len(tensor.dims)
+        specs.append(Spec(tensor.dtype.numpy, tuple(dims)) if is_native(tensor) and dims is not None else OBJECT)
+    return specs
+
+
+def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
+    """The op's shape rule, asked again with what is known now."""
+    sharper = copy.copy(op)
+    sharper.inputs = []
+    for tensor, x in zip(op.inputs, inputs):
+        known = x.value if isinstance(x, Baked) else getattr(x, "const", None)
+        source: Any = SimpleNamespace(type="Placeholder" if known is None else "Const", attrs={"value": known}, inputs=[])
+        stand_in = Tensor(source, 0, tensor.dtype)
+        stand_in.element = tensor.element
+        if known is not None:
+            stand_in.dims = known.shape
+        elif isinstance(x, Value) and not layouts.is_object(x):
+            stand_in.dims = layouts.spec_of(x).shape
+        sharper.inputs.append(stand_in)
+    try:
+        found = op.definition.shapes(sharper)
+    except (ValueError, IndexError, TypeError):
+        return []  # The kernel will report it.
+    return [dims and tuple(None if size is None else int(size) for size in dims) for dims in found]

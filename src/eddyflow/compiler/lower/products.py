@@ -1,0 +1,85 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+from eddyflow.compiler.core import arrays, maps, views
+from eddyflow.compiler.core.builder import as_size, state
+from eddyflow.compiler.core.ir import Value, is_static
+from eddyflow.compiler.lower.registry import rule
+from eddyflow.compiler.target import host_target
+from eddyflow.graph import Operation
+
+_ROWS_THAT_REPAY_A_COPY = 8
+_ROWS_THAT_REPAY_PACKING = 96
+
+
+def unit_axis(x: Value) -> int | None:
+    """The axis along which `x` lies contiguously in memory, or would."""
+    if x.op != "view":
+        return next((axis for axis in reversed(range(x.rank)) if x.shape[axis] != 1), None)
+    inner = unit_axis(x.node.args[0])
+    terms = () if inner is None else x.node.attrs["terms"][inner]
+    return next((axis for axis, step in terms if step == 1), None)
+
+
+def rows_contiguous(x: Value) -> Value:
+    return x if unit_axis(x) == x.rank - 1 else views.stored(x)
+
+
+def swapped(x: Value) -> Value:
+    return views.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
+
+
+def _leaves_a_loop(x: Value) -> bool:
+    """Whether work on `x` alone would be done once for many iterations."""
+    return any(region.kind == "test" and region.depth > x.region.depth for region in state.region.chain())
+
+
+def matmul(a: Value, b: Value) -> Value:
+    if a.rank < 2 or b.rank < 2:
+        raise ValueError("not matrices")
+    inner = maps.same_size(a.shape[-1], b.shape[-2], "Matrix size-incompatible: the inner sizes are {} and {}")
+    rows, columns = a.shape[-2], b.shape[-1]
+    batch = maps.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    a = maps.broadcast_to(views.relabel(a, (*a.shape[:-1], inner)), (*batch, rows, inner))
+    b = views.relabel(b, (*b.shape[:-2], inner, columns))
+    shape, lead = (*batch, rows, columns), len(batch)
+    if all(views.is_tiny(a.dtype, each) for each in (a.shape, b.shape, shape)) and 0 not in a.shape:
+        return views.pack(views.items(a) @ views.items(b), a.dtype)
+    if columns == 1 and rows != 1 and (unit_axis(a) == lead or _leaves_a_loop(a)):
+        return views.reshape(matmul(swapped(b), swapped(a)), shape)
+    few_rows = type(rows) is int and rows < _ROWS_THAT_REPAY_A_COPY
+    as_dots = columns == 1 or (unit_axis(b) == b.rank - 2 and few_rows and not _leaves_a_loop(b))
+    if not as_dots and b.rank == 2 and (packed := _by_panels(a, b)) is not None:
+        return packed
+    b = maps.broadcast_to(b if as_dots else rows_contiguous(b), (*batch, inner, columns))
+    left = views.spread(a, (*shape, inner), [*range(lead + 1), lead + 2])
+    right = views.spread(b, (*shape, inner), [*range(lead), lead + 2, lead + 1])
+    return arrays.reduce("add", left * right, [lead + 2]) if as_dots else arrays.contract(left, right, 1)
+
+
+def _by_panels(a: Value, b: Value) -> Value | None:
+    """A wide matrix that is used often is first copied into panels one register tile wide, which stay in cache."""
+    width = host_target().tile_vectors * host_target().lanes(a.dtype)
+    (inner, columns), rows = b.shape, views.count_of(a.shape[:-1])
+    if not is_static(b.shape) or columns % width or columns == width or inner * columns < 4096:
+        return None
+    many = type(rows) is not int or rows >= _ROWS_THAT_REPAY_PACKING
+    if not (_leaves_a_loop(b) or many or unit_axis(b) != 1):
+        return None
+    count, lead = as_size(columns // width), a.rank - 1
+    panels = views.stored(views.view(b, (count, inner, width), [(0, [(1, 1)]), (0, [(0, width), (2, 1)])]))
+    domain = (*a.shape[:-1], count, width, inner)
+    product = arrays.contract(views.spread(a, domain, [*range(lead), lead + 2]),
+                              views.spread(panels, domain, [lead, lead + 2, lead + 1]), 1)
+    return views.stored(product, (*a.shape[:-1], columns))
+
+
+@rule("MatMul BatchMatMul BatchMatMulV2")
+def _matmul(op: Operation, a: Value, b: Value) -> Value:
+    flags = ("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y")
+    if min(a.rank, b.rank) < 2 or (op.type == "MatMul" and max(a.rank, b.rank) > 2):
+        raise ValueError("not matrices")
+    if op.type == "BatchMatMul":
+        b = maps.same_shape(b, (*a.shape[:-2], *b.shape[-2:]))
+    return matmul(*(swapped(x) if op.attrs[flag] else x for x, flag in zip((a, b), flags)))

@@ -1,0 +1,95 @@
+"""Random ops, on the same Philox streams as `ops/philox.py`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from eddyflow.compiler.core import arrays, maps, views
+from eddyflow.compiler.core.builder import as_index, as_size, check, constant, pure
+from eddyflow.compiler.core.ir import F32, F64, I64, U32, U64, Size, Value
+from eddyflow.compiler.lower.elementwise import is_finite
+from eddyflow.compiler.lower.reductions import accumulate
+from eddyflow.compiler.lower.registry import checked_size, result_dtype, rule, scalar, shape_from
+from eddyflow.compiler.lower.shaping import expand, stack
+from eddyflow.graph import Operation
+from eddyflow.ops.philox import BLOCKS_PER_OUTPUT
+
+WORDS_PER_BATCH = 32  # The runtime's routine makes this many at a time.
+
+
+def _words(state: Value, count: Size) -> Value:
+    batches = as_index(count + (WORDS_PER_BATCH - 1)) // WORDS_PER_BATCH
+    words = pure("routine", [*views.items(state), batches], U32, (batches * WORDS_PER_BATCH,), name="philox")
+    return views.part(words, 0, 0, count)
+
+
+def _alternate(x: Value, count: Size) -> tuple[Value, Value]:
+    return views.part(x, 0, 0, count, 2), views.part(x, 0, 1, count, 2)
+
+
+def _advanced(state: Value, outputs: Size) -> Value:
+    seed, seed2, offset = views.items(state)
+    return views.pack([seed, seed2, offset + maps.cast(as_index(outputs * BLOCKS_PER_OUTPUT), U64)], U64)
+
+
+def _uniform(state: Value, count: Size, dtype: np.dtype) -> Value:
+    """Random mantissas under the exponent of 1, less 1."""
+    if dtype == F32:
+        return maps.apply("bitcast", (_words(state, count) & 0x7FFFFF) | 0x3F800000, dtype=F32) - 1
+    high, low = (maps.cast(half, U64) for half in _alternate(_words(state, 2 * count), count))
+    return maps.apply("bitcast", maps.apply("shl", high & 0xFFFFF, 32) | low | 1023 << 52, dtype=F64) - 1
+
+
+@rule("RandomUniform")
+def _random_uniform(op: Operation, state: Value, dims: Value) -> Any:
+    shape = shape_from(dims)
+    count = views.count_of(shape)
+    return _advanced(state, count), views.reshape(_uniform(state, count, result_dtype(op)), shape)
+
+
+@rule("RandomUniformInt")
+def _random_integers(op: Operation, state: Value, dims: Value, low: Value, high: Value) -> Any:
+    shape = shape_from(dims)
+    count = views.count_of(shape)
+    check((scalar(low) < scalar(high)) | maps.equal(count, 0), "Need minval < maxval, got {} >= {}",
+          maps.cast(low, I64), maps.cast(high, I64))
+    if low.dtype == I64:
+        first, second = (maps.cast(half, U64) for half in _alternate(_words(state, 2 * count), count))
+        bits = first | maps.apply("shl", second, 32)
+    else:
+        bits = _words(state, count)
+    offsets = maps.apply("rem", bits, maps.cast(high - low, bits.dtype))
+    return _advanced(state, count), views.reshape(maps.cast(offsets, low.dtype) + low, shape)
+
+
+@rule("RandomStandardNormal")
+def _random_normal(op: Operation, state: Value, dims: Value) -> Any:
+    """Box and Muller's transform."""
+    shape, dtype = shape_from(dims), result_dtype(op)
+    count = views.count_of(shape)
+    pairs = as_size(as_index(count + 1) // 2)
+    first, second = _alternate(_uniform(state, as_size(2 * pairs), dtype), pairs)
+    radius = maps.apply("sqrt", -2 * maps.apply("log", maps.maximum(first, 1e-7)))
+    angle = maps.cast(maps.cast(second, F64) * (2 * math.pi), dtype)
+    both = stack([radius * maps.apply("sin", angle), radius * maps.apply("cos", angle)], 1)
+    return _advanced(state, count), views.reshape(views.part(views.reshape(both, (2 * pairs,)), 0, 0, count), shape)
+
+
+@rule("Multinomial")
+def _multinomial(op: Operation, state: Value, logits: Value, samples: Value) -> Any:
+    if logits.rank != 2:
+        raise ValueError("not a matrix")
+    (rows, classes), count = logits.shape, checked_size(maps.to_size(scalar(samples)))
+    check((as_index(classes) > 0) | maps.equal(rows * count, 0), "Cannot draw samples from no classes")
+    wide = maps.cast(logits, F64)
+    finite = is_finite(wide)
+    best = arrays.reduce("max", maps.select(finite, wide, -1e308), [1], keep=True)
+    totals = accumulate("add", maps.select(finite, maps.apply("exp", wide - best), 0), 1)
+    draws = views.reshape(_uniform(state, as_size(rows * count), F64), (rows, count))
+    targets = draws * arrays.reduce("max", totals, [1], keep=True)
+    picks = arrays.reduce("add", maps.cast(expand(totals, 1) <= expand(targets, 2), I64), [2])
+    reserved = rows * ((as_index(count) + constant(3, I64)) // 4 * 4) * (2 if logits.dtype == F64 else 1)
+    return _advanced(state, reserved), maps.cast(picks, result_dtype(op))

@@ -1,0 +1,64 @@
+"""Changes to the IR that let more work happen in place."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from eddyflow.compiler.core.ir import Node, Region, Value
+
+
+def operands(node: Node) -> Iterator[Value]:
+    """What a node uses, with all that is used inside it."""
+    yield from node.args
+    for region in node.regions:
+        yield from region.results
+        for inner in region.nodes:
+            yield from operands(inner)
+
+
+def accumulate_products(root: Region) -> None:
+    """`total + a @ b` adds into `total` from registers. A weight's gradient does this in every iteration."""
+    uses = Counter([*root.results, *(value for node in root.nodes for value in operands(node))])
+    merged = set()
+    for node in root.all_nodes():
+        if node.op != "map" or node.attrs["fn"] != "add" or not all(arg.shape for arg in node.args):
+            continue
+        for total, term in (node.args, node.args[::-1]):
+            product = term.node.args[0] if term.op == "reshape" else term
+            if (product.op == "contract" and len(product.node.args) == 2 and product.region is node.region
+                    and uses[term] == uses[product] == 1 and total.op not in ("view", "map")):
+                merged.update([product.node, term.node])
+                node.op, node.args, node.attrs = "contract", [*product.node.args, total], product.node.attrs
+                break
+    for region in {node.region for node in merged}:
+        region.nodes = [node for node in region.nodes if node not in merged]
+
+
+def sink_updates(region: Region) -> None:
+    """Put each update off until its result is needed, so that what reads the old value comes before it."""
+    held: dict[Value, Node] = {}
+    ordered: list[Node] = []
+
+    def release(value: Value) -> None:
+        pending = [value]
+        while pending:
+            node = held.get(pending[-1])
+            waiting = [] if node is None else [arg for arg in node.args if arg in held]
+            pending += waiting
+            if not waiting and pending.pop() in held:
+                ordered.append(held.pop(node.out))  # type: ignore[union-attr]
+
+    for node in region.nodes:
+        for inner in node.regions:
+            sink_updates(inner)
+        if node.op in ("update", "resize") and node.args[0].op != "empty":
+            held[node.out] = node
+            continue
+        for value in operands(node) if held else ():
+            if value in held:
+                release(value)
+        ordered.append(node)
+    for value in list(held):
+        release(value)
+    region.nodes = ordered
