@@ -28,7 +28,7 @@ def _top_dims(dims: Dims, k: int | None) -> Dims:
 
 @register
 class TopKV2(Op):
-    """Of equal values, the one with the lower index comes first."""
+    """Of equal values, the one with the lower index comes first. NaN counts as the largest."""
 
     signature = "input: T, k: int32 -> values: T, indices: int32"
     attrs = "sorted: bool = True; T: real"
@@ -41,7 +41,9 @@ class TopKV2(Op):
         k = op.attrs["k"] if count is None else count.item()
         dims = _top_dims(x.shape, k)
         keys = -x if x.dtype.kind == "f" else ~x
-        if x.size > 1024 and 0 < 4 * k < x.shape[-1] and not np.isnan(keys).any():
+        if (missing := np.isnan(keys)).any():
+            indices = np.lexsort((keys, ~missing))[..., :k]
+        elif x.size > 1024 and 0 < 4 * k < x.shape[-1]:
             chosen = _smallest_places(keys, k).reshape(dims)
             indices = np.take_along_axis(chosen, np.take_along_axis(keys, chosen, -1).argsort(-1, "stable"), -1)
         else:

@@ -91,5 +91,5 @@ def _multinomial(op: Operation, state: Value, logits: Value, samples: Value) -> 
     draws = views.reshape(_uniform(state, as_size(rows * count), F64), (rows, count))
     targets = draws * arrays.reduce("max", totals, [1], keep=True)
     picks = arrays.reduce("add", maps.cast(expand(totals, 1) <= expand(targets, 2), I64), [2])
-    reserved = rows * ((as_index(count) + constant(3, I64)) // 4 * 4) * (2 if logits.dtype == F64 else 1)
+    reserved = rows * ((as_index(count) + constant(3, I64)) // 4 * 4) * 2
     return _advanced(state, reserved), maps.cast(picks, result_dtype(op))

@@ -22,7 +22,7 @@ def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
     count = as_index(views.count_of(tuple(x.shape[axis] for axis in set(axes))))
     if x.dtype.kind == "f":
         return arrays.reduce("add", x, axes, keep) / maps.cast(count, x.dtype)
-    return maps.cast(arrays.reduce("add", maps.cast(x, I64), axes, keep) / maps.maximum(count, 1), x.dtype)
+    return maps.cast(maps.cast(arrays.reduce("add", x, axes, keep), I64) / maps.maximum(count, 1), x.dtype)
 
 
 @rule("Sum Prod Max Min All Any Mean EuclideanNorm")
