@@ -9,6 +9,8 @@ import time
 import traceback
 from pathlib import Path
 
+import numpy as np
+
 from random_programs.compare import TIERS, Disagreement, compare
 from random_programs.generator import generate
 from random_programs.reducer import reduced
@@ -58,6 +60,7 @@ def main():
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep each failing program as SEED.py")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one saved program, in this process")
     options = parser.parse_args()
+    np.set_printoptions(threshold=30)
     if options.replay:
         return print(f"{compare(options.replay.read_text(), options.tiers)} runs agree")
     compare(generate(0), ["interpret"])  # Imports most of what the children need.

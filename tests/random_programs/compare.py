@@ -47,15 +47,19 @@ def _trials(spec, random, state):
         for name, dims in spec.INPUTS.items():
             feeds[name] = random.uniform(-1, 1, [feeds.get(size, size) for size in dims]).astype(spec.FLOAT)
         try:
-            trials.append(_evaluate(spec, random, feeds, state))
-            state = trials[-1].state
+            exact, noisy = (_evaluate(spec, feeds, state, noise) for noise in (0.0, np.finfo(spec.FLOAT).eps))
         except Fragile:
-            pass
+            continue
+        pairs = zip(*([*each.outputs, *each.state.values(), *each.slopes] for each in (exact, noisy)))
+        if all(a.shape == b.shape and np.all(np.abs(a - b) < exact.tolerance / 4) for a, b in pairs):
+            trials.append(exact)
+            state = exact.state
     return trials
 
 
-def _evaluate(spec, random, feeds, state):
-    Jet.peak, Jet.margin = 1.0, _TOLERANCE[spec.FLOAT] / 10
+def _evaluate(spec, feeds, state, noise):
+    Jet.peak, Jet.margin, Jet.noise = 1.0, _TOLERANCE[spec.FLOAT] / 10, float(noise)
+    random = np.random.default_rng([spec.SEED, feeds["n"], feeds["steps"]])
     points = {**{name: feeds[name] for name in spec.INPUTS}, **state}
     u, v = ({name: random.uniform(-1, 1, np.shape(point)).astype(spec.FLOAT) * (spec.GRADIENT_ORDER > order)
              for name, point in points.items()} for order in range(2))

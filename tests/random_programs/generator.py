@@ -187,7 +187,8 @@ def loop(w, a):
     test, options = f"{i} < {limit}", ""
     if not exact:
         going = f"tf.reduce_sum({params[0]}) {w.choice('<>')} {w.number()}"
-        test, options = w.choice([(f"({test}) & (({going}) | ({i} < 1))", ""), (going, f", maximum_iterations={limit}")])
+        test, options = w.choice([(f"({test}) & (({going}) | ({i} < 1))", ""),
+                                  (going, f", maximum_iterations={limit}")])
     arguments = ", ".join([*map(str, params), i.name, *(each.name for each in carried)])
     state = listed([*starts, "tf.constant(0, INDEX)", *(each.start for each in carried)])
     outputs, trips = [w.declare(start.dims, start.dtype) for start in starts], Value(w.name("s"), ())

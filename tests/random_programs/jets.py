@@ -13,9 +13,13 @@ class Jet:
     __array_ufunc__ = None
     peak = 1.0  # The largest number seen in this evaluation, which scales the tolerance.
     margin = 0.0  # How near a tie may come.
+    noise = 0.0  # A relative error to give each number, to see how much the program magnifies rounding.
 
     def __init__(self, value, du=0.0, dv=0.0, duv=0.0):
-        self.parts = np.broadcast_arrays(*(np.asarray(part, np.float64) for part in (value, du, dv, duv)))
+        value = np.asarray(value, np.float64)
+        if Jet.noise:
+            value = value * (1 + Jet.noise * np.sin(1e9 * value))
+        self.parts = np.broadcast_arrays(value, *(np.asarray(part, np.float64) for part in (du, dv, duv)))
         Jet.peak = max(Jet.peak, *(np.abs(part).max(initial=0) for part in self.parts))
         if not Jet.peak < 1e5:
             raise Fragile

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.structures import DTypeMismatch, as_leaf, components, own_output, rebuilt
+from eddyflow.api.structures import DTypeMismatch, as_leaf, components, is_same_kind, own_output, rebuilt
 from eddyflow.graph import Composite, Operation, dtypes, get_default_graph, name_scope, nest, shapes
 from eddyflow.ops import IndexedSlices, cast, constant, convert, raw
-from eddyflow.ops.control import BranchBuilder
+from eddyflow.ops.control import BranchBuilder, passed_on
 
 
 def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, strict: bool = False, name: str | None = None,
          fn1: Any = None, fn2: Any = None) -> Any:
     """The result of `true_fn` if `pred` holds, else of `false_fn`. Only the chosen one's ops run."""
+    if None not in (true_fn, fn1) or None not in (false_fn, fn2):
+        raise TypeError("fn1 and fn2 are old names for true_fn and false_fn, so give only one of each.")
     true_fn, false_fn = true_fn if fn1 is None else fn1, false_fn if fn2 is None else fn2
     if not callable(true_fn) or not callable(false_fn):
         raise TypeError("true_fn and false_fn must be callable.")
@@ -33,7 +35,7 @@ def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, strict: bool = Fa
         with builder.arm(False):
             other, if_false = _traced(false_fn, "false_fn", False, strict)
         try:
-            nest.assert_same_structure(structure, other, check_types=strict)
+            nest.assert_same_structure(structure, other, check_types=False)
         except (TypeError, ValueError) as error:
             raise type(error)(f"true_fn and false_fn of '{scope[:-1]}' return different structures. {error}") from None
         for position, pair in enumerate(zip(if_true, if_false)):
@@ -47,8 +49,9 @@ def _traced(function: Callable[[], Any], label: str, taken_when: bool, strict: b
     result = function()
     if result is None:
         raise ValueError(f"{label} must have a return value.")
-    if not strict and type(result) in (list, tuple) and len(result) == 1:
-        result = result[0]
+    for _ in range(2):  # TensorFlow unwraps two levels.
+        if not strict and type(result) in (list, tuple) and len(result) == 1:
+            result = result[0]
     leaves = []
     for leaf in nest.flatten(result):
         if isinstance(leaf, Operation):
@@ -66,10 +69,9 @@ def _matched(builder: BranchBuilder, a: Any, b: Any) -> tuple[Any, Any]:
             a, b = convert(a), convert(b)
     if (isinstance(a, Composite) or isinstance(b, Composite)) and type(a) is not type(b):
         raise TypeError(f"The branches of '{builder.branch.name}' return a {type(a).__name__} and a {type(b).__name__}")
-    if a.dtype.base_dtype is not b.dtype.base_dtype:
-        raise DTypeMismatch(f"The branches of '{builder.branch.name}' must return the same types, but give "
-                            f"{a.dtype.name} and {b.dtype.name}")
-    return a, b
+    if not is_same_kind(a, b):
+        raise DTypeMismatch(f"The branches of '{builder.branch.name}' must return the same types, but give {a} and {b}")
+    return a._either(b) if isinstance(a, Composite) else a, b
 
 
 def case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, strict: bool = False,
@@ -89,6 +91,8 @@ def case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, stric
         if any(predicate.dtype.base_dtype is not dtypes.bool for predicate in predicates):
             raise TypeError(f"The predicates of a case must be of type bool, but are {predicates}")
         functions = [pair[1] for pair in pairs] + ([] if default is None else [default])
+        if not functions:
+            raise ValueError("A case needs at least one pair of a predicate and a callable")
         if not pairs:
             return functions[0]()
         flags = raw.Pack([raw.Reshape(predicate, np.zeros(0, np.int32)) for predicate in predicates])
@@ -101,8 +105,17 @@ def case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, stric
         with get_default_graph().control_dependencies(checks):
             first = raw.ArgMax(cast(raw.ConcatV2([flags, [True]], 0), dtypes.int32), 0, output_type=dtypes.int32)
             if len(functions) == 1:
-                return nest.map_structure(raw.Identity, functions[0]())
+                return nest.map_structure(_built_anew, functions[0]())
         return _choose(first, functions, 0, strict)
+
+
+def _built_anew(leaf: Any) -> Any:
+    """The same result, behind ops that take the control dependencies in force."""
+    if isinstance(leaf, Operation):
+        with leaf.graph.control_dependencies([leaf]):
+            return raw.NoOp()
+    leaves = [as_leaf(leaf)]
+    return rebuilt(leaves, [passed_on(part) for part in components(leaves)])[0]
 
 
 def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: str = "switch_case") -> Any:
@@ -118,8 +131,10 @@ def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: s
         index = convert(branch_index)
         if not index.dtype.is_integer:
             raise TypeError(f"branch_index must be an integer, but is {index}")
+        if len(functions) == 1:
+            return nest.map_structure(_built_anew, functions[0]())
         last = constant(len(functions) - 1, index.dtype)
-        return _choose(raw.SelectV2(index < 0, last, index), functions, 0, False)
+        return _choose(raw.SelectV2(index < 0, last, index), functions, 0, True)
 
 
 def _choose(index: Any, functions: list[Any], first: int, strict: bool) -> Any:

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 from eddyflow.api.loops import counted_loop
-from eddyflow.graph import Tensor, as_dtype, name_scope, nest, shapes
-from eddyflow.ops import convert, raw, shape_of
+from eddyflow.api.structures import as_leaf
+from eddyflow.graph import Composite, Tensor, as_dtype, name_scope, nest, shapes
+from eddyflow.ops import IndexedSlices, convert, raw, shape_of
+from eddyflow.ops.control import passed_on
 
 
 class _Rows:
@@ -17,14 +20,23 @@ class _Rows:
         if not callable(function):
             raise TypeError("fn must be callable.")
         self.structure = elems
+        if any(isinstance(leaf, Composite) and not isinstance(leaf, IndexedSlices) for leaf in nest.flatten(elems)):
+            raise TypeError(f"elems must hold dense tensors, but is {elems!r}")
         # A variable is read once, before the loop.
-        self.tensors = [raw.Identity(leaf, name="elem") for leaf in nest.flatten(elems)]
+        self.tensors = [passed_on(leaf, name="elem") for leaf in nest.flatten(elems)]
         self.length = None
         for tensor in self.tensors:
             if tensor.dims == ():
                 raise ValueError(f"elems must have at least one dimension, but holds the scalar {tensor}")
             self.length = shapes.merge_size(self.length, tensor.dims and tensor.dims[0])
-        self.count = convert(self.length) if self.length is not None else raw.ReadRow(shape_of(self.tensors[0]), 0)
+        if self.length is None:
+            # The longest, so that lengths that differ are an error at the end of the shortest.
+            self.count = reduce(raw.Maximum, [raw.ReadRow(shape_of(tensor), 0) for tensor in self.tensors])
+        else:
+            self.count = convert(self.length)
+            self.tensors = [tensor if not tensor.dims or tensor.dims[0] is not None
+                            else raw.EnsureShape(tensor, shape=(self.length, *tensor.dims[1:]))
+                            for tensor in self.tensors]
 
     def at(self, position: Any, reverse: bool = False) -> Any:
         index = self.count - 1 - position if reverse else position
@@ -62,12 +74,14 @@ def _accumulate(fn: Callable[[Any, Any], Any], rows: _Rows, initializer: Any, re
                 keep: bool) -> tuple[Any, Any, Any]:
     """The first accumulator, the last, and (if `keep`) those after each step."""
     skipped = int(initializer is None)
+    if skipped and rows.length == 0:
+        raise ValueError("With no initializer, elems must have at least one row")
     first = rows.at(0, reverse) if skipped else initializer
 
     def step(i: Tensor, state: Any) -> tuple[Any, Any]:
         result = fn(state, rows.at(i + 1 if skipped else i, reverse))
         nest.assert_same_structure(state, result, check_types=False)
-        leaves = [convert(new, preferred_dtype=old.dtype) for old, new in zip(nest.flatten(state), nest.flatten(result))]
+        leaves = [as_leaf(new, old.dtype) for old, new in zip(nest.flatten(state), nest.flatten(result))]
         result = nest.pack_sequence_as(state, leaves)
         return result, result if keep else ()
 

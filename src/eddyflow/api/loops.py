@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.api.structures import DTypeMismatch, as_leaf, components, own_output, packed
+from eddyflow.api.structures import DTypeMismatch, as_leaf, components, is_same_kind, own_output, packed
 from eddyflow.graph import (
     Composite,
     Dims,
@@ -20,7 +20,7 @@ from eddyflow.graph import (
     static_value,
 )
 from eddyflow.ops import cast, convert, lists, raw
-from eddyflow.ops.control import LoopBuilder
+from eddyflow.ops.control import LoopBuilder, passed_on
 from eddyflow.ops.tapes import tape
 
 # Builds one iteration from the carries. Returns the predicate and the new carries, both in the loop's blocks.
@@ -37,6 +37,10 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: An
         raise ValueError(f"loop_vars must be a list or tuple that is not empty, but is {loop_vars!r}")
     if parallel_iterations < 1:
         raise TypeError("parallel_iterations must be a positive integer.")
+    # With maximum_iterations, TensorFlow takes and gives a single loop variable without the list around it.
+    unwrap = len(loop_vars) == 1 and maximum_iterations is not None
+    if unwrap and shape_invariants is not None and not nest.is_same_structure(loop_vars, shape_invariants):
+        shape_invariants = [shape_invariants]
     returned: list[Any] = []
 
     def trace(builder: LoopBuilder, state: Any) -> tuple[Tensor, Any]:
@@ -46,9 +50,8 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: An
                 predicate = raw.LogicalAnd(cast(builder.index, limit.dtype) < limit, predicate)
         with builder.body():
             result = body(*state)
-        returned[:] = [result if nest.is_nested(result) else [result]]
-        if len(loop_vars) == 1 and nest.is_nested(loop_vars[0]) and len(returned[0]) != 1:
-            returned[0] = [result]
+        is_bare = not nest.is_nested(result) or (len(loop_vars) == 1 and nest.is_same_structure(state[0], result))
+        returned[:] = [[result] if is_bare else result]
         return predicate, returned[0]
 
     with name_scope(name, "while", [nest.flatten(loop_vars)]) as scope:
@@ -57,7 +60,7 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: An
             raise ValueError(f"maximum_iterations must be a scalar, but has the shape {limit.shape}")
         _, outputs = _build(scope, trace, loop_vars, shape_invariants, back_prop)
     result = nest.pack_sequence_as(returned[0], outputs)
-    return result[0] if len(outputs) == 1 and not return_same_structure else result
+    return result[0] if unwrap or (len(outputs) == 1 and not return_same_structure) else result
 
 
 def counted_loop(count: Any, step: Callable[[Tensor, Any], tuple[Any, Any]], state: Any, name: str | None = None,
@@ -70,7 +73,7 @@ def counted_loop(count: Any, step: Callable[[Tensor, Any], tuple[Any, Any]], sta
             predicate = builder.index < count
         with builder.body():
             following, outputs = step(builder.index, current)
-            emitted[:] = [outputs, [raw.Identity(leaf) for leaf in nest.flatten(outputs)]]
+            emitted[:] = [outputs, [passed_on(leaf) for leaf in nest.flatten(outputs)]]
         return predicate, following
 
     with name_scope(name, "while", [count, nest.flatten(state)]) as scope:
@@ -113,6 +116,8 @@ def _build(scope: str, trace: Trace, state: Any, invariants: Any, back_prop: boo
             _drop(graph, builder, roll_back)
             dims = wider
     outputs = [own_output(output, "Exit") for output in builder.finish(predicate, results)[:-1]]
+    for output, sizes in zip(outputs, dims):
+        output.dims = sizes  # Whatever set_shape said in the body.
     return builder, nest.flatten(packed(leaves, new_leaves, outputs))
 
 
@@ -131,7 +136,7 @@ def _declared(state: Any, leaves: Sequence[Any], invariants: Any) -> list[Dims]:
         if isinstance(leaf, Composite):
             dims += leaf._invariants(declared)
             continue
-        dims.append(TensorShape(declared).sizes)
+        dims.append(leaf.dims if declared is None else TensorShape(declared).sizes)
         if shapes.widen(dims[-1], leaf.dims) != dims[-1]:
             raise ValueError(f"The shape invariant {shapes.show(dims[-1])} does not fit the first value, {leaf}")
     return dims
@@ -141,8 +146,8 @@ def _next_leaves(state: Any, leaves: Sequence[Any], result: Any) -> list[Any]:
     nest.assert_same_structure(state, result, check_types=False)
     found = []
     for old, new in zip(leaves, nest.flatten(result)):
-        if isinstance(old, Composite) and type(new) is not type(old):
-            raise TypeError(f"A loop variable starts as a {type(old).__name__}, but becomes {new!r}")
+        if isinstance(old, Composite) and not is_same_kind(old, new):
+            raise TypeError(f"A loop variable starts as {old}, but becomes {new}")
         found.append(new if isinstance(old, Composite) else convert(new, preferred_dtype=old.dtype))
     return found
 

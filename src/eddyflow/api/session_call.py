@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Composite, Graph, Loop, Operation, Tensor, TensorLike, Value, nest, shapes
+from eddyflow.api.session_handles import TensorHandle
+from eddyflow.graph import Composite, Graph, Loop, Operation, Tensor, TensorLike, Value, errors, nest, shapes
 from eddyflow.ops.arrays import string_array
 from eddyflow.runtime.engine import Engine
 
@@ -17,27 +18,48 @@ class Call:
         """`fetches` and `keys` are flat, but may hold names, variables and composite tensors."""
         graph = engine.graph
         self.edits = graph.edits
-        self.fetches, self.keys = fetches, keys
-        self.composite = any(isinstance(item, Composite) for item in (*fetches, *keys))
-        self.feeds = [_feedable(graph, part) for key in keys for part in _parts(key)]
-        self.converters = [_converter(tensor) for tensor in self.feeds]
-        self.runner = engine.runner([_fetchable(graph, part) for item in fetches for part in _parts(item)], self.feeds)
+        self.engine, self.fetches, self.keys = engine, fetches, keys
+        self.feeds = [feedable(graph, part) for key in keys for part in parts_of(key)]
+        self.converters = [converter(tensor) for tensor in self.feeds]
+        targets = [fetchable(graph, part) for item in fetches for part in parts_of(item)]
+        tensors = {position: target for position, target in enumerate(targets) if isinstance(target, Tensor)}
+        self.handles = [position for position, tensor in tensors.items() if tensor.op.type == "GetSessionHandle"]
+        self.flows = [position for position, tensor in tensors.items() if tensor.element is not None]
+        for position in self.flows:
+            targets[position] = tensors[position].op
+        self.runner = engine.runner(targets, self.feeds)
+        self.is_plain = not (self.handles or self.flows or any(isinstance(x, Composite) for x in (*fetches, *keys)))
 
     def run(self, values: Any, timeout_ms: float) -> list[Any]:
-        if not self.composite:
-            return self.runner.run([convert(value) for convert, value in zip(self.converters, values)], timeout_ms)
+        try:
+            if self.is_plain:
+                return self.runner.run([convert(value) for convert, value in zip(self.converters, values)], timeout_ms)
+            return self._run_in_parts(values, timeout_ms)
+        except errors.ResourceExhaustedError as error:
+            # The traceback's frames hold the run's values, and whoever handles this error needs that memory.
+            error.__context__ = None
+            raise error.with_traceback(None) from None
+
+    def _run_in_parts(self, values: Any, timeout_ms: float) -> list[Any]:
         flat = [part for key, value in zip(self.keys, values)
                 for part in (key._fed(value) if isinstance(key, Composite) else [value])]
-        results = iter(self.runner.run([convert(value) for convert, value in zip(self.converters, flat)], timeout_ms))
-        return [item._fetched([next(results) for _ in item._components()]) if isinstance(item, Composite)
-                else next(results) for item in self.fetches]
+        if len(flat) != len(self.feeds):
+            raise ValueError(f"The values fed for {self.keys} must have {len(self.feeds)} parts, not {len(flat)}")
+        results = self.runner.run([convert(value) for convert, value in zip(self.converters, flat)], timeout_ms)
+        for position in self.handles:
+            results[position] = TensorHandle(results[position], self.engine)
+        for position in self.flows:
+            results[position] = np.float32(0)  # What TensorFlow gives for a TensorArray's flow.
+        remaining = iter(results)
+        return [item._fetched([next(remaining) for _ in item._components()]) if isinstance(item, Composite)
+                else next(remaining) for item in self.fetches]
 
 
-def _parts(item: Any) -> list[Any]:
+def parts_of(item: Any) -> list[Any]:
     return item._components() if isinstance(item, Composite) else [item]
 
 
-def _fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:
+def fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:
     try:
         element = graph.as_graph_element(fetch)
     except TypeError as error:
@@ -58,7 +80,7 @@ def _fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:
     return element
 
 
-def _feedable(graph: Graph, key: Any) -> Tensor:
+def feedable(graph: Graph, key: Any) -> Tensor:
     try:
         tensor = graph.as_graph_element(key, allow_operation=False)
     except (TypeError, ValueError, KeyError) as error:
@@ -68,7 +90,7 @@ def _feedable(graph: Graph, key: Any) -> Tensor:
     return tensor
 
 
-def _converter(tensor: Tensor) -> Callable[[Any], Value]:
+def converter(tensor: Tensor) -> Callable[[Any], Value]:
     """A function that checks a fed value and gives it as an array of the tensor's dtype."""
     dtype, kind, ndarray = tensor.dtype.numpy, tensor.dtype.kind, np.ndarray
     accepted: set[tuple[int, ...]] = set()
@@ -96,5 +118,7 @@ def _converter(tensor: Tensor) -> Callable[[Any], Value]:
 
 def flatten_feeds(feed_dict: Any) -> dict[Any, Any]:
     """A key may be a nest of tensors, such as an RNN's state tuple."""
+    if not hasattr(feed_dict, "items"):
+        raise TypeError(f"feed_dict must be a dictionary, not a {type(feed_dict).__name__}")
     return {key: value for keys, values in feed_dict.items()
             for key, value in zip(nest.flatten(keys), nest.flatten_up_to(keys, values))}

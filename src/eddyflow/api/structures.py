@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.graph import Composite, Tensor, nest
-from eddyflow.ops import convert, raw
+from eddyflow.ops import convert
+from eddyflow.ops.control import passed_on
 
 
 class DTypeMismatch(TypeError, ValueError):
@@ -19,6 +20,15 @@ def as_leaf(value: Any, preferred_dtype: Any = None) -> Any:
 
 def components(leaves: Sequence[Any]) -> list[Tensor]:
     return [part for leaf in leaves for part in (leaf._components() if isinstance(leaf, Composite) else [leaf])]
+
+
+def is_same_kind(a: Any, b: Any) -> bool:
+    """Whether two leaves come apart into tensors of the same types."""
+    def kind(leaf: Any) -> Any:
+        types = [part.dtype.base_dtype for part in components([leaf])]
+        return isinstance(leaf, Composite) and type(leaf), leaf.dtype.base_dtype, types
+
+    return isinstance(b, (Composite, Tensor)) and kind(a) == kind(b)
 
 
 def rebuilt(leaves: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
@@ -34,6 +44,6 @@ def packed(structure: Any, leaves: Sequence[Any], tensors: Sequence[Tensor]) -> 
 
 def own_output(tensor: Tensor, name: str) -> Tensor:
     """A construct's output behind an op of its own, so that depending on that op needs this output alone."""
-    output = raw.Identity(tensor, name=name)
+    output = passed_on(tensor, name=name)
     output.variable_op = tensor.variable_op
     return output

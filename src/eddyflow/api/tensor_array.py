@@ -21,6 +21,7 @@ from eddyflow.graph import (
     static_value,
 )
 from eddyflow.ops import cast, convert, lists, raw, shape_of
+from eddyflow.ops.control import passed_on
 
 
 class TensorArray(Composite):
@@ -35,7 +36,7 @@ class TensorArray(Composite):
         # Shared with the arrays that follow from this one, which all learn the shape from the first write.
         self._dims: list[Dims] = [shapes.as_dims(element_shape)]
         self._marks: Tensor | None = None
-        self._length: int | None = None
+        self._writes: set[Operation] = set()  # Of all the arrays that follow from the same first one.
         if flow is not None:
             self.flow = flow
             self._dims[0] = shapes.merge(self._dims[0], flow.element.dims)
@@ -43,13 +44,11 @@ class TensorArray(Composite):
         if size is None:
             raise ValueError("A TensorArray needs a size, unless it is made from the flow of another")
         with name_scope(name, "TensorArray", [size]) as scope:
-            size = cast(size, dtypes.int32)
+            size = _integers(size, "size", 0)
             self.flow = raw.ListNew(size, element=Element(self.dtype, self._dims[0]), growable=self.dynamic_size,
                                     name=scope)
             if clear_after_read is None or clear_after_read:
                 self._marks = raw.ReadMarks(size)
-        if not dynamic_size and (length := static_value(size)) is not None and length >= 0:
-            self._length = int(length)
 
     @property
     def handle(self) -> Tensor:
@@ -70,17 +69,40 @@ class TensorArray(Composite):
         other = copy.copy(self)
         other.flow = tensors[0]
         if self._marks is not None and not self._marks.op.block.encloses(other.flow.op.block):
-            other._marks = other._length = None  # It was made inside the loop or branch that it now leaves.
+            other._marks = None  # It was made inside the loop or branch that it now leaves.
         return other
 
     def _invariants(self, declared: Any) -> list[Dims]:
         return [()]
 
+    def _either(self, other: TensorArray) -> TensorArray:
+        if self._dims is other._dims:
+            return self
+        either = copy.copy(self)
+        known = [dims for dims in (self._dims[0], other._dims[0]) if dims is not None] or [None]
+        either._dims, either._marks = [shapes.widen(known[0], known[-1])], None
+        return either
+
+    def _written(self, flow: Tensor) -> TensorArray:
+        self._writes.add(flow.op)
+        return self._with_components([flow])
+
+    def _refuse_waiting_for_other_versions(self) -> None:
+        """TensorFlow's arrays share their storage, so an edge can show one the write that made another."""
+        for write in self._writes.intersection(self.graph.building.controls):
+            op = self.flow.op
+            while op._id > write._id and op.type in ("ListSet", "ListUnstack", "Identity"):
+                op = op.inputs[0].op
+            if op._id < write._id:
+                raise ValueError(f"This TensorArray does not hold the item that was written at {write.where}, whatever "
+                                 "the control dependencies. Go on from the array that the write returned.")
+
     def _list(self) -> Tensor:
         """The flow, knowing all that has been learnt of the items' shape."""
+        self._refuse_waiting_for_other_versions()
         if self.flow.element.dims == self._dims[0]:
             return self.flow
-        items = raw.Identity(self.flow)
+        items = passed_on(self.flow)
         items.element = Element(self.dtype, self._dims[0])
         return items
 
@@ -100,16 +122,14 @@ class TensorArray(Composite):
         return item
 
     def identity(self) -> TensorArray:
-        return self._with_components([raw.Identity(self.flow)])
+        return self._with_components([passed_on(self.flow)])
 
     def size(self, name: str | None = None) -> Tensor:
-        if self._length is not None:
-            return convert(self._length, name=name)
-        return raw.ListSize(self.flow, name=name)
+        return raw.ListSize(self._list(), name=name)
 
     def read(self, index: Any, name: str | None = None) -> Tensor:
         with name_scope(name, "TensorArrayRead", [self.flow, index]) as scope:
-            index = cast(index, dtypes.int32)
+            index = _integers(index, "index", 0)
             marked = [] if self._marks is None else [raw.MarkRead(self._marks, index)]
             with self.graph.control_dependencies(marked):
                 return lists.get(self._list(), index, name=scope)
@@ -118,43 +138,62 @@ class TensorArray(Composite):
         with name_scope(name, "TensorArrayWrite", [self.flow, index, value]) as scope:
             item = self._item(value)
             self._learn(item.dims)
-            return self._with_components([raw.ListSet(self._list(), cast(index, dtypes.int32), item, name=scope)])
+            return self._written(raw.ListSet(self._list(), _integers(index, "index", 0), item, name=scope))
 
     def stack(self, name: str | None = None) -> Tensor:
         with name_scope(name, "TensorArrayStack", [self.flow]):
-            return lists.stack(self._list(), self._length)
+            return lists.stack(self._list())
 
     def unstack(self, value: Any, name: str | None = None) -> TensorArray:
         with name_scope(name, "TensorArrayUnstack", [self.flow, value]):
             rows = self._item(value)
             self._learn(rows.shape.with_rank_at_least(1)[1:].sizes)
-            return self._with_components([raw.ListUnstack(self._list(), rows)])
+            return self._written(raw.ListUnstack(self._list(), rows))
 
     def gather(self, indices: Any, name: str | None = None) -> Tensor:
         with name_scope(name, "TensorArrayGather", [self.flow, indices]):
-            indices, items = cast(indices, dtypes.int32), self._list()
-            return counted_loop(raw.Size(indices), lambda i, _: ((), lists.get(items, indices[i])), ())[1]
+            indices, items = _integers(indices, "indices", 1), self._list()
+            return counted_loop(raw.Size(indices), lambda i, _: ((), lists.get(items, raw.ReadRow(indices, i))), ())[1]
 
     def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
         with name_scope(name, "TensorArrayScatter", [self.flow, indices, value]):
-            indices, rows = cast(indices, dtypes.int32), raw.Identity(self._item(value))
-            return counted_loop(raw.Size(indices),
-                                lambda i, array: (array.write(indices[i], raw.ReadRow(rows, i)), ()), self)[0]
+            indices, rows = _integers(indices, "indices", 1), passed_on(self._item(value))
+            shapes.merge_size(indices.dims[0], rows.shape.with_rank_at_least(1)[0].value)
+            count = raw.Maximum(raw.Size(indices), shape_of(rows)[0])  # So that too few of either is an error.
+            return counted_loop(count, lambda i, array: (
+                array.write(raw.ReadRow(indices, i), raw.ReadRow(rows, i)), ()), self)[0]
 
     def concat(self, name: str | None = None) -> Tensor:
         with name_scope(name, "TensorArrayConcat", [self.flow]):
+            if self._dims[0] and shapes.is_known(self._dims[0]) and all(self._dims[0]):
+                return raw.Reshape(self.stack(), [-1, *self._dims[0][1:]])  # Items that were not written are zeros.
             row_shape = [size or 0 for size in (self._dims[0] or ())[1:]]
             return raw.ListConcat(self._list(), row_shape, dtype=self.dtype)[0]
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> TensorArray:
         with name_scope(name, "TensorArraySplit", [self.flow, value, lengths]):
-            whole, lengths = raw.Identity(self._item(value)), cast(lengths, dtypes.int32)
+            whole, lengths = passed_on(self._item(value)), _integers(lengths, "lengths", 1)
+            known = static_value(lengths)
+            if whole.dims and known is not None and len(set(known.tolist())) == 1 and known[0] >= 0:
+                self._learn((int(known[0]), *whole.dims[1:]))
             ends = raw.Cumsum(lengths, 0)
-            fits = raw.Assert(raw.Equal(raw.Sum(lengths, 0), shape_of(whole)[0]),
-                              ["The lengths must add up to the size of the value's first axis:", lengths])
+            adds_up = raw.Equal(raw.Sum(lengths, 0), shape_of(whole)[0]) & raw.All(lengths >= 0, 0)
+            fits = raw.Assert(adds_up & (raw.Size(lengths) >= self.size()), [
+                "There must be a length for each item, and they must add up to the value's first size:", lengths])
             with self.graph.control_dependencies([fits]):
                 return counted_loop(raw.Size(lengths), lambda i, array: (
                     array.write(i, whole[ends[i] - lengths[i]:ends[i]]), ()), self)[0]
 
     def close(self, name: str | None = None) -> Operation:
         return raw.NoOp(name=name)
+
+    def mark_used(self) -> None:
+        """TensorFlow logs results of writes that are never used. Nothing does here."""
+
+
+def _integers(value: Any, label: str, rank: int) -> Tensor:
+    tensor = convert(value, name=label, preferred_dtype=dtypes.int32)
+    if not tensor.dtype.is_integer:
+        raise TypeError(f"A TensorArray's {label} must be of an integer type, but is {tensor}")
+    dims = shapes.with_rank(tensor.dims, rank)
+    return cast(tensor if tensor.dims is not None else raw.EnsureShape(tensor, shape=dims), dtypes.int32)

@@ -14,7 +14,7 @@ from eddyflow.autodiff.rules import input_gradients
 from eddyflow.autodiff.totals import Totals
 from eddyflow.graph import Block, Branch, Construct, Graph, Loop, Operation, Tensor
 from eddyflow.ops import IndexedSlices, lists, raw, shape_of
-from eddyflow.ops.control import BranchBuilder, LoopBuilder
+from eddyflow.ops.control import BranchBuilder, LoopBuilder, passed_on
 from eddyflow.ops.tapes import Mirror, tape
 
 
@@ -161,7 +161,7 @@ class _Walk:
 def _take_sparse(totals: Totals) -> list[tuple[Tensor, Tensor, Tensor]]:
     """Each outside tensor whose gradient is only rows, with those rows and their indices as tensors of this block."""
     found = [(tensor, totals.take(tensor)) for tensor in totals.tensors() if totals.is_sparse(tensor)]
-    return [(tensor, raw.Identity(rows.values), raw.Identity(rows.indices)) for tensor, rows in found]
+    return [(tensor, passed_on(rows.values), passed_on(rows.indices)) for tensor, rows in found]
 
 
 def _add_taped_rows(sparse: list[tuple[Tensor, Tensor, Tensor]], backward: Construct, outer: Totals) -> None:

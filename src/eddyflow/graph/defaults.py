@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 
@@ -17,17 +15,25 @@ class _Stacks(threading.local):
 stacks = _Stacks()
 
 
-@contextmanager
-def pushed(stack: list[Any], item: Any) -> Iterator[Any]:
-    stack.append(item)
-    try:
-        yield item
-    finally:
+class pushed:
+    """Keeps an item on a stack. A class, as are the other contexts that every new op enters, for speed."""
+
+    __slots__ = ("_item", "_stack")
+
+    def __init__(self, stack: list[Any], item: Any) -> None:
+        self._stack, self._item = stack, item
+
+    def __enter__(self) -> Any:
+        self._stack.append(self._item)
+        return self._item
+
+    def __exit__(self, *exception: Any) -> None:
         # Interactive sessions close in any order, so the item need not be on top.
-        for position in range(len(stack) - 1, -1, -1):
-            if stack[position] is item:
-                del stack[position]
-                break
+        stack, position = self._stack, len(self._stack) - 1
+        while position > 0 and stack[position] is not self._item:
+            position -= 1
+        if stack and stack[position] is self._item:
+            del stack[position]
 
 
 def get_default_session() -> Any:

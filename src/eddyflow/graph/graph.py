@@ -5,29 +5,17 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import takewhile
 from typing import Any
 
 from eddyflow.graph import defaults, definition, edges, shapes, upward
 from eddyflow.graph.blocks import Block
+from eddyflow.graph.building import Building, ControlDependencies, NameScope, Using, check_name
 from eddyflow.graph.dtypes import as_dtype
 from eddyflow.graph.journal import Journal
 from eddyflow.graph.origin import user_line
 from eddyflow.graph.tensor import Operation, Tensor
-
-_OP_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*$")
-_INNER_NAME = re.compile(r"[A-Za-z0-9_.\-/>]*$")
-
-
-class _Building(threading.local):
-    """Where this thread's next op goes."""
-
-    def __init__(self, root: Block) -> None:
-        self.block = root
-        self.scope = ""
-        self.controls: tuple[Operation, ...] = ()
-        self.devices: tuple[Any, ...] = ()
-        self.overrides: dict[str, str] = {}
 
 
 class Graph:
@@ -35,7 +23,7 @@ class Graph:
 
     def __init__(self) -> None:
         self.root = Block()
-        self.building = _Building(self.root)
+        self.building = Building(self.root)
         self.journal = Journal()
         self.seed: int | None = None
         self.extras: dict[Any, Any] = {}  # Per-graph state of higher layers, such as the variable store.
@@ -76,8 +64,7 @@ class Graph:
         building, name = self.building, name or op_type
         block = building.block
         name = name[:-1] if name.endswith("/") else self.unique_name(name)
-        if not _OP_NAME.match(name):
-            raise ValueError(f"'{name}' is not a valid node name{_name_hint(name)}")
+        check_name(name, "node")
         inputs = [self.visible(tensor) for tensor in inputs] if capture else list(inputs)
         op = Operation(self, found, op_type, name, inputs, attrs, block, user_line())
         try:
@@ -139,6 +126,10 @@ class Graph:
 
     def get_operations(self) -> list[Operation]:
         return list(self._ops.values())
+
+    def operations_since(self, version: int) -> list[Operation]:
+        with self._lock:
+            return list(takewhile(lambda op: op._id > version, reversed(self._ops.values())))[::-1]
 
     def get_operation_by_name(self, name: str) -> Operation:
         if not isinstance(name, str):
@@ -204,7 +195,7 @@ class Graph:
         self._unfeedable.add(tensor)
 
     def is_feedable(self, tensor: Tensor) -> bool:
-        return tensor.op.block is self.root and tensor not in self._unfeedable
+        return tensor.op.block.enclosing_loop() is None and tensor not in self._unfeedable
 
     def prevent_fetching(self, op: Operation) -> None:
         self._unfetchable.add(op)
@@ -233,7 +224,7 @@ class Graph:
 
     def free_name(self, name: str) -> str:
         """The full name `name`, in the form that `add_op` uses as it stands, with a suffix if an op has it."""
-        with self._using(scope=""):
+        with Using(self, scope=""):
             return (self.unique_name(name) if name in self._ops else name) + "/"
 
     def get_name_scope(self) -> str:
@@ -243,32 +234,17 @@ class Graph:
     def _name_stack(self) -> str:
         return self.building.scope
 
-    @contextmanager
-    def name_scope(self, name: str | None) -> Iterator[str]:
-        if name and not (_INNER_NAME if self.building.scope else _OP_NAME).match(name):
-            raise ValueError(f"'{name}' is not a valid scope name{_name_hint(name)}")
-        scope = "" if not name else name[:-1] if name.endswith("/") else self.unique_name(name)
-        with self._using(scope=scope):
-            yield scope + "/" if scope else ""
+    def name_scope(self, name: str | None) -> AbstractContextManager[str]:
+        return NameScope(self, name)
 
     # Contexts
-
-    @contextmanager
-    def _using(self, **settings: Any) -> Iterator[None]:
-        state = self.building.__dict__
-        saved = {key: state[key] for key in settings}
-        state.update(settings)
-        try:
-            yield
-        finally:
-            state.update(saved)
 
     def as_default(self) -> AbstractContextManager[Graph]:
         return defaults.pushed(defaults.stacks.graphs, self)
 
     def inside(self, block: Block) -> AbstractContextManager[None]:
         """Build in `block`. Control dependencies in force apply to the construct, not to each op in it."""
-        return self._using(block=block, controls=())
+        return Using(self, block=block, controls=())
 
     @contextmanager
     def init_scope(self) -> Iterator[None]:
@@ -278,25 +254,25 @@ class Graph:
 
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
         if control_inputs is None:
-            return self._using(controls=())
+            return Using(self, controls=())
         found = dict.fromkeys(self.building.controls)
         for item in control_inputs:
             if hasattr(item, "_components"):
                 item = item._components()[0]
             element = self.as_graph_element(item)
             found[element.op if isinstance(element, Tensor) else element] = None
-        return self._using(controls=tuple(found))
+        return ControlDependencies(self, controls=tuple(found))
 
     def gradient_override_map(self, op_type_map: dict[str, str]) -> AbstractContextManager[None]:
         if not isinstance(op_type_map, dict) or not all(isinstance(s, str) for p in op_type_map.items() for s in p):
             raise TypeError("op_type_map must be a dictionary from op type names to gradient names")
-        return self._using(overrides={**self.building.overrides, **op_type_map})
+        return Using(self, overrides={**self.building.overrides, **op_type_map})
 
     def device(self, device_name_or_function: Any) -> AbstractContextManager[None]:
         """Label new ops with a device. Everything runs on the CPU regardless."""
         if device_name_or_function is None:
-            return self._using(devices=())
-        return self._using(devices=(*self.building.devices, device_name_or_function))
+            return Using(self, devices=())
+        return Using(self, devices=(*self.building.devices, device_name_or_function))
 
     def _apply_device_functions(self, op: Any) -> None:
         for device in reversed(self.building.devices):
@@ -305,10 +281,10 @@ class Graph:
             op._set_device(text if callable(device) else _merged_device(text, getattr(op, "device", "")))
 
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
-        return self._using()
+        return nullcontext()
 
     def container(self, container_name: str) -> AbstractContextManager[None]:
-        return self._using()
+        return nullcontext()
 
     # Collections
 
@@ -340,12 +316,6 @@ class Graph:
     def clear_collection(self, name: Any) -> None:
         self._check_not_finalized()
         self._collections.pop(name, None)
-
-
-def _name_hint(name: str) -> str:
-    if "Tensor(" in name or "<tf." in name:
-        return ". A tensor was formatted into it; to pick layers by a tensor, format `eddyflow.index(j, count)`."
-    return ""
 
 
 def _merged_device(outer: str, inner: str) -> str:
@@ -392,13 +362,25 @@ def graph_of(values: Iterable[Any]) -> Graph:
     return get_default_graph()
 
 
-@contextmanager
-def name_scope(name: str | None, default_name: str | None = None, values: Any = None) -> Iterator[str]:
+class name_scope:
     """`tf.name_scope`: also makes the graph of `values` the default."""
-    if default_name is not None and not isinstance(default_name, str):
-        raise TypeError(f"default_name must be a string, not {default_name!r}. Pass tensors as `values`.")
-    if name is None and default_name is None and values is not None:
-        raise ValueError("At least one of name and default_name must be given.")
-    graph = graph_of(values) if values is not None else get_default_graph()
-    with graph.as_default(), graph.name_scope(default_name if name is None else name) as scope:
-        yield scope
+
+    def __init__(self, name: str | None, default_name: str | None = None, values: Any = None) -> None:
+        if default_name is not None and not isinstance(default_name, str):
+            raise TypeError(f"default_name must be a string, not {default_name!r}. Pass tensors as `values`.")
+        if name is None and default_name is None and values is not None:
+            raise ValueError("At least one of name and default_name must be given.")
+        self.name, self._values = default_name if name is None else name, values
+        self._entered: list[tuple[Any, Any]] = []
+
+    def __enter__(self) -> str:
+        graph = get_default_graph() if self._values is None else graph_of(self._values)
+        names, default = graph.name_scope(self.name), graph.as_default()
+        scope = names.__enter__()
+        default.__enter__()
+        self._entered.append((default, names))
+        return scope
+
+    def __exit__(self, *exception: Any) -> None:
+        for context in self._entered.pop():
+            context.__exit__(*exception)

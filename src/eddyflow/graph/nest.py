@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import collections
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 
 def is_nested(value: Any) -> bool:
-    if isinstance(value, (list, tuple, dict)):
-        return True
-    if isinstance(value, (str, bytes, range)):
+    return _is_container(type(value))  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=1024)
+def _is_container(kind: type) -> bool:
+    if issubclass(kind, (str, bytes, range)):
         return False
-    return isinstance(value, (Sequence, Mapping, collections.abc.MappingView)) or hasattr(type(value), "__attrs_attrs__")
+    return issubclass(kind, (Sequence, Mapping, collections.abc.MappingView)) or hasattr(kind, "__attrs_attrs__")
 
 
 def children(structure: Any) -> list[tuple[Any, Any]]:
@@ -42,7 +46,8 @@ def like(structure: Any, items: list[Any]) -> Any:
 def flatten(structure: Any) -> list[Any]:
     if not is_nested(structure):
         return [structure]
-    return [leaf for _, child in children(structure) for leaf in flatten(child)]
+    items = structure if type(structure) in (list, tuple) else [child for _, child in children(structure)]
+    return [leaf for item in items for leaf in flatten(item)]
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
@@ -58,6 +63,8 @@ def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
 def _packed(structure: Any, leaves: Iterator[Any]) -> Any:
     if not is_nested(structure):
         return next(leaves)
+    if type(structure) in (list, tuple):
+        return type(structure)([_packed(item, leaves) for item in structure])
     return like(structure, [_packed(child, leaves) for _, child in children(structure)])
 
 
@@ -82,6 +89,14 @@ def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> N
             compare(x, y)
 
     compare(nest1, nest2)
+
+
+def is_same_structure(a: Any, b: Any) -> bool:
+    try:
+        assert_same_structure(a, b, check_types=False)
+    except ValueError:
+        return False
+    return True
 
 
 def _same_kind(a: Any, b: Any) -> bool:

@@ -16,6 +16,10 @@ def _kind(path: str) -> int:
     return _LIBRARY if path.startswith(_LIBRARIES) or "site-packages" in path else _USER
 
 
+def is_users(frame: Any) -> bool:
+    return _kind(frame.f_code.co_filename) == _USER
+
+
 def user_line() -> tuple[str, int]:
     """The nearest frame of the user's own code, or else of an installed library that called us."""
     frame: Any = sys._getframe(1)

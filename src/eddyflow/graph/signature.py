@@ -106,7 +106,7 @@ class Signature:
 
     def complete(self, given: dict[str, Any], input_dtypes: list[DType]) -> dict[str, Any]:
         """Every attribute: those given, those that follow from the inputs, and the defaults."""
-        attrs = {name: self.attrs[name].checked(value) if name in self.attrs else value for name, value in given.items()}
+        attrs = {key: self.attrs[key].checked(value) if key in self.attrs else value for key, value in given.items()}
         position = 0
         for arg in self.inputs:
             count = self._count(arg, attrs, len(input_dtypes))

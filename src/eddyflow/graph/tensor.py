@@ -169,6 +169,10 @@ class Operation:
     def run(self, feed_dict: Any = None, session: Any = None) -> None:
         _session_for(self, session).run(self, feed_dict)
 
+    @property
+    def _input_types(self) -> list[DType]:
+        return [tensor.dtype for tensor in self.inputs]
+
     def colocation_groups(self) -> list[bytes]:
         return [b"loc:@" + self.name.encode()]
 
@@ -206,6 +210,10 @@ class Composite:
     def _invariants(self, declared: Any) -> list[Dims]:
         """The components' shapes in a loop, given this value's entry in `shape_invariants`."""
         raise NotImplementedError
+
+    def _either(self, other: Any) -> Any:
+        """This value, knowing only what also holds of `other`, which the other branch gives in its place."""
+        return self
 
     def _fetched(self, values: list[Any]) -> Any:
         """What `Session.run` returns, from the components' values."""

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from eddyflow.graph import Branch, Dims, Element, Graph, Loop, Op, Operation, Tensor, dtypes, register, shapes
+from eddyflow.ops.build import raw
 
 
 @register
@@ -88,12 +89,19 @@ class LoopBuilder:
         return list(op.outputs)
 
 
+def passed_on(value: Any, name: str | None = None) -> Tensor:
+    """An Identity of our own making, which a user's `gradient_override_map` for that type must not touch."""
+    tensor = raw.Identity(value, name=name)
+    tensor.op.gradient_override = None
+    return tensor
+
+
 def _result(graph: Graph, tensor: Tensor) -> Tensor:
     """A block's result. A variable is read here, so that the read has an op and a place in the order."""
     tensor = graph.visible(tensor)
     if not tensor.is_live:
         return tensor
-    value = graph.create_op("Identity", [tensor]).outputs[0]
+    value = passed_on(tensor)
     value.variable_op = tensor.variable_op
     return value
 

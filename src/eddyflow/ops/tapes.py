@@ -72,7 +72,9 @@ class Mirror:
         if tensor not in self._values:
             with tensor.graph.inside(self.block):
                 found = self._recomputed(tensor, depth)
-                if found is None:
+                if found is not None:
+                    tensor.graph.prevent_feeding(tensor)  # The copy would not see the fed value.
+                else:
                     recorder = self._recorder()
                     items = tape(tensor, recorder.forward[0].owner)  # type: ignore[arg-type]
                     found = lists.get(items, 0 if recorder.index is None else recorder.index, taped=True)

@@ -59,7 +59,7 @@ class _Emitter:
         return slot
 
     def slot(self, tensor: Tensor, reader: Operation | None = None) -> int:
-        if tensor.op.type == "ValueRead":
+        if tensor.op.type == "ValueRead" and tensor not in self.needs.fed:
             tensor, reader = tensor.op.inputs[0], tensor.op.attrs["reader"]
         if tensor.is_live:
             fed = self.needs.fed_as(tensor)
@@ -97,7 +97,7 @@ class _Emitter:
         definition = op.definition
         if op.type == "Const":
             self.result.constants[self.define(op.outputs[0])] = op.attrs["value"]
-        elif isinstance(definition, SameValue) and type(definition).kernel is SameValue.kernel and not definition.effect:
+        elif type(definition).kernel is SameValue.kernel and not definition.effect:
             self.slots.setdefault(op.outputs[0], self.slot(op.inputs[0], op))
         elif op.type in ASKS_IF_SET:
             steps.append(IsSet(op, (), (self.define(op.outputs[0]),), op.inputs[0].variable_op))

@@ -7,10 +7,19 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from eddyflow.graph import Block, Construct, Loop, Operation, Tensor
+from eddyflow.graph import Block, Construct, Loop, Operation, Tensor, dtypes
 
 _NO_STEP = {"VariableV2", "Variable", "VarHandleOp", "LoopParam", "LoopIndex"}
 ASKS_IF_SET = {"IsVariableInitialized", "VarIsInitializedOp"}
+_DONE = -2
+
+
+def done_mark(op: Operation) -> Tensor:
+    """A boolean to feed in order to say that an earlier part of a partial run has run `op`."""
+    if "_done_mark" not in vars(op):
+        vars(op)["_done_mark"] = mark = Tensor(op, _DONE, dtypes.bool)
+        mark.dims = ()
+    return vars(op)["_done_mark"]
 
 
 @dataclass(eq=False)
@@ -36,6 +45,7 @@ class Needs:
         self.nodes: dict[Any, Node] = {}  # By op, or by (op, variable) for a read.
         self.outputs: dict[Construct, set[int]] = defaultdict(set)
         self.tapes: dict[Construct, list[Tensor]] = defaultdict(list)
+        self._done = {tensor.op for tensor in fed if tensor.value_index == _DONE}
         self._seen: set[Tensor] = set()
         self._tensors: list[Tensor] = []
         self._nodes: list[Node] = []
@@ -70,7 +80,7 @@ class Needs:
         """Need an op for its own sake, as a target or a control input."""
         if op.type in _NO_STEP or (op.outputs and op.outputs[0].is_live):
             return None
-        if op.type.startswith("Placeholder") and op.outputs[0] in self.fed:
+        if op in self._done or (op.type.startswith("Placeholder") and op.outputs[0] in self.fed):
             return None
         if op.construct is not None:
             for output in op.outputs:

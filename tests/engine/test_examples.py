@@ -1,0 +1,23 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+OUTPUTS = {
+    "demo": r"noise 0\.99.*noise 0\.1\d.*interpreted +[\d.]+ ms.*native +[\d.]+ ms",
+    "dependency_added_later": r"before 0\n.*after 3\n",
+    "depth_filter": r"decay 0\.70",
+    "head_in_cond": r"hidden/kernel.*with boxes 0\.0\d.*with none 0\.00",
+    "layer_per_iteration": r"\(5, 4, 4\).*cost \d\d\.\d\d -> [01]\.\d\d",
+    "ode_second_derivative": r"solver (\S+ \S+ \S+)\nexact  \1\n",
+    "row_updates": r"500 rows hold 4\n",
+}
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in EXAMPLES.glob("*.py")))
+def test_example(name):
+    printed = subprocess.check_output([sys.executable, "-m", "eddyflow", "run", EXAMPLES / f"{name}.py"], text=True)
+    assert re.search(OUTPUTS[name], printed, re.DOTALL), printed
