@@ -50,7 +50,12 @@ class Program:
         results = [np.empty(shape, dtype) for shape, dtype in self._small]
 
         def callback(site: int, address: int) -> None:
-            context.poll() if not site else _host_call(context, self._sites[site], address)
+            if site:
+                _host_call(context, self._sites[site], address)
+                return
+            loops = self._sites[words[abi.POLLED_SITE]].loops
+            context.position = (loops[0], words[abi.POLLED_ITERATION]) if loops and loops[0] else None
+            context.poll()
 
         words = self._words.from_buffer_copy(self._pack(id(callback), *self._header, *sizes, *map(id, inputs), *map(id, results)))
         if self.threads > 1:

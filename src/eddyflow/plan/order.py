@@ -22,12 +22,12 @@ def order(nodes: dict[Any, Node], reordered: bool) -> dict[Block, list[Node]]:
     for node in sorted(nodes.values(), key=lambda node: node.position):
         by_block[node.block].append(node)
     if reordered:
-        waiters = _edges_within_blocks(nodes)
+        waiters = edges_within_blocks(nodes)
         by_block.update({block: _sorted(members, waiters) for block, members in by_block.items()})
     return by_block
 
 
-def _outwards(node: Node, block: Block, nodes: dict[Any, Node]) -> Iterator[tuple[Block, Node]]:
+def outwards(node: Node, block: Block, nodes: dict[Any, Node]) -> Iterator[tuple[Block, Node]]:
     """Each block around a node, with the node or construct that holds it there."""
     while block is not None:
         yield block, node
@@ -36,12 +36,12 @@ def _outwards(node: Node, block: Block, nodes: dict[Any, Node]) -> Iterator[tupl
         block = parent_of(block, nodes)
 
 
-def _edges_within_blocks(nodes: dict[Any, Node]) -> dict[Node, list[Node]]:
+def edges_within_blocks(nodes: dict[Any, Node]) -> dict[Node, list[Node]]:
     waiters: dict[Node, list[Node]] = defaultdict(list)
 
     def link(waiter: Node, block: Block, source: Node) -> None:
-        around = {each: holder for each, holder in _outwards(waiter, block, nodes) if holder.block is each}
-        for each, holder in _outwards(source, source.block, nodes):
+        around = {each: holder for each, holder in outwards(waiter, block, nodes) if holder.block is each}
+        for each, holder in outwards(source, source.block, nodes):
             if each in around and holder.block is each:
                 if around[each] is not holder:
                     waiters[holder].append(around[each])

@@ -17,12 +17,13 @@ from eddyflow.runtime.kernels import as_op_error, call_kernel
 class RunContext:
     """The `graph.Context` that kernels get."""
 
-    __slots__ = ("deadline", "engine", "locked", "may_overtake", "writes")
+    __slots__ = ("deadline", "engine", "locked", "may_overtake", "position", "writes")
 
     def __init__(self, engine: Any, writes: bool | None, timeout_ms: float, may_overtake: bool = False) -> None:
         self.engine, self.may_overtake = engine, may_overtake
         self.writes = writes  # How the run holds the state lock; None if it uses no variable.
         self.locked = False
+        self.position: tuple[str, int] | None = None  # The outermost loop and its iteration, at the last poll.
         self.deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else None
 
     def cell(self, op: Operation) -> Cell:

@@ -8,9 +8,11 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from eddyflow.graph import Graph, Operation, Tensor
+from eddyflow.runtime import progress
 from eddyflow.runtime.cells import Cell, StateLock
 from eddyflow.runtime.interpreter import Interpreter
 from eddyflow.runtime.runner import Runner
+from eddyflow.runtime.watching import WATCHERS, WatchedRunner
 
 MODES = ("auto", "interpret", "compile")
 _MAX_PLANS = 512
@@ -31,6 +33,9 @@ class Engine:
         self._runners: dict[Hashable, Runner] = {}
         self._edits = graph.edits
         self._creating = threading.RLock()
+        self.watchers = [*WATCHERS, *progress.wanted()]
+        for watcher in self.watchers:
+            watcher.opened(self)
 
     def runner(self, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> Runner:
         if self._edits != self.graph.edits:
@@ -38,7 +43,7 @@ class Engine:
         key = (tuple(fetches), tuple(feeds))
         found = self._runners.get(key)
         if found is None:
-            found = remember(self._runners, key, Runner(self, fetches, feeds))
+            found = remember(self._runners, key, (WatchedRunner if self.watchers else Runner)(self, fetches, feeds))
         return found
 
     def cell(self, op: Operation) -> Cell:

@@ -151,6 +151,8 @@ class Interpreter:
                         items[index] = self.recorded.pop(tape)
                 index += 1
                 self.work += _WORK_PER_STEP
+                if self.depth == 1:
+                    self.context.position = step.op.name, index
                 self.context.poll()
         except errors.OpError as error:
             if not error.iterations or error.iterations[0][0] != step.op.name:

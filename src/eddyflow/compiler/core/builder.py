@@ -109,12 +109,12 @@ def pure(op: str, args: Sequence[Value], dtype: np.dtype, shape: Shape = (), **a
 def placed(op: str, args: Sequence[Value], outs: Sequence[tuple[np.dtype, Shape]] = (), **attrs: Any) -> Node:
     """A node that stays here, and is never merged with another."""
     outs = [(dtype, tuple(map(as_size, shape))) for dtype, shape in outs]
-    return _append(state.region, op, args, outs, {**attrs, "source": state.source})
+    return _append(state.region, op, args, outs, attrs)
 
 
 def _append(region: Region, op: str, args: Sequence[Value], outs: Sequence[tuple[np.dtype, Shape]],
             attrs: dict[str, Any]) -> Node:
-    node = Node(op, list(args), attrs, region)
+    node = Node(op, list(args), {**attrs, "source": state.source}, region)
     node.outs = [Value(dtype, shape, region, node) for dtype, shape in outs]
     region.nodes.append(node)
     return node

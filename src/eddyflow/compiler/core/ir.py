@@ -1,6 +1,6 @@
 """The core IR: values in SSA form, nodes, and nested regions.
 
-Nodes, by `op` (a size is an int, or an int64 scalar Value):
+A node's `source` is the graph op that it came from. Nodes, by `op` (a size is an int, or an int64 scalar Value):
 
     map       args: operands, each a scalar or of the result's shape. `fn` names the function.
     view      args: x, then a start for each axis of x: a scalar, or a tensor of the result's shape.

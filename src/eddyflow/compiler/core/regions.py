@@ -41,7 +41,7 @@ def is_outside(item: Any, region: Region) -> bool:
 
 class Branch:
     def __init__(self, predicate: Value) -> None:
-        self.node = Node("if", [predicate], {}, state.region)
+        self.node = Node("if", [predicate], {"source": state.source}, state.region)
         self.arms = self.node.regions = (Region("arm", state.region), Region("arm", state.region))
         self._merged: dict[tuple[Any, Any], Value] = {}
 
@@ -86,7 +86,7 @@ class Loop:
     """`index` counts iterations. If `trips` is given, that is how many there are, and the test is implied."""
 
     def __init__(self, name: str | None = None, trips: Size | None = None, offset: Size = 0) -> None:
-        self.node = Node("while", [], {"name": name, "counted": trips is not None}, state.region)
+        self.node = Node("while", [], {"name": name, "counted": trips is not None, "source": state.source}, state.region)
         self.test = Region("test", state.region)
         self.body = Region("body", self.test)
         self.node.regions = (self.test, self.body)

@@ -12,8 +12,10 @@ CALLBACK, THREADS, TABLE = 0, 1, 2
 # NO_FAILURE, or the earliest iteration (of a parallel loop; else 0) that failed. -1 once Python has raised in a poll.
 FAILED_ORDER = 3
 THREAD, FLOAT_MODE, NEXT_POLL = 4, 5, 6
+# Set before a poll: a site in the loop that polls, and the iteration of the outermost loop around it.
+POLLED_SITE, POLLED_ITERATION = 7, 8
 # After a failure: the site's number, the values for its message, and the iteration of each loop around it.
-DETAILS, SHOWN_VALUES, SHOWN_LOOPS = 7, 3, 12
+DETAILS, SHOWN_VALUES, SHOWN_LOOPS = 9, 3, 12
 DETAIL_WORDS = 1 + SHOWN_VALUES + SHOWN_LOOPS
 # Then one word for each of the root's params: a size, the id of an array, or a slot. Then the results.
 ARGUMENTS = DETAILS + DETAIL_WORDS

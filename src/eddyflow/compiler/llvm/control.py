@@ -11,6 +11,7 @@ from eddyflow.compiler.llvm import abi
 from eddyflow.compiler.llvm.buffers import Buffer, Unit, is_by_value, static_bytes
 from eddyflow.compiler.llvm.code import NULL, Index, Module, Reg, word
 from eddyflow.compiler.llvm.nodes import MIN_SHARED_WORK, SHARED_PARAMETERS, Dying, Nodes
+from eddyflow.compiler.llvm.sampling import Marker, Sampler
 from eddyflow.compiler.passes.fusion import Fusion
 from eddyflow.compiler.passes.liveness import has_buffer
 from eddyflow.compiler.target import Target
@@ -24,6 +25,10 @@ _KEEP_GIL_WORK = 20_000
 class Function(Nodes):
     budget: Any = None  # Where the work left until the next poll is kept.
 
+    def __init__(self, unit: Unit, caller: Function | None) -> None:
+        super().__init__(unit, caller)
+        self.marker = Sampler.active and Marker(Sampler.active, self)
+
     def region(self, region: Region, owned: Dying, kept: Sequence[Value] = ()) -> Dying:
         """Write a region's nodes. It frees the `owned` buffers, but returns those that its results or `kept` need."""
         last = {**self.liveness.last_uses(region), **dict.fromkeys(kept)}
@@ -31,6 +36,8 @@ class Function(Nodes):
         nodes = [node for node in region.nodes if self.liveness.runs(node)]
         for node, following in zip(nodes, [*nodes[1:], None]):
             dying = {value: owned.pop(value) for value in self.liveness.touches(node) if last[value] is node and value in owned}
+            if self.marker:
+                self.marker.at(node)
             if node.op == "if":
                 self._if(node, dying)
             elif node.op == "while":
@@ -180,6 +187,8 @@ class Function(Nodes):
         left = code.binary("sub", code.load("i64", self.budget), min(work + 2, _POLL_WORK))
 
         def poll() -> list[Reg]:
+            code.store(word(self.site(None)), code.offset(self.run, "i64", abi.POLLED_SITE))
+            code.store(self.loops[0][1], code.offset(self.run, "i64", abi.POLLED_ITERATION))
             self.require(code.call("i1", "ef_poll", self.run, word(self.order)))
             return [word(_POLL_WORK)]
 
@@ -239,6 +248,8 @@ class Function(Nodes):
                 code.store(part, next(places))
 
         def leave() -> None:
+            if self.marker:
+                self.marker.at(None)
             code.call("void", "ef_leave", mode)
             if thread is not None:
                 code.call("void", "PyEval_RestoreThread", thread)

@@ -25,7 +25,7 @@ SHARED_PARAMETERS = "ptr noalias %args, i64 %first, i64 %last"
 class Nodes(Frame):
     def node(self, node: Node, dying: Dying, following: Node | None) -> None:
         """`following` is the next node that has code."""
-        self.source = node.attrs.get("source", self.source)
+        self.source = node.attrs["source"]
         if node.outs and node.out in self.fusion.aliases:
             base, offset = self.fusion.aliases[node.out]
             self.pointers[node.out] = self.code.offset(self.pointer(base), memory_type(base.dtype),
