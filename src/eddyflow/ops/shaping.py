@@ -367,7 +367,11 @@ class Tile(Op):
 
     def kernel(self, op: Operation, value: Value, multiples: Value) -> Value:
         shapes.with_rank(value.shape, multiples.size)
-        return np.tile(value, as_sizes(multiples))
+        # In one allocation: np.tile goes axis by axis, and may fill memory before it finds the result too large.
+        pairs = list(zip(as_sizes(multiples), value.shape))
+        spread = value.reshape([size for _, own in pairs for size in (1, own)])
+        repeated = np.broadcast_to(spread, [size for pair in pairs for size in pair])
+        return repeated.reshape([int(count) * own for count, own in pairs])
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         x, multiples = op.inputs
