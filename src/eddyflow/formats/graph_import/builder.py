@@ -21,6 +21,8 @@ from eddyflow.ops import constant, raw
 FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, NotImplementedError, errors.OpError)
 _ROOTED = {"Placeholder", "PlaceholderV2", "Variable", "VariableV2", "VarHandleOp"}
 _NEVER_IN_FILES = {"LoopIndex", "LoopParam", "MarkRead", "ReadMarks", "Tape", "ValueRead"}
+# Ops whose stored shapes are not those of our outputs: one is a handle's, and the other's rank can differ at run time.
+_MISDECLARED = ("VarHandleOp", "TensorListElementShape")
 # Attributes from TensorFlow 2 that cannot change a result.
 _HINTS = {"allowed_devices", "debug_name", "grad_a", "grad_b", "grad_x", "grad_y", "validate_shape"}
 _LAST_WITHOUT_SCALAR_SHAPES = 21  # Up to this version of GraphDef, a placeholder's empty shape meant any shape.
@@ -155,7 +157,7 @@ class Builder:
             op.outputs[0].element = element_in(attrs) or op.outputs[0].element
         for tensor, shape in zip(op.outputs, attrs["_output_shapes"].list.shape if "_output_shapes" in attrs else []):
             # A shape that contradicts the inputs is left from before the file was edited.
-            if tensor.dtype.kind != "O" and op.type != "VarHandleOp" and not node.passes_handle:
+            if tensor.dtype.kind != "O" and op.type not in _MISDECLARED and not node.passes_handle:
                 with suppress(ValueError):
                     tensor.dims = shapes.merge(tensor.dims, shapes.as_dims(shape))
 
