@@ -51,3 +51,20 @@ def test_scipy_images_stretch_floats_and_keep_bytes(tmp_path):
     assert scipy_misc.imresize(image // 2, (2, 4), "nearest").tolist() == [[0, 0, 64, 64], [95, 95, 127, 127]]
     assert scipy_misc.imresize(image, 200).shape == scipy_misc.imresize(image, 2.0).shape == (4, 4)
     assert scipy_misc.imread(path, mode="RGB").shape == (2, 2, 3)
+
+
+def test_ragged_arrays_hold_objects_in_the_programs_own_code(command):
+    done = command("run", "main.py", files={
+        "site-packages/library.py": "import numpy\ndef convert(rows): return numpy.array(rows)",
+        "main.py": """
+        import sys, numpy as np, pytest
+        sys.path.append("site-packages")
+        import library
+        pairs = np.array(list(zip(np.ones((4, 3)), np.ones((4, 2)))))
+        print(pairs.shape, pairs.dtype, np.array([[1], [2]], ndmin=3).shape)
+        pytest.raises(ValueError, np.array, [[1], [2, 3]], float)
+        pytest.raises(ValueError, library.convert, [[1], [2, 3]])
+        np.asarray([[1], [2, 3]])
+    """})
+    assert done.stdout == "(4, 2) object (1, 2, 1)\n", done.stderr
+    assert "np.asarray" in done.stderr and "dtype=object" in done.stderr

@@ -14,4 +14,4 @@ def install(old_names: bool = True) -> None:
     keras_shims.install()
     children.repeat(install, old_names)
     if old_names:
-        _old_names.restore()
+        _old_names.restore_all()

@@ -7,6 +7,8 @@ import re
 import sys
 from types import TracebackType
 
+from eddyflow.launch import ragged
+
 _HIDDEN = (os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep, "<frozen runpy>", "<frozen importlib")
 _PYTHON2_LINE = re.compile(r"""\b(print|exec)\s+[^\s(=] | \bexcept\s+[\w.()\s,]+,\s*\w+\s*: | \braise\s+[\w.]+\s*,
     | \bur["'] | \b\d+L\b | \b0\d+\b | <> | `.+` | \blambda\s*\( | \bdef\s+\w+\s*\((.*,)?\s*\(""", re.VERBOSE)
@@ -45,6 +47,8 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
 def report(error: BaseException, full_traceback: bool) -> None:
     if is_python2(error):
         error.add_note(PYTHON2_ADVICE)
+    if ragged.is_refusal(error):
+        error.add_note(ragged.ADVICE)
     if not full_traceback:
         _hide_our_frames(error, set())
     sys.excepthook(type(error), error, error.__traceback__)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable
-from functools import partial
+from functools import cache, partial
 from importlib.machinery import ModuleSpec
 from pkgutil import resolve_name
 from typing import Any
 
 from eddyflow.importing import Alias, after_import
+from eddyflow.launch import ragged
 
 
 def _from(home: str, names: str) -> dict[str, str]:
@@ -103,7 +104,13 @@ _MOVED = _MovedModules()
 _restored: set[str] = set()
 
 
-def restore(owners: Iterable[str] = ATTRIBUTES) -> None:
+@cache
+def restore_all() -> None:
+    restore(ATTRIBUTES)
+    after_import("numpy", ragged.allow)
+
+
+def restore(owners: Iterable[str]) -> None:
     """Bring back the moved modules, and the old names of `owners`, each as its module is imported."""
     for owner in set(owners) - _restored:
         _restored.add(owner)

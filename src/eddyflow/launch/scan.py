@@ -7,7 +7,7 @@ import json
 import os
 import tokenize
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -15,6 +15,9 @@ from typing import Any, NamedTuple
 import eddyflow.v1
 from eddyflow.launch.failures import PYTHON2_ADVICE, is_python2
 from eddyflow.v1.missing import Missing
+
+_ABSENT = "does not exist."
+_LOOKUP_ERRORS = {"AttributeError", "ImportError", "ModuleNotFoundError"}
 
 
 class Finding(NamedTuple):
@@ -40,12 +43,16 @@ def problem_with(path: str) -> str | None:
         try:
             found = getattr(found, name)
         except AttributeError:
-            return f"tf.{'.'.join(names[:depth])} does not exist."
+            return f"tf.{'.'.join(names[:depth])} {_ABSENT}"
         except ImportError as error:
             return f"tf.{'.'.join(names[:depth])} cannot be loaded: {error}"
         if not isinstance(found, ModuleType):
             return found.explain() if isinstance(found, Missing) else None
     return None
+
+
+def _exists(path: str) -> bool:
+    return not (problem_with(path.removeprefix("tensorflow")) or "").endswith(_ABSENT)
 
 
 class _Uses(ast.NodeVisitor):
@@ -94,6 +101,35 @@ class _Uses(ast.NodeVisitor):
             self._bind(argument.arg, None)
         self.generic_visit(node)
         self.aliases = outer
+
+    def _uses_in(self, nodes: Iterable[ast.AST]) -> list[tuple[int, str]]:
+        before, self.found = self.found, []
+        for node in nodes:
+            self.visit(node)
+        inside, self.found = self.found, before
+        return inside
+
+    def visit_Try(self, node: ast.Try) -> None:
+        """Of a name and its fallback for another version of TensorFlow, only the one that would run counts."""
+        tried, fallback = self._uses_in(node.body), self._uses_in(node.handlers)
+        caught = {name.id for handler in node.handlers if handler.type
+                  for name in ast.walk(handler.type) if isinstance(name, ast.Name)}
+        expected = bool(caught & _LOOKUP_ERRORS)
+        if all(_exists(path) for _, path in tried):
+            self.found += tried if expected and caught <= _LOOKUP_ERRORS else tried + fallback
+        else:
+            self.found += fallback if expected or (fallback and caught <= {"Exception"}) else tried + fallback
+        self.found += self._uses_in([*node.orelse, *node.finalbody])
+
+    def visit_If(self, node: ast.If) -> None:
+        """Likewise where the program asks first whether a name is there."""
+        match node.test:
+            case (ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(name))])
+                  | ast.Compare(ast.Constant(str(name)), [ast.In()], [ast.Call(ast.Name("dir"), [owner])])
+                  ) if path := self.path_of(owner):
+                self.found += self._uses_in(node.body if _exists(f"{path}.{name}") else node.orelse)
+            case _:
+                self.generic_visit(node)
 
     def visit_Attribute(self, node: ast.Attribute) -> None:
         if path := self.path_of(node):
