@@ -16,8 +16,8 @@ from eddyflow.plan.steps import CellStep, used_slots
 from eddyflow.runtime.kernels import as_op_error, call_kernel
 
 # One unit of work is about a microsecond of interpreting.
-_WORK_PER_STEP = 6
-_ELEMENTS_PER_UNIT = 400
+_WORK_PER_STEP = 8
+_ELEMENTS_PER_UNIT = 600
 
 # Effects that leave no trace outside the run.
 _REPEATABLE = {"Assert", "CheckNumerics", "ReadMarks", "MarkRead"}
@@ -104,7 +104,7 @@ class Interpreter:
         if definition.effect and not definition.spec.refs and not definition.has_state:
             self.repeatable &= op.type in _REPEATABLE
         else:
-            self.work += _WORK_PER_STEP + (getattr(results[0], "size", 0) // _ELEMENTS_PER_UNIT if results else 0)
+            self.work += _WORK_PER_STEP + sum([getattr(value, "size", 0) for value in results + inputs]) // _ELEMENTS_PER_UNIT
 
     def read(self, step: Read) -> None:
         self.values[step.outputs[0]] = self.context.cell(step.cell).get()

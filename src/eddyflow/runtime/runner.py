@@ -23,8 +23,8 @@ from eddyflow.runtime.interpreter import Interpreter, last_uses
 from eddyflow.runtime.specialize import Specializer
 
 # In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
-_WORK_TO_COMPILE, _WORK_PER_STEP = 20_000, 400
-_LOOP_SHARE = 0.15
+_WORK_TO_COMPILE, _WORK_PER_STEP = 20_000, 200
+_LOOP_SHARE = 0.2
 _INNER_LOOP_PATIENCE = 4  # An inner loop waits longer, in the hope that the one around it comes round.
 _MAX_SHAPES = 4096
 

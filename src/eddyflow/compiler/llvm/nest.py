@@ -218,7 +218,7 @@ class Lanes:
         elif spread == -1 and plain:
             found = code.load(type_, code.offset(first, element, 1 - self.width))
             found = code.shuffle(found, found, range(self.width)[::-1])
-        elif plain and self.width <= 8:
+        elif plain:  # Separate loads beat the gather instruction on most processors.
             found = code.from_lanes([code.load(element, code.offset(first, element, code.mul(lane, spread)))
                                      for lane in range(self.width)])
         else:
@@ -226,6 +226,10 @@ class Lanes:
             found = code.call(type_, f"llvm.masked.gather.{mangled(type_)}.{mangled(pointers.type)}", pointers,
                               self._mask(), nothing)
         return code.binary("icmp ne", found, 0) if dtype.kind == "b" else found
+
+    def prefetch(self, load: Expr) -> None:
+        first = self.code.offset(self.nest.scope.pointer(load.value), memory_type(load.dtype), self._position(load.address)[0])
+        self.code.call("void", "llvm.prefetch.p0", first, *(Reg("i32", flag) for flag in "031"))
 
     def store(self, pointer: Reg, address: Affine, value: Reg) -> None:
         code = self.code
@@ -236,7 +240,7 @@ class Lanes:
             code.store(value, first)
         elif spread == 1:
             code.call("void", f"llvm.masked.store.{mangled(value.type)}.p0", value, first, self._mask())
-        elif self.mask is None and self.width <= 8:
+        elif self.mask is None:
             for lane in range(self.width):
                 code.store(code.extract(value, lane), code.offset(first, value.element, code.mul(lane, spread)))
         else:

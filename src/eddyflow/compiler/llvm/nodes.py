@@ -9,9 +9,10 @@ from eddyflow.compiler.core.ir import REF, Node, Value, static_count
 from eddyflow.compiler.llvm import abi, arithmetic
 from eddyflow.compiler.llvm.buffers import Buffer, Frame, Operands, kind_of
 from eddyflow.compiler.llvm.code import NULL, Reg, memory_type, word
-from eddyflow.compiler.llvm.kernels import Loops, Reduce, Store
+from eddyflow.compiler.llvm.kernels import Loops, Reduce
 from eddyflow.compiler.llvm.nest import evaluate
 from eddyflow.compiler.llvm.products import Product
+from eddyflow.compiler.llvm.transposes import Transpose
 from eddyflow.compiler.passes.fusion import Piece
 from eddyflow.compiler.passes.liveness import estimated_count
 
@@ -80,7 +81,7 @@ class Nodes(Frame):
         if count == 0 and node.op != "reduce":
             return None
         loops: Loops = (Reduce(node, piece, code.target) if node.op == "reduce" else
-                        Product(node, piece, code.target) if node.op == "contract" else Store(node, piece))
+                        Product(node, piece, code.target) if node.op == "contract" else Transpose(node, piece))
         per_element = self.liveness.element_work(node, piece.exprs)
         work = estimated_count(piece.domain) * per_element // 32
         if not loops.axes or (self.loops and count is not None and work <= _MAX_INLINE_WORK):

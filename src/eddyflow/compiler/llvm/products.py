@@ -16,6 +16,8 @@ from eddyflow.compiler.target import Target
 _MAX_ROWS = 12
 _IN_FLIGHT = 8  # Independent sums that keep the multiply-add units busy.
 _MAX_UNROLLED = 64  # Multiply-adds.
+_UNCACHED = 2**17  # Elements.
+_PREFETCH_ROWS = 12
 
 Columns = list[tuple[Index, int, Any]]  # Each vector of a tile: its first column, width and mask.
 
@@ -109,6 +111,10 @@ class Product(Loops):
             return Lanes(nest, moved, self.column, column[1], column[2])
 
         def step(cursor: Cursor, sums: list[Reg]) -> list[Reg]:
+            if prefetches:
+                ahead = nest.advance(cursor, last, _PREFETCH_ROWS)
+                for column in columns:
+                    lanes(ahead, 0, column).prefetch(right)
             across, updated = [lanes(cursor, 0, column).value(right) for column in columns], []
             for row in range(rows):
                 factor = Lanes(nest, nest.advance(cursor, self.row, row)).value(left)
@@ -121,6 +127,8 @@ class Product(Loops):
 
         count, last = rows * len(columns), self.summed[-1] if self.summed else None
         depth = (last.known_size or 0) if last is not None else 1
+        # The processor does not foresee reads that are pages apart.
+        prefetches = right.kind == "load" and depth >= 64 and (last.stride(right.address) or 0) * depth >= _UNCACHED
         copies = math.gcd(depth, 1 << max(_IN_FLIGHT // count, 1).bit_length() - 1) if depth >= 8 else 1
 
         def innermost(cursor: Cursor, sums: list[Reg]) -> list[Reg]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from eddyflow.compiler.core import arrays, maps, views
-from eddyflow.compiler.core.builder import as_size, state
+from eddyflow.compiler.core.builder import constant, state
 from eddyflow.compiler.core.ir import Value, is_static
 from eddyflow.compiler.lower.registry import rule
 from eddyflow.compiler.target import host_target
@@ -11,6 +11,7 @@ from eddyflow.graph import Operation
 
 _ROWS_THAT_REPAY_A_COPY = 8
 _ROWS_THAT_REPAY_PACKING = 96
+_LARGE_MATRIX = 2**16  # Elements.
 
 
 def unit_axis(x: Value) -> int | None:
@@ -62,17 +63,39 @@ def _by_panels(a: Value, b: Value) -> Value | None:
     """A wide matrix that is used often is first copied into panels one register tile wide, which stay in cache."""
     width = host_target().tile_vectors * host_target().lanes(a.dtype)
     (inner, columns), rows = b.shape, views.count_of(a.shape[:-1])
-    if not is_static(b.shape) or columns % width or columns == width or inner * columns < 4096:
+    if not is_static(b.shape) or columns <= width or inner * columns < 4096:
         return None
+    count = -(-columns // width)
     many = type(rows) is not int or rows >= _ROWS_THAT_REPAY_PACKING
+    if columns % width and not (many and inner * columns >= _LARGE_MATRIX and count > 4):
+        return None
     if not (_leaves_a_loop(b) or many or unit_axis(b) != 1):
         return None
-    count, lead = as_size(columns // width), a.rank - 1
-    panels = views.stored(views.view(b, (count, inner, width), [(0, [(1, 1)]), (0, [(0, width), (2, 1)])]))
+    panels = _panels(b, width)
+    result_shape, a = a.shape[:-1], _row_blocks(a, count)
+    lead = a.rank - 1
     domain = (*a.shape[:-1], count, width, inner)
     product = arrays.contract(views.spread(a, domain, [*range(lead), lead + 2]),
                               views.spread(panels, domain, [lead, lead + 2, lead + 1]), 1)
-    return views.stored(product, (*a.shape[:-1], columns))
+    return views.part(views.stored(product, (*result_shape, count * width)), len(result_shape), 0, columns)
+
+
+def _panels(x: Value, width: int) -> Value:
+    """The matrix as [panel, row, column within the panel], with zeros to fill out the last."""
+    (rows, columns), whole = x.shape, x.shape[1] // width
+    panels = views.view(x, (whole, rows, width), [(0, [(1, 1)]), (0, [(0, width), (2, 1)])])
+    if columns % width:
+        rest = arrays.pad(views.part(x, 1, whole * width, columns % width), [(0, 0), (0, -columns % width)], constant(0, x.dtype))
+        panels = arrays.concat([panels, views.reshape(rest, (1, rows, width))], 0)
+    return views.stored(panels)
+
+
+def _row_blocks(a: Value, uses: int) -> Value:
+    """A large transposed matrix as [block, row within the block, column], copied so that a block is contiguous."""
+    if a.rank != 2 or unit_axis(a) != 0 or not is_static(a.shape) or uses < 3 or views.count_of(a.shape) < _LARGE_MATRIX // 4:
+        return a
+    height = next((size for size in (12, 16, 10, 6, 8, 5) if a.shape[0] % size == 0), None)
+    return views.stored(a) if height is None else swapped(_panels(swapped(a), height))
 
 
 @rule("MatMul BatchMatMul BatchMatMulV2")
