@@ -177,11 +177,12 @@ class SparseTensorDenseMatMul(Op):
 
 def _accumulate_rows(product: Value, rows: Value, inner: Value, values: Value, b: Value) -> None:
     """`product[rows] += values * b[inner]`, a bounded number of elements at a time."""
-    order, chunk = np.argsort(rows, kind="stable"), max(2**18 // max(b.shape[1], 1), 1)
-    for start in range(0, len(order), chunk):
-        part = order[start:start + chunk]
-        targets, firsts = np.unique(rows[part], return_index=True)
-        product[targets] += np.add.reduceat(values[part, None] * b[inner[part]], firsts)
+    width = b.shape[1]
+    chunk = max(2**15 // max(width, 1), 1)
+    for start in range(0, len(rows), chunk):
+        part = slice(start, start + chunk)
+        places = rows[part, None].astype(np.intp) * width + np.arange(width)  # `at` is fast along one axis only.
+        np.add.at(product.reshape(-1), places.ravel(), (values[part, None] * b.take(inner[part], 0)).ravel())
 
 
 def _reduced_by(combine: np.ufunc, values: Value, groups: Value, count: int) -> Value:

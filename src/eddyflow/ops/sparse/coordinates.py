@@ -13,9 +13,8 @@ def check_bounds(indices: Value, values: Value, shape: Value) -> None:
     if indices.ndim != 2 or values.shape != indices.shape[:1] or np.shape(shape) != indices.shape[1:]:
         raise ValueError(f"Indices of shape {indices.shape} and values of shape {values.shape} do not make a sparse "
                          f"tensor of shape {np.asarray(shape).tolist()}")
-    outside = ((indices < 0) | (indices >= shape)).any(1)
-    if outside.any():
-        row = outside.argmax()
+    if indices.size and (indices.min() < 0 or any(column.max() >= size for column, size in zip(indices.T, shape))):
+        row = ((indices < 0) | (indices >= shape)).any(1).argmax()
         raise ValueError(f"indices[{row}] = {indices[row].tolist()} is out of bounds: "
                          f"need 0 <= index < {np.asarray(shape).tolist()}")
 
