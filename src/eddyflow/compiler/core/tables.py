@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -45,7 +46,11 @@ def get(table: Table, index: Size) -> Any:
 
 def _get_leaf(column: Column, spec: Spec, index: Size) -> Leaf:
     if column.kind == FIXED:
-        return column.data
+        leaf = column.data
+        if isinstance(leaf, Value) and leaf.shape and leaf.op == "if":
+            # It is absent unless its branch was taken, so no use of it may move out of this one.
+            return placed("reshape", [leaf], [(leaf.dtype, leaf.shape)]).out
+        return leaf
     if column.kind == ROWS:
         return views.row(column.data, index)
     shape = tuple(size.data.size if size.kind == FIXED else _bounded(views.row(size.data, index))
@@ -82,12 +87,12 @@ def make_column(kind: Any, like: Any, tensors: Any) -> Column:
     return Column(kind, owners, addresses, sizes)
 
 
-def _changed(table: Table, change: Callable[[Value], Value]) -> Table:
-    """A writable table with `change` applied to each of its tensors, in order, and last to its flags."""
+def _changed(table: Table, change: Callable[[Value], Value], flags: Value) -> Table:
+    """A writable table with `change` applied to each tensor of its columns, in order."""
     specs = layouts.leaf_specs(table.layout.item)
     columns = tuple(make_column(column.kind, spec, map(change, column_tensors(column)))
                     for column, spec in zip(table.columns, specs))
-    return replace(table, columns=columns, flags=change(table.flags))
+    return replace(table, columns=columns, flags=flags)
 
 
 def _blank(layout: TableLayout, size: Size) -> Table:
@@ -103,8 +108,9 @@ def with_room(table: Table, length: Size) -> Table:
     wanted = as_size(maps.maximum(table.length, length))
     if wanted == table.length:
         return table
-    grown = _changed(table, lambda tensor: arrays.resize(tensor, wanted, zeroed=True))
-    return replace(grown, length=wanted, size=as_size(maps.maximum(table.size, length)) if table.layout.growable else table.size)
+    grow = partial(arrays.resize, length=wanted, zeroed=True)
+    size = as_size(maps.maximum(table.size, length)) if table.layout.growable else table.size
+    return replace(_changed(table, grow, grow(table.flags)), length=wanted, size=size)
 
 
 def accepting(table: Table, item: Any) -> Table:
@@ -117,8 +123,8 @@ def put(table: Table, index: Size, item: Any, mode: str = "set") -> Table:
     """Set an item of a table that accepts it and has room. Only one kept as rows can be added to."""
     leaves = leaves_of(convert(item, table.layout.item))
     cells = iter([cell for column, leaf in zip(table.columns, leaves) for cell in column_cells(column.kind, leaf)])
-    return _changed(table, lambda tensor: arrays.update_row(tensor, index, constant(True)) if tensor is table.flags
-                    else arrays.update_row(tensor, index, next(cells), mode))
+    return _changed(table, lambda tensor: arrays.update_row(tensor, index, next(cells), mode),
+                    arrays.update_row(table.flags, index, constant(True)))
 
 
 def each_item(table: Table, step: Callable[[Value, Any, Any], Any], start: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from eddyflow.compiler.core import arrays, layouts, tables, views
+from eddyflow.compiler.core import arrays, layouts, maps, tables, views
 from eddyflow.compiler.core.builder import as_size, constant, inside, placed, state
 from eddyflow.compiler.core.ir import REF, Region, Value, static_count
 from eddyflow.compiler.core.layouts import FIXED, ROWS, Parts, Table, TableLayout
@@ -61,7 +61,10 @@ class Tape:
         self.always = recorded.present.const is not None
         self.kinds = tuple(map(self._kind, recorded.leaves))
         with inside(loop.body):
-            cells = [cell for kind, leaf in zip(self.kinds, recorded.leaves) for cell in tables.column_cells(kind, leaf)]
+            # A hole's row must be zeros, even if its value was computed outside the branch.
+            leaves = [maps.select(recorded.present, leaf, 0) if kind == ROWS and leaf.dtype != REF else leaf
+                      for kind, leaf in zip(self.kinds, recorded.leaves)]
+            cells = [cell for kind, leaf in zip(self.kinds, leaves) for cell in tables.column_cells(kind, leaf)]
         self.carries = [self._column(cell) for cell in cells + [recorded.present] * (not self.always)]
 
     def _kind(self, leaf: Leaf) -> Any:

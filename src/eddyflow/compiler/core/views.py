@@ -186,7 +186,7 @@ def reshape(x: Value, shape: Shape) -> Value:
 
 def stored(x: Value, shape: Shape | None = None) -> Value:
     """`x` in contiguous memory of its own, unless it is there already."""
-    source = x.node.args[0] if x.op == "reshape" else x
+    source = x.node.args[0] if x.op == "reshape" and x.node.args[0].region is x.region else x
     value = pure("reshape", [source], x.dtype, x.shape if shape is None else shape)
     value.lo, value.hi = x.lo, x.hi
     return value

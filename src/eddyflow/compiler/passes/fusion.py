@@ -200,7 +200,9 @@ def reduced_axes(node: Node) -> Any:
 
 
 def _under_reshapes(value: Value) -> Value:
-    return value.node.args[0] if value.op == "reshape" else value
+    while value.op == "reshape":
+        value = value.node.args[0]
+    return value
 
 
 def _repeats(view: Node) -> bool:
