@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any
@@ -59,11 +60,18 @@ class Session:
             call = self._calls[tuple(fetches) if is_list else (fetches,), tuple(feeds)]
         except (KeyError, TypeError):
             call = None
-        if call is not None and call.edits == self.graph.edits:
-            results = call.run(feeds.values(), timeout_ms)
-            return results if is_list else results[0]
-        feeds = flatten_feeds(feeds)
-        return nest.pack_sequence_as(fetches, self._call(nest.flatten(fetches), feeds).run(feeds.values(), timeout_ms))
+        try:
+            if call is not None and call.edits == self.graph.edits:
+                results = call.run(feeds.values(), timeout_ms)
+                return results if is_list else results[0]
+            feeds = flatten_feeds(feeds)
+            results = self._call(nest.flatten(fetches), feeds).run(feeds.values(), timeout_ms)
+            return nest.pack_sequence_as(fetches, results)
+        except errors.OpError as error:
+            # The message says where the op was made. The engine's frames would only bury that.
+            if os.environ.get("EDDYFLOW_TRACEBACK", "0") in ("", "0"):
+                error.__traceback__ = None
+            raise
 
     def _check_open(self) -> None:
         if self._closed:

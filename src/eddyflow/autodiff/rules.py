@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from eddyflow.graph import Operation, Tensor, shapes
+from eddyflow.graph.building import Using
 from eddyflow.graph.definition import Op, find
 from eddyflow.ops import IndexedSlices, PartialGradient, convert, zeros_like
 from eddyflow.ops.tapes import value_inputs
@@ -53,7 +54,7 @@ def input_gradients(op: Operation, grads: list[Any]) -> list[Any]:
     function, accepts = _rule(op)
     if function is None:
         return [None] * len(op.inputs)
-    with op.graph.name_scope(op.name + "_grad"):
+    with op.graph.name_scope(op.name + "_grad"), Using(op.graph, gradient_of=op):
         if not accepts.takes_sparse_gradient:
             grads = [convert(grad) if isinstance(grad, IndexedSlices) else grad for grad in grads]
         if not accepts.takes_missing_gradients:

@@ -13,6 +13,7 @@ from eddyflow.autodiff import paths
 from eddyflow.autodiff.rules import input_gradients
 from eddyflow.autodiff.totals import Totals
 from eddyflow.graph import Block, Branch, Construct, Graph, Loop, Operation, Tensor
+from eddyflow.graph.building import Using
 from eddyflow.ops import IndexedSlices, lists, raw, shape_of
 from eddyflow.ops.control import BranchBuilder, LoopBuilder, passed_on
 from eddyflow.ops.tapes import Mirror, tape
@@ -70,7 +71,7 @@ class _Walk:
         taped = [(inner, totals.take_dense(items)) for inner, items in list(construct.tapes.items()) if items in totals]
         if not taped and construct not in self.seeded and not any(output in totals for output in op.outputs):
             return
-        with self.graph.name_scope(op.name + "_grad") as scope:
+        with self.graph.name_scope(op.name + "_grad") as scope, Using(self.graph, gradient_of=op):
             grads = [self._finish(output, totals) for output in op.outputs]
             if isinstance(construct, Branch):
                 self._seed(construct, taped, 0)

@@ -15,10 +15,13 @@ from eddyflow.launch import failures, install, program
               help="Restore names that Python, NumPy and SciPy have removed, such as np.float.")
 @click.option("--traceback", is_flag=True, envvar="EDDYFLOW_TRACEBACK",
               help="Show eddyflow's own frames in the traceback of an uncaught exception.")
+@click.option("--explain", is_flag=True, help="Print the plan of each kind of run, before the first of that kind.")
+@click.option("--profile", is_flag=True, help="At the end, print the time per run, loop and line, and the peak memory.")
+@click.option("--check-numerics", is_flag=True, help="Stop at the first op that makes a NaN or an infinity. Slow.")
 @click.argument("target", metavar="PROGRAM")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def run(target: str, args: tuple[str, ...], is_module: bool, is_command: bool, old_names: bool,
-        traceback: bool) -> None:
+        traceback: bool, explain: bool, profile: bool, check_numerics: bool) -> None:
     """Run a Python program with `import tensorflow` resolving to eddyflow.
 
     Everything after PROGRAM is passed on to it.
@@ -29,6 +32,12 @@ def run(target: str, args: tuple[str, ...], is_module: bool, is_command: bool, o
         raise click.UsageError(f"Cannot open '{target}': no such file or folder.")
     start = program.run_module if is_module else program.run_command if is_command else program.run_script
     install(old_names)
+    if traceback:
+        os.environ["EDDYFLOW_TRACEBACK"] = "1"
+    if explain or profile or check_numerics:
+        from eddyflow.inspect.flags import switch_on
+
+        switch_on(explain, profile, check_numerics)
     try:
         start(target, args)
     except (Exception, KeyboardInterrupt) as error:

@@ -32,6 +32,7 @@ class Building(threading.local):
         self.controls: tuple[Operation, ...] = ()
         self.devices: tuple[Any, ...] = ()
         self.overrides: dict[str, str] = {}
+        self.gradient_of: Operation | None = None
 
 
 class Using:

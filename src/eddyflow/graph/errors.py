@@ -36,6 +36,9 @@ class OpError(Exception):
         lines = [self.message]
         if hasattr(self.op, "where"):
             lines.append(f"  in {self.op.type} '{self.op.name}', created at {self.op.where}")
+            forward = self.op
+            while (forward := forward.gradient_of) is not None:
+                lines.append(f"  in the gradient of {forward.type} '{forward.name}', created at {forward.where}")
         lines += [f"  in iteration {number} of '{loop}'" for loop, number in self.iterations]
         return "\n".join(lines)
 

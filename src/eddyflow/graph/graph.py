@@ -82,6 +82,8 @@ class Graph:
         op.control_inputs = list(building.controls)
         if op_type in building.overrides:
             op.gradient_override = building.overrides[op_type]
+        if building.gradient_of is not None:
+            op.gradient_of = building.gradient_of
         if building.devices:
             self._apply_device_functions(op)
         self._insert(op)

@@ -125,6 +125,7 @@ class Operation:
 
     construct: Any = None  # For While and If: the Loop or Branch.
     gradient_override: Any = None  # The name of a registered gradient, or a function (op, *grads).
+    gradient_of: Operation | None = None  # For an op that tf.gradients made: the op that it was differentiating.
     device = ""
 
     def __init__(self, graph: Graph, definition: Op, type: str, name: str, inputs: list[Tensor],

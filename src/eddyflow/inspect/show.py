@@ -27,6 +27,7 @@ _MACHINERY = re.compile(r"(^|/)(gradients(_\d+)?|save(_\d+)?|Initializer)/|/(rea
 class Report:
     title: str
     sections: list[tuple[str, list[Sequence[str]]]] = field(default_factory=list)
+    graphs: list[Graph] = field(default_factory=list)
 
     def add(self, heading: str, rows: Iterable[Sequence[str]]) -> None:
         self.sections.append((heading, list(rows)))
@@ -149,6 +150,7 @@ def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> 
         report.add("Inputs that input_map must bind", [[name] for name in sorted(unbound)])
         return
     import_graph(graph, meta_graph.graph_def, op_list=meta_graph.meta_info_def.stripped_op_list)
+    report.graphs.append(graph)
     ops = graph.get_operations()
     report.add("Inputs", [[*_described(op.outputs[0]), "optional" * (op.type == "PlaceholderWithDefault")] for op in ops
                           if op.type.startswith("Placeholder") and op.outputs and not _MACHINERY.search(op.name)])

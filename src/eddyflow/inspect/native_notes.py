@@ -1,0 +1,99 @@
+"""What the compiler makes of a plan's loops: threads, calls to Python, and copies that it cannot avoid."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import cache
+from typing import Any
+
+from eddyflow.compiler import build
+from eddyflow.compiler.core.ir import REF, Node, Region, Value
+from eddyflow.compiler.llvm.buffers import Unit, is_by_value
+from eddyflow.compiler.passes.fusion import overwritten_args
+from eddyflow.graph import Operation
+from eddyflow.plan import Plan
+from eddyflow.plan.types import InputType
+from eddyflow.runtime.engine import Engine
+from eddyflow.runtime.native import native_cells
+
+
+def native_notes(engine: Engine, plan: Plan, types: Sequence[InputType]) -> tuple[dict[str, str], dict[Operation, list[str]]]:
+    """How each loop runs, by its name, and remarks on ops inside loops. `engine` is one that will run nothing."""
+    cells = {op: cell._replace(is_set=True) for op, cell in native_cells(engine, plan, plan.steps)[0].items()}
+    unit = build.whole_plan(plan, cells, types)
+    loops: dict[str, str] = {}
+    notes: dict[Operation, list[str]] = defaultdict(list)
+    copies = _Copies(unit)
+    for node in unit.fusion.root.all_nodes():
+        if node.op == "while" and node.attrs["name"] is not None:
+            loops[node.attrs["name"]] = _manner(unit, node)
+        if not node.region.in_loop:
+            continue
+        source = node.attrs["source"]
+        if node.op == "host" and node.attrs["why"]:
+            notes[source].append(f"host call: {source.type} runs in Python in each iteration, as {node.attrs['why']}")
+        notes[source] += [f"forced copy: {source.type} copies {_size(value)} in each iteration, as {why}"
+                          for value, why in copies.made_by(node)]
+    return loops, notes
+
+
+def _manner(unit: Unit, loop: Node) -> str:
+    if loop in unit.threaded:
+        return "native, threads share its iterations"
+    if any(node in unit.threaded for region in loop.regions for node in region.all_nodes()):
+        return "native, threads share its large steps"
+    return "native"
+
+
+def _size(value: Value) -> str:
+    sizes = ", ".join(str(size) if type(size) is int else "?" for size in value.shape)
+    return "a list" if value.dtype == REF else f"{value.dtype}[{sizes}]"
+
+
+class _Copies:
+    """A node may overwrite its operand only if it is the last to need that memory."""
+
+    def __init__(self, unit: Unit) -> None:
+        self.fusion, self.liveness = unit.fusion, unit.liveness
+        self.last_uses = cache(unit.liveness.last_uses)
+        nodes = list(unit.fusion.root.all_nodes())
+        self.holders = {region: node for node in nodes for region in node.regions}
+        self.kept = {self.fusion.owner(node.args[0]) for node in nodes if node.op == "box"}
+        self.stored = {(node.args[0], node.attrs["cell"]) for node in nodes if node.op == "write"}
+
+    def made_by(self, node: Node) -> Iterator[tuple[Value, str]]:
+        if node.op == "concat" and not is_by_value(node.out) and any(self._is_carry(arg, node) for arg in node.args):
+            yield node.out, "it joins a loop variable into a new array. Write to a TensorArray instead"
+        for base in overwritten_args(node) if node.op in ("update", "resize") else ():
+            if not is_by_value(base) and (why := self._why_copied(node, self.fusion.owner(base))):
+                yield base, why
+
+    def _is_carry(self, value: Value, concat: Node) -> bool:
+        """Whether the result becomes a carry, and `value` is some of that carry's last value."""
+        while value.op in ("view", "reshape"):
+            value = value.node.args[0]
+        loop = self.holders.get(value.region)
+        return value.op == "param" and loop is not None and concat.out in self.liveness.owners(loop.regions[1].results)
+
+    def _why_copied(self, node: Node, owner: Value) -> str | None:
+        if owner in self.kept:
+            return "the old value is kept, for a gradient or in a list"
+        kernel = self.fusion.kernels.get(node)
+        if kernel is not None and owner in self.liveness.owners([load.value for load in kernel.loads]):
+            return "the update reads the array that it writes"
+        if owner.op == "read" and (node.out, owner.node.attrs["cell"]) not in self.stored:
+            return "the variable keeps its own value"
+        holder: Any = node
+        region: Region = node.region
+        while True:
+            last = self.last_uses(region)[owner]
+            if last is not holder:
+                user = last and last.attrs["source"]
+                return "the old value is still needed " + (f"by '{user.name}' ({user.where})" if user else "as a result")
+            if region is owner.region or (region.kind == "body" and region.parent is owner.region):
+                return None
+            if region.kind != "arm":
+                return "it starts from a value that is made outside the loop"
+            holder = self.holders[region]
+            region = holder.region
