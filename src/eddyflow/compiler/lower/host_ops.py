@@ -57,10 +57,13 @@ def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
     sharper = copy.copy(op)
     sharper.inputs = []
     for tensor, x in zip(op.inputs, inputs):
+        if tensor.dtype.kind == "O":
+            sharper.inputs.append(tensor)  # A rule may look at the op that made a resource.
+            continue
         known = x.value if isinstance(x, Baked) else getattr(x, "const", None)
-        source: Any = SimpleNamespace(type="Placeholder" if known is None else "Const", attrs={"value": known}, inputs=[])
+        source: Any = SimpleNamespace(type="Placeholder" if known is None else "Const", attrs={"value": known},
+                                      inputs=[], definition=tensor.op.definition)
         stand_in = Tensor(source, 0, tensor.dtype)
-        stand_in.element = tensor.element
         if known is not None:
             stand_in.dims = known.shape
         elif isinstance(x, Value) and not layouts.is_object(x):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -100,13 +101,22 @@ def _convolution_to_filter(op: Operation, x: Value, sizes: Value, grad: Value) -
     return _product(where.of(x), [*summed, *range(inner)], grad, [*summed, inner], 2 * inner + 1, inner)
 
 
+def _suits_turning(where: _Windows) -> bool:
+    """With no stride, the input's gradient is a convolution by the filter turned round. That spends work on
+    padding, though, and fills its vectors with input channels."""
+    if not all(axis.stride == 1 and max(axis.before, axis.after) < axis.span for axis in where.axes):
+        return False
+    growth = math.prod(1 + (axis.span - 1 - axis.before - axis.after) / max(axis.output, 1) if type(axis.output) is int
+                       else 1 + (axis.span - 1 - axis.before - axis.after) / 32 for axis in where.axes)
+    return growth < 1.6 and (type(where.input[-1]) is not int or where.input[-1] >= 8)
+
+
 @rule("Conv2DBackpropInput Conv3DBackpropInputV2")
 def _convolution_to_input(op: Operation, sizes: Value, filter: Value, grad: Value) -> Value:
     where = _Windows(op.attrs, _input_shape(op.attrs, sizes), filter.shape[:-2])
     maps.same_size(where.input[-1], filter.shape[-2])
     grad, count = maps.same_shape(_channels_last(op.attrs, grad), (*where.outer, filter.shape[-1])), where.count
-    if all(axis.stride == 1 and max(axis.before, axis.after) < axis.span for axis in where.axes):
-        # With no stride this is a convolution too, by the filter turned round.
+    if _suits_turning(where):
         margins = [axis.span - 1 - side for axis in where.axes for side in (axis.before, axis.after)]
         attrs = {"strides": [1] * (count + 2), "padding": "EXPLICIT", "explicit_paddings": [0, 0, *margins, 0, 0],
                  "dilations": [1, *(axis.dilation for axis in where.axes), 1]}
