@@ -98,7 +98,8 @@ class Program:
     def _failure(self, words: Any) -> errors.OpError:
         site = self._sites[words[abi.DETAILS]]
         if site.node is None:
-            error = errors.ResourceExhaustedError.of("Out of memory")
+            size = words[abi.DETAILS + 1]
+            error = errors.out_of_memory(f"Unable to allocate {size:,} bytes" if size > 0 else "An allocation failed")
         else:
             shown = words[abi.DETAILS + 1:abi.DETAILS + 1 + abi.SHOWN_VALUES]
             error = (site.node["error"] or errors.InvalidArgumentError).of(site.node["message"].format(*shown))

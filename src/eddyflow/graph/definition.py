@@ -143,9 +143,14 @@ def all_definitions() -> dict[str, Op]:
     return dict(_REGISTRY)
 
 
-def require(xp: Any, condition: Any, message: str) -> None:
-    """In a formula: fail with InvalidArgumentError unless all of `condition` holds."""
+def require(xp: Any, condition: Any, message: str, *shown: Any) -> None:
+    """In a formula: fail with InvalidArgumentError unless all of `condition` holds.
+
+    `shown` are up to three integers for the message's braces. An array of the condition's shape gives the
+    largest of its elements that are at fault.
+    """
     if xp is not np:
-        xp.require(condition, message)
+        xp.require(condition, message, *shown)
     elif not np.all(condition):
-        raise ValueError(message)
+        values = [np.max(each[~condition]) if np.ndim(each) else each for each in shown]
+        raise ValueError(message.format(*values) if shown else message)

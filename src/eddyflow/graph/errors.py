@@ -139,6 +139,11 @@ class UnauthenticatedError(OpError):
     error_code = UNAUTHENTICATED
 
 
+def out_of_memory(cause: str, op: Any = None) -> OpError:
+    return ResourceExhaustedError.of(f"Out of memory: {cause}. Look for shapes that broadcast by mistake, or use "
+                                     "smaller batches or fewer iterations under one gradient.", op)
+
+
 _BY_CODE = {kind.error_code: kind for kind in OpError.__subclasses__()}
 
 

@@ -66,8 +66,9 @@ class Explainer(Watcher):
 def _initialisation(runner: WatchedRunner) -> str | None:
     """One line is enough for a run of initializers."""
     variables = runner.engine.graph.get_collection(GraphKeys.GLOBAL_VARIABLES)
+    initializers = {getattr(each, "initializer", None) for each in variables}
     writers = {step.op for step in runner.plan.steps if isinstance(step, Write) and not step.cell.definition.has_state}
-    if writers and not any(runner.plan.results) and writers <= {getattr(each, "initializer", None) for each in variables}:
+    if writers and not any(runner.plan.results) and writers <= initializers:
         return f"{runner.title}: initialises {counted(len(writers), 'variable')}"
     return None
 

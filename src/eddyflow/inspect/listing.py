@@ -1,4 +1,4 @@
-"""A plan as indented pseudo-code. Pure steps from one line of the user's become one row, and each effect has its own."""
+"""A plan as indented pseudo-code. Pure steps from one line of the user's share a row; each effect has its own."""
 
 from __future__ import annotations
 
@@ -86,7 +86,8 @@ class Listing:
 
     def _summary(self, steps: list[Step], inner: Counter[int], depth: int) -> None:
         made = {slot for step in steps for slot in step.outputs}
-        sources = dict.fromkeys(self._name(slot) for slot in inner if slot not in made and slot not in self._plan.constants)
+        sources = dict.fromkeys(self._name(slot) for slot in inner
+                                if slot not in made and slot not in self._plan.constants)
         results = [slot for step in steps for slot in step.outputs[step.op.definition.has_state:]
                    if self._uses[slot] > inner[slot]]
         kinds = [kind for kind, _ in Counter(step.op.type for step in steps).most_common()]

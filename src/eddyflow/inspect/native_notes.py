@@ -18,7 +18,8 @@ from eddyflow.runtime.engine import Engine
 from eddyflow.runtime.native import native_cells
 
 
-def native_notes(engine: Engine, plan: Plan, types: Sequence[InputType]) -> tuple[dict[str, str], dict[Operation, list[str]]]:
+def native_notes(engine: Engine, plan: Plan,
+                 types: Sequence[InputType]) -> tuple[dict[str, str], dict[Operation, list[str]]]:
     """How each loop runs, by its name, and remarks on ops inside loops. `engine` is one that will run nothing."""
     cells = {op: cell._replace(is_set=True) for op, cell in native_cells(engine, plan, plan.steps)[0].items()}
     unit = build.whole_plan(plan, cells, types)
@@ -90,7 +91,8 @@ class _Copies:
             last = self.last_uses(region)[owner]
             if last is not holder:
                 user = last and last.attrs["source"]
-                return "the old value is still needed " + (f"by '{user.name}' ({user.where})" if user else "as a result")
+                need = f"by '{user.name}' ({user.where})" if user else "as a result"
+                return f"the old value is still needed {need}"
             if region is owner.region or (region.kind == "body" and region.parent is owner.region):
                 return None
             if region.kind != "arm":

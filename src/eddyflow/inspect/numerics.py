@@ -36,8 +36,8 @@ class _Checking(Interpreter):
     def run(self, releases: dict[Step, list[int]]) -> list[Value]:
         for slot in self.plan.feeds:
             if _holds(self.values[slot], np.isnan):
-                place = _first(np.isnan(self.values[slot]))
-                raise errors.InvalidArgumentError.of(f"The fed value holds nan{_at(place)}.", self.plan.tensors[slot].op)
+                place = _at(_first(np.isnan(self.values[slot])))
+                raise errors.InvalidArgumentError.of(f"The fed value holds nan{place}.", self.plan.tensors[slot].op)
         return super().run(releases)
 
     def apply(self, step: Apply) -> None:

@@ -111,7 +111,7 @@ def _tidied(box: _Item) -> list[_Item]:
             child = children[at] = child.children[0]
     while len(children) > _MAX_CHILDREN:
         parts = [children[start:start + _PART_SIZE] for start in range(0, len(children), _PART_SIZE)]
-        children = [_Item(f"{part[0].label.partition(' … ')[0]} … {part[-1].label.rpartition(' … ')[2]}", "part", None, part)
+        children = [_Item(f"{part[0].label.split(' … ')[0]} … {part[-1].label.split(' … ')[-1]}", "part", None, part)
                     for part in parts]
     return children
 

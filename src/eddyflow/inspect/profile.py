@@ -82,8 +82,8 @@ class Profile(Watcher):
             f"{_time(sum(each.compiling for _, each in runs))} in "
             f"{counted(sum(each.compiles for _, each in runs), 'compile')}. Peak memory {peak / 2**20:,.0f} MiB.",
             *_table(["time", "runs", "each", "compiling", "run"],
-                    [[_time(each.seconds), f"{each.count:,}", _time(each.seconds / each.count), _time(each.compiling), name]
-                     for name, each in runs if each.count]),
+                    [[_time(each.seconds), f"{each.count:,}", _time(each.seconds / each.count), _time(each.compiling),
+                      name] for name, each in runs if each.count]),
             *self._totals("loop, with all inside it", _loops),
             *self._totals("line", _line)])
 

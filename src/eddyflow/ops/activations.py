@@ -113,7 +113,8 @@ class BiasAdd(Op):
         if value.ndim < 2 or bias.ndim != 1:
             raise ValueError("BiasAdd takes a tensor of rank 2 or more and a vector")
         if (fits := value.shape[axis] == bias.shape[0]) is not True:
-            require(xp, fits, "The bias must have one entry for each channel")
+            require(xp, fits, "The bias must have one entry for each channel, but has {} for {}", bias.shape[0],
+                    value.shape[axis])
         return value + (bias[(slice(None),) + (None,) * (value.ndim - 2)] if axis == 1 else bias)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:

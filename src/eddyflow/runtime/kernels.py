@@ -16,9 +16,10 @@ def as_op_error(error: Exception, op: Operation) -> Exception:
         error.op = error.op or op
         return error
     if isinstance(error, MemoryError) or "array is too big" in str(error) or "Maximum allowed" in str(error):
-        return errors.ResourceExhaustedError.of(f"Out of memory: {error}", op)
+        return errors.out_of_memory(str(error), op)
     if isinstance(error, (ValueError, IndexError, ArithmeticError, TypeError)):
-        return errors.InvalidArgumentError.of(str(error), op)
+        text = str(error).replace("operands could not be broadcast together with shapes", "Incompatible shapes:")
+        return errors.InvalidArgumentError.of(text.strip(), op)
     if isinstance(error, NotImplementedError):
         return errors.UnimplementedError.of(str(error), op)
     return error

@@ -86,7 +86,8 @@ class Loop:
     """`index` counts iterations. If `trips` is given, that is how many there are, and the test is implied."""
 
     def __init__(self, name: str | None = None, trips: Size | None = None, offset: Size = 0) -> None:
-        self.node = Node("while", [], {"name": name, "counted": trips is not None, "source": state.source}, state.region)
+        attrs = {"name": name, "counted": trips is not None, "source": state.source}
+        self.node = Node("while", [], attrs, state.region)
         self.test = Region("test", state.region)
         self.body = Region("body", self.test)
         self.node.regions = (self.test, self.body)

@@ -20,6 +20,7 @@ from eddyflow.compiler.passes.liveness import Liveness
 
 # The largest tensors that live on the stack: within a loop, outside one, and as a carry or a branch's result.
 _STACK_IN_LOOP, _STACK_OUTSIDE, _BY_VALUE = 4096, 256, 1024
+_SURELY_MODEST = 2**24
 
 
 @dataclass
@@ -166,7 +167,7 @@ class Frame(Operands):
         self.unit.sites.append(abi.Site(node, source, [name for name, _ in self.loops]))
         return len(self.unit.sites) - 1
 
-    def require(self, condition: Reg, site: int | None = None, shown: Any = ()) -> None:
+    def require(self, condition: Reg, site: int | None = None, shown: Any = (word(0),)) -> None:
         """Leave the function unless the condition holds. With no `site`, the reason is a lack of memory."""
         code = self.code
         key = site or tuple(self.loops)
@@ -225,8 +226,12 @@ class Frame(Operands):
         return Buffer(pointer, on_stack=True, unique=True)
 
     def on_heap(self, value: Value) -> Buffer:
-        slot = self.new_slot()
-        return Buffer(self.allocated("ef_alloc", slot, word(self.byte_count(value)), kind_of(value)), slot, unique=True)
+        slot, size = self.new_slot(), self.byte_count(value)
+        pointer = self.code.call("ptr", "ef_alloc", slot, word(size), kind_of(value))
+        # Small allocations share one exit. One that may be too large by itself is named, with its size.
+        own_exit = () if type(size) is int and size < _SURELY_MODEST else (self.site(None), [word(size)])
+        self.require(self.code.binary("icmp ne", pointer, NULL), *own_exit)
+        return Buffer(pointer, slot, unique=True)
 
     def fits_stack(self, value: Value) -> bool:
         size = static_bytes(value)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from eddyflow.compiler.core import arrays, maps, views
-from eddyflow.compiler.core.builder import as_size, constant
-from eddyflow.compiler.core.ir import BOOL, F64, I64, NotNative, Value
+from eddyflow.compiler.core.builder import as_size, check, constant
+from eddyflow.compiler.core.ir import BOOL, F64, I64, NotNative, Value, limits
 from eddyflow.compiler.lower import elementwise, gathering, products, reductions, shaping, slicing
 from eddyflow.compiler.lower.registry import checked_shape
 from eddyflow.graph import Operation, shapes
@@ -126,8 +126,11 @@ class _Namespace:
     def __getattr__(self, name: str) -> Any:
         raise NotNative(f"a formula uses xp.{name}")
 
-    def require(self, condition: Any, message: str) -> None:
-        arrays.require(_cast(condition, BOOL), message.replace("{", "{{").replace("}", "}}"))
+    def require(self, condition: Any, message: str, *shown: Any) -> None:
+        holds = _cast(condition, BOOL)
+        values = [arrays.reduce("max", maps.select(holds, constant(limits(I64)[0], I64), each)) if each.shape else each
+                  for each in (_cast(each, I64) for each in shown)]
+        check(arrays.reduce("and", holds), message if shown else message.replace("{", "{{").replace("}", "}}"), *values)
 
     def where(self, condition: Any, a: Any, b: Any) -> Traced:
         return Traced(maps.select(_cast(condition, BOOL), *_promoted([a, b])))

@@ -52,15 +52,16 @@ def reshape(x: Value, sizes: Sequence[Size]) -> Value:
     total = views.count_of(x.shape)
     open_ = [maps.equal(size, -1) for size in sizes]
     given = checked_shape([maps.select(is_open, 1, size) for is_open, size in zip(open_, sizes)])
-    known = views.count_of(given)
+    known, message = views.count_of(given), "Input to reshape has {} values, but the requested shape has {}"
     if any(flag.const is None or flag.const for flag in open_):
         if known == 0 or sum(flag.const is not None and bool(flag.const) for flag in open_) > 1:
             raise NotNative("the missing size is ambiguous")
+        message += " (with any size of -1 rounded down)"
         # With a size of zero, TensorFlow works the missing one out from those that are not zero.
         nonzero = [views.count_of(tuple(maps.maximum(size, 1) for size in shape)) for shape in (x.shape, given)]
         missing = as_size(maps.select(maps.equal(known, 0), nonzero[0], total) // nonzero[1])
         given = tuple(as_size(maps.select(is_open, missing, size)) for is_open, size in zip(open_, given))
-    maps.same_size(total, views.count_of(given), "Input to reshape has {} values, but the requested shape has {}")
+    maps.same_size(total, views.count_of(given), message)
     return views.reshape(x, given)
 
 
