@@ -74,7 +74,7 @@ def _area(old: int, new: int, corners: bool, half_pixel: bool) -> Taps:
     return Taps(np.minimum(indices.astype(np.intp), old - 1), overlap / scale)
 
 
-def _transposed(taps: Taps, size: int) -> Taps:
+def transposed_taps(taps: Taps, size: int) -> Taps:
     """The taps of the gradient: for each of `size` input pixels, the outputs that it went into."""
     outputs, columns = np.nonzero(taps.weights)
     order = np.argsort(taps.indices[outputs, columns], kind="stable")
@@ -179,7 +179,7 @@ class ResizeGrad(Resampling):
 
     def kernel(self, op: Operation, grads: Value, source: Value) -> Value:
         for axis, old in enumerate(_checked_size(grads, source if self.rule is _nearest else source.shape[1:3]), 1):
-            grads = _weighted(grads, _transposed(self.taps(op, old, grads.shape[axis]), old), axis)
+            grads = _weighted(grads, transposed_taps(self.taps(op, old, grads.shape[axis]), old), axis)
         return grads
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
@@ -194,6 +194,9 @@ register(Resize("ResizeArea", _area, _weighted))
 register(ResizeGrad("ResizeBilinearGrad", _linear))
 register(ResizeGrad("ResizeNearestNeighborGrad", _nearest))
 register(ResizeGrad("ResizeBicubicGrad", _cubic))
+
+
+_CACHED_ENTRIES = 2**15  # Crops are made a few at a time, so that their temporaries stay in the cache.
 
 
 class _Samples:
@@ -232,10 +235,11 @@ def _sampled(op: Operation, image_shape: Any, boxes: Value, box_ind: Value, size
     return rows, columns
 
 
-def _corners(image: Value, box_ind: Value, rows: _Samples, columns: _Samples) -> list[np.ndarray]:
+def _corners(image: Value, box_ind: Value, rows: _Samples, columns: _Samples,
+             part: slice = slice(None)) -> list[np.ndarray]:
     """The four pixels around each sample: top left, top right, bottom left, bottom right."""
-    return [image[box_ind.reshape(-1, 1, 1), rows.indices[:, :, None, y], columns.indices[:, None, :, x]].astype(_F)
-            for y in (0, 1) for x in (0, 1)]
+    which, ys, xs = box_ind.reshape(-1, 1, 1)[part], rows.indices[part, :, None], columns.indices[part, None]
+    return [image[which, ys[..., y], xs[..., x]].astype(_F, copy=False) for y in (0, 1) for x in (0, 1)]
 
 
 @register
@@ -252,10 +256,14 @@ class CropAndResize(Op):
 
     def kernel(self, op: Operation, image: Value, boxes: Value, box_ind: Value, size: Value) -> Value:
         rows, columns = _sampled(op, image.shape, boxes, box_ind, size)
-        a, b, c, d = _corners(image, box_ind, rows, columns)
-        across, down = columns.weights[:, None, :, 1:], rows.weights[:, :, None, 1:]
-        top, bottom = a + (b - a) * across, c + (d - c) * across
-        crops = top + (bottom - top) * down
+        crops = np.empty((box_ind.size, *size, image.shape[3]), _F)
+        count = max(_CACHED_ENTRIES // max(crops[:1].size, 1), 1)
+        for start in range(0, len(crops), count):
+            part = slice(start, start + count)
+            a, b, c, d = _corners(image, box_ind, rows, columns, part)
+            across, down = columns.weights[part, None, :, 1:], rows.weights[part, :, None, 1:]
+            top, bottom = a + (b - a) * across, c + (d - c) * across
+            crops[part] = top + (bottom - top) * down
         crops[~(rows.inside[:, :, None] & columns.inside[:, None, :])] = op.attrs["extrapolation_value"]
         return crops
 

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
+import numpy as np
+
 from eddyflow.graph import Tensor, TensorLike, dtypes, name_scope
 from eddyflow.ops.build import apply, cast, convert, dtype_of, raw
 
@@ -71,11 +73,20 @@ def _subscript(self: Any, key: Any) -> Tensor:
     return import_module("eddyflow.ops.subscript").subscript(self, key)
 
 
+def _numpy_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    """Programs for early TensorFlow, where NumPy took a tensor for an opaque scalar, call `np.ones_like` on one."""
+    op_type = {np.ones_like: "OnesLike", np.zeros_like: "ZerosLike"}.get(function)
+    if op_type and len(args) == 1 and not kwargs:
+        return apply(op_type, self)
+    return function.__wrapped__(*args, **kwargs)
+
+
 def install(cls: type) -> None:
     methods = {label: _plain(op_type) for label, op_type in _PLAIN.items()}
     for label, function in _BINARY.items():
         methods[label], methods["r" + label] = _binary(label, function, False), _binary(label, function, True)
-    for label, method in {**methods, "abs": _absolute, "getitem": _subscript}.items():
+    methods.update(abs=_absolute, getitem=_subscript, array_function=_numpy_function)
+    for label, method in methods.items():
         setattr(cls, f"__{label}__", method)
 
 

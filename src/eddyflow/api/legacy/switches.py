@@ -21,6 +21,10 @@ def no_context(*args: Any, **kwargs: Any) -> AbstractContextManager[None]:
     return nullcontext()
 
 
+def always() -> bool:
+    return True
+
+
 def never() -> bool:
     return False
 

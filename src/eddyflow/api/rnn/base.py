@@ -28,12 +28,20 @@ class LSTMStateTuple(NamedTuple):
         return self.c.dtype
 
 
-def assert_like_rnncell(cell_name: str, cell: Any) -> None:
+def _missing_parts(cell: Any) -> list[str]:
     missing = [name for name in ("output_size", "state_size") if not (hasattr(type(cell), name) or hasattr(cell, name))]
     if not (hasattr(cell, "zero_state") or hasattr(cell, "get_initial_state")):
         missing.append("zero_state")
-    if missing or not callable(cell):
-        raise TypeError(f"The argument '{cell_name}' ({cell}) is not an RNNCell: it lacks {missing or ['__call__']}.")
+    return missing if callable(cell) else [*missing, "__call__"]
+
+
+def like_rnncell(cell: Any) -> bool:
+    return not _missing_parts(cell)
+
+
+def assert_like_rnncell(cell_name: str, cell: Any) -> None:
+    if missing := _missing_parts(cell):
+        raise TypeError(f"The argument '{cell_name}' ({cell}) is not an RNNCell: it lacks {missing}.")
 
 
 def batch_shape(batch_size: Any, size: Any) -> Any:
@@ -46,6 +54,12 @@ def batch_shape(batch_size: Any, size: Any) -> Any:
 def static_shape(size: Any) -> TensorShape:
     """What is known while building of one of a cell's sizes."""
     return TensorShape(static_dims(size) if isinstance(size, Tensor) else size)
+
+
+def constant_shape(size: Any) -> TensorShape:
+    """As `static_shape`, but a tensor that is only partly known tells nothing, not even the rank."""
+    known = static_shape(size)
+    return TensorShape(None) if isinstance(size, Tensor) and not known.is_fully_defined() else known
 
 
 def zero_state_tensors(state_size: Any, batch_size: Any, dtype: Any) -> Any:

@@ -35,11 +35,11 @@ export("api.contrib.crf", """CrfDecodeBackwardRnnCell CrfDecodeForwardRnnCell Cr
     viterbi_decode""", "contrib.crf")
 
 # Helpers that programs import from TensorFlow's private modules.
-export("api.rnn.base", "LayerRNNCell _zero_state_tensors=zero_state_tensors assert_like_rnncell",
+export("api.rnn.base", "LayerRNNCell _like_rnncell=like_rnncell _zero_state_tensors=zero_state_tensors assert_like_rnncell",
        "python.ops.rnn_cell_impl")
 export("api.rnn.drivers", """_best_effort_input_batch_size=best_effort_input_batch_size _reverse_seq=reversed_steps
     _transpose_batch_time=transpose_batch_time""", "python.ops.rnn")
-export("api.rnn.base", "_maybe_tensor_shape_from_tensor=static_shape", "python.ops.rnn")
+export("api.rnn.base", "_maybe_tensor_shape_from_tensor=constant_shape", "python.ops.rnn")
 export("api.rnn.base", "_linear=linear", "contrib.rnn.python.ops.core_rnn_cell", "contrib.rnn.python.ops.rnn_cell")
 export("api.contrib.rnn.wrappers", "_Linear=Linear", "contrib.rnn.python.ops.core_rnn_cell")
 export("api.rnn.drivers", "_transpose_batch_time=transpose_batch_time", "contrib.seq2seq.python.ops.decoder",

@@ -93,7 +93,7 @@ export("api.gfile", """FileIO=GFile copy create_dir=mkdir delete_file=remove del
     file_exists=exists get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string
     recursive_create_dir=makedirs rename stat walk write_string_to_file""", "python.lib.io.file_io")
 
-export("api.legacy.switches", "executing_eagerly=never graph_mode=no_context in_eager_mode=never",
+export("api.legacy.switches", "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
        "python.eager.context")
 export("api.legacy.switches", "enabled=never", "python.tf2")
 export("api.legacy.switches", "silence=no_context", "python.util.deprecation")
