@@ -11,7 +11,7 @@ test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
 bench: .venv/.product
-	$(BIN)/python benchmarks/run.py $(ARGS)
+	$(BIN)/python benchmarks/run.py --memory $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
