@@ -68,3 +68,14 @@ def test_ragged_arrays_hold_objects_in_the_programs_own_code(command):
     """})
     assert done.stdout == "(4, 2) object (1, 2, 1)\n", done.stderr
     assert "np.asarray" in done.stderr and "dtype=object" in done.stderr
+
+
+def test_calls_that_numpy_has_retired(command):
+    done = command("run", "main.py", files={"main.py": """
+        import numpy as np
+        x = np.fromstring(np.arange(4, dtype="i2").tostring(), "i2")
+        x[0] = 7
+        print(np.reshape(x, newshape=[2, 2]).tolist(), np.reshape(x, (2, 2), order="F").tolist())
+        print(np.sum(n * n for n in range(4)), np.sum(x, 0, keepdims=True), np.fromstring("1 2", int, sep=" "))
+    """})
+    assert done.stdout == "[[7, 1], [2, 3]] [[7, 2], [1, 3]]\n14 [13] [1 2]\n", done.stderr
