@@ -47,7 +47,7 @@ def test_a_cond_that_cannot_work_is_refused(error, predicate, if_true, if_false)
 
 def test_a_predicate_of_unknown_shape_is_checked_when_it_runs(run):
     taken = tf.placeholder(tf.bool)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="scalar"):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="shape"):
         run(tf.cond(taken, lambda: 1, lambda: 2), {taken: [True, False]})
 
 

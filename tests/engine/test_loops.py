@@ -53,7 +53,7 @@ def test_a_body_may_use_what_the_condition_computed(run):
 
 def test_declared_invariants_set_the_static_shapes():
     def shapes(invariant):
-        return tf.while_loop(lambda *_: False, lambda *x: x, [0, tf.ones([2])], [tf.TensorShape([]), invariant])[1].shape
+        return tf.while_loop(lambda _: False, lambda x: x, [tf.ones([2])], [invariant]).shape
 
     assert shapes(tf.TensorShape([None])).as_list() == [None]
     assert shapes(tf.TensorShape(None)).rank is None

@@ -25,7 +25,7 @@ def array(size=2, **options):
     (lambda: array(None, flow=array().write(1, 7).flow).read(1), 7),
     (lambda: array().write(0, 1).flow, 0),
     (lambda: tf.TensorArray(tf.string, 1).write(0, "a").stack(), [b"a"]),
-    (lambda: tf.cond(tf.constant(False), lambda: array(1).unstack([[1]]), lambda: array().unstack([[1, 2]] * 2)).stack(),
+    (lambda: tf.cond([False], lambda: array(1).unstack([[1]]), lambda: array().unstack([[1, 2]] * 2)).stack(),
      [[1, 2], [1, 2]]),
 ])
 def test_values(run, build, wanted):

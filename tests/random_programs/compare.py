@@ -1,6 +1,7 @@
 """Running one program on each tier, with several feeds, against the reference."""
 
 import os
+import warnings
 from types import SimpleNamespace
 from unittest import mock
 
@@ -8,10 +9,11 @@ import numpy as np
 
 import eddyflow
 import eddyflow.v1 as tf
+from eddyflow.runtime import runner
 from random_programs import reference
 from random_programs.jets import Fragile, Jet
 
-TIERS = ("interpret", "compile")
+TIERS = ("interpret", "compile", "auto")
 _SCALARS = ("n", "m", "steps", "pick", "divisor", "size")
 _BAD_SCALARS = [{"pick": 1000}, {"pick": -1000}, {"pick": 2**31 - 1}, {"divisor": 0}, {"size": -1}, {"size": -2**31}]
 _TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
@@ -31,7 +33,10 @@ def compare(source, tiers=TIERS):
     trials = _trials(spec, random, start)
     with tf.Graph().as_default():
         model = _Model(spec, start)
-    outcomes = [_run_tier(model, tier, trials) for tier in tiers]
+    # Little patience, so that in the mode `auto` native code takes over at some point in these short runs.
+    with mock.patch.multiple(runner, _WORK_TO_COMPILE=int(random.integers(100, 3000)), _WORK_PER_STEP=0):
+        with warnings.catch_warnings(action="error", category=RuntimeWarning):
+            outcomes = [_run_tier(model, tier, trials) for tier in tiers]
     for tier, outcome in zip(tiers[1:], outcomes[1:]):
         if outcome != outcomes[0]:
             raise Disagreement(f"{tier}: other errors\n{list(zip(_BAD_SCALARS, outcomes[0], outcome))}")
@@ -42,7 +47,8 @@ def _trials(spec, random, state):
     """Feeds of several shapes with their right answers. Each run starts with the variables that the last one left."""
     trials, largest = [], spec.LARGEST
     for n in (largest["n"], largest["n"], 0, 1, *random.integers(0, largest["n"] + 1, 2)):
-        feeds = {"n": int(n), "m": int(random.integers(1, largest["m"] + 1)), "steps": int(random.integers(0, 6)),
+        m = largest["m"] if n == largest["n"] else int(random.integers(1, largest["m"] + 1))
+        feeds = {"n": int(n), "m": m, "steps": int(random.integers(0, 6)),
                  "pick": 0, "divisor": int(random.choice([-3, -1, 2])), "size": int(random.integers(0, 6))}
         for name, dims in spec.INPUTS.items():
             feeds[name] = random.uniform(-1, 1, [feeds.get(size, size) for size in dims]).astype(spec.FLOAT)
@@ -59,6 +65,7 @@ def _trials(spec, random, state):
 
 def _evaluate(spec, feeds, state, noise):
     Jet.peak, Jet.margin, Jet.noise = 1.0, _TOLERANCE[spec.FLOAT] / 10, float(noise)
+    Jet.work_left = 5000
     random = np.random.default_rng([spec.SEED, feeds["n"], feeds["steps"]])
     points = {**{name: feeds[name] for name in spec.INPUTS}, **state}
     u, v = ({name: random.uniform(-1, 1, np.shape(point)).astype(spec.FLOAT) * (spec.GRADIENT_ORDER > order)

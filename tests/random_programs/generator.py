@@ -4,10 +4,11 @@ A program is Python text that builds a graph when `tf` is eddyflow, and computes
 the reference. The two agree because each block's results wait for all of its assigns.
 """
 
-from random_programs.statements import STATEMENTS, statement
+from random_programs.statements import STATEMENTS, add_rows, binary, other_rows, rebuild_with_row, statement
 from random_programs.writer import Value, Writer, is_filled, listed
 
 _MAX_DEPTH = 3
+_UPDATES = (add_rows, other_rows, rebuild_with_row, binary)
 
 
 def generate(seed):
@@ -49,7 +50,7 @@ def _next_value(w, old):
     new = w.shaped(old.dims, old.dtype)
     if old.dtype != "FLOAT":
         return f"({new} + 1) % 6"
-    return w.choice(["{}", "tf.tanh({})", "tf.sin({}) * 0.5 + {} * 0.5"]).format(new, old)
+    return w.choice(["{}", "{}", "tf.tanh({})", "tf.sin({}) * 0.5 + {} * 0.5"]).format(new, old)
 
 
 def _tied_up(w, block, result):
@@ -181,6 +182,11 @@ def loop(w, a):
         for each in collectors:
             each.begin(i)
         _write_statements(w, w.randint(1, 6))
+        if w.chance(0.4):  # Work on one loop variable itself, which invites updates in place.
+            write, accepts = w.choice([entry for entry in STATEMENTS if entry[0] in _UPDATES])
+            if accepts(params[-1].dims) and params[-1].dtype == "FLOAT":
+                write(w, params[-1])
+                _write_statements(w, w.randint(0, 1))
         results = [_next_value(w, param) for param in params]
         kept = [text for each in collectors if (text := each.end(i))]
         w.line(f"return {listed([_tied_up(w, block, results[0]), *results[1:], f'{i} + 1', *kept])}")

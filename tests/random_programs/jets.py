@@ -6,12 +6,13 @@ import numpy as np
 
 
 class Fragile(Exception):
-    """Rounding could change the answer, so these feeds prove nothing."""
+    """These feeds prove nothing: rounding could change the answer, or it takes too long."""
 
 
 class Jet:
     __array_ufunc__ = None
     peak = 1.0  # The largest number seen in this evaluation, which scales the tolerance.
+    work_left = 0  # Evaluations that take long are given up.
     margin = 0.0  # How near a tie may come.
     noise = 0.0  # A relative error to give each number, to see how much the program magnifies rounding.
 
@@ -21,7 +22,8 @@ class Jet:
             value = value * (1 + Jet.noise * np.sin(1e9 * value))
         self.parts = np.broadcast_arrays(value, *(np.asarray(part, np.float64) for part in (du, dv, duv)))
         Jet.peak = max(Jet.peak, *(np.abs(part).max(initial=0) for part in self.parts))
-        if not Jet.peak < 1e5:
+        Jet.work_left -= 1 + value.size // 2000
+        if not Jet.peak < 1e5 or Jet.work_left < 0:
             raise Fragile
 
     @property

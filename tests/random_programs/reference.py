@@ -30,7 +30,7 @@ def constant(value, dtype):
 
 
 def cast(x, dtype):
-    return jet(x) if dtype.startswith("float") else np.asarray(x, np.int64)
+    return jet(x) if dtype.startswith("float") else np.asarray(x).astype(dtype)
 
 
 def zeros(dims, dtype):
@@ -54,6 +54,18 @@ square = _smooth(lambda x: (x * x, 2 * x, 2.0))
 tanh = _smooth(lambda x: (t := np.tanh(x), 1 - t * t, -2 * t * (1 - t * t)))
 
 
+def pow(x, exponent):
+    return exp(log(x) * exponent)
+
+
+def abs(x):
+    return where(x > 0.0, x, -x)
+
+
+def clip_by_value(x, low, high):
+    return -maximum(-maximum(x, low), -high)
+
+
 def sigmoid(x):
     return tanh(x * 0.5) * 0.5 + 0.5
 
@@ -71,7 +83,15 @@ def _softmax(x):
     return powers / reduce_sum(powers, -1, keepdims=True)
 
 
-nn = SimpleNamespace(relu=lambda x: maximum(x, 0.0), softmax=_softmax)
+def _conv1d(x, kernel, stride, padding):
+    """Only for an odd width, a stride of 1 and SAME padding."""
+    width, length = shape(kernel)[0], shape(x)[1]
+    padded = pad(x, [[0, 0], [width // 2] * 2, [0, 0]])
+    return sum(matmul(padded[:, k:k + length], kernel[k]) for k in range(width))
+
+
+nn = SimpleNamespace(relu=lambda x: maximum(x, 0.0), softmax=_softmax, softplus=lambda x: log(1.0 + exp(x)),
+                     conv1d=_conv1d)
 
 
 # Reductions and products
@@ -92,6 +112,10 @@ def reduce_max(x, axis=None, keepdims=False):
     if any(np.abs(part * best).max() > Jet.margin for part in (x - result).parts):
         check_apart(0.0)
     return result if keepdims else linear(lambda part: part.squeeze(axis), result)
+
+
+def reduce_logsumexp(x, axis=None, keepdims=False):
+    return log(reduce_sum(exp(x), axis, keepdims))
 
 
 def argmax(x, axis, output_type):
@@ -119,6 +143,24 @@ tile, pad, broadcast_to = map(_mover, (np.tile, np.pad, np.broadcast_to))
 gather = _mover(lambda part, indices, axis=0: part.take(indices, axis))
 
 
+roll = _mover(np.roll)
+boolean_mask = _mover(lambda part, mask: part[mask])
+slice = _mover(lambda part, begin, size: part[begin[0]:begin[0] + size[0]])  # Only along the first axis.
+gather_nd = _mover(lambda part, indices: part[tuple(np.moveaxis(np.asarray(indices), -1, 0))])
+
+
+def one_hot(indices, depth, dtype):
+    return cast(np.asarray(indices)[..., None] == range(depth), dtype)
+
+
+def sequence_mask(lengths, width, dtype):
+    return cast(np.asarray(lengths)[..., None] > range(width), dtype)
+
+
+def unstack(x, num, axis):
+    return [gather(x, k, axis) for k in range(num)]
+
+
 def concat(values, axis):
     return linear(lambda *parts: np.concatenate(parts, axis), *values)
 
@@ -139,6 +181,15 @@ def unsorted_segment_sum(rows, indices, count):
 
 def tensor_scatter_add(table, indices, rows):
     return linear(lambda a, b: _added_rows(a, np.asarray(indices)[:, 0], b), table, rows)
+
+
+def tensor_scatter_update(table, indices, rows):
+    def updated(old, new):
+        old = old.copy()
+        old[np.asarray(indices)[:, 0]] = new
+        return old
+
+    return linear(updated, table, rows)
 
 
 # Variables

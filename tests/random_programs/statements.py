@@ -31,7 +31,8 @@ def unary(w, a):
         "tf.tanh({0})", "tf.sin({0})", "tf.sigmoid({0})", "-{0}", "tf.square(tf.sin({0}))", "tf.exp(tf.tanh({0}))",
         "tf.log(1.0 + {0} * {0})", "tf.sqrt(1.0 + tf.square({0}))", "tf.nn.relu({0} + {1})", "tf.maximum({0}, {1})",
         "tf.identity({0})", "{0} * {1} + 0.5", "tf.stop_gradient({0}) * {1} + {0}",
-        "tf.cast(tf.sin(tf.cast({0}, 'float64')), FLOAT)"]).format(a, w.number()), a.dims)
+        "tf.nn.softplus({0})", "tf.abs({0} + {1})", "tf.clip_by_value({0}, -0.303, 0.707)",
+        "tf.pow(1.5 + tf.sin({0}), {1})", "tf.cast(tf.sin(tf.cast({0}, 'float64')), FLOAT)"]).format(a, w.number()), a.dims)
 
 
 @statement(9)
@@ -64,6 +65,51 @@ def integers(w, a):
                    ).format(k, other), k.dims, dtype)
 
 
+@statement(1)
+def narrow_integers(w, a):
+    k, dtype = w.find(dtype="INDEX"), w.choice(["int8", "uint8", "int16"])
+    w.let(f"tf.cast(tf.cast({k} * 37, {dtype!r}) * 5 + 100, INDEX) % 11", k.dims, "INDEX")
+
+
+@statement(2, filled=True)
+def mask(w, a):
+    size, ones = a.dims[0], ", None" * (len(a.dims) - 1)
+    kind = w.choice(["one_hot", "sequence_mask", "where", "boolean_mask"])
+    if kind == "boolean_mask":
+        w.let_resized(f"tf.boolean_mask({a}, (tf.range({size}) + {w.integer()}) % 3 > 0)", a.dims, 0, w.most(size))
+    elif kind == "where":
+        rows = f"tf.broadcast_to((tf.range({size}) < {w.integer()})[:{ones}], {listed(a.dims)})"
+        w.let(f"tf.where({rows}, {a}, {w.shaped(a.dims)})", a.dims)
+    else:
+        w.let(f"{a} * tf.{kind}({w.index(size)}, {size}, dtype=FLOAT)[:{ones}]", a.dims)
+
+
+@statement(2, filled=True)
+def other_rows(w, a):
+    i, rest = w.index(a.dims[0]), a.dims[1:]
+    if w.chance(0.4):
+        w.let(f"tf.tensor_scatter_update({a}, [[{i}]], {w.shaped(rest)}[None])", a.dims)
+    elif w.chance(0.5):
+        w.let(f"tf.slice({a}, {listed([i] + [0] * len(rest))}, {[1] + [-1] * len(rest)})", (1, *rest))
+    else:
+        w.let(f"tf.gather_nd({a}, [[{i}], [0]])", (2, *rest))
+
+
+@statement(1, least_rank=1)
+def take_apart(w, a):
+    axis = w.randrange(len(a.dims))
+    if a.dims[axis] in (2, 3, 4):
+        parts = [w.declare(without(a.dims, axis)) for _ in range(a.dims[axis])]
+        w.line(f"{', '.join(part.name for part in parts)} = tf.unstack({a}, {len(parts)}, {axis})")
+
+
+@statement(2, least_rank=3)
+def convolve(w, a):
+    kernel = (w.choice([1, 3]), a.dims[2], w.sizes[0])
+    if isinstance(a.dims[2], int) and is_filled(a.dims[1]) and w.fits(kernel):
+        w.let(f"tf.nn.conv1d({a}, {w.shaped(kernel)}, 1, 'SAME') * 0.3", (*a.dims[:2], kernel[2]))
+
+
 @statement(2)
 def integers_as_floats(w, a):
     k = w.find(dtype=w.choice(["INDEX", "'int64'"])) or w.integer()
@@ -82,7 +128,7 @@ def count(w, a):
 @statement(5, least_rank=1)
 def reduce(w, a):
     axis, keep = w.randrange(len(a.dims)), w.chance(0.3)
-    kind = w.choice(["sum", "mean", "max"]) if all(map(is_filled, a.dims)) else "sum"
+    kind = w.choice(["sum", "mean", "max", "logsumexp"]) if all(map(is_filled, a.dims)) else "sum"
     if w.chance(0.25):
         w.let(f"tf.reduce_{kind}({a}) * 0.1", ())
     else:
@@ -93,7 +139,8 @@ def reduce(w, a):
 @statement(2, least_rank=1)
 def along_axis(w, a):
     axis = w.randrange(len(a.dims))
-    forms = [f"tf.cumsum({a}, {axis}, reverse={w.chance(0.3)}) * 0.2", f"tf.reverse({a}, [{axis}])", f"{a}[::-1]"]
+    forms = [f"tf.cumsum({a}, {axis}, reverse={w.chance(0.3)}) * 0.2", f"tf.reverse({a}, [{axis}])", f"{a}[::-1]",
+             f"tf.roll({a}, {w.integer().name}, {axis})"]
     w.let(w.choice(forms + [f"tf.nn.softmax({a})"] * is_filled(a.dims[-1])), a.dims)
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 # A size is a number, or the name of an integer scalar. `m` is at least 1, and any other name may be 0.
 SMALL_SIZES = (1, 2, 2, 3, 3, 4, 5)
 LARGE_SIZES = (7, 8, 9, 16, 17, 31, 33, 64, 100, 259)
-_MAX_ELEMENTS = 6000
+HUGE_SIZES = (65, 96, 130, 257)  # Enough for threads and BLAS.
 
 
 @dataclass(eq=False)
@@ -49,7 +49,9 @@ class Writer(random.Random):
         self.largest = {"n": self.choice(SMALL_SIZES + LARGE_SIZES), "m": self.choice(SMALL_SIZES + (9, 17)), "size": 5}
         self.sizes = [self.choice(SMALL_SIZES), self.choice(SMALL_SIZES), self.choice(SMALL_SIZES + LARGE_SIZES)]
         self.sizes += self.choice([[], ["m"], ["n", "m"], ["n", "m"]])
-        self.budget = self.choice([6, 12, 24, 40])  # Statements left to write.
+        self.budget, self.max_elements = self.choice([5, 10, 10, 16, 30]), 6000  # The budget counts statements.
+        if self.chance(0.12):
+            self.sizes[1:3], self.budget, self.max_elements = self.sample(HUGE_SIZES, 2), 8, 150_000
 
     def chance(self, probability):
         return self.random() < probability
@@ -101,7 +103,7 @@ class Writer(random.Random):
         count = 1
         for size in dims:
             count *= self.most(size)
-        return len(dims) <= 3 and count <= _MAX_ELEMENTS
+        return len(dims) <= 3 and count <= self.max_elements
 
     def any_dims(self, ranks=(0, 1, 1, 2, 2, 2, 3), sizes=None):
         while not self.fits(dims := tuple(self.choice(sizes or self.sizes) for _ in range(self.choice(ranks)))):
