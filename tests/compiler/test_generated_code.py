@@ -1,5 +1,6 @@
 """Kernels at sizes that reach their tiles, tails and threads, on each kind of processor."""
 
+import math
 import platform
 import sys
 from pathlib import Path
@@ -74,6 +75,16 @@ def test_inline_functions_are_accurate_everywhere(dtype):
         with np.errstate(all="ignore"):
             expected = getattr(np, name)(values.astype(np.float64)).astype(dtype)
         np.testing.assert_allclose(result, expected, 4 * np.finfo(dtype).eps, np.finfo(dtype).tiny * 4, err_msg=name)
+
+
+def test_powers_and_the_error_function_are_accurate():
+    special = [0, -0.0, 1, -1, -2, 0.5, 3, np.inf, -np.inf, np.nan]
+    values = np.concatenate([special, np.linspace(-5, 5, 400), np.geomspace(1e-8, 50, 90)]).astype(np.float32)
+    x = tf.placeholder(tf.float32, values.shape)
+    powers, errors = session("compile").run([tf.pow(x[:, None], x), tf.erf(x)], {x: values})
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(powers, values[:, None] ** values, 3e-7, 1e-37)
+    np.testing.assert_allclose(errors, [math.erf(value) for value in values], 4e-7)
 
 
 def test_a_long_sum_of_floats_stays_accurate():

@@ -52,12 +52,25 @@ def shared_array(slot: int, data: int, dtype: np.dtype, shape: tuple[int, ...]) 
     return as_array(reference, data, dtype, shape)
 
 
+def copy_of(data: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
+    array = np.empty(shape, dtype)
+    ctypes.memmove(_data_of(array), data, array.nbytes)
+    return array
+
+
+def _data_of(array: np.ndarray) -> int:
+    return word_at(id(array) + abi.ARRAY_DATA).value  # Several times as fast as `array.ctypes.data`.
+
+
 def put_array(slot: int, array: np.ndarray) -> int:
     """Copy an array to a new buffer in an empty slot. Returns the address of its data."""
     data = runtime().alloc(slot, array.nbytes, abi.PLAIN)
     if not data:
         raise MemoryError(f"{array.nbytes} bytes could not be allocated")
-    as_array(None, data, array.dtype, array.shape, writable=True)[...] = array
+    if array.flags.c_contiguous:
+        ctypes.memmove(data, _data_of(array), array.nbytes)
+    else:
+        as_array(None, data, array.dtype, array.shape, writable=True)[...] = array
     return data
 
 
@@ -88,5 +101,5 @@ class NativeCell(Reference):
 
     def set(self, array: np.ndarray) -> None:
         new = Reference()
-        new.words[1] = put_array(new.address, array)
+        new.words[1] = put_array(new.address, np.asarray(array, self.dtype))
         self.words[:], new.words[:] = new.words[:], self.words[:]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -27,6 +28,8 @@ class Program:
         self.runtime = jit.runtime()
         self._library = self.runtime.link(jit.object_code(module.text(), module.target, module.to_optimize))
         self._entry = _Entry(self._library["entry"])
+        if any(site.node is not None and site.node.op == "host" for site in unit.sites):
+            self._entry = _quietly(self._entry)
         self.threads = threads if unit.threaded else 1
         self._sites = [_without_ir(site) for site in unit.sites]
         self._kept = [np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.table]
@@ -113,6 +116,16 @@ class Program:
         error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
 
 
+def _quietly(entry: Any) -> Any:
+    """NumPy's kernels give NaN and infinity without a warning, as in the interpreter."""
+
+    def call(words: Any) -> int:
+        with np.errstate(all="ignore"):
+            return entry(words)
+
+    return call
+
+
 def _without_ir(site: abi.Site) -> Any:
     """Only what a run needs is kept, so that the rest of the IR can be freed."""
     node: Node | None = site.node
@@ -126,17 +139,17 @@ def _host_call(context: Any, site: Any, address: int) -> None:
         words = (ctypes.c_int64 * (2 + rank)).from_address(address)
         if dtype == REF:
             args.append(memory.object_in(words[0]))
-        elif not rank:
-            args.append(np.frombuffer(ctypes.string_at(address, dtype.itemsize), dtype).reshape(()))
         else:
-            shape = tuple(words[2:])
-            array = memory.as_array(None, words[1], dtype, shape)
-            is_shared = words[0] and array.nbytes >= _MIN_SHARED_ARGUMENT
-            args.append(memory.shared_array(address, words[1], dtype, shape) if is_shared else array.copy())
+            data, shape = (words[1], tuple(words[2:])) if rank else (address, ())
+            size = math.prod(shape) * dtype.itemsize
+            args.append(memory.shared_array(address, data, dtype, shape) if size >= _MIN_SHARED_ARGUMENT and words[0]
+                        else memory.copy_of(data, dtype, shape))
         address += 8 * (2 + rank if rank else 1)
-    with context.blaming(site.source):
+    try:
         for spec, value in zip(site.node["specs"], site.node["function"](context, *args), strict=True):
             address = _give(spec, value, address)
+    except Exception as error:
+        context.blame(error, site.source)
 
 
 def _give(spec: Any, value: Any, address: int) -> int:

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -41,17 +40,12 @@ class RunContext:
     def call_kernel(self, op: Operation, inputs: Sequence[Value], outputs: Sequence[Tensor]) -> list[Value]:
         return call_kernel(self, op, inputs, outputs)
 
-    @contextmanager
-    def blaming(self, op: Operation) -> Iterator[None]:
-        """Run Python on behalf of native code, with errors as the interpreter would give them."""
-        try:
-            with np.errstate(all="ignore"):
-                yield
-        except Exception as error:
-            shown = as_op_error(error, op)
-            if shown is error:
-                raise
-            raise shown from None
+    def blame(self, error: Exception, op: Operation) -> NoReturn:
+        """Raise the error that the user should see for one raised by `op`."""
+        shown = as_op_error(error, op)
+        if shown is error:
+            raise error
+        raise shown from None
 
     def evaluate(self, fetches: Sequence[Tensor | Operation], feeds: dict[Tensor, Value]) -> list[Value]:
         values = [value if tensor.dtype.kind == "O" else np.asarray(value, tensor.dtype.numpy)
@@ -76,12 +70,3 @@ class RunContext:
         if self.locked:
             self.locked = False
             self.engine.lock.release(self.writes)
-
-    @contextmanager
-    def unlocked(self) -> Iterator[None]:
-        """Let other runs use the variables while this one waits or calls user code."""
-        self.unlock()
-        try:
-            yield
-        finally:
-            self.lock()

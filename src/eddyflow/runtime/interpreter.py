@@ -13,7 +13,7 @@ from eddyflow.ops.arrays import own_copy
 from eddyflow.ops.list_value import ListValue
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
 from eddyflow.plan.steps import CellStep, used_slots
-from eddyflow.runtime.kernels import as_op_error, call_kernel
+from eddyflow.runtime.kernels import call_kernel
 
 # One unit of work is about a microsecond of interpreting.
 _WORK_PER_STEP = 8
@@ -89,10 +89,7 @@ class Interpreter:
             try:
                 handlers[type(step)](step)
             except Exception as error:
-                shown = as_op_error(error, step.op)
-                if shown is error:
-                    raise
-                raise shown from None
+                self.context.blame(error, step.op)
 
     def apply(self, step: Apply) -> None:
         values, op, tensors = self.values, step.op, self.plan.tensors

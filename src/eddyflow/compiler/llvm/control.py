@@ -16,7 +16,7 @@ from eddyflow.compiler.passes.fusion import Fusion
 from eddyflow.compiler.passes.liveness import has_buffer
 from eddyflow.compiler.target import Target
 
-_POLL_WORK = 2**22  # Cycles between looks at the clock.
+_POLL_WORK = 2**20  # Cycles between looks at the clock.
 _UNBOUNDED_WORK = 2**17  # What an iteration is charged if its work is not known.
 _SHARES_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
 _KEEP_GIL_WORK = 20_000
@@ -201,6 +201,7 @@ class Function(Nodes):
         # Each carry is one buffer, updated in place, which the worker neither owns nor frees.
         places = {position: Buffer(worker.pointer(param), on_stack=True, unique=True) for position, param in enumerate(params)}
         worker.source = self.source
+        worker.require(worker.code.call("i1", "ef_poll", worker.run, word(worker.order)))
         worker._iterate(node, places, [], set(), "%first", "%last")
         worker.finish()
         function = code.module.define(SHARED_PARAMETERS, worker.code, optimize=True, attributes="noinline")

@@ -10,7 +10,7 @@ import re
 import threading
 import time
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from eddyflow.compiler.llvm import cache as disk
 from eddyflow.compiler.target import Target, host_target
 
 LOCK = threading.RLock()  # LLVM's global context is not safe to use from two threads.
+_MAX_LIBRARIES = 128
 
 _X86_MODE = """
 define internal i64 @flush_denormals() {
@@ -116,6 +117,8 @@ class Runtime:
         self.memory_held = word.from_address(library["ef_memory_held"])
         self.memory_limit = word.from_address(library["ef_memory_limit"])
         self.memory_limit.value = _memory_limit()
+        # LLVM never frees all of a library, so sessions that compile the same code share one.
+        self.link = lru_cache(_MAX_LIBRARIES)(self._link)
         self._libc: Any = ctypes.CDLL(None)
         self._reset_threads()
         os.register_at_fork(after_in_child=self._reset_threads)
@@ -137,7 +140,7 @@ class Runtime:
             self._libc.pthread_create(ctypes.byref(ctypes.c_void_p()), attributes,
                                       ctypes.c_void_p(self._library["ef_worker"]), ctypes.c_void_p(self._workers))
 
-    def link(self, code: bytes) -> Any:
+    def _link(self, code: bytes) -> Any:
         """A library whose `["entry"]` is the plan's address. The code is freed with it."""
         with LOCK:
             builder = llvm.JITLibraryBuilder().add_object_img(code).add_jit_library("runtime").add_current_process()

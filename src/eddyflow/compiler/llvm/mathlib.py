@@ -7,9 +7,12 @@ the last place. NaN and infinity come out as they should.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
+from functools import cache
 from typing import Any
+
+import numpy as np
 
 from eddyflow.compiler.llvm.code import Code, Reg, literal
 
@@ -25,6 +28,21 @@ def _split(number: Fraction, bits: int, count: int) -> list[float]:
         parts.append(Fraction(round(number * 2 ** (bits * position)), 2 ** (bits * position)))
         number -= parts[-1]
     return [*map(float, parts), float(number)]
+
+
+def _erf_over_x(square: float) -> float:
+    return math.erf(math.sqrt(square)) / math.sqrt(square)
+
+
+def _log_erfc(x: float) -> float:
+    return math.log(math.erfc(x))
+
+
+@cache
+def _fit(function: Callable[[float], float], low: float, high: float, centre: float, degree: int) -> list[float]:
+    """Coefficients, in powers of x - centre, of the polynomial through Chebyshev's points."""
+    fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(lambda t: function(t + centre)), degree, [low - centre, high - centre])
+    return fitted.convert(kind=np.polynomial.Polynomial).coef.tolist()
 
 
 def libm(code: Code, name: str, *args: Reg) -> Reg:
@@ -150,9 +168,30 @@ class Math:
         swapped, negated = (code.binary("icmp ne", code.binary("and", quadrant, bit), 0) for bit in (1, 2))
         result = code.select(swapped, cosine, sine)
         result = code.select(negated, code.op(result.type, f"fneg {result}"), result)
-        large = self.op("fcmp ogt", code.intrinsic("fabs", x), _LARGEST_REDUCED)
-        none = code.binary("icmp eq", code.op(f"i{x.width}", f"bitcast {large} to i{x.width}"), 0)
-        return code.unless(none, lambda: [code.select(large, code.intrinsic(name, x), result)], [result], rare=True)[0]
+        return self._except(self.op("fcmp ogt", code.intrinsic("fabs", x), _LARGEST_REDUCED), result, name, x)
+
+    def _except(self, unusual: Reg, result: Reg, name: str, *args: Reg) -> Reg:
+        """`result`, with the C library's in the unusual lanes."""
+        code, bits = self.code, f"i{result.width}"
+        none = code.binary("icmp eq", code.op(bits, f"bitcast {unusual} to {bits}"), 0)
+        return code.unless(none, lambda: [code.select(unusual, code.intrinsic(name, *args), result)], [result], rare=True)[0]
+
+    def pow(self, x: Reg, y: Reg) -> Reg:
+        """For float32, whose rounding a logarithm in float64 stays well within."""
+        code = self.code
+        base, exponent = (code.convert("fpext", each, "double") for each in (x, y))
+        wide = Math(code, base)
+        scaled = wide.op("fmul", wide.log(base), exponent)
+        negative = code.binary("icmp slt", code.convert("bitcast", x, self.integer), 0)
+        return self._except(code.binary("or", wide.op("fcmp uno", scaled, scaled), negative),
+                            code.convert("fptrunc", wide.exp(scaled), "float"), "pow", x, y)
+
+    def erf(self, x: Reg) -> Reg:
+        """For float32: one fitted polynomial near zero, and beyond it one for the logarithm of what is left to 1."""
+        size = self.at_most(self.code.intrinsic("fabs", x), 4)
+        near = self.op("fmul", size, self.series(self.op("fmul", size, size), _fit(_erf_over_x, 0, 1, 0, 6)))
+        far = self.op("fsub", 1, self.exp(self.series(self.op("fsub", size, 1), _fit(_log_erfc, 1, 4, 1, 9))))
+        return self.code.intrinsic("copysign", self.code.select(self.op("fcmp olt", size, 1), near, far), x)
 
     def sin(self, x: Reg) -> Reg:
         return self._circular("sin", x)
@@ -163,6 +202,7 @@ class Math:
 
 def function(code: Code, name: str, *args: Reg) -> Reg:
     """On a scalar the C library is as fast, except for tanh."""
-    if name in ("exp", "expm1", "log", "log1p", "sin", "cos", "tanh") and (args[0].width > 1 or name == "tanh"):
+    inline = name in ("exp", "expm1", "log", "log1p", "sin", "cos") or (name in ("pow", "erf") and args[0].element == "float")
+    if name == "tanh" or (inline and args[0].width > 1):
         return getattr(Math(code, args[0]), name)(*args)
     return libm(code, name, *args)

@@ -10,7 +10,7 @@ from eddyflow.compiler.passes.access import walk
 from eddyflow.compiler.passes.fusion import Fusion, expression_args, is_lazy_kind
 
 UNKNOWN_SIZE = 64  # Stands for a size or trip count that only the run knows, in estimates of work.
-_COSTLY = {"exp", "expm1", "log", "log1p", "tanh", "sin", "cos", "pow", "div", "rem", "sqrt"}
+_COSTLY = set("exp expm1 log log1p tanh sin cos pow div rem sqrt asin acos atan atan2 asinh acosh erf erfc lgamma".split())
 
 
 def has_buffer(value: Value) -> bool:
