@@ -23,7 +23,7 @@ from eddyflow.plan.types import MODEST_SIZE, ArrayType, CellType, InputType, Var
 
 def _inputs(root: Region, types: Sequence[InputType]) -> list[Any]:
     sizes: dict[Varying, Value] = {}
-    for size in sorted({size for kind in types if isinstance(kind, ArrayType) for size in kind.shape if type(size) is not int}):
+    for size in sorted({size for kind in types if isinstance(kind, ArrayType) for size in kind.shape if isinstance(size, Varying)}):
         sizes[size] = builder.param(root, I64)
         sizes[size].lo, sizes[size].hi = 2, MODEST_SIZE if size.modest else MAX_SIZE
 

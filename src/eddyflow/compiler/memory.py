@@ -102,4 +102,5 @@ class NativeCell(Reference):
     def set(self, array: np.ndarray) -> None:
         new = Reference()
         new.words[1] = put_array(new.address, np.asarray(array, self.dtype))
-        self.words[:], new.words[:] = new.words[:], self.words[:]
+        for at in (0, 1):  # The old value is then dropped with `new`.
+            self.words[at], new.words[at] = new.words[at], self.words[at]

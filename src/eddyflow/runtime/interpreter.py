@@ -13,6 +13,7 @@ from eddyflow.ops.arrays import own_copy
 from eddyflow.ops.list_value import ListValue
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
 from eddyflow.plan.steps import CellStep, used_slots
+from eddyflow.plan.types import is_native
 from eddyflow.runtime.kernels import call_kernel
 
 # One unit of work is about a microsecond of interpreting.
@@ -33,6 +34,14 @@ def last_uses(plan: Plan) -> dict[Step, list[int]]:
     return found
 
 
+def saving_per_step(plan: Plan, steps: Sequence[Step]) -> int:
+    """The work that native code saves on each step. Steps on text or resources are slower there, and eat into it."""
+    applies = [step for step in steps if isinstance(step, Apply)]
+    foreign = sum(not all(is_native(plan.tensors[slot]) or plan.tensors[slot].element is not None
+                          for slot in step.inputs + step.outputs if slot) for step in applies)
+    return max(0, _WORK_PER_STEP * (len(applies) - 3 * foreign) // max(len(applies), 1))
+
+
 class Interpreter:
     """One run of a plan. `on_hot` is called at a loop's back edge once `work` passes `budget`."""
 
@@ -44,7 +53,7 @@ class Interpreter:
         for slot, value in zip(plan.feeds, feeds):
             # Variables and queues keep what they are given, and the caller may change the array later.
             self.values[slot] = value.copy() if isinstance(value, np.ndarray) else value
-        self.work = 0
+        self.work = self.work_per_step = 0
         self.budget = math.inf
         self.on_hot: Any = None
         self.depth = 0  # How many loops are running.
@@ -101,7 +110,8 @@ class Interpreter:
         if definition.effect and not definition.spec.refs and not definition.has_state:
             self.repeatable &= op.type in _REPEATABLE
         else:
-            self.work += _WORK_PER_STEP + sum([getattr(value, "size", 0) for value in results + inputs]) // _ELEMENTS_PER_UNIT
+            elements = sum([getattr(value, "size", 0) for value in results + inputs])
+            self.work += self.work_per_step + elements // _ELEMENTS_PER_UNIT
 
     def read(self, step: Read) -> None:
         self.values[step.outputs[0]] = self.context.cell(step.cell).get()

@@ -33,7 +33,8 @@ def native_cells(engine: Any, plan: Plan, steps: Sequence[Step]) -> tuple[dict[O
     resized = {step.cell for step in used if isinstance(step, Write) and not step.op.attrs.get("validate_shape", True)
                and step.op.inputs[1].dims != step.cell.outputs[0].dims}
     likes = {step.cell: plan.tensors[step.outputs[0]] for step in used if isinstance(step, Read)}
-    types, cells = {}, []
+    types = {}
+    cells: list[NativeCell] = []
     for op in dict.fromkeys(step.cell for step in used):
         cell, like = engine.cell(op), likes[op] if op.definition.has_state else op.outputs[0]
         if op in resized or cell.reshaped or not is_native(like) or not shapes.is_known(like.dims):

@@ -19,7 +19,7 @@ from eddyflow.graph import Op, Operation, Tensor, Value, errors
 from eddyflow.plan import Apply, LoopStep, Write, make_plan, walk
 from eddyflow.plan.steps import CellStep
 from eddyflow.runtime.context import RunContext
-from eddyflow.runtime.interpreter import Interpreter, last_uses
+from eddyflow.runtime.interpreter import Interpreter, last_uses, saving_per_step
 from eddyflow.runtime.specialize import Specializer
 
 # In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
@@ -45,7 +45,7 @@ class Runner:
         self.may_overtake = len(set(waiting)) < len(waiting)
         self._compiles = engine.mode != "interpret" and not self.may_overtake
         self._threshold = 0 if engine.mode == "compile" else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
-        self._releases = last_uses(plan)
+        self._releases, self._saving = last_uses(plan), saving_per_step(plan, steps)
         self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
         self._arrays = [at for at, tensor in enumerate(feeds) if tensor.dtype.kind != "O"]
         self._specializer = Specializer(feeds)
@@ -98,6 +98,7 @@ class Runner:
 
     def _interpret(self, context: RunContext, feeds: list[Value], types: Any) -> list[Value]:
         interpreter = self.engine.interpreter(self.plan, context, feeds)
+        interpreter.work_per_step = self._saving
         interpreter.budget, interpreter.on_hot = self._threshold * _LOOP_SHARE, self._on_hot
         try:
             return interpreter.run(self._releases)
@@ -117,7 +118,9 @@ class Runner:
         found = self._unless_compiler_fails(lambda: native.loop_program(interpreter, loop, self._programs))
         if found is None:
             interpreter.budget = math.inf
-        return found and native.finish_loop(interpreter, loop, *found, tapes)
+            return None
+        program, inputs = found
+        return native.finish_loop(interpreter, loop, program, inputs, tapes)
 
     def _program(self, types: Any) -> Any:
         from eddyflow.runtime import native

@@ -21,6 +21,7 @@ from eddyflow.compiler.passes.liveness import Liveness
 # The largest tensors that live on the stack: within a loop, outside one, and as a carry or a branch's result.
 _STACK_IN_LOOP, _STACK_OUTSIDE, _BY_VALUE = 4096, 256, 1024
 _SURELY_MODEST = 2**24
+_NO_SIZE = (word(0),)
 
 
 @dataclass
@@ -84,7 +85,7 @@ class Frame(Operands):
     def __init__(self, unit: Unit, caller: Frame | None) -> None:
         super().__init__(unit.module, caller)
         self.unit, self.fusion, self.liveness = unit, unit.fusion, unit.liveness
-        self.run = Reg("ptr", "%run") if caller is None else self.receive(caller.run)
+        self.run: Reg = Reg("ptr", "%run") if caller is None else self.receive(caller.run)
         self.order: Index = 0 if caller is None else "%first"
         self.buffers: dict[Value, Buffer] = {}
         self.pointers: dict[Value, Reg] = {}  # For values that lie within another's buffer.
@@ -136,7 +137,7 @@ class Frame(Operands):
     def byte_count(self, value: Value, shape: Shape | None = None) -> Index:
         """Too large a product gives a size that no allocation can meet."""
         shape, code = value.shape if shape is None else shape, self.code
-        terms = {(): value.dtype.itemsize}
+        terms: poly.Poly = {(): value.dtype.itemsize}
         for size in shape:
             terms = poly.multiply(terms, {(size,): 1} if type(size) is not int else poly.of(size))
         if poly.bounds(terms)[1] < 2**63:
@@ -167,7 +168,7 @@ class Frame(Operands):
         self.unit.sites.append(abi.Site(node, source, [name for name, _ in self.loops]))
         return len(self.unit.sites) - 1
 
-    def require(self, condition: Reg, site: int | None = None, shown: Any = (word(0),)) -> None:
+    def require(self, condition: Reg, site: int | None = None, shown: Any = _NO_SIZE) -> None:
         """Leave the function unless the condition holds. With no `site`, the reason is a lack of memory."""
         code = self.code
         key = site or tuple(self.loops)

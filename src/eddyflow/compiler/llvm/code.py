@@ -209,7 +209,7 @@ class Code:
     def jump(self, label: str) -> None:
         self.do(f"br label %{label}")
 
-    def branch(self, condition: Reg, if_true: str, if_false: str, likely: bool = False) -> None:
+    def branch(self, condition: Reg, if_true: str, if_false: str, *, likely: bool = False) -> None:
         self.do(f"br {condition}, label %{if_true}, label %{if_false}" + (", !prof !0" if likely else ""))
 
     def phi(self, *incoming: tuple[Reg, str]) -> Reg:
@@ -232,8 +232,8 @@ class Code:
         """`carried = body(i, carried)`. A loop of at most `unroll` iterations is written out."""
         known = type(start) is int and type(stop) is int
         if known and len(range(start, stop, step)) <= unroll:
-            for index in range(start, stop, step):
-                carried = body(index, list(carried)) or []
+            for number in range(start, stop, step):
+                carried = body(number, list(carried)) or []
             return list(carried)
         origin, head, done = self.block, self.label(), self.label()
         self.jump(head) if known else self.branch(self.less(start, stop), head, done)

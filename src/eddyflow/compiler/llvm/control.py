@@ -60,7 +60,8 @@ class Function(Nodes):
 
     def _transfer(self, values: Sequence[Value], places: dict[int, Buffer], owned: Dying) -> list[Reg]:
         """Move values to their places, all at once. Returns what else they consist of: a scalar, or an address."""
-        code, passed, copies, moves = self.code, [], [], []
+        code, passed, copies = self.code, [], []
+        moves: list[tuple[Any, Any]] = []
         targets = {place.pointer for place in places.values() if place.on_stack}
         for position, value in enumerate(values):
             place = places.get(position)
@@ -78,12 +79,12 @@ class Function(Nodes):
                 copies.append((place.pointer, source, size))
         for copy in copies:
             code.copy(*copy)
-        references = [code.load("ptr", source) for _, source in moves]  # type: ignore[arg-type]
+        references = [code.load("ptr", source) for _, source in moves]
         for _, source in moves:
-            code.store(NULL, source)  # type: ignore[arg-type]
+            code.store(NULL, source)
         self._release(owned)
         for (target, _), reference in zip(moves, references):
-            code.store(reference, target)  # type: ignore[arg-type]
+            code.store(reference, target)
         return passed
 
     def _arrive(self, values: Sequence[Value], places: dict[int, Buffer], passed: Sequence[Reg]) -> None:
@@ -228,7 +229,8 @@ class Function(Nodes):
             elif param.shape:
                 self.buffers[param] = Buffer(array_data())
             else:
-                self.from_memory(param, next(places) if param.dtype == I64 and param.lo >= 0 else array_data())
+                is_size = param.dtype == I64 and param.lo >= 0  # A fed number could be negative.
+                self.from_memory(param, next(places) if is_size else array_data())
         brief = all(map(self.liveness.is_bounded, root.nodes)) and sum(map(self.liveness.work, root.nodes)) < _KEEP_GIL_WORK
         thread = None if brief else code.call("ptr", "PyEval_SaveThread")
         mode = code.call("i64", "ef_enter", self.run)

@@ -42,7 +42,7 @@ def _log_erfc(x: float) -> float:
 def _fit(function: Callable[[float], float], low: float, high: float, centre: float, degree: int) -> list[float]:
     """Coefficients, in powers of x - centre, of the polynomial through Chebyshev's points."""
     fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(lambda t: function(t + centre)), degree, [low - centre, high - centre])
-    return fitted.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return fitted.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
 def libm(code: Code, name: str, *args: Reg) -> Reg:

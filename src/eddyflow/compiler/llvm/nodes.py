@@ -99,7 +99,7 @@ class Nodes(Frame):
             code.do(f"call i32 {function}({args}, i64 0, i64 0)")
         else:
             units = code.divide(code.add(evaluate(self, loops.extent), loops.unit - 1), loops.unit)
-            terms = {(): per_element}
+            terms: poly.Poly = {(): per_element}
             for size in piece.domain:
                 terms = poly.multiply(terms, poly.of(size))
             small = code.less(evaluate(self, terms), 32 * MIN_SHARED_WORK)

@@ -80,6 +80,7 @@ class Product(Loops):
         step = self.vectors * lanes
 
         def rest(first: Index, stop: Index) -> None:
+            columns: Columns
             if axis.known_size is not None:
                 columns = [(at, min(lanes, stop - first - at), None) for at in range(0, stop - first, lanes)]
             else:
@@ -115,7 +116,8 @@ class Product(Loops):
                 ahead = nest.advance(cursor, last, _PREFETCH_ROWS)
                 for column in columns:
                     lanes(ahead, 0, column).prefetch(right)
-            across, updated = [lanes(cursor, 0, column).value(right) for column in columns], []
+            across = [lanes(cursor, 0, column).value(right) for column in columns]
+            updated: list[Reg] = []
             for row in range(rows):
                 factor = Lanes(nest, nest.advance(cursor, self.row, row)).value(left)
                 spread = {width: code.splat(factor, width) for width in dict.fromkeys(each.width for each in across)}
@@ -128,7 +130,8 @@ class Product(Loops):
         count, last = rows * len(columns), self.summed[-1] if self.summed else None
         depth = (last.known_size or 0) if last is not None else 1
         # The processor does not foresee reads that are pages apart.
-        prefetches = right.kind == "load" and depth >= 64 and (last.stride(right.address) or 0) * depth >= _UNCACHED
+        stride = last.stride(right.address) if last is not None and right.kind == "load" else None
+        prefetches = depth >= 64 and (stride or 0) * depth >= _UNCACHED
         copies = math.gcd(depth, 1 << max(_IN_FLIGHT // count, 1).bit_length() - 1) if depth >= 8 else 1
 
         def innermost(cursor: Cursor, sums: list[Reg]) -> list[Reg]:

@@ -175,15 +175,16 @@ def _sizes_of_first(table: Table, dims: Any) -> Shape:
     column, spec = table.columns[0], table.layout.item
     if column.kind == layouts.FIXED and isinstance(spec, layouts.Spec):
         return column.data.shape
-    shape = []
-    for axis, size in enumerate(spec.shape):
-        if size is None and column.sizes[axis].kind == layouts.FIXED:
-            size = column.sizes[axis].data.size
-        elif size is None:
-            size = flow.choose(_has_any(table), lambda axis=axis: as_index(tables.get(table, _first(table)).shape[axis]),
-                               lambda axis=axis: as_index((dims and dims[axis]) or 0))
-        shape.append(as_size(size))
-    return tuple(shape)
+
+    def size_of(axis: int) -> Size:
+        if spec.shape[axis] is not None:
+            return spec.shape[axis]
+        if column.sizes[axis].kind == layouts.FIXED:
+            return column.sizes[axis].data.size
+        return as_size(flow.choose(_has_any(table), lambda: as_index(tables.get(table, _first(table)).shape[axis]),
+                                   lambda: as_index((dims and dims[axis]) or 0)))
+
+    return tuple(map(size_of, range(len(spec.shape))))
 
 
 @rule("ListToDense")

@@ -33,14 +33,14 @@ def prune(root: Region) -> None:
     while pending:
         value = pending.pop()
         need(dynamic_sizes(value.shape))
-        node = value.node or owners.get(value.region)
-        keep(node)
-        if node is not None and node.op == "if":
-            need(arm.results[node.outs.index(value)] for arm in node.regions)
-        elif node is not None and node.op == "while":
-            test, body = node.regions
-            position = (node.outs if value.node else test.params).index(value)
-            need([test.params[position], node.args[position + 1], body.results[position - 1]] if position else [])
+        maker = value.node or owners.get(value.region)
+        keep(maker)
+        if maker is not None and maker.op == "if":
+            need(arm.results[maker.outs.index(value)] for arm in maker.regions)
+        elif maker is not None and maker.op == "while":
+            test, body = maker.regions
+            position = (maker.outs if value.node else test.params).index(value)
+            need([test.params[position], maker.args[position + 1], body.results[position - 1]] if position else [])
     _sweep(root, kept, live)
 
 
