@@ -250,7 +250,7 @@ class Code:
     def unless(self, condition: Reg, body: Callable[[], Any], carried: Sequence[Reg] = (), rare: bool = False) -> list[Reg]:
         """`carried = body()` if the condition is false."""
         origin, inside, done = self.block, self.label(), self.label()
-        self.branch(condition, done, inside, rare)
+        self.branch(condition, done, inside, likely=rare)
         self.start(inside)
         results, end = body() or [], self.block
         self.jump(done)
