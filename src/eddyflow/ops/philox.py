@@ -17,7 +17,7 @@ _LOW = 0xFFFFFFFF
 _MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
 _KEY_STEPS = np.arange(10, dtype=np.uint64)[:, None, None] * np.array([[0x9E3779B9], [0xBB67AE85]], np.uint64)
 _CHUNK = 8192  # Blocks at a time, which keeps the ten rounds in cache.
-_MIXING_KEY = 0x02461E293EC8F720
+MIXING_KEY = 0x02461E293EC8F720
 
 
 def new_state(seed: int, seed2: int) -> np.ndarray:
@@ -28,7 +28,7 @@ def new_state(seed: int, seed2: int) -> np.ndarray:
 
 def mixed_state(first: int, second: int) -> np.ndarray:
     """The state of a stateless op. Its seeds pass through the generator, so that nearby ones are unrelated."""
-    mixed = words(np.array([_MIXING_KEY, second % 2**64, first % 2**64], np.uint64), 4)
+    mixed = words(np.array([MIXING_KEY, second % 2**64, first % 2**64], np.uint64), 4)
     return np.append(joined(mixed), np.uint64(0))
 
 

@@ -20,6 +20,8 @@ from eddyflow.ops.variables import Update
 
 Rule = Callable[..., tuple[Any, ...]]
 
+SPARSE_TYPES: list[str] = []
+
 
 class Apply(Update):
     """A rule applied to whole variables. The first `written` inputs are the variable and its slots."""
@@ -102,7 +104,7 @@ def _rule(name: str, written: int, sparse: bool = True) -> Callable[[Rule], Rule
         for resource in (False, True):
             register(Apply(name, rule, written, resource))
             if sparse:
-                register(SparseApply(name, rule, written, resource, sparse=True))
+                SPARSE_TYPES.append(register(SparseApply(name, rule, written, resource, sparse=True)).type)
         return rule
 
     return define

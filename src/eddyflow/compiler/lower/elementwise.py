@@ -7,8 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.compiler.core import arrays, maps, views
-from eddyflow.compiler.core.ir import NotNative, Value
+from eddyflow.compiler.core import arrays, flow, maps, views
+from eddyflow.compiler.core.builder import constant
+from eddyflow.compiler.core.ir import I64, NotNative, Value
+from eddyflow.compiler.lower.loops import bit_length
 from eddyflow.compiler.lower.registry import RULES, result_dtype, rule
 from eddyflow.graph import Operation
 
@@ -24,7 +26,7 @@ for _type, _fn in _DIRECT.items():
 
 RULES.update(
     Greater=lambda op, x, y: y < x, GreaterEqual=lambda op, x, y: y <= x, Square=lambda op, x: x * x,
-    Pow=lambda op, x, y: maps.power(x, y), Cast=lambda op, x: maps.cast(x, result_dtype(op)),
+    Cast=lambda op, x: maps.cast(x, result_dtype(op)),
     IsNan=lambda op, x: is_nan(x), IsInf=lambda op, x: is_inf(x), IsFinite=lambda op, x: is_finite(x),
     Sign=lambda op, x: sign(x))
 
@@ -59,6 +61,23 @@ def _division(op: Operation, x: Value, y: Value) -> Value:
     if op.type.startswith("Floor"):
         return x // y if op.type == "FloorDiv" else x % y
     return maps.apply("rem" if op.type.endswith("Mod") else "div", x, y)
+
+
+@rule("Pow")
+def _power(op: Operation, x: Value, y: Value) -> Value:
+    if x.dtype.kind == "f" or 0 <= y.lo == y.hi <= 4 and not y.shape:
+        return maps.power(x, y)
+    shape = maps.broadcast_shapes(x.shape, y.shape)
+    x, y = maps.broadcast_to(x, shape), maps.broadcast_to(y, shape)
+    arrays.require(y >= 0, "Integers to negative integer powers are not allowed")
+    highest = maps.cast(arrays.reduce("max", y), I64)
+    digits = maps.select(highest < 0, 8 * y.dtype.itemsize, bit_length(highest))  # A uint64 may not fit.
+
+    def square_and_multiply(i: Value, result: Value) -> Any:
+        digit = maps.apply("shr", y, maps.cast(digits - 1 - i, y.dtype)) & 1
+        return [result * result * maps.select(maps.equal(digit, 1), x, 1)]
+
+    return flow.repeat(maps.to_size(digits), square_and_multiply, views.fill(constant(1, x.dtype), shape))[0]
 
 
 @rule("LeftShift RightShift")

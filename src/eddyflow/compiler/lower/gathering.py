@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.compiler.core import arrays, flow, maps, views
-from eddyflow.compiler.core.builder import as_index, as_size, assume, check, constant
+from eddyflow.compiler.core import arrays, maps, views
+from eddyflow.compiler.core.builder import as_index, assume, check
 from eddyflow.compiler.core.ir import BOOL, I64, NotNative, Shape, Value
 from eddyflow.compiler.core.regions import MAX_SIZE
+from eddyflow.compiler.lower.loops import flat, true_places
 from eddyflow.compiler.lower.registry import checked_size, known_axis, rule, scalar, shape_from
 from eddyflow.compiler.lower.shaping import expand, stack
 from eddyflow.graph import Operation, errors, shapes
@@ -30,6 +31,18 @@ def gather(x: Value, indices: Value, axis: int, batch: int = 0) -> Value:
     return views.view(x, shape, [*views.whole(axis), (picks, ()), *views.whole(x.rank - axis - 1, after)])
 
 
+def take(x: Value, rows: Value) -> Value:
+    """The rows of `x` with these int64 numbers, which are known to be in range."""
+    shape = (*rows.shape, *x.shape[1:])
+    picks = views.spread(rows, shape, range(rows.rank))
+    return views.view(x, shape, [(picks, ()), *views.whole(x.rank - 1, rows.rank)])
+
+
+def take_along_last(x: Value, places: Value) -> Value:
+    """From each row of `x`, the entries at that row's `places`, which are known to be in range."""
+    return views.view(x, places.shape, [*views.whole(x.rank - 1), (maps.cast(places, I64), ())])
+
+
 @rule("GatherV2 Gather ResourceGather")
 def _gather(op: Operation, x: Value, indices: Value, *given: Value) -> Value:
     batch = op.attrs.get("batch_dims", 0)
@@ -40,7 +53,7 @@ def _gather(op: Operation, x: Value, indices: Value, *given: Value) -> Value:
     return gather(x, indices, axis, batch)
 
 
-def _coordinates(x: Value, indices: Value) -> tuple[Shape, views.Addressing]:
+def coordinates(x: Value, indices: Value) -> tuple[Shape, views.Addressing]:
     """The shape and the addressing of the parts of `x` that rows of coordinates pick."""
     if not indices.shape or type(indices.shape[-1]) is not int or not 0 < indices.shape[-1] <= x.rank:
         raise NotNative("the number of coordinates is not known")
@@ -54,13 +67,13 @@ def _coordinates(x: Value, indices: Value) -> tuple[Shape, views.Addressing]:
 
 @rule("GatherNd ResourceGatherNd")
 def _gather_nd(op: Operation, x: Value, indices: Value) -> Value:
-    return views.view(x, *_coordinates(x, indices))
+    return views.view(x, *coordinates(x, indices))
 
 
 @rule("""TensorScatterUpdate TensorScatterAdd TensorScatterSub ScatterNdNonAliasingAdd ScatterNdUpdate ScatterNdAdd
          ScatterNdSub ResourceScatterNdUpdate ResourceScatterNdAdd ResourceScatterNdSub""")
 def _scatter_into(op: Operation, x: Value, indices: Value, updates: Value, mode: str = "") -> Value:
-    shape, addressing = _coordinates(x, indices)
+    shape, addressing = coordinates(x, indices)
     return arrays.update(x, maps.same_shape(updates, shape), addressing, mode or _mode(op))
 
 
@@ -69,7 +82,7 @@ def _scatter_nd(op: Operation, indices: Value, updates: Value, shape: Value) -> 
     return _scatter_into(op, views.zeros(updates.dtype, shape_from(shape)), indices, updates, "add")
 
 
-def _scatter_rows(x: Value, rows: Value, updates: Value, mode: str) -> Value:
+def scatter_rows(x: Value, rows: Value, updates: Value, mode: str) -> Value:
     picks = views.spread(rows, updates.shape, range(rows.rank))
     return arrays.update(x, updates, [(picks, ()), *views.whole(x.rank - 1, rows.rank)], mode)
 
@@ -78,20 +91,7 @@ def _scatter_rows(x: Value, rows: Value, updates: Value, mode: str) -> Value:
 def _scatter(op: Operation, x: Value, indices: Value, updates: Value) -> Value:
     shape = (*indices.shape, *x.shape[1:])
     updates = maps.same_shape(updates, shape) if updates.shape else views.fill(updates, shape)
-    return _scatter_rows(x, arrays.checked_indices(indices, x.shape[0]), updates, _mode(op))
-
-
-@rule("UnsortedSegmentSum")
-def _segment_sum(op: Operation, data: Value, ids: Value, count: Value) -> Value:
-    """A negative id drops its row, which goes to a spare one here."""
-    number, ids = checked_size(maps.to_size(scalar(count))), maps.cast(ids, I64)
-    if ids.rank > data.rank:
-        raise ValueError("the ids have too many axes")
-    ids = maps.same_shape(ids, data.shape[:ids.rank])
-    highest = arrays.reduce("max", ids)
-    check(highest < number, "Segment id {} is not in [0, {})", highest, number)
-    total = views.zeros(data.dtype, (number + 1, *data.shape[ids.rank:]))
-    return views.part(_scatter_rows(total, maps.select(ids < 0, number, ids), data, "add"), 0, 0, number)
+    return scatter_rows(x, arrays.checked_indices(indices, x.shape[0]), updates, _mode(op))
 
 
 @rule("OneHot")
@@ -107,12 +107,7 @@ def _where(op: Operation, condition: Value) -> Value:
     if not condition.shape:
         raise NotNative("a scalar condition")
     total = views.count_of(condition.shape)
-    flags = views.stored(maps.cast(maps.cast(condition, BOOL), I64), (total,))
-
-    def note(i: Value, found: Value, count: Value) -> Any:
-        return arrays.update_row(found, count, i), count + views.row(flags, i)
-
-    found, count = flow.repeat(total, note, arrays.empty(I64, (as_size(total + 1),)), constant(0, I64))
+    found, count = true_places(flat(maps.cast(condition, BOOL)))
     check(count <= MAX_SIZE, "{} elements are too many to list", count, error=errors.ResourceExhaustedError)
     rest = views.part(found, 0, 0, assume(count, 0, min(as_index(total).hi, MAX_SIZE)))
     columns = []

@@ -9,7 +9,7 @@ from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
 from eddyflow.compiler.core.ir import NotNative, Shape, Size, Value
 from eddyflow.compiler.lower.products import swapped
-from eddyflow.compiler.lower.registry import rule, scalar
+from eddyflow.compiler.lower.registry import known_entries, rule, scalar
 from eddyflow.graph import Operation
 
 _MAX_ORDER = 48
@@ -47,6 +47,29 @@ def _from_diagonal(op: Operation, diagonal: Value) -> Value:
     if not diagonal.shape or (op.type == "Diag" and diagonal.rank > 1):
         raise NotNative("not a vector")
     return _set_diagonal(op, views.zeros(diagonal.dtype, (*diagonal.shape, diagonal.shape[-1])), diagonal)
+
+
+def _main_diagonal_only(k: Value, *sizes: Value) -> None:
+    if known_entries(k) not in ([0], [0, 0]) or any(known_entries(size) != [-1] for size in sizes):
+        raise NotNative("it is not just the main diagonal")
+
+
+@rule("MatrixDiagPartV2")
+def _diagonal_part_v2(op: Operation, x: Value, k: Value, padding: Value) -> Value:
+    _main_diagonal_only(k)
+    return _diagonal_part(op, x)
+
+
+@rule("MatrixSetDiagV2")
+def _set_diagonal_v2(op: Operation, x: Value, diagonal: Value, k: Value) -> Value:
+    _main_diagonal_only(k)
+    return _set_diagonal(op, x, diagonal)
+
+
+@rule("MatrixDiagV2")
+def _from_diagonal_v2(op: Operation, diagonal: Value, k: Value, rows: Value, columns: Value, padding: Value) -> Value:
+    _main_diagonal_only(k, rows, columns)
+    return _set_diagonal(op, views.fill(scalar(padding), (*diagonal.shape, diagonal.shape[-1])), diagonal)
 
 
 @rule("MatrixBandPart")

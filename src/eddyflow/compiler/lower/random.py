@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.compiler.core import arrays, maps, views
+from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant, pure
 from eddyflow.compiler.core.ir import F32, F64, I64, U32, U64, Size, Value
 from eddyflow.compiler.lower.elementwise import is_finite
+from eddyflow.compiler.lower.gathering import take
+from eddyflow.compiler.lower.loops import repeat_while
 from eddyflow.compiler.lower.reductions import accumulate
-from eddyflow.compiler.lower.registry import checked_size, result_dtype, rule, scalar, shape_from
+from eddyflow.compiler.lower.registry import RULES, checked_size, result_dtype, rule, scalar, shape_from
 from eddyflow.compiler.lower.shaping import expand, stack
 from eddyflow.graph import Operation
-from eddyflow.ops.philox import BLOCKS_PER_OUTPUT
+from eddyflow.ops.philox import BLOCKS_PER_OUTPUT, MIXING_KEY, words_each
 
 WORDS_PER_BATCH = 32  # The runtime's routine makes this many at a time.
 
@@ -30,9 +32,13 @@ def _alternate(x: Value, count: Size) -> tuple[Value, Value]:
     return views.part(x, 0, 0, count, 2), views.part(x, 0, 1, count, 2)
 
 
-def _advanced(state: Value, outputs: Size) -> Value:
+def _skipped(state: Value, blocks: Size) -> Value:
     seed, seed2, offset = views.items(state)
-    return views.pack([seed, seed2, offset + maps.cast(as_index(outputs * BLOCKS_PER_OUTPUT), U64)], U64)
+    return views.pack([seed, seed2, offset + maps.cast(as_index(blocks), U64)], U64)
+
+
+def _advanced(state: Value, outputs: Size) -> Value:
+    return _skipped(state, outputs * BLOCKS_PER_OUTPUT)
 
 
 def _uniform(state: Value, count: Size, dtype: np.dtype) -> Value:
@@ -65,17 +71,64 @@ def _random_integers(op: Operation, state: Value, dims: Value, low: Value, high:
     return _advanced(state, count), views.reshape(maps.cast(offsets, low.dtype) + low, shape)
 
 
-@rule("RandomStandardNormal")
-def _random_normal(op: Operation, state: Value, dims: Value) -> Any:
+def _normal(state: Value, count: Size, dtype: np.dtype) -> Value:
     """Box and Muller's transform."""
-    shape, dtype = shape_from(dims), result_dtype(op)
-    count = views.count_of(shape)
     pairs = as_size(as_index(count + 1) // 2)
     first, second = _alternate(_uniform(state, as_size(2 * pairs), dtype), pairs)
     radius = maps.apply("sqrt", -2 * maps.apply("log", maps.maximum(first, 1e-7)))
     angle = maps.cast(maps.cast(second, F64) * (2 * math.pi), dtype)
     both = stack([radius * maps.apply("sin", angle), radius * maps.apply("cos", angle)], 1)
-    return _advanced(state, count), views.reshape(views.part(views.reshape(both, (2 * pairs,)), 0, 0, count), shape)
+    return views.part(views.reshape(both, (2 * pairs,)), 0, 0, count)
+
+
+@rule("RandomStandardNormal")
+def _random_normal(op: Operation, state: Value, dims: Value) -> Any:
+    shape = shape_from(dims)
+    count = views.count_of(shape)
+    return _advanced(state, count), views.reshape(_normal(state, count, result_dtype(op)), shape)
+
+
+@rule("TruncatedNormal")
+def _truncated_normal(op: Operation, state: Value, dims: Value) -> Any:
+    """Each group of outputs takes the first values within two deviations from a lane of its own."""
+    shape, dtype = shape_from(dims), result_dtype(op)
+    count, width = views.count_of(shape), 4 // words_each(dtype)
+    groups, tried = as_size(as_index(count + (width - 1)) // width), 16
+
+    def fill_group(group: Value, result: Value) -> Any:
+        def draw(result: Value, filled: Value, position: Value) -> Any:
+            values = views.stored(_normal(_skipped(state, position), tried, dtype))
+
+            def keep(i: Value, result: Value, filled: Value) -> Any:
+                value = views.row(values, i)
+                fits = (maps.apply("abs", value) < 2) & (filled < end)
+                return arrays.update_row(result, filled, value), filled + maps.cast(fits, I64)
+
+            return *flow.repeat(tried, keep, result, filled), position + tried // width
+
+        end = (group + 1) * width
+        return repeat_while(lambda result, filled, position: filled < end, draw,
+                            result, group * width, group * (width * BLOCKS_PER_OUTPUT // 4))[:1]
+
+    result, = flow.repeat(groups, fill_group, arrays.empty(dtype, (groups * width + 1,)))
+    return _advanced(state, count), views.reshape(views.part(result, 0, 0, count), shape)
+
+
+@rule("RandomShuffle")
+def _shuffle(op: Operation, state: Value, x: Value) -> Any:
+    if not x.shape:
+        return state, x
+    length = x.shape[0]
+    swaps = as_size(maps.select(as_index(views.count_of(x.shape)) > 1, maps.maximum(as_index(length) - 1, 0), 0))
+    words = _words(state, swaps)
+
+    def swap(i: Value, order: Value) -> Any:
+        partner = i + maps.apply("rem", maps.cast(views.row(words, i), I64), length - i)
+        own, other = views.row(order, i), views.row(order, partner)
+        return [arrays.update_row(arrays.update_row(order, i, other), partner, own)]
+
+    order, = flow.repeat(swaps, swap, views.iota(length))
+    return _skipped(state, (swaps + 3) // 4), take(x, order)
 
 
 @rule("Multinomial")
@@ -93,3 +146,15 @@ def _multinomial(op: Operation, state: Value, logits: Value, samples: Value) -> 
     picks = arrays.reduce("add", maps.cast(expand(totals, 1) <= expand(targets, 2), I64), [2])
     reserved = rows * ((as_index(count) + constant(3, I64)) // 4 * 4) * 2
     return _advanced(state, reserved), maps.cast(picks, result_dtype(op))
+
+
+@rule("""StatelessRandomUniform StatelessRandomUniformInt StatelessRandomNormal StatelessTruncatedNormal
+         StatelessMultinomial""")
+def _stateless(op: Operation, *inputs: Value) -> Value:
+    """The seeds pass through the generator, and give the state for the stateful form."""
+    definition: Any = op.definition
+    rest = list(inputs)
+    first, second = views.items(maps.cast(maps.same_shape(rest.pop(definition.position), (2,)), U64))
+    low, high = _alternate(maps.cast(_words(views.pack([constant(MIXING_KEY, U64), second, first], U64), 4), U64), 2)
+    state = views.pack([*views.items(low | maps.apply("shl", high, 32)), constant(0, U64)], U64)
+    return RULES[type(definition.sampler).__name__](op, state, *rest)[1]

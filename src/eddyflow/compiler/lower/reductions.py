@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, check, constant
-from eddyflow.compiler.core.ir import BOOL, I32, I64, NotNative, Value
+from eddyflow.compiler.core.ir import I64, NotNative, Value
 from eddyflow.compiler.core.regions import Branch
-from eddyflow.compiler.lower.elementwise import is_nan
 from eddyflow.compiler.lower.registry import known_axis, known_entries, result_dtype, rule, scalar, shape_from
-from eddyflow.compiler.lower.shaping import expand
 from eddyflow.graph import Operation, shapes
 
 _FUNCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min", "All": "and", "Any": "or"}
-_MAX_TOP = 32  # Each of the k results takes a pass, so for more than this a sort is faster.
 
 
 def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
@@ -60,12 +58,14 @@ def _sum_to(op: Operation, x: Value, wanted: Value) -> Value:
     return branch.finish([same], [folded])[0]
 
 
-def accumulate(fn: str, x: Value, axis: int, exclusive: bool = False, reverse: bool = False) -> Value:
-    length = x.shape[axis]
+def accumulate(fn: str, x: Value, axis: int, exclusive: bool = False, reverse: bool = False,
+               combine: Callable[[Value, Value], Value] | None = None) -> Value:
+    """Running totals by the map function `fn`, or by `combine`, which has the same identity."""
+    length, combine = x.shape[axis], combine or partial(maps.apply, fn)
 
     def step(i: Value, result: Value, before: Value) -> Any:
         position = length - 1 - i if reverse else i
-        after = maps.apply(fn, before, views.part(x, axis, position, 1))
+        after = combine(before, views.part(x, axis, position, 1))
         return arrays.update(result, before if exclusive else after, views.along(x.rank, axis, position)), after
 
     x = views.stored(x)
@@ -79,21 +79,11 @@ def _cumulative(op: Operation, x: Value, axis: Value) -> Value:
                       op.attrs["exclusive"], op.attrs["reverse"])
 
 
-@rule("TopKV2 TopK")
-def _top_k(op: Operation, x: Value, *given: Value) -> Any:
-    count, = known_entries(given[0]) if given else [op.attrs["k"]]
-    if not x.shape or not 0 < count <= _MAX_TOP:
-        raise NotNative("k is large")
-    last = x.rank - 1
-    check(as_index(x.shape[last]) >= count, "The input has {} columns, but k is {}", x.shape[last], count)
-    x, columns = views.stored(x), maps.cast(views.positions(x.shape, last), I32)
+@rule("CumulativeLogsumexp")
+def _cumulative_logsumexp(op: Operation, x: Value, axis: Value) -> Value:
+    return accumulate("max", x, known_axis(scalar(axis), x.rank), op.attrs["exclusive"], op.attrs["reverse"], _log_add)
 
-    def step(i: Value, values: Value, places: Value, free: Value) -> Any:
-        best = arrays.reduce("max", maps.select(free, x, arrays.identity_of("max", x.dtype)), [last], keep=True)
-        place = arrays.reduce("min", maps.select(free & (maps.equal(x, best) | is_nan(x)), columns, 2**31 - 1), [last])
-        place, here = expand(place, last), views.along(x.rank, last, i)
-        return arrays.update(values, best, here), arrays.update(places, place, here), free & ~maps.equal(columns, place)
 
-    shape = (*x.shape[:last], count)
-    return flow.repeat(count, step, arrays.empty(x.dtype, shape), arrays.empty(I32, shape),
-                       views.fill(constant(1, BOOL), x.shape))[:2]
+def _log_add(a: Value, b: Value) -> Value:
+    gap = maps.select(maps.equal(a, b), 0, maps.apply("abs", a - b))  # Equal infinities have no difference.
+    return maps.maximum(a, b) + maps.apply("log1p", maps.apply("exp", -gap))

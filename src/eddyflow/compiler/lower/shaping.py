@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.compiler.core import arrays, maps, views
+from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
 from eddyflow.compiler.core.ir import NotNative, Shape, Size, Value, is_static
 from eddyflow.compiler.lower.registry import (
@@ -151,12 +151,16 @@ def _tile(op: Operation, x: Value, multiples: Value) -> Value:
     return views.reshape(repeated, tuple(count * size for count, size in zip(counts, x.shape)))
 
 
-@rule("Pad PadV2")
-def _pad(op: Operation, x: Value, paddings: Value, *filler: Value) -> Value:
-    if paddings.shape != (x.rank, 2):
+def margins_from(paddings: Value, rank: int) -> list[tuple[Size, Size]]:
+    if paddings.shape != (rank, 2):
         raise NotNative("the paddings' shape is not known")
     margins = [checked_size(size, "A padding") for size in entries(paddings)]
-    return arrays.pad(x, list(zip(margins[::2], margins[1::2])), scalar(filler[0]) if filler else constant(0, x.dtype))
+    return list(zip(margins[::2], margins[1::2]))
+
+
+@rule("Pad PadV2")
+def _pad(op: Operation, x: Value, paddings: Value, *filler: Value) -> Value:
+    return arrays.pad(x, margins_from(paddings, x.rank), scalar(filler[0]) if filler else constant(0, x.dtype))
 
 
 def flip(x: Value, axes: Sequence[int]) -> Value:
@@ -180,10 +184,40 @@ def _broadcast_gradient_args(op: Operation, a: Value, b: Value) -> Any:
     return [constant(axes, a.dtype) for axes in op.definition.kernel(op, *(np.array(s, a.dtype) for s in sizes))]
 
 
+@rule("BroadcastArgs")
+def _broadcast_args(op: Operation, a: Value, b: Value) -> Value:
+    first, second = shape_from(a), shape_from(b)
+    for x, y in zip(reversed(first), reversed(second)):
+        check(maps.equal(x, y) | maps.equal(x, 1) | maps.equal(y, 1), "Sizes of {} and {} do not broadcast", x, y)
+    return _vector(maps.broadcast_shapes(first, second), a.dtype)
+
+
+@rule("ConcatOffset")
+def _concat_offset(op: Operation, axis: Value, *parts: Value) -> list[Value]:
+    rank, = parts[0].shape
+    along = as_index(maps.to_size(scalar(axis)))
+    check((along >= -rank) & (along < rank), "Axis {} is out of range for a rank of {}", along, rank)
+    here = maps.equal(views.iota(rank), maps.select(along < 0, along + rank, along))
+    offsets = [views.zeros(parts[0].dtype, (rank,))]
+    for part in parts:
+        offsets.append(offsets[-1] + maps.select(here, maps.same_shape(part, (rank,)), 0))
+    return offsets[:-1]
+
+
 @rule("EnsureShape")
 def _ensure_shape(op: Operation, x: Value) -> Value:
     dims = shapes.with_rank(op.attrs["shape"], x.rank)
     return maps.same_shape(x, tuple(size if wanted is None else wanted for size, wanted in zip(x.shape, dims)))
+
+
+def _float_range(start: Value, limit: Value, delta: Value) -> Value:
+    """By repeated addition, which rounds as the kernel does."""
+    steps = maps.apply("ceil", maps.apply("abs", (limit - start) / delta))
+    check(maps.select(delta > 0, start <= limit, (delta < 0) & (start >= limit)) & (steps < np.inf),
+          "A range cannot lead from its start to its limit in steps of its delta")
+    count = checked_size(maps.to_size(maps.minimum(steps, 2.0**62)))
+    return flow.repeat(count, lambda i, values, value: (arrays.update_row(values, i, value), value + delta),
+                       arrays.empty(start.dtype, (count,)), start)[0]
 
 
 @rule("Range")
@@ -191,7 +225,7 @@ def _range(op: Operation, start: Value, limit: Value, delta: Value) -> Value:
     start, limit, delta = map(scalar, (start, limit, delta))
     if start.dtype.kind == "f":
         if any(each.const is None for each in (start, limit, delta)):
-            raise NotNative("a range of floats that is not constant")
+            return _float_range(start, limit, delta)
         return constant(op.definition.kernel(op, start.const, limit.const, delta.const))
     first, last, step = (as_index(maps.to_size(each)) for each in (start, limit, delta))
     check(maps.select(step > 0, first <= last, (step < 0) & (first >= last)),

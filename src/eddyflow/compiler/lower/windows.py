@@ -128,38 +128,50 @@ def _convolution_to_input(op: Operation, sizes: Value, filter: Value, grad: Valu
     return _in_data_format(op.attrs, where.summed_back(views.stored(columns, where.shape)))
 
 
-def _depthwise_filter(where: _Windows, shape: Shape) -> None:
-    if shape[-1] != 1:
-        raise NotNative("a channel multiplier")
-    maps.same_size(where.input[-1], shape[-2], "The input has {} channels, but the filter takes {}")
+def _each_channel_repeated(x: Value, shape: Shape) -> Value:
+    """`x` with a copy of each channel for each result that a filter of `shape` makes of it."""
+    maps.same_size(x.shape[-1], shape[-2], "The input has {} channels, but the filter takes {}")
+    if shape[-1] == 1:
+        return x
+    copies = views.spread(x, (*x.shape, shape[-1]), range(x.rank))
+    return views.reshape(copies, (*x.shape[:-1], x.shape[-1] * shape[-1]))
 
 
 def _per_window(where: _Windows, filter: Value) -> Value:
-    _depthwise_filter(where, filter.shape)
-    return views.spread(views.reshape(filter, filter.shape[:-1]), where.shape, range(where.count + 1, len(where.shape)))
+    filter = views.reshape(filter, (*filter.shape[:-2], where.input[-1]))
+    return views.spread(filter, where.shape, range(where.count + 1, len(where.shape)))
 
 
 @rule("DepthwiseConv2dNative")
 def _depthwise(op: Operation, x: Value, filter: Value) -> Value:
-    x = _channels_last(op.attrs, x)
+    x = _each_channel_repeated(_channels_last(op.attrs, x), filter.shape)
     where = _Windows(op.attrs, x.shape, filter.shape[:-2])
     return _in_data_format(op.attrs, arrays.reduce("add", _per_window(where, filter) * where.of(x), where.tap_axes))
 
 
 @rule("DepthwiseConv2dNativeBackpropInput")
 def _depthwise_to_input(op: Operation, sizes: Value, filter: Value, grad: Value) -> Value:
-    where = _Windows(op.attrs, _input_shape(op.attrs, sizes), filter.shape[:-2])
+    shape, copies = _input_shape(op.attrs, sizes), filter.shape[-1]
+    maps.same_size(shape[-1], filter.shape[-2], "The input has {} channels, but the filter takes {}")
+    where = _Windows(op.attrs, (*shape[:-1], as_size(shape[-1] * copies)), filter.shape[:-2])
     values = _per_window(where, filter) * where.per_tap(_channels_last(op.attrs, grad))
-    return _in_data_format(op.attrs, where.summed_back(values))
+    per_copy = views.reshape(where.summed_back(values), (*shape, copies))
+    return _in_data_format(op.attrs, arrays.reduce("add", per_copy, [len(shape)]))
 
 
 @rule("DepthwiseConv2dNativeBackpropFilter")
 def _depthwise_to_filter(op: Operation, x: Value, sizes: Value, grad: Value) -> Value:
-    x, shape = _channels_last(op.attrs, x), shape_from(sizes)
+    shape = shape_from(sizes)
+    x = _each_channel_repeated(_channels_last(op.attrs, x), shape)
     where = _Windows(op.attrs, x.shape, shape[:-2])
-    _depthwise_filter(where, shape)
     products = where.of(x) * where.per_tap(_channels_last(op.attrs, grad))
     return views.reshape(arrays.reduce("add", products, where.outer_axes), shape)
+
+
+@rule("ExtractImagePatches ExtractVolumePatches")
+def _patches(op: Operation, x: Value) -> Value:
+    where = _Windows(op.attrs, x.shape, op.attrs["ksizes"][1:-1])
+    return views.reshape(where.of(x), (*where.outer, views.count_of((*where.taps, x.shape[-1]))))
 
 
 def _pooling(op: Operation, inputs: Sequence[Value]) -> tuple[Mapping[str, Any], Sequence[Value]]:
@@ -183,16 +195,28 @@ def _max_pool(op: Operation, *inputs: Value) -> Value:
     return _in_data_format(attrs, _maxima(_Windows(attrs, x.shape), x)[1])
 
 
-@rule("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad")
-def _max_pool_gradient(op: Operation, *inputs: Value) -> Value:
-    attrs, (x, _, grad) = _pooling(op, inputs)
-    where = _Windows(attrs, x.shape)
+def _winners(where: _Windows, x: Value) -> Value:
+    """For each tap of each window, whether it is the first to hold the maximum."""
     seen, best = _maxima(where, x)
     count = views.count_of(where.taps)
     tap = views.spread(views.reshape(maps.cast(views.iota(count), I32), where.taps), where.shape, where.tap_axes)
     first = arrays.reduce("min", maps.select(maps.equal(seen, where.per_tap(best)), tap, count), where.tap_axes)
-    routed = maps.select(maps.equal(tap, where.per_tap(first)), where.per_tap(grad), 0)
-    return _in_data_format(attrs, where.summed_back(routed))
+    return maps.equal(tap, where.per_tap(first))
+
+
+@rule("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad")
+def _max_pool_gradient(op: Operation, *inputs: Value) -> Value:
+    attrs, (x, _, grad) = _pooling(op, inputs)
+    where = _Windows(attrs, x.shape)
+    return _in_data_format(attrs, where.summed_back(maps.select(_winners(where, x), where.per_tap(grad), 0)))
+
+
+@rule("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad")
+def _max_pool_second_gradient(op: Operation, *inputs: Value) -> Value:
+    attrs, (x, _, grad) = _pooling(op, inputs)
+    where = _Windows(attrs, x.shape)
+    picked = maps.select(_winners(where, x), where.of(maps.same_shape(grad, x.shape)), 0)
+    return _in_data_format(attrs, arrays.reduce("add", picked, where.tap_axes))
 
 
 def _counts(where: _Windows, like: Value) -> Value:
