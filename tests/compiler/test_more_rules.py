@@ -1,14 +1,11 @@
 """Rules for sorting, segments, sampling and rearranging: each must match its kernel, with no call to Python."""
 
-import os
-from unittest import mock
-
 import numpy as np
 import pytest
+from native import compiled_units, session
 from op_table import Case, check, floats, table
 
 import eddyflow.v1 as tf
-from eddyflow.compiler import build
 from eddyflow.graph import nest
 from eddyflow.ops.build import raw
 
@@ -16,18 +13,11 @@ INF, NAN = np.inf, np.nan
 
 
 @pytest.fixture(autouse=True)
-def no_host_calls(monkeypatch):
-    calls, compile_plan = [], build.whole_plan
-
-    def watched(*args):
-        unit = compile_plan(*args)
-        hosts = [site for site in unit.sites if site.node is not None and site.node.op == "host"]
-        calls.extend(f"{site.source.type}: {site.node.attrs['why']}" for site in hosts)
-        return unit
-
-    monkeypatch.setattr(build, "whole_plan", watched)
-    yield
-    assert not calls
+def no_host_calls():
+    with compiled_units() as units:
+        yield
+    assert not [(site.source.type, site.node.attrs["why"]) for unit in units for site in unit.sites
+                if site.node and site.node.op == "host"]
 
 
 def ints(*shape, low=0, high=10, dtype=np.int32):
@@ -48,7 +38,7 @@ def row(name, function, *inputs, order=0, **options):
 
 def outcome(tier, function, values, hidden=0, runs=1):
     """The results of some runs, or the error's class. Only the run can tell the first `hidden` sizes of each input."""
-    with tf.Graph().as_default(), mock.patch.dict(os.environ, EDDYFLOW_MODE=tier):
+    with tf.Graph().as_default():
         feeds, inputs = {}, []
         for value in map(np.asarray, values):
             sizes = [tf.placeholder(tf.int32, []) for _ in value.shape[:hidden]]
@@ -56,10 +46,9 @@ def outcome(tier, function, values, hidden=0, runs=1):
             feeds.update({source: value, **dict(zip(sizes, value.shape))})
             inputs.append(tf.slice(source, [0] * value.ndim, [*sizes, *value.shape[hidden:]]) if sizes else source)
         outputs = nest.flatten(function(*inputs))
-        with tf.Session() as session:
-            session.run(tf.global_variables_initializer())
+        with session(tier) as opened:
             try:
-                return [value for _ in range(runs) for value in session.run(outputs, feeds)]
+                return [value for _ in range(runs) for value in opened.run(outputs, feeds)]
             except tf.errors.OpError as error:
                 return type(error)
 
@@ -151,7 +140,8 @@ CASES = [
     row("top_k_no_rows", tf.nn.top_k, floats(0, 4), np.int32(2)),
     row("top_k_no_columns", tf.nn.top_k, floats(3, 0), np.int32(0)),
     row("top_k_odd_floats", tf.nn.top_k, f32(ODD), np.int32(290)),
-    row("top_k_bytes", tf.nn.top_k, ints(2, 5, high=256, dtype=np.uint8), np.int32(5)),
+    row("top_k_bytes", tf.nn.top_k, ints(2, 90, high=256, dtype=np.uint8), np.int32(80)),
+    row("top_k_wide_integers", tf.nn.top_k, ints(99, low=-2**63, high=2**63, dtype=np.int64), np.int32(99)),
     row("sort", lambda x: [tf.sort(x), tf.argsort(x, 0, stable=True)], np.round(floats(257, 3), 1)),
     row("in_top_k", tf.nn.in_top_k, f32([[1, 2, 2], [3, 2, 1], [NAN, 1, 0], [0, 1, 2], [0, 1, 2]]), i32(1, 2, 1, 3, -1),
         np.int32(1)),

@@ -102,7 +102,8 @@ class Sampler:
         """Each op that was seen running, whether that was in a host call, and for how many seconds."""
         self._count.value = -1
         self._thread.join()
-        return ((*place, spent / 1e9) for place, spent in zip(self._places, self._nanoseconds) if place and spent)
+        totals = zip(self._places, self._nanoseconds.tolist())
+        return ((place[0], place[1], spent / 1e9) for place, spent in totals if place and spent)
 
 
 class Marker:

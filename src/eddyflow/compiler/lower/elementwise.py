@@ -9,7 +9,7 @@ import numpy as np
 
 from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import constant
-from eddyflow.compiler.core.ir import I64, NotNative, Value
+from eddyflow.compiler.core.ir import NotNative, Value
 from eddyflow.compiler.lower.loops import bit_length
 from eddyflow.compiler.lower.registry import RULES, result_dtype, rule
 from eddyflow.graph import Operation
@@ -70,14 +70,13 @@ def _power(op: Operation, x: Value, y: Value) -> Value:
     shape = maps.broadcast_shapes(x.shape, y.shape)
     x, y = maps.broadcast_to(x, shape), maps.broadcast_to(y, shape)
     arrays.require(y >= 0, "Integers to negative integer powers are not allowed")
-    highest = maps.cast(arrays.reduce("max", y), I64)
-    digits = maps.select(highest < 0, 8 * y.dtype.itemsize, bit_length(highest))  # A uint64 may not fit.
+    digits = bit_length(arrays.reduce("max", y))
 
     def square_and_multiply(i: Value, result: Value) -> Any:
         digit = maps.apply("shr", y, maps.cast(digits - 1 - i, y.dtype)) & 1
         return [result * result * maps.select(maps.equal(digit, 1), x, 1)]
 
-    return flow.repeat(maps.to_size(digits), square_and_multiply, views.fill(constant(1, x.dtype), shape))[0]
+    return flow.repeat(digits, square_and_multiply, views.fill(constant(1, x.dtype), shape))[0]
 
 
 @rule("LeftShift RightShift")

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, assume, constant, inside
 from eddyflow.compiler.core.ir import I64, Size, Value
@@ -30,11 +28,12 @@ def repeat_while(test: Callable[..., Value], step: Callable[..., Sequence[Any]],
 
 def bit_length(number: Size) -> Size:
     """How many binary digits a number has. A negative one has none."""
-    number = as_size(number)
-    if type(number) is int:
-        return max(number, 0).bit_length()
-    digits = max(number.hi, 1).bit_length()
-    return at_most(arrays.reduce("add", maps.cast(constant(1 << np.arange(digits), I64) <= number, I64)), digits)
+    known = as_size(number)
+    if type(known) is int:
+        return max(known, 0).bit_length()
+    digits = max(known.hi, 1).bit_length()
+    powers = constant([1 << digit for digit in range(digits)], known.dtype)
+    return at_most(arrays.reduce("add", maps.cast(powers <= known, I64)), digits)
 
 
 def at_most(count: Value, limit: Size) -> Size:
@@ -55,3 +54,20 @@ def true_places(flags: Value) -> tuple[Value, Value]:
 
     found, count = flow.repeat(total, note, arrays.empty(I64, (as_size(total + 1),)), constant(0, I64))
     return found, count
+
+
+def tally(ids: Value, count: Size) -> Value:
+    """How often each number occurs. They are int64, at least 0 and below `count`."""
+    return arrays.update(views.zeros(I64, (count,)), views.fill(constant(1, I64), ids.shape), [(ids, ())], "add")
+
+
+def counting_sort(labels: Value, starts: Value, *vectors: Value) -> list[Value]:
+    """The vectors in the stable order of their labels. `starts` says how many labels are below each number."""
+
+    def place(i: Value, ends: Value, *results: Value) -> Any:
+        label = views.row(labels, i)
+        end = views.row(ends, label)
+        return (arrays.update_row(ends, label, end + 1),
+                *(arrays.update_row(result, end, views.row(x, i)) for result, x in zip(results, vectors)))
+
+    return flow.repeat(labels.shape[0], place, starts, *(arrays.empty(x.dtype, x.shape) for x in vectors))[1:]

@@ -11,13 +11,15 @@ from eddyflow.compiler.core.builder import as_index, as_size, check, constant
 from eddyflow.compiler.core.ir import BOOL, F64, I32, I64, Size, Value, limits
 from eddyflow.compiler.lower.elementwise import is_finite, is_nan
 from eddyflow.compiler.lower.gathering import take, take_along_last
-from eddyflow.compiler.lower.loops import at_most, bit_length, flat, true_places
+from eddyflow.compiler.lower.loops import at_most, bit_length, counting_sort, flat, tally, true_places
+from eddyflow.compiler.lower.reductions import accumulate
 from eddyflow.compiler.lower.registry import checked_size, result_dtype, rule, scalar
 from eddyflow.compiler.lower.shaping import expand
 from eddyflow.graph import Operation
 
 _MAX_PASSES = 8  # Up to this many results are quickest found one by one, with a pass over the row for each.
-_MAX_COUNTED = 128  # Up to this length, comparing every pair is quicker than merging, since it uses vectors.
+_MAX_SCANNED = 2048  # Unless the row is longer than this.
+_MAX_COUNTED = 48  # Up to this length, the quickest sort compares every pair.
 
 
 def order_keys(x: Value) -> Value:
@@ -54,39 +56,23 @@ def _sorted_by_counting(keys: Value, places: Value) -> Value:
     return arrays.update(arrays.empty(I32, (length,)), places, [(ranks, ())])
 
 
-def _sorted_by_merging(keys: Value, places: Value) -> Value:
-    """Each pass merges runs in pairs. It selects rather than branches, as no processor can predict the order."""
-    length = keys.shape[0]
+def _sorted_by_digits(keys: Value, places: Value) -> Value:
+    """A radix sort on each key's distance from the largest, which takes a pass for each byte of the greatest."""
+    unsigned = np.dtype(f"u{keys.dtype.itemsize}")
+    distances = maps.cast(arrays.reduce("max", keys) - keys, unsigned)
 
-    def merge_runs(level: Value, keys: Value, places: Value) -> Any:
-        width = maps.apply("shl", constant(1, I64), level)
+    def sort_by_byte(number: Value, distances: Value, places: Value) -> Any:
+        digits = maps.cast(maps.apply("shr", distances, maps.cast(8 * number, unsigned)) & 255, I64)
+        return counting_sort(digits, accumulate("add", tally(digits, 256), 0, exclusive=True), distances, places)
 
-        def merge_pair(pair: Value, new_keys: Value, new_places: Value) -> Any:
-            start = pair * width * 2
-            middle, end = maps.minimum(start + width, length), maps.minimum(start + 2 * width, length)
-
-            def move(i: Value, new_keys: Value, new_places: Value, left: Value, right: Value) -> Any:
-                a, b = views.row(keys, left), views.row(keys, maps.minimum(right, end - 1))
-                from_left = maps.cast((right >= end) | ((left < middle) & (a >= b)), I64)
-                source = right + ((left - right) & -from_left)
-                return (arrays.update_row(new_keys, start + i, views.row(keys, source)),
-                        arrays.update_row(new_places, start + i, views.row(places, source)),
-                        left + from_left, right + 1 - from_left)
-
-            return flow.repeat(maps.maximum(end - start, 0), move, new_keys, new_places, start, middle)[:2]
-
-        pairs = maps.apply("shr", length + 2 * width - 1, level + 1)
-        return flow.repeat(at_most(pairs, length), merge_pair,
-                           arrays.empty(keys.dtype, keys.shape), arrays.empty(I32, keys.shape))
-
-    return flow.repeat(bit_length(length - 1), merge_runs, keys, places)[1]
+    return flow.repeat((bit_length(arrays.reduce("max", distances)) + 7) // 8, sort_by_byte, distances, places)[1]
 
 
 def _descending(keys: Value, places: Value) -> Value:
     """`places` in the order of falling keys. Of equal keys, the earlier stays first."""
     keys = views.stored(keys)
     return flow.choose(as_index(keys.shape[0]) <= _MAX_COUNTED, lambda: _sorted_by_counting(keys, places),
-                       lambda: _sorted_by_merging(keys, places))
+                       lambda: _sorted_by_digits(keys, places))
 
 
 def _top_places(keys: Value, count: Size) -> Value:
@@ -110,7 +96,7 @@ def _top_k(op: Operation, x: Value, *given: Value) -> Any:
     check(as_index(length) >= count, "The input has {} columns, but k is {}", length, count)
     if count == 0 or length == 0:
         return views.zeros(x.dtype, (*outer, count)), views.zeros(I32, (*outer, count))
-    if type(count) is int and count <= _MAX_PASSES:
+    if type(count) is int and count <= (_MAX_PASSES if as_index(length).lo <= _MAX_SCANNED else 2):
         return _top_by_passes(views.stored(x), count)
     rows = views.stored(x, (views.count_of(tuple(outer)), length))
 

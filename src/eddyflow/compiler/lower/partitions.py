@@ -12,11 +12,10 @@ from eddyflow.compiler.core.regions import MAX_SIZE
 from eddyflow.compiler.lower import formulas
 from eddyflow.compiler.lower.elementwise import is_nan
 from eddyflow.compiler.lower.gathering import scatter_rows, take, take_along_last
-from eddyflow.compiler.lower.loops import at_most, flat, repeat_while
+from eddyflow.compiler.lower.loops import at_most, counting_sort, flat, repeat_while, tally
 from eddyflow.compiler.lower.ordering import order_keys
 from eddyflow.compiler.lower.reductions import accumulate
 from eddyflow.compiler.lower.registry import checked_size, result_dtype, rule, scalar
-from eddyflow.compiler.lower.segments import tally
 from eddyflow.compiler.lower.shaping import expand
 from eddyflow.graph import Operation, errors
 from eddyflow.ops.training import SPARSE_TYPES
@@ -96,18 +95,11 @@ def _as_rows(data: Value, labels: Value) -> Value:
 
 @rule("DynamicPartition")
 def _partition(op: Operation, data: Value, partitions: Value) -> list[Value]:
-    """A counting sort, cut into its runs."""
     count, rows = op.attrs["num_partitions"], _as_rows(data, partitions)
     labels, length = flat(arrays.checked_indices(partitions, count)), rows.shape[0]
     sizes = tally(labels, count)
     starts = accumulate("add", sizes, 0, exclusive=True)
-
-    def place(i: Value, order: Value, ends: Value) -> Any:
-        label = views.row(labels, i)
-        end = views.row(ends, label)
-        return arrays.update_row(order, end, i), arrays.update_row(ends, label, end + 1)
-
-    order = flow.repeat(length, place, arrays.empty(I64, (length,)), starts)[0]
+    order, = counting_sort(labels, starts, views.iota(length))
     return [take(rows, views.part(order, 0, views.row(starts, k), at_most(views.row(sizes, k), length)))
             for k in range(count)]
 
@@ -116,7 +108,7 @@ def _partition(op: Operation, data: Value, partitions: Value) -> list[Value]:
 def _stitch(op: Operation, *inputs: Value) -> Value:
     indices, data = inputs[:len(inputs) // 2], inputs[len(inputs) // 2:]
     highest = [arrays.reduce("max", x) if x.const is None else constant(x.const.max(initial=-1)) for x in indices]
-    count = checked_size(reduce(maps.maximum, [maps.cast(each, I64) for each in highest], -1) + 1)
+    count = checked_size(reduce(maps.maximum, [maps.cast(each, I64) for each in highest], constant(-1, I64)) + 1)
     rest = data[0].shape[indices[0].rank:]
     merged = views.zeros(data[0].dtype, (count, *rest))
     for labels, rows in zip(indices, data):

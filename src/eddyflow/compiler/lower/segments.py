@@ -8,7 +8,7 @@ from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
 from eddyflow.compiler.core.ir import F64, I64, Size, Value
 from eddyflow.compiler.lower.gathering import coordinates, gather, scatter_rows, take
-from eddyflow.compiler.lower.loops import flat
+from eddyflow.compiler.lower.loops import flat, tally
 from eddyflow.compiler.lower.products import rows_contiguous, swapped
 from eddyflow.compiler.lower.registry import checked_shape, checked_size, rule, scalar, shape_from
 from eddyflow.compiler.lower.shaping import expand
@@ -23,11 +23,6 @@ def _count(count: Value) -> Size:
 
 def _per_row(values: Value, rows: Value) -> Value:
     return views.spread(values, rows.shape, [0])
-
-
-def tally(ids: Value, count: Size) -> Value:
-    """How often each number occurs. They are int64, at least 0 and below `count`."""
-    return scatter_rows(views.zeros(I64, (count,)), ids, views.fill(constant(1, I64), ids.shape), "add")
 
 
 def _averaged(kind: str, totals: Value, sizes: Value) -> Value:
