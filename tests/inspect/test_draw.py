@@ -67,6 +67,13 @@ def test_boxes_nest_and_fold_and_edges_have_shapes(page, tmp_path):
     assert "float32[7, 2]" in page.inner_text("#panel") and "test_draw.py:" in page.inner_text("#panel")
 
 
+def test_a_tensor_that_a_branch_only_hands_on_is_drawn(page, tmp_path):
+    a, b = (tf.placeholder(tf.float32, [7], name=name) for name in "ab")
+    show(page, tmp_path, tf.cond(tf.placeholder(tf.bool, []), lambda: a, lambda: b, name="choice"))
+    item(page, "b").last.click()
+    assert page.locator(".item.input").count() == 3 and "Used by (1)\nchoice" in page.inner_text("#panel")
+
+
 def test_a_large_graph_shows_little_at_once_and_any_op_can_be_found(page, tmp_path):
     values = [tf.placeholder(tf.float32, [3])]
     for number in range(5000):

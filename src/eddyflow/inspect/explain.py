@@ -129,7 +129,7 @@ def _note_loops(engine: Engine, runner: Runner, shapes: dict[Tensor, Any], notes
 def _note_races(needs: Needs, fetches: Sequence[Tensor | Operation], notes: Notes) -> list[str]:
     """Each race is noted at its write. Returns the advice that follows the listing."""
     others: dict[tuple[Operation, Operation], list[str]] = defaultdict(list)
-    for variable, writer, other, writes in find_races(needs, fetches):
+    for variable, writer, other, writes in dict.fromkeys(find_races(needs, fetches)):
         others[variable, writer].append("its fetch" if other is None else
                                         f"the {'write' if writes else 'read'} by '{other.name}' ({other.where})")
     for (variable, writer), uses in others.items():

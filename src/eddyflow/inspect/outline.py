@@ -14,6 +14,7 @@ from eddyflow.inspect.targets import type_text
 _MAX_CHILDREN, _PART_SIZE = 60, 40  # Layout is slow for more, and so is reading.
 _MAX_TEXT = 120
 _MAX_FOLDED_CONSTANT = 16  # Elements. Such a constant is shown with the ops that use it.
+_Edge = tuple[Operation, Operation | Block, str, str]
 
 
 @dataclass(eq=False)
@@ -21,6 +22,7 @@ class _Item:
     label: str
     kind: str
     op: Operation | None = None
+    block: Block | None = None  # For one arm of a branch.
     children: list[_Item] = field(default_factory=list)
     scopes: dict[str, _Item] = field(default_factory=dict)
 
@@ -38,24 +40,29 @@ def upstream(fetches: Iterable[Tensor | Operation]) -> list[Operation]:
             found.add(op)
             pending += [*(tensor.op for tensor in op.inputs), *op.control_inputs]
             pending += [op.block.owner.op] if op.block.owner and op.block.owner.op else []
-            pending += [inner for block in op.construct.blocks for inner in block.ops] if op.construct else []
+            for block in op.construct.blocks if op.construct else ():
+                pending += [*block.ops, *(tensor.op for tensor in _ends(block))]
     return sorted(found, key=lambda op: op._id)
+
+
+def _ends(block: Block) -> list[Tensor]:
+    """What a block gives. That may be a tensor from outside it."""
+    return [block.owner.predicate] if isinstance(block.owner, Loop) and block is block.owner.test else block.results
 
 
 def outline(ops: list[Operation], fetched: Collection[Operation] = ()) -> dict[str, Any]:
     """Item 0 is the whole. Each item names its parent, and each edge is [from, to, label, kind]."""
     tree = _Tree()
-    drawn = [op for op in ops if op in fetched or not (_is_small_constant(op) or _stands_for_variable(op))]
+    drawn = [op for op in ops if op in fetched or not _is_left_out(op)]
     for op in drawn:
         tree.place(op)
     items: list[dict[str, Any]] = []
-    numbers: dict[Operation, int] = {}
+    numbers: dict[Operation | Block | None, int] = {}
     pending: list[tuple[_Item, int | None]] = [(tree.root, None)]
     while pending:
         item, parent = pending.pop()
         pending += [(child, len(items)) for child in reversed(_tidied(item))]
-        if item.op is not None:
-            numbers[item.op] = len(items)
+        numbers[item.op or item.block] = len(items)
         items.append({"label": item.label, "kind": item.kind, "parent": parent, **_facts(item.op, fetched)})
     return {"items": items, "edges": [[numbers[source], numbers[target], label, kind] for op in drawn
                                       for source, target, label, kind in _edges(op)
@@ -80,8 +87,8 @@ class _Tree:
             return self.root
         if block not in self._boxes:
             box = self._add(owner.op, "branch" if isinstance(owner, Branch) else "loop")
-            arms = [box.add(_Item(side, "arm")) for side in ("true", "false")] if box.kind == "branch" else [box, box]
-            self._boxes.update(zip(owner.blocks, arms))
+            for side, each in zip(("true", "false"), owner.blocks):
+                self._boxes[each] = box.add(_Item(side, "arm", block=each)) if box.kind == "branch" else box
         return self._boxes[block]
 
     def _add(self, op: Operation, kind: str) -> _Item:
@@ -111,9 +118,14 @@ def _tidied(box: _Item) -> list[_Item]:
             child = children[at] = child.children[0]
     while len(children) > _MAX_CHILDREN:
         parts = [children[start:start + _PART_SIZE] for start in range(0, len(children), _PART_SIZE)]
-        children = [_Item(f"{part[0].label.split(' … ')[0]} … {part[-1].label.split(' … ')[-1]}", "part", None, part)
-                    for part in parts]
+        children = [_Item(f"{part[0].label.split(' … ')[0]} … {part[-1].label.split(' … ')[-1]}", "part",
+                          children=part) for part in parts]
     return children
+
+
+def _is_left_out(op: Operation) -> bool:
+    is_idle_counter = op.type == "LoopIndex" and not op.outputs[0].consumers()
+    return is_idle_counter or _is_small_constant(op) or _stands_for_variable(op)
 
 
 def _is_small_constant(op: Operation) -> bool:
@@ -124,8 +136,8 @@ def _stands_for_variable(op: Operation) -> bool:
     return op.type == "ValueRead" or (bool(op.inputs and op.outputs) and op.outputs[0].is_live)
 
 
-def _edges(op: Operation) -> Iterator[tuple[Operation, Operation, str, str]]:
-    def data(tensor: Tensor, target: Operation, kind: str = "data") -> tuple[Operation, Operation, str, str]:
+def _edges(op: Operation) -> Iterator[_Edge]:
+    def data(tensor: Tensor, target: Operation | Block, kind: str = "data") -> _Edge:
         label = "list" if tensor.element is not None else "?" if tensor.dims is None else shapes.show(tensor.dims)
         while _stands_for_variable(tensor.op):
             tensor = tensor.op.inputs[0]
@@ -137,6 +149,8 @@ def _edges(op: Operation) -> Iterator[tuple[Operation, Operation, str, str]]:
             yield data(result, param.op, "next")
     else:
         yield from (data(tensor, op) for tensor in op.inputs)
+    for arm in op.construct.blocks if isinstance(op.construct, Branch) else ():
+        yield from (data(result, arm) for result in arm.results if result.op.block is not arm)
     yield from ((control, op, "", "control") for control in op.control_inputs)
 
 

@@ -23,8 +23,9 @@ function link(links, from, to, kind) {
 // An edge is drawn in the innermost box that holds both its ends. In each box that it enters, it starts from a port.
 for (const [from, to, label, kind] of edges) {
   const source = items[from], target = items[to], entered = [];
-  target.sources.push(source);
-  source.users.push(target);
+  const user = target.kind === "arm" ? target.parent : target;
+  user.sources.push(source);
+  source.users.push(user);
   let a = source, b = target;
   while (a.parent !== b.parent) {
     if (a.depth > b.depth) a = a.parent;
@@ -49,7 +50,7 @@ function clipped(text) {
 function captions(item) {
   if (item.kind === "port") return ["", clipped(item.target.name)];
   const label = clipped(item.label), role = item.role ? ` · ${item.role}` : "";
-  if (!item.children.length) return [label, clipped(item.type ?? "empty") + role];
+  if (!item.children.length) return [label, clipped(item.type ?? "no ops") + role];
   const kind = item.kind === "loop" || item.kind === "branch" ? `${item.kind} · ` : "";
   return [`${item.open ? "−" : "+"} ${label}`, `${kind}${item.count.toLocaleString("en")} op${item.count === 1 ? "" : "s"}${role}`];
 }
@@ -83,7 +84,7 @@ function measure(item) {
 function arrange(box) {
   const [ports, fromPorts] = portsOf(box);
   const members = [...ports, ...box.children], links = [...fromPorts, ...box.links.values()];
-  const graph = new dagre.graphlib.Graph({ multigraph: true }).setGraph({ nodesep: 16, edgesep: 10, ranksep: 22 });
+  const graph = new dagre.graphlib.Graph({ multigraph: true }).setGraph({ nodesep: 16, edgesep: 10, ranksep: 30 });
   for (const member of members) {
     measure(member);
     graph.setNode(member.id, { width: member.width, height: member.height });

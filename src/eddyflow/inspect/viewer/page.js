@@ -12,19 +12,26 @@ function add(parent, tag, attributes = {}, text = "") {
   return parent.appendChild(element);
 }
 
-function curve(points) {
-  const bends = points.slice(1, -1).map((point, at) => {
-    const next = points[at + 2], isLast = at + 3 === points.length;
-    return `Q${point.x} ${point.y} ${isLast ? next.x : (point.x + next.x) / 2} ${isLast ? next.y : (point.y + next.y) / 2}`;
-  });
-  return `M${points[0].x} ${points[0].y}${bends.join("")}`;
+// The point on an item's top or bottom that is nearest to a bend.
+function attached(item, bend) {
+  const margin = Math.min(item.width / 3, 24);
+  return { x: Math.min(Math.max(bend.x, item.x + margin), item.x + item.width - margin),
+           y: item.y + (bend.y > item.y ? item.height : 0) };
+}
+
+function curve({ from, to, kind, route }) {
+  const bends = route.points.slice(1, -1);
+  if (kind === "next") bends.reverse();
+  const points = [attached(from, bends[0]), ...bends, attached(to, bends.at(-1))];
+  return points.map(({ x, y }, at) => {
+    const last = points[at - 1], middle = last && (last.y + y) / 2;
+    return last ? `C${last.x} ${middle} ${x} ${middle} ${x} ${y}` : `M${x} ${y}`;
+  }).join("");
 }
 
 function drawInside(parent, box) {
   const group = add(parent, "g", { transform: `translate(${origin(box)})` }), { members, links } = box.inside;
-  for (const { route, kind } of links) {
-    add(group, "path", { class: `edge ${kind}`, d: curve(kind === "next" ? [...route.points].reverse() : route.points) });
-  }
+  for (const each of links) add(group, "path", { class: `edge ${each.kind}`, d: curve(each) });
   for (const each of links) add(group, "text", { class: "shape small middle", x: each.route.x, y: each.route.y }, linkLabel(each));
   for (const member of members) drawItem(group, member);
 }
