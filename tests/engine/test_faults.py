@@ -134,6 +134,13 @@ def test_a_static_shape_that_proves_false_cannot_crash(session):
             assert "shape" in error.message
 
 
+def test_a_feed_may_lie_at_any_address(session):
+    x = tf.placeholder(tf.float64, [None, 64])
+    misaligned = np.frombuffer(b"-" + np.ones([64, 64]).tobytes(), offset=1).reshape(64, 64)
+    for value in (misaligned, np.broadcast_to(1.0, [64, 64]), np.ones([64, 64])[::-1]):
+        assert session.run(tf.reduce_sum(tf.matmul(x, x) + x), {x: value}) == 65 * 64**2
+
+
 def test_many_threads_lose_no_update(run, session):
     total, x = tf.Variable(tf.zeros([200], tf.int32)), tf.placeholder(tf.int32, [None])
     add, spread = total.assign_add(tf.ones([200], tf.int32)).op, tf.reduce_max(total) - tf.reduce_min(total)

@@ -36,7 +36,50 @@ def through_rows(x):
     return repeat(3, lambda i, y: y * tf.gather(table, [(i + 1) % 2])[0], np.float64(1))[1]
 
 
+def through_the_condition(x):
+    products = []
+
+    def going(i, y):
+        products.append(y * x)
+        return i < 4
+
+    return tf.while_loop(going, lambda i, y: (i + 1, products[0]), [0, x])[1]
+
+
+def inside_a_branch(x):
+    y = repeat(5, lambda i, y: y * x, x)[1]
+    return tf.cond(x > 0, lambda: slope(y, x) / 6, lambda: x)
+
+
+def inside_another_loop(x):
+    cube = repeat(2, lambda i, y: tf.cond(x > 0, lambda: y * x, lambda: y), x)[1]
+    return repeat(2, lambda i, y: y * slope(cube, x) / 3, x)[1]
+
+
+def through_sparse_carry(x):
+    start = tf.IndexedSlices(x[None], tf.constant([1]), tf.constant([2]))
+    rows = repeat(4, lambda i, r: tf.IndexedSlices(r.values * x, r.indices, r.dense_shape), start)[1]
+    return tf.reduce_sum(rows)
+
+
+def through_nested_rows(x):
+    table, picks = tf.stack([x, x * x]), np.zeros([1, 2], np.int64)
+    return repeat(2, lambda i, y: y * tf.reduce_sum(tf.map_fn(
+        lambda k: tf.gather(table, picks + k), np.ones(3, np.int64), tf.float64)) / 6, x)[1]
+
+
 FIFTH_POWERS = {
+    "condition": through_the_condition,
+    "inside a branch": inside_a_branch,
+    "inside another loop": inside_another_loop,
+    "sparse carry": through_sparse_carry,
+    "nested rows": through_nested_rows,
+    "swapped carries": lambda x: repeat(3, lambda i, a, b: (b, a * b), x, x)[2],
+    "array made in a loop": lambda x: repeat(2, lambda i, y: y * tf.reduce_prod(
+        repeat(2, lambda j, a: a.write(j, x), array(2))[1].stack()), x)[1],
+    "array out of a branch": lambda x: tf.cond(x > 0, lambda: array(1).write(0, x**5), lambda: array(2)).read(0),
+    "hessian": lambda x: tf.hessians(repeat(6, lambda i, y: y * x, x)[1], x)[0] / 42,
+    "complex": lambda x: tf.abs(repeat(5, lambda i, y: y * tf.complex(x * 0.6, x * 0.8), np.complex128(1))[1]),
     "loop": lambda x: repeat(4, lambda i, y: y * x, x)[1],
     "trips from data": lambda x: tf.while_loop(lambda y: y < 7, lambda y: y * x, [x]),
     "nested": lambda x: repeat(2, lambda i, y: repeat(2, lambda j, z: z * x, y)[1], x)[1],
@@ -109,6 +152,28 @@ def test_gathered_rows_stay_sparse_through_loops_and_branches(run):
     rows = run(slope(y, table))
     assert (sorted(rows.indices), rows.values.tolist(), rows.dense_shape.tolist()) == ([2, 3], [[1, 1]] * 2, [100, 2])
     assert isinstance(slope(y + table[0], table), tf.Tensor)
+
+
+def test_a_gradient_for_a_tensor_of_a_branch_but_not_of_a_loop(run):
+    x, inner = tf.placeholder(tf.float32, []), []
+
+    def squared(*unused):
+        inner.append(x + 1)
+        return inner[-1] * inner[-1]
+
+    gradient = slope(tf.cond(x > 0, lambda: tf.cond(x > 1, squared, lambda: x), lambda: x), inner[0])
+    assert run(gradient, {x: 2}) == 6
+    with pytest.raises(tf.errors.InvalidArgumentError, match="not taken"):
+        run(gradient, {x: 0.5})
+    with pytest.raises(ValueError, match="outside the loop"):
+        slope(repeat(2, squared, 0.0)[1], inner[1])
+
+
+def test_training_inside_a_branch_and_a_loop(run):
+    w, optimizer = tf.Variable(1.0), tf.train.MomentumOptimizer(0.25, 0.0)
+    loss = repeat(1, lambda i, y: y * w, w)[1]
+    assert run([tf.cond(w > 0, lambda: optimizer.minimize(loss), tf.no_op), w]) == [True, 0.5]
+    assert run([repeat(3, lambda i, _: after(optimizer.minimize(w * w), 0), 0), w])[1] == 0.125
 
 
 def test_arguments(run):

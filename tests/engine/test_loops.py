@@ -86,6 +86,28 @@ def test_a_body_is_traced_again_only_while_shapes_change(run):
     np.testing.assert_array_equal(run(rows)[:, 0], [1, 2, 4, 8])
 
 
+def test_a_tensor_from_a_dropped_trace_is_refused(run):
+    seen = []
+
+    def step(i, x):
+        seen.append(tf.size(x))
+        return tf.tile(x, [2])
+
+    repeat(3, step, tf.ones([1]))
+    assert run(eddyflow.history(seen[-1])).tolist() == [1, 2, 4]
+    for use in (eddyflow.history, tf.identity):
+        with pytest.raises(ValueError, match="left over from a first call"):
+            use(seen[0])
+
+
+def test_a_body_that_raises_leaves_the_graph_usable(run):
+    x = tf.constant(1)
+    with pytest.raises(ZeroDivisionError):
+        repeat(3, lambda i, y: (y + x) * (1 // 0), 0)
+    assert run(repeat(3, lambda i, y: y + x, 0)[1]) == 3
+    assert "While" in {node.op for node in x.graph.as_graph_def().node}
+
+
 def test_sparse_values_are_loop_variables(run):
     sparse = tf.SparseTensor([[0, 1]], [2.0], [1, 3])
     rows = tf.IndexedSlices(tf.ones([1, 2]), tf.constant([1]), tf.constant([3, 2]))

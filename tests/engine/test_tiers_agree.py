@@ -75,7 +75,8 @@ count(k, lambda i: i <= 9, lambda i: i + 4) + count(k, lambda i: i >= -7, lambda
 count(k, lambda i: i > 9, lambda i: i + 1) + count(k, lambda i: i < -7, lambda i: i - 1)
 count(k, lambda i: tf.not_equal(i, 9), lambda i: 1 + i) + count(0, lambda i: i < k - i, lambda i: i + 1)
 count(2**31 - 9 + k, lambda i: i > 0, lambda i: i + 2) + count(k, lambda i: i < 2**31 - 2**29, lambda i: i + 2**29)
-count(tf.cast(k, tf.int8), lambda i: i > 0, lambda i: i + 50) + count(tf.to_float(k), lambda i: i < 7, lambda i: i + 0.3)
+count(tf.cast(k, tf.int8), lambda i: i > 0, lambda i: i + 50)
+count(tf.to_float(k), lambda i: i < 7, lambda i: i + 0.3)
 count(tf.to_int64(k), lambda i: i < 2**62, lambda i: i + 2**60) + count(k, lambda i: (i < 9) & (4 > i), lambda i: i + 1)
 count(0, lambda i: tf.cast(i, tf.float64) < v[0, 0] + 4, lambda i: after(v[0, 0].assign(v[0, 0] - 1), i + 1))
 count(0, lambda i: after(v.assign_add(x), i < k), lambda i: i + 1)
@@ -113,7 +114,7 @@ def outcomes(program, size, is_static, ks):
     with tf.Graph().as_default(), tf.Session() as session:
         x, k = tf.placeholder(tf.float64, [size if is_static else None] * 2), tf.placeholder(tf.int32, [])
         v, w = tf.Variable(start.T), tf.Variable(-start)
-        fetches = eval(program, {**globals(), "x": x, "k": k, "v": v, "w": w, "n": tf.shape(x)[0]})
+        fetches = eval(program, {**globals(), "after": after, "x": x, "k": k, "v": v, "w": w, "n": tf.shape(x)[0]})
         session.run([v.initializer, w.initializer])
         for value in ks:
             try:

@@ -175,6 +175,22 @@ def test_run_after_orders_a_loop_and_ops_inside_one(run):
     assert log == [0, 2, 1, 2, 1]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_edges_come_first_and_then_creation_order(run, seed):
+    random, log, always = np.random.default_rng(seed), [], tf.placeholder_with_default(True, [])
+    forms = [lambda k: noted(log, k), lambda k: tf.cond(always, lambda: noted(log, k), tf.no_op).op,
+             lambda k: repeat(1, lambda i, _: after(noted(log, k), 0), 0)[1].op]
+    ops, ranks = [forms[random.integers(3)](k) for k in range(12)], random.permutation(12)
+    edges = [(a, b) for a, b in random.integers(0, 12, [25, 2]) if ranks[a] > ranks[b]]
+    for second, first in edges:
+        eddyflow.run_after(ops[second], ops[first])
+    run(ops)
+    wanted = []
+    while len(wanted) < 12:
+        wanted.append(min(k for k in range(12) if k not in wanted and all(b in wanted for a, b in edges if a == k)))
+    assert log == wanted
+
+
 def test_a_cycle_is_listed_and_changes_nothing(run):
     first = tf.identity(1, name="first")
     last = tf.identity(repeat(2, lambda i, x: x + first, 0)[1], name="last")

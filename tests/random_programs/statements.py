@@ -32,7 +32,8 @@ def unary(w, a):
         "tf.log(1.0 + {0} * {0})", "tf.sqrt(1.0 + tf.square({0}))", "tf.nn.relu({0} + {1})", "tf.maximum({0}, {1})",
         "tf.identity({0})", "{0} * {1} + 0.5", "tf.stop_gradient({0}) * {1} + {0}",
         "tf.nn.softplus({0})", "tf.abs({0} + {1})", "tf.clip_by_value({0}, -0.303, 0.707)",
-        "tf.pow(1.5 + tf.sin({0}), {1})", "tf.cast(tf.sin(tf.cast({0}, 'float64')), FLOAT)"]).format(a, w.number()), a.dims)
+        "tf.pow(1.5 + tf.sin({0}), {1})", "tf.cast(tf.sin(tf.cast({0}, 'float64')), FLOAT)",
+    ]).format(a, w.number()), a.dims)
 
 
 @statement(9)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 from eddyflow.graph import Operation, Tensor, name_scope
@@ -30,9 +31,15 @@ def history(tensor: Tensor) -> Tensor:
 
 
 def run_after(second: Any, first: Any) -> None:
-    """Make `second` wait for `first`. Each is an existing op, or a tensor that stands for its op."""
+    """Make `second` wait for `first`. Each is an existing op, or a tensor that stands for its op.
+
+    The result of a loop or branch stands for all of it, unless `first` lies inside it or needs it.
+    """
     second, first = _op(second), _op(first)
     second.graph.add_control_edge(second, first)
+    if second.type == "Identity" and second.inputs[0].op.construct is not None:
+        with suppress(ValueError):  # A cycle: only the result can wait.
+            second.graph.add_control_edge(second.inputs[0].op, first)
 
 
 def _op(item: Any) -> Operation:

@@ -123,7 +123,7 @@ def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: s
     pairs = list(branch_fns.items()) if isinstance(branch_fns, dict) else list(branch_fns)
     if not pairs:
         raise ValueError("switch_case needs at least one branch")
-    numbered = dict(enumerate(pairs)) if all(map(callable, pairs)) else dict(pairs)
+    numbered: dict[int, Any] = dict(enumerate(pairs)) if all(map(callable, pairs)) else dict(pairs)
     if sorted(numbered) != list(range(len(pairs))):
         raise ValueError(f"The branches must be numbered from 0 to {len(pairs) - 1}, each once")
     functions = [numbered[key] for key in range(len(pairs))] + ([] if default is None else [default])

@@ -25,15 +25,22 @@ def gradients(ys: Sequence[Tensor], grad_ys: Sequence[Any], xs: Sequence[Tensor]
     walk = _Walk(ys[0].graph, xs, set(stops))
     walk.on_path = paths.between(xs, ys, walk.stops, outer)
     for x in walk.on_path.intersection(xs):
-        if x.op.block not in outer:
-            raise ValueError(f"Cannot differentiate with respect to '{x.name}' from outside the loop or branch "
-                             f"'{x.op.block.owner.name}' that computes it.")  # type: ignore[union-attr]
+        if (loop := x.op.block.enclosing_loop()) is not None and loop.test not in outer:
+            raise ValueError(f"Cannot differentiate with respect to '{x.name}' from outside the loop '{loop.name}' "
+                             "that computes it.")
     totals = Totals()
     for y, grad in zip(ys, grad_ys):
         walk.add(totals, y, grad)
     ops = {t.op.attrs["construct"].op if t.op.type == "Tape" else t.op for t in walk.on_path if t.op.block in outer}
     walk.run(ops, totals)
-    return [walk.found.get(x) for x in xs]
+    return [grad if (grad := walk.found[x]) is None or x.op.block in outer else _out_of_branch(grad) for x in xs]
+
+
+def _out_of_branch(grad: Any) -> Any:
+    """The gradient for a tensor of a branch, which like that tensor has a value only if the branch is taken."""
+    if isinstance(grad, IndexedSlices):
+        return grad._with_components([grad.graph.visible(part) for part in grad._components()])
+    return grad.graph.visible(grad)
 
 
 class _Walk:

@@ -15,6 +15,7 @@ class Block:
         self.depth: int = parent.depth + 1 if parent else 0
         self.ops: list[Operation] = []
         self.results: list[Tensor] = []
+        self.is_discarded = False
         self.mirror: Any = None  # In a gradient's block: its link to the forward block (see ops/tapes.py).
 
     def chain(self) -> Iterator[Block]:

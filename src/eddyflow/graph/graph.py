@@ -110,6 +110,7 @@ class Graph:
     def discard(self, block: Block) -> None:
         """Remove a block that is being traced again, with all that was built in it."""
         gone = set(block.all_ops())
+        block.is_discarded = True
         for op in gone:
             del self._ops[op.name]
         for tensor in {tensor for op in gone for tensor in op.inputs}:

@@ -30,8 +30,16 @@ class Tape(Op):
         op.outputs[0].element = lists.element_of(op.inputs[0])
 
 
+def _check_not_discarded(tensor: Tensor) -> None:
+    if any(block.is_discarded for block in tensor.op.block.chain()):
+        raise ValueError(f"'{tensor.name}', created at {tensor.op.where}, is left over from a first call of a loop's "
+                         "body, which was called again because a loop variable changed size. Keep the tensor from the "
+                         "last call, or give shape_invariants so that there is only one.")
+
+
 def tape(tensor: Tensor, construct: Construct) -> Tensor:
     if tensor not in construct.tapes:
+        _check_not_discarded(tensor)
         graph = tensor.graph
         with graph.inside(construct.parent):
             op = graph.add_op(Tape(), "Tape", [tensor], {"construct": construct},
@@ -126,6 +134,7 @@ def visible_value(tensor: Tensor, here: Block) -> Tensor:
     home = tensor.op.block
     if (mirror := mirror_of(home, here)) is not None:
         return mirror.value(tensor)
+    _check_not_discarded(tensor)
     construct: Any = None
     for block in home.chain():
         if block.encloses(here) or mirror_of(block, here) is not None:

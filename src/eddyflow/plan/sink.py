@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from typing import Any
 
-from eddyflow.graph import Block, Branch, Operation
+from eddyflow.graph import Block, Branch, Construct, Operation
 from eddyflow.plan.prune import Node
 
 
@@ -25,7 +25,7 @@ def sink(nodes: dict[Any, Node], reordered: bool) -> None:
     ordered = sorted(nodes.values(), key=lambda node: node.position)
     users: dict[Node, list[Node]] = defaultdict(list)
     writes: dict[Operation, list[int]] = defaultdict(list)
-    impure = set()
+    impure: set[Construct | None] = set()
     for node in ordered:
         op = node.op
         for source in node.sources:
