@@ -15,6 +15,8 @@ from eddyflow.inputs.files import parsed
 from eddyflow.ops.audio import wav_bytes
 from eddyflow.ops.image_codecs import png_bytes, single_string
 
+_HISTOGRAM_CHUNK = 2**15  # Few enough values to stay in the cache.
+
 
 class SummaryOp(Op):
     differentiable = False
@@ -57,15 +59,20 @@ class HistogramSummary(SummaryOp):
     attrs = "T: real = float32"
 
     def entries(self, op: Operation, tag: Value, values: Value) -> Iterator[Any]:
-        ordered, limits = np.sort(values, None).astype(np.float64), _bucket_limits()
-        low, high = ordered[[0, -1]] if ordered.size else limits[[-1, 0]]
-        if not np.isfinite([low, high]).all():
-            problem = "Nan" if np.isnan(high) else "Infinity"
-            raise ValueError(f"{problem} in summary histogram for: {single_string(tag).decode()}")
-        counts = np.diff(np.searchsorted(ordered, limits[:-1]), prepend=0, append=ordered.size)
+        flat, limits = values.ravel(), _bucket_limits()
+        below, low, high, total, squares = np.zeros(len(limits) - 1, np.intp), limits[-1], limits[0], 0.0, 0.0
+        for start in range(0, flat.size, _HISTOGRAM_CHUNK):
+            ordered = np.sort(flat[start:start + _HISTOGRAM_CHUNK]).astype(np.float64)
+            if not np.isfinite(ordered[[0, -1]]).all():
+                problem = "Nan" if np.isnan(ordered[-1]) else "Infinity"
+                raise ValueError(f"{problem} in summary histogram for: {single_string(tag).decode()}")
+            below += np.searchsorted(ordered, limits[:-1])
+            low, high = min(low, ordered[0]), max(high, ordered[-1])
+            total, squares = total + ordered.sum(), squares + np.einsum("i,i", ordered, ordered)
+        counts = np.diff(below, prepend=0, append=flat.size)
         kept = (counts > 0) | np.append(counts[1:] > 0, True)  # A run of empty buckets is stored as its last.
         yield {"tag": single_string(tag), "histo": {
-            "min": low, "max": high, "num": ordered.size, "sum": ordered.sum(), "sum_squares": (ordered**2).sum(),
+            "min": low, "max": high, "num": flat.size, "sum": total, "sum_squares": squares,
             "bucket_limit": limits[kept].tolist(), "bucket": counts[kept].tolist()}}
 
 

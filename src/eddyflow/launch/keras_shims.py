@@ -11,7 +11,7 @@ from typing import Any
 from eddyflow.importing import after_import
 from eddyflow.launch import old_names
 
-HOW_TO_INSTALL = "Install Keras 2.2.4 with: pip install 'eddyflow[keras]'"
+HOW_TO_INSTALL = "Install Keras 2.2.4 with: pip install keras==2.2.4 h5py packaging"
 
 
 def _behave_as_h5py_2(h5py: Any) -> None:

@@ -159,7 +159,7 @@ def join(comm: Any = None) -> None:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second means that mpi4py found no MPI library.
         if launched > 1 or comm or "PMIX_RANK" in os.environ:
-            raise ImportError("Running under mpiexec needs MPI for Python: pip install 'eddyflow[mpi]'") from error
+            raise ImportError("Running under mpiexec needs MPI for Python: pip install mpi4py mpich") from error
         _joined.append(Alone())
         return
     if launched > MPI.COMM_WORLD.size:

@@ -19,7 +19,7 @@ def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise errors.UnimplementedError.of("Hashing strings needs: pip install 'eddyflow[hashing]'") from None
+        raise errors.UnimplementedError.of("Hashing strings needs: pip install pyfarmhash siphash24") from None
 
 
 def fingerprint(text: bytes) -> int:

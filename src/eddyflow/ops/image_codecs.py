@@ -21,7 +21,7 @@ def _pillow() -> Any:
     try:
         from PIL import Image
     except ImportError:
-        raise errors.UnimplementedError.of("Image files need Pillow: pip install 'eddyflow[images]'") from None
+        raise errors.UnimplementedError.of("Image files need Pillow: pip install pillow") from None
     return Image
 
 

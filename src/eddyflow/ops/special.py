@@ -26,7 +26,7 @@ def from_scipy(module: str, name: str) -> Callable[..., Value]:
         try:
             library = import_module(f"scipy.{module}")
         except ImportError:
-            raise errors.UnimplementedError.of("This op needs SciPy: pip install 'eddyflow[scipy]'") from None
+            raise errors.UnimplementedError.of("This op needs SciPy: pip install scipy") from None
         return getattr(library, name)(*arguments, **options)
 
     return function

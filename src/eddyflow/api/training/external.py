@@ -85,7 +85,7 @@ class ScipyOptimizerInterface(ExternalOptimizerInterface):
         try:
             from scipy.optimize import minimize
         except ImportError:
-            raise ImportError("ScipyOptimizerInterface needs SciPy: pip install 'eddyflow[scipy]'") from None
+            raise ImportError("ScipyOptimizerInterface needs SciPy: pip install scipy") from None
         constraints = [{"type": kind, "fun": function, "jac": slope}
                        for kind, pairs in (("eq", zip(equality_funcs, equality_grad_funcs)),
                                            ("ineq", zip(inequality_funcs, inequality_grad_funcs)))
