@@ -28,8 +28,10 @@ def frozen_graph(path):
         tf.import_graph_def(tf.GraphDef.FromString(file.read()), name="")
         feed = {"Mfcc:0": np.sin(np.arange(250, dtype=np.float32)).reshape(1, 25, 10)}
         times = [seconds(session.run, "labels_softmax:0", feed) for _ in range(2000)]
-    print(f"{os.path.basename(path)}: {statistics.median(times[1000:]) * 1e6:.0f} us per run once warm, "
-          f"{sum(times):.2f} s for all {len(times)} runs")
+    print(
+        f"{os.path.basename(path)}: {statistics.median(times[1000:]) * 1e6:.0f} us per run once warm, "
+        f"{sum(times):.2f} s for all {len(times)} runs"
+    )
 
 
 def peak_megabytes():
@@ -47,8 +49,10 @@ def checkpoint(gigabytes, folder):
         saves = [seconds(saver.save, session, os.path.join(scratch, "model"), step) for step in range(3)]
         growth = peak_megabytes() - before
         restores = [seconds(saver.restore, session, saver.last_checkpoints[-1]) for _ in range(3)]
-    print(f"{gigabytes} GiB checkpoint: save {statistics.median(saves):.2f} s, "
-          f"restore {statistics.median(restores):.2f} s, peak memory grew by {growth:.0f} MiB while saving")
+    print(
+        f"{gigabytes} GiB checkpoint: save {statistics.median(saves):.2f} s, "
+        f"restore {statistics.median(restores):.2f} s, peak memory grew by {growth:.0f} MiB while saving"
+    )
 
 
 if __name__ == "__main__":

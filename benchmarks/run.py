@@ -32,7 +32,9 @@ def default_peers() -> str:
 def measure(command: list[str], names: list[str]) -> dict[str, dict]:
     """The code cache starts empty, so the time to the first result includes compiling."""
     with tempfile.TemporaryDirectory() as cache:
-        done = subprocess.run([*command, *names], env=dict(os.environ, EDDYFLOW_CACHE=cache), capture_output=True, text=True)
+        done = subprocess.run(
+            [*command, *names], env=dict(os.environ, EDDYFLOW_CACHE=cache), capture_output=True, text=True
+        )
     if done.returncode:
         sys.exit(f"{done.stderr[-2000:]}\n{command[0]} failed")
     return {row["name"]: row for row in map(json.loads, done.stdout.splitlines())}
@@ -44,21 +46,29 @@ def figure(value: float) -> str:
 
 def chart(ratios: dict[str, float]) -> str:
     """Bars on a logarithmic scale, from the line where we equal the faster peer."""
+
     def x(ratio: float) -> float:
         return 270 + 55 * math.log2(ratio)
 
     height = 24 * len(ratios) + 60
-    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" font-family="sans-serif" font-size="13">',
-             '<rect width="100%" height="100%" fill="white"/>',
-             '<text x="10" y="20" font-weight="bold">Speed as a multiple of the faster of TensorFlow and JAX</text>']
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" '
+        'font-family="sans-serif" font-size="13">',
+        '<rect width="100%" height="100%" fill="white"/>',
+        '<text x="10" y="20" font-weight="bold">Speed as a multiple of the faster of TensorFlow and JAX</text>',
+    ]
     for tick in (0.5, 1, 2, 4, 8, 16, 32, 64, 128):
-        parts.append(f'<path d="M{x(tick)} 32V{height - 24}" stroke="{"#444" if tick == 1 else "#ddd"}"/>'
-                     f'<text x="{x(tick)}" y="{height - 8}" text-anchor="middle">{tick}</text>')
+        parts.append(
+            f'<path d="M{x(tick)} 32V{height - 24}" stroke="{"#444" if tick == 1 else "#ddd"}"/>'
+            f'<text x="{x(tick)}" y="{height - 8}" text-anchor="middle">{tick}</text>'
+        )
     for row, (name, ratio) in enumerate(ratios.items()):
         left, right, y = min(x(1), x(ratio)), max(x(1), x(ratio)), 36 + 24 * row
-        parts.append(f'<text x="10" y="{y + 13}">{name}</text><rect x="{left:.0f}" y="{y}" width="{right - left:.0f}" '
-                     f'height="17" fill="{"#2a6fb0" if ratio >= 1 else "#c8452d"}"/>'
-                     f'<text x="{right + 5:.0f}" y="{y + 13}">{figure(ratio)}</text>')
+        parts.append(
+            f'<text x="10" y="{y + 13}">{name}</text><rect x="{left:.0f}" y="{y}" width="{right - left:.0f}" '
+            f'height="17" fill="{"#2a6fb0" if ratio >= 1 else "#c8452d"}"/>'
+            f'<text x="{right + 5:.0f}" y="{y + 13}">{figure(ratio)}</text>'
+        )
     return "\n".join([*parts, "</svg>\n"])
 
 
@@ -70,9 +80,20 @@ def main() -> None:
     parser.add_argument("--chart", type=Path)
     args = parser.parse_args()
     peers = args.peers or default_peers()
-    engines = [[sys.executable, "-m", "eddyflow", "run", MEASURE, "graph"], [peers, MEASURE, "graph"], [peers, MEASURE, "jax"]]
+    engines = [
+        [sys.executable, "-m", "eddyflow", "run", MEASURE, "graph"],
+        [peers, MEASURE, "graph"],
+        [peers, MEASURE, "jax"],
+    ]
     ours, tf, jax = results = [measure(engine, args.names) for engine in engines]
-    header = ["Workload", "eddyflow, ms", "TensorFlow, ms", "JAX, ms", "× faster peer", "First result, s: eddyflow / JAX"]
+    header = [
+        "Workload",
+        "eddyflow, ms",
+        "TensorFlow, ms",
+        "JAX, ms",
+        "× faster peer",
+        "First result, s: eddyflow / JAX",
+    ]
     header += ["Peak MB: eddyflow / TensorFlow / JAX"] * args.memory
     print("| " + " | ".join(header) + " |\n|---" + "|--:" * (len(header) - 1) + "|")
     ratios = {}
@@ -81,8 +102,12 @@ def main() -> None:
             sys.exit(f"{name}: the result differs from TensorFlow's: {ours[name]['digest']} and {tf[name]['digest']}")
         times = [result[name]["warm"] for result in results]
         ratios[name] = min(times[1:]) / times[0]
-        cells = [f"`{name}`", *(figure(seconds * 1e3) for seconds in times), figure(ratios[name]),
-                 f"{ours[name]['first']:.3f} / {jax[name]['first']:.3f}"]
+        cells = [
+            f"`{name}`",
+            *(figure(seconds * 1e3) for seconds in times),
+            figure(ratios[name]),
+            f"{ours[name]['first']:.3f} / {jax[name]['first']:.3f}",
+        ]
         if args.memory:
             cells.append(" / ".join(f"{measure(engine, [name])[name]['peak'] / 1e6:.0f}" for engine in engines))
         print("| " + " | ".join(cells) + " |", flush=True)
@@ -91,8 +116,10 @@ def main() -> None:
         if set(group) <= set(ratios):
             over_tf = geometric_mean(tf[name]["warm"] / ours[name]["warm"] for name in group)
             sooner = geometric_mean(jax[name]["first"] / ours[name]["first"] for name in group)
-            print(f"{label}, geometric mean: {geometric_mean(map(ratios.get, group)):.2f}× the faster peer, "
-                  f"{over_tf:.0f}× TensorFlow; first result {sooner:.2f}× as soon as JAX's")
+            print(
+                f"{label}, geometric mean: {geometric_mean(map(ratios.get, group)):.2f}× the faster peer, "
+                f"{over_tf:.0f}× TensorFlow; first result {sooner:.2f}× as soon as JAX's"
+            )
     if args.chart:
         args.chart.write_text(chart(ratios))
 

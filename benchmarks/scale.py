@@ -37,6 +37,7 @@ def branches(x, size):
 
 def nested(x, size):
     """Loops `size` deep, of two iterations each."""
+
     def inner(x, depth):
         if not depth:
             return tf.sin(x)
@@ -81,8 +82,11 @@ def main():
         for part in (0.25, 1.0) if model.__name__ in options.models else ():
             size = max(int(full * part * options.fraction), 1)
             ops, seconds = measure(model, size)
-            print(f"| {model.__name__} | {size:,} | {ops:,} | {' | '.join(f'{s:.2f} s' for s in seconds)} | "
-                  f"{seconds.sum() / ops * 1e6:.0f} |", flush=True)
+            print(
+                f"| {model.__name__} | {size:,} | {ops:,} | {' | '.join(f'{s:.2f} s' for s in seconds)} | "
+                f"{seconds.sum() / ops * 1e6:.0f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

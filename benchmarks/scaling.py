@@ -1,6 +1,6 @@
 """Throughput of LSTM training on one single-threaded rank and on several, each with a batch of its own.
 
-    python benchmarks/scaling.py [--ranks 2] [--steps 100]
+python benchmarks/scaling.py [--ranks 2] [--steps 100]
 """
 
 import argparse
@@ -72,8 +72,10 @@ def main():
         print(f"| {ranks} | {seconds * 1e3:.1f} ms | {ranks * BATCH / seconds:,.0f} | {ranks * alone / seconds:.2f} |")
     for hosts in (16, 256):
         extra = exchange_seconds(hosts, size)
-        print(f"Estimate for {hosts} hosts and {size:,} bytes of gradients: {extra * 1e3:.1f} ms of exchange a step, "
-              f"a speed-up of {hosts * alone / (alone + extra):.0f}.")
+        print(
+            f"Estimate for {hosts} hosts and {size:,} bytes of gradients: {extra * 1e3:.1f} ms of exchange a step, "
+            f"a speed-up of {hosts * alone / (alone + extra):.0f}."
+        )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def timed(mode, runs):
 
 
 def sketch(values):
-    levels = np.interp(values[::LENGTH // 70], [-1.2, 1.2], [0, 7]).round().astype(int)
+    levels = np.interp(values[:: LENGTH // 70], [-1.2, 1.2], [0, 7]).round().astype(int)
     return "".join("_.-~=*^'"[level] for level in levels)
 
 

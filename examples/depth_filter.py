@@ -10,7 +10,7 @@ def filtered(decay):
     def step(d, result):
         layer = decay * result[:, d - 1] + (1 - decay) * volume[:, d]
         # Native code turns this concat into a write of one layer.
-        return d + 1, tf.concat([result[:, :d], layer[:, None], result[:, d + 1:]], axis=1)
+        return d + 1, tf.concat([result[:, :d], layer[:, None], result[:, d + 1 :]], axis=1)
 
     return tf.while_loop(lambda d, _: d < tf.shape(volume)[1], step, [1, volume])[1]
 

@@ -28,8 +28,8 @@ def step(t, y, h):
 
 
 y = tf.while_loop(lambda t, *_: t < END, step, [np.float64(0.0), np.float64(0.1), np.float64(0.5)])[1]
-first, = tf.gradients(y, rate)
-second, = tf.gradients(first, rate)
+(first,) = tf.gradients(y, rate)
+(second,) = tf.gradients(first, rate)
 
 with tf.Session() as session:
     *found, sizes = session.run([y, first, second, eddyflow.history(step_sizes[0])], {rate: 1.5})

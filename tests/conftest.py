@@ -27,7 +27,13 @@ def command(tmp_path):
         for name, text in (files or {}).items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(textwrap.dedent(text))
-        return subprocess.run([sys.executable, "-m", "eddyflow", *args], cwd=tmp_path, capture_output=True, text=True,
-                              timeout=120, **options)
+        return subprocess.run(
+            [sys.executable, "-m", "eddyflow", *args],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            **options,
+        )
 
     return run

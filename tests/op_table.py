@@ -131,17 +131,22 @@ def _checked_gradients(case, session, outputs, feeds):
         if not outputs or not sources:
             break
         # The sine makes the incoming gradient depend on the inputs, so that a linear op has a second order too.
-        terms = [tf.reduce_sum(tf.sin(tf.real(tensor * _noise(rng, value))))
-                 for tensor, value in zip(outputs, session.run(outputs, feeds))]
+        terms = [
+            tf.reduce_sum(tf.sin(tf.real(tensor * _noise(rng, value))))
+            for tensor, value in zip(outputs, session.run(outputs, feeds))
+        ]
         loss = tf.add_n([tf.cast(term, tf.float64) for term in terms])
-        outputs = [tf.zeros_like(source) if grad is None else tf.convert_to_tensor(grad)
-                   for source, grad in zip(sources, tf.gradients(loss, sources))]
+        outputs = [
+            tf.zeros_like(source) if grad is None else tf.convert_to_tensor(grad)
+            for source, grad in zip(sources, tf.gradients(loss, sources))
+        ]
         for source, grad in zip(sources, session.run(outputs, feeds)):
             label = f"gradient of order {order} for input {list(feeds).index(source)}"
             assert grad.shape == feeds[source].shape, label
             direction = _noise(rng, grad)
-            up, down = (session.run(loss, {**feeds, source: feeds[source] + sign * step * direction})
-                        for sign in (1, -1))
+            up, down = (
+                session.run(loss, {**feeds, source: feeds[source] + sign * step * direction}) for sign in (1, -1)
+            )
             _assert_same(np.vdot(grad, direction).real, (up - down) / (2 * step), max(case.tolerance, 1e-5), label)
         found += outputs
     return found

@@ -12,15 +12,40 @@ import tensorflow_core
 
 OUTPUT = Path(__file__).parents[1] / "src/eddyflow/v1/tensorflow_names.txt"
 ROOT = Path(tensorflow_core.__file__).parent
-NOT_API = {"absolute_import", "division", "print_function", "python", "core", "compiler", "tools", "examples",
-           "pywrap_tensorflow", "v1", "v2", "tf_decorator"}
+NOT_API = {
+    "absolute_import",
+    "division",
+    "print_function",
+    "python",
+    "core",
+    "compiler",
+    "tools",
+    "examples",
+    "pywrap_tensorflow",
+    "v1",
+    "v2",
+    "tf_decorator",
+}
 PRIVATE_FOLDERS = ["python", "core", "examples/tutorials/mnist", "contrib/tensorboard"] + [
-    f"contrib/{name}/python" for name in """crf cudnn_rnn data distributions framework layers learn legacy_seq2seq
-    losses metrics nn opt rnn seq2seq slim tpu training""".split()]
+    f"contrib/{name}/python"
+    for name in """crf cudnn_rnn data distributions framework layers learn legacy_seq2seq
+    losses metrics nn opt rnn seq2seq slim tpu training""".split()
+]
 # Programs reach for the underscored functions of these too.
 OPEN_FOLDERS = ("python/ops/rnn", "python/framework/ops", "contrib/rnn/", "contrib/seq2seq/", "contrib/legacy_seq2seq/")
-SKIPPED = ("test_", "_test.", "kernel_tests", "benchmark", "/api/", "/pyct/", "/converters/",
-           "pywrap_tensorflow_internal", "/debug/cli/", "_grad.py", "python/estimator/canned")
+SKIPPED = (
+    "test_",
+    "_test.",
+    "kernel_tests",
+    "benchmark",
+    "/api/",
+    "/pyct/",
+    "/converters/",
+    "pywrap_tensorflow_internal",
+    "/debug/cli/",
+    "_grad.py",
+    "python/estimator/canned",
+)
 
 
 def add_public(found, module, path):
@@ -55,11 +80,14 @@ def add_private(found, file):
     relative = file.relative_to(ROOT).as_posix()
     if any(part in relative for part in SKIPPED) and relative != "python/framework/test_util.py":
         return
-    path = relative[:-len(".py")].replace("/__init__", "").replace("/", ".")
+    path = relative[: -len(".py")].replace("/__init__", "").replace("/", ".")
     names = found.setdefault(path, set())
     if not file.name.startswith("gen_"):
-        names.update(name for name in defined_in(file)
-                     if name != "DESCRIPTOR" and (name[0] != "_" or relative.startswith(OPEN_FOLDERS)))
+        names.update(
+            name
+            for name in defined_in(file)
+            if name != "DESCRIPTOR" and (name[0] != "_" or relative.startswith(OPEN_FOLDERS))
+        )
 
 
 def main():

@@ -14,7 +14,7 @@ LISTED = 8  # An area that lacks at most this many names has them spelled out.
 
 def area_of(path):
     parts = path.split(".")
-    return ".".join(["tf", *parts[:2 if parts[0] == "contrib" else 1]]).rstrip(".")
+    return ".".join(["tf", *parts[: 2 if parts[0] == "contrib" else 1]]).rstrip(".")
 
 
 def coverage():

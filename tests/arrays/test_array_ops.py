@@ -36,8 +36,12 @@ SHAPING = [
     Case("split", lambda m: tf.split(m, 2, 1), [M], np.split(M, 2, 1)),
     Case("split_sizes", lambda m, n: tf.split(m, [n, -1], 0), [M, 1], [M[:1], M[1:]]),
     Case("tile", lambda m, n: tf.tile(m, [n, 3]), [M, 2], np.tile(M, (2, 3))),
-    Case("pad", lambda m: tf.pad(m, [[1, 0], [2, 3]], constant_values=7), [M],
-         np.pad(M, [[1, 0], [2, 3]], constant_values=7)),
+    Case(
+        "pad",
+        lambda m: tf.pad(m, [[1, 0], [2, 3]], constant_values=7),
+        [M],
+        np.pad(M, [[1, 0], [2, 3]], constant_values=7),
+    ),
     Case("reverse", lambda x: tf.reverse(x, [0, -1]), [X], X[::-1, :, ::-1]),
     Case("meshgrid", tf.meshgrid, [V, floats(2)], np.meshgrid),
     Case("sequence_mask", tf.sequence_mask, [[1, 0, 2]], [[True, False], [False, False], [True, True]]),
@@ -47,13 +51,17 @@ SLICING = [
     both("index", lambda x, i: x[i, -1], X, 1, unknown_rank=True),
     both("steps", lambda x: x[::-1, 2:0:-1, 1::2], X),
     both("ellipsis", lambda x: x[None, ..., 1, None], X),
-    both("fed_bounds", lambda x, i: x[:, i:i + 5, :-i], X, 1),
+    both("fed_bounds", lambda x, i: x[:, i : i + 5, :-i], X, 1),
     both("empty", lambda x: x[:, 2:1], X),
     both("overlapping", lambda v: v[1:] * v[:-1] + v[0], V),
     both("mask", lambda m: m[m > 0], M),
     Case("slice", lambda x, i: tf.slice(x, [0, i, 1], [1, -1, 2]), [X, 1], X[:1, 1:, 1:3]),
-    Case("slice_gradient", lambda v: tf.raw_ops.StridedSliceGrad(shape=[6], begin=[1], end=[5], strides=[1], dy=v),
-         [V], np.pad(V, 1)),
+    Case(
+        "slice_gradient",
+        lambda v: tf.raw_ops.StridedSliceGrad(shape=[6], begin=[1], end=[5], strides=[1], dy=v),
+        [V],
+        np.pad(V, 1),
+    ),
 ]
 
 GATHERING = [
@@ -78,18 +86,33 @@ GATHERING = [
 
 REARRANGING = [
     Case("roll", lambda m, n: tf.roll(m, n, [0, -1]), [M, [1, -6]], np.roll(M, (1, -6), (0, 1))),
-    Case("reverse_sequence", lambda m, n: tf.reverse_sequence(m, n, 1), [M, [4, 0, 2]],
-         [M[0, ::-1], M[1], M[2, [1, 0, 2, 3]]]),
-    *(Case(mode, lambda m, mode=mode: tf.pad(m, [[2, 1], [0, 3]], mode), [M], np.pad(M, [[2, 1], [0, 3]], mode))
-      for mode in ("reflect", "symmetric")),
+    Case(
+        "reverse_sequence",
+        lambda m, n: tf.reverse_sequence(m, n, 1),
+        [M, [4, 0, 2]],
+        [M[0, ::-1], M[1], M[2, [1, 0, 2, 3]]],
+    ),
+    *(
+        Case(mode, lambda m, mode=mode: tf.pad(m, [[2, 1], [0, 3]], mode), [M], np.pad(M, [[2, 1], [0, 3]], mode))
+        for mode in ("reflect", "symmetric")
+    ),
     Case("space_to_depth", lambda x: tf.space_to_depth(x, 2)[0, 1, 2], [IMAGE], IMAGE[0, 2:, 4:].ravel()),
     Case("depth_to_space", lambda x: tf.depth_to_space(x, 2)[0, 2:4, :2, 0], [IMAGE], IMAGE[0, 1, 0].reshape(2, 2)),
-    Case("space_to_batch", lambda x: tf.space_to_batch_nd(x, [2, 3], [[0, 0], [0, 0]])[4], [IMAGE],
-         IMAGE[0, 1::2, 1::3]),
-    Case("batch_to_space", lambda x: tf.batch_to_space_nd(x, [2], [[1, 0]]), [X],
-         X.transpose(1, 0, 2).reshape(1, 6, 4)[:, 1:]),
-    Case("patches", lambda x: tf.extract_image_patches(x, [1, 2, 2, 1], [1] * 4, [1, 2, 1, 1], "SAME")[0, 1, 0],
-         [IMAGE], IMAGE[0, 0:3:2, :2].ravel()),
+    Case(
+        "space_to_batch", lambda x: tf.space_to_batch_nd(x, [2, 3], [[0, 0], [0, 0]])[4], [IMAGE], IMAGE[0, 1::2, 1::3]
+    ),
+    Case(
+        "batch_to_space",
+        lambda x: tf.batch_to_space_nd(x, [2], [[1, 0]]),
+        [X],
+        X.transpose(1, 0, 2).reshape(1, 6, 4)[:, 1:],
+    ),
+    Case(
+        "patches",
+        lambda x: tf.extract_image_patches(x, [1, 2, 2, 1], [1] * 4, [1, 2, 1, 1], "SAME")[0, 1, 0],
+        [IMAGE],
+        IMAGE[0, 0:3:2, :2].ravel(),
+    ),
     Case("bitcast", lambda n: tf.bitcast(n, tf.uint8), [[258]], [[2, 1, 0, 0]]),
     Case("fake_quant", lambda x: tf.fake_quant_with_min_max_args(x, 0, 3, 2), [np.float32([-1, 1.4, 9])], [0, 1, 3]),
 ]
@@ -100,20 +123,23 @@ def test_op(case):
     check(case)
 
 
-@pytest.mark.parametrize("build, bad", [
-    (lambda k: tf.constant(M)[k], 3),
-    (lambda k: tf.constant(M)[::k], 0),
-    (lambda k: tf.slice(M, [k, 0], [2, 1]), 2),
-    (lambda k: tf.gather(M, k), -1),
-    (lambda k: tf.gather_nd(M, [[0, k]]), 4),
-    (lambda k: tf.scatter_nd([[k]], [1], [2]), -1),
-    (lambda k: tf.reshape(M, [k, -1]), 5),
-    (lambda k: tf.fill([k], 1), -1),
-    (lambda k: tf.split(M, [k, 1]), 1),
-    (lambda k: tf.pad(V, [[k, 0]], "REFLECT"), 4),
-    (lambda k: tf.reverse_sequence(M, [k, 1, 1], 1), 5),
-    (lambda k: tf.dynamic_partition(V, [0, 0, 0, k], 2), 2),
-])
+@pytest.mark.parametrize(
+    "build, bad",
+    [
+        (lambda k: tf.constant(M)[k], 3),
+        (lambda k: tf.constant(M)[::k], 0),
+        (lambda k: tf.slice(M, [k, 0], [2, 1]), 2),
+        (lambda k: tf.gather(M, k), -1),
+        (lambda k: tf.gather_nd(M, [[0, k]]), 4),
+        (lambda k: tf.scatter_nd([[k]], [1], [2]), -1),
+        (lambda k: tf.reshape(M, [k, -1]), 5),
+        (lambda k: tf.fill([k], 1), -1),
+        (lambda k: tf.split(M, [k, 1]), 1),
+        (lambda k: tf.pad(V, [[k, 0]], "REFLECT"), 4),
+        (lambda k: tf.reverse_sequence(M, [k, 1, 1], 1), 5),
+        (lambda k: tf.dynamic_partition(V, [0, 0, 0, k], 2), 2),
+    ],
+)
 def test_a_bad_index_or_size_fails_the_run(build, bad):
     k = tf.placeholder(tf.int32, [])
     with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError):

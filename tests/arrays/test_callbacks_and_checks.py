@@ -54,16 +54,19 @@ def test_print_shows_structures(capsys):
     assert capsys.readouterr().out == "at {'k': [0 1 ... 8 9]} [[1 0]\n [0 1]]\n"
 
 
-@pytest.mark.parametrize("build, good, bad", [
-    (lambda x: tf.assert_equal(x, 1.0), [1, 1], [1, 2]),
-    (lambda x: tf.assert_positive(x), [1], [0]),
-    (lambda x: tf.assert_near(x, 1.0, atol=0.1), [1.05], [1.2]),
-    (lambda x: tf.assert_rank_in(x, [0, 2]), [[1]], [1]),
-    (lambda x: tf.debugging.assert_shapes([(x, (..., "N", "N"))]), [[1]], [[1, 2]]),
-    (lambda x: tf.ensure_shape(x, [None, 2]), [[1, 2]], [1, 2]),
-    (lambda x: tf.check_numerics(x, "x"), [1], [np.inf]),
-    (lambda x: tf.Assert(tf.is_non_decreasing(x), [x]), [1, 1], [2, 1]),
-])
+@pytest.mark.parametrize(
+    "build, good, bad",
+    [
+        (lambda x: tf.assert_equal(x, 1.0), [1, 1], [1, 2]),
+        (lambda x: tf.assert_positive(x), [1], [0]),
+        (lambda x: tf.assert_near(x, 1.0, atol=0.1), [1.05], [1.2]),
+        (lambda x: tf.assert_rank_in(x, [0, 2]), [[1]], [1]),
+        (lambda x: tf.debugging.assert_shapes([(x, (..., "N", "N"))]), [[1]], [[1, 2]]),
+        (lambda x: tf.ensure_shape(x, [None, 2]), [[1, 2]], [1, 2]),
+        (lambda x: tf.check_numerics(x, "x"), [1], [np.inf]),
+        (lambda x: tf.Assert(tf.is_non_decreasing(x), [x]), [1, 1], [2, 1]),
+    ],
+)
 def test_a_check_fails_only_on_bad_values(build, good, bad):
     x = tf.placeholder(tf.float32)
     check = build(x)

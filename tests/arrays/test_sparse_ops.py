@@ -23,27 +23,31 @@ def row(name, function, expected, **options):
     return Case(name, build, [V, W, M], expected, **options)
 
 
-@table([
-    row("to_dense", lambda a, b, m: tf.sparse.to_dense(a, m[0, 0]), np.where(A, A, M[0, 0])),
-    row("add", lambda a, b, m: tf.sparse.add(a, b), A + B),
-    row("add_dense", lambda a, b, m: tf.sparse.add(m, a), A + M),
-    row("multiply", lambda a, b, m: a * m[:, :1], A * M[:, :1]),
-    row("divide", lambda a, b, m: a / m[0], A / M[0]),
-    row("maximum", lambda a, b, m: tf.sparse.maximum(a, b), np.maximum(A, B), order=0),
-    row("matmul", lambda a, b, m: tf.sparse.matmul(a, m, adjoint_b=True), A @ M.T),
-    row("matmul_adjoint", lambda a, b, m: tf.sparse.matmul(a, m, adjoint_a=True), A.T @ M),
-    row("sum", lambda a, b, m: tf.sparse.reduce_sum(a, -1), A.sum(1)),
-    row("max", lambda a, b, m: tf.sparse.reduce_max(a, 1), [V[:2].max(), 0, V[2:].max()], order=0),
-    row("softmax", lambda a, b, m: tf.sparse.softmax(a), POWERS / np.maximum(POWERS.sum(1, keepdims=True), 1e-9)),
-    row("transpose", lambda a, b, m: tf.sparse.transpose(a), A.T),
-    row("reshape", lambda a, b, m: tf.sparse.reshape(a, [2, -1]), A.reshape(2, 6)),
-    row("expand_dims", lambda a, b, m: tf.sparse.expand_dims(a, 1), A[:, None]),
-    row("concat", lambda a, b, m: tf.sparse.concat(1, [a, b]), np.hstack([A, B])),
-    row("split", lambda a, b, m: tf.sparse.split(sp_input=a, num_split=3, axis=1)[0], A[:, :2]),
-    row("slice", lambda a, b, m: tf.sparse.slice(a, [1, 1], [9, 2]), A[1:, 1:3]),
-    row("fill_rows", lambda a, b, m: tf.sparse.fill_empty_rows(a, m[0, 0])[0], [A[0], [M[0, 0], 0, 0, 0], A[2]]),
-    row("serialize", lambda a, b, m: tf.deserialize_many_sparse(tf.serialize_many_sparse(a), tf.float64), A, order=0),
-])
+@table(
+    [
+        row("to_dense", lambda a, b, m: tf.sparse.to_dense(a, m[0, 0]), np.where(A, A, M[0, 0])),
+        row("add", lambda a, b, m: tf.sparse.add(a, b), A + B),
+        row("add_dense", lambda a, b, m: tf.sparse.add(m, a), A + M),
+        row("multiply", lambda a, b, m: a * m[:, :1], A * M[:, :1]),
+        row("divide", lambda a, b, m: a / m[0], A / M[0]),
+        row("maximum", lambda a, b, m: tf.sparse.maximum(a, b), np.maximum(A, B), order=0),
+        row("matmul", lambda a, b, m: tf.sparse.matmul(a, m, adjoint_b=True), A @ M.T),
+        row("matmul_adjoint", lambda a, b, m: tf.sparse.matmul(a, m, adjoint_a=True), A.T @ M),
+        row("sum", lambda a, b, m: tf.sparse.reduce_sum(a, -1), A.sum(1)),
+        row("max", lambda a, b, m: tf.sparse.reduce_max(a, 1), [V[:2].max(), 0, V[2:].max()], order=0),
+        row("softmax", lambda a, b, m: tf.sparse.softmax(a), POWERS / np.maximum(POWERS.sum(1, keepdims=True), 1e-9)),
+        row("transpose", lambda a, b, m: tf.sparse.transpose(a), A.T),
+        row("reshape", lambda a, b, m: tf.sparse.reshape(a, [2, -1]), A.reshape(2, 6)),
+        row("expand_dims", lambda a, b, m: tf.sparse.expand_dims(a, 1), A[:, None]),
+        row("concat", lambda a, b, m: tf.sparse.concat(1, [a, b]), np.hstack([A, B])),
+        row("split", lambda a, b, m: tf.sparse.split(sp_input=a, num_split=3, axis=1)[0], A[:, :2]),
+        row("slice", lambda a, b, m: tf.sparse.slice(a, [1, 1], [9, 2]), A[1:, 1:3]),
+        row("fill_rows", lambda a, b, m: tf.sparse.fill_empty_rows(a, m[0, 0])[0], [A[0], [M[0, 0], 0, 0, 0], A[2]]),
+        row(
+            "serialize", lambda a, b, m: tf.deserialize_many_sparse(tf.serialize_many_sparse(a), tf.float64), A, order=0
+        ),
+    ]
+)
 def test_op(case):
     check(case)
 

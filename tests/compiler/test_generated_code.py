@@ -22,8 +22,16 @@ def mixed_kernels(x, w):
     """Maps, reductions, products, transposes and gathers, in and out of a loop."""
     h = tf.scan(lambda h, row: tf.tanh(tf.matmul(h, w) + row), x[:, None], tf.zeros_like(x[:1]))[:, 0]
     y = tf.exp(-tf.abs(h @ w)) + tf.log(1 + x * x) + tf.sin(x)
-    return [y, tf.argmax(x, 0), tf.argmin(x, 1), tf.reduce_max(y, 1), tf.reduce_sum(y), tf.transpose(y),
-            tf.gather(y, tf.argmax(x, 1), axis=1), tf.gradients(y, [x, w])]
+    return [
+        y,
+        tf.argmax(x, 0),
+        tf.argmin(x, 1),
+        tf.reduce_max(y, 1),
+        tf.reduce_sum(y),
+        tf.transpose(y),
+        tf.gather(y, tf.argmax(x, 1), axis=1),
+        tf.gradients(y, [x, w]),
+    ]
 
 
 @pytest.mark.parametrize("target", ["", "avx2", "sse2"])
@@ -47,8 +55,10 @@ def test_code_for_aarch64_is_emitted(monkeypatch):
     (x, _), (w, _), target = fed(37, 75), fed(75, 75), host_target()
     plan = make_plan(x.graph, tf.nest.flatten(mixed_kernels(x, w)), [x, w])
     module = build.whole_plan(plan, {}, [ArrayType(np.dtype("f4"), each.dims) for each in (x, w)]).module
-    for code in (jit.object_code(module.text(), target, module.to_optimize),
-                 jit.object_code(jit.runtime_text(target), target, ())):
+    for code in (
+        jit.object_code(module.text(), target, module.to_optimize),
+        jit.object_code(jit.runtime_text(target), target, ()),
+    ):
         assert code[18:20] == b"\xb7\x00" or code[4:8] == b"\x0c\x00\x00\x01"  # The machine, in ELF or Mach-O.
 
 
@@ -58,7 +68,10 @@ def test_products_of_every_layout(sizes):
     fetches, feeds = [], {}
     for flip_a in (False, True):
         for flip_b in (False, True):
-            (a, first), (b, second) = fed(*(rows, inner)[::-1 if flip_a else 1]), fed(*(inner, columns)[::-1 if flip_b else 1])
+            (a, first), (b, second) = (
+                fed(*(rows, inner)[:: -1 if flip_a else 1]),
+                fed(*(inner, columns)[:: -1 if flip_b else 1]),
+            )
             fetches.append(tf.matmul(a, b, flip_a, flip_b))
             feeds.update({**first, **second})
     agree(fetches, feeds)
@@ -67,8 +80,15 @@ def test_products_of_every_layout(sizes):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_inline_functions_are_accurate_everywhere(dtype):
     magnitudes = np.geomspace(np.finfo(dtype).tiny * 16, np.finfo(dtype).max / 16, 20001)
-    values = np.concatenate([magnitudes, -magnitudes, np.linspace(-760, 760, 40001), np.linspace(-2, 2, 20001),
-                             [0, np.inf, -np.inf, np.nan]]).astype(dtype)
+    values = np.concatenate(
+        [
+            magnitudes,
+            -magnitudes,
+            np.linspace(-760, 760, 40001),
+            np.linspace(-2, 2, 20001),
+            [0, np.inf, -np.inf, np.nan],
+        ]
+    ).astype(dtype)
     x, names = tf.placeholder(dtype, values.shape), "exp expm1 log log1p tanh sin cos".split()
     found = session("compile").run([getattr(tf, name)(x) for name in names], {x: values})
     for name, result in zip(names, found):
@@ -92,8 +112,11 @@ def test_a_long_sum_of_floats_stays_accurate():
     assert session("compile").run(tf.reduce_sum(x), {x: np.full(2 * 10**7, 0.1)}) == pytest.approx(2e6, rel=3e-5)
 
 
-@pytest.mark.parametrize("name", """concat_filter depth_filter row_update nested_experts gru_stream kalman_gradient
-                                    ode_gradient viterbi collatz_map lstm_train""".split())
+@pytest.mark.parametrize(
+    "name",
+    """concat_filter depth_filter row_update nested_experts gru_stream kalman_gradient
+                                    ode_gradient viterbi collatz_map lstm_train""".split(),
+)
 def test_the_benchmark_loops_never_call_python(name, monkeypatch):
     monkeypatch.syspath_prepend(Path(eddyflow.__file__).parents[2] / "benchmarks" / "workloads")
     monkeypatch.setitem(sys.modules, "tensorflow", tf)

@@ -15,9 +15,13 @@ from eddyflow.runtime.native import thread_count
 
 def python(source, **environment):
     """Runs in a new process, where the allocator has nothing cached."""
-    done = subprocess.run([sys.executable, "-c", "import numpy as np, eddyflow.v1 as tf\n" + textwrap.dedent(source)],
-                          env={**os.environ, "EDDYFLOW_MODE": "compile", **environment}, capture_output=True, text=True,
-                          timeout=120)
+    done = subprocess.run(
+        [sys.executable, "-c", "import numpy as np, eddyflow.v1 as tf\n" + textwrap.dedent(source)],
+        env={**os.environ, "EDDYFLOW_MODE": "compile", **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 
@@ -72,8 +76,11 @@ def test_independent_iterations_are_shared_and_give_the_same_bits():
 
 def test_iterations_that_see_each_other_are_not_shared():
     x, feeds = fed(64, 40, 40)
-    recurrence = tf.while_loop(lambda i, _: i < 64, lambda i, s: (
-        i + 1, tf.tensor_scatter_nd_update(s, [[i]], [tf.tanh(s[i - 1] @ s[i] / 40)])), [1, x])[1]
+    recurrence = tf.while_loop(
+        lambda i, _: i < 64,
+        lambda i, s: (i + 1, tf.tensor_scatter_nd_update(s, [[i]], [tf.tanh(s[i - 1] @ s[i] / 40)])),
+        [1, x],
+    )[1]
     assert not threaded_loops(agree(recurrence, feeds, 1e-4))
 
 
@@ -103,7 +110,8 @@ def test_the_pool_survives_fork_and_then_sleeps():
             os._exit(int(any(session.run(total, {x: ones}) != first for _ in range(5))))
         print(os.waitpid(child, 0)[1])
         if os.path.isdir("/proc/self/task"):
-            states = lambda: [open(f"/proc/self/task/{t}/stat").read().split()[2] for t in os.listdir("/proc/self/task")]
+            os.chdir("/proc/self/task")
+            states = lambda: [open(f"{task}/stat").read().split()[2] for task in os.listdir()]
             while states().count("R") > 1:  # If a thread spins for ever, the test times out.
                 time.sleep(0.05)""") == ["0"]
 

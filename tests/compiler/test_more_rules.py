@@ -16,8 +16,12 @@ INF, NAN = np.inf, np.nan
 def no_host_calls():
     with compiled_units() as units:
         yield
-    assert not [(site.source.type, site.node.attrs["why"]) for unit in units for site in unit.sites
-                if site.node and site.node.op == "host"]
+    assert not [
+        (site.source.type, site.node.attrs["why"])
+        for unit in units
+        for site in unit.sites
+        if site.node and site.node.op == "host"
+    ]
 
 
 def ints(*shape, low=0, high=10, dtype=np.int32):
@@ -76,8 +80,10 @@ def unsorted_segments(x, ids, count):
 
 
 def sparse_segments(x, indices, ids):
-    return [getattr(tf, f"sparse_segment_{kind}")(x, indices, ids, num_segments=count)
-            for kind, count in (("sum", None), ("mean", 8), ("sqrt_n", None))]
+    return [
+        getattr(tf, f"sparse_segment_{kind}")(x, indices, ids, num_segments=count)
+        for kind, count in (("sum", None), ("mean", 8), ("sqrt_n", None))
+    ]
 
 
 def sparse_product(indices, values, b, shape=(5, 4), **adjoints):
@@ -85,8 +91,13 @@ def sparse_product(indices, values, b, shape=(5, 4), **adjoints):
 
 
 def to_dense(indices, values, validate=True):
-    return raw.SparseToDense(tf.reshape(indices, [tf.shape(indices)[0], 2]), np.array([5, 4]), values,
-                             tf.constant(7, values.dtype), validate_indices=validate)
+    return raw.SparseToDense(
+        tf.reshape(indices, [tf.shape(indices)[0], 2]),
+        np.array([5, 4]),
+        values,
+        tf.constant(7, values.dtype),
+        validate_indices=validate,
+    )
 
 
 def bounds(rows, values):
@@ -99,15 +110,22 @@ def mirrors(x, before, after):
 
 def diagonals(x, diagonal):
     padding = tf.constant(2, x.dtype)
-    return (raw.MatrixDiagV2(diagonal, 0, -1, -1, padding), raw.MatrixDiagPartV2(x, 0, padding),
-            raw.MatrixSetDiagV2(x, diagonal, 0))
+    return (
+        raw.MatrixDiagV2(diagonal, 0, -1, -1, padding),
+        raw.MatrixDiagPartV2(x, 0, padding),
+        raw.MatrixSetDiagV2(x, diagonal, 0),
+    )
 
 
 def stateless(size, first, second):
     seed, shape = tf.stack([first, second]), [size, 3]
-    return (tf.random.stateless_uniform(shape, seed), tf.random.stateless_normal(shape, seed, dtype=tf.float64),
-            tf.random.stateless_uniform(shape, seed, -5, 90, tf.int64), tf.random.stateless_truncated_normal(shape, seed),
-            tf.random.stateless_categorical(floats(2, 5), size, seed))
+    return (
+        tf.random.stateless_uniform(shape, seed),
+        tf.random.stateless_normal(shape, seed, dtype=tf.float64),
+        tf.random.stateless_uniform(shape, seed, -5, 90, tf.int64),
+        tf.random.stateless_truncated_normal(shape, seed),
+        tf.random.stateless_categorical(floats(2, 5), size, seed),
+    )
 
 
 def resizes(x, size=(7, 3), **options):
@@ -123,7 +141,7 @@ def with_gradients(function):
 
 
 def pooled_twice(x, weights):
-    grad, = tf.gradients(tf.square(tf.nn.max_pool(x, 3, 2, "SAME")), x)
+    (grad,) = tf.gradients(tf.square(tf.nn.max_pool(x, 3, 2, "SAME")), x)
     return tf.gradients(grad * weights, x)
 
 
@@ -141,10 +159,15 @@ CASES = [
     row("top_k_no_columns", tf.nn.top_k, floats(3, 0), np.int32(0)),
     row("top_k_odd_floats", tf.nn.top_k, f32(ODD), np.int32(290)),
     row("top_k_bytes", tf.nn.top_k, ints(2, 90, high=256, dtype=np.uint8), np.int32(80)),
-    row("top_k_wide_integers", tf.nn.top_k, ints(99, low=-2**63, high=2**63, dtype=np.int64), np.int32(99)),
+    row("top_k_wide_integers", tf.nn.top_k, ints(99, low=-(2**63), high=2**63, dtype=np.int64), np.int32(99)),
     row("sort", lambda x: [tf.sort(x), tf.argsort(x, 0, stable=True)], np.round(floats(257, 3), 1)),
-    row("in_top_k", tf.nn.in_top_k, f32([[1, 2, 2], [3, 2, 1], [NAN, 1, 0], [0, 1, 2], [0, 1, 2]]), i32(1, 2, 1, 3, -1),
-        np.int32(1)),
+    row(
+        "in_top_k",
+        tf.nn.in_top_k,
+        f32([[1, 2, 2], [3, 2, 1], [NAN, 1, 0], [0, 1, 2], [0, 1, 2]]),
+        i32(1, 2, 1, 3, -1),
+        np.int32(1),
+    ),
     row("bounds", bounds, np.sort(ints(3, 11)), ints(3, 20, low=-1, high=12)),
     row("bounds_odd_floats", bounds, np.sort(ODD[None, :11]), ODD[None, :11]),
     row("bounds_in_nothing", bounds, floats(2, 0), floats(2, 3)),
@@ -155,20 +178,39 @@ CASES = [
     row("unsorted_segments", unsorted_segments, floats(2, 3, 2), IDS.reshape(2, 3), np.int32(5), order=1),
     row("unsorted_segments_odd_floats", unsorted_segments, ODD[:6], IDS, np.int32(5)),
     row("sparse_segments", sparse_segments, floats(4, 3), ints(6, high=4), SORTED_IDS, order=1),
-    row("sparse_segment_gradients", lambda *xs: [raw.SparseSegmentMeanGrad(*xs, 4), raw.SparseSegmentSqrtNGrad(*xs, 4)],
-        floats(6, 3), ints(6, high=4), SORTED_IDS),
+    row(
+        "sparse_segment_gradients",
+        lambda *xs: [raw.SparseSegmentMeanGrad(*xs, 4), raw.SparseSegmentSqrtNGrad(*xs, 4)],
+        floats(6, 3),
+        ints(6, high=4),
+        SORTED_IDS,
+    ),
     row("bincount", lambda x: tf.bincount(x, maxlength=7), ints(30)),
     row("bincount_weighted", raw.Bincount, ints(5, 6), np.int32(7), floats(5, 6)),
     row("sparse_product", sparse_product, ENTRIES, floats(5), floats(4, 3), order=1),
-    row("sparse_product_adjoint", lambda *xs: sparse_product(*xs, adjoint_a=True, adjoint_b=True),
-        ENTRIES, floats(5), floats(3, 5)),
+    row(
+        "sparse_product_adjoint",
+        lambda *xs: sparse_product(*xs, adjoint_a=True, adjoint_b=True),
+        ENTRIES,
+        floats(5),
+        floats(3, 5),
+    ),
     row("sparse_product_of_nothing", sparse_product, ENTRIES[:0], floats(0), floats(4, 3)),
     row("to_dense", to_dense, ENTRIES, floats(5), order=1),
     row("to_dense_unordered", lambda *xs: to_dense(*xs, validate=False), ENTRIES[[3, 1, 3]], ints(3)),
     row("to_dense_vector", lambda x: raw.SparseToDense(x, [9], True, False), i32(1, 4, 5)),
-    row("partition", lambda x, labels: tf.dynamic_partition(x, labels, 4), floats(3, 5, 2), ints(3, 5, high=3), order=1),
+    row(
+        "partition", lambda x, labels: tf.dynamic_partition(x, labels, 4), floats(3, 5, 2), ints(3, 5, high=3), order=1
+    ),
     row("partition_nothing", lambda x, labels: tf.dynamic_partition(x, labels, 2), floats(0), ints(0)),
-    row("stitch", lambda a, b, x, y: tf.dynamic_stitch([a, b], [x, y]), i32(5, 0, 2), np.int32(2), floats(3, 2), floats(2)),
+    row(
+        "stitch",
+        lambda a, b, x, y: tf.dynamic_stitch([a, b], [x, y]),
+        i32(5, 0, 2),
+        np.int32(2),
+        floats(3, 2),
+        floats(2),
+    ),
     row("invert_permutation", tf.invert_permutation, np.argsort(floats(20))),
     row("gather_tree", raw.GatherTree, ints(5, 3, 4), ints(5, 3, 4, high=4), i32(9, 0, 3), np.int32(2)),
     row("concat_offset", lambda axis, *xs: raw.ConcatOffset(axis, xs), np.int32(-1), i32(2, 3), i32(2, 5), i32(2, 1)),
@@ -179,17 +221,34 @@ CASES = [
     row("float_range", tf.range, *f32([2, -1, -0.1]), tolerance=0),
     row("float_range_empty", tf.range, *f32([2, 2, 1])),
     row("logsumexp", lambda x: tf.math.cumulative_logsumexp(x, 1, reverse=True), floats(3, 5), order=1),
-    row("logsumexp_odd_floats", lambda x: tf.math.cumulative_logsumexp(x, exclusive=True),
-        np.array([-INF, -INF, 1, 1, INF, INF, NAN, 0])),
+    row(
+        "logsumexp_odd_floats",
+        lambda x: tf.math.cumulative_logsumexp(x, exclusive=True),
+        np.array([-INF, -INF, 1, 1, INF, INF, NAN, 0]),
+    ),
     row("diagonals", diagonals, floats(2, 3, 4), floats(2, 3), order=1),
     row("mirror_pad", mirrors, floats(3, 4), np.int32(3), np.int32(2), order=1),
-    row("space_to_batch", lambda x, pad: tf.space_to_batch_nd(x, [2, 3], [[pad, 0], [0, 2]]), floats(2, 3, 4, 2),
-        np.int32(1), order=1),
+    row(
+        "space_to_batch",
+        lambda x, pad: tf.space_to_batch_nd(x, [2, 3], [[pad, 0], [0, 2]]),
+        floats(2, 3, 4, 2),
+        np.int32(1),
+        order=1,
+    ),
     row("batch_to_space", lambda x: tf.batch_to_space(x, [[0, 1], [2, 0]], 2), floats(8, 2, 3, 1)),
-    row("patches", lambda x: tf.extract_image_patches(x, [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
-        floats(2, 5, 6, 2), order=1),
-    row("depthwise", lambda x, w: tf.nn.depthwise_conv2d_native(x, tf.reshape(w, [2, 3, 2, 3]), [1, 2, 2, 1], "SAME"),
-        floats(2, 5, 4, 2), floats(36), order=1),
+    row(
+        "patches",
+        lambda x: tf.extract_image_patches(x, [1, 2, 3, 1], [1, 2, 1, 1], [1, 1, 2, 1], "SAME"),
+        floats(2, 5, 6, 2),
+        order=1,
+    ),
+    row(
+        "depthwise",
+        lambda x, w: tf.nn.depthwise_conv2d_native(x, tf.reshape(w, [2, 3, 2, 3]), [1, 2, 2, 1], "SAME"),
+        floats(2, 5, 4, 2),
+        floats(36),
+        order=1,
+    ),
     row("max_pool_second_gradient", pooled_twice, np.round(floats(2, 5, 4, 2), 1), floats(2, 5, 4, 2)),
     row("digamma", tf.digamma, floats(20, low=-4, high=20)),
     row("stateless", stateless, np.int32(11), np.int32(-3), np.int32(8)),
@@ -200,8 +259,11 @@ RESIZES = [
     row("resize", with_gradients(resizes), f32(floats(2, 4, 5, 3))),
     row("resize_corners", with_gradients(lambda x: resizes(x, (40, 1), align_corners=True)), f32(floats(2, 3, 5, 1))),
     row("resize_bytes", lambda x: resizes(x, half_pixel_centers=True), ints(2, 4, 5, 3, high=256, dtype=np.uint8)),
-    row("resize_smoothly", lambda x: [tf.image.resize_bicubic(x, (7, 3)), tf.image.resize_area(x, (2, 2))],
-        floats(2, 4, 25, 2)),
+    row(
+        "resize_smoothly",
+        lambda x: [tf.image.resize_bicubic(x, (7, 3)), tf.image.resize_area(x, (2, 2))],
+        floats(2, 4, 25, 2),
+    ),
 ]
 
 
@@ -273,8 +335,16 @@ def test_random_streams(shape, hidden):
     assert_tiers_agree(draw, [floats(*shape)], hidden, runs=2)
 
 
-@pytest.mark.parametrize("optimizer", [tf.train.AdamOptimizer, tf.train.AdagradOptimizer, tf.train.RMSPropOptimizer,
-                                       tf.train.FtrlOptimizer, tf.train.AdadeltaOptimizer])
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        tf.train.AdamOptimizer,
+        tf.train.AdagradOptimizer,
+        tf.train.RMSPropOptimizer,
+        tf.train.FtrlOptimizer,
+        tf.train.AdadeltaOptimizer,
+    ],
+)
 def test_training_an_embedding(optimizer):
     def step(ids):
         embedding = tf.Variable(f32(floats(10, 6)))

@@ -31,7 +31,7 @@ def test_a_long_loop_with_effects_goes_on_natively_with_its_arrays_and_tapes():
     def body(i, h, kept, ragged):
         with tf.control_dependencies([tf.assign_add(calls, 1)]):
             h = tf.cond(i % 3 > 0, lambda: tf.sin(h + x), lambda: h * 0.5)
-        return i + 1, h, kept.write(i, h), ragged.write(i, h[:i % 3])
+        return i + 1, h, kept.write(i, h), ragged.write(i, h[: i % 3])
 
     arrays = [tf.TensorArray(tf.float64, 900), tf.TensorArray(tf.float64, 0, dynamic_size=True, infer_shape=False)]
     _, _, kept, ragged = tf.while_loop(lambda i, *_: i < 900, body, [0, x, *arrays])
@@ -55,7 +55,9 @@ def test_an_error_gives_the_iteration_and_keeps_earlier_writes(mode):
 
 def test_many_lengths_compile_a_few_times():
     x = tf.placeholder(tf.float32, [None, None, 3])
-    outputs = tf.nn.dynamic_rnn(tf.nn.rnn_cell.GRUCell(5, kernel_initializer=tf.ones_initializer()), x, dtype=tf.float32)[0]
+    outputs = tf.nn.dynamic_rnn(
+        tf.nn.rnn_cell.GRUCell(5, kernel_initializer=tf.ones_initializer()), x, dtype=tf.float32
+    )[0]
     fetches, compiled, interpreted = [outputs, tf.gradients(outputs, x)], session("compile"), session("interpret")
     with compiled_units() as units:
         for length in range(1, 201):

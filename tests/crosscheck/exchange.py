@@ -13,9 +13,16 @@ import models
 import numpy as np
 import tensorflow.compat.v1 as tf
 
-VALUES = {"flag": np.array([True, False]), "half": np.float16([1.5, -2]), "small": np.int8([[-3, 4]]),
-          "wide": np.int64(2**40), "complex": np.complex64([1 + 2j]), "double": np.arange(70000.0),
-          "text": np.array([b"", b"a\0", "é".encode() * 200], object), "empty": np.zeros((0, 2), np.float32)}
+VALUES = {
+    "flag": np.array([True, False]),
+    "half": np.float16([1.5, -2]),
+    "small": np.int8([[-3, 4]]),
+    "wide": np.int64(2**40),
+    "complex": np.complex64([1 + 2j]),
+    "double": np.arange(70000.0),
+    "text": np.array([b"", b"a\0", "é".encode() * 200], object),
+    "empty": np.zeros((0, 2), np.float32),
+}
 
 
 def same(actual, expected):
@@ -29,8 +36,12 @@ def write_model(folder, model):
         session.run(tf.global_variables_initializer())
         tf.train.Saver().save(session, folder + "/model")
         graph = session.graph
-        tf.saved_model.simple_save(session, folder + "/served", {"x": graph.get_tensor_by_name("x:0")},
-                                   {"out": graph.get_tensor_by_name("out:0")})
+        tf.saved_model.simple_save(
+            session,
+            folder + "/served",
+            {"x": graph.get_tensor_by_name("x:0")},
+            {"out": graph.get_tensor_by_name("out:0")},
+        )
         if model is not models.counter_in_loop:
             frozen = tf.graph_util.convert_variables_to_constants(session, graph.as_graph_def(), ["out"])
             tf.train.write_graph(frozen, folder, "frozen.pb", as_text=False)

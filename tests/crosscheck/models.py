@@ -69,8 +69,13 @@ def arrays(tf, x):
 
 def growing(tf, x):
     w = weights(tf)
-    return repeat(tf, 2, lambda i, h: tf.concat([h, tf.matmul(h, w)], 0), x,
-                  shape_invariants=[tf.TensorShape([]), tf.TensorShape([None, 3])])
+    return repeat(
+        tf,
+        2,
+        lambda i, h: tf.concat([h, tf.matmul(h, w)], 0),
+        x,
+        shape_invariants=[tf.TensorShape([]), tf.TensorShape([None, 3])],
+    )
 
 
 def embedding_in_loop(tf, x):
@@ -79,8 +84,12 @@ def embedding_in_loop(tf, x):
 
 
 def partitioned(tf, x):
-    w = tf.get_variable("w", [3, 200], partitioner=tf.fixed_size_partitioner(3, axis=1),
-                        initializer=tf.random_normal_initializer(seed=3))
+    w = tf.get_variable(
+        "w",
+        [3, 200],
+        partitioner=tf.fixed_size_partitioner(3, axis=1),
+        initializer=tf.random_normal_initializer(seed=3),
+    )
     return tf.matmul(x, w)[:, ::50]
 
 
@@ -95,8 +104,22 @@ def counter_in_loop(tf, x):
     return repeat(tf, 3, step, x * weights(tf, "w", (3,)), parallel_iterations=1)
 
 
-MODELS = [plain, resource, loop, nested_loops, branches, branch_in_loop, loop_in_branch, scan, rnn, arrays, growing,
-          embedding_in_loop, partitioned, counter_in_loop]
+MODELS = [
+    plain,
+    resource,
+    loop,
+    nested_loops,
+    branches,
+    branch_in_loop,
+    loop_in_branch,
+    scan,
+    rnn,
+    arrays,
+    growing,
+    embedding_in_loop,
+    partitioned,
+    counter_in_loop,
+]
 
 
 def build(tf, model):

@@ -12,13 +12,19 @@ from eddyflow.graph import definition
 
 HERE = Path(__file__).parent
 # Export rewrites these ops. TensorFlow 1.15 refuses the "Batch" ones as outdated, and lacks the last four.
-UNCHECKED = {*EXPANSIONS, *HOST_ONLY, *"""If LoopIndex LoopParam MarkRead ReadMarks Tape ValueRead While VarHandleOp
+UNCHECKED = {
+    *EXPANSIONS,
+    *HOST_ONLY,
+    *"""If LoopIndex LoopParam MarkRead ReadMarks Tape ValueRead While VarHandleOp
     VarIsInitializedOp ApplyAdamWithAmsgrad ApplyKerasMomentum SparseApplyKerasMomentum BatchFFT BatchFFT2D BatchFFT3D
     BatchIFFT BatchIFFT2D BatchIFFT3D BatchMatrixBandPart HorovodAllgather HorovodAllreduce HorovodBroadcast
-    Ndtri""".split()}
+    Ndtri""".split(),
+}
 # These differ in ways that show only in a function that uses a rare output, or in an export of an old imported op.
-UNCHECKED |= set("""BiasAddV1 FusedBatchNormGrad FusedBatchNormGradV2 NonMaxSuppression NonMaxSuppressionWithOverlaps
-    ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompletedV2""".split())
+UNCHECKED |= set(
+    """BiasAddV1 FusedBatchNormGrad FusedBatchNormGradV2 NonMaxSuppression NonMaxSuppressionWithOverlaps
+    ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompletedV2""".split()
+)
 
 
 def run(label, *command):
@@ -38,8 +44,10 @@ def main(peer):
             run("TensorFlow reads", peer, exchange, "read", f"{scratch}/ours"),
         ]
         for style in ("dataflow", "functional"):
-            passed += [run(f"TensorFlow writes {style} loops", peer, exchange, "write", f"{scratch}/{style}", style),
-                       run("eddyflow reads", *ours, exchange, "read", f"{scratch}/{style}", style)]
+            passed += [
+                run(f"TensorFlow writes {style} loops", peer, exchange, "write", f"{scratch}/{style}", style),
+                run("eddyflow reads", *ours, exchange, "read", f"{scratch}/{style}", style),
+            ]
     return not all(passed)
 
 

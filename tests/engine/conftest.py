@@ -13,6 +13,7 @@ def session(tier):
 @pytest.fixture
 def run(session):
     """Initialises the variables, and then runs the fetches."""
+
     def run_afresh(fetches, feed_dict=None):
         if tf.global_variables():
             session.run(tf.global_variables_initializer())

@@ -3,10 +3,17 @@ import pytest
 import eddyflow.v1 as tf
 
 
-@pytest.mark.parametrize("result, strict, wanted", [
-    (1, False, 1), ([1], False, 1), ([[1]], False, 1), ([1], True, [1]), ((1, 2), False, (1, 2)),
-    ({"a": 1}, False, {"a": 1}),
-])
+@pytest.mark.parametrize(
+    "result, strict, wanted",
+    [
+        (1, False, 1),
+        ([1], False, 1),
+        ([[1]], False, 1),
+        ([1], True, [1]),
+        ((1, 2), False, (1, 2)),
+        ({"a": 1}, False, {"a": 1}),
+    ],
+)
 def test_the_result_has_tensorflows_structure(run, result, strict, wanted):
     found = run(tf.cond(tf.constant(True), lambda: result, lambda: result, strict))
     tf.nest.assert_same_structure(found, wanted)
@@ -30,16 +37,19 @@ def rows(*dense_shape):
     return tf.IndexedSlices(tf.ones([1]), tf.constant([0]), *dense_shape)
 
 
-@pytest.mark.parametrize("error, predicate, if_true, if_false", [
-    (TypeError, True, lambda: 1, lambda: 2),
-    (TypeError, [1], lambda: 1, lambda: 2),
-    (ValueError, [True, False], lambda: 1, lambda: 2),
-    (ValueError, [True], lambda: 1, lambda: 2.0),
-    (ValueError, [True], lambda: None, lambda: None),
-    (ValueError, [True], lambda: (1, 2), lambda: (1, 2, 3)),
-    (ValueError, [True], rows, lambda: rows(tf.constant([3]))),
-    (TypeError, [True], lambda: 1, 2),
-])
+@pytest.mark.parametrize(
+    "error, predicate, if_true, if_false",
+    [
+        (TypeError, True, lambda: 1, lambda: 2),
+        (TypeError, [1], lambda: 1, lambda: 2),
+        (ValueError, [True, False], lambda: 1, lambda: 2),
+        (ValueError, [True], lambda: 1, lambda: 2.0),
+        (ValueError, [True], lambda: None, lambda: None),
+        (ValueError, [True], lambda: (1, 2), lambda: (1, 2, 3)),
+        (ValueError, [True], rows, lambda: rows(tf.constant([3]))),
+        (TypeError, [True], lambda: 1, 2),
+    ],
+)
 def test_a_cond_that_cannot_work_is_refused(error, predicate, if_true, if_false):
     with pytest.raises(error):
         tf.cond(predicate, if_true, if_false)

@@ -62,8 +62,10 @@ def test_ctrl_c_stops_a_loop_between_writes(tier):
             child.kill()
 
 
-@pytest.mark.parametrize("endless", [endless_loop, lambda: repeat(2, lambda i, _: endless_loop(), 0.0),
-                                     lambda: tf.FIFOQueue(1, tf.float32).dequeue()])
+@pytest.mark.parametrize(
+    "endless",
+    [endless_loop, lambda: repeat(2, lambda i, _: endless_loop(), 0.0), lambda: tf.FIFOQueue(1, tf.float32).dequeue()],
+)
 def test_a_timeout_stops_a_run(session, endless):
     with pytest.raises(tf.errors.DeadlineExceededError):
         session.run(endless(), options=tf.RunOptions(timeout_in_ms=50))
@@ -94,10 +96,17 @@ def test_a_failed_write_leaves_the_variable_whole(run, session):
     assert session.run(v)[:4, 0].tolist() == [1, 1, 0, 0]
 
 
-@pytest.mark.parametrize("build", [
-    lambda n: tf.random_uniform([n, n]), lambda n: tf.fill([n, n, n], tf.to_float(n)), lambda n: tf.zeros([n] * 4),
-    lambda n: tf.tile(tf.ones([4, 4]), [n, n]), lambda n: tf.pad(tf.ones([1, 1]), [[0, n], [0, n]]),
-    lambda n: tf.range(tf.to_int64(n) ** 2)])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda n: tf.random_uniform([n, n]),
+        lambda n: tf.fill([n, n, n], tf.to_float(n)),
+        lambda n: tf.zeros([n] * 4),
+        lambda n: tf.tile(tf.ones([4, 4]), [n, n]),
+        lambda n: tf.pad(tf.ones([1, 1]), [[0, n], [0, n]]),
+        lambda n: tf.range(tf.to_int64(n) ** 2),
+    ],
+)
 def test_a_size_beyond_memory_is_an_error(session, build):
     size = tf.placeholder(tf.int32, [])
     result = build(size)

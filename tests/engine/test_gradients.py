@@ -64,8 +64,13 @@ def through_sparse_carry(x):
 
 def through_nested_rows(x):
     table, picks = tf.stack([x, x * x]), np.zeros([1, 2], np.int64)
-    return repeat(2, lambda i, y: y * tf.reduce_sum(tf.map_fn(
-        lambda k: tf.gather(table, picks + k), np.ones(3, np.int64), tf.float64)) / 6, x)[1]
+    return repeat(
+        2,
+        lambda i, y: (
+            y * tf.reduce_sum(tf.map_fn(lambda k: tf.gather(table, picks + k), np.ones(3, np.int64), tf.float64)) / 6
+        ),
+        x,
+    )[1]
 
 
 FIFTH_POWERS = {
@@ -75,8 +80,9 @@ FIFTH_POWERS = {
     "sparse carry": through_sparse_carry,
     "nested rows": through_nested_rows,
     "swapped carries": lambda x: repeat(3, lambda i, a, b: (b, a * b), x, x)[2],
-    "array made in a loop": lambda x: repeat(2, lambda i, y: y * tf.reduce_prod(
-        repeat(2, lambda j, a: a.write(j, x), array(2))[1].stack()), x)[1],
+    "array made in a loop": lambda x: repeat(
+        2, lambda i, y: y * tf.reduce_prod(repeat(2, lambda j, a: a.write(j, x), array(2))[1].stack()), x
+    )[1],
     "array out of a branch": lambda x: tf.cond(x > 0, lambda: array(1).write(0, x**5), lambda: array(2)).read(0),
     "hessian": lambda x: tf.hessians(repeat(6, lambda i, y: y * x, x)[1], x)[0] / 42,
     "complex": lambda x: tf.abs(repeat(5, lambda i, y: y * tf.complex(x * 0.6, x * 0.8), np.complex128(1))[1]),
@@ -114,15 +120,18 @@ def test_no_trips_and_an_untaken_branch_give_zero(run):
     assert run([slope(y, x) for y in ys]) == [0, 0]
 
 
-@pytest.mark.parametrize("build", [
-    lambda x: tf.while_loop(lambda y: y < 9, lambda y: y * x, [x], back_prop=False),
-    lambda x: tf.map_fn(tf.square, x[None], back_prop=False),
-    lambda x: repeat(2, lambda i, y: y * tf.stop_gradient(x), 1.0)[1],
-    lambda x: repeat(2, lambda i, y, other: (y * x, other), x, 1.0)[2],
-    lambda x: tf.cond(x > 0, lambda: 1.0, lambda: 2.0),
-    lambda x: tf.cast(tf.cast(x, tf.int32), tf.float32),
-    lambda x: tf.Variable(0.0).assign(x),
-])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: tf.while_loop(lambda y: y < 9, lambda y: y * x, [x], back_prop=False),
+        lambda x: tf.map_fn(tf.square, x[None], back_prop=False),
+        lambda x: repeat(2, lambda i, y: y * tf.stop_gradient(x), 1.0)[1],
+        lambda x: repeat(2, lambda i, y, other: (y * x, other), x, 1.0)[2],
+        lambda x: tf.cond(x > 0, lambda: 1.0, lambda: 2.0),
+        lambda x: tf.cast(tf.cast(x, tf.int32), tf.float32),
+        lambda x: tf.Variable(0.0).assign(x),
+    ],
+)
 def test_no_path_gives_none(build):
     x = tf.constant(2.0)
     assert slope(build(x), x) is None
@@ -179,9 +188,14 @@ def test_training_inside_a_branch_and_a_loop(run):
 def test_arguments(run):
     x, unused = tf.constant([1.0, 2.0]), tf.constant([1.0])
     doubled = x * 2
-    assert np.array(run([
-        tf.gradients([x * x, x], x, grad_ys=[[10.0, 1.0], None])[0],
-        *tf.gradients(x * doubled, [x, doubled], stop_gradients=doubled)])).tolist() == [[21, 5], [2, 4], [1, 2]]
+    assert np.array(
+        run(
+            [
+                tf.gradients([x * x, x], x, grad_ys=[[10.0, 1.0], None])[0],
+                *tf.gradients(x * doubled, [x, doubled], stop_gradients=doubled),
+            ]
+        )
+    ).tolist() == [[21, 5], [2, 4], [1, 2]]
     assert run(tf.gradients(x, unused, unconnected_gradients="zero")) == [0]
     with pytest.raises(TypeError):
         tf.gradients(x, x, grad_ys=tf.constant([1, 2]))
@@ -191,7 +205,7 @@ def test_arguments(run):
 
 def test_hessians(run):
     x = tf.constant([[1.0, 2.0]])
-    hessian, = tf.hessians(tf.reduce_prod(x) + x[0, 0] ** 3, x)
+    (hessian,) = tf.hessians(tf.reduce_prod(x) + x[0, 0] ** 3, x)
     assert hessian.shape == [1, 2, 1, 2]
     np.testing.assert_allclose(run(hessian).reshape(2, 2), [[6, 1], [1, 0]], rtol=1e-6)
 

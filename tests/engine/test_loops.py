@@ -10,32 +10,38 @@ import eddyflow.v1 as tf
 Pair = collections.namedtuple("Pair", "a b")
 
 
-@pytest.mark.parametrize("body, state, options, wanted", [
-    (lambda i: i + 1, [0], {}, 3),
-    (lambda i: (i + 1,), [0], {}, 3),
-    (lambda i: i + 1, (0,), {"return_same_structure": True}, [3]),
-    (lambda i: i + 1, [0], {"maximum_iterations": 2}, 2),
-    (lambda i, j: (i + 1, j), [0, 7], {}, (3, 7)),
-    (lambda i, j: Pair(i + 1, j), Pair(0, 7), {}, Pair(3, 7)),
-    (lambda i, j: [i + 1, {"k": j["k"] + b"!"}], [0, {"k": "a"}], {}, [3, {"k": b"a!!!"}]),
-    (lambda p: [Pair(p.a + 1, p.b)], [Pair(0, 7)], {}, [Pair(3, 7)]),
-    (lambda p: Pair(p.a + 1, p.b), [Pair(0, 7)], {"maximum_iterations": 9}, Pair(3, 7)),
-    (lambda d: {"k": d["k"] + 1}, [{"k": 0}], {"maximum_iterations": np.int64(0)}, {"k": 0}),
-])
+@pytest.mark.parametrize(
+    "body, state, options, wanted",
+    [
+        (lambda i: i + 1, [0], {}, 3),
+        (lambda i: (i + 1,), [0], {}, 3),
+        (lambda i: i + 1, (0,), {"return_same_structure": True}, [3]),
+        (lambda i: i + 1, [0], {"maximum_iterations": 2}, 2),
+        (lambda i, j: (i + 1, j), [0, 7], {}, (3, 7)),
+        (lambda i, j: Pair(i + 1, j), Pair(0, 7), {}, Pair(3, 7)),
+        (lambda i, j: [i + 1, {"k": j["k"] + b"!"}], [0, {"k": "a"}], {}, [3, {"k": b"a!!!"}]),
+        (lambda p: [Pair(p.a + 1, p.b)], [Pair(0, 7)], {}, [Pair(3, 7)]),
+        (lambda p: Pair(p.a + 1, p.b), [Pair(0, 7)], {"maximum_iterations": 9}, Pair(3, 7)),
+        (lambda d: {"k": d["k"] + 1}, [{"k": 0}], {"maximum_iterations": np.int64(0)}, {"k": 0}),
+    ],
+)
 def test_the_result_has_tensorflows_structure(run, body, state, options, wanted):
     found = run(tf.while_loop(lambda *state: tf.nest.flatten(state)[0] < 3, body, state, **options))
     tf.nest.assert_same_structure(found, wanted)
     assert found == wanted
 
 
-@pytest.mark.parametrize("error, cond, body, state", [
-    (ValueError, lambda: True, lambda: [], []),
-    (TypeError, lambda i: i, lambda i: i, [0]),
-    (ValueError, lambda i: [True, True], lambda i: i, [0]),
-    (ValueError, lambda i, j: True, lambda i, j: [i], [0, 0]),
-    (TypeError, lambda i: True, lambda i: tf.cast(i, tf.float32), [0]),
-    (ValueError, lambda i: True, lambda i: i[None], [0]),
-])
+@pytest.mark.parametrize(
+    "error, cond, body, state",
+    [
+        (ValueError, lambda: True, lambda: [], []),
+        (TypeError, lambda i: i, lambda i: i, [0]),
+        (ValueError, lambda i: [True, True], lambda i: i, [0]),
+        (ValueError, lambda i, j: True, lambda i, j: [i], [0, 0]),
+        (TypeError, lambda i: True, lambda i: tf.cast(i, tf.float32), [0]),
+        (ValueError, lambda i: True, lambda i: i[None], [0]),
+    ],
+)
 def test_a_loop_that_cannot_work_is_refused(error, cond, body, state):
     with pytest.raises(error):
         tf.while_loop(cond, body, state)
@@ -111,8 +117,14 @@ def test_a_body_that_raises_leaves_the_graph_usable(run):
 def test_sparse_values_are_loop_variables(run):
     sparse = tf.SparseTensor([[0, 1]], [2.0], [1, 3])
     rows = tf.IndexedSlices(tf.ones([1, 2]), tf.constant([1]), tf.constant([3, 2]))
-    _, sparse, rows = run(repeat(2, lambda i, s, r: (
-        tf.sparse.concat(0, [s, s]), tf.IndexedSlices(r.values * 2, r.indices, r.dense_shape)), sparse, rows))
+    _, sparse, rows = run(
+        repeat(
+            2,
+            lambda i, s, r: (tf.sparse.concat(0, [s, s]), tf.IndexedSlices(r.values * 2, r.indices, r.dense_shape)),
+            sparse,
+            rows,
+        )
+    )
     assert sparse.indices.tolist() == [[k, 1] for k in range(4)] and sparse.dense_shape.tolist() == [4, 3]
     assert (rows.values.tolist(), rows.indices.tolist(), rows.dense_shape.tolist()) == ([[4, 4]], [1], [3, 2])
 
@@ -192,22 +204,25 @@ def test_an_error_names_the_line_and_each_iteration(run):
 ROWS = np.array([1, 2, 3], np.int32)
 
 
-@pytest.mark.parametrize("build, wanted", [
-    (lambda: tf.map_fn(lambda x: x * x, ROWS), [1, 4, 9]),
-    (lambda: tf.map_fn(lambda x: x[0] * x[1], (ROWS, ROWS + 1), tf.int32), [2, 6, 12]),
-    (lambda: tf.map_fn(lambda x: (x, x > 1), ROWS, (tf.int32, tf.bool)), [[1, 2, 3], [0, 1, 1]]),
-    (lambda: tf.map_fn(lambda x: x + "!", np.array(["a", "b"], object)), [b"a!", b"b!"]),
-    (lambda: tf.map_fn(lambda x: [x, x], ROWS[:0], [tf.int32] * 2), [[], []]),
-    (lambda: tf.vectorized_map(lambda x: x * 2, ROWS), [2, 4, 6]),
-    (lambda: tf.scan(tf.add, ROWS), [1, 3, 6]),
-    (lambda: tf.scan(tf.add, ROWS[:1]), [1]),
-    (lambda: tf.scan(tf.add, ROWS, reverse=True), [6, 5, 3]),
-    (lambda: tf.scan(tf.add, ROWS[:0], 0), []),
-    (lambda: tf.scan(lambda a, x: (a[1], a[0] + x), ROWS, (0, 1)), [[1, 1, 3], [1, 3, 4]]),
-    (lambda: tf.foldl(lambda a, x: a * 2 + x, ROWS), 11),
-    (lambda: tf.foldr(lambda a, x: a * 2 + x, ROWS, 10), 97),
-    (lambda: tf.foldl(lambda a, x: a.write(3 - x, x), ROWS, tf.TensorArray(tf.int32, 3)).stack(), [3, 2, 1]),
-])
+@pytest.mark.parametrize(
+    "build, wanted",
+    [
+        (lambda: tf.map_fn(lambda x: x * x, ROWS), [1, 4, 9]),
+        (lambda: tf.map_fn(lambda x: x[0] * x[1], (ROWS, ROWS + 1), tf.int32), [2, 6, 12]),
+        (lambda: tf.map_fn(lambda x: (x, x > 1), ROWS, (tf.int32, tf.bool)), [[1, 2, 3], [0, 1, 1]]),
+        (lambda: tf.map_fn(lambda x: x + "!", np.array(["a", "b"], object)), [b"a!", b"b!"]),
+        (lambda: tf.map_fn(lambda x: [x, x], ROWS[:0], [tf.int32] * 2), [[], []]),
+        (lambda: tf.vectorized_map(lambda x: x * 2, ROWS), [2, 4, 6]),
+        (lambda: tf.scan(tf.add, ROWS), [1, 3, 6]),
+        (lambda: tf.scan(tf.add, ROWS[:1]), [1]),
+        (lambda: tf.scan(tf.add, ROWS, reverse=True), [6, 5, 3]),
+        (lambda: tf.scan(tf.add, ROWS[:0], 0), []),
+        (lambda: tf.scan(lambda a, x: (a[1], a[0] + x), ROWS, (0, 1)), [[1, 1, 3], [1, 3, 4]]),
+        (lambda: tf.foldl(lambda a, x: a * 2 + x, ROWS), 11),
+        (lambda: tf.foldr(lambda a, x: a * 2 + x, ROWS, 10), 97),
+        (lambda: tf.foldl(lambda a, x: a.write(3 - x, x), ROWS, tf.TensorArray(tf.int32, 3)).stack(), [3, 2, 1]),
+    ],
+)
 def test_functional_ops(run, build, wanted):
     assert np.array(run(build())).tolist() == wanted
 

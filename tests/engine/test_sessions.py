@@ -19,8 +19,10 @@ def test_fetches_keep_their_structure(session):
         assert [session.run(one), session.run([one]), session.run((one,)), session.run([])] == [1, [1], (1,), []]
 
 
-@pytest.mark.parametrize("fetch, error", [(None, TypeError), (1, TypeError), (np.ones(2), TypeError),
-                                          ("missing:0", ValueError), ("Const:1", ValueError)])
+@pytest.mark.parametrize(
+    "fetch, error",
+    [(None, TypeError), (1, TypeError), (np.ones(2), TypeError), ("missing:0", ValueError), ("Const:1", ValueError)],
+)
 def test_bad_fetches(session, fetch, error):
     with pytest.raises(error, match="Fetch argument"):
         session.run([tf.constant(1), fetch])
@@ -40,8 +42,9 @@ def test_sparse_values_are_fed_and_fetched(session):
     assert [part.tolist() for part in value] == [[[1]], [2], [3]]
 
 
-@pytest.mark.parametrize("value, error", [([1, 2, 3], ValueError), ([[1], [1, 2]], ValueError), ("ab", ValueError),
-                                          (2**40, TypeError)])
+@pytest.mark.parametrize(
+    "value, error", [([1, 2, 3], ValueError), ([[1], [1, 2]], ValueError), ("ab", ValueError), (2**40, TypeError)]
+)
 def test_bad_values(session, value, error):
     x = tf.placeholder(tf.int32, [2])
     with pytest.raises(error):
@@ -116,7 +119,7 @@ def test_a_partial_run_does_each_thing_once(session):
 def test_a_partial_run_takes_the_gradient_of_an_earlier_part(session):
     x, weight, w = tf.placeholder(tf.float32, []), tf.placeholder(tf.float32, []), tf.Variable(2.0)
     y = repeat(3, lambda i, y: y * tf.random_uniform([], 1, 2), x * w)[1]
-    gradient, = tf.gradients(y, x, weight)
+    (gradient,) = tf.gradients(y, x, weight)
     session.run(w.initializer)
     handle = session.partial_run_setup([y, gradient], [x, weight])
     value = session.partial_run(handle, y, {x: 1})

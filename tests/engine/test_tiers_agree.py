@@ -15,7 +15,7 @@ def last(count, step, *state):
 
 
 def put(x, i, row):
-    return tf.concat([x[:i], row[None], x[i + 1:]], 0)
+    return tf.concat([x[:i], row[None], x[i + 1 :]], 0)
 
 
 def array(size=0, **options):

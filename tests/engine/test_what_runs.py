@@ -45,7 +45,7 @@ def test_a_placeholder_of_a_pruned_output_need_not_be_fed(run):
 @pytest.mark.parametrize("use_resource", [False, True])
 def test_an_assign_that_nothing_waits_for_warns_once(run, session, idle, use_resource):
     v = tf.Variable(0, use_resource=use_resource)
-    count, = repeat(3, lambda i: (idle(v), [])[1])
+    (count,) = repeat(3, lambda i: (idle(v), [])[1])
     with pytest.warns(UserWarning, match="never runs.*control_dependencies") as caught:
         assert run([count, v]) == [3, 0]
     assert [warning.filename for warning in caught] == [__file__]
@@ -168,7 +168,7 @@ def test_run_after_orders_a_loop_and_ops_inside_one(run):
         inner.extend([noted(log, 1), noted(log, 2)])
         return []
 
-    count, = repeat(2, step)
+    (count,) = repeat(2, step)
     eddyflow.run_after(inner[0], inner[1])
     eddyflow.run_after(inner[1], noted(log, 0))
     run(after(inner[0], count))
@@ -178,8 +178,11 @@ def test_run_after_orders_a_loop_and_ops_inside_one(run):
 @pytest.mark.parametrize("seed", range(4))
 def test_edges_come_first_and_then_creation_order(run, seed):
     random, log, always = np.random.default_rng(seed), [], tf.placeholder_with_default(True, [])
-    forms = [lambda k: noted(log, k), lambda k: tf.cond(always, lambda: noted(log, k), tf.no_op).op,
-             lambda k: repeat(1, lambda i, _: after(noted(log, k), 0), 0)[1].op]
+    forms = [
+        lambda k: noted(log, k),
+        lambda k: tf.cond(always, lambda: noted(log, k), tf.no_op).op,
+        lambda k: repeat(1, lambda i, _: after(noted(log, k), 0), 0)[1].op,
+    ]
     ops, ranks = [forms[random.integers(3)](k) for k in range(12)], random.permutation(12)
     edges = [(a, b) for a, b in random.integers(0, 12, [25, 2]) if ranks[a] > ranks[b]]
     for second, first in edges:

@@ -35,11 +35,24 @@ def counting_loop(frame, start, limit, step):
 
 def nested_loops():
     """While i < n: add 2 to i until it has grown by 3, and square the result if i was over 3."""
-    inner = counting_loop("b", "a/i", "a/far", [
-        const("b/two", 2, "^b/i"), make_node("b/stepped", "Add", ["b/i", "b/two"], **INT)])
-    return [const("zero", 0), placeholder("n", tf.int32), *counting_loop("a", "zero", "n", [
-        const("a/three", 3, "^a/i"), make_node("a/far", "Add", ["a/i", "a/three"], **INT), *inner,
-        make_node("a/late", "Greater", ["a/i", "a/three"], **INT),
-        make_node("a/pick", "Switch", ["b/exit", "a/late"], **INT),
-        make_node("a/squared", "Square", ["a/pick:1"], **INT),
-        make_node("a/stepped", "Merge", ["a/pick", "a/squared"], N=2, **INT)])]
+    inner = counting_loop(
+        "b", "a/i", "a/far", [const("b/two", 2, "^b/i"), make_node("b/stepped", "Add", ["b/i", "b/two"], **INT)]
+    )
+    return [
+        const("zero", 0),
+        placeholder("n", tf.int32),
+        *counting_loop(
+            "a",
+            "zero",
+            "n",
+            [
+                const("a/three", 3, "^a/i"),
+                make_node("a/far", "Add", ["a/i", "a/three"], **INT),
+                *inner,
+                make_node("a/late", "Greater", ["a/i", "a/three"], **INT),
+                make_node("a/pick", "Switch", ["b/exit", "a/late"], **INT),
+                make_node("a/squared", "Square", ["a/pick:1"], **INT),
+                make_node("a/stepped", "Merge", ["a/pick", "a/squared"], N=2, **INT),
+            ],
+        ),
+    ]

@@ -19,8 +19,14 @@ from eddyflow.formats.checkpoints import table
 from eddyflow.inspect.show import describe
 
 MEMORY_BYTES, SECONDS_EACH = 3 << 30, 20
-CLEAN = (ValueError, OSError, tf.errors.DataLossError, tf.errors.NotFoundError, tf.errors.InvalidArgumentError,
-         tf.errors.UnimplementedError)
+CLEAN = (
+    ValueError,
+    OSError,
+    tf.errors.DataLossError,
+    tf.errors.NotFoundError,
+    tf.errors.InvalidArgumentError,
+    tf.errors.UnimplementedError,
+)
 NUMBERS = [0, 1, -1, 2, 7, 21, 255, 2**31 - 1, -(2**31), 2**40, 2**62]
 
 
@@ -29,7 +35,7 @@ def damage_bytes(rng, data):
     for _ in range(rng.choice([1, 1, 2, 8])):
         at = rng.randrange(len(data) + 1)
         new = rng.choice([rng.randbytes(1), rng.randbytes(1), b"", b"\xff" * 9 + b"\x01", b"\xff\xff\xff\xff\x07"])
-        data[at:at + rng.choice([1, 1, 1, 1, len(new), 0, len(data)])] = new
+        data[at : at + rng.choice([1, 1, 1, 1, len(new), 0, len(data)])] = new
     return bytes(data)
 
 

@@ -32,10 +32,16 @@ def saved(path, write_version=2, **values):
 
 @pytest.mark.parametrize("version", [1, 2])
 def test_every_type_round_trips(tmp_path, version):
-    values = {name: np.arange(6).reshape(2, 3).astype(name) for name in
-              "bool uint8 int16 int64 float16 float32 float64 complex64".split()}
-    values.update(text=np.array([b"", b"a\0" * 100], object), empty=np.zeros((0, 2), np.float32), scalar=np.int32(-7),
-                  large=np.arange(400_000, dtype=np.float32))
+    values = {
+        name: np.arange(6).reshape(2, 3).astype(name)
+        for name in "bool uint8 int16 int64 float16 float32 float64 complex64".split()
+    }
+    values.update(
+        text=np.array([b"", b"a\0" * 100], object),
+        empty=np.zeros((0, 2), np.float32),
+        scalar=np.int32(-7),
+        large=np.arange(400_000, dtype=np.float32),
+    )
     reader = tf.train.NewCheckpointReader(saved(tmp_path / "m", version, **values))
     for name, value in values.items():
         np.testing.assert_array_equal(reader.get_tensor(name), value, strict=True)
@@ -82,15 +88,18 @@ def flip_last_byte(path):
     path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))
 
 
-@pytest.mark.parametrize("b, damage, error, cause", [
-    ({}, None, tf.errors.NotFoundError, "Key b not found"),
-    ({"b": [5.0, 5.0, 5.0]}, None, tf.errors.InvalidArgumentError, r"shape \(3,\)"),
-    ({"b": [5, 5]}, None, tf.errors.InvalidArgumentError, "int32"),
-    ({"b": [5.0, 5.0]}, flip_last_byte, tf.errors.DataLossError, "00001: the checksum of b"),
-    ({"b": [5.0, 5.0]}, lambda path: os.truncate(path, 6), tf.errors.DataLossError, "truncated"),
-    ({"b": [5.0, 5.0]}, lambda path: path.write_bytes(LFS_POINTER), tf.errors.DataLossError, "Git LFS"),
-    ({"b": [5.0, 5.0]}, os.remove, tf.errors.NotFoundError, "m.data-00000-of-00001"),
-])
+@pytest.mark.parametrize(
+    "b, damage, error, cause",
+    [
+        ({}, None, tf.errors.NotFoundError, "Key b not found"),
+        ({"b": [5.0, 5.0, 5.0]}, None, tf.errors.InvalidArgumentError, r"shape \(3,\)"),
+        ({"b": [5, 5]}, None, tf.errors.InvalidArgumentError, "int32"),
+        ({"b": [5.0, 5.0]}, flip_last_byte, tf.errors.DataLossError, "00001: the checksum of b"),
+        ({"b": [5.0, 5.0]}, lambda path: os.truncate(path, 6), tf.errors.DataLossError, "truncated"),
+        ({"b": [5.0, 5.0]}, lambda path: path.write_bytes(LFS_POINTER), tf.errors.DataLossError, "Git LFS"),
+        ({"b": [5.0, 5.0]}, os.remove, tf.errors.NotFoundError, "m.data-00000-of-00001"),
+    ],
+)
 @pytest.mark.parametrize("one_at_a_time", [False, True])
 def test_a_failed_restore_changes_no_variable(tmp_path, b, damage, error, cause, one_at_a_time):
     path = saved(tmp_path / "m", a=5.0, **b)

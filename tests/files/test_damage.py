@@ -17,10 +17,15 @@ KILL_POINTS = 110
 
 
 def run(script, *arguments):
-    environment = {**os.environ, "PYTHONPATH": str(HERE.parent), "EDDYFLOW_MODE": "interpret",
-                   "OPENBLAS_NUM_THREADS": "1"}
-    done = subprocess.run([sys.executable, HERE / script, *map(str, arguments)], env=environment, capture_output=True,
-                          text=True)
+    environment = {
+        **os.environ,
+        "PYTHONPATH": str(HERE.parent),
+        "EDDYFLOW_MODE": "interpret",
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    done = subprocess.run(
+        [sys.executable, HERE / script, *map(str, arguments)], env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout
 
@@ -54,12 +59,15 @@ def test_mutated_files_give_only_clean_errors(tmp_path, kind):
     assert refused > 0 and read + refused == rounds
 
 
-@pytest.mark.parametrize("content, cause", [
-    (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-    (b"", "empty"),
-    (b"\x12\xff\xff\xff\x07\x00", "truncated"),
-    (b"graph_def { " + b"a { " * 200, "deeper than the limit"),
-])
+@pytest.mark.parametrize(
+    "content, cause",
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+        (b"", "empty"),
+        (b"\x12\xff\xff\xff\x07\x00", "truncated"),
+        (b"graph_def { " + b"a { " * 200, "deeper than the limit"),
+    ],
+)
 def test_a_bad_meta_graph_names_the_file_and_the_cause(tmp_path, content, cause):
     (tmp_path / "m.meta").write_bytes(content)
     with pytest.raises(OSError, match=f"m.meta: .*{cause}"):
@@ -68,8 +76,11 @@ def test_a_bad_meta_graph_names_the_file_and_the_cause(tmp_path, content, cause)
 
 def test_claimed_sizes_are_checked_before_allocating():
     huge = protos.AttrValue(tensor={"dtype": 1, "tensor_shape": {"dim": [{"size": 2**40}]}, "float_val": [1]})
-    nodes = [make_node("huge", "Const", value=huge, dtype=tf.float32), make_node("x", "Placeholder", dtype=tf.float32),
-             make_node("many", "Unpack", ["x"], num=2**31, T=tf.float32)]
+    nodes = [
+        make_node("huge", "Const", value=huge, dtype=tf.float32),
+        make_node("x", "Placeholder", dtype=tf.float32),
+        make_node("many", "Unpack", ["x"], num=2**31, T=tf.float32),
+    ]
     tf.import_graph_def(tf.GraphDef(node=nodes), name="")
     for name in ("huge", "many"):
         with pytest.raises(tf.errors.UnimplementedError, match="limit"):
@@ -77,8 +88,11 @@ def test_claimed_sizes_are_checked_before_allocating():
 
 
 def test_a_recursive_function_fails_only_when_run():
-    function = protos.FunctionDef(signature={"name": "Again", "output_arg": [{"name": "y", "type": 1}]},
-                                  node_def=[make_node("inner", "Again")], ret={"y": "inner:y:0"})
+    function = protos.FunctionDef(
+        signature={"name": "Again", "output_arg": [{"name": "y", "type": 1}]},
+        node_def=[make_node("inner", "Again")],
+        ret={"y": "inner:y:0"},
+    )
     tf.import_graph_def(tf.GraphDef(node=[make_node("call", "Again")], library={"function": [function]}), name="")
     with pytest.raises(tf.errors.UnimplementedError, match="recursive"):
         tf.Session().run("call:0")

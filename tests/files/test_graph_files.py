@@ -124,11 +124,17 @@ def test_nested_loops_with_a_branch_import_in_any_node_order(shuffle):
 def test_a_merge_picks_among_unrelated_switches_and_reports_which():
     nodes = [placeholder("k", tf.int32), const("x", 3.0)]
     for case, op_type in enumerate(["Neg", "Square", "Identity"]):
-        nodes += [const(f"c{case}", case), make_node(f"is{case}", "Equal", ["k", f"c{case}"], **INT),
-                  make_node(f"s{case}", "Switch", ["x", f"is{case}"], **FLOAT),
-                  make_node(f"y{case}", op_type, [f"s{case}:1"], **FLOAT)]
-    session = imported(*nodes, make_node("m", "Merge", ["y0", "y1", "y2"], N=3, **FLOAT),
-                       make_node("which", "Identity", ["m:1"], **INT))
+        nodes += [
+            const(f"c{case}", case),
+            make_node(f"is{case}", "Equal", ["k", f"c{case}"], **INT),
+            make_node(f"s{case}", "Switch", ["x", f"is{case}"], **FLOAT),
+            make_node(f"y{case}", op_type, [f"s{case}:1"], **FLOAT),
+        ]
+    session = imported(
+        *nodes,
+        make_node("m", "Merge", ["y0", "y1", "y2"], N=3, **FLOAT),
+        make_node("which", "Identity", ["m:1"], **INT),
+    )
     assert [session.run(["m:0", "which:0"], {"k:0": k}) for k in range(3)] == [[-3, 0], [9, 1], [3, 2]]
     assert session.run("y1:0", {"k:0": 1}) == 9
     with pytest.raises(tf.errors.InvalidArgumentError, match="not taken"):
@@ -138,33 +144,43 @@ def test_a_merge_picks_among_unrelated_switches_and_reports_which():
 def test_a_mutable_array_with_its_gradient_array_can_be_differentiated_again():
     of_floats = {"dtype": tf.float32}
     session = imported(
-        placeholder("x", tf.float32), const("size", 2), const("zero", 0),
+        placeholder("x", tf.float32),
+        const("size", 2),
+        const("zero", 0),
         make_node("array", "TensorArrayV3", ["size"], **of_floats),
         make_node("write", "TensorArrayWriteV3", ["array", "zero", "x", "array:1"], **FLOAT),
         make_node("read", "TensorArrayReadV3", ["array", "zero", "write"], **of_floats),
         make_node("y", "Square", ["read"], **FLOAT),
         make_node("grads", "TensorArrayGradV3", ["array", "write"], source="gradients"),
-        make_node("hole", "TensorArrayReadV3", ["grads", "zero", "grads:1"], **of_floats))
+        make_node("hole", "TensorArrayReadV3", ["grads", "zero", "grads:1"], **of_floats),
+    )
     x, y = map(session.graph.get_tensor_by_name, ["x:0", "y:0"])
     assert session.run([y, tf.gradients(y, x)[0], "hole:0"], {x: 3}) == [9, 6, 0]
 
 
 def test_what_cannot_run_fails_only_when_needed():
     session = imported(
-        make_node("strange", "NoSuchOp"), make_node("after", "Neg", ["strange:1"], **INT), const("one", 1),
+        make_node("strange", "NoSuchOp"),
+        make_node("after", "Neg", ["strange:1"], **INT),
+        const("one", 1),
         make_node("odd", "Neg", ["one"], rounding="up", **INT),
-        make_node("enter", "Enter", ["one"], frame_name="endless", **INT), make_node("exit", "Exit", ["enter"], **INT))
+        make_node("enter", "Enter", ["one"], frame_name="endless", **INT),
+        make_node("exit", "Exit", ["enter"], **INT),
+    )
     assert session.run("after:0", {"strange:1": 4}) == -4
     for name, cause in [("after", "NoSuchOp"), ("odd", "rounding"), ("exit", "0 LoopCond")]:
         with pytest.raises(tf.errors.UnimplementedError, match=cause):
             session.run(name)
 
 
-@pytest.mark.parametrize("nodes, cause", [
-    ([const("a", 1), const("a", 2)], "not unique"),
-    ([make_node("a", "Neg", ["b"], **INT)], "Unknown input"),
-    ([make_node("a", "Neg", ["b"], **INT), make_node("b", "Neg", ["a"], **INT)], "cycle"),
-])
+@pytest.mark.parametrize(
+    "nodes, cause",
+    [
+        ([const("a", 1), const("a", 2)], "not unique"),
+        ([make_node("a", "Neg", ["b"], **INT)], "Unknown input"),
+        ([make_node("a", "Neg", ["b"], **INT), make_node("b", "Neg", ["a"], **INT)], "cycle"),
+    ],
+)
 def test_a_malformed_graph_adds_nothing(nodes, cause):
     with pytest.raises(ValueError, match=cause):
         imported(*nodes)

@@ -41,8 +41,9 @@ def test_assets_and_the_init_op_follow_a_moved_model(tmp_path):
     text = tf.Variable("", collections=[], name="text")
     builder = tf.saved_model.Builder(tmp_path / "model")
     with tf.Session() as session:
-        builder.add_meta_graph_and_variables(session, ["serve"], assets_collection=[path],
-                                             main_op=text.assign(tf.read_file(path)).op)
+        builder.add_meta_graph_and_variables(
+            session, ["serve"], assets_collection=[path], main_op=text.assign(tf.read_file(path)).op
+        )
     builder.add_meta_graph(["train", "gpu"])
     builder.save(as_text=True)
     (tmp_path / "words.txt").unlink()
@@ -68,12 +69,25 @@ def test_signatures_check_their_tensors():
     assert tf.saved_model.get_tensor_from_tensor_info(tf.saved_model.build_tensor_info(sparse)).values is sparse.values
 
 
-@pytest.mark.parametrize("graph, meta_graph, saved_model",
-                         [("plain.pbtxt", "", ""), ("", "alone", ""), ("", "", "served")])
+@pytest.mark.parametrize(
+    "graph, meta_graph, saved_model", [("plain.pbtxt", "", ""), ("", "alone", ""), ("", "", "served")]
+)
 def test_freeze_graph_takes_any_source(files, graph, meta_graph, saved_model):
     graph, meta_graph, saved_model = (name and str(files / name) for name in (graph, meta_graph, saved_model))
-    freeze_graph(graph, "", False, files / "run" / "model", "out", "", "", files / "frozen.pb", True, "",
-                 input_meta_graph=meta_graph, input_saved_model_dir=saved_model)
+    freeze_graph(
+        graph,
+        "",
+        False,
+        files / "run" / "model",
+        "out",
+        "",
+        "",
+        files / "frozen.pb",
+        True,
+        "",
+        input_meta_graph=meta_graph,
+        input_saved_model_dir=saved_model,
+    )
     frozen = tf.GraphDef.FromString((files / "frozen.pb").read_bytes())
     (out,) = tf.import_graph_def(frozen, {"x": models.DATA}, ["out:0"])
     with tf.Session() as session:
@@ -84,11 +98,22 @@ def test_freeze_graph_takes_any_source(files, graph, meta_graph, saved_model):
 def test_show_works_out_the_kind(files):
     variable, loop = "w float32 (3, 3)", "Loops model/while "
     expected = {
-        **dict.fromkeys(["run", "run/model", "run/model.index", "run/model.meta", "run/model.data-00000-of-00001",
-                         "run/checkpoint"], ["Checkpoint (V2)", variable, "Inputs x:0 float32 (?, 3)", loop]),
+        **dict.fromkeys(
+            [
+                "run",
+                "run/model",
+                "run/model.index",
+                "run/model.meta",
+                "run/model.data-00000-of-00001",
+                "run/checkpoint",
+            ],
+            ["Checkpoint (V2)", variable, "Inputs x:0 float32 (?, 3)", loop],
+        ),
         **dict.fromkeys(["served", "served/saved_model.pb"], ["SavedModel", "input rows x:0", variable]),
-        "old.ckpt": ["Checkpoint (V1)", variable], "alone": ["MetaGraphDef", loop],
-        "plain.pbtxt": ["GraphDef", "grad:0", "w:0 float32"], "graph.bin": ["GraphDef", "NoSuchOp 1 of"],
+        "old.ckpt": ["Checkpoint (V1)", variable],
+        "alone": ["MetaGraphDef", loop],
+        "plain.pbtxt": ["GraphDef", "grad:0", "w:0 float32"],
+        "graph.bin": ["GraphDef", "NoSuchOp 1 of"],
     }
     for name, parts in expected.items():
         status, text = shown(files / name)

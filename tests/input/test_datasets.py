@@ -49,30 +49,44 @@ PIPELINES = {
     "window": (lambda d: d.window(2, 3, 2).flat_map(lambda window: window.batch(2)), [[0, 2], [3, 5], [6]]),
     "window_sums": (lambda d: d.window(3).map(lambda window: window.reduce(np.int64(0), tf.add)), [3, 12, 13]),
     "interleave": (lambda d: d.take(5).interleave(Dataset.range, 2, 2), [0, 0, 1, 0, 1, 2, 0, 1, 2, 3]),
-    "nested_capture": (lambda d: d.take(2).flat_map(lambda i: Dataset.range(2).map(lambda j: 10 * i + j)),
-                       [0, 1, 10, 11]),
+    "nested_capture": (
+        lambda d: d.take(2).flat_map(lambda i: Dataset.range(2).map(lambda j: 10 * i + j)),
+        [0, 1, 10, 11],
+    ),
     "sparse_batch": (lambda d: d.take(2).map(sparse).batch(2).map(tf.sparse.to_dense), [[[0, 0], [0, 1]]]),
     "sparse_unbatch": (lambda d: d.take(2).map(sparse).batch(2).unbatch().map(tf.sparse.to_dense), [[0, 0], [0, 1]]),
     "after_an_error": (lambda d: d.take(4).map(failing_at_two).repeat(2).take(5), [0, 1, "error", 3, 0, 1]),
     "ignore_errors": (lambda d: d.take(4).map(failing_at_two).apply(extra.ignore_errors()), [0, 1, 3]),
-    "growing_scan": (lambda d: d.take(3).apply(extra.scan(tf.zeros([0], tf.int64),
-                                                          lambda seen, i: (tf.concat([seen, [i]], 0), seen))),
-                     [[], [0], [0, 1]]),
-    "take_while_unique": (lambda d: d.apply(extra.take_while(lambda i: i < 5)).map(lambda i: i // 2)
-                          .apply(extra.unique()), [0, 1, 2]),
-    "group_by_window": (lambda d: d.apply(extra.group_by_window(lambda i: i % 3, lambda _, group: group.batch(2), 2)),
-                        [[0, 3], [1, 4], [2, 5], [6], [7]]),
-    "buckets": (lambda d: d.take(4).map(tf.range).apply(extra.bucket_by_sequence_length(tf.size, [2], [2, 2])),
-                [[[0], [0]], [[0, 1, 0], [0, 1, 2]]]),
+    "growing_scan": (
+        lambda d: d.take(3).apply(
+            extra.scan(tf.zeros([0], tf.int64), lambda seen, i: (tf.concat([seen, [i]], 0), seen))
+        ),
+        [[], [0], [0, 1]],
+    ),
+    "take_while_unique": (
+        lambda d: d.apply(extra.take_while(lambda i: i < 5)).map(lambda i: i // 2).apply(extra.unique()),
+        [0, 1, 2],
+    ),
+    "group_by_window": (
+        lambda d: d.apply(extra.group_by_window(lambda i: i % 3, lambda _, group: group.batch(2), 2)),
+        [[0, 3], [1, 4], [2, 5], [6], [7]],
+    ),
+    "buckets": (
+        lambda d: d.take(4).map(tf.range).apply(extra.bucket_by_sequence_length(tf.size, [2], [2, 2])),
+        [[[0], [0]], [[0, 1, 0], [0, 1, 2]]],
+    ),
     "choose": (lambda d: extra.choose_from_datasets([d.take(1), d.skip(5)], Dataset.range(2).repeat()), [0, 5, 6, 7]),
-    "sample": (lambda d: extra.sample_from_datasets([d.take(2), d.skip(6)], [0.3, 0.7]).batch(4).map(tf.sort),
-               [[0, 1, 6, 7]]),
+    "sample": (
+        lambda d: extra.sample_from_datasets([d.take(2), d.skip(6)], [0.3, 0.7]).batch(4).map(tf.sort),
+        [[0, 1, 6, 7]],
+    ),
 }
 
 
 @pytest.mark.parametrize("name", PIPELINES)
-@pytest.mark.parametrize("source", [Dataset.range, lambda n: Dataset.from_tensor_slices(np.arange(n))],
-                         ids=["range", "slices"])
+@pytest.mark.parametrize(
+    "source", [Dataset.range, lambda n: Dataset.from_tensor_slices(np.arange(n))], ids=["range", "slices"]
+)
 def test_pipeline(name, source):
     build, expected = PIPELINES[name]
     assert elements(build(source(8))) == expected
@@ -140,8 +154,9 @@ def test_string_handles_keep_each_position():
 
 def test_get_next_in_a_loop():
     iterator = Dataset.range(100).map(tf.square).make_one_shot_iterator()
-    _, total = tf.while_loop(lambda i, _: i < 4, lambda i, total: (i + 1, total + iterator.get_next()),
-                             (0, np.int64(0)))
+    _, total = tf.while_loop(
+        lambda i, _: i < 4, lambda i, total: (i + 1, total + iterator.get_next()), (0, np.int64(0))
+    )
     with tf.Session() as session:
         assert [session.run(total), session.run(total)] == [14, 126]
 
@@ -168,7 +183,8 @@ def test_text_and_csv_files(tmp_path):
     pattern = str(tmp_path / "*.csv")
     assert elements(tf.data.TextLineDataset(Dataset.list_files(pattern))) == [b"n,s", b'1,"x', b'y"', b"2,"]
     assert elements(extra.make_csv_dataset(pattern, 2, label_name="n", num_epochs=1, shuffle=False)) == [
-        ({"s": [b"x\ny", b""]}, [1, 2])]
+        ({"s": [b"x\ny", b""]}, [1, 2])
+    ]
 
 
 def test_record_files(tmp_path):

@@ -31,22 +31,43 @@ def run(fetches, feeds=None):
 CASES = [
     Case("bilinear", lambda x: image.resize_bilinear(x, [1, 8]), [RAMP], row(0, 0.5, 1, 1.5, 2, 2.5, 3, 3)),
     Case("bilinear_corners", lambda x: image.resize_bilinear(x, [1, 3], True), [RAMP], row(0, 1.5, 3)),
-    Case("bilinear_half_pixel", lambda x: image.resize_bilinear(x, [1, 2], half_pixel_centers=True), [RAMP],
-         row(0.5, 2.5)),
-    Case("nearest", lambda x: image.resize_nearest_neighbor(x, [8, 12]), [floats(2, 4, 6, 3)],
-         lambda x: x.repeat(2, 1).repeat(2, 2)),
+    Case(
+        "bilinear_half_pixel",
+        lambda x: image.resize_bilinear(x, [1, 2], half_pixel_centers=True),
+        [RAMP],
+        row(0.5, 2.5),
+    ),
+    Case(
+        "nearest",
+        lambda x: image.resize_nearest_neighbor(x, [8, 12]),
+        [floats(2, 4, 6, 3)],
+        lambda x: x.repeat(2, 1).repeat(2, 2),
+    ),
     Case("nearest_corners", lambda x: image.resize_nearest_neighbor(x, [1, 3], True), [RAMP], row(0, 2, 3)),
     Case("bicubic", lambda x: image.resize_bicubic(x, [1, 8])[:, :, :4], [RAMP], row(0, 0.40625, 1, 1.5)),
     Case("area", lambda x: image.resize_area(x, [2, 2]), [X], lambda x: x.reshape(2, 2, 2, 2, 3, 3).mean((2, 4))),
     Case("resize_one_image", lambda x: image.resize_images(x, [2, 3]), [PIXELS[0]], lambda x: x[::2, ::2]),
     Case("aspect_ratio", lambda x: image.resize(x, [2, 9], preserve_aspect_ratio=True), [X], X[:, ::2, ::2]),
     Case("with_pad", lambda x: image.resize_image_with_pad(x, 4, 3)[:, 1:3], [X], X[:, ::2, ::2]),
-    Case("crop_and_resize", lambda x: image.crop_and_resize(x, [[0, 1, 1, 0.0]], [1], [4, 6]), [X], X[1:, :, ::-1],
-         tolerance=1e-5),
-    Case("extrapolation", lambda x: image.crop_and_resize(x, [[0, 0, 0, 2.0]], [0], [1, 3], extrapolation_value=7),
-         [RAMP], row(0, 3, 7)),
-    Case("crop_or_pad", lambda x: image.resize_image_with_crop_or_pad(x, 7, 3), [floats(4, 6, 1)],
-         lambda x: np.pad(x[:, 1:4], [(1, 2), (0, 0), (0, 0)])),
+    Case(
+        "crop_and_resize",
+        lambda x: image.crop_and_resize(x, [[0, 1, 1, 0.0]], [1], [4, 6]),
+        [X],
+        X[1:, :, ::-1],
+        tolerance=1e-5,
+    ),
+    Case(
+        "extrapolation",
+        lambda x: image.crop_and_resize(x, [[0, 0, 0, 2.0]], [0], [1, 3], extrapolation_value=7),
+        [RAMP],
+        row(0, 3, 7),
+    ),
+    Case(
+        "crop_or_pad",
+        lambda x: image.resize_image_with_crop_or_pad(x, 7, 3),
+        [floats(4, 6, 1)],
+        lambda x: np.pad(x[:, 1:4], [(1, 2), (0, 0), (0, 0)]),
+    ),
     Case("central_crop", lambda x: image.central_crop(x, 0.5), [X], X[:, 1:3, 1:5]),
     Case("glimpse", lambda x: image.extract_glimpse(x, [2, 2], np.zeros((2, 2), "f")), [X], X[:, 1:3, 2:4]),
     Case("rot90", lambda x, k: image.rot90(x, k), [X, 3], lambda x, k: np.rot90(x, k, (1, 2))),
@@ -64,8 +85,13 @@ CASES = [
     Case("to_uint16", lambda x: image.convert_image_dtype(x, tf.uint16), [np.uint8([1, 255])], [256, 65280]),
     Case("standardization", image.per_image_standardization, [X[0]], lambda x: (x - x.mean()) / x.std()),
     Case("psnr", lambda x: image.psnr(x, x + 0.1, 1.0), [X], [20, 20], tolerance=1e-4),
-    Case("ssim_of_flat_images", lambda x: image.ssim(x, x / 2, 1.0, 3), [np.ones((4, 4, 1), "f")], 1.0001 / 1.2501,
-         tolerance=1e-3),
+    Case(
+        "ssim_of_flat_images",
+        lambda x: image.ssim(x, x / 2, 1.0, 3),
+        [np.ones((4, 4, 1), "f")],
+        1.0001 / 1.2501,
+        tolerance=1e-3,
+    ),
     Case("multiscale_ssim", lambda x: image.ssim_multiscale(x, x, 1.0, (0.5, 0.5), 2), [X[:, :3]], [1, 1]),
     Case("total_variation", image.total_variation, [RAMP], [3]),
     Case("sobel", lambda x: image.sobel_edges(x)[0, 0, 1, 0], [RAMP.repeat(2, 1)], [0, 8]),
@@ -77,14 +103,17 @@ def test_op(case):
     check(case)
 
 
-@pytest.mark.parametrize("function", [
-    lambda x: image.resize_bilinear(x, [9, 4]),
-    lambda x: image.resize_bilinear(x, [3, 13], half_pixel_centers=True),
-    lambda x: image.resize_bicubic(x, [7, 3], align_corners=True),
-    lambda x: image.crop_and_resize(x, BOXES, [0, 1, 1], [3, 5]),
-    lambda x: image.crop_and_resize(x, BOXES, [0, 1, 1], [1, 5], "nearest"),
-    lambda x: image.adjust_contrast(x, 1.5),
-])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: image.resize_bilinear(x, [9, 4]),
+        lambda x: image.resize_bilinear(x, [3, 13], half_pixel_centers=True),
+        lambda x: image.resize_bicubic(x, [7, 3], align_corners=True),
+        lambda x: image.crop_and_resize(x, BOXES, [0, 1, 1], [3, 5]),
+        lambda x: image.crop_and_resize(x, BOXES, [0, 1, 1], [1, 5], "nearest"),
+        lambda x: image.adjust_contrast(x, 1.5),
+    ],
+)
 def test_gradients_of_a_linear_op_are_its_transpose_and_itself(function):
     x = tf.constant(X)
     y = function(x)
@@ -119,14 +148,16 @@ def test_other_forms_of_suppression():
     assert (indices.tolist(), count) == ([0, 2, 0, 0], 2)
     indices, lowered = run(image.non_max_suppression_with_scores(boxes, scores, 4, 0.9, soft_nms_sigma=0.5))
     assert indices.tolist() == [0, 2, 1] and lowered[2] == pytest.approx(0.8 * np.exp(-0.25))
-    found = run(image.combined_non_max_suppression(boxes[None, :, None], np.stack([scores, 1 - scores], -1)[None], 2, 3,
-                                                   0.4))
+    found = run(
+        image.combined_non_max_suppression(boxes[None, :, None], np.stack([scores, 1 - scores], -1)[None], 2, 3, 0.4)
+    )
     assert found.nmsed_classes.tolist() == [[0, 0, 1]] and found.nmsed_boxes.max() == 1
 
 
 def test_a_sampled_box_keeps_its_bounds():
-    crop = image.sample_distorted_bounding_box([40, 50, 3], [[[0.4, 0.4, 0.6, 0.6]]], seed=1, min_object_covered=1.0,
-                                               area_range=[0.3, 0.6])
+    crop = image.sample_distorted_bounding_box(
+        [40, 50, 3], [[[0.4, 0.4, 0.6, 0.6]]], seed=1, min_object_covered=1.0, area_range=[0.3, 0.6]
+    )
     with tf.Session() as session:
         samples = [session.run(crop) for _ in range(20)]
     for begin, size, _ in samples:

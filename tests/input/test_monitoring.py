@@ -20,8 +20,13 @@ def counter():
 
 
 def logged(folder, tag):
-    return [(event.step, value.simple_value) for path in sorted(folder.glob("events.*"))
-            for event in tf.train.summary_iterator(path) for value in event.summary.value if value.tag == tag]
+    return [
+        (event.step, value.simple_value)
+        for path in sorted(folder.glob("events.*"))
+        for event in tf.train.summary_iterator(path)
+        for value in event.summary.value
+        if value.tag == tag
+    ]
 
 
 def values_of(summary):
@@ -65,8 +70,12 @@ def test_training_session_saves_and_logs(tmp_path, caplog):
     step = counter()
     tf.summary.scalar("x", step)
     hooks = [tf.train.StopAtStepHook(num_steps=5), tf.train.LoggingTensorHook({"now": step}, at_end=True)]
-    with caplog.at_level("INFO", "tensorflow"), tf.train.MonitoredTrainingSession(
-            checkpoint_dir=str(tmp_path), hooks=hooks, save_summaries_steps=3, save_checkpoint_steps=4) as session:
+    with (
+        caplog.at_level("INFO", "tensorflow"),
+        tf.train.MonitoredTrainingSession(
+            checkpoint_dir=str(tmp_path), hooks=hooks, save_summaries_steps=3, save_checkpoint_steps=4
+        ) as session,
+    ):
         while not session.should_stop():
             session.run(step)
     assert logged(tmp_path, "x") == [(1, 1), (4, 4)]
@@ -158,7 +167,11 @@ tf.app.run()
 
 
 def test_flags_and_logging_in_a_script():
-    done = subprocess.run([sys.executable, "-c", SCRIPT, "--count=2", "--log_dir=here", "--other"],
-                          capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", SCRIPT, "--count=2", "--log_dir=here", "--other"],
+        capture_output=True,
+        text=True,
+        check=True,
+    )
     assert done.stdout.splitlines() == ["2", "['--other']"]
     assert done.stderr.count("in here") == 2

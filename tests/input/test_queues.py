@@ -94,11 +94,14 @@ def test_padding_sparse_tensors_and_filtering():
     assert (dense.tolist(), sparse.tolist()) == ([[0, 1, 0], [0, 1, 2]], [[2, 0], [3, 0]])
 
 
-@pytest.mark.parametrize("reader, expected", [
-    (lambda: tf.TextLineReader(skip_header_lines=1), [(b"file:2", b"cd")]),
-    (lambda: tf.FixedLengthRecordReader(2, hop_bytes=3), [(b"file:0", b"ab"), (b"file:1", b"cd")]),
-    (tf.WholeFileReader, [(b"file", b"ab\ncd\n")]),
-])
+@pytest.mark.parametrize(
+    "reader, expected",
+    [
+        (lambda: tf.TextLineReader(skip_header_lines=1), [(b"file:2", b"cd")]),
+        (lambda: tf.FixedLengthRecordReader(2, hop_bytes=3), [(b"file:0", b"ab"), (b"file:1", b"cd")]),
+        (tf.WholeFileReader, [(b"file", b"ab\ncd\n")]),
+    ],
+)
 def test_readers(reader, expected, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").write_bytes(b"ab\ncd\n")

@@ -72,12 +72,15 @@ def test_a_writer_that_is_never_closed_loses_nothing():
     assert list(tf.io.tf_record_iterator("data", "GZIP")) == [b"kept"]
 
 
-@pytest.mark.parametrize("damage, cause", [
-    (lambda content: content[:-1], "truncated record at 36 in data"),
-    (lambda content: content.replace(b"one", b"two"), "corrupted record at 16 in data"),
-    (gzip.compress, "compression type GZIP"),
-    (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-])
+@pytest.mark.parametrize(
+    "damage, cause",
+    [
+        (lambda content: content[:-1], "truncated record at 36 in data"),
+        (lambda content: content.replace(b"one", b"two"), "corrupted record at 16 in data"),
+        (gzip.compress, "compression type GZIP"),
+        (lambda content: b"version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
+    ],
+)
 def test_damage_is_named(damage, cause):
     with pytest.raises(tf.errors.DataLossError, match=cause):
         read(damage(written(RECORDS)))
@@ -102,7 +105,7 @@ def test_a_mutated_file_gives_true_records_or_a_clean_error(compression):
             found = read(content, compression)
         except tf.errors.DataLossError:
             continue
-        assert found == RECORDS[:len(found)]
+        assert found == RECORDS[: len(found)]
 
 
 def picture(kind):
@@ -112,14 +115,22 @@ def picture(kind):
 
 
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("content, decode", [
-    *[(lambda kind=kind: picture(kind), tf.image.decode_image) for kind in ("PNG", "JPEG", "GIF", "BMP")],
-    (lambda: run(tf.audio.encode_wav(np.zeros((9, 2), "f"), 8000)), tf.audio.decode_wav),
-    (lambda: run(tf.serialize_tensor([[1, 2], [3, 4]])), lambda data: tf.parse_tensor(data, tf.int32)),
-    (lambda: example(a=[1, 2], b=[b"text"]), lambda data: tf.parse_single_example(
-        data, {"a": tf.FixedLenFeature([2], tf.int64), "b": tf.VarLenFeature(tf.string)})),
-    (lambda: b'1,"a,b",2.5', lambda data: tf.decode_csv(data, [[0], [""], [0.0]])),
-], ids=["png", "jpeg", "gif", "bmp", "wav", "tensor", "example", "csv"])
+@pytest.mark.parametrize(
+    "content, decode",
+    [
+        *[(lambda kind=kind: picture(kind), tf.image.decode_image) for kind in ("PNG", "JPEG", "GIF", "BMP")],
+        (lambda: run(tf.audio.encode_wav(np.zeros((9, 2), "f"), 8000)), tf.audio.decode_wav),
+        (lambda: run(tf.serialize_tensor([[1, 2], [3, 4]])), lambda data: tf.parse_tensor(data, tf.int32)),
+        (
+            lambda: example(a=[1, 2], b=[b"text"]),
+            lambda data: tf.parse_single_example(
+                data, {"a": tf.FixedLenFeature([2], tf.int64), "b": tf.VarLenFeature(tf.string)}
+            ),
+        ),
+        (lambda: b'1,"a,b",2.5', lambda data: tf.decode_csv(data, [[0], [""], [0.0]])),
+    ],
+    ids=["png", "jpeg", "gif", "bmp", "wav", "tensor", "example", "csv"],
+)
 def test_mutated_bytes_decode_or_give_a_clean_error(content, decode):
     data, failures = tf.placeholder(tf.string, []), 0
     decoded = decode(data)
@@ -134,9 +145,17 @@ def test_mutated_bytes_decode_or_give_a_clean_error(content, decode):
 
 def test_every_kind_of_feature():
     batch = [example(a=[1, 2], f=[1.0, 2.0, 3.0, 4.0], s=[b"x\0"], i=[3, 1], v=[0.5, 0.25]), example(f=[5.0, 6.0])]
-    found = run(tf.parse_example(batch, {
-        "a": tf.FixedLenFeature([2, 1], tf.int64, [8, 9]), "s": tf.VarLenFeature(tf.string),
-        "f": tf.FixedLenSequenceFeature([2], tf.float32, True, -1.0), "q": tf.SparseFeature("i", "v", tf.float32, 5)}))
+    found = run(
+        tf.parse_example(
+            batch,
+            {
+                "a": tf.FixedLenFeature([2, 1], tf.int64, [8, 9]),
+                "s": tf.VarLenFeature(tf.string),
+                "f": tf.FixedLenSequenceFeature([2], tf.float32, True, -1.0),
+                "q": tf.SparseFeature("i", "v", tf.float32, 5),
+            },
+        )
+    )
     assert found["a"].tolist() == [[[1], [2]], [[8], [9]]]
     assert found["f"].tolist() == [[[1, 2], [3, 4]], [[5, 6], [-1, -1]]]
     assert [part.tolist() for part in found["s"]] == [[[0, 0]], [b"x\0"], [2, 1]]
@@ -148,8 +167,9 @@ def test_a_batch_of_sequences_is_padded():
         steps = tf.train.FeatureList(feature=[feature(step, length) for step in range(length)])
         return tf.train.SequenceExample(feature_lists={"feature_list": {"x": steps}}).SerializeToString()
 
-    _, lists, lengths = run(tf.io.parse_sequence_example([sequence(1), sequence(2)], None,
-                                                         {"x": tf.FixedLenSequenceFeature([2], tf.int64)}))
+    _, lists, lengths = run(
+        tf.io.parse_sequence_example([sequence(1), sequence(2)], None, {"x": tf.FixedLenSequenceFeature([2], tf.int64)})
+    )
     assert lists["x"].tolist() == [[[0, 1], [0, 0]], [[0, 2], [1, 2]]] and lengths["x"].tolist() == [1, 2]
     with pytest.raises(tf.errors.InvalidArgumentError, match="allow_missing"):
         run(tf.parse_single_sequence_example(sequence(1), None, {"y": tf.FixedLenSequenceFeature([], tf.int64)}))

@@ -32,8 +32,12 @@ def test_the_listing_has_the_users_names_and_lines():
     hidden = tf.tanh(tf.matmul(x, w) + 1)
     loss = tf.reduce_sum(hidden * (hidden - 2), name="total")
     text = eddyflow.explain({"loss": loss})
-    assert rows(text)[:4] == ["run(total) with x: float32[?, 3]", "  hidden = Tanh(MatMul(x, w) + 1)",
-                              "  total = Sum(hidden * (hidden - 2), [0, 1])", "  return total"]
+    assert rows(text)[:4] == [
+        "run(total) with x: float32[?, 3]",
+        "  hidden = Tanh(MatMul(x, w) + 1)",
+        "  total = Sum(hidden * (hidden - 2), [0, 1])",
+        "  return total",
+    ]
     line = int(re.search(r"hidden = .*# test_explain.py:(\d+)", text)[1])
     assert "tf.tanh" in linecache.getline(__file__, line)
     assert repr(text) == text
@@ -76,10 +80,15 @@ def test_a_training_step_has_no_race():
 
 
 def test_the_step_counter_of_keras_adam_races(command):
-    done = command("run", "--explain", "-c", "import keras, numpy as np\n"
-                   "model = keras.Sequential([keras.layers.Dense(1, input_dim=2)])\n"
-                   "model.compile('adam', 'mse')\n"
-                   "model.fit(np.ones((8, 2)), np.ones(8), batch_size=2, verbose=0)")
+    done = command(
+        "run",
+        "--explain",
+        "-c",
+        "import keras, numpy as np\n"
+        "model = keras.Sequential([keras.layers.Dense(1, input_dim=2)])\n"
+        "model.compile('adam', 'mse')\n"
+        "model.fit(np.ones((8, 2)), np.ones(8), batch_size=2, verbose=0)",
+    )
     [race] = remarks(done.stderr, "race")
     assert "'Adam/iterations'" in race and done.stdout == ""
 
@@ -117,11 +126,14 @@ def set_one(table, i):
     return tf.tensor_scatter_nd_update(table, [[i]], [1.0])
 
 
-@pytest.mark.parametrize("body, reason", [
-    (lambda i, a, b: (set_one(a, i), b), None),
-    (lambda i, a, b: (set_one(a, i), a), "the old value is still needed"),
-    (lambda i, a, b: (set_one(b, i) + a, b), "made outside the loop"),
-])
+@pytest.mark.parametrize(
+    "body, reason",
+    [
+        (lambda i, a, b: (set_one(a, i), b), None),
+        (lambda i, a, b: (set_one(a, i), a), "the old value is still needed"),
+        (lambda i, a, b: (set_one(b, i) + a, b), "made outside the loop"),
+    ],
+)
 def test_forced_copies(body, reason):
     a, b = (tf.placeholder(tf.float32, [5000]) for _ in range(2))
     found = remarks(eddyflow.explain(repeat(body, a, b)), "forced copy")
@@ -134,14 +146,23 @@ def test_a_variable_updated_in_place_is_no_copy():
 
 
 def test_the_flag_explains_each_kind_of_run_once(command):
-    done = command("run", "--explain", "main.py", files={"main.py": """
+    done = command(
+        "run",
+        "--explain",
+        "main.py",
+        files={
+            "main.py": """
         import tensorflow as tf
         x, v = tf.placeholder(tf.float32, name="x"), tf.Variable(1.0, name="v")
         with tf.Session() as session:
             session.run(tf.global_variables_initializer())
             for _ in range(3):
                 print(session.run(x * v, {x: [1, 2]}))
-        """})
+        """
+        },
+    )
     assert done.stdout == "[1. 2.]\n" * 3
     assert [row for row in rows(done.stderr) if row.startswith("run(")] == [
-        "run(init): initialises 1 variable", "run(mul) with x: float32[2]"]
+        "run(init): initialises 1 variable",
+        "run(mul) with x: float32[2]",
+    ]

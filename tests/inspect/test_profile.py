@@ -29,8 +29,10 @@ def test_time_is_charged_to_lines_loops_and_tiers(command, tier):
     compiles = 2 if tier == "compile" else 0
     assert re.search(rf"in 4 runs, .* in {compiles} compiles. Peak memory \d+ MiB", done.stderr)
     assert cells(done.stderr, "run(gradients/")[1] == "3"
-    measured = {label: [cell != "-" for cell in cells(done.stderr, label)[1:4]]
-                for label in ("main.py:6  b = tf.matmul(a, x)", "main.py:7  c = ", "steps (main.py:9)")}
+    measured = {
+        label: [cell != "-" for cell in cells(done.stderr, label)[1:4]]
+        for label in ("main.py:6  b = tf.matmul(a, x)", "main.py:7  c = ", "steps (main.py:9)")
+    }
     product, call, loop = measured.values()
     if tier == "compile":
         assert product == [False, True, False] and call[2] and loop == [False, True, True]
@@ -40,7 +42,13 @@ def test_time_is_charged_to_lines_loops_and_tiers(command, tier):
 
 
 def test_a_loop_that_moves_to_native_code_shows_both_tiers_even_after_an_error(command):
-    done = command("run", "--profile", "--explain", "main.py", env={**os.environ, "EDDYFLOW_MODE": "auto"},
-                   files={"main.py": PROGRAM + "raise SystemExit(3)"})
+    done = command(
+        "run",
+        "--profile",
+        "--explain",
+        "main.py",
+        env={**os.environ, "EDDYFLOW_MODE": "auto"},
+        files={"main.py": PROGRAM + "raise SystemExit(3)"},
+    )
     assert done.returncode == 3
     assert "-" not in cells(done.stderr, "steps (main.py:9)")

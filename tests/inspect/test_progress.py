@@ -30,8 +30,9 @@ def read(terminal):
 
 def test_a_long_run_shows_its_iteration_on_a_terminal_and_then_erases_it(tier, tmp_path):
     ours, theirs = pty.openpty()
-    with subprocess.Popen([sys.executable, "-c", PROGRAM, "3000"], stderr=theirs, cwd=tmp_path,
-                          env={**os.environ, "TERM": "xterm"}):
+    with subprocess.Popen(
+        [sys.executable, "-c", PROGRAM, "3000"], stderr=theirs, cwd=tmp_path, env={**os.environ, "TERM": "xterm"}
+    ):
         os.close(theirs)
         shown = b""
         while part := read(ours):

@@ -25,8 +25,10 @@ def test_numpy_fills_like_a_tensor():
     assert [value.tolist() for value in found] == [[True, False], [0, 0]]
 
 
-@pytest.mark.parametrize("function", [np.sum, np.asarray, lambda x: np.concatenate([x, x]), lambda x: np.dot(x, x),
-                                      lambda x: np.ones_like(x, float)])
+@pytest.mark.parametrize(
+    "function",
+    [np.sum, np.asarray, lambda x: np.concatenate([x, x]), lambda x: np.dot(x, x), lambda x: np.ones_like(x, float)],
+)
 def test_other_numpy_functions_refuse_a_tensor(function):
     with pytest.raises(NotImplementedError, match="symbolic tensor"):
         function(tf.constant([1.0, 2.0]))

@@ -13,10 +13,17 @@ print(model.predict(np.ones([1, 2])).item())"""
 
 
 def test_yaml_holds_models_but_cannot_run_code(command, tmp_path):
-    done = command("run", "--no-old-names", "main.py", files={"main.py": """
+    done = command(
+        "run",
+        "--no-old-names",
+        "main.py",
+        files={
+            "main.py": """
         import keras
         model = keras.Sequential([keras.layers.Dense(3, input_shape=(2,))])
         print(keras.models.model_from_yaml(model.to_yaml()).output_shape)
         keras.models.model_from_yaml("!!python/object/apply:os.mkdir [made]")
-    """})
+    """
+        },
+    )
     assert done.stdout == "(None, 3)\n" and "ConstructorError" in done.stderr and not (tmp_path / "made").exists()

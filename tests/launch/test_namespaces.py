@@ -18,7 +18,11 @@ def test_every_exported_name_loads():
 
 
 def test_every_name_of_tensorflow_imports(command):
-    done = command("run", "main.py", files={"main.py": """
+    done = command(
+        "run",
+        "main.py",
+        files={
+            "main.py": """
         import importlib
         from eddyflow.v1 import missing, names, namespaces
         for path in [path for path in missing.catalogue() if "applications.resnet" not in path]:
@@ -29,22 +33,32 @@ def test_every_name_of_tensorflow_imports(command):
             if module.__name__ == f"eddyflow.v1.{path}".rstrip("."):
                 for name in missing.names_in(path):
                     getattr(module, name)
-    """})
+    """
+        },
+    )
     assert (done.returncode, done.stdout) == (0, ""), done.stderr
 
 
-@pytest.mark.parametrize("private, public", [
-    ("python.ops.math_ops.reduce_sum", "reduce_sum"), ("python.ops.nn_ops.conv2d", "nn.conv2d"),
-    ("python.ops.rnn_cell_impl.GRUCell", "nn.rnn_cell.GRUCell"), ("python.framework.dtypes.int32", "int32"),
-    ("python.ops.init_ops.Constant", "constant_initializer"), ("python.platform.tf_logging.info", "logging.info"),
-    ("python.framework.errors_impl.NotFoundError", "errors.NotFoundError"),
-    ("python.training.saver.Saver", "train.Saver"),
-    ("core.framework.graph_pb2.GraphDef", "GraphDef"), ("python.ops.losses.losses_impl.log_loss", "losses.log_loss"),
-    ("contrib.layers.python.layers.layers.batch_norm", "contrib.slim.batch_norm"),
-    ("contrib.slim.python.slim.learning.train", "contrib.slim.learning.train"),
-    ("contrib.seq2seq.python.ops.helper.TrainingHelper", "contrib.seq2seq.TrainingHelper"),
-    ("python.saved_model.tag_constants.SERVING", "saved_model.SERVING"), ("compat.v1.compat.v1.add", "add"),
-])
+@pytest.mark.parametrize(
+    "private, public",
+    [
+        ("python.ops.math_ops.reduce_sum", "reduce_sum"),
+        ("python.ops.nn_ops.conv2d", "nn.conv2d"),
+        ("python.ops.rnn_cell_impl.GRUCell", "nn.rnn_cell.GRUCell"),
+        ("python.framework.dtypes.int32", "int32"),
+        ("python.ops.init_ops.Constant", "constant_initializer"),
+        ("python.platform.tf_logging.info", "logging.info"),
+        ("python.framework.errors_impl.NotFoundError", "errors.NotFoundError"),
+        ("python.training.saver.Saver", "train.Saver"),
+        ("core.framework.graph_pb2.GraphDef", "GraphDef"),
+        ("python.ops.losses.losses_impl.log_loss", "losses.log_loss"),
+        ("contrib.layers.python.layers.layers.batch_norm", "contrib.slim.batch_norm"),
+        ("contrib.slim.python.slim.learning.train", "contrib.slim.learning.train"),
+        ("contrib.seq2seq.python.ops.helper.TrainingHelper", "contrib.seq2seq.TrainingHelper"),
+        ("python.saved_model.tag_constants.SERVING", "saved_model.SERVING"),
+        ("compat.v1.compat.v1.add", "add"),
+    ],
+)
 def test_private_paths_reach_the_public_code(private, public):
     assert resolve(private) is resolve(public) and not isinstance(resolve(public), missing.Missing)
 
@@ -52,8 +66,14 @@ def test_private_paths_reach_the_public_code(private, public):
 def test_generated_ops_take_inputs_and_then_attributes():
     generated = tf.python.ops
     x = tf.constant([[1.0, 2.0]])
-    results = tf.Session().run([generated.gen_math_ops.mat_mul(x, x, False, True), tf.raw_ops.Neg(x=x),
-                                generated.gen_array_ops.split(1, x, 2)[1], generated.gen_nn_ops.top_kv2(x, 1).indices])
+    results = tf.Session().run(
+        [
+            generated.gen_math_ops.mat_mul(x, x, False, True),
+            tf.raw_ops.Neg(x=x),
+            generated.gen_array_ops.split(1, x, 2)[1],
+            generated.gen_nn_ops.top_kv2(x, 1).indices,
+        ]
+    )
     assert [np.ravel(result).tolist() for result in results] == [[5], [-1, -2], [2], [1]]
 
 
@@ -82,18 +102,29 @@ def test_switches_and_devices():
 
 
 def test_check_lists_what_is_lacking_without_running_it(command):
-    notebook = {"cells": [{"cell_type": "code", "source": ["%time\n", "import tensorflow as tf"]},
-                          {"cell_type": "markdown", "source": "tf.tpu"},
-                          {"cell_type": "code", "source": "tf.function"}]}
+    notebook = {
+        "cells": [
+            {"cell_type": "code", "source": ["%time\n", "import tensorflow as tf"]},
+            {"cell_type": "markdown", "source": "tf.tpu"},
+            {"cell_type": "code", "source": "tf.function"},
+        ]
+    }
     files = {"p/b.ipynb": json.dumps(notebook), "p/c.py": "print 1", "p/d.ipynb": "{", "p/.venv/e.py": "print 1"}
-    done = command("check", "p", files={**files, "p/a.py": """\
+    done = command(
+        "check",
+        "p",
+        files={
+            **files,
+            "p/a.py": """\
         import tensorflow.compat.v1 as tf
         from tensorflow.contrib.tpu import TPUEstimator
         raise SystemExit("it ran")
         layers = tf.contrib.layers
         layers.conv2d(tf.zeros([1]).shape, layers.gdn, tf.nn.rellu)
         def other(tf): return tf.anything
-    """})
+    """,
+        },
+    )
     places = [line.partition(" ")[0] for line in done.stdout.replace("cell ", "").splitlines()]
     assert places == ["p/a.py:2:", "p/a.py:5:", "p/a.py:5:", "p/b.ipynb[3]:1:", "p/c.py:1:", "p/d.ipynb:1:", "Checked"]
     assert done.returncode == 1 and "tf.contrib.layers.gdn is not implemented" in done.stdout

@@ -9,7 +9,11 @@ from eddyflow.launch.distutils.version import LooseVersion, StrictVersion
 
 
 def test_every_old_name_resolves(command):
-    done = command("run", "main.py", files={"main.py": """
+    done = command(
+        "run",
+        "main.py",
+        files={
+            "main.py": """
         import importlib, pkgutil
         from eddyflow.launch.old_names import ATTRIBUTES, MODULES
         for owner, names in ATTRIBUTES.items():
@@ -20,7 +24,9 @@ def test_every_old_name_resolves(command):
         import numpy as np
         from collections import Mapping
         print(np.float is float, np.product([2, 3]), xrange(2), isinstance({}, Mapping), "float" in dir(np))
-    """})
+    """
+        },
+    )
     assert done.stdout == "True 6 range(0, 2) True False\n", done.stderr
 
 
@@ -54,9 +60,12 @@ def test_scipy_images_stretch_floats_and_keep_bytes(tmp_path):
 
 
 def test_ragged_arrays_hold_objects_in_the_programs_own_code(command):
-    done = command("run", "main.py", files={
-        "site-packages/library.py": "import numpy\ndef convert(rows): return numpy.array(rows)",
-        "main.py": """
+    done = command(
+        "run",
+        "main.py",
+        files={
+            "site-packages/library.py": "import numpy\ndef convert(rows): return numpy.array(rows)",
+            "main.py": """
         import sys, numpy as np, pytest
         sys.path.append("site-packages")
         import library
@@ -65,17 +74,25 @@ def test_ragged_arrays_hold_objects_in_the_programs_own_code(command):
         pytest.raises(ValueError, np.array, [[1], [2, 3]], float)
         pytest.raises(ValueError, library.convert, [[1], [2, 3]])
         np.asarray([[1], [2, 3]])
-    """})
+    """,
+        },
+    )
     assert done.stdout == "(4, 2) object (1, 2, 1)\n", done.stderr
     assert "np.asarray" in done.stderr and "dtype=object" in done.stderr
 
 
 def test_calls_that_numpy_has_retired(command):
-    done = command("run", "main.py", files={"main.py": """
+    done = command(
+        "run",
+        "main.py",
+        files={
+            "main.py": """
         import numpy as np
         x = np.fromstring(np.arange(4, dtype="i2").tostring(), "i2")
         x[0] = 7
         print(np.reshape(x, newshape=[2, 2]).tolist(), np.reshape(x, (2, 2), order="F").tolist())
         print(np.sum(n * n for n in range(4)), np.sum(x, 0, keepdims=True), np.fromstring("1 2", int, sep=" "))
-    """})
+    """
+        },
+    )
     assert done.stdout == "[[7, 1], [2, 3]] [[7, 2], [1, 3]]\n14 [13] [1 2]\n", done.stderr

@@ -28,7 +28,12 @@ def test_missing_script_is_a_usage_error(command):
 
 
 def test_tensorflow_is_ours_even_if_another_is_installed(command):
-    done = command("run", "main.py", files={"tensorflow/__init__.py": "raise SystemExit('other')", "main.py": """
+    done = command(
+        "run",
+        "main.py",
+        files={
+            "tensorflow/__init__.py": "raise SystemExit('other')",
+            "main.py": """
         import eddyflow.v1
         import horovod.tensorflow as hvd
         import tensorflow.compat.v1 as tf
@@ -37,7 +42,9 @@ def test_tensorflow_is_ours_even_if_another_is_installed(command):
         from tensorflow.python.ops import array_ops
         assert tf is eddyflow.v1 and array_ops.concat is tf.concat and rnn_cell is tf.nn.rnn_cell
         assert slim is tf.contrib.slim and hvd.__name__ == "eddyflow.horovod.tensorflow"
-    """})
+    """,
+        },
+    )
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -48,15 +55,21 @@ def test_traceback_shows_our_frames_only_on_request(command):
     assert os.path.join("eddyflow", "ops") in command("run", "--traceback", "main.py").stderr
 
 
-@pytest.mark.parametrize("source, is_python2", [
-    ("print 'hello'", True), ("try: pass\nexcept OSError, e: pass", True), ("{}.iteritems()", True), ("x = (", False)])
+@pytest.mark.parametrize(
+    "source, is_python2",
+    [("print 'hello'", True), ("try: pass\nexcept OSError, e: pass", True), ("{}.iteritems()", True), ("x = (", False)],
+)
 def test_python2_gets_a_note(command, source, is_python2):
     assert ("Python 2" in command("run", "main.py", files={"main.py": source}).stderr) == is_python2
 
 
 @pytest.mark.parametrize("method", ["spawn", "forkserver"])
 def test_children_get_the_same_set_up(command, method):
-    done = command("run", "main.py", files={"main.py": f"""
+    done = command(
+        "run",
+        "main.py",
+        files={
+            "main.py": f"""
         import multiprocessing
         import numpy as np
         import tensorflow as tf
@@ -67,12 +80,15 @@ def test_children_get_the_same_set_up(command, method):
         if __name__ == "__main__":
             with multiprocessing.get_context("{method}").Pool(1) as pool:
                 print(*pool.apply_async(work, [21]).get(60))
-    """})
+    """
+        },
+    )
     assert done.stdout == "eddyflow.v1 42\n", done.stderr
 
 
 def test_runs_a_test_suite(command):
-    files = {"sum_test.py": """
+    files = {
+        "sum_test.py": """
         import tensorflow as tf
 
         class SumTest(tf.test.TestCase):
@@ -84,6 +100,7 @@ def test_runs_a_test_suite(command):
 
         if __name__ == "__main__":
             tf.test.main()
-    """}
+    """
+    }
     assert "1 failed, 1 passed" in command("run", "-m", "pytest", "-q", files=files).stdout
     assert "FAILED (failures=1" in command("run", "sum_test.py").stderr

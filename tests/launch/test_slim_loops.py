@@ -29,8 +29,9 @@ def test_train_then_evaluate_and_restore(tmp_path):
     weight, _ = line()
     mean, update = slim.metrics.streaming_mean(weight)
     tf.summary.scalar("w", mean)
-    found = slim.evaluation.evaluation_loop("", str(tmp_path), str(tmp_path / "eval"), 2, eval_op=update, final_op=mean,
-                                            max_number_of_evaluations=1)
+    found = slim.evaluation.evaluation_loop(
+        "", str(tmp_path), str(tmp_path / "eval"), 2, eval_op=update, final_op=mean, max_number_of_evaluations=1
+    )
     assert found == pytest.approx(2) and logged(tmp_path / "eval", "w") == [(5, pytest.approx(2))]
 
     wanted = [weight, tf.Variable(0, name="extra")]
@@ -45,8 +46,12 @@ def test_train_then_evaluate_and_restore(tmp_path):
 
 def test_contrib_training_stops_by_its_hooks():
     step = tf.contrib.training.create_train_op(line()[1], tf.train.GradientDescentOptimizer(0.2))
-    assert tf.contrib.training.train(step, None, hooks=[tf.train.StopAtStepHook(3)], save_checkpoint_secs=None,
-                                     save_summaries_steps=None) < 1e-6
+    assert (
+        tf.contrib.training.train(
+            step, None, hooks=[tf.train.StopAtStepHook(3)], save_checkpoint_secs=None, save_summaries_steps=None
+        )
+        < 1e-6
+    )
 
 
 def test_dataset_provider_decodes_records(tmp_path):
@@ -58,8 +63,13 @@ def test_dataset_provider_decodes_records(tmp_path):
         writer.write(example.SerializeToString())
     items = slim.tfexample_decoder
     decoder = items.TFExampleDecoder(
-        {"image/encoded": tf.FixedLenFeature((), tf.string), "image/format": tf.FixedLenFeature((), tf.string, "png"),
-         "label": tf.VarLenFeature(tf.int64)}, {"image": items.Image(shape=[1, 2, 3]), "label": items.Tensor("label")})
+        {
+            "image/encoded": tf.FixedLenFeature((), tf.string),
+            "image/format": tf.FixedLenFeature((), tf.string, "png"),
+            "label": tf.VarLenFeature(tf.int64),
+        },
+        {"image": items.Image(shape=[1, 2, 3]), "label": items.Tensor("label")},
+    )
     dataset = slim.dataset.Dataset(str(tmp_path / "*.tfrecord"), tf.TFRecordReader, decoder, 1, {})
     image, label = slim.dataset_data_provider.DatasetDataProvider(dataset, shuffle=False).get(["image", "label"])
     image = slim.prefetch_queue.prefetch_queue([image]).dequeue()
@@ -85,4 +95,5 @@ def test_projector_configuration(tmp_path):
     with tf.summary.FileWriter(str(tmp_path)) as writer:
         projector.visualize_embeddings(writer, config)
     assert " ".join((tmp_path / "projector_config.pbtxt").read_text().split()) == (
-        'embeddings { tensor_name: "e:0" sprite { single_image_dim: 2 single_image_dim: 3 } }')
+        'embeddings { tensor_name: "e:0" sprite { single_image_dim: 2 single_image_dim: 3 } }'
+    )

@@ -29,8 +29,11 @@ LAWS = {
     "geometric": (lambda: ds.Geometric(probs=f(0.3)), stats.geom(0.3, -1), 2),
     "negative_binomial": (lambda: ds.NegativeBinomial(4, probs=f(0.3)), stats.nbinom(4, 0.7), 2),
     "multinomial": (lambda: ds.Multinomial(4, probs=PROBS), stats.multinomial(4, PROBS), [1, 3, 0]),
-    "dirichlet_multinomial": (lambda: ds.DirichletMultinomial(4, PROBS), stats.dirichlet_multinomial(PROBS, 4),
-                              [1, 3, 0]),
+    "dirichlet_multinomial": (
+        lambda: ds.DirichletMultinomial(4, PROBS),
+        stats.dirichlet_multinomial(PROBS, 4),
+        [1, 3, 0],
+    ),
 }
 
 
@@ -52,11 +55,21 @@ def test_density_moments_and_samples_agree_with_scipy(name):
         assert run([ours.cdf(value), ours.entropy()]) == pytest.approx([law.cdf(value), law.entropy()])
 
 
-@pytest.mark.parametrize("build", [
-    lambda a: ds.Normal(a, a), lambda a: ds.Gamma(a, 2 * a), lambda a: ds.Beta(a, 2), lambda a: ds.Bernoulli(a),
-    lambda a: ds.Dirichlet([a, 2, 3]), lambda a: ds.Categorical([a, 0, 1]), lambda a: ds.OneHotCategorical([a, 0, 1]),
-    lambda a: ds.MultivariateNormalTriL(a * MEAN, a * TRIL), lambda a: ds.MultivariateNormalDiag(MEAN, [a, 1]),
-    lambda a: ds.Independent(ds.Normal(MEAN, a), 1)])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda a: ds.Normal(a, a),
+        lambda a: ds.Gamma(a, 2 * a),
+        lambda a: ds.Beta(a, 2),
+        lambda a: ds.Bernoulli(a),
+        lambda a: ds.Dirichlet([a, 2, 3]),
+        lambda a: ds.Categorical([a, 0, 1]),
+        lambda a: ds.OneHotCategorical([a, 0, 1]),
+        lambda a: ds.MultivariateNormalTriL(a * MEAN, a * TRIL),
+        lambda a: ds.MultivariateNormalDiag(MEAN, [a, 1]),
+        lambda a: ds.Independent(ds.Normal(MEAN, a), 1),
+    ],
+)
 def test_divergence_and_entropy_are_the_means_of_log_densities(build):
     p, q = build(tf.constant(f(1.2))), build(tf.constant(f(2)))
     x = p.sample(20000, seed=1)
@@ -72,9 +85,13 @@ def test_a_transformed_normal_is_a_multivariate_one():
         assert run(each.log_prob(x)) == pytest.approx(stats.multivariate_normal(MEAN, TRIL @ TRIL.T).logpdf(x))
 
 
-@pytest.mark.parametrize("build", [
-    lambda weights: ds.Mixture(weights, [ds.Normal(f(-2), 1), ds.Normal(f(3), 0.5)]),
-    lambda weights: ds.MixtureSameFamily(weights, ds.Normal(f([-2, 3]), [1, 0.5]))])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda weights: ds.Mixture(weights, [ds.Normal(f(-2), 1), ds.Normal(f(3), 0.5)]),
+        lambda weights: ds.MixtureSameFamily(weights, ds.Normal(f([-2, 3]), [1, 0.5])),
+    ],
+)
 def test_mixtures(build):
     mixture = build(ds.Categorical(probs=f([0.25, 0.75])))
     density, mean, variance, x = run([mixture.prob(1), mixture.mean(), mixture.variance(), mixture.sample(5000, 1)])
@@ -90,18 +107,30 @@ def test_cold_relaxed_samples_pick_classes_by_their_probabilities_and_keep_a_fin
     assert samples.mean(0) == pytest.approx(PROBS, abs=0.03) and np.isfinite(log_prob).all()
 
 
-@pytest.mark.parametrize("build", [
-    bijectors.Exp, bijectors.Sigmoid, bijectors.Softsign, lambda: bijectors.Softplus(0.5),
-    lambda: bijectors.Permute([2, 0, 1]), lambda: bijectors.Affine(PROBS, 2.0, scale_perturb_factor=floats(3, 1)),
-    lambda: bijectors.Chain([bijectors.Invert(bijectors.Exp()), bijectors.AffineScalar(5, 2)]),
-    lambda: bijectors.RealNVP(1, bijectors.real_nvp_default_template([4])),
-    lambda: bijectors.MaskedAutoregressiveFlow(bijectors.masked_autoregressive_default_template([7]))])
+@pytest.mark.parametrize(
+    "build",
+    [
+        bijectors.Exp,
+        bijectors.Sigmoid,
+        bijectors.Softsign,
+        lambda: bijectors.Softplus(0.5),
+        lambda: bijectors.Permute([2, 0, 1]),
+        lambda: bijectors.Affine(PROBS, 2.0, scale_perturb_factor=floats(3, 1)),
+        lambda: bijectors.Chain([bijectors.Invert(bijectors.Exp()), bijectors.AffineScalar(5, 2)]),
+        lambda: bijectors.RealNVP(1, bijectors.real_nvp_default_template([4])),
+        lambda: bijectors.MaskedAutoregressiveFlow(bijectors.masked_autoregressive_default_template([7])),
+    ],
+)
 def test_a_bijector_inverts_and_knows_its_jacobian(build):
     bijector, x = build(), tf.constant(floats(1, 3))
     y = bijector.forward(x) + 0
     jacobian = tf.concat([tf.gradients(y[:, i], x)[0] for i in range(3)], 0)
-    fetches = [bijector.inverse(y), jacobian, bijector.forward_log_det_jacobian(x, 1),
-               bijector.inverse_log_det_jacobian(y, 1)]
+    fetches = [
+        bijector.inverse(y),
+        jacobian,
+        bijector.forward_log_det_jacobian(x, 1),
+        bijector.inverse_log_det_jacobian(y, 1),
+    ]
     session = tf.Session()
     session.run(tf.global_variables_initializer())
     back, jacobian, forward, inverse = session.run(fetches)
@@ -125,10 +154,16 @@ def test_a_subclass_gets_the_methods_that_follow_from_its_own():
         Flat(2).kl_divergence(ds.Normal(0.0, 1.0))
 
 
-@pytest.mark.parametrize("build", [
-    lambda x: ds.Normal(0.0, x, validate_args=True).mean(), lambda x: ds.Bernoulli(probs=x, validate_args=True).mean(),
-    lambda x: ds.Gamma(1.0, 1.0, validate_args=True).prob(x), lambda x: ds.Categorical([0.0, 0.0]).log_prob(x),
-    lambda x: ds.StudentT(-x, 0.0, 1.0, allow_nan_stats=False).mean()])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: ds.Normal(0.0, x, validate_args=True).mean(),
+        lambda x: ds.Bernoulli(probs=x, validate_args=True).mean(),
+        lambda x: ds.Gamma(1.0, 1.0, validate_args=True).prob(x),
+        lambda x: ds.Categorical([0.0, 0.0]).log_prob(x),
+        lambda x: ds.StudentT(-x, 0.0, 1.0, allow_nan_stats=False).mean(),
+    ],
+)
 def test_invalid_values_are_an_error(build):
     x = tf.placeholder(tf.float32, [])
     with pytest.raises(tf.errors.InvalidArgumentError):

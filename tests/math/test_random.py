@@ -67,9 +67,13 @@ def test_sessions_differ_without_seeds(tier):
     assert not np.array_equal(tf.Session().run(draw), tf.Session().run(draw))
 
 
-@pytest.mark.parametrize("draw, law", [
-    (lambda: tf.truncated_normal([40000], seed=1), stats.truncnorm(-2, 2)),
-    (lambda: tf.random_gamma([4000], 0.4, 2.0, seed=1), stats.gamma(0.4, scale=0.5))])
+@pytest.mark.parametrize(
+    "draw, law",
+    [
+        (lambda: tf.truncated_normal([40000], seed=1), stats.truncnorm(-2, 2)),
+        (lambda: tf.random_gamma([4000], 0.4, 2.0, seed=1), stats.gamma(0.4, scale=0.5)),
+    ],
+)
 def test_samples_follow_their_law(draw, law):
     assert stats.kstest(tf.Session().run(draw()), law.cdf).pvalue > 0.01
 
@@ -92,9 +96,15 @@ def test_unigram_counts_can_come_from_a_file(tmp_path):
     assert set(classes) <= {1, 2} and expected == 6
 
 
-@pytest.mark.parametrize("build", [
-    lambda n: tf.random_uniform([2], n, n, tf.int32), lambda n: tf.random_normal([-n]),
-    lambda n: tf.random_crop([1, 2], [n]), lambda n: tf.nn.uniform_candidate_sampler([[1]], 1, 5, True, 4)])
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda n: tf.random_uniform([2], n, n, tf.int32),
+        lambda n: tf.random_normal([-n]),
+        lambda n: tf.random_crop([1, 2], [n]),
+        lambda n: tf.nn.uniform_candidate_sampler([[1]], 1, 5, True, 4),
+    ],
+)
 def test_impossible_draws_are_an_error(build, tier):
     n = tf.placeholder(tf.int32, [])
     with pytest.raises(tf.errors.InvalidArgumentError):

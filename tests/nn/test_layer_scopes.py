@@ -75,10 +75,16 @@ def test_batch_norm_built_in_a_loop_updates_in_each_iteration():
         assert session.run("batch_normalization/moving_mean:0") == [0.875]
 
 
-@pytest.mark.parametrize("direction, first_name", [
-    ("unidirectional", "cudnn_lstm/rnn/multi_rnn_cell/cell_0/cudnn_compatible_lstm_cell/kernel"),
-    ("bidirectional",
-     "cudnn_lstm/stack_bidirectional_rnn/cell_0/bidirectional_rnn/fw/cudnn_compatible_lstm_cell/kernel")])
+@pytest.mark.parametrize(
+    "direction, first_name",
+    [
+        ("unidirectional", "cudnn_lstm/rnn/multi_rnn_cell/cell_0/cudnn_compatible_lstm_cell/kernel"),
+        (
+            "bidirectional",
+            "cudnn_lstm/stack_bidirectional_rnn/cell_0/bidirectional_rnn/fw/cudnn_compatible_lstm_cell/kernel",
+        ),
+    ],
+)
 def test_cudnn_layer_is_its_compatible_cells(direction, first_name):
     x, rnn = tf.random_normal([4, 2, 3], seed=1), tf.contrib.cudnn_rnn
     layer = rnn.CudnnLSTM(2, 3, direction=direction)
@@ -89,10 +95,12 @@ def test_cudnn_layer_is_its_compatible_cells(direction, first_name):
     with tf.variable_scope("cudnn_lstm", reuse=True):
         if direction == "bidirectional":
             expected, *_, final = tf.contrib.rnn.stack_bidirectional_dynamic_rnn(
-                cells[::2], cells[1::2], x, states[::2], states[1::2], time_major=True)
+                cells[::2], cells[1::2], x, states[::2], states[1::2], time_major=True
+            )
         else:
-            expected, final = tf.nn.dynamic_rnn(tf.nn.rnn_cell.MultiRNNCell(cells), x, None, tuple(states),
-                                                time_major=True)
+            expected, final = tf.nn.dynamic_rnn(
+                tf.nn.rnn_cell.MultiRNNCell(cells), x, None, tuple(states), time_major=True
+            )
     assert names(layer.weights)[0] == first_name
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())

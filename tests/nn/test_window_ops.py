@@ -45,20 +45,48 @@ IMAGE, KERNEL, CUBE = floats(2, 5, 6, 2), floats(3, 2, 2, 3), floats(1, 3, 4, 3,
 WINDOW = {"ksize": [1, 3, 2, 1], "strides": [1, 2, 2, 1], "padding": "SAME"}
 MAXIMA = pooled(np.max, (3, 2), (2, 2), True)
 CASES = [
-    Case("conv2d_same", lambda x, w: tf.nn.conv2d(x, w, [1, 2, 4, 1], "SAME"), [IMAGE, KERNEL],
-         convolved((2, 4), True)),
-    Case("conv2d_dilated", lambda x, w: tf.nn.atrous_conv2d(x, w, 2, "VALID"), [IMAGE, KERNEL],
-         convolved((1, 1), False, (2, 2))),
-    Case("conv2d_explicit", lambda x, w: tf.nn.conv2d(x, w, 1, [[0, 0], [2, 0], [0, 1], [0, 0]]), [IMAGE, KERNEL],
-         lambda x, w: convolved((1, 1), False)(np.pad(x, [[0, 0], [2, 0], [0, 1], [0, 0]]), w), order=1),
-    Case("conv2d_nchw", channels_first(lambda x, w: tf.nn.conv2d(x, w, [1, 1, 2, 1], "SAME", data_format="NCHW")),
-         [IMAGE, KERNEL], convolved((2, 1), True), order=1),
-    Case("conv1d", lambda x, w: tf.nn.conv1d(x, w, 2, "SAME"), [floats(2, 7, 2), floats(3, 2, 2)],
-         convolved((2,), True), order=1),
-    Case("conv3d", lambda x, w: tf.nn.conv3d(x, w, [1, 2, 1, 2, 1], "SAME"), [CUBE, floats(2, 2, 2, 2, 2)],
-         convolved((2, 1, 2), True)),
-    Case("depthwise", lambda x, w: tf.nn.depthwise_conv2d(x, w, [1, 2, 2, 1], "SAME"), [IMAGE, KERNEL],
-         convolved((2, 2), True, formula="ntc,tco->nco")),
+    Case(
+        "conv2d_same", lambda x, w: tf.nn.conv2d(x, w, [1, 2, 4, 1], "SAME"), [IMAGE, KERNEL], convolved((2, 4), True)
+    ),
+    Case(
+        "conv2d_dilated",
+        lambda x, w: tf.nn.atrous_conv2d(x, w, 2, "VALID"),
+        [IMAGE, KERNEL],
+        convolved((1, 1), False, (2, 2)),
+    ),
+    Case(
+        "conv2d_explicit",
+        lambda x, w: tf.nn.conv2d(x, w, 1, [[0, 0], [2, 0], [0, 1], [0, 0]]),
+        [IMAGE, KERNEL],
+        lambda x, w: convolved((1, 1), False)(np.pad(x, [[0, 0], [2, 0], [0, 1], [0, 0]]), w),
+        order=1,
+    ),
+    Case(
+        "conv2d_nchw",
+        channels_first(lambda x, w: tf.nn.conv2d(x, w, [1, 1, 2, 1], "SAME", data_format="NCHW")),
+        [IMAGE, KERNEL],
+        convolved((2, 1), True),
+        order=1,
+    ),
+    Case(
+        "conv1d",
+        lambda x, w: tf.nn.conv1d(x, w, 2, "SAME"),
+        [floats(2, 7, 2), floats(3, 2, 2)],
+        convolved((2,), True),
+        order=1,
+    ),
+    Case(
+        "conv3d",
+        lambda x, w: tf.nn.conv3d(x, w, [1, 2, 1, 2, 1], "SAME"),
+        [CUBE, floats(2, 2, 2, 2, 2)],
+        convolved((2, 1, 2), True),
+    ),
+    Case(
+        "depthwise",
+        lambda x, w: tf.nn.depthwise_conv2d(x, w, [1, 2, 2, 1], "SAME"),
+        [IMAGE, KERNEL],
+        convolved((2, 2), True, formula="ntc,tco->nco"),
+    ),
     Case("transposed", lambda y, w: tf.nn.conv2d_transpose(y, w, [2, 5, 6, 2], 2), [floats(2, 3, 3, 3), KERNEL]),
     Case("max_pool", lambda x: tf.nn.max_pool(x, **WINDOW), [IMAGE], MAXIMA, order=3),
     Case("max_pool_v2", lambda x: raw.MaxPoolV2(x, **WINDOW), [IMAGE], MAXIMA),
@@ -67,13 +95,27 @@ CASES = [
     Case("max_pool3d", lambda x: tf.nn.max_pool3d(x, 2, 1, "VALID"), [CUBE], pooled(np.max, [2] * 3, [1] * 3, False)),
     Case("avg_pool", lambda x: tf.nn.avg_pool(x, **WINDOW), [IMAGE], pooled(np.mean, (3, 2), (2, 2), True)),
     Case("avg_pool3d", lambda x: tf.nn.avg_pool3d(x, 2, 2, "SAME"), [CUBE], pooled(np.mean, [2] * 3, [2] * 3, True)),
-    Case("dilated_pool", lambda x: tf.nn.pool(x, [2, 2], "AVG", "VALID", [2, 3]), [IMAGE],
-         lambda x: slide(x, (2, 2), (1, 1), False, lambda values, _: values.mean(1), (2, 3)), order=1),
-    Case("dilation2d", lambda x, w: tf.nn.dilation2d(x, w, [1, 2, 1, 1], [1] * 4, "SAME"), [IMAGE, floats(2, 3, 2)],
-         lambda x, w: slide(x, (2, 3), (2, 1), True, lambda values, taps: (values + [w[t] for t in taps]).max(1)),
-         order=1),
-    Case("empty_batch", lambda x, w: tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), 2, 2, "VALID"),
-         [floats(0, 4, 4, 2), KERNEL], np.zeros((0, 2, 2, 3)), order=1),
+    Case(
+        "dilated_pool",
+        lambda x: tf.nn.pool(x, [2, 2], "AVG", "VALID", [2, 3]),
+        [IMAGE],
+        lambda x: slide(x, (2, 2), (1, 1), False, lambda values, _: values.mean(1), (2, 3)),
+        order=1,
+    ),
+    Case(
+        "dilation2d",
+        lambda x, w: tf.nn.dilation2d(x, w, [1, 2, 1, 1], [1] * 4, "SAME"),
+        [IMAGE, floats(2, 3, 2)],
+        lambda x, w: slide(x, (2, 3), (2, 1), True, lambda values, taps: (values + [w[t] for t in taps]).max(1)),
+        order=1,
+    ),
+    Case(
+        "empty_batch",
+        lambda x, w: tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), 2, 2, "VALID"),
+        [floats(0, 4, 4, 2), KERNEL],
+        np.zeros((0, 2, 2, 3)),
+        order=1,
+    ),
 ]
 
 
@@ -95,9 +137,16 @@ def test_first_of_equal_maxima_takes_the_gradient():
         assert session.run(tf.gradients(tf.nn.max_pool(x, 2, 2, "VALID"), x))[0].ravel().tolist() == [1, 0, 0, 0]
 
 
-@pytest.mark.parametrize("strides, padding, complaint", [
-    ([2, 1, 1, 1], "SAME", "batch and channel"), ([1, 0, 1, 1], "SAME", "positive"), (1, "same", "padding must be"),
-    ([1, 1, 1], "SAME", "length"), (1, [[0, 0], [-1, 0], [0, 0], [0, 0]], "not negative")])
+@pytest.mark.parametrize(
+    "strides, padding, complaint",
+    [
+        ([2, 1, 1, 1], "SAME", "batch and channel"),
+        ([1, 0, 1, 1], "SAME", "positive"),
+        (1, "same", "padding must be"),
+        ([1, 1, 1], "SAME", "length"),
+        (1, [[0, 0], [-1, 0], [0, 0], [0, 0]], "not negative"),
+    ],
+)
 def test_bad_window_is_refused(strides, padding, complaint):
     with pytest.raises(ValueError, match=complaint):
         tf.nn.conv2d(IMAGE, KERNEL, strides, padding)
@@ -106,7 +155,9 @@ def test_bad_window_is_refused(strides, padding, complaint):
 def test_sizes_are_checked_at_run_time():
     x = tf.placeholder(tf.float64)
     with tf.Session() as session:
-        for misfit in (tf.nn.conv2d(x, floats(1, 1, 3, 1), 1, "SAME"),
-                       tf.nn.conv2d_transpose(x, floats(1, 1, 1, 2), [2, 20, 20, 1], 2)):
+        for misfit in (
+            tf.nn.conv2d(x, floats(1, 1, 3, 1), 1, "SAME"),
+            tf.nn.conv2d_transpose(x, floats(1, 1, 1, 2), [2, 20, 20, 1], 2),
+        ):
             with pytest.raises(tf.errors.InvalidArgumentError):
                 session.run(misfit, {x: IMAGE})

@@ -15,7 +15,7 @@ from random_programs.jets import Fragile, Jet
 
 TIERS = ("interpret", "compile", "auto")
 _SCALARS = ("n", "m", "steps", "pick", "divisor", "size")
-_BAD_SCALARS = [{"pick": 1000}, {"pick": -1000}, {"pick": 2**31 - 1}, {"divisor": 0}, {"size": -1}, {"size": -2**31}]
+_BAD_SCALARS = [{"pick": 1000}, {"pick": -1000}, {"pick": 2**31 - 1}, {"divisor": 0}, {"size": -1}, {"size": -(2**31)}]
 _TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
 
 
@@ -48,8 +48,14 @@ def _trials(spec, random, state):
     trials, largest = [], spec.LARGEST
     for n in (largest["n"], largest["n"], 0, 1, *random.integers(0, largest["n"] + 1, 2)):
         m = largest["m"] if n == largest["n"] else int(random.integers(1, largest["m"] + 1))
-        feeds = {"n": int(n), "m": m, "steps": int(random.integers(0, 6)),
-                 "pick": 0, "divisor": int(random.choice([-3, -1, 2])), "size": int(random.integers(0, 6))}
+        feeds = {
+            "n": int(n),
+            "m": m,
+            "steps": int(random.integers(0, 6)),
+            "pick": 0,
+            "divisor": int(random.choice([-3, -1, 2])),
+            "size": int(random.integers(0, 6)),
+        }
         for name, dims in spec.INPUTS.items():
             feeds[name] = random.uniform(-1, 1, [feeds.get(size, size) for size in dims]).astype(spec.FLOAT)
         try:
@@ -68,17 +74,30 @@ def _evaluate(spec, feeds, state, noise):
     Jet.work_left = 5000
     random = np.random.default_rng([spec.SEED, feeds["n"], feeds["steps"]])
     points = {**{name: feeds[name] for name in spec.INPUTS}, **state}
-    u, v = ({name: random.uniform(-1, 1, np.shape(point)).astype(spec.FLOAT) * (spec.GRADIENT_ORDER > order)
-             for name, point in points.items()} for order in range(2))
-    values = {name: (reference.Variable if name in state else Jet)(point, u[name], v[name])
-              for name, point in points.items()}
-    outputs, _ = spec.program(reference, reference.history, **{name: np.int64(feeds[name]) for name in _SCALARS},
-                              **values)
+    u, v = (
+        {
+            name: random.uniform(-1, 1, np.shape(point)).astype(spec.FLOAT) * (spec.GRADIENT_ORDER > order)
+            for name, point in points.items()
+        }
+        for order in range(2)
+    )
+    values = {
+        name: (reference.Variable if name in state else Jet)(point, u[name], v[name]) for name, point in points.items()
+    }
+    outputs, _ = spec.program(
+        reference, reference.history, **{name: np.int64(feeds[name]) for name in _SCALARS}, **values
+    )
     loss = sum((reference.reduce_sum(reference.sin(y)) for y in outputs if isinstance(y, Jet)), Jet(0.0))
     return SimpleNamespace(
-        feeds=feeds, u=u, v=v, start=state, state={name: values[name].value.astype(spec.FLOAT) for name in state},
+        feeds=feeds,
+        u=u,
+        v=v,
+        start=state,
+        state={name: values[name].value.astype(spec.FLOAT) for name in state},
         outputs=[y.value if isinstance(y, Jet) else np.asarray(y) for y in outputs],
-        slopes=[loss.parts[1], loss.parts[3]], tolerance=_TOLERANCE[spec.FLOAT] * Jet.peak)
+        slopes=[loss.parts[1], loss.parts[3]],
+        tolerance=_TOLERANCE[spec.FLOAT] * Jet.peak,
+    )
 
 
 class _Model:
@@ -87,8 +106,10 @@ class _Model:
     def __init__(self, spec, start):
         self.graph = tf.get_default_graph()
         self.feeds = {name: tf.placeholder(spec.INDEX, (), name) for name in _SCALARS}
-        points = {name: tf.placeholder(spec.FLOAT, [size if isinstance(size, int) else None for size in dims], name)
-                  for name, dims in spec.INPUTS.items()}
+        points = {
+            name: tf.placeholder(spec.FLOAT, [size if isinstance(size, int) else None for size in dims], name)
+            for name, dims in spec.INPUTS.items()
+        }
         self.feeds.update(points)
         self.variables = {name: tf.Variable(value, name=name) for name, value in start.items()}
         points.update(self.variables)
@@ -160,8 +181,10 @@ def _check(model, session, tier, trial, layout):
 
     def same(kind, label, actual, wanted, tolerance):
         if np.shape(actual) != np.shape(wanted) or not np.all(np.abs(actual - wanted) <= tolerance):
-            raise Disagreement(f"{tier}: wrong {kind}\n{label} with {scalars}, {layout.__name__} feeds, is\n"
-                               f"{actual!r}\nbut should be\n{wanted!r}")
+            raise Disagreement(
+                f"{tier}: wrong {kind}\n{label} with {scalars}, {layout.__name__} feeds, is\n"
+                f"{actual!r}\nbut should be\n{wanted!r}"
+            )
 
     try:
         outputs, gradients, state, _ = model.run(session, trial, layout)
@@ -177,5 +200,10 @@ def _check(model, session, tier, trial, layout):
         for name in direction:
             same("gradient", f"the shape for {name}", np.array(gradient[name].shape), direction[name].shape, 0)
         terms = np.concatenate([np.ravel(gradient[name] * direction[name]) for name in direction]).astype(np.float64)
-        same("gradient", f"derivative {order}", terms.sum(), wanted,
-             trial.tolerance * order * (1 + np.linalg.norm(terms)))
+        same(
+            "gradient",
+            f"derivative {order}",
+            terms.sum(),
+            wanted,
+            trial.tolerance * order * (1 + np.linalg.norm(terms)),
+        )

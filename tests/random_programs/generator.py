@@ -21,16 +21,21 @@ def generate(seed):
     while w.budget > 0:
         _write_statements(w, 1)
     outputs = [value for value in w.blocks[0].loose_ends() if value not in given]
-    return "\n".join([
-        f"SEED, GRADIENT_ORDER = {seed}, {w.choice([0, 0, 1, 1, 2])}",
-        f"FLOAT, INDEX = {w.choice(['float32', 'float64'])!r}, 'int32'",
-        f"LARGEST = {({name: w.largest[name] for name in 'nm'})}",
-        f"INPUTS = {({x.name: x.dims for x in inputs})}",
-        f"VARIABLES = {({v.name: v.dims for v in w.variables})}",
-        "", "",
-        f"def program(tf, history, n, m, steps, pick, divisor, size, {', '.join(map(str, inputs + w.variables))}):",
-        *w.lines,
-        f"    return {listed(outputs)}, {listed(w.blocks[0].effects)}", ""])
+    return "\n".join(
+        [
+            f"SEED, GRADIENT_ORDER = {seed}, {w.choice([0, 0, 1, 1, 2])}",
+            f"FLOAT, INDEX = {w.choice(['float32', 'float64'])!r}, 'int32'",
+            f"LARGEST = { ({name: w.largest[name] for name in 'nm'}) }",
+            f"INPUTS = { ({x.name: x.dims for x in inputs}) }",
+            f"VARIABLES = { ({v.name: v.dims for v in w.variables}) }",
+            "",
+            "",
+            f"def program(tf, history, n, m, steps, pick, divisor, size, {', '.join(map(str, inputs + w.variables))}):",
+            *w.lines,
+            f"    return {listed(outputs)}, {listed(w.blocks[0].effects)}",
+            "",
+        ]
+    )
 
 
 def _write_statements(w, count):
@@ -55,8 +60,10 @@ def _next_value(w, old):
 
 def _tied_up(w, block, result):
     """`result`, plus the block's unused values and after its assigns, so that all of the block is needed."""
-    terms = [f"tf.reduce_sum(tf.cast({value}, FLOAT))" if value.dtype != "FLOAT" else f"tf.reduce_sum({value})"
-             for value in block.loose_ends()]
+    terms = [
+        f"tf.reduce_sum(tf.cast({value}, FLOAT))" if value.dtype != "FLOAT" else f"tf.reduce_sum({value})"
+        for value in block.loose_ends()
+    ]
     if terms:
         result = f"{result} + tf.sin(0.1 * ({' + '.join(terms)}))"
     if not block.effects:
@@ -136,7 +143,8 @@ class _Collector:
             "dynamic": "tf.TensorArray(FLOAT, 0, dynamic_size=True)",
             "ragged": "tf.TensorArray(FLOAT, 0, dynamic_size=True, infer_shape=False)",
             "recurrent": f"tf.TensorArray(FLOAT, 1, dynamic_size=True, clear_after_read=False).write(0, {self.like})",
-            "fixed": f"tf.TensorArray(FLOAT, {limit})"}[self.kind]
+            "fixed": f"tf.TensorArray(FLOAT, {limit})",
+        }[self.kind]
         if self.kind == "history":
             w.line(f"{self.name} = []")
 
@@ -151,10 +159,11 @@ class _Collector:
         item = self.w.let(f"tf.sin({self.w.shaped(self.like.dims)})", self.like.dims)
         if self.kind == "history":
             return self.w.line(f"{self.name}.append({item})")
-        return {"grown": f"tf.concat([{self.name}, {item}[None]], 0)",
-                "ragged": f"{self.name}.write({i.name}, tf.reshape({item}, [-1])[:{i.name} + 1])",
-                "recurrent": f"{self.name}.write({i.name} + 1, {item})",
-                }.get(self.kind, f"{self.name}.write({i.name}, {item})")
+        return {
+            "grown": f"tf.concat([{self.name}, {item}[None]], 0)",
+            "ragged": f"{self.name}.write({i.name}, tf.reshape({item}, [-1])[:{i.name} + 1])",
+            "recurrent": f"{self.name}.write({i.name} + 1, {item})",
+        }.get(self.kind, f"{self.name}.write({i.name}, {item})")
 
     def collect(self, trips):
         w, dims, most = self.w, self.like.dims, self.w.most(self.limit) + 1
@@ -193,13 +202,18 @@ def loop(w, a):
     test, options = f"{i} < {limit}", ""
     if not exact:
         going = f"tf.reduce_sum({params[0]}) {w.choice('<>')} {w.number()}"
-        test, options = w.choice([(f"({test}) & (({going}) | ({i} < 1))", ""),
-                                  (going, f", maximum_iterations={limit}")])
+        test, options = w.choice(
+            [(f"({test}) & (({going}) | ({i} < 1))", ""), (going, f", maximum_iterations={limit}")]
+        )
     arguments = ", ".join([*map(str, params), i.name, *(each.name for each in carried)])
     state = listed([*starts, "tf.constant(0, INDEX)", *(each.start for each in carried)])
     outputs, trips = [w.declare(start.dims, start.dtype) for start in starts], Value(w.name("s"), ())
     w.largest[trips.name] = w.most(limit)
-    _bind(w, [*outputs, trips, *(each.param for each in carried)],
-          f"tf.while_loop(lambda {arguments}: {test}, {name}, {state}{options})", [block])
+    _bind(
+        w,
+        [*outputs, trips, *(each.param for each in carried)],
+        f"tf.while_loop(lambda {arguments}: {test}, {name}, {state}{options})",
+        [block],
+    )
     for each in collectors:
         each.collect(limit if exact else trips.name)

@@ -83,5 +83,9 @@ def linear(function, *operands):
 
 def bilinear(product, first, second):
     (a, au, av, auv), (b, bu, bv, buv) = first.parts, second.parts
-    return Jet(product(a, b), product(au, b) + product(a, bu), product(av, b) + product(a, bv),
-               product(auv, b) + product(au, bv) + product(av, bu) + product(a, buv))
+    return Jet(
+        product(a, b),
+        product(au, b) + product(a, bu),
+        product(av, b) + product(a, bv),
+        product(auv, b) + product(au, bv) + product(av, bu) + product(a, buv),
+    )

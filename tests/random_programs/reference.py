@@ -42,6 +42,7 @@ range = np.arange
 
 # Elementwise
 
+
 def _smooth(derivatives):
     return lambda x: x.through(*derivatives(x.value))
 
@@ -87,14 +88,16 @@ def _conv1d(x, kernel, stride, padding):
     """Only for an odd width, a stride of 1 and SAME padding."""
     width, length = shape(kernel)[0], shape(x)[1]
     padded = pad(x, [[0, 0], [width // 2] * 2, [0, 0]])
-    return sum(matmul(padded[:, k:k + length], kernel[k]) for k in range(width))
+    return sum(matmul(padded[:, k : k + length], kernel[k]) for k in range(width))
 
 
-nn = SimpleNamespace(relu=lambda x: maximum(x, 0.0), softmax=_softmax, softplus=lambda x: log(1.0 + exp(x)),
-                     conv1d=_conv1d)
+nn = SimpleNamespace(
+    relu=lambda x: maximum(x, 0.0), softmax=_softmax, softplus=lambda x: log(1.0 + exp(x)), conv1d=_conv1d
+)
 
 
 # Reductions and products
+
 
 def reduce_sum(x, axis=None, keepdims=False):
     return linear(lambda part: part.sum(axis, keepdims=keepdims), x)
@@ -134,6 +137,7 @@ def matmul(a, b, transpose_a=False, transpose_b=False):
 
 # Moving entries
 
+
 def _mover(function):
     return lambda x, *args, **options: linear(lambda part: function(part, *args, **options), x)
 
@@ -145,7 +149,7 @@ gather = _mover(lambda part, indices, axis=0: part.take(indices, axis))
 
 roll = _mover(np.roll)
 boolean_mask = _mover(lambda part, mask: part[mask])
-slice = _mover(lambda part, begin, size: part[begin[0]:begin[0] + size[0]])  # Only along the first axis.
+slice = _mover(lambda part, begin, size: part[begin[0] : begin[0] + size[0]])  # Only along the first axis.
 gather_nd = _mover(lambda part, indices: part[tuple(np.moveaxis(np.asarray(indices), -1, 0))])
 
 
@@ -194,6 +198,7 @@ def tensor_scatter_update(table, indices, rows):
 
 # Variables
 
+
 class Variable(Jet):
     """Every read counts towards the variable's gradient, and none passes through an assign."""
 
@@ -227,6 +232,7 @@ def scatter_add(variable, indices, rows):
 
 # Control flow
 
+
 def while_loop(cond, body, state, maximum_iterations=np.inf):
     state, count = [identity(x) for x in state], 0
     while count < maximum_iterations and cond(*state):
@@ -253,13 +259,13 @@ def map_fn(function, elems):
 
 def _states(function, elems, state, backwards):
     states = [identity(state)]
-    for row in _rows(elems)[::-1 if backwards else 1]:
+    for row in _rows(elems)[:: -1 if backwards else 1]:
         states.append(identity(function(states[-1], row)))
     return states
 
 
 def scan(function, elems, initializer, reverse=False):
-    return stack(_states(function, elems, initializer, reverse)[1:][::-1 if reverse else 1])
+    return stack(_states(function, elems, initializer, reverse)[1:][:: -1 if reverse else 1])
 
 
 def foldl(function, elems, initializer):

@@ -7,6 +7,7 @@ STATEMENTS = []
 
 def statement(weight, least_rank=0, filled=False):
     """`filled` asks for a value whose first axis is never empty."""
+
     def accepts(dims):
         return len(dims) >= max(least_rank, filled) and (not filled or is_filled(dims[0]))
 
@@ -18,29 +19,47 @@ def statement(weight, least_rank=0, filled=False):
 
 
 def without(dims, axis):
-    return dims[:axis] + dims[axis + 1:]
+    return dims[:axis] + dims[axis + 1 :]
 
 
 def replaced(dims, axis, size):
-    return (*dims[:axis], size, *dims[axis + 1:])
+    return (*dims[:axis], size, *dims[axis + 1 :])
 
 
 @statement(8)
 def unary(w, a):
-    w.let(w.choice([
-        "tf.tanh({0})", "tf.sin({0})", "tf.sigmoid({0})", "-{0}", "tf.square(tf.sin({0}))", "tf.exp(tf.tanh({0}))",
-        "tf.log(1.0 + {0} * {0})", "tf.sqrt(1.0 + tf.square({0}))", "tf.nn.relu({0} + {1})", "tf.maximum({0}, {1})",
-        "tf.identity({0})", "{0} * {1} + 0.5", "tf.stop_gradient({0}) * {1} + {0}",
-        "tf.nn.softplus({0})", "tf.abs({0} + {1})", "tf.clip_by_value({0}, -0.303, 0.707)",
-        "tf.pow(1.5 + tf.sin({0}), {1})", "tf.cast(tf.sin(tf.cast({0}, 'float64')), FLOAT)",
-    ]).format(a, w.number()), a.dims)
+    w.let(
+        w.choice(
+            [
+                "tf.tanh({0})",
+                "tf.sin({0})",
+                "tf.sigmoid({0})",
+                "-{0}",
+                "tf.square(tf.sin({0}))",
+                "tf.exp(tf.tanh({0}))",
+                "tf.log(1.0 + {0} * {0})",
+                "tf.sqrt(1.0 + tf.square({0}))",
+                "tf.nn.relu({0} + {1})",
+                "tf.maximum({0}, {1})",
+                "tf.identity({0})",
+                "{0} * {1} + 0.5",
+                "tf.stop_gradient({0}) * {1} + {0}",
+                "tf.nn.softplus({0})",
+                "tf.abs({0} + {1})",
+                "tf.clip_by_value({0}, -0.303, 0.707)",
+                "tf.pow(1.5 + tf.sin({0}), {1})",
+                "tf.cast(tf.sin(tf.cast({0}, 'float64')), FLOAT)",
+            ]
+        ).format(a, w.number()),
+        a.dims,
+    )
 
 
 @statement(9)
 def binary(w, a):
     dims = a.dims
     if w.chance(0.4):
-        dims = [1 if w.chance(0.2) else size for size in dims[w.randint(0, len(dims)):]]
+        dims = [1 if w.chance(0.2) else size for size in dims[w.randint(0, len(dims)) :]]
     operands = w.sample([a, w.shaped(dims)], 2)
     w.let(w.choice(["{} + {}", "{} - {}", "{} * {}", "{} / (1.0 + tf.square({}))"]).format(*operands), a.dims)
 
@@ -62,8 +81,13 @@ def integers(w, a):
     dtype = w.choice(["INDEX", "INDEX", "'int64'"])
     k = w.find(dtype=dtype) or w.shaped(a.dims[:1], dtype)
     other = w.shaped(w.choice([(), k.dims]), dtype)
-    w.let(w.choice(["({} * 3 + {}) % 7", "({} - {}) % 9 - 4", "{} // ({} % 3 + 1)", "{} % (-1 - {} % 4)"]
-                   ).format(k, other), k.dims, dtype)
+    w.let(
+        w.choice(["({} * 3 + {}) % 7", "({} - {}) % 9 - 4", "{} // ({} % 3 + 1)", "{} % (-1 - {} % 4)"]).format(
+            k, other
+        ),
+        k.dims,
+        dtype,
+    )
 
 
 @statement(1)
@@ -133,27 +157,35 @@ def reduce(w, a):
     if w.chance(0.25):
         w.let(f"tf.reduce_{kind}({a}) * 0.1", ())
     else:
-        w.let(f"tf.reduce_{kind}({a}, {axis}, keepdims={keep})",
-              replaced(a.dims, axis, 1) if keep else without(a.dims, axis))
+        w.let(
+            f"tf.reduce_{kind}({a}, {axis}, keepdims={keep})",
+            replaced(a.dims, axis, 1) if keep else without(a.dims, axis),
+        )
 
 
 @statement(2, least_rank=1)
 def along_axis(w, a):
     axis = w.randrange(len(a.dims))
-    forms = [f"tf.cumsum({a}, {axis}, reverse={w.chance(0.3)}) * 0.2", f"tf.reverse({a}, [{axis}])", f"{a}[::-1]",
-             f"tf.roll({a}, {w.integer().name}, {axis})"]
+    forms = [
+        f"tf.cumsum({a}, {axis}, reverse={w.chance(0.3)}) * 0.2",
+        f"tf.reverse({a}, [{axis}])",
+        f"{a}[::-1]",
+        f"tf.roll({a}, {w.integer().name}, {axis})",
+    ]
     w.let(w.choice(forms + [f"tf.nn.softmax({a})"] * is_filled(a.dims[-1])), a.dims)
 
 
 @statement(5, least_rank=2)
 def matmul(w, a):
     turn_a, turn_b = w.chance(0.25), w.chance(0.25)
-    batch, (rows, inner), columns = a.dims[:-2], a.dims[-2:][::-1 if turn_a else 1], w.choice(w.sizes)
+    batch, (rows, inner), columns = a.dims[:-2], a.dims[-2:][:: -1 if turn_a else 1], w.choice(w.sizes)
     if w.fits((*batch, inner, columns)) and w.fits((*batch, rows, columns)):
-        b = w.shaped(batch + (inner, columns)[::-1 if turn_b else 1])
+        b = w.shaped(batch + (inner, columns)[:: -1 if turn_b else 1])
         flags = ", transpose_a=True" * turn_a + ", transpose_b=True" * turn_b
-        w.let(f"tf.matmul({a}, {b}{flags}) * {round(w.most(inner) ** -0.5, 2) if w.most(inner) else 1.0}",
-              (*batch, rows, columns))
+        w.let(
+            f"tf.matmul({a}, {b}{flags}) * {round(w.most(inner) ** -0.5, 2) if w.most(inner) else 1.0}",
+            (*batch, rows, columns),
+        )
 
 
 @statement(3, least_rank=2)
@@ -166,9 +198,11 @@ def rearrange(w, a):
 @statement(2)
 def new_axis(w, a):
     axis, size = w.randint(0, len(a.dims)), w.choice(w.sizes)
-    forms = [(f"tf.expand_dims({a.name}, {axis})", (*a.dims[:axis], 1, *a.dims[axis:])),
-             (f"tf.stack([{a.name}, -{a.name}], {axis})", (*a.dims[:axis], 2, *a.dims[axis:])),
-             (f"tf.broadcast_to({a.name}, {listed((size, *a.dims))})", (size, *a.dims))]
+    forms = [
+        (f"tf.expand_dims({a.name}, {axis})", (*a.dims[:axis], 1, *a.dims[axis:])),
+        (f"tf.stack([{a.name}, -{a.name}], {axis})", (*a.dims[:axis], 2, *a.dims[axis:])),
+        (f"tf.broadcast_to({a.name}, {listed((size, *a.dims))})", (size, *a.dims)),
+    ]
     expression, dims = w.choice(forms)
     if w.fits(dims):
         a.used = True
@@ -196,10 +230,15 @@ def lengthen(w, a):
     axis, extra = w.randrange(len(a.dims)), w.choice(w.sizes)
     largest = 2 * max(w.most(a.dims[axis]), w.most(extra)) + 3
     if w.fits(replaced(a.dims, axis, largest)):
-        forms = [f"tf.pad({a}, {list(replaced(([0, 0],) * len(a.dims), axis, [1, 2]))})",
-                 f"tf.tile({a}, {list(replaced((1,) * len(a.dims), axis, 2))})"]
-        joined = w.choice(forms) if w.chance(0.4) else (
-            f"tf.concat([{a}, {w.shaped(replaced(a.dims, axis, extra))}], {axis})")
+        forms = [
+            f"tf.pad({a}, {list(replaced(([0, 0],) * len(a.dims), axis, [1, 2]))})",
+            f"tf.tile({a}, {list(replaced((1,) * len(a.dims), axis, 2))})",
+        ]
+        joined = (
+            w.choice(forms)
+            if w.chance(0.4)
+            else (f"tf.concat([{a}, {w.shaped(replaced(a.dims, axis, extra))}], {axis})")
+        )
         w.let_resized(joined, a.dims, axis, largest)
 
 
@@ -222,9 +261,12 @@ def gather(w, a):
 def add_rows(w, a):
     indices, length = w.indices(a.dims[0])
     if w.fits(dims := replaced(a.dims, 0, length)):
-        w.let(w.choice(["tf.tensor_scatter_add({0}, ({1})[:, None], {2})",
-                        "{0} + tf.unsorted_segment_sum({2}, {1}, {3})"]
-                       ).format(a, indices, w.shaped(dims), a.dims[0]), a.dims)
+        w.let(
+            w.choice(
+                ["tf.tensor_scatter_add({0}, ({1})[:, None], {2})", "{0} + tf.unsorted_segment_sum({2}, {1}, {3})"]
+            ).format(a, indices, w.shaped(dims), a.dims[0]),
+            a.dims,
+        )
 
 
 @statement(8)
@@ -232,12 +274,18 @@ def assign(w, unused):
     if not w.variables:
         return
     v = w.choice(w.variables)
-    forms = [("tf.assign({v}, tf.tanh({new}))", v.dims), ("tf.assign_add({v}, {new} * 0.1)", v.dims),
-             ("tf.assign({v}, {new})", v.dims)]
+    forms = [
+        ("tf.assign({v}, tf.tanh({new}))", v.dims),
+        ("tf.assign_add({v}, {new} * 0.1)", v.dims),
+        ("tf.assign({v}, {new})", v.dims),
+    ]
     if v.dims:
         indices, length = w.indices(v.dims[0])
-        forms += [("{v}[{i}].assign({new})", v.dims[1:]), ("{v}[{i}:].assign({new})", v.dims[1:]),
-                  ("tf.scatter_update({v}, [{i}], {new}[None])", v.dims[1:])]
+        forms += [
+            ("{v}[{i}].assign({new})", v.dims[1:]),
+            ("{v}[{i}:].assign({new})", v.dims[1:]),
+            ("tf.scatter_update({v}, [{i}], {new}[None])", v.dims[1:]),
+        ]
         if w.fits(rows := (length, *v.dims[1:])):
             forms.append((f"tf.scatter_add({{v}}, {indices}, {{new}} * 0.1)", rows))
     if len(v.dims) > 1:
@@ -272,9 +320,12 @@ def through_array(w, a):
 @statement(4, filled=True)
 def unchecked(w, a):
     """Uses of the feeds `pick`, `divisor` and `size` that fail when those are bad."""
-    forms = [(f"{a.name}[pick]", a.dims[1:], "FLOAT"), (f"tf.gather({a.name}, pick)", a.dims[1:], "FLOAT"),
-             (f"tf.TensorArray(FLOAT, {a.dims[0]}).unstack({a.name}).read(pick)", a.dims[1:], "FLOAT"),
-             (f"tf.tensor_scatter_add({a.name}, [[pick]], {a.name}[:1])", a.dims, "FLOAT"),
-             (f"{w.integer().name} {w.choice(['//', '%'])} divisor", (), "INDEX"),
-             (f"tf.zeros([size], FLOAT) + tf.reduce_sum({a.name}) * 0.1", ("size",), "FLOAT")]
+    forms = [
+        (f"{a.name}[pick]", a.dims[1:], "FLOAT"),
+        (f"tf.gather({a.name}, pick)", a.dims[1:], "FLOAT"),
+        (f"tf.TensorArray(FLOAT, {a.dims[0]}).unstack({a.name}).read(pick)", a.dims[1:], "FLOAT"),
+        (f"tf.tensor_scatter_add({a.name}, [[pick]], {a.name}[:1])", a.dims, "FLOAT"),
+        (f"{w.integer().name} {w.choice(['//', '%'])} divisor", (), "INDEX"),
+        (f"tf.zeros([size], FLOAT) + tf.reduce_sum({a.name}) * 0.1", ("size",), "FLOAT"),
+    ]
     w.watch(w.let(*w.choice(forms)))

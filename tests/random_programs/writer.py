@@ -82,7 +82,7 @@ class Writer(random.Random):
         """A value like `dims`, except for a size on `axis` that only the run can tell."""
         value = self.let(expression, dims)
         size = self.size_of(f"tf.shape({value.name})[{axis}]", largest)
-        value.dims = (*dims[:axis], size, *dims[axis + 1:])
+        value.dims = (*dims[:axis], size, *dims[axis + 1 :])
         return value
 
     def watch(self, value):
@@ -112,8 +112,9 @@ class Writer(random.Random):
 
     def find(self, accepts=lambda dims: True, dtype="FLOAT"):
         """A visible value, more likely a recent one, or None."""
-        found = [value for block in self.blocks for value in block.values
-                 if value.dtype == dtype and accepts(value.dims)]
+        found = [
+            value for block in self.blocks for value in block.values if value.dtype == dtype and accepts(value.dims)
+        ]
         if not found:
             return None
         return found[-1 - min(int(self.expovariate(0.6)), len(found) - 1)] if self.chance(0.7) else self.choice(found)

@@ -17,8 +17,14 @@ def launch(program, *args, ranks=2, mode="interpret"):
     # gforker starts its ranks as children of this process, and UCX is kept off the network.
     launcher = [BIN / "mpiexec.gforker", "-n", str(ranks)] if ranks > 1 else []
     env = {**os.environ, "EDDYFLOW_MODE": mode, "UCX_TLS": "self,sm", "MPIR_CVAR_CH4_NETMOD": "ucx"}
-    return subprocess.run([*launcher, BIN / "eddyflow", "run", PROGRAMS / program, *args], env=env, text=True,
-                          capture_output=True, timeout=120, stdin=subprocess.DEVNULL)
+    return subprocess.run(
+        [*launcher, BIN / "eddyflow", "run", PROGRAMS / program, *args],
+        env=env,
+        text=True,
+        capture_output=True,
+        timeout=120,
+        stdin=subprocess.DEVNULL,
+    )
 
 
 def passes(program, *args, **options):
@@ -42,8 +48,10 @@ def test_keras_ranks_reach_the_weights_of_one_on_the_whole_batch(tmp_path, libra
     assert passes("keras_fit.py", tmp_path, library).count("checked") == 2
 
 
-@pytest.mark.parametrize("fault, message", [
-    ("exception", "ZeroDivisionError"), ("exit", "rank 1 has exited"), ("shape", "rank 1: HorovodAllreduce")])
+@pytest.mark.parametrize(
+    "fault, message",
+    [("exception", "ZeroDivisionError"), ("exit", "rank 1 has exited"), ("shape", "rank 1: HorovodAllreduce")],
+)
 def test_a_fault_on_one_rank_ends_the_job_with_its_error(fault, message):
     done = launch("faults.py", fault)
     assert done.returncode != 0

@@ -7,6 +7,7 @@ import eddyflow.v1 as tf
 
 def summed(term, count=3):
     """The sum of `term(j, index)` over a loop."""
+
     def body(j, total):
         return j + 1, total + term(j, eddyflow.index(j, count))
 
@@ -39,10 +40,15 @@ def test_members_are_named_as_a_python_loop_would_name_them():
 
 def test_each_member_is_initialized_as_it_would_be_alone(session, tier):
     seeded = tf.glorot_uniform_initializer(seed=3)
-    summed(lambda j, index: tf.reduce_sum([
-        tf.get_variable(f"drawn{index}", [4, 4], initializer=tf.orthogonal_initializer()),
-        tf.get_variable(f"seeded{index}", [4, 4], initializer=seeded),
-        tf.Variable(tf.fill([4, 4], tf.cast(j, tf.float32)), name=f"own{index}")]))
+    summed(
+        lambda j, index: tf.reduce_sum(
+            [
+                tf.get_variable(f"drawn{index}", [4, 4], initializer=tf.orthogonal_initializer()),
+                tf.get_variable(f"seeded{index}", [4, 4], initializer=seeded),
+                tf.Variable(tf.fill([4, 4], tf.cast(j, tf.float32)), name=f"own{index}"),
+            ]
+        )
+    )
     tf.get_variable("alone", [4, 4], initializer=seeded)
     drawn, repeated, own, alone = initialized(session, tf.global_variables())
     np.testing.assert_allclose(drawn @ drawn.transpose(0, 2, 1), [np.eye(4)] * 3, atol=1e-5)
@@ -53,8 +59,12 @@ def test_each_member_is_initialized_as_it_would_be_alone(session, tier):
 
 def test_training_touches_only_the_picked_member_and_slots_are_banks(session, tier):
     j = tf.placeholder(tf.int32, [])
-    w = tf.get_variable(f"w{eddyflow.index(j, 3)}", [2], initializer=tf.ones_initializer(),
-                        constraint=lambda member: member / tf.reduce_max(member))
+    w = tf.get_variable(
+        f"w{eddyflow.index(j, 3)}",
+        [2],
+        initializer=tf.ones_initializer(),
+        constraint=lambda member: member / tf.reduce_max(member),
+    )
     optimizer = tf.train.MomentumOptimizer(0.25, 0.9)
     train = optimizer.minimize(tf.reduce_sum(w * [2.0, 3.0]), var_list=[w])
     initialized(session, [])
@@ -67,9 +77,12 @@ def test_training_touches_only_the_picked_member_and_slots_are_banks(session, ti
 
 
 def test_a_regularizer_sees_each_member(session):
-    summed(lambda _, index: tf.reduce_sum(
-        tf.get_variable(f"w{index}", initializer=[3.0, 4.0], regularizer=tf.norm)
-        + tf.get_variable(f"b{index}", [2], regularizer=tf.no_regularizer)))
+    summed(
+        lambda _, index: tf.reduce_sum(
+            tf.get_variable(f"w{index}", initializer=[3.0, 4.0], regularizer=tf.norm)
+            + tf.get_variable(f"b{index}", [2], regularizer=tf.no_regularizer)
+        )
+    )
     (penalty,) = tf.get_collection("regularization_losses")
     slope = tf.convert_to_tensor(tf.gradients(penalty, tf.global_variables())[0])
     value, slope = initialized(session, [penalty, slope])
@@ -79,8 +92,11 @@ def test_a_regularizer_sees_each_member(session):
 
 def test_a_layers_regularizer_adds_to_its_scopes(session):
     with tf.variable_scope("net", regularizer=tf.reduce_sum, initializer=tf.constant_initializer(2.0)):
-        summed(lambda _, index: tf.reduce_sum(
-            tf.layers.dense(tf.ones([1, 1]), 1, use_bias=False, kernel_regularizer=tf.nn.l2_loss, name=f"l{index}")))
+        summed(
+            lambda _, index: tf.reduce_sum(
+                tf.layers.dense(tf.ones([1, 1]), 1, use_bias=False, kernel_regularizer=tf.nn.l2_loss, name=f"l{index}")
+            )
+        )
     assert initialized(session, tf.losses.get_regularization_loss()) == 3 * (2 + 2)
 
 

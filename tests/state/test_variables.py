@@ -152,16 +152,26 @@ def test_a_partitioned_variable_reads_writes_and_trains_as_a_whole():
     assert optimizer.get_slot(list(whole)[1], "momentum")._save_slice_info.full_name == "p/Momentum"
 
 
-@pytest.mark.parametrize("partitioner, parts", [
-    (tf.variable_axis_size_partitioner(64), 3), (tf.min_max_variable_partitioner(8, min_slice_size=80), 2)])
+@pytest.mark.parametrize(
+    "partitioner, parts",
+    [(tf.variable_axis_size_partitioner(64), 3), (tf.min_max_variable_partitioner(8, min_slice_size=80), 2)],
+)
 def test_partitioners_go_by_size(partitioner, parts):
     assert len(tf.get_variable("p", [10, 4], partitioner=partitioner)) == parts
 
 
-@pytest.mark.parametrize("scatter, expected", [
-    (tf.scatter_update, [2, 8, 3]), (tf.scatter_add, [-5, 8, 14]), (tf.scatter_sub, [-9, 8, 4]),
-    (tf.scatter_mul, [-14, 8, 54]), (tf.scatter_div, [-3, 8, 1]), (tf.scatter_min, [-7, 8, 2]),
-    (tf.scatter_max, [2, 8, 9])])
+@pytest.mark.parametrize(
+    "scatter, expected",
+    [
+        (tf.scatter_update, [2, 8, 3]),
+        (tf.scatter_add, [-5, 8, 14]),
+        (tf.scatter_sub, [-9, 8, 4]),
+        (tf.scatter_mul, [-14, 8, 54]),
+        (tf.scatter_div, [-3, 8, 1]),
+        (tf.scatter_min, [-7, 8, 2]),
+        (tf.scatter_max, [2, 8, 9]),
+    ],
+)
 def test_scatters_apply_repeated_rows_in_order(tier, scatter, expected):
     v, rows = tf.Variable([-7, 8, 9]), tf.placeholder(tf.int32, [3])
     result = scatter(v, rows, [2, 2, 3])
@@ -176,12 +186,20 @@ def test_batch_scatter_update_and_scalar_updates(tier):
     assert run(tf.scatter_add(v, [1], 5.0)).tolist() == [[0, 0, 0], [5, 5, 5]]
 
 
-@pytest.mark.parametrize("initializer, variance", [
-    (tf.glorot_uniform_initializer(seed=1), 1 / 150), (tf.glorot_normal_initializer(seed=1), 1 / 150),
-    (tf.initializers.he_normal(seed=1), 2 / 100), (tf.initializers.lecun_uniform(seed=1), 1 / 100),
-    (tf.variance_scaling_initializer(3, "fan_out", "untruncated_normal", seed=1), 3 / 200),
-    (tf.uniform_unit_scaling_initializer(2, seed=1), 4 / 100), (tf.random_normal_initializer(0, 3, seed=1), 9),
-    (tf.contrib.layers.xavier_initializer(seed=1), 1 / 150), (tf.orthogonal_initializer(seed=1), 1 / 200)])
+@pytest.mark.parametrize(
+    "initializer, variance",
+    [
+        (tf.glorot_uniform_initializer(seed=1), 1 / 150),
+        (tf.glorot_normal_initializer(seed=1), 1 / 150),
+        (tf.initializers.he_normal(seed=1), 2 / 100),
+        (tf.initializers.lecun_uniform(seed=1), 1 / 100),
+        (tf.variance_scaling_initializer(3, "fan_out", "untruncated_normal", seed=1), 3 / 200),
+        (tf.uniform_unit_scaling_initializer(2, seed=1), 4 / 100),
+        (tf.random_normal_initializer(0, 3, seed=1), 9),
+        (tf.contrib.layers.xavier_initializer(seed=1), 1 / 150),
+        (tf.orthogonal_initializer(seed=1), 1 / 200),
+    ],
+)
 def test_random_initializers_have_their_variance(initializer, variance):
     copy = type(initializer).from_config(initializer.get_config())
     assert run(tf.get_variable("w", [100, 200], initializer=copy)).var() == pytest.approx(variance, rel=0.05)

@@ -25,8 +25,10 @@ def history(tensor: Tensor) -> Tensor:
             with graph.inside(loop.parent):
                 result = lists.stack(tape(result, loop))
     if result is tensor:
-        raise ValueError(f"'{tensor.name}', created at {tensor.op.where}, was not built in a finished loop's body, "
-                         "so it has no history")
+        raise ValueError(
+            f"'{tensor.name}', created at {tensor.op.where}, was not built in a finished loop's body, "
+            "so it has no history"
+        )
     return result
 
 

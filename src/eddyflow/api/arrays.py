@@ -186,8 +186,9 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     return raw.ConcatV2(values, axis, name=name or "concat")
 
 
-def split(value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None,
-          name: str | None = "split") -> list[Tensor]:
+def split(
+    value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: str | None = "split"
+) -> list[Tensor]:
     if isinstance(num_or_size_splits, (int, np.integer, Dimension)):
         return raw.Split(axis, value, num_split=int(num_or_size_splits), name=name)
     with name_scope(name, "split", [value, num_or_size_splits]) as scope:
@@ -203,8 +204,9 @@ def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     return raw.Tile(input, multiples, name=name)
 
 
-def pad(tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None,
-        constant_values: Any = 0) -> Tensor:
+def pad(
+    tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
+) -> Tensor:
     mode = mode.upper()
     if mode in ("REFLECT", "SYMMETRIC"):
         return raw.MirrorPad(tensor, paddings, mode=mode, name=name)
@@ -223,12 +225,31 @@ def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor
     return raw.Slice(input_, begin, size, name=name)
 
 
-def strided_slice(input_: Any, begin: Any, end: Any, strides: Any = None, begin_mask: int = 0, end_mask: int = 0,
-                  ellipsis_mask: int = 0, new_axis_mask: int = 0, shrink_axis_mask: int = 0, var: Any = None,
-                  name: str | None = None) -> Tensor:
-    part = raw.StridedSlice(input_, begin, end, ones_like(begin) if strides is None else strides, name=name,
-                            begin_mask=begin_mask, end_mask=end_mask, ellipsis_mask=ellipsis_mask,
-                            new_axis_mask=new_axis_mask, shrink_axis_mask=shrink_axis_mask)
+def strided_slice(
+    input_: Any,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    part = raw.StridedSlice(
+        input_,
+        begin,
+        end,
+        ones_like(begin) if strides is None else strides,
+        name=name,
+        begin_mask=begin_mask,
+        end_mask=end_mask,
+        ellipsis_mask=ellipsis_mask,
+        new_axis_mask=new_axis_mask,
+        shrink_axis_mask=shrink_axis_mask,
+    )
     return assignable(part, input_ if var is None else var)
 
 
@@ -240,8 +261,10 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") ->
         if indexing == "xy":
             axes[:2] = axes[1::-1]
         grid = [size(vectors[axis]) for axis in axes]
-        return [raw.BroadcastTo(raw.Reshape(vector, [-1 if other == axis else 1 for other in range(len(args))]), grid)
-                for vector, axis in zip(vectors, axes)]
+        return [
+            raw.BroadcastTo(raw.Reshape(vector, [-1 if other == axis else 1 for other in range(len(args))]), grid)
+            for vector, axis in zip(vectors, axes)
+        ]
 
 
 def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool, name: str | None = None) -> Tensor:

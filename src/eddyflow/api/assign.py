@@ -16,8 +16,9 @@ def _write(op_type: str, ref: Any, *inputs: Any, **attrs: Any) -> Tensor:
     return apply(op_type, ref, *inputs, **attrs)
 
 
-def assign(ref: Any, value: Any, validate_shape: bool | None = None, use_locking: bool | None = None,
-           name: str | None = None) -> Tensor:
+def assign(
+    ref: Any, value: Any, validate_shape: bool | None = None, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
     if isinstance(ref, Tensor) and hasattr(ref, "assign"):  # A slice of a variable.
         return ref.assign(value, name=name)
     return _write("Assign", ref, value, validate_shape=validate_shape, use_locking=use_locking, name=name)
@@ -36,8 +37,9 @@ def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
 
 
 def _scatter(op_type: str) -> Callable[..., Tensor]:
-    def scatter(ref: Any, indices: Any, updates: Any, use_locking: bool | None = None,
-                name: str | None = None) -> Tensor:
+    def scatter(
+        ref: Any, indices: Any, updates: Any, use_locking: bool | None = None, name: str | None = None
+    ) -> Tensor:
         return _write(op_type, ref, indices, updates, use_locking=use_locking, name=name)
 
     return scatter
@@ -55,8 +57,9 @@ scatter_nd_add = _scatter("ScatterNdAdd")
 scatter_nd_sub = _scatter("ScatterNdSub")
 
 
-def batch_scatter_update(ref: Any, indices: Any, updates: Any, use_locking: bool = True,
-                         name: str | None = None) -> Tensor:
+def batch_scatter_update(
+    ref: Any, indices: Any, updates: Any, use_locking: bool = True, name: str | None = None
+) -> Tensor:
     """`ref[i, ..., indices[i, ..., j]] = updates[i, ..., j]`."""
     with name_scope(name, "batch_scatter_update", [ref, indices, updates]):
         indices = convert(indices, name="indices")

@@ -83,7 +83,7 @@ class Member(Variable):
 
     @property
     def shape(self) -> TensorShape:
-        return self.bank.shape[len(self.place):]
+        return self.bank.shape[len(self.place) :]
 
     def set_shape(self, shape: Any) -> None:
         self.shape.merge_with(shape)
@@ -94,8 +94,10 @@ class Member(Variable):
     _as_graph_element = _as_tensor
 
     def _ref(self) -> Tensor:
-        raise TypeError(f"A member of the bank '{self.op.name}' can only be read, or written whole with assign, "
-                        "assign_add and assign_sub. For anything else use the whole bank, `member.bank`.")
+        raise TypeError(
+            f"A member of the bank '{self.op.name}' can only be read, or written whole with assign, "
+            "assign_add and assign_sub. For anything else use the whole bank, `member.bank`."
+        )
 
     def _pick(self, whole: Tensor, name: str | None = None) -> Tensor:
         with name_scope(name, "member", [whole]):
@@ -135,7 +137,7 @@ def _for_each(counts: tuple[int, ...], make: Callable[[list[Tensor]], Any]) -> T
     """`make(place)` for every place in a bank, stacked along the bank's axes. One loop, whatever the counts."""
 
     def step(number: Tensor, state: Any) -> tuple[Any, list[Tensor]]:
-        value = make([number // math.prod(counts[axis + 1:]) % count for axis, count in enumerate(counts)])
+        value = make([number // math.prod(counts[axis + 1 :]) % count for axis, count in enumerate(counts)])
         if value is not None and not shapes.is_known(value.dims):
             raise ValueError(f"The members of a bank must have a known shape, not {value.shape}")
         return state, [] if value is None else [value]
@@ -170,7 +172,7 @@ def _outside_loops(name: str) -> str:
     for block in get_default_graph().building.block.chain():
         loop = block.owner
         if isinstance(loop, Loop) and block is loop.test and name.startswith(loop.name + "/"):
-            name = loop.name[:loop.name.rfind("/") + 1] + name[len(loop.name) + 1:]
+            name = loop.name[: loop.name.rfind("/") + 1] + name[len(loop.name) + 1 :]
     return name
 
 

@@ -35,16 +35,26 @@ def limit_epochs(tensor: Any, num_epochs: int | None = None, name: str | None = 
             return raw.Identity(tensor, name=scope)
 
 
-def _fill(queue: queues.QueueBase, enqueue_ops: list[Any], tag: str | None, capacity: int, floor: int = 0,
-          **options: Any) -> None:
+def _fill(
+    queue: queues.QueueBase, enqueue_ops: list[Any], tag: str | None, capacity: int, floor: int = 0, **options: Any
+) -> None:
     add_queue_runner(QueueRunner(queue, enqueue_ops, **options))
     if tag is not None:
         summaries.scalar(tag, cast(raw.Maximum(queue.size() - floor, 0), dtypes.float32) / (capacity - floor))
 
 
-def input_producer(input_tensor: Any, element_shape: Any = None, num_epochs: int | None = None, shuffle: bool = True,
-                   seed: int | None = None, capacity: int = 32, shared_name: str | None = None,
-                   summary_name: str | None = None, name: str | None = None, cancel_op: Any = None) -> queues.FIFOQueue:
+def input_producer(
+    input_tensor: Any,
+    element_shape: Any = None,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    summary_name: str | None = None,
+    name: str | None = None,
+    cancel_op: Any = None,
+) -> queues.FIFOQueue:
     with name_scope(name, "input_producer", [input_tensor]) as scope:
         rows = convert(input_tensor, name="input_tensor")
         shape = rows.shape[1:].merge_with(element_shape)
@@ -56,30 +66,68 @@ def input_producer(input_tensor: Any, element_shape: Any = None, num_epochs: int
         return queue
 
 
-def string_input_producer(string_tensor: Any, num_epochs: int | None = None, shuffle: bool = True,
-                          seed: int | None = None, capacity: int = 32, shared_name: str | None = None,
-                          name: str | None = None, cancel_op: Any = None) -> queues.FIFOQueue:
+def string_input_producer(
+    string_tensor: Any,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+    cancel_op: Any = None,
+) -> queues.FIFOQueue:
     problem = "string_input_producer requires a non-null input tensor"
     with name_scope(name, "input_producer", [string_tensor]) as scope:
         strings = convert(string_tensor, dtypes.string)
         if strings.shape.num_elements() == 0:
             raise ValueError(problem)
         strings = graphs.with_dependencies([raw.Assert(raw.Size(strings) > 0, [problem])], strings)
-        return input_producer(strings, [], num_epochs, shuffle, seed, capacity, shared_name,
-                              f"fraction_of_{capacity}_full", scope, cancel_op)
+        return input_producer(
+            strings,
+            [],
+            num_epochs,
+            shuffle,
+            seed,
+            capacity,
+            shared_name,
+            f"fraction_of_{capacity}_full",
+            scope,
+            cancel_op,
+        )
 
 
-def range_input_producer(limit: Any, num_epochs: int | None = None, shuffle: bool = True, seed: int | None = None,
-                         capacity: int = 32, shared_name: str | None = None,
-                         name: str | None = None) -> queues.FIFOQueue:
+def range_input_producer(
+    limit: Any,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> queues.FIFOQueue:
     with name_scope(name, "input_producer", [limit]) as scope:
-        return input_producer(raw.Range(0, limit, 1), [], num_epochs, shuffle, seed, capacity, shared_name,
-                              f"fraction_of_{capacity}_full", scope)
+        return input_producer(
+            raw.Range(0, limit, 1),
+            [],
+            num_epochs,
+            shuffle,
+            seed,
+            capacity,
+            shared_name,
+            f"fraction_of_{capacity}_full",
+            scope,
+        )
 
 
-def slice_input_producer(tensor_list: Sequence[Any], num_epochs: int | None = None, shuffle: bool = True,
-                         seed: int | None = None, capacity: int = 32, shared_name: str | None = None,
-                         name: str | None = None) -> list[Tensor]:
+def slice_input_producer(
+    tensor_list: Sequence[Any],
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> list[Tensor]:
     with name_scope(name, "input_producer", tensor_list):
         if not (tensors := [convert(each) for each in tensor_list]):
             raise ValueError("Expected at least one tensor in slice_input_producer().")
@@ -114,10 +162,21 @@ def _enqueue_kept(queue: queues.QueueBase, tensors: list[Tensor], many: bool, ke
     return enqueue([raw.GatherV2(tensor, raw.Where(keep)[:, 0], 0) for tensor in tensors])
 
 
-def _batch(name: str, examples: Sequence[Any], batch_size: Any, capacity: int = 32, keep_input: Any = True,
-           num_threads: int = 1, enqueue_many: bool = False, shapes: Any = None, dynamic_pad: bool = False,
-           min_after_dequeue: int | None = None, seed: int | None = None, allow_smaller_final_batch: bool = False,
-           shared_name: str | None = None) -> Any:
+def _batch(
+    name: str,
+    examples: Sequence[Any],
+    batch_size: Any,
+    capacity: int = 32,
+    keep_input: Any = True,
+    num_threads: int = 1,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    min_after_dequeue: int | None = None,
+    seed: int | None = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+) -> Any:
     """Each of `examples` is a list or dict of tensors, which gets `num_threads` threads."""
     make_queue: Any = queues.PaddingFIFOQueue if dynamic_pad else queues.FIFOQueue
     if (floor := min_after_dequeue) is not None:
@@ -153,9 +212,14 @@ def _variant(label: str, parameters: str) -> Callable[..., Any]:
     defaults["name"] = None
     names = f"{parameters} allow_smaller_final_batch shared_name name".replace("*", "").split()
     required = [name.lstrip("*") for name in parameters.split() if name.startswith("*")]
-    signature = Signature([Parameter(name, Parameter.POSITIONAL_OR_KEYWORD,
-                                     default=Parameter.empty if name in required else defaults[name])
-                           for name in names])
+    signature = Signature(
+        [
+            Parameter(
+                name, Parameter.POSITIONAL_OR_KEYWORD, default=Parameter.empty if name in required else defaults[name]
+            )
+            for name in names
+        ]
+    )
 
     def function(*args: Any, **kwargs: Any) -> Any:
         given = signature.bind(*args, **kwargs).arguments
@@ -175,7 +239,9 @@ maybe_batch = _variant("maybe_batch", f"*tensors *keep_input *batch_size num_thr
 maybe_batch_join = _variant("maybe_batch_join", f"*tensors_list *keep_input *batch_size {_IN_ORDER}")
 shuffle_batch = _variant("shuffle_batch", f"*tensors {_SHUFFLED} num_threads seed enqueue_many shapes")
 shuffle_batch_join = _variant("shuffle_batch_join", f"*tensors_list {_SHUFFLED} seed enqueue_many shapes")
-maybe_shuffle_batch = _variant("maybe_shuffle_batch",
-                               f"*tensors {_SHUFFLED} *keep_input num_threads seed enqueue_many shapes")
-maybe_shuffle_batch_join = _variant("maybe_shuffle_batch_join",
-                                    f"*tensors_list {_SHUFFLED} *keep_input seed enqueue_many shapes")
+maybe_shuffle_batch = _variant(
+    "maybe_shuffle_batch", f"*tensors {_SHUFFLED} *keep_input num_threads seed enqueue_many shapes"
+)
+maybe_shuffle_batch_join = _variant(
+    "maybe_shuffle_batch_join", f"*tensors_list {_SHUFFLED} *keep_input seed enqueue_many shapes"
+)

@@ -13,8 +13,15 @@ from eddyflow.ops import IndexedSlices, cast, constant, convert, raw
 from eddyflow.ops.control import BranchBuilder, passed_on
 
 
-def cond(pred: Any, true_fn: Any = None, false_fn: Any = None, strict: bool = False, name: str | None = None,
-         fn1: Any = None, fn2: Any = None) -> Any:
+def cond(
+    pred: Any,
+    true_fn: Any = None,
+    false_fn: Any = None,
+    strict: bool = False,
+    name: str | None = None,
+    fn1: Any = None,
+    fn2: Any = None,
+) -> Any:
     """The result of `true_fn` if `pred` holds, else of `false_fn`. Only the chosen one's ops run."""
     if None not in (true_fn, fn1) or None not in (false_fn, fn2):
         raise TypeError("fn1 and fn2 are old names for true_fn and false_fn, so give only one of each.")
@@ -74,8 +81,9 @@ def _matched(builder: BranchBuilder, a: Any, b: Any) -> tuple[Any, Any]:
     return a._either(b) if isinstance(a, Composite) else a, b
 
 
-def case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, strict: bool = False,
-         name: str = "case") -> Any:
+def case(
+    pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, strict: bool = False, name: str = "case"
+) -> Any:
     """The result of the first function whose predicate holds, else of `default`."""
     if isinstance(pred_fn_pairs, dict):
         pairs = list(pred_fn_pairs.items())
@@ -142,5 +150,9 @@ def _choose(index: Any, functions: list[Any], first: int, strict: bool) -> Any:
     if len(functions) == 1:
         return functions[0]()
     half = len(functions) // 2
-    return cond(index < first + half, lambda: _choose(index, functions[:half], first, strict),
-                lambda: _choose(index, functions[half:], first + half, strict), strict)
+    return cond(
+        index < first + half,
+        lambda: _choose(index, functions[:half], first, strict),
+        lambda: _choose(index, functions[half:], first + half, strict),
+        strict,
+    )

@@ -74,13 +74,20 @@ def timestamp(name: str | None = None) -> Tensor:
     return raw.Timestamp(name=name)
 
 
-def Print(input_: Any, data: Any, message: str | None = None, first_n: int | None = None,
-          summarize: int | None = None, name: str | None = None) -> Tensor:
+def Print(
+    input_: Any,
+    data: Any,
+    message: str | None = None,
+    first_n: int | None = None,
+    summarize: int | None = None,
+    name: str | None = None,
+) -> Tensor:
     return raw.Print(input_, data, message=message, first_n=first_n, summarize=summarize, name=name)
 
 
-def string_format(template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3,
-                  name: str | None = None) -> Tensor:
+def string_format(
+    template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
+) -> Tensor:
     tensors = [inputs] if isinstance(inputs, TensorLike) else inputs
     return raw.StringFormat(tensors, template=template, placeholder=placeholder, summarize=summarize, name=name)
 
@@ -104,8 +111,14 @@ def _stream_name(stream: Any) -> str:
     raise ValueError(f"output_stream must be sys.stdout, sys.stderr, a logging level or 'file://PATH', not {stream!r}")
 
 
-def print_v2(*inputs: Any, output_stream: Any = None, summarize: int = 3, sep: str = " ", end: str = "\n",
-             name: str | None = None) -> Operation:
+def print_v2(
+    *inputs: Any,
+    output_stream: Any = None,
+    summarize: int = 3,
+    sep: str = " ",
+    end: str = "\n",
+    name: str | None = None,
+) -> Operation:
     slot, tensors = "\0tensor\0", []
 
     def replaced(leaf: Any) -> Any:

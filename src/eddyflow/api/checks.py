@@ -24,9 +24,14 @@ from eddyflow.ops import convert, raw
 from eddyflow.ops.build import apply, dtype_of
 from eddyflow.ops.sizes import size_along
 
-_RELATIONS = {"==": ("Equal", np.equal), "!=": ("NotEqual", np.not_equal), "<": ("Less", np.less),
-              "<=": ("LessEqual", np.less_equal), ">": ("Greater", np.greater),
-              ">=": ("GreaterEqual", np.greater_equal)}
+_RELATIONS = {
+    "==": ("Equal", np.equal),
+    "!=": ("NotEqual", np.not_equal),
+    "<": ("Less", np.less),
+    "<=": ("LessEqual", np.less_equal),
+    ">": ("Greater", np.greater),
+    ">=": ("GreaterEqual", np.greater_equal),
+}
 
 
 def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> Operation:
@@ -58,8 +63,9 @@ def _static_text(item: Any, summarize: int | None) -> str:
     return str(value[()] if value.ndim == 0 else value.ravel()[:limit])
 
 
-def _assert_relation(x: Tensor, symbol: str, y: Tensor, data: list[Any], summarize: int | None,
-                     message: str | None) -> Operation:
+def _assert_relation(
+    x: Tensor, symbol: str, y: Tensor, data: list[Any], summarize: int | None, message: str | None
+) -> Operation:
     op_type, compare = _RELATIONS[symbol]
     condition, data = _all(apply(op_type, x, y)), [message, *data] if message else data
     left, right = static_value(x), static_value(y)
@@ -69,8 +75,14 @@ def _assert_relation(x: Tensor, symbol: str, y: Tensor, data: list[Any], summari
 
 
 def _comparison(default_name: str, symbol: str) -> Callable[..., Operation]:
-    def check(x: Any, y: Any, data: Any = None, summarize: int | None = None, message: str | None = None,
-              name: str | None = None) -> Operation:
+    def check(
+        x: Any,
+        y: Any,
+        data: Any = None,
+        summarize: int | None = None,
+        message: str | None = None,
+        name: str | None = None,
+    ) -> Operation:
         with name_scope(name, default_name, [x, y, data]):
             x, y = _pair(x, y)
             if data is None:
@@ -81,8 +93,9 @@ def _comparison(default_name: str, symbol: str) -> Callable[..., Operation]:
 
 
 def _sign(default_name: str, symbol: str) -> Callable[..., Operation]:
-    def check(x: Any, data: Any = None, summarize: int | None = None, message: str | None = None,
-              name: str | None = None) -> Operation:
+    def check(
+        x: Any, data: Any = None, summarize: int | None = None, message: str | None = None, name: str | None = None
+    ) -> Operation:
         with name_scope(name, default_name, [x, data]):
             x, zero = _pair(x, 0)
             if data is None:
@@ -104,8 +117,16 @@ assert_non_negative = _sign("assert_non_negative", ">=")
 assert_non_positive = _sign("assert_non_positive", "<=")
 
 
-def assert_near(x: Any, y: Any, rtol: Any = None, atol: Any = None, data: Any = None, summarize: int | None = None,
-                message: str | None = None, name: str | None = None) -> Operation:
+def assert_near(
+    x: Any,
+    y: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
     with name_scope(name, "assert_near", [x, y, rtol, atol, data]):
         x, y = _pair(x, y)
         real = x.dtype.real_dtype.base_dtype
@@ -115,8 +136,17 @@ def assert_near(x: Any, y: Any, rtol: Any = None, atol: Any = None, data: Any = 
         return Assert(_all(abs(x - y) < atol + rtol * abs(y)), data, summarize)
 
 
-def _assert_rank(x: Any, symbol: str, ranks: Iterable[Any], wording: str, data: Any, summarize: int | None,
-                 message: str | None, name: str | None, default_name: str) -> Operation:
+def _assert_rank(
+    x: Any,
+    symbol: str,
+    ranks: Iterable[Any],
+    wording: str,
+    data: Any,
+    summarize: int | None,
+    message: str | None,
+    name: str | None,
+    default_name: str,
+) -> Operation:
     """Check that the rank of `x` stands in the relation `symbol` to one of `ranks`."""
     with name_scope(name, default_name, [x, data]):
         x = x if isinstance(x, TensorLike) and hasattr(x, "dense_shape") else convert(x, name="x")
@@ -129,31 +159,52 @@ def _assert_rank(x: Any, symbol: str, ranks: Iterable[Any], wording: str, data: 
         known, text = [static_value(rank) for rank in wanted], f"Tensor {getattr(x, 'name', '')} must have {wording}"
         if x.shape.rank is not None and all(rank is not None for rank in known):
             if not np.any(compare(x.shape.rank, known)):
-                raise ValueError(f"{message or ''}.  {text} {', '.join(map(str, known))}.  "
-                                 f"Received rank {x.shape.rank}, shape {x.shape}")
+                raise ValueError(
+                    f"{message or ''}.  {text} {', '.join(map(str, known))}.  "
+                    f"Received rank {x.shape.rank}, shape {x.shape}"
+                )
             return raw.NoOp(name="static_checks_determined_all_ok")
         shape = raw.Shape(x) if isinstance(x, Tensor) else x.dense_shape
         condition = raw.Any(apply(op_type, raw.Size(shape), wanted), [0])
         return Assert(condition, data or [message or "", text, *wanted, "Received shape: ", shape], summarize)
 
 
-def assert_rank(x: Any, rank: Any, data: Any = None, summarize: int | None = None, message: str | None = None,
-                name: str | None = None) -> Operation:
+def assert_rank(
+    x: Any,
+    rank: Any,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
     return _assert_rank(x, "==", [rank], "rank", data, summarize, message, name, "assert_rank")
 
 
-def assert_rank_at_least(x: Any, rank: Any, data: Any = None, summarize: int | None = None,
-                         message: str | None = None, name: str | None = None) -> Operation:
+def assert_rank_at_least(
+    x: Any,
+    rank: Any,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
     return _assert_rank(x, ">=", [rank], "rank at least", data, summarize, message, name, "assert_rank_at_least")
 
 
-def assert_rank_in(x: Any, ranks: Any, data: Any = None, summarize: int | None = None, message: str | None = None,
-                   name: str | None = None) -> Operation:
+def assert_rank_in(
+    x: Any,
+    ranks: Any,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
     return _assert_rank(x, "==", ranks, "rank in", data, summarize, message, name, "assert_rank_in")
 
 
-def assert_shapes(shapes: Any, data: Any = None, summarize: int | None = None, message: str | None = None,
-                  name: str | None = None) -> Operation:
+def assert_shapes(
+    shapes: Any, data: Any = None, summarize: int | None = None, message: str | None = None, name: str | None = None
+) -> Operation:
     """Each entry of a shape is a size, a symbol that stands for one size throughout, or None or "." for any.
 
     A leading `...` or "*" stands for any number of axes. A scalar passes for a vector of one element.
@@ -254,8 +305,9 @@ def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor
     return raw.CheckNumerics(tensor, message=message, name=name)
 
 
-def verify_tensor_all_finite(t: Any = None, msg: str | None = None, name: str | None = None, x: Any = None,
-                             message: str | None = None) -> Tensor:
+def verify_tensor_all_finite(
+    t: Any = None, msg: str | None = None, name: str | None = None, x: Any = None, message: str | None = None
+) -> Tensor:
     x, message = either("x", x, "t", t), either("message", message, "msg", msg)
     with name_scope(name, "VerifyFinite", [x]):
         x = convert(x, name="x")

@@ -58,8 +58,9 @@ def global_norm(t_list: Any, name: str | None = None) -> Tensor:
         return raw.Sqrt(raw.AddN(squares) if squares else 0.0, name="global_norm")
 
 
-def clip_by_global_norm(t_list: Any, clip_norm: Any, use_norm: Any = None,
-                        name: str | None = None) -> tuple[list[Any], Tensor]:
+def clip_by_global_norm(
+    t_list: Any, clip_norm: Any, use_norm: Any = None, name: str | None = None
+) -> tuple[list[Any], Tensor]:
     """The clipped tensors, and their norm before. A norm that is not finite turns them all to NaN."""
     t_list = _check_sequence(t_list)
     norm = global_norm(t_list, name) if use_norm is None else use_norm

@@ -158,8 +158,10 @@ def _flattened(x: Tensor, axes: Tensor) -> tuple[Tensor, Tensor]:
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "Tensordot", [a, b]) as scope:
         a, b = same_type(a=a, b=b)
-        pair = [convert(list(each) if isinstance(each, range) else each, dtypes.int32, "axes")
-                for each in _paired_axes(axes, a.rank)]
+        pair = [
+            convert(list(each) if isinstance(each, range) else each, dtypes.int32, "axes")
+            for each in _paired_axes(axes, a.rank)
+        ]
         mine, theirs = map(static_value, pair)
         if mine is None or theirs is None or a.rank is None or b.rank is None:
             (x, rows), (y, columns) = _flattened(a, pair[0]), _flattened(b, pair[1])

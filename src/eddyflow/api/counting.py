@@ -12,8 +12,14 @@ from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 
 
-def bincount(arr: Any, weights: Any = None, minlength: Any = None, maxlength: Any = None, dtype: Any = dtypes.int32,
-             name: str | None = None) -> Tensor:
+def bincount(
+    arr: Any,
+    weights: Any = None,
+    minlength: Any = None,
+    maxlength: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "bincount", [arr, weights]):
         arr = convert(arr, dtypes.int32, "arr")
         size = raw.Maximum(reduce_max(arr) + 1, raw.Maximum(0, 0 if minlength is None else minlength))
@@ -24,13 +30,15 @@ def bincount(arr: Any, weights: Any = None, minlength: Any = None, maxlength: An
         return raw.Bincount(arr, size, np.zeros(0, as_dtype(dtype).numpy))
 
 
-def histogram_fixed_width(values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32,
-                          name: str | None = None) -> Tensor:
+def histogram_fixed_width(
+    values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
+) -> Tensor:
     return raw.HistogramFixedWidth(values, value_range, nbins, dtype=dtype, name=name or "histogram_fixed_width")
 
 
-def histogram_fixed_width_bins(values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32,
-                               name: str | None = None) -> Tensor:
+def histogram_fixed_width_bins(
+    values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
+) -> Tensor:
     with name_scope(name, "histogram_fixed_width_bins", [values, value_range, nbins]):
         values, value_range = same_type(values=values, value_range=value_range)
         scaled = (values - value_range[0]) / (value_range[1] - value_range[0])
@@ -38,8 +46,14 @@ def histogram_fixed_width_bins(values: Any, value_range: Any, nbins: Any = 100, 
         return cast(raw.ClipByValue(raw.Floor(count * scaled), 0, count - 1), dtypes.int32)
 
 
-def confusion_matrix(labels: Any, predictions: Any, num_classes: Any = None, dtype: Any = dtypes.int32,
-                     name: str | None = None, weights: Any = None) -> Tensor:
+def confusion_matrix(
+    labels: Any,
+    predictions: Any,
+    num_classes: Any = None,
+    dtype: Any = dtypes.int32,
+    name: str | None = None,
+    weights: Any = None,
+) -> Tensor:
     """Rows are labels and columns predictions. A class outside the matrix is an error at run time."""
     with name_scope(name, "confusion_matrix", [labels, predictions, num_classes, weights]):
         pairs = raw.Pack([raw.Reshape(cast(x, dtypes.int64), [-1]) for x in (labels, predictions)], axis=1)

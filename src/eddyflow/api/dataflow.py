@@ -115,6 +115,7 @@ def _first_alive(graph: Graph, inputs: list[tuple[int, Tensor]], guards: list[Gu
     for taken in (True, False):
         alive = [i for i, guard in enumerate(guards) if (predicate, not taken) not in guard] or [0]
         with builder.arm(taken):
-            results.append(_first_alive(graph, [inputs[i] for i in alive],
-                                        [guards[i] - {(predicate, taken)} for i in alive]))
+            results.append(
+                _first_alive(graph, [inputs[i] for i in alive], [guards[i] - {(predicate, taken)} for i in alive])
+            )
     return builder.finish(predicate, *results).outputs

@@ -27,8 +27,16 @@ def _ours(kind: Any, message: Any) -> Any:
 class FileWriter:
     """Each event reaches the file before `add_event` returns, so `max_queue` and `flush_secs` have no use."""
 
-    def __init__(self, logdir: Any, graph: Any = None, max_queue: int = 10, flush_secs: float = 120,
-                 graph_def: Any = None, filename_suffix: str | None = None, session: Any = None) -> None:
+    def __init__(
+        self,
+        logdir: Any,
+        graph: Any = None,
+        max_queue: int = 10,
+        flush_secs: float = 120,
+        graph_def: Any = None,
+        filename_suffix: str | None = None,
+        session: Any = None,
+    ) -> None:
         self._logdir, self._suffix = local_path(logdir), filename_suffix or ""
         self._file: records.RecordWriter | None = None
         self._lock = threading.RLock()

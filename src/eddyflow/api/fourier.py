@@ -13,7 +13,8 @@ from eddyflow.ops.build import apply
 from eddyflow.ops.fft import padded_to
 
 fft, ifft, fft2d, ifft2d, fft3d, ifft3d = (
-    op_function(op_type, "input") for op_type in "FFT IFFT FFT2D IFFT2D FFT3D IFFT3D".split())
+    op_function(op_type, "input") for op_type in "FFT IFFT FFT2D IFFT2D FFT3D IFFT3D".split()
+)
 
 
 def _real_transform(op_type: str, rank: int) -> Callable[..., Tensor]:
@@ -56,8 +57,9 @@ def ifftshift(x: Any, axes: Any = None, name: str | None = None) -> Tensor:
         return _rolled_by_half(x, axes, -1)
 
 
-def dct(input: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None,
-        name: str | None = None) -> Tensor:
+def dct(
+    input: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None, name: str | None = None
+) -> Tensor:
     """The discrete cosine transform of the last axis, scaled as SciPy's is."""
     if axis != -1:
         raise NotImplementedError(f"axis must be -1, not {axis}")
@@ -80,6 +82,7 @@ def dct(input: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: s
         return irfft(cast(x, dtypes.complex64) * raw.Conj(twiddle), [2 * count])[..., :count]
 
 
-def idct(input: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None,
-         name: str | None = None) -> Tensor:
+def idct(
+    input: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None, name: str | None = None
+) -> Tensor:
     return dct(input, {2: 3, 3: 2}.get(type, type), n, axis, norm, name or "idct")

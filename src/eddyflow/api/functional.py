@@ -34,17 +34,28 @@ class _Rows:
             self.count = reduce(raw.Maximum, [raw.ReadRow(shape_of(tensor), 0) for tensor in self.tensors])
         else:
             self.count = convert(self.length)
-            self.tensors = [tensor if not tensor.dims or tensor.dims[0] is not None
-                            else raw.EnsureShape(tensor, shape=(self.length, *tensor.dims[1:]))
-                            for tensor in self.tensors]
+            self.tensors = [
+                tensor
+                if not tensor.dims or tensor.dims[0] is not None
+                else raw.EnsureShape(tensor, shape=(self.length, *tensor.dims[1:]))
+                for tensor in self.tensors
+            ]
 
     def at(self, position: Any, reverse: bool = False) -> Any:
         index = self.count - 1 - position if reverse else position
         return nest.pack_sequence_as(self.structure, [raw.ReadRow(tensor, index) for tensor in self.tensors])
 
 
-def map_fn(fn: Callable[[Any], Any], elems: Any, dtype: Any = None, parallel_iterations: int | None = None,
-           back_prop: bool = True, swap_memory: bool = False, infer_shape: bool = True, name: str | None = None) -> Any:
+def map_fn(
+    fn: Callable[[Any], Any],
+    elems: Any,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    name: str | None = None,
+) -> Any:
     with name_scope(name, "map", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         if dtype is None:
@@ -57,8 +68,10 @@ def map_fn(fn: Callable[[Any], Any], elems: Any, dtype: Any = None, parallel_ite
             for leaf, wanted in zip(nest.flatten(result), map(as_dtype, nest.flatten(dtype))):
                 outputs.append(convert(leaf, preferred_dtype=wanted))
                 if outputs[-1].dtype.base_dtype is not wanted.base_dtype:
-                    raise ValueError(f"fn returns {outputs[-1].dtype.name} where map_fn expects {wanted.name}. "
-                                     "Give the types of its results as `dtype`.")
+                    raise ValueError(
+                        f"fn returns {outputs[-1].dtype.name} where map_fn expects {wanted.name}. "
+                        "Give the types of its results as `dtype`."
+                    )
             return state, outputs
 
         return nest.pack_sequence_as(dtype, counted_loop(rows.count, step, (), back_prop=back_prop)[1])
@@ -70,8 +83,9 @@ def vectorized_map(fn: Callable[[Any], Any], elems: Any) -> Any:
         return counted_loop(rows.count, lambda i, state: (state, fn(rows.at(i))), ())[1]
 
 
-def _accumulate(fn: Callable[[Any, Any], Any], rows: _Rows, initializer: Any, reverse: bool, back_prop: bool,
-                keep: bool) -> tuple[Any, Any, Any]:
+def _accumulate(
+    fn: Callable[[Any, Any], Any], rows: _Rows, initializer: Any, reverse: bool, back_prop: bool, keep: bool
+) -> tuple[Any, Any, Any]:
     """The first accumulator, the last, and (if `keep`) those after each step."""
     skipped = int(initializer is None)
     if skipped and rows.length == 0:
@@ -88,9 +102,17 @@ def _accumulate(fn: Callable[[Any, Any], Any], rows: _Rows, initializer: Any, re
     return first, *counted_loop(rows.count - skipped if skipped else rows.count, step, first, back_prop=back_prop)
 
 
-def scan(fn: Callable[[Any, Any], Any], elems: Any, initializer: Any = None, parallel_iterations: int = 10,
-         back_prop: bool = True, swap_memory: bool = False, infer_shape: bool = True, reverse: bool = False,
-         name: str | None = None) -> Any:
+def scan(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    infer_shape: bool = True,
+    reverse: bool = False,
+    name: str | None = None,
+) -> Any:
     with name_scope(name, "scan", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         first, _, later = _accumulate(fn, rows, initializer, reverse, back_prop, keep=True)
@@ -107,13 +129,27 @@ def scan(fn: Callable[[Any, Any], Any], elems: Any, initializer: Any = None, par
         return nest.pack_sequence_as(first, results)
 
 
-def foldl(fn: Callable[[Any, Any], Any], elems: Any, initializer: Any = None, parallel_iterations: int = 10,
-          back_prop: bool = True, swap_memory: bool = False, name: str | None = None) -> Any:
+def foldl(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+) -> Any:
     with name_scope(name, "foldl", [nest.flatten(elems)]):
         return _accumulate(fn, _Rows(fn, elems), initializer, False, back_prop, keep=False)[1]
 
 
-def foldr(fn: Callable[[Any, Any], Any], elems: Any, initializer: Any = None, parallel_iterations: int = 10,
-          back_prop: bool = True, swap_memory: bool = False, name: str | None = None) -> Any:
+def foldr(
+    fn: Callable[[Any, Any], Any],
+    elems: Any,
+    initializer: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+) -> Any:
     with name_scope(name, "foldr", [nest.flatten(elems)]):
         return _accumulate(fn, _Rows(fn, elems), initializer, True, back_prop, keep=False)[1]

@@ -13,8 +13,14 @@ from eddyflow.ops.build import dtype_of
 from eddyflow.ops.sizes import replaced, size_along
 
 
-def gather(params: Any, indices: Any, validate_indices: Any = None, name: str | None = None, axis: Any = None,
-           batch_dims: int = 0) -> Tensor:
+def gather(
+    params: Any,
+    indices: Any,
+    validate_indices: Any = None,
+    name: str | None = None,
+    axis: Any = None,
+    batch_dims: int = 0,
+) -> Tensor:
     if axis is None and batch_dims < 0:
         indices = convert(indices)
         batch_dims += indices.rank
@@ -66,12 +72,21 @@ def tensor_scatter_sub(tensor: Any, indices: Any, updates: Any, name: str | None
     return raw.TensorScatterSub(tensor, indices, updates, name=name)
 
 
-def one_hot(indices: Any, depth: Any, on_value: Any = None, off_value: Any = None, axis: int | None = None,
-            dtype: Any = None, name: str | None = None) -> Tensor:
+def one_hot(
+    indices: Any,
+    depth: Any,
+    on_value: Any = None,
+    off_value: Any = None,
+    axis: int | None = None,
+    dtype: Any = None,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "one_hot", [indices, depth, on_value, off_value]) as scope:
         dtype = None if dtype is None else as_dtype(dtype).base_dtype
-        given = [value if value is None else convert(value, None if dtype_of(value) else dtype, label)
-                 for value, label in ((on_value, "on_value"), (off_value, "off_value"))]
+        given = [
+            value if value is None else convert(value, None if dtype_of(value) else dtype, label)
+            for value, label in ((on_value, "on_value"), (off_value, "off_value"))
+        ]
         dtype = dtype or dtype_of(given) or dtypes.float32
         if dtype is dtypes.string and any(value is None for value in given):
             raise TypeError("A one-hot tensor of strings needs both on_value and off_value")

@@ -133,8 +133,9 @@ def isdir(path: Any) -> bool:
 
 
 def glob(pattern: Any) -> list[str]:
-    return [path for each in (pattern if isinstance(pattern, (list, tuple)) else [pattern])
-            for path in matching_paths(each)]
+    return [
+        path for each in (pattern if isinstance(pattern, (list, tuple)) else [pattern]) for path in matching_paths(each)
+    ]
 
 
 def listdir(path: Any) -> list[str]:
@@ -211,4 +212,5 @@ Glob = _with_old_names(glob, filename="pattern")
 Walk = _with_old_names(walk, in_order="topdown")
 Exists, Remove, Stat = (_with_old_names(function, filename="path") for function in (exists, remove, stat))
 DeleteRecursively, IsDirectory, ListDirectory, MakeDirs, MkDir = (
-    _with_old_names(function, dirname="path") for function in (rmtree, isdir, listdir, makedirs, mkdir))
+    _with_old_names(function, dirname="path") for function in (rmtree, isdir, listdir, makedirs, mkdir)
+)

@@ -36,9 +36,17 @@ def _source(x: Any) -> Tensor:
     return x._ref() if hasattr(x, "_ref") else convert(x)
 
 
-def gradients(ys: Any, xs: Any, grad_ys: Any = None, name: str = "gradients",
-              colocate_gradients_with_ops: bool = False, gate_gradients: bool = False, aggregation_method: Any = None,
-              stop_gradients: Any = None, unconnected_gradients: Any = UnconnectedGradients.NONE) -> list[Any]:
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: Any = UnconnectedGradients.NONE,
+) -> list[Any]:
     """The gradient of the sum of `ys` with respect to each of `xs`."""
     ys, xs = _as_list(ys), _as_list(xs)
     weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
@@ -66,8 +74,14 @@ def _seed(y: Tensor, weight: Any) -> Any:
     return raw.Identity(seed, name="grad_ys")
 
 
-def hessians(ys: Any, xs: Any, name: str = "hessians", colocate_gradients_with_ops: bool = False,
-             gate_gradients: bool = False, aggregation_method: Any = None) -> list[Tensor]:
+def hessians(
+    ys: Any,
+    xs: Any,
+    name: str = "hessians",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: Any = None,
+) -> list[Tensor]:
     """For each x, the second derivatives of the sum of `ys`, in a tensor of x's shape twice over."""
     xs = _as_list(xs)
     with name_scope(name, "hessians", [*_as_list(ys), *xs]):
@@ -125,20 +139,22 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
         parameters = inspect.signature(gradient_fn).parameters
         if not ("variables" in parameters or any(p.kind is p.VAR_KEYWORD for p in parameters.values())):
             if any(type(variable).__name__ == "ResourceVariable" for variable in variables):
-                raise TypeError(f"{f.__name__} uses the variables {variables}, so its gradient function must take "
-                                "the keyword argument `variables`")
+                raise TypeError(
+                    f"{f.__name__} uses the variables {variables}, so its gradient function must take "
+                    "the keyword argument `variables`"
+                )
             variables = []
 
         def gradient(op: Any, *grads: Any) -> list[Any]:
             if variables:
-                of_inputs, of_variables = gradient_fn(*grads[:len(outputs)], variables=variables)
+                of_inputs, of_variables = gradient_fn(*grads[: len(outputs)], variables=variables)
             else:
-                of_inputs, of_variables = gradient_fn(*grads[:len(outputs)]), []
+                of_inputs, of_variables = gradient_fn(*grads[: len(outputs)]), []
             return [None] * len(outputs) + nest.flatten(of_inputs) + list(of_variables)
 
         joined = raw.IdentityN([*outputs, *inputs, *variables])
         joined[0].op.gradient_override = gradient
-        return nest.pack_sequence_as(result, joined[:len(outputs)])
+        return nest.pack_sequence_as(result, joined[: len(outputs)])
 
     return decorated
 

@@ -49,8 +49,9 @@ def op_scope(values: Any, name: str | None, default_name: str | None = None) -> 
     return name_scope(name, default_name, values)
 
 
-def convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None, preferred_dtype: Any = None,
-                      dtype_hint: Any = None) -> Tensor:
+def convert_to_tensor(
+    value: Any, dtype: Any = None, name: str | None = None, preferred_dtype: Any = None, dtype_hint: Any = None
+) -> Tensor:
     return convert(value, dtype, name, preferred_dtype or dtype_hint)
 
 
@@ -58,8 +59,9 @@ def convert_to_tensor_or_indexed_slices(value: Any, dtype: Any = None, name: str
     return value if isinstance(value, IndexedSlices) else convert(value, dtype, name)
 
 
-def register_tensor_conversion_function(base_type: Any, conversion_func: Callable[..., Any],
-                                        priority: int = 100) -> None:
+def register_tensor_conversion_function(
+    base_type: Any, conversion_func: Callable[..., Any], priority: int = 100
+) -> None:
     if not callable(conversion_func):
         raise TypeError("conversion_func must be callable.")
     build.conversions.append((priority, base_type, conversion_func))
@@ -110,11 +112,18 @@ def with_dependencies(dependencies: Any, output_tensor: Any, name: str | None = 
 
 def tuple(tensors: Any, name: str | None = None, control_inputs: Any = None) -> list[Any]:
     with name_scope(name, "tuple", tensors):
-        items = [item if item is None or isinstance(item, (Operation, TensorLike)) else convert(item)
-                 for item in tensors]
+        items = [
+            item if item is None or isinstance(item, (Operation, TensorLike)) else convert(item) for item in tensors
+        ]
         gating = [item for item in items if item is not None] + list(control_inputs or [])
         if not gating:
             raise ValueError(f"tf.tuple needs at least one tensor, but got {tensors}")
         gate = group(*gating)
-        return [None if item is None else group(item, gate) if isinstance(item, Operation)
-                else with_dependencies([gate], item) for item in items]
+        return [
+            None
+            if item is None
+            else group(item, gate)
+            if isinstance(item, Operation)
+            else with_dependencies([gate], item)
+            for item in items
+        ]

@@ -107,6 +107,8 @@ def _sources(op: Operation) -> Iterator[Tensor]:
 def _depends_on_loop(op: Operation, variable_name: str) -> str:
     loop: Any = op.block.owner
     what = f"loop variable {op.attrs['position']}" if op.type == "LoopParam" else "the iteration number"
-    return (f"The initial value of the variable '{variable_name}' depends on {what} ('{op.name}') of the loop "
-            f"'{loop.name}'. A variable is created once, outside the loop: give it an initial value that does not "
-            "depend on the loop, and assign to it in the body.")
+    return (
+        f"The initial value of the variable '{variable_name}' depends on {what} ('{op.name}') of the loop "
+        f"'{loop.name}'. A variable is created once, outside the loop: give it an initial value that does not "
+        "depend on the loop, and assign to it in the body."
+    )

@@ -77,8 +77,9 @@ class Constant(Initializer):
             raise TypeError(f"The initial value must be a scalar, list, tuple or NumPy array, not {type(value)}")
         self.value, self.dtype, self.verify_shape = value, as_dtype(dtype), verify_shape
 
-    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None,
-                 verify_shape: bool | None = None) -> Tensor:
+    def __call__(
+        self, shape: Any, dtype: Any = None, partition_info: Any = None, verify_shape: bool | None = None
+    ) -> Tensor:
         verify = self.verify_shape if verify_shape is None else verify_shape
         if np.isscalar(self.value) and not verify:
             return _filled(shape, to_array(self.value, as_dtype(dtype or self.dtype).base_dtype), "Const")
@@ -86,8 +87,9 @@ class Constant(Initializer):
 
 
 class RandomUniform(Initializer):
-    def __init__(self, minval: Any = 0, maxval: Any = None, seed: int | None = None,
-                 dtype: Any = dtypes.float32) -> None:
+    def __init__(
+        self, minval: Any = 0, maxval: Any = None, seed: int | None = None, dtype: Any = dtypes.float32
+    ) -> None:
         self.minval, self.maxval, self.seed, self.dtype = minval, maxval, seed, as_dtype(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
@@ -97,8 +99,9 @@ class RandomUniform(Initializer):
 class RandomNormal(Initializer):
     _draw: Callable[..., Tensor] = staticmethod(random.random_normal)
 
-    def __init__(self, mean: Any = 0.0, stddev: Any = 1.0, seed: int | None = None,
-                 dtype: Any = dtypes.float32) -> None:
+    def __init__(
+        self, mean: Any = 0.0, stddev: Any = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
+    ) -> None:
         self.mean, self.stddev, self.seed, self.dtype = mean, stddev, seed, _floating(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
@@ -131,8 +134,14 @@ class UniformUnitScaling(Initializer):
 
 
 class VarianceScaling(Initializer):
-    def __init__(self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal",
-                 seed: int | None = None, dtype: Any = dtypes.float32) -> None:
+    def __init__(
+        self,
+        scale: float = 1.0,
+        mode: str = "fan_in",
+        distribution: str = "truncated_normal",
+        seed: int | None = None,
+        dtype: Any = dtypes.float32,
+    ) -> None:
         if scale <= 0:
             raise ValueError("`scale` must be positive float.")
         if mode not in ("fan_in", "fan_out", "fan_avg"):
@@ -202,8 +211,13 @@ class Identity(Initializer):
         return self.gain * cast(on_diagonal, dtype or self.dtype)
 
 
-def contrib_variance_scaling_initializer(factor: float = 2.0, mode: str = "FAN_IN", uniform: bool = False,
-                                         seed: int | None = None, dtype: Any = dtypes.float32) -> VarianceScaling:
+def contrib_variance_scaling_initializer(
+    factor: float = 2.0,
+    mode: str = "FAN_IN",
+    uniform: bool = False,
+    seed: int | None = None,
+    dtype: Any = dtypes.float32,
+) -> VarianceScaling:
     if not as_dtype(dtype).is_floating or mode not in ("FAN_IN", "FAN_OUT", "FAN_AVG"):
         raise TypeError(f"Expected a floating dtype and a mode of FAN_IN, FAN_OUT or FAN_AVG, not {dtype!r} and {mode}")
     if uniform:

@@ -20,14 +20,24 @@ Slope = Callable[[Tensor, Tensor], Any]
 _MIDPOINT = [[1 / 2], [0, 1]]
 _RK4 = [[1 / 2], [0, 1 / 2], [0, 0, 1], [1 / 6, 1 / 3, 1 / 3, 1 / 6]]
 _DORMAND_PRINCE = [
-    [1 / 5], [3 / 40, 9 / 40], [44 / 45, -56 / 15, 32 / 9], [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
+    [1 / 5],
+    [3 / 40, 9 / 40],
+    [44 / 45, -56 / 15, 32 / 9],
+    [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
     [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
     [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
 ]
 # Shampine's (1986) weights for that method's embedded fourth-order result, and for the middle of a step.
 _LOWER_ORDER = [1951 / 21600, 0, 22642 / 50085, 451 / 720, -12231 / 42400, 649 / 6300, 1 / 60]
-_MIDDLE = [6025192743 / 60171106304, 0, 51252292925 / 130801643196, -2691868925 / 90256659456,
-           187940372067 / 3189068634112, -1776094331 / 39487288512, 11237099 / 470086768]
+_MIDDLE = [
+    6025192743 / 60171106304,
+    0,
+    51252292925 / 130801643196,
+    -2691868925 / 90256659456,
+    187940372067 / 3189068634112,
+    -1776094331 / 39487288512,
+    11237099 / 470086768,
+]
 _ERROR = [low - high for low, high in zip(_LOWER_ORDER, [*_DORMAND_PRINCE[-1], 0])]
 _OPTIONS = {"first_step": 1.0, "safety": 0.9, "ifactor": 10.0, "dfactor": 0.2, "max_num_steps": 1000}
 
@@ -61,8 +71,11 @@ def odeint_fixed(func: Slope, y0: Any, t: Any, dt: Any = None, method: str = "rk
     with name_scope(name, "odeint_fixed", [y0, t, dt]):
         y0, t = _checked(y0, t)
         spans = t[1:] - t[:-1]
-        sizes = spans if dt is None else raw.BroadcastTo(cast(convert(dt, preferred_dtype=t.dtype), t.dtype),
-                                                         shape_of(spans))
+        sizes = (
+            spans
+            if dt is None
+            else raw.BroadcastTo(cast(convert(dt, preferred_dtype=t.dtype), t.dtype), shape_of(spans))
+        )
 
         def cross(y: Tensor, interval: Any) -> Tensor:
             start, span, longest = interval
@@ -114,8 +127,17 @@ def _attempt(func: Slope, done: _Progress, rtol: Any, atol: Any, options: dict[s
     return kept._replace(dt=dt * growth), error
 
 
-def odeint(func: Slope, y0: Any, t: Any, rtol: Any = 1e-6, atol: Any = 1e-12, method: str | None = None,
-           options: dict[str, Any] | None = None, full_output: bool = False, name: str | None = None) -> Any:
+def odeint(
+    func: Slope,
+    y0: Any,
+    t: Any,
+    rtol: Any = 1e-6,
+    atol: Any = 1e-12,
+    method: str | None = None,
+    options: dict[str, Any] | None = None,
+    full_output: bool = False,
+    name: str | None = None,
+) -> Any:
     """`y` at each time in `t`, where `dy/dt = func(y, t)`, by the adaptive method of Dormand and Prince."""
     if method not in (None, "dopri5") or (options and method is None):
         raise ValueError(f"The method must be 'dopri5', which options need to be named, but is {method!r}")
@@ -127,9 +149,11 @@ def odeint(func: Slope, y0: Any, t: Any, rtol: Any = 1e-6, atol: Any = 1e-12, me
 
         def reach(i: Tensor, done: _Progress, states: Any, log: Any) -> Any:
             def attempt(count: Tensor, done: _Progress, log: Any) -> Any:
-                checks = [Assert(count < settings["max_num_steps"], ["max_num_steps exceeded"]),
-                          Assert(done.end + done.dt > done.end, ["underflow in dt", done.dt]),
-                          Assert(reduce_all(raw.IsFinite(abs(done.y_end))), ["non-finite values in state y"])]
+                checks = [
+                    Assert(count < settings["max_num_steps"], ["max_num_steps exceeded"]),
+                    Assert(done.end + done.dt > done.end, ["underflow in dt", done.dt]),
+                    Assert(reduce_all(raw.IsFinite(abs(done.y_end))), ["non-finite values in state y"]),
+                ]
                 with t.graph.control_dependencies(checks):
                     tried, error = _attempt(func, done, rtol, atol, settings)
                     return count + 1, tried, log.write(log.size(), [done.end + done.dt, error])
@@ -139,13 +163,18 @@ def odeint(func: Slope, y0: Any, t: Any, rtol: Any = 1e-6, atol: Any = 1e-12, me
 
         count, slope = shape_of(t)[0], convert(func(y0, t[0]), y0.dtype)
         start = _Progress(t[0], t[0], convert(settings["first_step"], t.dtype), y0, y0, y0, slope, slope)
-        arrays = (TensorArray(y0.dtype, count).write(0, y0),
-                  TensorArray(t.dtype, 0, dynamic_size=True, element_shape=[2]))
+        arrays = (
+            TensorArray(y0.dtype, count).write(0, y0),
+            TensorArray(t.dtype, 0, dynamic_size=True, element_shape=[2]),
+        )
         _, _, states, log = while_loop(lambda i, *rest: i < count, reach, (1, start, *arrays))
         result = states.stack()
         result.set_shape(t.shape + y0.shape)
         if not full_output:
             return result
         attempts = log.stack()
-        return result, {"num_func_evals": 6 * log.size() + 1, "integrate_points": attempts[:, 0],
-                        "error_ratio": attempts[:, 1]}
+        return result, {
+            "num_func_evals": 6 * log.size() + 1,
+            "integrate_points": attempts[:, 0],
+            "error_ratio": attempts[:, 1],
+        }

@@ -43,8 +43,9 @@ def _is(value: Any, number: int) -> bool:
     return isinstance(value, int) and value == number
 
 
-def diag(diagonal: Any, name: str | None = "diag", k: Any = 0, num_rows: Any = -1, num_cols: Any = -1,
-         padding_value: Any = 0) -> Tensor:
+def diag(
+    diagonal: Any, name: str | None = "diag", k: Any = 0, num_rows: Any = -1, num_cols: Any = -1, padding_value: Any = 0
+) -> Tensor:
     if _is(k, 0) and _is(num_rows, -1) and _is(num_cols, -1) and _is(padding_value, 0):
         return raw.MatrixDiag(diagonal, name=name)
     return raw.MatrixDiagV2(diagonal, k, num_rows, num_cols, padding_value, name=name)
@@ -77,8 +78,13 @@ def trace(x: Any, name: str | None = None) -> Tensor:
         return raw.Sum(diag_part(x), -1, name=scope)
 
 
-def eye(num_rows: Any, num_columns: Any = None, batch_shape: Any = None, dtype: Any = dtypes.float32,
-        name: str | None = None) -> Tensor:
+def eye(
+    num_rows: Any,
+    num_columns: Any = None,
+    batch_shape: Any = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "eye", [num_rows, num_columns, batch_shape]):
         sizes = [convert(size) for size in (num_rows, num_rows if num_columns is None else num_columns)]
         if not all(size.dtype.is_integer for size in sizes):
@@ -112,8 +118,15 @@ def lstsq(matrix: Any, rhs: Any, l2_regularizer: Any = 0.0, fast: bool = True, n
         return raw.MatrixSolveLs(matrix, rhs, ridge, fast=fast)
 
 
-def tridiagonal_solve(diagonals: Any, rhs: Any, diagonals_format: str = "compact", transpose_rhs: bool = False,
-                      conjugate_rhs: bool = False, name: str | None = None, partial_pivoting: bool = True) -> Tensor:
+def tridiagonal_solve(
+    diagonals: Any,
+    rhs: Any,
+    diagonals_format: str = "compact",
+    transpose_rhs: bool = False,
+    conjugate_rhs: bool = False,
+    name: str | None = None,
+    partial_pivoting: bool = True,
+) -> Tensor:
     """Solved as a dense system, so the cost is cubic."""
     with name_scope(name, "tridiagonal_solve", [diagonals, rhs]):
         matrix = _tridiagonal(diagonals, diagonals_format)
@@ -134,11 +147,12 @@ def _tridiagonal(diagonals: Any, layout: str) -> Tensor:
         return band_part(diagonals, 1, 1)
     if layout not in ("compact", "sequence"):
         raise ValueError(f"Unrecognized diagonals_format: {layout}")
-    upper, main, lower = (convert(diagonals[i]) if layout == "sequence" else convert(diagonals)[..., i, :]
-                          for i in range(3))
+    upper, main, lower = (
+        convert(diagonals[i]) if layout == "sequence" else convert(diagonals)[..., i, :] for i in range(3)
+    )
     count = shape_of(main)[-1] - 1  # An outer diagonal may come padded to the main one's length.
     banded = set_diag(diag(main), upper[..., :count], k=1)
-    return set_diag(banded, lower[..., shape_of(lower)[-1] - count:], k=-1)
+    return set_diag(banded, lower[..., shape_of(lower)[-1] - count :], k=-1)
 
 
 def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> Qr:
@@ -184,8 +198,14 @@ def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | Non
         return matmul(v * kept[..., None, :], u, adjoint_b=True)
 
 
-def norm(tensor: Any, ord: Any = "euclidean", axis: Any = None, keepdims: bool | None = None,
-         name: str | None = None, keep_dims: bool | None = None) -> Tensor:
+def norm(
+    tensor: Any,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
     """A vector norm over one axis or over everything, or a matrix norm over a pair of axes."""
     keep = bool(either("keepdims", keepdims, "keep_dims", keep_dims))
     of_matrix = isinstance(axis, (tuple, list)) and len(axis) == 2

@@ -23,9 +23,16 @@ def _public(private: str) -> Callable[..., Tensor]:
 class LinearOperator:
     """Subclasses give `_to_dense`, and override whatever their structure makes cheaper."""
 
-    def __init__(self, dtype: DType, graph_parents: Any = None, is_non_singular: bool | None = None,
-                 is_self_adjoint: bool | None = None, is_positive_definite: bool | None = None,
-                 is_square: bool | None = None, name: str | None = None) -> None:
+    def __init__(
+        self,
+        dtype: DType,
+        graph_parents: Any = None,
+        is_non_singular: bool | None = None,
+        is_self_adjoint: bool | None = None,
+        is_positive_definite: bool | None = None,
+        is_square: bool | None = None,
+        name: str | None = None,
+    ) -> None:
         self.dtype, self.graph_parents, self.name = dtype.base_dtype, graph_parents or [], name or type(self).__name__
         self.is_non_singular, self.is_self_adjoint = is_non_singular or is_positive_definite, is_self_adjoint
         self.is_positive_definite, self.is_square = is_positive_definite, is_square
@@ -176,8 +183,9 @@ class LinearOperatorDiag(_Triangular):
 
 
 class LinearOperatorScaledIdentity(LinearOperatorDiag):
-    def __init__(self, num_rows: Any, multiplier: Any, *hints: Any, assert_proper_shapes: bool = False,
-                 **named_hints: Any) -> None:
+    def __init__(
+        self, num_rows: Any, multiplier: Any, *hints: Any, assert_proper_shapes: bool = False, **named_hints: Any
+    ) -> None:
         self.multiplier = convert(multiplier, name="multiplier")
         sizes = raw.ConcatV2([shape_of(self.multiplier), [num_rows]], 0)
         super().__init__(raw.BroadcastTo(self.multiplier[..., None], sizes), *hints, **named_hints)

@@ -25,8 +25,11 @@ def get_logger() -> logging.Logger:
 
 
 def _root_prints(record: logging.LogRecord) -> bool:
-    return any(record.levelno >= handler.level and (type(handler).__name__ == "ABSLHandler"
-               or getattr(handler, "stream", None) is sys.stderr) for handler in logging.getLogger().handlers)
+    return any(
+        record.levelno >= handler.level
+        and (type(handler).__name__ == "ABSLHandler" or getattr(handler, "stream", None) is sys.stderr)
+        for handler in logging.getLogger().handlers
+    )
 
 
 def _log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:

@@ -38,8 +38,9 @@ class TableInitializerBase:
 
 
 class KeyValueTensorInitializer(TableInitializerBase):
-    def __init__(self, keys: Any, values: Any, key_dtype: Any = None, value_dtype: Any = None,
-                 name: str | None = None) -> None:
+    def __init__(
+        self, keys: Any, values: Any, key_dtype: Any = None, value_dtype: Any = None, name: str | None = None
+    ) -> None:
         self._name = name
         with init_scope():
             self._keys, self._values = convert(keys, key_dtype, "keys"), convert(values, value_dtype, "values")
@@ -57,8 +58,17 @@ class TextFileIndex:
 
 
 class TextFileInitializer(TableInitializerBase):
-    def __init__(self, filename: Any, key_dtype: Any, key_index: int, value_dtype: Any, value_index: int,
-                 vocab_size: int | None = None, delimiter: str = "\t", name: str | None = None) -> None:
+    def __init__(
+        self,
+        filename: Any,
+        key_dtype: Any,
+        key_index: int,
+        value_dtype: Any,
+        value_index: int,
+        vocab_size: int | None = None,
+        delimiter: str = "\t",
+        name: str | None = None,
+    ) -> None:
         super().__init__(key_dtype, value_dtype)
         if not isinstance(filename, Tensor) and not filename:
             raise ValueError("The name of a vocabulary file is required.")
@@ -68,8 +78,12 @@ class TextFileInitializer(TableInitializerBase):
         if vocab_size is not None and vocab_size < 1:
             raise ValueError(f"vocab_size must be greater than 0, got {vocab_size}.")
         self._filename, self._name = os.fspath(filename) if isinstance(filename, os.PathLike) else filename, name
-        self._layout = {"key_index": key_index, "value_index": value_index, "vocab_size": vocab_size,
-                        "delimiter": delimiter}
+        self._layout = {
+            "key_index": key_index,
+            "value_index": value_index,
+            "vocab_size": vocab_size,
+            "delimiter": delimiter,
+        }
 
     def initialize(self, table: LookupInterface) -> Operation:
         with name_scope(self._name, "text_file_init"):
@@ -82,19 +96,34 @@ class TextFileInitializer(TableInitializerBase):
 
 
 class TextFileStringTableInitializer(TextFileInitializer):
-    def __init__(self, filename: Any, key_column_index: int = -1, value_column_index: int = -2,
-                 vocab_size: int | None = None, delimiter: str = "\t",
-                 name: str = "text_file_string_table_init") -> None:
-        super().__init__(filename, dtypes.int64, key_column_index, dtypes.string, value_column_index, vocab_size,
-                         delimiter, name)
+    def __init__(
+        self,
+        filename: Any,
+        key_column_index: int = -1,
+        value_column_index: int = -2,
+        vocab_size: int | None = None,
+        delimiter: str = "\t",
+        name: str = "text_file_string_table_init",
+    ) -> None:
+        super().__init__(
+            filename, dtypes.int64, key_column_index, dtypes.string, value_column_index, vocab_size, delimiter, name
+        )
 
 
 class TextFileIdTableInitializer(TextFileInitializer):
-    def __init__(self, filename: Any, key_column_index: int = -2, value_column_index: int = -1,
-                 vocab_size: int | None = None, delimiter: str = "\t", name: str = "text_file_id_table_init",
-                 key_dtype: Any = dtypes.string) -> None:
-        super().__init__(filename, key_dtype, key_column_index, dtypes.int64, value_column_index, vocab_size,
-                         delimiter, name)
+    def __init__(
+        self,
+        filename: Any,
+        key_column_index: int = -2,
+        value_column_index: int = -1,
+        vocab_size: int | None = None,
+        delimiter: str = "\t",
+        name: str = "text_file_id_table_init",
+        key_dtype: Any = dtypes.string,
+    ) -> None:
+        super().__init__(
+            filename, key_dtype, key_column_index, dtypes.int64, value_column_index, vocab_size, delimiter, name
+        )
 
 
 class LookupInterface:
@@ -134,8 +163,11 @@ class _StoredTable(LookupInterface):
         return raw.LookupTableSizeV2(self.resource_handle, name=name or f"{self.name}_Size")
 
     def export(self, name: str | None = None) -> tuple[Tensor, ...]:
-        return tuple(raw.LookupTableExportV2(self.resource_handle, Tkeys=self.key_dtype, Tvalues=self.value_dtype,
-                                             name=name or f"{self.name}_Export"))
+        return tuple(
+            raw.LookupTableExportV2(
+                self.resource_handle, Tkeys=self.key_dtype, Tvalues=self.value_dtype, name=name or f"{self.name}_Export"
+            )
+        )
 
 
 class StaticHashTable(_StoredTable):
@@ -149,8 +181,13 @@ class StaticHashTable(_StoredTable):
 
 
 class HashTable(StaticHashTable):
-    def __init__(self, initializer: TableInitializerBase, default_value: Any, shared_name: str | None = None,
-                 name: str | None = None) -> None:
+    def __init__(
+        self,
+        initializer: TableInitializerBase,
+        default_value: Any,
+        shared_name: str | None = None,
+        name: str | None = None,
+    ) -> None:
         super().__init__(initializer, default_value, name)
 
 
@@ -164,14 +201,23 @@ class _TableSaveable(SaveableObject):
 
 
 class MutableHashTable(_StoredTable):
-    def __init__(self, key_dtype: Any, value_dtype: Any, default_value: Any, name: str | None = "MutableHashTable",
-                 checkpoint: bool = True) -> None:
+    def __init__(
+        self,
+        key_dtype: Any,
+        value_dtype: Any,
+        default_value: Any,
+        name: str | None = "MutableHashTable",
+        checkpoint: bool = True,
+    ) -> None:
         super().__init__(key_dtype, value_dtype)
         with _outermost(name, "MutableHashTable") as scope:
             self.default_value = convert(default_value, self.value_dtype)
             types, dims = {"key_dtype": key_dtype, "value_dtype": value_dtype}, self.default_value.dims
-            self.resource_handle = (raw.MutableHashTableOfTensorsV2(value_shape=dims, name=scope, **types) if dims
-                                    else raw.MutableHashTableV2(name=scope, **types))
+            self.resource_handle = (
+                raw.MutableHashTableOfTensorsV2(value_shape=dims, name=scope, **types)
+                if dims
+                else raw.MutableHashTableV2(name=scope, **types)
+            )
             self.name = scope.split("/")[-2]
             if checkpoint:
                 add_to_collection(GraphKeys.SAVEABLE_OBJECTS, _TableSaveable(self, name or self.name))
@@ -202,8 +248,14 @@ def StrongHashSpec(key: Sequence[int]) -> HasherSpec:
 class IdTableWithHashBuckets(LookupInterface):
     """Gives a key that `table` lacks one of `num_oov_buckets` ids after the table's own, chosen by its hash."""
 
-    def __init__(self, table: Any, num_oov_buckets: int, hasher_spec: HasherSpec = FastHashSpec,
-                 name: str | None = None, key_dtype: Any = None) -> None:
+    def __init__(
+        self,
+        table: Any,
+        num_oov_buckets: int,
+        hasher_spec: HasherSpec = FastHashSpec,
+        name: str | None = None,
+        key_dtype: Any = None,
+    ) -> None:
         super().__init__(key_dtype or (table.key_dtype if table else dtypes.string), dtypes.int64)
         if self.key_dtype.kind not in "iS" or (table and table.value_dtype is not dtypes.int64):
             raise TypeError("A vocabulary table maps strings or integers to int64")
@@ -237,12 +289,14 @@ class IdTableWithHashBuckets(LookupInterface):
 
 
 class StaticVocabularyTable(IdTableWithHashBuckets):
-    def __init__(self, initializer: Any, num_oov_buckets: int, lookup_key_dtype: Any = None,
-                 name: str | None = None) -> None:
+    def __init__(
+        self, initializer: Any, num_oov_buckets: int, lookup_key_dtype: Any = None, name: str | None = None
+    ) -> None:
         if num_oov_buckets < 1:
             raise ValueError("num_oov_buckets must be greater than 0.")
-        super().__init__(initializer and StaticHashTable(initializer, -1), num_oov_buckets, FastHashSpec, name,
-                         lookup_key_dtype)
+        super().__init__(
+            initializer and StaticHashTable(initializer, -1), num_oov_buckets, FastHashSpec, name, lookup_key_dtype
+        )
 
 
 def _stored_type(key_dtype: Any) -> DType:
@@ -251,19 +305,35 @@ def _stored_type(key_dtype: Any) -> DType:
     return dtypes.int64 if as_dtype(key_dtype).is_integer else dtypes.string
 
 
-def _id_table(initializer: TableInitializerBase, default_value: Any, buckets: int, hasher_spec: HasherSpec,
-              key_dtype: Any) -> Any:
+def _id_table(
+    initializer: TableInitializerBase, default_value: Any, buckets: int, hasher_spec: HasherSpec, key_dtype: Any
+) -> Any:
     table = StaticHashTable(initializer, default_value)
     return IdTableWithHashBuckets(table, buckets, hasher_spec, key_dtype=key_dtype) if buckets else table
 
 
-def index_table_from_file(vocabulary_file: Any = None, num_oov_buckets: int = 0, vocab_size: int | None = None,
-                          default_value: Any = -1, hasher_spec: HasherSpec = FastHashSpec,
-                          key_dtype: Any = dtypes.string, name: str | None = None, key_column_index: int = -2,
-                          value_column_index: int = -1, delimiter: str = "\t") -> Any:
+def index_table_from_file(
+    vocabulary_file: Any = None,
+    num_oov_buckets: int = 0,
+    vocab_size: int | None = None,
+    default_value: Any = -1,
+    hasher_spec: HasherSpec = FastHashSpec,
+    key_dtype: Any = dtypes.string,
+    name: str | None = None,
+    key_column_index: int = -2,
+    value_column_index: int = -1,
+    delimiter: str = "\t",
+) -> Any:
     with _outermost(name, "string_to_index"):
-        source = TextFileIdTableInitializer(vocabulary_file, key_column_index, value_column_index, vocab_size,
-                                            delimiter, "table_init", _stored_type(key_dtype))
+        source = TextFileIdTableInitializer(
+            vocabulary_file,
+            key_column_index,
+            value_column_index,
+            vocab_size,
+            delimiter,
+            "table_init",
+            _stored_type(key_dtype),
+        )
         return _id_table(source, default_value, num_oov_buckets, hasher_spec, key_dtype)
 
 
@@ -276,9 +346,15 @@ def _vocabulary(items: Any, old_items: Any) -> tuple[Tensor, Tensor]:
     return items, cast(raw.Range(0, arrays.size(items), 1), dtypes.int64)
 
 
-def index_table_from_tensor(vocabulary_list: Any = None, num_oov_buckets: int = 0, default_value: Any = -1,
-                            hasher_spec: HasherSpec = FastHashSpec, dtype: Any = dtypes.string,
-                            name: str | None = None, mapping: Any = None) -> Any:
+def index_table_from_tensor(
+    vocabulary_list: Any = None,
+    num_oov_buckets: int = 0,
+    default_value: Any = -1,
+    hasher_spec: HasherSpec = FastHashSpec,
+    dtype: Any = dtypes.string,
+    name: str | None = None,
+    mapping: Any = None,
+) -> Any:
     with _outermost(name, "string_to_index"):
         keys, ids = _vocabulary(vocabulary_list, mapping)
         if _stored_type(keys.dtype) is not _stored_type(dtype):
@@ -287,16 +363,27 @@ def index_table_from_tensor(vocabulary_list: Any = None, num_oov_buckets: int = 
         return _id_table(source, default_value, num_oov_buckets, hasher_spec, dtype)
 
 
-def index_to_string_table_from_file(vocabulary_file: Any, vocab_size: int | None = None, default_value: Any = "UNK",
-                                    name: str | None = None, key_column_index: int = -1,
-                                    value_column_index: int = -2, delimiter: str = "\t") -> StaticHashTable:
+def index_to_string_table_from_file(
+    vocabulary_file: Any,
+    vocab_size: int | None = None,
+    default_value: Any = "UNK",
+    name: str | None = None,
+    key_column_index: int = -1,
+    value_column_index: int = -2,
+    delimiter: str = "\t",
+) -> StaticHashTable:
     with _outermost(name, "index_to_string"):
-        return StaticHashTable(TextFileStringTableInitializer(vocabulary_file, key_column_index, value_column_index,
-                                                              vocab_size, delimiter, "table_init"), default_value)
+        return StaticHashTable(
+            TextFileStringTableInitializer(
+                vocabulary_file, key_column_index, value_column_index, vocab_size, delimiter, "table_init"
+            ),
+            default_value,
+        )
 
 
-def index_to_string_table_from_tensor(vocabulary_list: Any = None, default_value: Any = "UNK",
-                                      name: str | None = None, mapping: Any = None) -> StaticHashTable:
+def index_to_string_table_from_tensor(
+    vocabulary_list: Any = None, default_value: Any = "UNK", name: str | None = None, mapping: Any = None
+) -> StaticHashTable:
     with _outermost(name, "index_to_string"):
         texts, ids = _vocabulary(vocabulary_list, mapping)
         return StaticHashTable(KeyValueTensorInitializer(ids, texts, name="table_init"), default_value)

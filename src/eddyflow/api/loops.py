@@ -27,9 +27,18 @@ from eddyflow.ops.tapes import tape
 Trace = Callable[[LoopBuilder, Any], tuple[Tensor, Any]]
 
 
-def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: Any, shape_invariants: Any = None,
-               parallel_iterations: int = 10, back_prop: bool = True, swap_memory: bool = False,
-               name: str | None = None, maximum_iterations: Any = None, return_same_structure: bool = False) -> Any:
+def while_loop(
+    cond: Callable[..., Any],
+    body: Callable[..., Any],
+    loop_vars: Any,
+    shape_invariants: Any = None,
+    parallel_iterations: int = 10,
+    back_prop: bool = True,
+    swap_memory: bool = False,
+    name: str | None = None,
+    maximum_iterations: Any = None,
+    return_same_structure: bool = False,
+) -> Any:
     """Repeat `body` while `cond` holds. Iterations behave as if sequential, whatever `parallel_iterations` says."""
     if not callable(cond) or not callable(body):
         raise TypeError("cond and body must be callable.")
@@ -63,8 +72,13 @@ def while_loop(cond: Callable[..., Any], body: Callable[..., Any], loop_vars: An
     return result[0] if unwrap or (len(outputs) == 1 and not return_same_structure) else result
 
 
-def counted_loop(count: Any, step: Callable[[Tensor, Any], tuple[Any, Any]], state: Any, name: str | None = None,
-                 back_prop: bool = True) -> tuple[Any, Any]:
+def counted_loop(
+    count: Any,
+    step: Callable[[Tensor, Any], tuple[Any, Any]],
+    state: Any,
+    name: str | None = None,
+    back_prop: bool = True,
+) -> tuple[Any, Any]:
     """Run `state, outputs = step(i, state)` for i below `count`. Returns the last state and the outputs, stacked."""
     emitted: list[Any] = []
 
@@ -80,8 +94,10 @@ def counted_loop(count: Any, step: Callable[[Tensor, Any], tuple[Any, Any]], sta
         count = cast(count, dtypes.int32)
         builder, final = _build(scope, trace, state, None, back_prop)
         length = static_value(count)
-        stacked = [lists.stack(tape(leaf, builder.loop), length if length is None else max(int(length), 0))
-                   for leaf in emitted[1]]
+        stacked = [
+            lists.stack(tape(leaf, builder.loop), length if length is None else max(int(length), 0))
+            for leaf in emitted[1]
+        ]
     return nest.pack_sequence_as(state, final), nest.pack_sequence_as(emitted[0], stacked)
 
 
@@ -109,8 +125,10 @@ def _build(scope: str, trace: Trace, state: Any, invariants: Any, back_prop: boo
             with builder.body():
                 new_leaves = _next_leaves(state, leaves, result)
             results = components(new_leaves)
-            wider = [_widened(scope, k, sizes, param, new, invariants is not None)
-                     for k, (sizes, param, new) in enumerate(zip(dims, params, results))]
+            wider = [
+                _widened(scope, k, sizes, param, new, invariants is not None)
+                for k, (sizes, param, new) in enumerate(zip(dims, params, results))
+            ]
             if wider == dims:
                 break
             _drop(graph, builder, roll_back)
@@ -157,14 +175,19 @@ def _widened(scope: str, position: int, dims: Dims, param: Tensor, new: Tensor, 
     label = f"Loop variable {position} of '{scope[:-1]}'"
     origin = f"\n  The new value comes from '{new.op.name}', created at {new.op.where}."
     if new.dtype.base_dtype is not param.dtype:
-        raise DTypeMismatch(f"{label} starts as {param.dtype.name}, but is {new.dtype.name} after one "
-                            f"iteration.{origin}")
+        raise DTypeMismatch(
+            f"{label} starts as {param.dtype.name}, but is {new.dtype.name} after one iteration.{origin}"
+        )
     wider = shapes.widen(dims, new.dims)
     if declared and wider != dims:
-        raise ValueError(f"{label} is declared {shapes.show(dims)} in shape_invariants, but is {new.shape} after one "
-                         f"iteration.{origin}\n  To let it vary, declare it as "
-                         f"TensorShape({wider and list(wider)}), or leave shape_invariants out.")
+        raise ValueError(
+            f"{label} is declared {shapes.show(dims)} in shape_invariants, but is {new.shape} after one "
+            f"iteration.{origin}\n  To let it vary, declare it as "
+            f"TensorShape({wider and list(wider)}), or leave shape_invariants out."
+        )
     if dims is not None and new.dims is not None and len(dims) != len(new.dims):
-        raise ValueError(f"{label} starts with the shape {shapes.show(dims)}, but is {new.shape} after one "
-                         f"iteration. Its rank may change only if shape_invariants says TensorShape(None).{origin}")
+        raise ValueError(
+            f"{label} starts with the shape {shapes.show(dims)}, but is {new.shape} after one "
+            f"iteration. Its rank may change only if shape_invariants says TensorShape(None).{origin}"
+        )
     return wider

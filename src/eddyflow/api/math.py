@@ -42,22 +42,29 @@ def _abs(x: Any, name: str | None = None) -> Tensor:
 
 abs = _keeping_sparsity(_abs)
 negative, sign, square, sqrt, tanh, erf = (
-    _keeping_sparsity(op_function(op_type, "x")) for op_type in "Neg Sign Square Sqrt Tanh Erf".split())
+    _keeping_sparsity(op_function(op_type, "x")) for op_type in "Neg Sign Square Sqrt Tanh Erf".split()
+)
 exp, expm1, log, log1p, rsqrt, reciprocal, sigmoid = (
-    op_function(op_type, "x") for op_type in "Exp Expm1 Log Log1p Rsqrt Reciprocal Sigmoid".split())
+    op_function(op_type, "x") for op_type in "Exp Expm1 Log Log1p Rsqrt Reciprocal Sigmoid".split()
+)
 sin, cos, tan, asin, acos, atan = (op_function(op_type, "x") for op_type in "Sin Cos Tan Asin Acos Atan".split())
 sinh, cosh, asinh, acosh, atanh = (op_function(op_type, "x") for op_type in "Sinh Cosh Asinh Acosh Atanh".split())
 floor, ceil, rint, is_nan, is_inf, is_finite, logical_not = (
-    op_function(op_type, "x") for op_type in "Floor Ceil Rint IsNan IsInf IsFinite LogicalNot".split())
+    op_function(op_type, "x") for op_type in "Floor Ceil Rint IsNan IsInf IsFinite LogicalNot".split()
+)
 add, subtract, multiply, pow, maximum, minimum, squared_difference = (
-    op_function(op_type, "x y") for op_type in "Add Sub Mul Pow Maximum Minimum SquaredDifference".split())
+    op_function(op_type, "x y") for op_type in "Add Sub Mul Pow Maximum Minimum SquaredDifference".split()
+)
 realdiv, floor_div, floormod, truncatediv, truncatemod, xlogy, xdivy = (
-    op_function(op_type, "x y") for op_type in "RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Xlogy Xdivy".split())
+    op_function(op_type, "x y") for op_type in "RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Xlogy Xdivy".split()
+)
 equal, not_equal, less, less_equal, greater, greater_equal = (
-    op_function(op_type, "x y") for op_type in "Equal NotEqual Less LessEqual Greater GreaterEqual".split())
+    op_function(op_type, "x y") for op_type in "Equal NotEqual Less LessEqual Greater GreaterEqual".split()
+)
 logical_and, logical_or = op_function("LogicalAnd", "x y"), op_function("LogicalOr", "x y")
 bitwise_and, bitwise_or, bitwise_xor, left_shift, right_shift = (
-    op_function(op_type, "x y") for op_type in "BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift".split())
+    op_function(op_type, "x y") for op_type in "BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift".split()
+)
 invert, population_count = op_function("Invert", "x"), op_function("PopulationCount", "x")
 atan2, nextafter = op_function("Atan2", "y x"), op_function("NextAfter", "x1 x2")
 approximate_equal = op_function("ApproximateEqual", "x y", tolerance=1e-5)

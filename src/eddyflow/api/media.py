@@ -9,8 +9,14 @@ from eddyflow.api.wrapping import op_function
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import convert, raw
 
-_JPEG = {"channels": 0, "ratio": 1, "fancy_upscaling": True, "try_recover_truncated": False, "acceptable_fraction": 1,
-         "dct_method": ""}
+_JPEG = {
+    "channels": 0,
+    "ratio": 1,
+    "fancy_upscaling": True,
+    "try_recover_truncated": False,
+    "acceptable_fraction": 1,
+    "dct_method": "",
+}
 
 decode_jpeg = op_function("DecodeJpeg", "contents", **_JPEG)
 decode_and_crop_jpeg = op_function("DecodeAndCropJpeg", "contents crop_window", **_JPEG)
@@ -18,20 +24,43 @@ decode_png = op_function("DecodePng", "contents", channels=0, dtype=dtypes.uint8
 decode_bmp = op_function("DecodeBmp", "contents", channels=0)
 decode_gif = op_function("DecodeGif", "contents")
 extract_jpeg_shape = op_function("ExtractJpegShape", "contents", output_type=dtypes.int32)
-encode_jpeg = op_function("EncodeJpeg", "image", format="", quality=95, progressive=False, optimize_size=False,
-                          chroma_downsampling=True, density_unit="in", x_density=300, y_density=300, xmp_metadata="")
+encode_jpeg = op_function(
+    "EncodeJpeg",
+    "image",
+    format="",
+    quality=95,
+    progressive=False,
+    optimize_size=False,
+    chroma_downsampling=True,
+    density_unit="in",
+    x_density=300,
+    y_density=300,
+    xmp_metadata="",
+)
 encode_wav = op_function("EncodeWav", "audio sample_rate")
-mfcc = op_function("Mfcc", "spectrogram sample_rate", upper_frequency_limit=4000, lower_frequency_limit=20,
-                   filterbank_channel_count=40, dct_coefficient_count=13)
+mfcc = op_function(
+    "Mfcc",
+    "spectrogram sample_rate",
+    upper_frequency_limit=4000,
+    lower_frequency_limit=20,
+    filterbank_channel_count=40,
+    dct_coefficient_count=13,
+)
 
 
-def decode_image(contents: Any, channels: int | None = None, dtype: Any = dtypes.uint8, name: str | None = None,
-                 expand_animations: bool = True) -> Tensor:
+def decode_image(
+    contents: Any,
+    channels: int | None = None,
+    dtype: Any = dtypes.uint8,
+    name: str | None = None,
+    expand_animations: bool = True,
+) -> Tensor:
     if channels not in (None, 0, 1, 3, 4):
         raise ValueError("channels must be in (None, 0, 1, 3, 4)")
     with name_scope(name, "decode_image", [contents]):
-        return convert_image_dtype(raw.DecodeImage(contents, channels=channels, expand_animations=expand_animations),
-                                   dtype)
+        return convert_image_dtype(
+            raw.DecodeImage(contents, channels=channels, expand_animations=expand_animations), dtype
+        )
 
 
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Tensor:
@@ -50,13 +79,17 @@ class DecodedWav(NamedTuple):
     sample_rate: Tensor
 
 
-def decode_wav(contents: Any, desired_channels: int = -1, desired_samples: int = -1,
-               name: str | None = None) -> DecodedWav:
-    return DecodedWav(*raw.DecodeWav(contents, desired_channels=desired_channels, desired_samples=desired_samples,
-                                     name=name))
+def decode_wav(
+    contents: Any, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None
+) -> DecodedWav:
+    return DecodedWav(
+        *raw.DecodeWav(contents, desired_channels=desired_channels, desired_samples=desired_samples, name=name)
+    )
 
 
-def audio_spectrogram(input: Any, window_size: int, stride: int, magnitude_squared: bool = False,
-                      name: str | None = None) -> Tensor:
-    return raw.AudioSpectrogram(input, window_size=window_size, stride=stride, magnitude_squared=magnitude_squared,
-                                name=name)
+def audio_spectrogram(
+    input: Any, window_size: int, stride: int, magnitude_squared: bool = False, name: str | None = None
+) -> Tensor:
+    return raw.AudioSpectrogram(
+        input, window_size=window_size, stride=stride, magnitude_squared=magnitude_squared, name=name
+    )

@@ -49,8 +49,16 @@ def extract_labels(f: BinaryIO, one_hot: bool = False, num_classes: int = 10) ->
 
 
 class DataSet:
-    def __init__(self, images: Any, labels: Any, fake_data: bool = False, one_hot: bool = False,
-                 dtype: Any = dtypes.float32, reshape: bool = True, seed: int | None = None) -> None:
+    def __init__(
+        self,
+        images: Any,
+        labels: Any,
+        fake_data: bool = False,
+        one_hot: bool = False,
+        dtype: Any = dtypes.float32,
+        reshape: bool = True,
+        seed: int | None = None,
+    ) -> None:
         if (dtype := as_dtype(dtype).base_dtype) not in (dtypes.uint8, dtypes.float32):
             raise TypeError(f"Invalid image dtype {dtype!r}, expected uint8 or float32")
         # Batches are shuffled with NumPy's global generator, which TensorFlow's seeds set.
@@ -99,13 +107,22 @@ def _local(folder: Any, name: str) -> BinaryIO:
     for candidate in (f"{name}.gz", name, name.replace("-idx", ".idx")):
         if os.path.isfile(path := os.path.join(folder, candidate)):
             return open(path, "rb")
-    raise errors.NotFoundError.of(f"{os.path.join(folder, name)}.gz does not exist, and eddyflow does not download "
-                                  "data. Put the four MNIST files in that folder.")
+    raise errors.NotFoundError.of(
+        f"{os.path.join(folder, name)}.gz does not exist, and eddyflow does not download "
+        "data. Put the four MNIST files in that folder."
+    )
 
 
-def read_data_sets(train_dir: Any, fake_data: bool = False, one_hot: bool = False, dtype: Any = dtypes.float32,
-                   reshape: bool = True, validation_size: int = 5000, seed: int | None = None,
-                   source_url: str | None = None) -> Datasets:
+def read_data_sets(
+    train_dir: Any,
+    fake_data: bool = False,
+    one_hot: bool = False,
+    dtype: Any = dtypes.float32,
+    reshape: bool = True,
+    validation_size: int = 5000,
+    seed: int | None = None,
+    source_url: str | None = None,
+) -> Datasets:
     if fake_data:
         return Datasets(*(DataSet([], [], True, one_hot, dtype, seed=seed) for _ in range(3)))
 
@@ -117,8 +134,12 @@ def read_data_sets(train_dir: Any, fake_data: bool = False, one_hot: bool = Fals
     (images, labels), held = read("train"), validation_size
     if not 0 <= held <= len(images):
         raise ValueError(f"Validation size should be between 0 and {len(images)}. Received: {held}.")
-    return Datasets(*(DataSet(*pair, dtype=dtype, reshape=reshape, seed=seed)
-                      for pair in ((images[held:], labels[held:]), (images[:held], labels[:held]), read("t10k"))))
+    return Datasets(
+        *(
+            DataSet(*pair, dtype=dtype, reshape=reshape, seed=seed)
+            for pair in ((images[held:], labels[held:]), (images[:held], labels[:held]), read("t10k"))
+        )
+    )
 
 
 def load_mnist(train_dir: Any = "MNIST-data") -> Datasets:

@@ -39,17 +39,20 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
         return packed
     pairs = zip(nest.flatten(structure), nest.flatten_up_to(structure, packed))
     return nest.pack_sequence_as(
-        structure, [old._with_components(list(new)) if isinstance(old, Composite) else new for old, new in pairs])
+        structure, [old._with_components(list(new)) if isinstance(old, Composite) else new for old, new in pairs]
+    )
 
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False) -> None:
     nest.assert_same_structure(_expanded(nest1, expand_composites), _expanded(nest2, expand_composites), check_types)
 
 
-def map_structure(func: Callable[..., Any], *structure: Any, check_types: bool = True,
-                  expand_composites: bool = False) -> Any:
-    mapped = nest.map_structure(func, *(_expanded(each, expand_composites) for each in structure),
-                                check_types=check_types)
+def map_structure(
+    func: Callable[..., Any], *structure: Any, check_types: bool = True, expand_composites: bool = False
+) -> Any:
+    mapped = nest.map_structure(
+        func, *(_expanded(each, expand_composites) for each in structure), check_types=check_types
+    )
     if not expand_composites:
         return mapped
     return pack_sequence_as(structure[0], nest.flatten_up_to(_expanded(structure[0], True), mapped), True)
@@ -61,12 +64,18 @@ def _walk(shallow: Any, deep: Any, path: Path = ()) -> Iterator[tuple[Path, Any]
         yield path, deep
         return
     for (key, mine), (_, theirs) in zip(nest.children(shallow), nest.children(deep)):
-        yield from _walk(mine, deep[key] if isinstance(shallow, Mapping) and isinstance(deep, Mapping) else theirs,
-                         (*path, key))
+        yield from _walk(
+            mine, deep[key] if isinstance(shallow, Mapping) and isinstance(deep, Mapping) else theirs, (*path, key)
+        )
 
 
-def assert_shallow_structure(shallow_tree: Any, input_tree: Any, check_types: bool = True,
-                             expand_composites: bool = False, check_subtrees_length: bool = True) -> None:
+def assert_shallow_structure(
+    shallow_tree: Any,
+    input_tree: Any,
+    check_types: bool = True,
+    expand_composites: bool = False,
+    check_subtrees_length: bool = True,
+) -> None:
     shallow, deep = _expanded(shallow_tree, expand_composites), _expanded(input_tree, expand_composites)
     if not is_nested(shallow):
         return
@@ -85,9 +94,13 @@ def assert_shallow_structure(shallow_tree: Any, input_tree: Any, check_types: bo
         assert_shallow_structure(a, b, check_types, False, check_subtrees_length)
 
 
-def flatten_with_tuple_paths_up_to(shallow_tree: Any, input_tree: Any, check_types: bool = True,
-                                   expand_composites: bool = False,
-                                   check_subtrees_length: bool = True) -> list[tuple[Path, Any]]:
+def flatten_with_tuple_paths_up_to(
+    shallow_tree: Any,
+    input_tree: Any,
+    check_types: bool = True,
+    expand_composites: bool = False,
+    check_subtrees_length: bool = True,
+) -> list[tuple[Path, Any]]:
     assert_shallow_structure(shallow_tree, input_tree, check_types, expand_composites, check_subtrees_length)
     return list(_walk(_expanded(shallow_tree, expand_composites), _expanded(input_tree, expand_composites)))
 
@@ -101,18 +114,21 @@ def flatten_with_tuple_paths(structure: Any, expand_composites: bool = False) ->
     return list(_walk(structure, structure))
 
 
-def flatten_with_joined_string_paths(structure: Any, separator: str = "/",
-                                     expand_composites: bool = False) -> list[tuple[str, Any]]:
-    return [(separator.join(map(str, path)), leaf)
-            for path, leaf in flatten_with_tuple_paths(structure, expand_composites)]
+def flatten_with_joined_string_paths(
+    structure: Any, separator: str = "/", expand_composites: bool = False
+) -> list[tuple[str, Any]]:
+    return [
+        (separator.join(map(str, path)), leaf) for path, leaf in flatten_with_tuple_paths(structure, expand_composites)
+    ]
 
 
 def yield_flat_paths(nest: Any, expand_composites: bool = False) -> Iterator[Path]:
     return (path for path, _ in flatten_with_tuple_paths(nest, expand_composites))
 
 
-def map_structure_with_tuple_paths_up_to(shallow_tree: Any, func: Callable[..., Any], *inputs: Any,
-                                         **options: bool) -> Any:
+def map_structure_with_tuple_paths_up_to(
+    shallow_tree: Any, func: Callable[..., Any], *inputs: Any, **options: bool
+) -> Any:
     if not inputs:
         raise ValueError("Cannot map over no sequences")
     columns = [flatten_with_tuple_paths_up_to(shallow_tree, tree, **options) for tree in inputs]
@@ -129,8 +145,9 @@ def map_structure_with_tuple_paths(func: Callable[..., Any], *structure: Any, **
 
 
 def map_structure_with_paths(func: Callable[..., Any], *structure: Any, **options: bool) -> Any:
-    return map_structure_with_tuple_paths(lambda path, *leaves: func("/".join(map(str, path)), *leaves), *structure,
-                                          **options)
+    return map_structure_with_tuple_paths(
+        lambda path, *leaves: func("/".join(map(str, path)), *leaves), *structure, **options
+    )
 
 
 def flatten_dict_items(dictionary: Any) -> dict[Any, Any]:
@@ -147,8 +164,9 @@ def flatten_dict_items(dictionary: Any) -> dict[Any, Any]:
     return flat
 
 
-def get_traverse_shallow_structure(traverse_fn: Callable[[Any], Any], structure: Any,
-                                   expand_composites: bool = False) -> Any:
+def get_traverse_shallow_structure(
+    traverse_fn: Callable[[Any], Any], structure: Any, expand_composites: bool = False
+) -> Any:
     """A nest of bools that ends wherever `traverse_fn` says not to go deeper."""
     structure = _expanded(structure, expand_composites)
     answer = traverse_fn(structure)
@@ -160,5 +178,6 @@ def get_traverse_shallow_structure(traverse_fn: Callable[[Any], Any], structure:
     flags = [True] * len(items) if answer is True else [flag for _, flag in nest.children(answer)]
     if len(flags) != len(items) or not all(isinstance(flag, bool) for flag in flags):
         raise TypeError(f"traverse_fn must return one bool per item of {structure!r}, not {answer!r}")
-    return nest.like(structure, [flag and get_traverse_shallow_structure(traverse_fn, item)
-                                 for flag, item in zip(flags, items)])
+    return nest.like(
+        structure, [flag and get_traverse_shallow_structure(traverse_fn, item) for flag, item in zip(flags, items)]
+    )

@@ -55,15 +55,17 @@ def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | 
         return _sorted(values, axis, direction, want_indices=False)
 
 
-def argsort(values: Any, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False,
-            name: str | None = None) -> Tensor:
+def argsort(
+    values: Any, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
+) -> Tensor:
     """Always stable."""
     with name_scope(name, "argsort", [values]):
         return _sorted(values, axis, direction, want_indices=True)
 
 
-def searchsorted(sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = dtypes.int32,
-                 name: str | None = None) -> Tensor:
+def searchsorted(
+    sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = dtypes.int32, name: str | None = None
+) -> Tensor:
     if side not in ("left", "right"):
         raise ValueError(f"side must be either 'right' or 'left', not {side!r}")
     sequence, values = same_type(sorted_sequence=sorted_sequence, values=values)

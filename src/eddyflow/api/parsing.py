@@ -33,10 +33,24 @@ def check_columns(select_cols: Any, record_defaults: Any) -> list[int]:
     return columns
 
 
-def decode_csv(records: Any, record_defaults: Any, field_delim: str = ",", use_quote_delim: bool = True,
-               name: str | None = None, na_value: str = "", select_cols: Any = None) -> list[Tensor]:
-    return raw.DecodeCSV(records, list(record_defaults), field_delim=field_delim, use_quote_delim=use_quote_delim,
-                         na_value=na_value, select_cols=check_columns(select_cols, record_defaults), name=name)
+def decode_csv(
+    records: Any,
+    record_defaults: Any,
+    field_delim: str = ",",
+    use_quote_delim: bool = True,
+    name: str | None = None,
+    na_value: str = "",
+    select_cols: Any = None,
+) -> list[Tensor]:
+    return raw.DecodeCSV(
+        records,
+        list(record_defaults),
+        field_delim=field_delim,
+        use_quote_delim=use_quote_delim,
+        na_value=na_value,
+        select_cols=check_columns(select_cols, record_defaults),
+        name=name,
+    )
 
 
 class FixedLenFeature(NamedTuple):
@@ -107,15 +121,20 @@ class _Request:
         indices, values, sizes = ([outputs.pop(0) for _ in self.sparse] for _ in range(3))
         found: dict[str, Any] = dict(zip(self.sparse, map(SparseTensor, indices, values, sizes)))
         found.update({key: outputs.pop(0) for key in self.dense})
-        return {key: _merged(feature, found) if isinstance(feature, SparseFeature) else found[key]
-                for key, feature in self.features.items()}
+        return {
+            key: _merged(feature, found) if isinstance(feature, SparseFeature) else found[key]
+            for key, feature in self.features.items()
+        }
 
 
 def _merged(feature: SparseFeature, found: dict[str, SparseTensor]) -> SparseTensor:
     values = found[feature.value_key]
     columns = [found[key].values[:, None] for key in _listed(feature.index_key)]
-    parts = [raw.ConcatV2([values.indices[:, :-1], *columns], 1), values.values,
-             raw.ConcatV2([values.dense_shape[:-1], _listed(feature.size)], 0)]
+    parts = [
+        raw.ConcatV2([values.indices[:, :-1], *columns], 1),
+        values.values,
+        raw.ConcatV2([values.dense_shape[:-1], _listed(feature.size)], 0),
+    ]
     if not feature.already_sorted:
         parts[:2] = raw.SparseReorder(*parts)
     return SparseTensor(*parts)
@@ -127,22 +146,40 @@ def _required(features: Any) -> _Request:
     return _Request(features)
 
 
-def parse_example(serialized: Any, features: dict[str, Any], name: str | None = None,
-                  example_names: Any = None) -> dict[str, Any]:
+def parse_example(
+    serialized: Any, features: dict[str, Any], name: str | None = None, example_names: Any = None
+) -> dict[str, Any]:
     with name_scope(name, "ParseExample", [serialized]):
         wanted = _required(features)
-        return wanted.take(raw.ParseExample(
-            serialized, [] if example_names is None else example_names, list(wanted.sparse), list(wanted.dense),
-            wanted.defaults, sparse_types=wanted.sparse.values(), dense_shapes=wanted.dense_shapes))
+        return wanted.take(
+            raw.ParseExample(
+                serialized,
+                [] if example_names is None else example_names,
+                list(wanted.sparse),
+                list(wanted.dense),
+                wanted.defaults,
+                sparse_types=wanted.sparse.values(),
+                dense_shapes=wanted.dense_shapes,
+            )
+        )
 
 
-def parse_single_example(serialized: Any, features: dict[str, Any], name: str | None = None,
-                         example_names: Any = None) -> dict[str, Any]:
+def parse_single_example(
+    serialized: Any, features: dict[str, Any], name: str | None = None, example_names: Any = None
+) -> dict[str, Any]:
     with name_scope(name, "ParseSingleExample", [serialized]):
         wanted = _required(features)
-        return wanted.take(raw.ParseSingleExample(
-            serialized, wanted.defaults, num_sparse=len(wanted.sparse), sparse_keys=wanted.sparse,
-            dense_keys=wanted.dense, sparse_types=wanted.sparse.values(), dense_shapes=wanted.dense_shapes))
+        return wanted.take(
+            raw.ParseSingleExample(
+                serialized,
+                wanted.defaults,
+                num_sparse=len(wanted.sparse),
+                sparse_keys=wanted.sparse,
+                dense_keys=wanted.dense,
+                sparse_types=wanted.sparse.values(),
+                dense_shapes=wanted.dense_shapes,
+            )
+        )
 
 
 def _sequence_request(context_features: Any, sequence_features: Any) -> tuple[Any, ...]:
@@ -150,29 +187,58 @@ def _sequence_request(context_features: Any, sequence_features: Any) -> tuple[An
     if not (context_features or sequence_features):
         raise ValueError("Missing features: there is nothing to parse.")
     context, lists = _Request(context_features), _Request(sequence_features, steps=True)
-    groups = {"context_sparse": context.sparse, "context_dense": context.dense, "feature_list_sparse": lists.sparse,
-              "feature_list_dense": lists.dense}
+    groups = {
+        "context_sparse": context.sparse,
+        "context_dense": context.dense,
+        "feature_list_sparse": lists.sparse,
+        "feature_list_dense": lists.dense,
+    }
     attrs = {f"{group}_types": types.values() for group, types in groups.items() if group != "context_dense"}
-    return (context, lists, {group: list(keys) for group, keys in groups.items()},
-            [key for key in lists.dense if lists.features[key].allow_missing],
-            {**attrs, "context_dense_shapes": context.dense_shapes, "feature_list_dense_shapes": lists.dense_shapes})
+    return (
+        context,
+        lists,
+        {group: list(keys) for group, keys in groups.items()},
+        [key for key in lists.dense if lists.features[key].allow_missing],
+        {**attrs, "context_dense_shapes": context.dense_shapes, "feature_list_dense_shapes": lists.dense_shapes},
+    )
 
 
-def parse_single_sequence_example(serialized: Any, context_features: Any = None, sequence_features: Any = None,
-                                  example_name: Any = None, name: str | None = None) -> tuple[dict[str, Any], ...]:
+def parse_single_sequence_example(
+    serialized: Any,
+    context_features: Any = None,
+    sequence_features: Any = None,
+    example_name: Any = None,
+    name: str | None = None,
+) -> tuple[dict[str, Any], ...]:
     with name_scope(name, "ParseSingleSequenceExample", [serialized]):
         context, lists, keys, optional, attrs = _sequence_request(context_features, sequence_features)
-        outputs = raw.ParseSingleSequenceExample(serialized, optional, *keys.values(), context.defaults,
-                                                 "" if example_name is None else example_name, **attrs)
+        outputs = raw.ParseSingleSequenceExample(
+            serialized,
+            optional,
+            *keys.values(),
+            context.defaults,
+            "" if example_name is None else example_name,
+            **attrs,
+        )
         return context.take(outputs), lists.take(outputs)
 
 
-def parse_sequence_example(serialized: Any, context_features: Any = None, sequence_features: Any = None,
-                           example_names: Any = None, name: str | None = None) -> tuple[dict[str, Any], ...]:
+def parse_sequence_example(
+    serialized: Any,
+    context_features: Any = None,
+    sequence_features: Any = None,
+    example_names: Any = None,
+    name: str | None = None,
+) -> tuple[dict[str, Any], ...]:
     with name_scope(name, "ParseSequenceExample", [serialized]):
         context, lists, keys, optional, attrs = _sequence_request(context_features, sequence_features)
         for group, its_keys in keys.items():
             attrs.update({f"{group}_keys": its_keys, f"N{group}": len(its_keys)})
-        outputs = raw.ParseSequenceExample(serialized, [] if example_names is None else example_names, context.defaults,
-                                           feature_list_dense_missing_assumed_empty=optional, **attrs)
+        outputs = raw.ParseSequenceExample(
+            serialized,
+            [] if example_names is None else example_names,
+            context.defaults,
+            feature_list_dense_missing_assumed_empty=optional,
+            **attrs,
+        )
         return context.take(outputs), lists.take(outputs), dict(zip(lists.dense, outputs))

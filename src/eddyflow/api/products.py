@@ -12,9 +12,17 @@ from eddyflow.ops import raw
 cross = op_function("Cross", "a b")
 
 
-def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, adjoint_a: bool = False,
-           adjoint_b: bool = False, a_is_sparse: bool = False, b_is_sparse: bool = False,
-           name: str | None = None) -> Tensor:
+def matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand cannot be both transposed and adjoint.")
     with name_scope(name, "MatMul", [a, b]) as scope:
@@ -27,13 +35,27 @@ def matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False,
         return raw.MatMul(a, b, transpose_a=flip_a, transpose_b=flip_b, name=scope)
 
 
-def sparse_matmul(a: Any, b: Any, transpose_a: bool = False, transpose_b: bool = False, a_is_sparse: bool = False,
-                  b_is_sparse: bool = False, name: str | None = None) -> Tensor:
+def sparse_matmul(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
     return matmul(a, b, transpose_a, transpose_b, name=name or "SparseMatMul")
 
 
-def matvec(a: Any, b: Any, transpose_a: bool = False, adjoint_a: bool = False, a_is_sparse: bool = False,
-           b_is_sparse: bool = False, name: str | None = None) -> Tensor:
+def matvec(
+    a: Any,
+    b: Any,
+    transpose_a: bool = False,
+    adjoint_a: bool = False,
+    a_is_sparse: bool = False,
+    b_is_sparse: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "MatVec", [a, b]):
         a, b = same_type(a=a, b=b)
         return raw.Squeeze(matmul(a, raw.ExpandDims(b, -1), transpose_a, adjoint_a=adjoint_a), squeeze_dims=[-1])

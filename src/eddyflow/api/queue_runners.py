@@ -17,8 +17,9 @@ from eddyflow.graph import GraphKeys, errors, get_default_graph, get_default_ses
 
 class Coordinator:
     def __init__(self, clean_stop_exception_types: Any = None) -> None:
-        self._clean = tuple((errors.OutOfRangeError,) if clean_stop_exception_types is None
-                            else clean_stop_exception_types)
+        self._clean = tuple(
+            (errors.OutOfRangeError,) if clean_stop_exception_types is None else clean_stop_exception_types
+        )
         self._lock, self._stop = threading.Lock(), threading.Event()
         self._threads: set[threading.Thread] = set()
         self._error: BaseException | None = None
@@ -62,8 +63,12 @@ class Coordinator:
         if self._error is not None:
             raise self._error
 
-    def join(self, threads: Iterable[threading.Thread] | None = None, stop_grace_period_secs: float = 120,
-             ignore_live_threads: bool = False) -> None:
+    def join(
+        self,
+        threads: Iterable[threading.Thread] | None = None,
+        stop_grace_period_secs: float = 120,
+        ignore_live_threads: bool = False,
+    ) -> None:
         with self._lock:
             waiting = self._threads | set(threads or ())
         deadline = float("inf")
@@ -81,8 +86,14 @@ class Coordinator:
 class LooperThread(threading.Thread):
     """Calls `run_loop` again and again, `timer_interval_secs` apart, until the coordinator stops."""
 
-    def __init__(self, coord: Coordinator, timer_interval_secs: float | None, target: Callable[..., Any] | None = None,
-                 args: Any = None, kwargs: Any = None) -> None:
+    def __init__(
+        self,
+        coord: Coordinator,
+        timer_interval_secs: float | None,
+        target: Callable[..., Any] | None = None,
+        args: Any = None,
+        kwargs: Any = None,
+    ) -> None:
         if not isinstance(coord, Coordinator):
             raise ValueError(f"'coord' argument must be a Coordinator: {coord}")
         if target is None and (args or kwargs):
@@ -92,8 +103,13 @@ class LooperThread(threading.Thread):
         coord.register_thread(self)
 
     @staticmethod
-    def loop(coord: Coordinator, timer_interval_secs: float | None, target: Callable[..., Any], args: Any = None,
-             kwargs: Any = None) -> LooperThread:
+    def loop(
+        coord: Coordinator,
+        timer_interval_secs: float | None,
+        target: Callable[..., Any],
+        args: Any = None,
+        kwargs: Any = None,
+    ) -> LooperThread:
         looper = LooperThread(coord, timer_interval_secs, target, args, kwargs)
         looper.start()
         return looper
@@ -122,13 +138,21 @@ class LooperThread(threading.Thread):
 class QueueRunner:
     """One thread for each enqueue op. The last to run out of input closes the queue."""
 
-    def __init__(self, queue: Any = None, enqueue_ops: Any = None, close_op: Any = None, cancel_op: Any = None,
-                 queue_closed_exception_types: Any = None, queue_runner_def: Any = None,
-                 import_scope: str | None = None) -> None:
+    def __init__(
+        self,
+        queue: Any = None,
+        enqueue_ops: Any = None,
+        close_op: Any = None,
+        cancel_op: Any = None,
+        queue_closed_exception_types: Any = None,
+        queue_runner_def: Any = None,
+        import_scope: str | None = None,
+    ) -> None:
         if (proto := queue_runner_def) is not None:
             queue, close_op, cancel_op, *enqueue_ops = (
                 get_default_graph().as_graph_element(f"{import_scope}/{name}" if import_scope else name)
-                for name in (proto.queue_name, proto.close_op_name, proto.cancel_op_name, *proto.enqueue_op_name))
+                for name in (proto.queue_name, proto.close_op_name, proto.cancel_op_name, *proto.enqueue_op_name)
+            )
             codes = proto.queue_closed_exception_types
             queue_closed_exception_types = [errors.exception_type_from_error_code(code) for code in codes]
         if not queue or not enqueue_ops:
@@ -145,17 +169,28 @@ class QueueRunner:
     def name(self) -> str:
         return self.queue.name
 
-    def create_threads(self, sess: Any, coord: Coordinator | None = None, daemon: bool = False,
-                       start: bool = False) -> list[threading.Thread]:
+    def create_threads(
+        self, sess: Any, coord: Coordinator | None = None, daemon: bool = False, start: bool = False
+    ) -> list[threading.Thread]:
         with self._lock:
             if self._running.get(sess):
                 return []
             self._running[sess], self.exceptions_raised = len(self.enqueue_ops), []
-        threads = [threading.Thread(target=self._fill, args=(sess, op, coord), daemon=daemon,
-                                    name=f"QueueRunnerThread-{self.name}") for op in self.enqueue_ops]
+        threads = [
+            threading.Thread(
+                target=self._fill, args=(sess, op, coord), daemon=daemon, name=f"QueueRunnerThread-{self.name}"
+            )
+            for op in self.enqueue_ops
+        ]
         if coord is not None:
-            threads.append(threading.Thread(target=self._cancel_on_stop, args=(sess, coord), daemon=daemon,
-                                            name=f"QueueRunnerThread-{self.name}-close_on_stop"))
+            threads.append(
+                threading.Thread(
+                    target=self._cancel_on_stop,
+                    args=(sess, coord),
+                    daemon=daemon,
+                    name=f"QueueRunnerThread-{self.name}-close_on_stop",
+                )
+            )
         for thread in threads:
             if coord is not None:
                 coord.register_thread(thread)
@@ -192,11 +227,16 @@ class QueueRunner:
         prefix = f"{export_scope.rstrip('/')}/" if export_scope else ""
         if not self.name.startswith(prefix):
             return None
-        queue, close, cancel, *enqueues = (each.name.removeprefix(prefix)
-                                           for each in (self.queue, self.close_op, self.cancel_op, *self.enqueue_ops))
+        queue, close, cancel, *enqueues = (
+            each.name.removeprefix(prefix) for each in (self.queue, self.close_op, self.cancel_op, *self.enqueue_ops)
+        )
         return protos.QueueRunnerDef(
-            queue_name=queue, close_op_name=close, cancel_op_name=cancel, enqueue_op_name=enqueues,
-            queue_closed_exception_types=[kind.error_code for kind in self.queue_closed_exception_types])
+            queue_name=queue,
+            close_op_name=close,
+            cancel_op_name=cancel,
+            enqueue_op_name=enqueues,
+            queue_closed_exception_types=[kind.error_code for kind in self.queue_closed_exception_types],
+        )
 
     @staticmethod
     def from_proto(queue_runner_def: Any, import_scope: str | None = None) -> QueueRunner:
@@ -212,11 +252,19 @@ def add_queue_runner(qr: QueueRunner, collection: str = GraphKeys.QUEUE_RUNNERS)
     get_default_graph().add_to_collection(collection, qr)
 
 
-def start_queue_runners(sess: Any = None, coord: Coordinator | None = None, daemon: bool = True, start: bool = True,
-                        collection: str = GraphKeys.QUEUE_RUNNERS) -> list[threading.Thread]:
+def start_queue_runners(
+    sess: Any = None,
+    coord: Coordinator | None = None,
+    daemon: bool = True,
+    start: bool = True,
+    collection: str = GraphKeys.QUEUE_RUNNERS,
+) -> list[threading.Thread]:
     if (sess := sess or get_default_session()) is None:
         raise ValueError("Cannot start queue runners: there is no default session. Pass `sess=`.")
     if hasattr(sess, "run_step_fn"):
         return []  # A monitored session has started them already.
-    return [thread for runner in sess.graph.get_collection(collection)
-            for thread in runner.create_threads(sess, coord=coord, daemon=daemon, start=start)]
+    return [
+        thread
+        for runner in sess.graph.get_collection(collection)
+        for thread in runner.create_threads(sess, coord=coord, daemon=daemon, start=start)
+    ]

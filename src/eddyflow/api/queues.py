@@ -53,8 +53,10 @@ class QueueBase:
         first = queues[0]
         if any(queue.dtypes != first.dtypes or queue.names != first.names for queue in queues):
             raise TypeError("Queues do not have matching component dtypes and names.")
-        shapes = [functools.reduce(TensorShape.most_specific_compatible_shape, column)
-                  for column in zip(*(queue.shapes for queue in queues))]
+        shapes = [
+            functools.reduce(TensorShape.most_specific_compatible_shape, column)
+            for column in zip(*(queue.shapes for queue in queues))
+        ]
         return QueueBase(first.dtypes, shapes, first.names, raw.QueueSelect(index, [each.queue_ref for each in queues]))
 
     @property
@@ -66,8 +68,10 @@ class QueueBase:
             raise ValueError(f"A queue takes a dictionary exactly if it has names, with those keys: {self.names}")
         values = [vals[key] for key in self.names] if self.names else _listed(vals)
         with name_scope(name, f"{self._name}_{'EnqueueMany' if many else 'enqueue'}", [self.queue_ref]) as scope:
-            tensors = [convert(value, dtype, f"component_{number}")
-                       for number, (value, dtype) in enumerate(zip(values, self.dtypes))]
+            tensors = [
+                convert(value, dtype, f"component_{number}")
+                for number, (value, dtype) in enumerate(zip(values, self.dtypes))
+            ]
             leading = TensorShape([None] * many)
             for tensor, shape in zip(tensors, self.shapes):
                 leading = leading.merge_with(tensor.shape[:many])
@@ -100,8 +104,9 @@ class QueueBase:
         return self._dequeued("QueueDequeueUpToV2", [n], name or f"{self._name}_DequeueUpTo", [None])
 
     def close(self, cancel_pending_enqueues: bool = False, name: str | None = None) -> Operation:
-        return raw.QueueCloseV2(self.queue_ref, cancel_pending_enqueues=cancel_pending_enqueues,
-                                name=name or f"{self._name}_Close")
+        return raw.QueueCloseV2(
+            self.queue_ref, cancel_pending_enqueues=cancel_pending_enqueues, name=name or f"{self._name}_Close"
+        )
 
     def is_closed(self, name: str | None = None) -> Tensor:
         return raw.QueueIsClosedV2(self.queue_ref, name=name or f"{self._name}_Is_Closed")
@@ -111,42 +116,94 @@ class QueueBase:
 
 
 class FIFOQueue(QueueBase):
-    def __init__(self, capacity: int, dtypes: Any, shapes: Any = None, names: Any = None,
-                 shared_name: str | None = None, name: str | None = "fifo_queue") -> None:
+    def __init__(
+        self,
+        capacity: int,
+        dtypes: Any,
+        shapes: Any = None,
+        names: Any = None,
+        shared_name: str | None = None,
+        name: str | None = "fifo_queue",
+    ) -> None:
         self._create("FIFOQueueV2", dtypes, shapes, names, capacity=capacity, shared_name=shared_name, name=name)
 
 
 class PaddingFIFOQueue(QueueBase):
-    def __init__(self, capacity: int, dtypes: Any, shapes: Any, names: Any = None, shared_name: str | None = None,
-                 name: str | None = "padding_fifo_queue") -> None:
+    def __init__(
+        self,
+        capacity: int,
+        dtypes: Any,
+        shapes: Any,
+        names: Any = None,
+        shared_name: str | None = None,
+        name: str | None = "padding_fifo_queue",
+    ) -> None:
         self._create("PaddingFIFOQueueV2", dtypes, shapes, names, capacity=capacity, shared_name=shared_name, name=name)
 
 
 class PriorityQueue(QueueBase):
     """Each element starts with an int64 priority, and the lowest leaves first."""
 
-    def __init__(self, capacity: int, types: Any, shapes: Any = None, names: Any = None,
-                 shared_name: str | None = None, name: str | None = "priority_queue") -> None:
+    def __init__(
+        self,
+        capacity: int,
+        types: Any,
+        shapes: Any = None,
+        names: Any = None,
+        shared_name: str | None = None,
+        name: str | None = "priority_queue",
+    ) -> None:
         self._create("PriorityQueueV2", types, shapes, names, capacity=capacity, shared_name=shared_name, name=name)
 
 
 class RandomShuffleQueue(QueueBase):
-    def __init__(self, capacity: int, min_after_dequeue: int, dtypes: Any, shapes: Any = None, names: Any = None,
-                 seed: int | None = None, shared_name: str | None = None,
-                 name: str | None = "random_shuffle_queue") -> None:
+    def __init__(
+        self,
+        capacity: int,
+        min_after_dequeue: int,
+        dtypes: Any,
+        shapes: Any = None,
+        names: Any = None,
+        seed: int | None = None,
+        shared_name: str | None = None,
+        name: str | None = "random_shuffle_queue",
+    ) -> None:
         first, second = random.get_seed(seed)
-        self._create("RandomShuffleQueueV2", dtypes, shapes, names, capacity=capacity, shared_name=shared_name,
-                     name=name, min_after_dequeue=min_after_dequeue, seed=first, seed2=second)
+        self._create(
+            "RandomShuffleQueueV2",
+            dtypes,
+            shapes,
+            names,
+            capacity=capacity,
+            shared_name=shared_name,
+            name=name,
+            min_after_dequeue=min_after_dequeue,
+            seed=first,
+            seed2=second,
+        )
 
 
 class StagingArea(QueueBase):
     """A queue without batches, whose components need no shapes. `memory_limit` is a hint, and is ignored."""
 
-    def __init__(self, dtypes: Any, shapes: Any = None, names: Any = None, shared_name: str | None = None,
-                 capacity: int = 0, memory_limit: int = 0) -> None:
+    def __init__(
+        self,
+        dtypes: Any,
+        shapes: Any = None,
+        names: Any = None,
+        shared_name: str | None = None,
+        capacity: int = 0,
+        memory_limit: int = 0,
+    ) -> None:
         dtypes, self.capacity, self.memory_limit = _listed(dtypes), capacity, memory_limit
-        super().__init__(dtypes, shapes, names, raw.FIFOQueueV2(component_types=dtypes, capacity=capacity or -1,
-                                                                shared_name=shared_name, name="StagingArea"))
+        super().__init__(
+            dtypes,
+            shapes,
+            names,
+            raw.FIFOQueueV2(
+                component_types=dtypes, capacity=capacity or -1, shared_name=shared_name, name="StagingArea"
+            ),
+        )
 
     def _packed(self, tensors: list[Tensor]) -> Any:
         return dict(zip(self.names, tensors)) if self.names else tensors

@@ -67,13 +67,20 @@ def _uniform(draw: Draw, shape: Any, minval: Any, maxval: Any, dtype: Any, name:
         return raw.Add(draw("RandomUniform", shape, dtype=dtype) * (high - low), low, name=scope)
 
 
-def random_uniform(shape: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32,
-                   seed: int | None = None, name: str | None = None) -> Tensor:
+def random_uniform(
+    shape: Any,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
     return _uniform(seeded(seed), shape, minval, maxval, dtype, name, "random_uniform")
 
 
-def stateless_uniform(shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32,
-                      name: str | None = None) -> Tensor:
+def stateless_uniform(
+    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, name: str | None = None
+) -> Tensor:
     return _uniform(_stateless(seed), shape, minval, maxval, dtype, name, "stateless_random_uniform")
 
 
@@ -85,12 +92,19 @@ def _bell(op_type: str, default: str) -> tuple[Callable[..., Tensor], Callable[.
             shape, mean, stddev = _shape(shape), convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
             return raw.Add(draw(op_type, shape, dtype=dtype) * stddev, mean, name=scope)
 
-    def stateful(shape: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32,
-                 seed: int | None = None, name: str | None = None) -> Tensor:
+    def stateful(
+        shape: Any,
+        mean: Any = 0.0,
+        stddev: Any = 1.0,
+        dtype: Any = dtypes.float32,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Tensor:
         return build(seeded(seed), shape, mean, stddev, dtype, name or default)
 
-    def stateless(shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32,
-                  name: str | None = None) -> Tensor:
+    def stateless(
+        shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, name: str | None = None
+    ) -> Tensor:
         return build(_stateless(seed), shape, mean, stddev, dtype, name or f"stateless_{default}")
 
     stateful.__name__, stateless.__name__ = default, f"stateless_{default}"
@@ -106,23 +120,27 @@ def _classes(draw: Draw, logits: Any, num_samples: Any, dtype: Any, name: str) -
         return draw("Multinomial", convert(logits, name="logits"), num_samples, output_dtype=dtype)
 
 
-def multinomial(logits: Any, num_samples: Any, seed: int | None = None, name: str | None = None,
-                output_dtype: Any = None) -> Tensor:
+def multinomial(
+    logits: Any, num_samples: Any, seed: int | None = None, name: str | None = None, output_dtype: Any = None
+) -> Tensor:
     return _classes(seeded(seed), logits, num_samples, output_dtype, name or "multinomial")
 
 
-def categorical(logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None,
-                name: str | None = None) -> Tensor:
+def categorical(
+    logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
+) -> Tensor:
     return _classes(seeded(seed), logits, num_samples, dtype, name or "categorical")
 
 
-def stateless_categorical(logits: Any, num_samples: Any, seed: Any, dtype: Any = dtypes.int64,
-                          name: str | None = None) -> Tensor:
+def stateless_categorical(
+    logits: Any, num_samples: Any, seed: Any, dtype: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
     return _classes(_stateless(seed), logits, num_samples, dtype, name or "stateless_categorical")
 
 
-def stateless_multinomial(logits: Any, num_samples: Any, seed: Any, output_dtype: Any = dtypes.int64,
-                          name: str | None = None) -> Tensor:
+def stateless_multinomial(
+    logits: Any, num_samples: Any, seed: Any, output_dtype: Any = dtypes.int64, name: str | None = None
+) -> Tensor:
     return stateless_categorical(logits, num_samples, seed, output_dtype, name or "stateless_multinomial")
 
 
@@ -130,16 +148,23 @@ def random_shuffle(value: Any, seed: int | None = None, name: str | None = None)
     return seeded(seed)("RandomShuffle", value, name=name)
 
 
-def random_gamma(shape: Any, alpha: Any, beta: Any = None, dtype: Any = dtypes.float32, seed: int | None = None,
-                 name: str | None = None) -> Tensor:
+def random_gamma(
+    shape: Any,
+    alpha: Any,
+    beta: Any = None,
+    dtype: Any = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "random_gamma", [shape, alpha, beta]):
         alpha, beta = convert(alpha, dtype, "alpha"), convert(1 if beta is None else beta, dtype, "beta")
         values = seeded(seed)("RandomGamma", _shape(shape), alpha + raw.ZerosLike(beta)) / beta
         return raw.Maximum(values, np.finfo(alpha.dtype.numpy).tiny)
 
 
-def random_poisson(lam: Any, shape: Any, dtype: Any = dtypes.float32, seed: int | None = None,
-                   name: str | None = None) -> Tensor:
+def random_poisson(
+    lam: Any, shape: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
+) -> Tensor:
     with name_scope(name, "random_poisson", [lam, shape]):
         return seeded(seed)("RandomPoissonV2", _shape(shape), lam, dtype=dtype)
 
@@ -156,10 +181,26 @@ def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None
 
 
 def _sampler(op_type: str) -> Callable[..., Any]:
-    def sampler(true_classes: Any, num_true: int, num_sampled: int, unique: bool, range_max: int,
-                seed: int | None = None, name: str | None = None) -> Any:
-        return tuple(seeded(seed)(op_type, true_classes, num_true=num_true, num_sampled=num_sampled, unique=unique,
-                                  range_max=range_max, name=name))
+    def sampler(
+        true_classes: Any,
+        num_true: int,
+        num_sampled: int,
+        unique: bool,
+        range_max: int,
+        seed: int | None = None,
+        name: str | None = None,
+    ) -> Any:
+        return tuple(
+            seeded(seed)(
+                op_type,
+                true_classes,
+                num_true=num_true,
+                num_sampled=num_sampled,
+                unique=unique,
+                range_max=range_max,
+                name=name,
+            )
+        )
 
     return sampler
 
@@ -169,24 +210,53 @@ log_uniform_candidate_sampler = _sampler("LogUniformCandidateSampler")
 learned_unigram_candidate_sampler = _sampler("LearnedUnigramCandidateSampler")
 
 
-def fixed_unigram_candidate_sampler(true_classes: Any, num_true: int, num_sampled: int, unique: bool, range_max: int,
-                                    vocab_file: str = "", distortion: float = 1.0, num_reserved_ids: int = 0,
-                                    num_shards: int = 1, shard: int = 0, unigrams: Any = (), seed: int | None = None,
-                                    name: str | None = None) -> Any:
+def fixed_unigram_candidate_sampler(
+    true_classes: Any,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    vocab_file: str = "",
+    distortion: float = 1.0,
+    num_reserved_ids: int = 0,
+    num_shards: int = 1,
+    shard: int = 0,
+    unigrams: Any = (),
+    seed: int | None = None,
+    name: str | None = None,
+) -> Any:
     if bool(vocab_file) == bool(len(unigrams)):
         raise ValueError("Give exactly one of vocab_file and unigrams")
-    return tuple(seeded(seed)(
-        "FixedUnigramCandidateSampler", true_classes, num_true=num_true, num_sampled=num_sampled, unique=unique,
-        range_max=range_max, vocab_file=vocab_file, distortion=distortion, num_reserved_ids=num_reserved_ids,
-        num_shards=num_shards, shard=shard, unigrams=unigrams, name=name))
+    return tuple(
+        seeded(seed)(
+            "FixedUnigramCandidateSampler",
+            true_classes,
+            num_true=num_true,
+            num_sampled=num_sampled,
+            unique=unique,
+            range_max=range_max,
+            vocab_file=vocab_file,
+            distortion=distortion,
+            num_reserved_ids=num_reserved_ids,
+            num_shards=num_shards,
+            shard=shard,
+            unigrams=unigrams,
+            name=name,
+        )
+    )
 
 
-def all_candidate_sampler(true_classes: Any, num_true: int, num_sampled: int, unique: bool, seed: int | None = None,
-                          name: str | None = None) -> Any:
-    return tuple(seeded(seed)("AllCandidateSampler", true_classes, num_true=num_true, num_sampled=num_sampled,
-                              unique=unique, name=name))
+def all_candidate_sampler(
+    true_classes: Any, num_true: int, num_sampled: int, unique: bool, seed: int | None = None, name: str | None = None
+) -> Any:
+    return tuple(
+        seeded(seed)(
+            "AllCandidateSampler", true_classes, num_true=num_true, num_sampled=num_sampled, unique=unique, name=name
+        )
+    )
 
 
-def compute_accidental_hits(true_classes: Any, sampled_candidates: Any, num_true: int, seed: int | None = None,
-                            name: str | None = None) -> Any:
+def compute_accidental_hits(
+    true_classes: Any, sampled_candidates: Any, num_true: int, seed: int | None = None, name: str | None = None
+) -> Any:
     return tuple(seeded(seed)("ComputeAccidentalHits", true_classes, sampled_candidates, num_true=num_true, name=name))

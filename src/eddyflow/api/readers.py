@@ -58,13 +58,28 @@ class TextLineReader(ReaderBase):
 
 class TFRecordReader(ReaderBase):
     def __init__(self, name: str | None = None, options: Any = None) -> None:
-        super().__init__(raw.TFRecordReaderV2(compression_type=TFRecordOptions.get_compression_type_string(options),
-                                              name=name))
+        super().__init__(
+            raw.TFRecordReaderV2(compression_type=TFRecordOptions.get_compression_type_string(options), name=name)
+        )
 
 
 class FixedLengthRecordReader(ReaderBase):
-    def __init__(self, record_bytes: int, header_bytes: int | None = None, footer_bytes: int | None = None,
-                 hop_bytes: int | None = None, name: str | None = None, encoding: str | None = None) -> None:
-        super().__init__(raw.FixedLengthRecordReaderV2(record_bytes=record_bytes, header_bytes=header_bytes,
-                                                       footer_bytes=footer_bytes, hop_bytes=hop_bytes,
-                                                       encoding=encoding, name=name))
+    def __init__(
+        self,
+        record_bytes: int,
+        header_bytes: int | None = None,
+        footer_bytes: int | None = None,
+        hop_bytes: int | None = None,
+        name: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        super().__init__(
+            raw.FixedLengthRecordReaderV2(
+                record_bytes=record_bytes,
+                header_bytes=header_bytes,
+                footer_bytes=footer_bytes,
+                hop_bytes=hop_bytes,
+                encoding=encoding,
+                name=name,
+            )
+        )

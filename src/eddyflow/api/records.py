@@ -19,10 +19,18 @@ class TFRecordOptions:
 
     compression_type_map = {0: "", 1: "ZLIB", 2: "GZIP"}
 
-    def __init__(self, compression_type: Any = None, flush_mode: Any = None, input_buffer_size: Any = None,
-                 output_buffer_size: Any = None, window_bits: Any = None, compression_level: int | None = None,
-                 compression_method: Any = None, mem_level: int | None = None,
-                 compression_strategy: int | None = None) -> None:
+    def __init__(
+        self,
+        compression_type: Any = None,
+        flush_mode: Any = None,
+        input_buffer_size: Any = None,
+        output_buffer_size: Any = None,
+        window_bits: Any = None,
+        compression_level: int | None = None,
+        compression_method: Any = None,
+        mem_level: int | None = None,
+        compression_strategy: int | None = None,
+    ) -> None:
         self.get_compression_type_string(compression_type)
         self.compression_type, self.compression_level = compression_type, compression_level
         self.mem_level, self.compression_strategy = mem_level, compression_strategy
@@ -40,10 +48,17 @@ class TFRecordOptions:
 class TFRecordWriter:
     def __init__(self, path: Any, options: Any = None) -> None:
         options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
-        tuning = {"level": options.compression_level, "memLevel": options.mem_level,
-                  "strategy": options.compression_strategy}
-        self._writer = records.RecordWriter(path, options.get_compression_type_string(options), "wb",
-                                            **{key: value for key, value in tuning.items() if value is not None})
+        tuning = {
+            "level": options.compression_level,
+            "memLevel": options.mem_level,
+            "strategy": options.compression_strategy,
+        }
+        self._writer = records.RecordWriter(
+            path,
+            options.get_compression_type_string(options),
+            "wb",
+            **{key: value for key, value in tuning.items() if value is not None},
+        )
         weakref.finalize(self, self._writer.close)  # Many scripts never close their writer.
 
     def write(self, record: bytes | str) -> None:

@@ -23,8 +23,14 @@ def _axes(x: Tensor, axis: Any) -> Any:
 
 
 def _reduction(op_type: str) -> Callable[..., Tensor]:
-    def reduce(input_tensor: Any, axis: Any = None, keepdims: bool | None = None, name: str | None = None,
-               reduction_indices: Any = None, keep_dims: bool | None = None) -> Tensor:
+    def reduce(
+        input_tensor: Any,
+        axis: Any = None,
+        keepdims: bool | None = None,
+        name: str | None = None,
+        reduction_indices: Any = None,
+        keep_dims: bool | None = None,
+    ) -> Tensor:
         axis = either("axis", axis, "reduction_indices", reduction_indices)
         keep = bool(either("keepdims", keepdims, "keep_dims", keep_dims))
         x = convert(input_tensor)
@@ -36,11 +42,18 @@ def _reduction(op_type: str) -> Callable[..., Tensor]:
 
 
 reduce_sum, reduce_mean, reduce_prod, reduce_max, reduce_min, reduce_all, reduce_any, reduce_euclidean_norm = map(
-    _reduction, ["Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "EuclideanNorm"])
+    _reduction, ["Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "EuclideanNorm"]
+)
 
 
-def reduce_logsumexp(input_tensor: Any, axis: Any = None, keepdims: bool | None = None, name: str | None = None,
-                     reduction_indices: Any = None, keep_dims: bool | None = None) -> Tensor:
+def reduce_logsumexp(
+    input_tensor: Any,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
     axis = either("axis", axis, "reduction_indices", reduction_indices)
     keep = either("keepdims", keepdims, "keep_dims", keep_dims)
     with name_scope(name, "ReduceLogSumExp", [input_tensor]):
@@ -62,9 +75,16 @@ def reduce_std(input_tensor: Any, axis: Any = None, keepdims: bool = False, name
         return raw.Sqrt(reduce_variance(input_tensor, axis, keepdims))
 
 
-def count_nonzero(input_tensor: Any = None, axis: Any = None, keepdims: bool | None = None, dtype: Any = dtypes.int64,
-                  name: str | None = None, reduction_indices: Any = None, keep_dims: bool | None = None,
-                  input: Any = None) -> Tensor:
+def count_nonzero(
+    input_tensor: Any = None,
+    axis: Any = None,
+    keepdims: bool | None = None,
+    dtype: Any = dtypes.int64,
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keep_dims: bool | None = None,
+    input: Any = None,
+) -> Tensor:
     x = either("input", input, "input_tensor", input_tensor)
     with name_scope(name, "count_nonzero", [x]):
         x = convert(x, name="input")
@@ -74,8 +94,9 @@ def count_nonzero(input_tensor: Any = None, axis: Any = None, keepdims: bool | N
 
 
 def _position(op_type: str) -> Callable[..., Tensor]:
-    def position(input: Any, axis: Any = None, name: str | None = None, dimension: Any = None,
-                 output_type: Any = dtypes.int64) -> Tensor:
+    def position(
+        input: Any, axis: Any = None, name: str | None = None, dimension: Any = None, output_type: Any = dtypes.int64
+    ) -> Tensor:
         axis = either("axis", axis, "dimension", dimension)
         return apply(op_type, input, 0 if axis is None else axis, output_type=output_type, name=name)
 
@@ -89,8 +110,9 @@ arg_min = op_function("ArgMin", "input dimension", output_type=dtypes.int64)
 
 
 def _cumulative(op_type: str) -> Callable[..., Tensor]:
-    def accumulate(x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False,
-                   name: str | None = None) -> Tensor:
+    def accumulate(
+        x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+    ) -> Tensor:
         return apply(op_type, x, axis, exclusive=exclusive, reverse=reverse, name=name)
 
     return accumulate
@@ -105,8 +127,10 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name
     if limit is None:
         start, limit = 0, start
     with name_scope(name, "Range", [start, limit, delta]) as scope:
-        parts = [convert(value, None if dtype_of(value) else dtype, label)
-                 for label, value in (("start", start), ("limit", limit), ("delta", delta))]
+        parts = [
+            convert(value, None if dtype_of(value) else dtype, label)
+            for label, value in (("start", start), ("limit", limit), ("delta", delta))
+        ]
         types = [part.dtype.base_dtype for part in parts] if dtype is None else [as_dtype(dtype).base_dtype]
         if not set(types) <= set(_RANGE_TYPES):
             raise TypeError(f"A range must be of type int32, int64, float32 or float64, not {types}")
@@ -114,9 +138,11 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name
 
 
 segment_sum, segment_mean, segment_prod, segment_max, segment_min = (
-    op_function(f"Segment{kind}", "data segment_ids") for kind in ("Sum", "Mean", "Prod", "Max", "Min"))
+    op_function(f"Segment{kind}", "data segment_ids") for kind in ("Sum", "Mean", "Prod", "Max", "Min")
+)
 unsorted_segment_sum, unsorted_segment_prod, unsorted_segment_max, unsorted_segment_min = (
-    op_function(f"UnsortedSegment{kind}", "data segment_ids num_segments") for kind in ("Sum", "Prod", "Max", "Min"))
+    op_function(f"UnsortedSegment{kind}", "data segment_ids num_segments") for kind in ("Sum", "Prod", "Max", "Min")
+)
 
 
 def _scaled_segment_sum(default_name: str, scale: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
@@ -136,8 +162,9 @@ unsorted_segment_sqrt_n = _scaled_segment_sum("UnsortedSegmentSqrtN", raw.Sqrt)
 
 
 def _sparse_segment(kind: str) -> Callable[..., Tensor]:
-    def function(data: Any, indices: Any, segment_ids: Any, name: str | None = None,
-                 num_segments: Any = None) -> Tensor:
+    def function(
+        data: Any, indices: Any, segment_ids: Any, name: str | None = None, num_segments: Any = None
+    ) -> Tensor:
         if num_segments is None:
             return apply(f"SparseSegment{kind}", data, indices, segment_ids, name=name)
         return apply(f"SparseSegment{kind}WithNumSegments", data, indices, segment_ids, num_segments, name=name)

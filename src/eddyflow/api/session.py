@@ -20,8 +20,10 @@ _sessions: WeakSet[Session] = WeakSet()
 
 def _check_target(target: Any) -> None:
     if target not in ("", b"", None, "local"):
-        raise errors.UnimplementedError.of(f"The session target {target!r} is not supported: sessions run in "
-                                           "this process. To train on several machines, see docs/scaling.md.")
+        raise errors.UnimplementedError.of(
+            f"The session target {target!r} is not supported: sessions run in "
+            "this process. To train on several machines, see docs/scaling.md."
+        )
 
 
 class Session:

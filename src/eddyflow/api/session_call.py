@@ -41,8 +41,11 @@ class Call:
             raise error.with_traceback(None) from None
 
     def _run_in_parts(self, values: Any, timeout_ms: float) -> list[Any]:
-        flat = [part for key, value in zip(self.keys, values)
-                for part in (key._fed(value) if isinstance(key, Composite) else [value])]
+        flat = [
+            part
+            for key, value in zip(self.keys, values)
+            for part in (key._fed(value) if isinstance(key, Composite) else [value])
+        ]
         if len(flat) != len(self.feeds):
             raise ValueError(f"The values fed for {self.keys} must have {len(self.feeds)} parts, not {len(flat)}")
         results = self.runner.run([convert(value) for convert, value in zip(self.converters, flat)], timeout_ms)
@@ -51,8 +54,12 @@ class Call:
         for position in self.flows:
             results[position] = np.float32(0)  # What TensorFlow gives for a TensorArray's flow.
         remaining = iter(results)
-        return [item._fetched([next(remaining) for _ in item._components()]) if isinstance(item, Composite)
-                else next(remaining) for item in self.fetches]
+        return [
+            item._fetched([next(remaining) for _ in item._components()])
+            if isinstance(item, Composite)
+            else next(remaining)
+            for item in self.fetches
+        ]
 
 
 def parts_of(item: Any) -> list[Any]:
@@ -63,16 +70,25 @@ def fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:
     try:
         element = graph.as_graph_element(fetch)
     except TypeError as error:
-        raise TypeError(f"Fetch argument {fetch!r} has invalid type {type(fetch)}; it must be a Tensor, an "
-                        f"Operation or a name. ({error})") from None
+        raise TypeError(
+            f"Fetch argument {fetch!r} has invalid type {type(fetch)}; it must be a Tensor, an "
+            f"Operation or a name. ({error})"
+        ) from None
     except (ValueError, KeyError) as error:
         raise ValueError(f"Fetch argument {fetch!r} cannot be interpreted as a Tensor. ({error})") from None
     op = element.op if isinstance(element, Tensor) else element
     if not graph.is_fetchable(op):
         owner = op.block.enclosing_loop() or op.block.owner
-        reason = "it was marked so" if owner is None else (
-            f"it has a value in each iteration of '{owner.name}'. Fetch eddyflow.history(tensor), or make it a loop "
-            "variable" if isinstance(owner, Loop) else f"it lies in a branch of '{owner.name}'. Return it from there")
+        reason = (
+            "it was marked so"
+            if owner is None
+            else (
+                f"it has a value in each iteration of '{owner.name}'. Fetch eddyflow.history(tensor), or make it a "
+                "loop variable"
+                if isinstance(owner, Loop)
+                else f"it lies in a branch of '{owner.name}'. Return it from there"
+            )
+        )
         raise ValueError(f"Operation '{op.name}', created at {op.where}, is not fetchable: {reason}.")
     if isinstance(element, Tensor) and op.block is not graph.root:
         with graph.as_default(), graph.init_scope():
@@ -99,16 +115,19 @@ def converter(tensor: Tensor) -> Callable[[Any], Value]:
         if type(value) is ndarray and value.dtype is dtype and kind != "S" and value.shape in accepted:
             return value
         if isinstance(value, TensorLike):
-            raise TypeError(f"The value fed for '{tensor.name}' is a tensor ({value!r}), but must be a number, "
-                            "string, list or NumPy array.")
+            raise TypeError(
+                f"The value fed for '{tensor.name}' is a tensor ({value!r}), but must be a number, "
+                "string, list or NumPy array."
+            )
         if kind == "O":
             return value
         if isinstance(value, int) and kind in "iu" and not tensor.dtype.min <= value <= tensor.dtype.max:
             raise TypeError(f"The value {value} fed for '{tensor.name}' does not fit its type {tensor.dtype.name}.")
         array = string_array(value) if kind == "S" else np.asarray(value, dtype)
         if not shapes.compatible(tensor.dims, array.shape):
-            raise ValueError(f"Cannot feed value of shape {array.shape} for Tensor '{tensor.name}', "
-                             f"which has shape '{tensor.shape}'")
+            raise ValueError(
+                f"Cannot feed value of shape {array.shape} for Tensor '{tensor.name}', which has shape '{tensor.shape}'"
+            )
         if len(accepted) < 1024:
             accepted.add(array.shape)
         return array
@@ -120,5 +139,8 @@ def flatten_feeds(feed_dict: Any) -> dict[Any, Any]:
     """A key may be a nest of tensors, such as an RNN's state tuple."""
     if not hasattr(feed_dict, "items"):
         raise TypeError(f"feed_dict must be a dictionary, not a {type(feed_dict).__name__}")
-    return {key: value for keys, values in feed_dict.items()
-            for key, value in zip(nest.flatten(keys), nest.flatten_up_to(keys, values))}
+    return {
+        key: value
+        for keys, values in feed_dict.items()
+        for key, value in zip(nest.flatten(keys), nest.flatten_up_to(keys, values))
+    }

@@ -26,20 +26,23 @@ class PartialRun:
         fed = {feedable(graph, key): value for key, value in feeds.items()}
         for item in (*(set(wanted) - self._unfetched), *(fed.keys() - self._unfed)):
             raise errors.InvalidArgumentError.of(
-                f"'{item.name}' was not given to partial_run_setup, or has been fed or fetched already.")
+                f"'{item.name}' was not given to partial_run_setup, or has been fed or fetched already."
+            )
         known = {**self._known, **{tensor: _copied(converter(tensor)(value)) for tensor, value in fed.items()}}
         unfed, unfetched = self._unfed - fed.keys(), self._unfetched.difference(wanted)
         now, later = Needs(wanted, known), Needs(unfetched, known)
         for tensor in unfed.intersection(_used(now, wanted)):
             raise errors.InvalidArgumentError.of(f"These fetches need '{tensor.name}', which has not been fed yet.")
         ran = [op for op in now.nodes if isinstance(op, Operation) and op.block is graph.root]
-        kept = sorted((tensor for tensor in _used(later, unfetched)
-                       if tensor not in known and _is_made_by(tensor, now)), key=lambda tensor: tensor.name)
+        kept = sorted(
+            (tensor for tensor in _used(later, unfetched) if tensor not in known and _is_made_by(tensor, now)),
+            key=lambda tensor: tensor.name,
+        )
         results = self._engine.runner([*wanted, *kept], list(known)).run(list(known.values()), timeout_ms)
-        known.update((tensor, converter(tensor)(value)) for tensor, value in zip(kept, results[len(wanted):]))
+        known.update((tensor, converter(tensor)(value)) for tensor, value in zip(kept, results[len(wanted) :]))
         known.update((done_mark(op), np.array(True)) for op in ran if op in later.nodes)
         self._known, self._unfed, self._unfetched = known, unfed, unfetched
-        return results[:len(wanted)]
+        return results[: len(wanted)]
 
 
 def _copied(value: Value) -> Value:

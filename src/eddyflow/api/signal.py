@@ -14,8 +14,9 @@ from eddyflow.ops.linalg import transposed
 
 
 def _raised_cosine(default_name: str, level: float) -> Callable[..., Tensor]:
-    def window(window_length: Any, periodic: Any = True, dtype: Any = dtypes.float32,
-               name: str | None = None) -> Tensor:
+    def window(
+        window_length: Any, periodic: Any = True, dtype: Any = dtypes.float32, name: str | None = None
+    ) -> Tensor:
         if not as_dtype(dtype).is_floating:
             raise ValueError(f"dtype must be a floating point type, not {dtype}")
         with name_scope(name, default_name, [window_length, periodic]):
@@ -36,8 +37,15 @@ def _positions(count: Any, length: Any, step: Any) -> Tensor:
     return raw.ExpandDims(raw.Range(0, count, 1) * step, 1) + raw.Range(0, length, 1)
 
 
-def frame(signal: Any, frame_length: Any, frame_step: Any, pad_end: bool = False, pad_value: Any = 0, axis: Any = -1,
-          name: str | None = None) -> Tensor:
+def frame(
+    signal: Any,
+    frame_length: Any,
+    frame_step: Any,
+    pad_end: bool = False,
+    pad_value: Any = 0,
+    axis: Any = -1,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "frame", [signal, frame_length, frame_step, pad_value]):
         x = convert(signal, name="signal")
         x.shape.with_rank_at_least(1)
@@ -52,7 +60,7 @@ def frame(signal: Any, frame_length: Any, frame_step: Any, pad_end: bool = False
         frames = raw.GatherV2(padded, _positions(count, length, step), axis)
         if x.dims is not None and isinstance(axis, int):
             place = shapes.checked_axis(axis, x.rank)
-            frames.set_shape((*x.dims[:place], static_value(count), static_value(length), *x.dims[place + 1:]))
+            frames.set_shape((*x.dims[:place], static_value(count), static_value(length), *x.dims[place + 1 :]))
         return frames
 
 
@@ -78,8 +86,15 @@ def _fft_length(given: Any, frame_length: Any) -> Tensor:
     return raw.Min(raw.SelectV2(powers >= frame_length, powers, dtypes.int32.max), 0)
 
 
-def stft(signals: Any, frame_length: Any, frame_step: Any, fft_length: Any = None, window_fn: Any = hann_window,
-         pad_end: bool = False, name: str | None = None) -> Tensor:
+def stft(
+    signals: Any,
+    frame_length: Any,
+    frame_step: Any,
+    fft_length: Any = None,
+    window_fn: Any = hann_window,
+    pad_end: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "stft", [signals, frame_length, frame_step]):
         frames = frame(signals, frame_length, frame_step, pad_end)
         if window_fn is not None:
@@ -87,8 +102,14 @@ def stft(signals: Any, frame_length: Any, frame_step: Any, fft_length: Any = Non
         return rfft(frames, [_fft_length(fft_length, frame_length)])
 
 
-def inverse_stft(stfts: Any, frame_length: Any, frame_step: Any, fft_length: Any = None, window_fn: Any = hann_window,
-                 name: str | None = None) -> Tensor:
+def inverse_stft(
+    stfts: Any,
+    frame_length: Any,
+    frame_step: Any,
+    fft_length: Any = None,
+    window_fn: Any = hann_window,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "inverse_stft", [stfts]):
         length = convert(frame_length, dtypes.int32, "frame_length")
         whole = irfft(stfts, [_fft_length(fft_length, length)])
@@ -99,8 +120,9 @@ def inverse_stft(stfts: Any, frame_length: Any, frame_step: Any, fft_length: Any
         return overlap_and_add(frames, frame_step)
 
 
-def inverse_stft_window_fn(frame_step: Any, forward_window_fn: Any = hann_window,
-                           name: str | None = None) -> Callable[..., Tensor]:
+def inverse_stft_window_fn(
+    frame_step: Any, forward_window_fn: Any = hann_window, name: str | None = None
+) -> Callable[..., Tensor]:
     """The window with which `inverse_stft` undoes `stft`."""
 
     def window(frame_length: Any, dtype: Any) -> Tensor:
@@ -116,9 +138,15 @@ def _mel(hertz: Tensor) -> Tensor:
     return 1127.0 * raw.Log(1.0 + hertz / 700.0)
 
 
-def linear_to_mel_weight_matrix(num_mel_bins: int = 20, num_spectrogram_bins: Any = 129, sample_rate: float = 8000,
-                                lower_edge_hertz: float = 125.0, upper_edge_hertz: float = 3800.0,
-                                dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+def linear_to_mel_weight_matrix(
+    num_mel_bins: int = 20,
+    num_spectrogram_bins: Any = 129,
+    sample_rate: float = 8000,
+    lower_edge_hertz: float = 125.0,
+    upper_edge_hertz: float = 3800.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
     """One triangular filter per column, evenly spaced on the mel scale."""
     if num_mel_bins <= 0 or not as_dtype(dtype).is_floating:
         raise ValueError(f"Cannot make {num_mel_bins} mel bins of type {dtype}")
@@ -129,8 +157,9 @@ def linear_to_mel_weight_matrix(num_mel_bins: int = 20, num_spectrogram_bins: An
         mels = raw.ExpandDims(_mel(raw.LinSpace(0, nyquist, num_spectrogram_bins)), 1)
         edges = raw.LinSpace(_mel(low), _mel(high), num_mel_bins + 2)
         left, center, right = edges[:-2], edges[1:-1], edges[2:]
-        return raw.Maximum(raw.Minimum((mels - left) / (center - left), (right - mels) / (right - center)), 0,
-                           name=scope)
+        return raw.Maximum(
+            raw.Minimum((mels - left) / (center - left), (right - mels) / (right - center)), 0, name=scope
+        )
 
 
 def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: Any, name: str | None = None) -> Tensor:

@@ -33,14 +33,22 @@ def _knowing(parts: Any, dims: Any) -> SparseTensor:
     return SparseTensor(indices, values, dims if shapes.is_known(dims) else dense_shape)
 
 
-def sparse_to_dense(sparse_indices: Any, output_shape: Any, sparse_values: Any, default_value: Any = 0,
-                    validate_indices: bool = True, name: str | None = None) -> Tensor:
-    return raw.SparseToDense(sparse_indices, output_shape, sparse_values, default_value,
-                             validate_indices=validate_indices, name=name)
+def sparse_to_dense(
+    sparse_indices: Any,
+    output_shape: Any,
+    sparse_values: Any,
+    default_value: Any = 0,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    return raw.SparseToDense(
+        sparse_indices, output_shape, sparse_values, default_value, validate_indices=validate_indices, name=name
+    )
 
 
-def to_dense(sp_input: Any, default_value: Any = None, validate_indices: bool = True,
-             name: str | None = None) -> Tensor:
+def to_dense(
+    sp_input: Any, default_value: Any = None, validate_indices: bool = True, name: str | None = None
+) -> Tensor:
     indices, values, dense_shape = _parts(sp_input)
     default = _zero(values.dtype) if default_value is None else default_value
     return sparse_to_dense(indices, dense_shape, values, default, validate_indices, name)
@@ -55,8 +63,9 @@ def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
 
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> SparseTensor:
     with name_scope(name, "eye", [num_rows, num_columns]):
-        rows, columns = (cast(size, dtypes.int64) for size in (num_rows, num_rows if num_columns is None
-                                                               else num_columns))
+        rows, columns = (
+            cast(size, dtypes.int64) for size in (num_rows, num_rows if num_columns is None else num_columns)
+        )
         diagonal = raw.Range(0, raw.Minimum(rows, columns), 1)
         return SparseTensor(raw.Pack([diagonal, diagonal], axis=1), arrays.ones_like(diagonal, dtype), [rows, columns])
 
@@ -90,12 +99,21 @@ def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> Spa
     with name_scope(name, "expand_dims", [values]):
         axis = convert(-1 if axis is None else axis, dtypes.int32) % (arrays.size(dense_shape) + 1)
         zeros = arrays.zeros([arrays.shape(indices)[0], 1], dtypes.int64)
-        return SparseTensor(raw.ConcatV2([indices[:, :axis], zeros, indices[:, axis:]], 1), values,
-                            raw.ConcatV2([dense_shape[:axis], [1], dense_shape[axis:]], 0))
+        return SparseTensor(
+            raw.ConcatV2([indices[:, :axis], zeros, indices[:, axis:]], 1),
+            values,
+            raw.ConcatV2([dense_shape[:axis], [1], dense_shape[axis:]], 0),
+        )
 
 
-def concat(axis: int, sp_inputs: Any, name: str | None = None, expand_nonconcat_dim: bool = False,
-           concat_dim: int | None = None, expand_nonconcat_dims: bool | None = None) -> SparseTensor:
+def concat(
+    axis: int,
+    sp_inputs: Any,
+    name: str | None = None,
+    expand_nonconcat_dim: bool = False,
+    concat_dim: int | None = None,
+    expand_nonconcat_dims: bool | None = None,
+) -> SparseTensor:
     axis, inputs = either("axis", axis, "concat_dim", concat_dim), [as_sparse(each) for each in sp_inputs]
     if len(inputs) == 1:
         return inputs[0]
@@ -106,14 +124,20 @@ def concat(axis: int, sp_inputs: Any, name: str | None = None, expand_nonconcat_
     elif all(each.shape.is_fully_defined() for each in inputs):
         dims = replaced(inputs[0].shape.sizes, axis, total(each.shape.sizes[axis] for each in inputs))
         reduce(shapes.merge, [replaced(each.shape.sizes, axis) for each in inputs])
-    return _knowing(raw.SparseConcat([each.indices for each in inputs], [each.values for each in inputs], sizes,
-                                     concat_dim=axis, name=name), dims)
+    return _knowing(
+        raw.SparseConcat(
+            [each.indices for each in inputs], [each.values for each in inputs], sizes, concat_dim=axis, name=name
+        ),
+        dims,
+    )
 
 
-def split(*, sp_input: Any, num_split: int, axis: Any = None, name: str | None = None,
-          split_dim: Any = None) -> list[SparseTensor]:
-    outputs = raw.SparseSplit(either("axis", axis, "split_dim", split_dim), *_parts(sp_input), num_split=num_split,
-                              name=name)
+def split(
+    *, sp_input: Any, num_split: int, axis: Any = None, name: str | None = None, split_dim: Any = None
+) -> list[SparseTensor]:
+    outputs = raw.SparseSplit(
+        either("axis", axis, "split_dim", split_dim), *_parts(sp_input), num_split=num_split, name=name
+    )
     return [SparseTensor(*outputs[number::num_split]) for number in range(num_split)]
 
 
@@ -149,8 +173,9 @@ def fill_empty_rows(sp_input: Any, default_value: Any, name: str | None = None) 
     return SparseTensor(indices, values, parts[2]), is_empty
 
 
-def merge(sp_ids: Any, sp_values: Any, vocab_size: Any, name: str | None = None,
-          already_sorted: bool = False) -> SparseTensor:
+def merge(
+    sp_ids: Any, sp_values: Any, vocab_size: Any, name: str | None = None, already_sorted: bool = False
+) -> SparseTensor:
     """Put each value at the position that its id gives, in place of its position along the last axis."""
     columns, sizes = ([sp_ids], [vocab_size]) if is_sparse(sp_ids) else (list(sp_ids), list(vocab_size))
     if len(columns) != len(sizes):
@@ -158,8 +183,11 @@ def merge(sp_ids: Any, sp_values: Any, vocab_size: Any, name: str | None = None,
     indices, _, dense_shape = _parts(columns[0])
     with name_scope(name, "SparseMerge", [indices]):
         ids = [cast(as_sparse(column).values, dtypes.int64)[:, None] for column in columns]
-        merged = SparseTensor(raw.ConcatV2([indices[:, :-1], *ids], 1), as_sparse(sp_values).values,
-                              raw.ConcatV2([dense_shape[:-1], cast(sizes, dtypes.int64)], 0))
+        merged = SparseTensor(
+            raw.ConcatV2([indices[:, :-1], *ids], 1),
+            as_sparse(sp_values).values,
+            raw.ConcatV2([dense_shape[:-1], cast(sizes, dtypes.int64)], 0),
+        )
         return merged if already_sorted else reorder(merged)
 
 
@@ -204,8 +232,13 @@ def minimum(sp_a: Any, sp_b: Any, name: str | None = None) -> SparseTensor:
 
 
 def _reduction(op_type: str) -> Any:
-    def function(sp_input: Any, axis: Any = None, keepdims: bool | None = None, reduction_axes: Any = None,
-                 keep_dims: bool | None = None) -> Any:
+    def function(
+        sp_input: Any,
+        axis: Any = None,
+        keepdims: bool | None = None,
+        reduction_axes: Any = None,
+        keep_dims: bool | None = None,
+    ) -> Any:
         parts, axis = _parts(sp_input), either("axis", axis, "reduction_axes", reduction_axes)
         axes = raw.Range(0, arrays.size(parts[2]), 1) if axis is None else axis
         result = apply(op_type, *parts, axes, keep_dims=either("keepdims", keepdims, "keep_dims", keep_dims))
@@ -223,8 +256,9 @@ def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
     return sp_input.with_values(raw.SparseSoftmax(*_parts(sp_input), name=name))
 
 
-def sparse_dense_matmul(sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False,
-                        name: str | None = None) -> Tensor:
+def sparse_dense_matmul(
+    sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
+) -> Tensor:
     with name_scope(name, "SparseTensorDenseMatMul", [sp_a, b]):
         return raw.SparseTensorDenseMatMul(*_parts(sp_a), b, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
 
@@ -238,18 +272,29 @@ def _cross(inputs: Any, hashed: bool, num_buckets: int, hash_key: int | None, na
     sparse = [as_sparse(each) for each in inputs if is_sparse(each)]
     dense = [widened(convert(each)) for each in inputs if not is_sparse(each)]
     dtype = dtypes.int64 if hashed else dtypes.string
-    return SparseTensor(*raw.SparseCross(
-        [each.indices for each in sparse], [widened(each.values) for each in sparse],
-        [each.dense_shape for each in sparse], dense, hashed_output=hashed, num_buckets=num_buckets,
-        hash_key=hash_key or DEFAULT_KEY, out_type=dtype, internal_type=dtype, name=name))
+    return SparseTensor(
+        *raw.SparseCross(
+            [each.indices for each in sparse],
+            [widened(each.values) for each in sparse],
+            [each.dense_shape for each in sparse],
+            dense,
+            hashed_output=hashed,
+            num_buckets=num_buckets,
+            hash_key=hash_key or DEFAULT_KEY,
+            out_type=dtype,
+            internal_type=dtype,
+            name=name,
+        )
+    )
 
 
 def cross(inputs: Any, name: str | None = None) -> SparseTensor:
     return _cross(inputs, False, 0, None, name)
 
 
-def cross_hashed(inputs: Any, num_buckets: int = 0, hash_key: int | None = None,
-                 name: str | None = None) -> SparseTensor:
+def cross_hashed(
+    inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
+) -> SparseTensor:
     return _cross(inputs, True, num_buckets, hash_key, name)
 
 
@@ -292,7 +337,8 @@ def serialize_many_sparse(sp_input: Any, name: str | None = None, out_type: Any 
     return raw.SerializeManySparse(*_parts(sp_input), out_type=out_type, name=name)
 
 
-def deserialize_many_sparse(serialized_sparse: Any, dtype: Any, rank: int | None = None,
-                            name: str | None = None) -> SparseTensor:
+def deserialize_many_sparse(
+    serialized_sparse: Any, dtype: Any, rank: int | None = None, name: str | None = None
+) -> SparseTensor:
     indices, values, dense_shape = raw.DeserializeManySparse(serialized_sparse, dtype=dtype, name=name)
     return SparseTensor(shaped(indices, (None, rank)), values, shaped(dense_shape, (rank,)))

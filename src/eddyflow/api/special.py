@@ -10,7 +10,8 @@ from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import convert, raw
 
 erfc, lgamma, digamma, bessel_i0e, bessel_i1e, ndtri = (
-    op_function(op_type, "x") for op_type in "Erfc Lgamma Digamma BesselI0e BesselI1e Ndtri".split())
+    op_function(op_type, "x") for op_type in "Erfc Lgamma Digamma BesselI0e BesselI1e Ndtri".split()
+)
 igamma, igammac, polygamma = (op_function(op_type, "a x") for op_type in ("Igamma", "Igammac", "Polygamma"))
 zeta, betainc = op_function("Zeta", "x q"), op_function("Betainc", "a b x")
 

@@ -24,9 +24,11 @@ class TensorSpec:
         return cls(tensor.shape, tensor.dtype, name or tensor.op.name)
 
     def is_compatible_with(self, spec_or_tensor: Any) -> bool:
-        return (isinstance(spec_or_tensor, (type(self), self.value_type))
-                and self.dtype.is_compatible_with(spec_or_tensor.dtype)  # type: ignore[attr-defined]
-                and self.shape.is_compatible_with(spec_or_tensor.shape))  # type: ignore[attr-defined]
+        return (
+            isinstance(spec_or_tensor, (type(self), self.value_type))
+            and self.dtype.is_compatible_with(spec_or_tensor.dtype)  # type: ignore[attr-defined]
+            and self.shape.is_compatible_with(spec_or_tensor.shape)  # type: ignore[attr-defined]
+        )
 
     def most_specific_compatible_type(self, other: TensorSpec) -> TensorSpec:
         if type(other) is not type(self) or other.dtype != self.dtype:
@@ -94,8 +96,9 @@ class DeviceSpec:
         return self
 
     def to_string(self) -> str:
-        text = "".join(f"/{field}:{value}" for field, value in zip(("job", "replica", "task"), astuple(self))
-                       if value is not None)
+        text = "".join(
+            f"/{field}:{value}" for field, value in zip(("job", "replica", "task"), astuple(self)) if value is not None
+        )
         if self.device_type is None:
             return text
         return f"{text}/device:{self.device_type}:{'*' if self.device_index is None else self.device_index}"

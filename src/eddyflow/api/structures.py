@@ -24,6 +24,7 @@ def components(leaves: Sequence[Any]) -> list[Tensor]:
 
 def is_same_kind(a: Any, b: Any) -> bool:
     """Whether two leaves come apart into tensors of the same types."""
+
     def kind(leaf: Any) -> Any:
         types = [part.dtype.base_dtype for part in components([leaf])]
         return isinstance(leaf, Composite) and type(leaf), leaf.dtype.base_dtype, types
@@ -34,8 +35,12 @@ def is_same_kind(a: Any, b: Any) -> bool:
 def rebuilt(leaves: Sequence[Any], tensors: Sequence[Tensor]) -> list[Any]:
     """Values of the same kinds as `leaves`, made from `tensors`."""
     remaining = iter(tensors)
-    return [leaf._with_components([next(remaining) for _ in leaf._components()]) if isinstance(leaf, Composite)
-            else next(remaining) for leaf in leaves]
+    return [
+        leaf._with_components([next(remaining) for _ in leaf._components()])
+        if isinstance(leaf, Composite)
+        else next(remaining)
+        for leaf in leaves
+    ]
 
 
 def packed(structure: Any, leaves: Sequence[Any], tensors: Sequence[Tensor]) -> Any:

@@ -45,15 +45,23 @@ def image(name: str, tensor: Any, max_outputs: int = 3, collections: Any = None,
         return _collected(raw.ImageSummary(tag, tensor, max_images=max_outputs, name=scope), collections)
 
 
-def audio(name: str, tensor: Any, sample_rate: Any, max_outputs: int = 3, collections: Any = None,
-          family: str | None = None) -> Tensor:
+def audio(
+    name: str, tensor: Any, sample_rate: Any, max_outputs: int = 3, collections: Any = None, family: str | None = None
+) -> Tensor:
     with _scope(name, family, "AudioSummary", tensor) as (tag, scope):
         summary = raw.AudioSummaryV2(tag, tensor, sample_rate, max_outputs=max_outputs, name=scope)
         return _collected(summary, collections)
 
 
-def tensor_summary(name: str, tensor: Any, summary_description: str | None = None, collections: Any = None,
-                   summary_metadata: Any = None, family: str | None = None, display_name: str | None = None) -> Tensor:
+def tensor_summary(
+    name: str,
+    tensor: Any,
+    summary_description: str | None = None,
+    collections: Any = None,
+    summary_metadata: Any = None,
+    family: str | None = None,
+    display_name: str | None = None,
+) -> Tensor:
     metadata = protos.SummaryMetadata.FromString(summary_metadata.SerializeToString() if summary_metadata else b"")
     metadata.MergeFrom(protos.SummaryMetadata(summary_description=summary_description, display_name=display_name))
     with _scope(name, family, "TensorSummary", tensor) as (tag, scope):

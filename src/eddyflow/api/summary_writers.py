@@ -38,8 +38,14 @@ def _using(setting: str, value: Any) -> Iterator[Any]:
 class SummaryWriter:
     """Its file is made by the first write, and each write reaches it at once, so the ops to manage it are no-ops."""
 
-    def __init__(self, logdir: Any, max_queue: Any = None, flush_millis: Any = None,
-                 filename_suffix: str | None = None, name: str | None = None) -> None:
+    def __init__(
+        self,
+        logdir: Any,
+        max_queue: Any = None,
+        flush_millis: Any = None,
+        filename_suffix: str | None = None,
+        name: str | None = None,
+    ) -> None:
         self.file = functools.cache(lambda: FileWriter(logdir, filename_suffix=filename_suffix or ".v2"))
         self.enabled = logdir is not None
 
@@ -104,15 +110,17 @@ def histogram(name: str, tensor: Any, family: str | None = None, step: Any = Non
     return _written(summaries.histogram(name, tensor, [], family), step)
 
 
-def image(name: str, tensor: Any, bad_color: Any = None, max_images: int = 3, family: str | None = None,
-          step: Any = None) -> Any:
+def image(
+    name: str, tensor: Any, bad_color: Any = None, max_images: int = 3, family: str | None = None, step: Any = None
+) -> Any:
     if bad_color is not None:
         raise NotImplementedError("The argument bad_color of tf.contrib.summary.image is not supported")
     return _written(summaries.image(name, tensor, max_images, [], family), step)
 
 
-def audio(name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None,
-          step: Any = None) -> Any:
+def audio(
+    name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None, step: Any = None
+) -> Any:
     return _written(summaries.audio(name, tensor, sample_rate, max_outputs, [], family), step)
 
 

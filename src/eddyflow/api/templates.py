@@ -11,8 +11,14 @@ from eddyflow.graph import GraphKeys, get_default_graph
 
 
 class Template:
-    def __init__(self, name: str, func: Callable[..., Any], create_scope_now: bool = False,
-                 unique_name: str | None = None, custom_getter: Any = None) -> None:
+    def __init__(
+        self,
+        name: str,
+        func: Callable[..., Any],
+        create_scope_now: bool = False,
+        unique_name: str | None = None,
+        custom_getter: Any = None,
+    ) -> None:
         if name is None:
             raise ValueError("name cannot be None.")
         self.name, self.func = name, func
@@ -30,8 +36,10 @@ class Template:
             self.variable_scope = scope or entered
             result = self.func(*args, **kwargs)
         if self._variables_created and len(trainable) > before:
-            raise ValueError(f"The template '{self.name}' created the trainable variables {trainable[before:]} after "
-                             "its first call. Use tf.get_variable in place of tf.Variable.")
+            raise ValueError(
+                f"The template '{self.name}' created the trainable variables {trainable[before:]} after "
+                "its first call. Use tf.get_variable in place of tf.Variable."
+            )
         if not self._variables_created:
             self._variables_created = True
             get_default_graph().journal.on_rollback(partial(setattr, self, "_variables_created", False))
@@ -72,7 +80,14 @@ class Template:
     weights, trainable_weights, non_trainable_weights = variables, trainable_variables, non_trainable_variables
 
 
-def make_template(name_: str, func_: Callable[..., Any], create_scope_now_: bool = False,
-                  unique_name_: str | None = None, custom_getter_: Any = None, **kwargs: Any) -> Template:
-    return Template(name_, partial(func_, **kwargs) if kwargs else func_, create_scope_now_, unique_name_,
-                    custom_getter_)
+def make_template(
+    name_: str,
+    func_: Callable[..., Any],
+    create_scope_now_: bool = False,
+    unique_name_: str | None = None,
+    custom_getter_: Any = None,
+    **kwargs: Any,
+) -> Template:
+    return Template(
+        name_, partial(func_, **kwargs) if kwargs else func_, create_scope_now_, unique_name_, custom_getter_
+    )

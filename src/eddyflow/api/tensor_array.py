@@ -27,10 +27,20 @@ from eddyflow.ops.control import passed_on
 class TensorArray(Composite):
     """A list of tensors, each written once. Every method that changes it returns the changed array."""
 
-    def __init__(self, dtype: Any, size: Any = None, dynamic_size: bool | None = None,
-                 clear_after_read: bool | None = None, tensor_array_name: str | None = None, handle: Any = None,
-                 flow: Any = None, infer_shape: bool = True, element_shape: Any = None,
-                 colocate_with_first_write_call: bool = True, name: str | None = None) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        size: Any = None,
+        dynamic_size: bool | None = None,
+        clear_after_read: bool | None = None,
+        tensor_array_name: str | None = None,
+        handle: Any = None,
+        flow: Any = None,
+        infer_shape: bool = True,
+        element_shape: Any = None,
+        colocate_with_first_write_call: bool = True,
+        name: str | None = None,
+    ) -> None:
         self.dtype: DType = as_dtype(dtype).base_dtype
         self.dynamic_size, self._infer_shape = bool(dynamic_size), infer_shape
         # Shared with the arrays that follow from this one, which all learn the shape from the first write.
@@ -45,8 +55,9 @@ class TensorArray(Composite):
             raise ValueError("A TensorArray needs a size, unless it is made from the flow of another")
         with name_scope(name, "TensorArray", [size]) as scope:
             size = _integers(size, "size", 0)
-            self.flow = raw.ListNew(size, element=Element(self.dtype, self._dims[0]), growable=self.dynamic_size,
-                                    name=scope)
+            self.flow = raw.ListNew(
+                size, element=Element(self.dtype, self._dims[0]), growable=self.dynamic_size, name=scope
+            )
             if clear_after_read is None or clear_after_read:
                 self._marks = raw.ReadMarks(size)
 
@@ -94,8 +105,10 @@ class TensorArray(Composite):
             while op._id > write._id and op.type in ("ListSet", "ListUnstack", "Identity"):
                 op = op.inputs[0].op
             if op._id < write._id:
-                raise ValueError(f"This TensorArray does not hold the item that was written at {write.where}, whatever "
-                                 "the control dependencies. Go on from the array that the write returned.")
+                raise ValueError(
+                    f"This TensorArray does not hold the item that was written at {write.where}, whatever "
+                    "the control dependencies. Go on from the array that the write returned."
+                )
 
     def _list(self) -> Tensor:
         """The flow, knowing all that has been learnt of the items' shape."""
@@ -108,8 +121,10 @@ class TensorArray(Composite):
 
     def _learn(self, dims: Dims) -> None:
         if not shapes.compatible(self._dims[0], dims):
-            raise ValueError(f"Inconsistent shapes: the TensorArray holds {self.element_shape}, but is given "
-                             f"{shapes.show(dims)}. Pass infer_shape=False if its items differ in shape.")
+            raise ValueError(
+                f"Inconsistent shapes: the TensorArray holds {self.element_shape}, but is given "
+                f"{shapes.show(dims)}. Pass infer_shape=False if its items differ in shape."
+            )
         if self._infer_shape:
             known, shared = self._dims[0], self._dims
             self.graph.journal.on_rollback(lambda: shared.__setitem__(0, known))
@@ -160,8 +175,9 @@ class TensorArray(Composite):
             indices, rows = _integers(indices, "indices", 1), passed_on(self._item(value))
             shapes.merge_size(indices.dims[0], rows.shape.with_rank_at_least(1)[0].value)
             count = raw.Maximum(raw.Size(indices), shape_of(rows)[0])  # So that too few of either is an error.
-            return counted_loop(count, lambda i, array: (
-                array.write(raw.ReadRow(indices, i), raw.ReadRow(rows, i)), ()), self)[0]
+            return counted_loop(
+                count, lambda i, array: (array.write(raw.ReadRow(indices, i), raw.ReadRow(rows, i)), ()), self
+            )[0]
 
     def concat(self, name: str | None = None) -> Tensor:
         with name_scope(name, "TensorArrayConcat", [self.flow]):
@@ -178,11 +194,16 @@ class TensorArray(Composite):
                 self._learn((int(known[0]), *whole.dims[1:]))
             ends = raw.Cumsum(lengths, 0)
             adds_up = raw.Equal(raw.Sum(lengths, 0), shape_of(whole)[0]) & raw.All(lengths >= 0, 0)
-            fits = raw.Assert(adds_up & (raw.Size(lengths) >= self.size()), [
-                "There must be a length for each item, and they must add up to the value's first size:", lengths])
+            fits = raw.Assert(
+                adds_up & (raw.Size(lengths) >= self.size()),
+                ["There must be a length for each item, and they must add up to the value's first size:", lengths],
+            )
             with self.graph.control_dependencies([fits]):
-                return counted_loop(raw.Size(lengths), lambda i, array: (
-                    array.write(i, whole[ends[i] - lengths[i]:ends[i]]), ()), self)[0]
+                return counted_loop(
+                    raw.Size(lengths),
+                    lambda i, array: (array.write(i, whole[ends[i] - lengths[i] : ends[i]]), ()),
+                    self,
+                )[0]
 
     def close(self, name: str | None = None) -> Operation:
         return raw.NoOp(name=name)

@@ -11,8 +11,9 @@ from eddyflow.graph import Graph
 from eddyflow.ops import constant
 
 
-def make_tensor_proto(values: Any, dtype: Any = None, shape: Any = None, verify_shape: bool = False,
-                      allow_broadcast: bool = False) -> Any:
+def make_tensor_proto(
+    values: Any, dtype: Any = None, shape: Any = None, verify_shape: bool = False, allow_broadcast: bool = False
+) -> Any:
     if isinstance(values, protos.TensorProto):
         return values
     with Graph().as_default():

@@ -20,9 +20,20 @@ __all__ = ["AUTO_REUSE", "VariableScope", "get_local_variable", "get_variable", 
 class VariableScope:
     _dropped = False  # Opened by a trace of a loop body that was then dropped.
 
-    def __init__(self, reuse: Any, name: str = "", initializer: Any = None, regularizer: Any = None,
-                 caching_device: Any = None, partitioner: Any = None, custom_getter: Any = None, name_scope: str = "",
-                 dtype: Any = dtypes.float32, use_resource: bool | None = None, constraint: Any = None) -> None:
+    def __init__(
+        self,
+        reuse: Any,
+        name: str = "",
+        initializer: Any = None,
+        regularizer: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        custom_getter: Any = None,
+        name_scope: str = "",
+        dtype: Any = dtypes.float32,
+        use_resource: bool | None = None,
+        constraint: Any = None,
+    ) -> None:
         self._reuse, self._name, self._name_scope = reuse, name, name_scope
         self.initializer, self.regularizer, self.caching_device = initializer, regularizer, caching_device
         self.partitioner, self.custom_getter, self.dtype = partitioner, custom_getter, dtype
@@ -76,21 +87,50 @@ class VariableScope:
     def local_variables(self) -> list[Any]:
         return self.get_collection(GraphKeys.LOCAL_VARIABLES)
 
-    def get_variable(self, var_store: variable_store.VariableStore, name: str, shape: Any = None, dtype: Any = None,
-                     initializer: Any = None, regularizer: Any = None, reuse: Any = None, trainable: bool | None = None,
-                     collections: Any = None, caching_device: Any = None, partitioner: Any = None,
-                     validate_shape: bool = True, use_resource: bool | None = None, custom_getter: Any = None,
-                     constraint: Any = None, synchronization: Any = VariableSynchronization.AUTO,
-                     aggregation: Any = VariableAggregation.NONE) -> Any:
+    def get_variable(
+        self,
+        var_store: variable_store.VariableStore,
+        name: str,
+        shape: Any = None,
+        dtype: Any = None,
+        initializer: Any = None,
+        regularizer: Any = None,
+        reuse: Any = None,
+        trainable: bool | None = None,
+        collections: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        validate_shape: bool = True,
+        use_resource: bool | None = None,
+        custom_getter: Any = None,
+        constraint: Any = None,
+        synchronization: Any = VariableSynchronization.AUTO,
+        aggregation: Any = VariableAggregation.NONE,
+    ) -> Any:
         if not isinstance(name, str):
             raise TypeError(f"A variable's name must be a string, not {name!r}")
-        inherited = {"dtype": dtype, "initializer": initializer, "regularizer": regularizer, "reuse": reuse,
-                     "caching_device": caching_device, "partitioner": partitioner, "use_resource": use_resource,
-                     "custom_getter": custom_getter, "constraint": constraint}
+        inherited = {
+            "dtype": dtype,
+            "initializer": initializer,
+            "regularizer": regularizer,
+            "reuse": reuse,
+            "caching_device": caching_device,
+            "partitioner": partitioner,
+            "use_resource": use_resource,
+            "custom_getter": custom_getter,
+            "constraint": constraint,
+        }
         options = {key: getattr(self, key) if value is None else value for key, value in inherited.items()}
-        options.update(name=_inside(self.name, name), shape=shape, collections=collections, aggregation=aggregation,
-                       trainable=default_trainable(trainable, synchronization), validate_shape=validate_shape,
-                       synchronization=synchronization, dtype=dtypes.as_dtype(options["dtype"]).base_dtype)
+        options.update(
+            name=_inside(self.name, name),
+            shape=shape,
+            collections=collections,
+            aggregation=aggregation,
+            trainable=default_trainable(trainable, synchronization),
+            validate_shape=validate_shape,
+            synchronization=synchronization,
+            dtype=dtypes.as_dtype(options["dtype"]).base_dtype,
+        )
         with get_default_graph().name_scope(None):
             if dtype is not None:
                 variable_store.check_initial_dtype(initializer, options["dtype"])
@@ -187,10 +227,22 @@ def _chained(inner: Callable[..., Any], outer: Callable[..., Any]) -> Callable[.
 class variable_scope:
     """A context that names variables, and sets how `get_variable` makes or reuses them."""
 
-    def __init__(self, name_or_scope: Any, default_name: str | None = None, values: Any = None, initializer: Any = None,
-                 regularizer: Any = None, caching_device: Any = None, partitioner: Any = None,
-                 custom_getter: Any = None, reuse: Any = None, dtype: Any = None, use_resource: bool | None = None,
-                 constraint: Any = None, auxiliary_name_scope: bool = True) -> None:
+    def __init__(
+        self,
+        name_or_scope: Any,
+        default_name: str | None = None,
+        values: Any = None,
+        initializer: Any = None,
+        regularizer: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        custom_getter: Any = None,
+        reuse: Any = None,
+        dtype: Any = None,
+        use_resource: bool | None = None,
+        constraint: Any = None,
+        auxiliary_name_scope: bool = True,
+    ) -> None:
         if name_or_scope is None and default_name is None:
             raise TypeError("If default_name is None then name_or_scope is required")
         if name_or_scope is not None and not isinstance(name_or_scope, (str, VariableScope)):
@@ -200,9 +252,15 @@ class variable_scope:
         self._target: Any = name_or_scope
         self._default_name, self._values = default_name or "", [] if values is None else values
         self._reuse, self._custom_getter, self._names_ops = reuse, custom_getter, auxiliary_name_scope
-        self._settings = {"initializer": initializer, "regularizer": regularizer, "caching_device": caching_device,
-                          "partitioner": partitioner, "dtype": dtype, "use_resource": use_resource,
-                          "constraint": constraint}
+        self._settings = {
+            "initializer": initializer,
+            "regularizer": regularizer,
+            "caching_device": caching_device,
+            "partitioner": partitioner,
+            "dtype": dtype,
+            "use_resource": use_resource,
+            "constraint": constraint,
+        }
         self._exits: list[ExitStack] = []
 
     def __enter__(self) -> VariableScope:
@@ -242,25 +300,61 @@ class variable_scope:
             scope.custom_getter = self._custom_getter if outer is None else _chained(self._custom_getter, outer)
 
 
-def variable_op_scope(values: Any, name_or_scope: Any, default_name: str | None = None, *args: Any,
-                      **kwargs: Any) -> variable_scope:
+def variable_op_scope(
+    values: Any, name_or_scope: Any, default_name: str | None = None, *args: Any, **kwargs: Any
+) -> variable_scope:
     return variable_scope(name_or_scope, default_name, values, *args, **kwargs)
 
 
-def get_variable(name: str, shape: Any = None, dtype: Any = None, initializer: Any = None, regularizer: Any = None,
-                 trainable: bool | None = None, collections: Any = None, caching_device: Any = None,
-                 partitioner: Any = None, validate_shape: bool = True, use_resource: bool | None = None,
-                 custom_getter: Any = None, constraint: Any = None, synchronization: Any = VariableSynchronization.AUTO,
-                 aggregation: Any = VariableAggregation.NONE) -> Any:
+def get_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool | None = None,
+    collections: Any = None,
+    caching_device: Any = None,
+    partitioner: Any = None,
+    validate_shape: bool = True,
+    use_resource: bool | None = None,
+    custom_getter: Any = None,
+    constraint: Any = None,
+    synchronization: Any = VariableSynchronization.AUTO,
+    aggregation: Any = VariableAggregation.NONE,
+) -> Any:
     return get_variable_scope().get_variable(
-        variable_store.default_store(), name, shape, dtype, initializer, regularizer, None, trainable, collections,
-        caching_device, partitioner, validate_shape, use_resource, custom_getter, constraint, synchronization,
-        aggregation)
+        variable_store.default_store(),
+        name,
+        shape,
+        dtype,
+        initializer,
+        regularizer,
+        None,
+        trainable,
+        collections,
+        caching_device,
+        partitioner,
+        validate_shape,
+        use_resource,
+        custom_getter,
+        constraint,
+        synchronization,
+        aggregation,
+    )
 
 
-def get_local_variable(name: str, shape: Any = None, dtype: Any = None, initializer: Any = None,
-                       regularizer: Any = None, trainable: bool = False, collections: Any = None, *args: Any,
-                       **kwargs: Any) -> Any:
+def get_local_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = False,
+    collections: Any = None,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
     keys = [*(collections or ()), GraphKeys.LOCAL_VARIABLES]
     return get_variable(name, shape, dtype, initializer, regularizer, False, keys, *args, **kwargs)
 

@@ -30,10 +30,23 @@ class VariableStore:
         self._members: dict[str, tuple[str, tuple[int, ...]]] = {}  # By a member's plain name: its bank and place.
         self._dropped: set[str] = set()  # Made by a dropped trace of a loop body, whose next trace asks again.
 
-    def get_variable(self, name: str, shape: Any = None, dtype: Any = dtypes.float32, initializer: Any = None,
-                     regularizer: Any = None, reuse: Any = None, trainable: bool | None = None, collections: Any = None,
-                     caching_device: Any = None, partitioner: Any = None, validate_shape: bool = True,
-                     use_resource: bool | None = None, constraint: Any = None, **options: Any) -> Any:
+    def get_variable(
+        self,
+        name: str,
+        shape: Any = None,
+        dtype: Any = dtypes.float32,
+        initializer: Any = None,
+        regularizer: Any = None,
+        reuse: Any = None,
+        trainable: bool | None = None,
+        collections: Any = None,
+        caching_device: Any = None,
+        partitioner: Any = None,
+        validate_shape: bool = True,
+        use_resource: bool | None = None,
+        constraint: Any = None,
+        **options: Any,
+    ) -> Any:
         """The getter that custom getters are given. `name` is the full name."""
         dims = shapes.as_dims([shape] if isinstance(shape, (int, shapes.Dimension)) else shape)
         dtype = as_dtype(dtypes.float32 if dtype is None else dtype).base_dtype
@@ -45,13 +58,21 @@ class VariableStore:
         if key in self._vars or key in self._members:
             return self._reused(name, key, dims, dtype, reuse)
         if reuse and reuse is not AUTO_REUSE:
-            raise ValueError(f"Variable {key} does not exist, or was not created with tf.get_variable(). "
-                             "Did you mean to set reuse=tf.AUTO_REUSE in VarScope?")
+            raise ValueError(
+                f"Variable {key} does not exist, or was not created with tf.get_variable(). "
+                "Did you mean to set reuse=tf.AUTO_REUSE in VarScope?"
+            )
         members = dict(bank_names.members(key)) if key != name else {}
         if taken := next((each for each in members if each in self._vars or each in self._members), None):
             raise ValueError(f"The bank {key} would hold the variable {taken}, which already exists outside it.")
-        options.update(trainable=trainable, collections=collections, caching_device=caching_device,
-                       validate_shape=validate_shape, use_resource=use_resource, constraint=constraint)
+        options.update(
+            trainable=trainable,
+            collections=collections,
+            caching_device=caching_device,
+            validate_shape=validate_shape,
+            use_resource=use_resource,
+            constraint=constraint,
+        )
         if partitioner is not None and dims != () and key == name:
             variable = _new_partitioned(name, dims, dtype, initializer, regularizer, partitioner, options)
         else:
@@ -75,15 +96,20 @@ class VariableStore:
         if key in self._dropped and get_default_graph().journal.tracing:
             self._claim(key)
         elif not reuse:
-            raise ValueError(f"Variable {key} already exists, disallowed. Did you mean to set reuse=True or "
-                             "reuse=tf.AUTO_REUSE in VarScope? Originally defined at {}:{}".format(*self._origins[key]))
+            raise ValueError(
+                f"Variable {key} already exists, disallowed. Did you mean to set reuse=True or "
+                "reuse=tf.AUTO_REUSE in VarScope? Originally defined at {}:{}".format(*self._origins[key])
+            )
         found = banks.Member(self._vars[key], place) if place else self._vars[key]
         if not shapes.compatible(dims, shapes.as_dims(found.shape)):
-            raise ValueError(f"Trying to share variable {key}, but specified shape {shapes.show(dims)} "
-                             f"and found shape {found.shape}.")
+            raise ValueError(
+                f"Trying to share variable {key}, but specified shape {shapes.show(dims)} "
+                f"and found shape {found.shape}."
+            )
         if dtype is not found.dtype.base_dtype:
-            raise ValueError(f"Trying to share variable {key}, but specified dtype {dtype.name} "
-                             f"and found dtype {found.dtype.name}.")
+            raise ValueError(
+                f"Trying to share variable {key}, but specified dtype {dtype.name} and found dtype {found.dtype.name}."
+            )
         return found
 
 
@@ -124,13 +150,21 @@ def _initial_value(name: str, dims: Any, dtype: DType, initializer: Any, partiti
     try:
         inspect.signature(initializer).bind()
     except TypeError:
-        raise ValueError(f"Shape of a new variable ({name}) must be fully defined, "
-                         f"but instead was {shapes.show(dims)}.") from None
+        raise ValueError(
+            f"Shape of a new variable ({name}) must be fully defined, but instead was {shapes.show(dims)}."
+        ) from None
     return initializer, None
 
 
-def _new_variable(name: str, dims: Dims, dtype: DType, initializer: Any, regularizer: Any, options: dict[str, Any],
-                  partition: Any = None) -> Any:
+def _new_variable(
+    name: str,
+    dims: Dims,
+    dtype: DType,
+    initializer: Any,
+    regularizer: Any,
+    options: dict[str, Any],
+    partition: Any = None,
+) -> Any:
     value, value_dtype = _initial_value(name, dims, dtype, initializer, partition)
     graph = get_default_graph()
     with graph.name_scope(None):
@@ -143,13 +177,15 @@ def _new_variable(name: str, dims: Dims, dtype: DType, initializer: Any, regular
     return variable
 
 
-def _new_partitioned(name: str, dims: Any, dtype: DType, initializer: Any, regularizer: Any, partitioner: Any,
-                     options: dict[str, Any]) -> partitioned.PartitionedVariable:
+def _new_partitioned(
+    name: str, dims: Any, dtype: DType, initializer: Any, regularizer: Any, partitioner: Any, options: dict[str, Any]
+) -> partitioned.PartitionedVariable:
     whole = None if initializer is None or callable(initializer) else convert(initializer)
     dims = dims if whole is None else shapes.merge(dims, whole.dims)
     if not shapes.is_known(dims):
-        raise ValueError(f"Shape of a new partitioned variable ({name}) must be fully defined, "
-                         f"but instead was {shapes.show(dims)}.")
+        raise ValueError(
+            f"Shape of a new partitioned variable ({name}) must be fully defined, but instead was {shapes.show(dims)}."
+        )
     partitions = partitioned.checked_partitions(partitioner, dims, dtype)
     parts = []
     for number, (offset, sizes) in enumerate(partitioned.slices(dims, partitions)):

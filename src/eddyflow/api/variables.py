@@ -41,8 +41,15 @@ class VariableAggregation(enum.Enum):
 class SaveSliceInfo:
     """Where one part of a partitioned variable lies in the whole."""
 
-    def __init__(self, full_name: Any = None, full_shape: Any = None, var_offset: Any = None, var_shape: Any = None,
-                 save_slice_info_def: Any = None, import_scope: str | None = None) -> None:
+    def __init__(
+        self,
+        full_name: Any = None,
+        full_shape: Any = None,
+        var_offset: Any = None,
+        var_shape: Any = None,
+        save_slice_info_def: Any = None,
+        import_scope: str | None = None,
+    ) -> None:
         if (proto := save_slice_info_def) is not None:
             full_name = _within(proto.full_name, import_scope)
             full_shape, var_offset, var_shape = proto.full_shape, proto.var_offset, proto.var_shape
@@ -62,10 +69,21 @@ class _Creators(threading.local):
 _creators = _Creators()
 _defaults = {"use_resource": False}
 _ARGUMENTS = {
-    "initial_value": None, "trainable": None, "collections": None, "validate_shape": True, "caching_device": None,
-    "name": None, "variable_def": None, "dtype": None, "expected_shape": None, "import_scope": None,
-    "constraint": None, "use_resource": None, "synchronization": VariableSynchronization.AUTO,
-    "aggregation": VariableAggregation.NONE, "shape": None,
+    "initial_value": None,
+    "trainable": None,
+    "collections": None,
+    "validate_shape": True,
+    "caching_device": None,
+    "name": None,
+    "variable_def": None,
+    "dtype": None,
+    "expected_shape": None,
+    "import_scope": None,
+    "constraint": None,
+    "use_resource": None,
+    "synchronization": VariableSynchronization.AUTO,
+    "aggregation": VariableAggregation.NONE,
+    "shape": None,
 }
 
 
@@ -93,11 +111,24 @@ class Variable(TensorLike, metaclass=_Creating):
     _save_slice_info: Any = None
     _synchronization, _aggregation = VariableSynchronization.AUTO, VariableAggregation.NONE
 
-    def __init__(self, initial_value: Any = None, trainable: bool | None = None, collections: Any = None,
-                 validate_shape: bool = True, caching_device: Any = None, name: str | None = None,
-                 variable_def: Any = None, dtype: Any = None, expected_shape: Any = None,
-                 import_scope: str | None = None, constraint: Any = None, use_resource: bool | None = None,
-                 synchronization: Any = None, aggregation: Any = None, shape: Any = None) -> None:
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        collections: Any = None,
+        validate_shape: bool = True,
+        caching_device: Any = None,
+        name: str | None = None,
+        variable_def: Any = None,
+        dtype: Any = None,
+        expected_shape: Any = None,
+        import_scope: str | None = None,
+        constraint: Any = None,
+        use_resource: bool | None = None,
+        synchronization: Any = None,
+        aggregation: Any = None,
+        shape: Any = None,
+    ) -> None:
         if constraint is not None and not callable(constraint):
             raise ValueError("The `constraint` argument must be a callable.")
         self._constraint = constraint
@@ -133,8 +164,9 @@ class Variable(TensorLike, metaclass=_Creating):
                 raise ValueError(f"initial_value must have a shape specified: {value}")
             shape = value.dims
         self._variable: Tensor = raw.VariableV2(shape=shape, dtype=value.dtype, name=scope)
-        self._initializer_op = raw.Assign(self._variable, value, validate_shape=validate_shape,
-                                          name=scope + "Assign/").op
+        self._initializer_op = raw.Assign(
+            self._variable, value, validate_shape=validate_shape, name=scope + "Assign/"
+        ).op
         self._snapshot: Tensor = raw.Identity(self._variable, name=scope + "read/")
 
     def _wrap(self, proto: Any, import_scope: str | None) -> None:
@@ -153,8 +185,9 @@ class Variable(TensorLike, metaclass=_Creating):
         self._initial_value = element(proto.initial_value_name)
         self._trainable = proto.trainable
         if proto.HasField("save_slice_info_def"):
-            self._save_slice_info = SaveSliceInfo(save_slice_info_def=proto.save_slice_info_def,
-                                                  import_scope=import_scope)
+            self._save_slice_info = SaveSliceInfo(
+                save_slice_info_def=proto.save_slice_info_def, import_scope=import_scope
+            )
 
     @staticmethod
     def from_proto(variable_def: Any, import_scope: str | None = None) -> Variable:
@@ -168,8 +201,12 @@ class Variable(TensorLike, metaclass=_Creating):
         def short(name: str) -> str:
             return name.removeprefix(export_scope.rstrip("/") + "/") if export_scope else name
 
-        parts = {"variable_name": self._variable, "snapshot_name": self._snapshot,
-                 "initializer_name": self._initializer_op, "initial_value_name": self._initial_value}
+        parts = {
+            "variable_name": self._variable,
+            "snapshot_name": self._snapshot,
+            "initializer_name": self._initializer_op,
+            "initial_value_name": self._initial_value,
+        }
         fields: dict[str, Any] = {key: short(part.name) for key, part in parts.items() if part is not None}
         if (info := self._save_slice_info) is not None:
             fields["save_slice_info_def"] = {**vars(info), "full_name": short(info.full_name)}
@@ -245,7 +282,7 @@ class Variable(TensorLike, metaclass=_Creating):
     def bank_members(self) -> Callable[[], list[tuple[str, tuple[int, ...]]]]:
         """Only a bank has this method. It gives each member's checkpoint name and its index in the bank."""
         counts = bank_names.counts(self.op.name)
-        if not counts or (self.dims or ())[:len(counts)] != counts:
+        if not counts or (self.dims or ())[: len(counts)] != counts:
             raise AttributeError("bank_members")
         return partial(bank_names.members, self.op.name)
 
@@ -354,8 +391,16 @@ def _scatter_method(scatter: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 operators.install(Variable)
-for _name in ("scatter_update", "scatter_add", "scatter_sub", "scatter_mul", "scatter_div", "scatter_min",
-              "scatter_max", "batch_scatter_update"):
+for _name in (
+    "scatter_update",
+    "scatter_add",
+    "scatter_sub",
+    "scatter_mul",
+    "scatter_div",
+    "scatter_min",
+    "scatter_max",
+    "batch_scatter_update",
+):
     setattr(Variable, _name, _scatter_method(getattr(assign, _name)))
 
 
@@ -429,8 +474,14 @@ def create_once(kind: type[Variable], name: str, initial_value: Any, options: di
     variable = None
     if dropped:
         wanted = convert(initial_value() if callable(initial_value) else initial_value, options.get("dtype"))
-        variable = next((old for old in dropped if old.dtype.base_dtype is wanted.dtype.base_dtype
-                         and shapes.compatible(old.dims, wanted.dims)), None)
+        variable = next(
+            (
+                old
+                for old in dropped
+                if old.dtype.base_dtype is wanted.dtype.base_dtype and shapes.compatible(old.dims, wanted.dims)
+            ),
+            None,
+        )
     if variable is None:
         variable = kind(initial_value, **options)
     else:

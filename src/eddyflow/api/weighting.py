@@ -28,7 +28,7 @@ def aligned(labels: Any, predictions: Any, extra_axes: int = 0) -> tuple[Tensor,
     def trimmed(x: Tensor, wanted: Tensor) -> Tensor:
         if x.rank is not None and x.dims[-1:] not in ((1,), (None,)):
             return x
-        return reshape(x, raw.Shape(x)[:raw.Rank(x) - cast(wanted, dtypes.int32)])
+        return reshape(x, raw.Shape(x)[: raw.Rank(x) - cast(wanted, dtypes.int32)])
 
     return trimmed(labels, equal(gap, -1)), trimmed(predictions, equal(gap, 1))
 

@@ -15,8 +15,10 @@ def op_function(op_type: str, parameters: str, **defaults: Any) -> Callable[...,
     `parameters` are the op's inputs in order, and `defaults` its attributes.
     """
     kind, inputs = Parameter.POSITIONAL_OR_KEYWORD, parameters.split()
-    signature = Signature([Parameter(each, kind) for each in inputs]
-                          + [Parameter(key, kind, default=value) for key, value in {**defaults, "name": None}.items()])
+    signature = Signature(
+        [Parameter(each, kind) for each in inputs]
+        + [Parameter(key, kind, default=value) for key, value in {**defaults, "name": None}.items()]
+    )
 
     def function(*args: Any, **kwargs: Any) -> Any:
         if len(args) == len(inputs) and not kwargs:
@@ -27,7 +29,8 @@ def op_function(op_type: str, parameters: str, **defaults: Any) -> Callable[...,
 
     function.__dict__["__signature__"] = signature
     function.__name__ = function.__qualname__ = "".join(
-        f"_{letter.lower()}" if letter.isupper() else letter for letter in op_type)[1:]
+        f"_{letter.lower()}" if letter.isupper() else letter for letter in op_type
+    )[1:]
     function.__doc__ = f"Add a {op_type} op to the graph."
     return function
 

@@ -18,7 +18,7 @@ def _sources(tensor: Tensor, outer: set[Block]) -> Sequence[Tensor]:
             return ()  # A gradient asked for inside a body concerns that iteration alone.
         return loop.op.inputs[position], loop.body.results[position]
     if op.type == "While":
-        return op.construct.params[position:position + 1] if op.construct.back_prop else ()
+        return op.construct.params[position : position + 1] if op.construct.back_prop else ()
     if op.type == "If":
         return [block.results[position] for block in op.construct.blocks]
     if op.type == "Tape":

@@ -58,14 +58,18 @@ def input_gradients(op: Operation, grads: list[Any]) -> list[Any]:
         if not accepts.takes_sparse_gradient:
             grads = [convert(grad) if isinstance(grad, IndexedSlices) else grad for grad in grads]
         if not accepts.takes_missing_gradients:
-            grads = [zeros_like(output) if grad is None and carries_gradient(output) else grad
-                     for grad, output in zip(grads, op.outputs)]
+            grads = [
+                zeros_like(output) if grad is None and carries_gradient(output) else grad
+                for grad, output in zip(grads, op.outputs)
+            ]
         reads = any(tensor.is_live for tensor in op.inputs) and not op.outputs[0].is_live
         found = function(_AsRun(op) if reads else op, *grads)
         found = list(found) if isinstance(found, (list, tuple)) else [found]
         if len(found) != len(op.inputs):
-            raise ValueError(f"The gradient of '{op.name}' ({op.type}, created at {op.where}) gave {len(found)} "
-                             f"values for {len(op.inputs)} inputs")
+            raise ValueError(
+                f"The gradient of '{op.name}' ({op.type}, created at {op.where}) gave {len(found)} "
+                f"values for {len(op.inputs)} inputs"
+            )
         return [_checked(op, tensor, grad) for tensor, grad in zip(op.inputs, found)]
 
 
@@ -76,8 +80,10 @@ def _checked(op: Operation, tensor: Tensor, grad: Any) -> Any:
         return grad
     grad = op.graph.visible(convert(grad, preferred_dtype=tensor.dtype))
     if grad.dtype.base_dtype is not tensor.dtype.base_dtype or not shapes.compatible(grad.dims, tensor.dims):
-        raise ValueError(f"The gradient of '{op.name}' ({op.type}, created at {op.where}) for the input {tensor} "
-                         f"does not match it: {grad}")
+        raise ValueError(
+            f"The gradient of '{op.name}' ({op.type}, created at {op.where}) for the input {tensor} "
+            f"does not match it: {grad}"
+        )
     if not grad.is_live:
         grad.set_shape(tensor.dims)
     return grad

@@ -58,8 +58,11 @@ class Totals:
             return rows[0]
         same_type = len({part.indices.dtype for part in rows}) == 1
         indices = [part.indices if same_type else cast(part.indices, dtypes.int64) for part in rows]
-        return IndexedSlices(raw.ConcatV2([part.values for part in rows], 0), raw.ConcatV2(indices, 0),
-                             shape_of(tensor) if rows[0].dense_shape is None else rows[0].dense_shape)
+        return IndexedSlices(
+            raw.ConcatV2([part.values for part in rows], 0),
+            raw.ConcatV2(indices, 0),
+            shape_of(tensor) if rows[0].dense_shape is None else rows[0].dense_shape,
+        )
 
     def take_dense(self, tensor: Tensor) -> Tensor:
         parts = self._parts.pop(tensor, None) or _Parts()

@@ -26,8 +26,9 @@ def gradients(ys: Sequence[Tensor], grad_ys: Sequence[Any], xs: Sequence[Tensor]
     walk.on_path = paths.between(xs, ys, walk.stops, outer)
     for x in walk.on_path.intersection(xs):
         if (loop := x.op.block.enclosing_loop()) is not None and loop.test not in outer:
-            raise ValueError(f"Cannot differentiate with respect to '{x.name}' from outside the loop '{loop.name}' "
-                             "that computes it.")
+            raise ValueError(
+                f"Cannot differentiate with respect to '{x.name}' from outside the loop '{loop.name}' that computes it."
+            )
     totals = Totals()
     for y, grad in zip(ys, grad_ys):
         walk.add(totals, y, grad)
@@ -101,8 +102,9 @@ class _Walk:
                 self.add(totals, inner, lists.get_or_zeros(grad, index, inner))
         self.run([op for block in blocks for op in block.ops if op.type != "LoopParam"], totals)
 
-    def _loop(self, loop: Loop, grads: list[Any], taped: list[tuple[Tensor, Tensor]], outer: Totals,
-              scope: str) -> None:
+    def _loop(
+        self, loop: Loop, grads: list[Any], taped: list[tuple[Tensor, Tensor]], outer: Totals, scope: str
+    ) -> None:
         graph, here = self.graph, self.graph.building.block
         builder = LoopBuilder(graph, scope)
         carried = [k for k, param in enumerate(loop.params) if param in self.on_path]

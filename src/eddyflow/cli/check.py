@@ -19,6 +19,8 @@ def check(paths: tuple[Path, ...]) -> None:
     findings = [finding for file in files for finding in scan(file)]
     for place, line, message in findings:
         click.echo(f"{place}:{line}: {message}")
-    click.echo(f"Checked {len(files)} file{'s' * (len(files) != 1)}: "
-               f"{len(findings) or 'no'} problem{'s' * (len(findings) != 1)}.")
+    click.echo(
+        f"Checked {len(files)} file{'s' * (len(files) != 1)}: "
+        f"{len(findings) or 'no'} problem{'s' * (len(findings) != 1)}."
+    )
     sys.exit(1 if findings else 0)

@@ -11,17 +11,35 @@ from eddyflow.launch import failures, install, program
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("-m", "is_module", is_flag=True, help="PROGRAM is a module's name.")
 @click.option("-c", "is_command", is_flag=True, help="PROGRAM is Python source text.")
-@click.option("--old-names/--no-old-names", default=True, envvar="EDDYFLOW_OLD_NAMES", show_default=True,
-              help="Restore names that Python, NumPy and SciPy have removed, such as np.float.")
-@click.option("--traceback", is_flag=True, envvar="EDDYFLOW_TRACEBACK",
-              help="Show eddyflow's own frames in the traceback of an uncaught exception.")
+@click.option(
+    "--old-names/--no-old-names",
+    default=True,
+    envvar="EDDYFLOW_OLD_NAMES",
+    show_default=True,
+    help="Restore names that Python, NumPy and SciPy have removed, such as np.float.",
+)
+@click.option(
+    "--traceback",
+    is_flag=True,
+    envvar="EDDYFLOW_TRACEBACK",
+    help="Show eddyflow's own frames in the traceback of an uncaught exception.",
+)
 @click.option("--explain", is_flag=True, help="Print the plan of each kind of run, before the first of that kind.")
 @click.option("--profile", is_flag=True, help="At the end, print the time per run, loop and line, and the peak memory.")
 @click.option("--check-numerics", is_flag=True, help="Stop at the first op that makes a NaN or an infinity. Slow.")
 @click.argument("target", metavar="PROGRAM")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def run(target: str, args: tuple[str, ...], is_module: bool, is_command: bool, old_names: bool,
-        traceback: bool, explain: bool, profile: bool, check_numerics: bool) -> None:
+def run(
+    target: str,
+    args: tuple[str, ...],
+    is_module: bool,
+    is_command: bool,
+    old_names: bool,
+    traceback: bool,
+    explain: bool,
+    profile: bool,
+    check_numerics: bool,
+) -> None:
     """Run a Python program with `import tensorflow` resolving to eddyflow.
 
     Everything after PROGRAM is passed on to it.

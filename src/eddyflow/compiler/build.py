@@ -23,7 +23,9 @@ from eddyflow.plan.types import MODEST_SIZE, ArrayType, CellType, InputType, Var
 
 def _inputs(root: Region, types: Sequence[InputType]) -> list[Any]:
     sizes: dict[Varying, Value] = {}
-    for size in sorted({size for kind in types if isinstance(kind, ArrayType) for size in kind.shape if isinstance(size, Varying)}):
+    for size in sorted(
+        {size for kind in types if isinstance(kind, ArrayType) for size in kind.shape if isinstance(size, Varying)}
+    ):
         sizes[size] = builder.param(root, I64)
         sizes[size].lo, sizes[size].hi = 2, MODEST_SIZE if size.modest else MAX_SIZE
 
@@ -34,13 +36,21 @@ def _inputs(root: Region, types: Sequence[InputType]) -> list[Any]:
             return builder.param(root, kind.dtype, tuple(sizes.get(size, size) for size in kind.shape))  # type: ignore[arg-type]
         if kind.rows is None:
             return Table(TableLayout(kind.growable), kind.size)
-        return tables.from_rows(value(kind.rows), kind.size, kind.growable, value(ArrayType(np.dtype(bool), kind.rows.shape[:1])))
+        return tables.from_rows(
+            value(kind.rows), kind.size, kind.growable, value(ArrayType(np.dtype(bool), kind.rows.shape[:1]))
+        )
 
     return [value(kind) for kind in types]
 
 
-def _unit(plan: Plan, cells: dict[Operation, CellType], slots: Sequence[int], types: Sequence[InputType],
-          trace: Callable[[Tracer], Sequence[int]], target: Target | None) -> Unit:
+def _unit(
+    plan: Plan,
+    cells: dict[Operation, CellType],
+    slots: Sequence[int],
+    types: Sequence[InputType],
+    trace: Callable[[Tracer], Sequence[int]],
+    target: Target | None,
+) -> Unit:
     with builder.program() as root:
         tracer = Tracer(plan, cells)
         tracer.values.update(zip(slots, _inputs(root, types)))
@@ -48,7 +58,9 @@ def _unit(plan: Plan, cells: dict[Operation, CellType], slots: Sequence[int], ty
         return write_module(optimize(root), target or host_target())
 
 
-def whole_plan(plan: Plan, cells: dict[Operation, CellType], types: Sequence[InputType], target: Target | None = None) -> Unit:
+def whole_plan(
+    plan: Plan, cells: dict[Operation, CellType], types: Sequence[InputType], target: Target | None = None
+) -> Unit:
     """Takes the feeds, and gives the results that are not ops."""
 
     def trace(tracer: Tracer) -> list[int]:
@@ -58,8 +70,9 @@ def whole_plan(plan: Plan, cells: dict[Operation, CellType], types: Sequence[Inp
     return _unit(plan, cells, plan.feeds, types, trace, target)
 
 
-def rest_of_loop(plan: Plan, cells: dict[Operation, CellType], loop: LoopStep, slots: Sequence[int],
-                 types: Sequence[InputType]) -> Unit:
+def rest_of_loop(
+    plan: Plan, cells: dict[Operation, CellType], loop: LoopStep, slots: Sequence[int], types: Sequence[InputType]
+) -> Unit:
     """Takes the values of `slots`, among them the loop's params and index. Gives its outputs, count and tapes."""
 
     def trace(tracer: Tracer) -> list[int]:

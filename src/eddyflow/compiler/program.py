@@ -34,7 +34,8 @@ class Program:
         self._sites = [_without_ir(site) for site in unit.sites]
         self._kept = [np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.table]
         self._table = (ctypes.c_int64 * len(self._kept))(
-            *(item.ctypes.data if isinstance(item, np.ndarray) else item.address for item in self._kept))
+            *(item.ctypes.data if isinstance(item, np.ndarray) else item.address for item in self._kept)
+        )
         self._small = [(value.shape, value.dtype) for value in root.results if abi.is_preallocated(value)]
         self._large = [(value.rank, value.dtype) for value in root.results if not abi.is_preallocated(value)]
         by_place = sorted(range(len(root.results)), key=lambda at: not abi.is_preallocated(root.results[at]))
@@ -60,7 +61,9 @@ class Program:
             context.position = (loops[0], words[abi.POLLED_ITERATION]) if loops and loops[0] else None
             context.poll()
 
-        words = self._words.from_buffer_copy(self._pack(id(callback), *self._header, *sizes, *map(id, inputs), *map(id, results)))
+        words = self._words.from_buffer_copy(
+            self._pack(id(callback), *self._header, *sizes, *map(id, inputs), *map(id, results))
+        )
         if self.threads > 1:
             self.runtime.need_threads(self.threads)
         references = self._box_objects(words, inputs, len(sizes)) if self._objects else None
@@ -94,7 +97,9 @@ class Program:
                 found.append(own_copy(memory.object_in(words[at])))
                 at += 1
             else:
-                found.append(memory.as_array(reference, words[at + 1], dtype, tuple(words[at + 2:at + 2 + rank]), True))
+                found.append(
+                    memory.as_array(reference, words[at + 1], dtype, tuple(words[at + 2 : at + 2 + rank]), True)
+                )
                 at += 2 + rank
         return found
 
@@ -104,14 +109,14 @@ class Program:
             size = words[abi.DETAILS + 1]
             error = errors.out_of_memory(f"Unable to allocate {size:,} bytes" if size > 0 else "An allocation failed")
         else:
-            shown = words[abi.DETAILS + 1:abi.DETAILS + 1 + abi.SHOWN_VALUES]
+            shown = words[abi.DETAILS + 1 : abi.DETAILS + 1 + abi.SHOWN_VALUES]
             error = (site.node["error"] or errors.InvalidArgumentError).of(site.node["message"].format(*shown))
         self._locate(error, words)
         return error
 
     def _locate(self, error: errors.OpError, words: Any) -> None:
         site = self._sites[words[abi.DETAILS]]
-        positions = words[abi.DETAILS + 1 + abi.SHOWN_VALUES:abi.ARGUMENTS]
+        positions = words[abi.DETAILS + 1 + abi.SHOWN_VALUES : abi.ARGUMENTS]
         error.op = error.op or site.source
         error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
 
@@ -142,8 +147,11 @@ def _host_call(context: Any, site: Any, address: int) -> None:
         else:
             data, shape = (words[1], tuple(words[2:])) if rank else (address, ())
             size = math.prod(shape) * dtype.itemsize
-            args.append(memory.shared_array(address, data, dtype, shape) if size >= _MIN_SHARED_ARGUMENT and words[0]
-                        else memory.copy_of(data, dtype, shape))
+            args.append(
+                memory.shared_array(address, data, dtype, shape)
+                if size >= _MIN_SHARED_ARGUMENT and words[0]
+                else memory.copy_of(data, dtype, shape)
+            )
         address += 8 * (2 + rank if rank else 1)
     try:
         for spec, value in zip(site.node["specs"], site.node["function"](context, *args), strict=True):

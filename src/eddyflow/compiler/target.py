@@ -61,7 +61,7 @@ def _target(name: str) -> Target:
     if name not in _NAMED:
         raise ValueError(f"EDDYFLOW_TARGET must be one of {', '.join(_NAMED)}, not {name!r}")
     machine, cpu, features = _NAMED[name]
-    return Target(machine + triple[triple.index("-"):], cpu, features)
+    return Target(machine + triple[triple.index("-") :], cpu, features)
 
 
 def host_target() -> Target:

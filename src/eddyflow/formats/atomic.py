@@ -17,7 +17,8 @@ TEMPORARY = ".tempstate"  # Marks the name of a file that is not complete yet.
 _SYNC_BYTES = 1 << 25
 
 _ERRORS: dict[int | None, type[errors.OpError]] = {
-    errno.ENOENT: errors.NotFoundError, errno.EEXIST: errors.AlreadyExistsError,
+    errno.ENOENT: errors.NotFoundError,
+    errno.EEXIST: errors.AlreadyExistsError,
     **dict.fromkeys([errno.EACCES, errno.EPERM, errno.EROFS], errors.PermissionDeniedError),
     **dict.fromkeys([errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EMFILE], errors.ResourceExhaustedError),
     **dict.fromkeys([errno.EISDIR, errno.ENOTDIR, errno.ENOTEMPTY], errors.FailedPreconditionError),
@@ -102,8 +103,11 @@ def files_beside(prefix: str, ending: str) -> list[str]:
     """The paths that are `prefix` followed by a match of the regular expression `ending`."""
     folder, start = os.path.split(prefix)
     names = os.listdir(folder or ".") if os.path.isdir(folder or ".") else []
-    return sorted(os.path.join(folder, name) for name in names
-                  if name.startswith(start) and re.fullmatch(ending, name[len(start):]))
+    return sorted(
+        os.path.join(folder, name)
+        for name in names
+        if name.startswith(start) and re.fullmatch(ending, name[len(start) :])
+    )
 
 
 def discard(path: str) -> None:

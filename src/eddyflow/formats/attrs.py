@@ -14,19 +14,42 @@ from eddyflow.graph.signature import TYPE_CLASSES
 __all__ = ["attr_from_proto", "attr_proto", "shape_proto"]
 
 _READERS: dict[str, Any] = {
-    "s": lambda text: text.decode(errors="surrogateescape"), "i": int, "f": float, "b": bool, "type": as_dtype,
-    "shape": shapes.as_dims, "tensor": tensor_value, "func": lambda function: function,
+    "s": lambda text: text.decode(errors="surrogateescape"),
+    "i": int,
+    "f": float,
+    "b": bool,
+    "type": as_dtype,
+    "shape": shapes.as_dims,
+    "tensor": tensor_value,
+    "func": lambda function: function,
 }
 _WRITERS: dict[str, Any] = {
     "s": lambda text: text.encode(errors="surrogateescape") if isinstance(text, str) else text,
-    "i": int, "f": float, "b": bool, "type": int, "shape": lambda shape: shape_proto(shapes.as_dims(shape)),
-    "tensor": tensor_proto, "func": lambda function: function,
+    "i": int,
+    "f": float,
+    "b": bool,
+    "type": int,
+    "shape": lambda shape: shape_proto(shapes.as_dims(shape)),
+    "tensor": tensor_proto,
+    "func": lambda function: function,
 }
-_DECLARED = {"string": "s", "int": "i", "float": "f", "bool": "b", "shape": "shape", "tensor": "tensor",
-             **dict.fromkeys(TYPE_CLASSES, "type")}
+_DECLARED = {
+    "string": "s",
+    "int": "i",
+    "float": "f",
+    "bool": "b",
+    "shape": "shape",
+    "tensor": "tensor",
+    **dict.fromkeys(TYPE_CLASSES, "type"),
+}
 _BY_CLASS: list[tuple[Any, str]] = [
-    ((str, bytes), "s"), ((bool, np.bool_), "b"), ((int, np.integer), "i"), ((float, np.floating), "f"),
-    (DType, "type"), ((tuple, type(None), TensorShape), "shape"), (np.ndarray, "tensor"),
+    ((str, bytes), "s"),
+    ((bool, np.bool_), "b"),
+    ((int, np.integer), "i"),
+    ((float, np.floating), "f"),
+    (DType, "type"),
+    ((tuple, type(None), TensorShape), "shape"),
+    (np.ndarray, "tensor"),
 ]
 
 

@@ -20,19 +20,28 @@ class Foreign(Op):
         self.type, self.signature, self.attrs = type, signature, attrs
 
 
-_FOREIGN = {op.type: op for op in [
-    Foreign("Switch", "data: T, pred: bool -> output_false: T, output_true: T"),
-    Foreign("Merge", "inputs: N*T -> output: T, value_index: int32"),
-    *(Foreign(name, "data: T -> output: T") for name in ("Enter", "Exit", "NextIteration")),
-    Foreign("LoopCond", "input: bool -> output: bool"),
-    *(Foreign(name, "input: T -> output: T", "T: list(type)") for name in ("While", "StatelessWhile")),
-    *(Foreign(name, "cond: Tcond, input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
-      for name in ("If", "StatelessIf")),
-    *(Foreign(name, "branch_index: int32, input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
-      for name in ("Case", "StatelessCase")),
-    *(Foreign(name, "args: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
-      for name in ("PartitionedCall", "StatefulPartitionedCall")),
-]}
+_FOREIGN = {
+    op.type: op
+    for op in [
+        Foreign("Switch", "data: T, pred: bool -> output_false: T, output_true: T"),
+        Foreign("Merge", "inputs: N*T -> output: T, value_index: int32"),
+        *(Foreign(name, "data: T -> output: T") for name in ("Enter", "Exit", "NextIteration")),
+        Foreign("LoopCond", "input: bool -> output: bool"),
+        *(Foreign(name, "input: T -> output: T", "T: list(type)") for name in ("While", "StatelessWhile")),
+        *(
+            Foreign(name, "cond: Tcond, input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
+            for name in ("If", "StatelessIf")
+        ),
+        *(
+            Foreign(name, "branch_index: int32, input: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
+            for name in ("Case", "StatelessCase")
+        ),
+        *(
+            Foreign(name, "args: Tin -> output: Tout", "Tin: list(type); Tout: list(type)")
+            for name in ("PartitionedCall", "StatefulPartitionedCall")
+        ),
+    ]
+}
 
 
 def definition_in_files(op_type: str) -> Op | None:
@@ -45,14 +54,21 @@ def element_attrs(element: Element | None) -> dict[str, Any]:
     while element is not None:
         levels.append(element)
         element = element.element
-    return {_ELEMENT_TYPES: attr_proto([level.dtype for level in levels]),
-            _ELEMENT_SHAPES: attr_proto([level.dims for level in levels])} if levels else {}
+    return (
+        {
+            _ELEMENT_TYPES: attr_proto([level.dtype for level in levels]),
+            _ELEMENT_SHAPES: attr_proto([level.dims for level in levels]),
+        }
+        if levels
+        else {}
+    )
 
 
 def element_in(attrs: Any) -> Element | None:
     element = None
     if _ELEMENT_TYPES in attrs and _ELEMENT_SHAPES in attrs:
-        for dtype, dims in reversed(list(zip(attr_from_proto(attrs[_ELEMENT_TYPES]),
-                                             attr_from_proto(attrs[_ELEMENT_SHAPES])))):
+        for dtype, dims in reversed(
+            list(zip(attr_from_proto(attrs[_ELEMENT_TYPES]), attr_from_proto(attrs[_ELEMENT_SHAPES])))
+        ):
             element = Element(dtype, dims, element)
     return element

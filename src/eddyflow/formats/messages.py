@@ -55,8 +55,11 @@ def write_message(path: Any, message: Any, as_text: bool = False) -> None:
     from google.protobuf.message import EncodeError
 
     try:
-        content = (text_format.MessageToString(message, as_utf8=False) if as_text
-                   else message.SerializeToString(deterministic=True))
+        content = (
+            text_format.MessageToString(message, as_utf8=False)
+            if as_text
+            else message.SerializeToString(deterministic=True)
+        )
     except EncodeError:
         raise ValueError(f"{path} would be over the limit of {limits.MESSAGE_BYTES} bytes") from None
     atomic.write_file(path, content)

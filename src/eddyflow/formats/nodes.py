@@ -36,8 +36,9 @@ def stored_attrs(op: Operation) -> dict[str, Any]:
 
 
 def make_node(name: str, op_type: str, inputs: Iterable[str] = (), **attrs: Any) -> Any:
-    return protos.NodeDef(name=name, op=op_type, input=inputs,
-                          attr={key: attr_proto(value) for key, value in attrs.items()})
+    return protos.NodeDef(
+        name=name, op=op_type, input=inputs, attr={key: attr_proto(value) for key, value in attrs.items()}
+    )
 
 
 def node_def(op: Operation) -> Any:
@@ -56,11 +57,20 @@ def type_def(op_type: str, definition: Op) -> Any:
     proto = protos.OpDef(name=op_type, is_stateful=definition.effect or definition.has_state)
     for field, args in ((proto.input_arg, spec.inputs), (proto.output_arg, spec.outputs)):
         for arg in args:
-            field.add(name=arg.name, type=int(arg.dtype or 0), type_attr=arg.type_attr, number_attr=arg.count_attr,
-                      type_list_attr=arg.type_list_attr, is_ref=arg.is_ref)
+            field.add(
+                name=arg.name,
+                type=int(arg.dtype or 0),
+                type_attr=arg.type_attr,
+                number_attr=arg.count_attr,
+                type_list_attr=arg.type_list_attr,
+                is_ref=arg.is_ref,
+            )
     for attr in spec.attrs.values():
         if "object" not in attr.kind:
             has_default = attr.default is not REQUIRED and (attr.default is not None or attr.kind == "shape")
-            proto.attr.add(name=attr.name, type="type" if attr.kind in TYPE_CLASSES else attr.kind,
-                           default_value=attr_proto(attr.default, attr.kind) if has_default else None)
+            proto.attr.add(
+                name=attr.name,
+                type="type" if attr.kind in TYPE_CLASSES else attr.kind,
+                default_value=attr_proto(attr.default, attr.kind) if has_default else None,
+            )
     return proto

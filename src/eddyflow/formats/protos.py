@@ -48,8 +48,9 @@ def _load() -> dict[str, Any]:
 def _describe(schemas: str) -> Any:
     from google.protobuf import descriptor_pb2
 
-    file = descriptor_pb2.FileDescriptorProto(name="eddyflow.proto", package=_PACKAGE, syntax="proto3",
-                                              dependency=["google/protobuf/any.proto"])
+    file = descriptor_pb2.FileDescriptorProto(
+        name="eddyflow.proto", package=_PACKAGE, syntax="proto3", dependency=["google/protobuf/any.proto"]
+    )
     messages: dict[str, Any] = {}
     for full_name, separator, body in _ENTRY.findall(schemas):
         outer, _, name = full_name.rpartition(".")

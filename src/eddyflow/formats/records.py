@@ -21,9 +21,11 @@ RECORD_BYTES = 2**31 - 1
 _PIECE = 1 << 24  # A claimed length is read this much at a time, so that only bytes that exist take memory.
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
-_OTHER_FILES = {b"\x1f\x8b": "it looks compressed: use the compression type GZIP",
-                b"x\x9c": "it looks compressed: use the compression type ZLIB",
-                b"version http": "it is a Git LFS pointer: run `git lfs pull`"}
+_OTHER_FILES = {
+    b"\x1f\x8b": "it looks compressed: use the compression type GZIP",
+    b"x\x9c": "it looks compressed: use the compression type ZLIB",
+    b"version http": "it is a Git LFS pointer: run `git lfs pull`",
+}
 
 
 def window_bits(compression: str) -> int:
@@ -52,7 +54,7 @@ class _Inflated(io.RawIOBase):
             self.inflater = None if inflater.eof else inflater
             self.pending = inflater.unused_data if inflater.eof else inflater.unconsumed_tail
             if data:
-                buffer[:len(data)] = data
+                buffer[: len(data)] = data
                 return len(data)
             if not packed and self.inflater:
                 raise zlib.error("the file is truncated")
@@ -111,16 +113,19 @@ def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
             yield line.rstrip(b"\r\n")
 
 
-def read_fixed(path: Any, size: int, header: int = 0, footer: int = 0, hop: int = 0, compression: str = "",
-               exact: bool = False) -> Iterator[bytes]:
+def read_fixed(
+    path: Any, size: int, header: int = 0, footer: int = 0, hop: int = 0, compression: str = "", exact: bool = False
+) -> Iterator[bytes]:
     """Pieces of `size` bytes that start `hop` apart. With `exact`, bytes left over are an error."""
     if size <= 0 or min(header, footer, hop) < 0:
         raise errors.InvalidArgumentError.of("record_bytes must be positive, and the other lengths not negative")
     hop = hop or size
     with opened(path, compression) as file:
         if exact and not compression and (os.path.getsize(path) - header - footer) % size:
-            raise errors.InvalidArgumentError.of(f"Without its header and footer, the length of {os.fsdecode(path)} "
-                                                 f"is not a multiple of the record length, {size} bytes")
+            raise errors.InvalidArgumentError.of(
+                f"Without its header and footer, the length of {os.fsdecode(path)} "
+                f"is not a multiple of the record length, {size} bytes"
+            )
         read_up_to(file, header)
         ahead = read_up_to(file, size + footer)
         while len(ahead) == size + footer:

@@ -12,9 +12,17 @@ from eddyflow.graph import Dims, DType, as_dtype, dtypes, shapes
 
 # The field that holds each type's values. Smaller integers use `int_val`.
 _FIELDS = {
-    "float16": "half_val", "bfloat16": "half_val", "float32": "float_val", "float64": "double_val",
-    "complex64": "scomplex_val", "complex128": "dcomplex_val", "int64": "int64_val", "uint32": "uint32_val",
-    "uint64": "uint64_val", "bool": "bool_val", "string": "string_val",
+    "float16": "half_val",
+    "bfloat16": "half_val",
+    "float32": "float_val",
+    "float64": "double_val",
+    "complex64": "scomplex_val",
+    "complex128": "dcomplex_val",
+    "int64": "int64_val",
+    "uint32": "uint32_val",
+    "uint64": "uint64_val",
+    "bool": "bool_val",
+    "string": "string_val",
 }
 _LARGE = 1 << 20  # From this many elements on, one repeated value is not written out in memory.
 
@@ -84,5 +92,5 @@ def tensor_value(proto: Any) -> np.ndarray:
     if count >= _LARGE and values.size <= 1:
         return np.broadcast_to(last, dims)
     filled = np.full(count, last)
-    filled[:values.size] = values[:count]
+    filled[: values.size] = values[:count]
     return filled.reshape(dims)

@@ -61,9 +61,12 @@ class ControlDependencies(Using):
         super().__exit__()
         adds_edges = len(self._settings["controls"]) > len(self._saved["controls"])
         if self._version == self._graph.version and adds_edges and exception[0] is None and is_users(sys._getframe(1)):
-            warnings.warn("These control dependencies have no effect: they apply to ops that are built inside the "
-                          "block, and none was. Wrap the existing tensor in tf.identity there, or call "
-                          "eddyflow.run_after(existing, first).", stacklevel=2)
+            warnings.warn(
+                "These control dependencies have no effect: they apply to ops that are built inside the "
+                "block, and none was. Wrap the existing tensor in tf.identity there, or call "
+                "eddyflow.run_after(existing, first).",
+                stacklevel=2,
+            )
 
 
 class NameScope:

@@ -4,9 +4,25 @@ from __future__ import annotations
 
 from typing import Any
 
-(OK, CANCELLED, UNKNOWN, INVALID_ARGUMENT, DEADLINE_EXCEEDED, NOT_FOUND, ALREADY_EXISTS, PERMISSION_DENIED,
- RESOURCE_EXHAUSTED, FAILED_PRECONDITION, ABORTED, OUT_OF_RANGE, UNIMPLEMENTED, INTERNAL, UNAVAILABLE, DATA_LOSS,
- UNAUTHENTICATED) = range(17)
+(
+    OK,
+    CANCELLED,
+    UNKNOWN,
+    INVALID_ARGUMENT,
+    DEADLINE_EXCEEDED,
+    NOT_FOUND,
+    ALREADY_EXISTS,
+    PERMISSION_DENIED,
+    RESOURCE_EXHAUSTED,
+    FAILED_PRECONDITION,
+    ABORTED,
+    OUT_OF_RANGE,
+    UNIMPLEMENTED,
+    INTERNAL,
+    UNAVAILABLE,
+    DATA_LOSS,
+    UNAUTHENTICATED,
+) = range(17)
 
 
 class OpError(Exception):
@@ -140,8 +156,11 @@ class UnauthenticatedError(OpError):
 
 
 def out_of_memory(cause: str, op: Any = None) -> OpError:
-    return ResourceExhaustedError.of(f"Out of memory: {cause}. Look for shapes that broadcast by mistake, or use "
-                                     "smaller batches or fewer iterations under one gradient.", op)
+    return ResourceExhaustedError.of(
+        f"Out of memory: {cause}. Look for shapes that broadcast by mistake, or use "
+        "smaller batches or fewer iterations under one gradient.",
+        op,
+    )
 
 
 _BY_CODE = {kind.error_code: kind for kind in OpError.__subclasses__()}

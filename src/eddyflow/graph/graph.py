@@ -39,9 +39,18 @@ class Graph:
 
     # Ops
 
-    def create_op(self, op_type: str, inputs: Sequence[Tensor], dtypes: Any = None, input_types: Any = None,
-                  name: str | None = None, attrs: Any = None, op_def: Any = None, compute_shapes: bool = True,
-                  compute_device: bool = True) -> Operation:
+    def create_op(
+        self,
+        op_type: str,
+        inputs: Sequence[Tensor],
+        dtypes: Any = None,
+        input_types: Any = None,
+        name: str | None = None,
+        attrs: Any = None,
+        op_def: Any = None,
+        compute_shapes: bool = True,
+        compute_device: bool = True,
+    ) -> Operation:
         """Add an op of a registered type. `attrs` may hold AttrValue protobufs, as `node_def.attr` does."""
         found = definition.find(op_type)
         if found is None:
@@ -49,12 +58,22 @@ class Graph:
         for position, tensor in enumerate(inputs):
             if not isinstance(tensor, Tensor):
                 raise TypeError(f"Input {position} of {op_type} is not a tensor: {tensor!r}")
-        plain = {key: upward.call("attr_from_proto", value) if hasattr(value, "WhichOneof") else value
-                 for key, value in dict(attrs or {}).items()}
+        plain = {
+            key: upward.call("attr_from_proto", value) if hasattr(value, "WhichOneof") else value
+            for key, value in dict(attrs or {}).items()
+        }
         return self.add_op(found, op_type, inputs, plain, name)
 
-    def add_op(self, found: definition.Op, op_type: str, inputs: Sequence[Tensor], attrs: dict[str, Any],
-               name: str | None = None, dtypes: Any = None, capture: bool = True) -> Operation:
+    def add_op(
+        self,
+        found: definition.Op,
+        op_type: str,
+        inputs: Sequence[Tensor],
+        attrs: dict[str, Any],
+        name: str | None = None,
+        dtypes: Any = None,
+        capture: bool = True,
+    ) -> Operation:
         """Add an op here. A name that ends in a slash is used as it stands.
 
         `dtypes` gives the outputs of an op whose signature does not. Without `capture`, inputs are taken
@@ -165,8 +184,10 @@ class Graph:
             raise ValueError(f"The name '{name}' refers to an Operation, not a Tensor, which would be '{name}:0'.")
         op = self._ops.get(op_name)
         if op is None or (colon and int(index) >= len(op.outputs)):
-            raise KeyError(f"The name '{name}' refers to {'a Tensor' if colon else 'an Operation'} "
-                           "that does not exist in the graph.")
+            raise KeyError(
+                f"The name '{name}' refers to {'a Tensor' if colon else 'an Operation'} "
+                "that does not exist in the graph."
+            )
         return op.outputs[int(index)] if colon else op
 
     @property

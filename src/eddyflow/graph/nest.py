@@ -55,8 +55,9 @@ def pack_sequence_as(structure: Any, flat_sequence: Sequence[Any]) -> Any:
         raise TypeError("flat_sequence must be a sequence")
     wanted = len(flatten(structure))
     if wanted != len(flat_sequence):
-        raise ValueError(f"Could not pack a sequence of {len(flat_sequence)} elements into a structure of {wanted}: "
-                         f"{structure!r}")
+        raise ValueError(
+            f"Could not pack a sequence of {len(flat_sequence)} elements into a structure of {wanted}: {structure!r}"
+        )
     return _packed(structure, iter(flat_sequence))
 
 
@@ -70,8 +71,10 @@ def _packed(structure: Any, leaves: Iterator[Any]) -> Any:
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
     def fail(kind: type[Exception], reason: str) -> None:
-        raise kind(f"The two structures don't have the same nested structure: {reason}.\n"
-                   f"  First: {nest1!r}\n  Second: {nest2!r}")
+        raise kind(
+            f"The two structures don't have the same nested structure: {reason}.\n"
+            f"  First: {nest1!r}\n  Second: {nest2!r}"
+        )
 
     def compare(a: Any, b: Any) -> None:
         if is_nested(a) != is_nested(b):

@@ -23,8 +23,15 @@ REQUIRED: Any = object()
 
 # Attribute kinds that are a type, and the `DType.kind` letters that each allows.
 TYPE_CLASSES = {
-    "type": "biufcSOQ", "number": "iufc", "real": "iuf", "inexact": "fc", "floating": "f", "complex": "c",
-    "integer": "iu", "index": "i", "addable": "iufcS",
+    "type": "biufcSOQ",
+    "number": "iufc",
+    "real": "iuf",
+    "inexact": "fc",
+    "floating": "f",
+    "complex": "c",
+    "integer": "iu",
+    "index": "i",
+    "addable": "iufcS",
 }
 
 
@@ -110,7 +117,7 @@ class Signature:
         position = 0
         for arg in self.inputs:
             count = self._count(arg, attrs, len(input_dtypes))
-            found = [dtype.base_dtype for dtype in input_dtypes[position:position + count]]
+            found = [dtype.base_dtype for dtype in input_dtypes[position : position + count]]
             position += count
             if arg.type_list_attr:
                 attrs[arg.type_list_attr] = found

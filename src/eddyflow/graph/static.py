@@ -17,9 +17,20 @@ _NEVER = {"Placeholder", "PlaceholderWithDefault", "LoopParam", "LoopIndex", "Wh
 
 # Ops that only move entries around, and which of their inputs hold the entries.
 _MOVERS = {
-    "Pack": slice(None), "ConcatV2": slice(-1), "Concat": slice(1, None), "Unpack": slice(1), "StridedSlice": slice(1),
-    "Slice": slice(1), "GatherV2": slice(1), "Identity": slice(1), "Reshape": slice(1), "ExpandDims": slice(1),
-    "Squeeze": slice(1), "ReverseV2": slice(1), "StopGradient": slice(1), "Cast": slice(1),
+    "Pack": slice(None),
+    "ConcatV2": slice(-1),
+    "Concat": slice(1, None),
+    "Unpack": slice(1),
+    "StridedSlice": slice(1),
+    "Slice": slice(1),
+    "GatherV2": slice(1),
+    "Identity": slice(1),
+    "Reshape": slice(1),
+    "ExpandDims": slice(1),
+    "Squeeze": slice(1),
+    "ReverseV2": slice(1),
+    "StopGradient": slice(1),
+    "Cast": slice(1),
 }
 
 

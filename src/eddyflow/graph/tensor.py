@@ -30,13 +30,38 @@ class TensorLike:
     """The base of things that stand for a tensor."""
 
     if TYPE_CHECKING:
+
         def __getattr__(self, name: str) -> Any: ...
         def __getitem__(self, key: Any) -> Any: ...
-        __add__: Any; __radd__: Any; __sub__: Any; __rsub__: Any; __mul__: Any; __rmul__: Any  # noqa: E702
-        __truediv__: Any; __rtruediv__: Any; __floordiv__: Any; __rfloordiv__: Any; __mod__: Any  # noqa: E702
-        __rmod__: Any; __pow__: Any; __rpow__: Any; __matmul__: Any; __rmatmul__: Any; __neg__: Any  # noqa: E702
-        __and__: Any; __rand__: Any; __or__: Any; __ror__: Any; __xor__: Any; __invert__: Any  # noqa: E702
-        __lt__: Any; __le__: Any; __gt__: Any; __ge__: Any; __abs__: Any  # noqa: E702
+
+        __add__: Any
+        __radd__: Any
+        __sub__: Any
+        __rsub__: Any
+        __mul__: Any
+        __rmul__: Any  # noqa: E702
+        __truediv__: Any
+        __rtruediv__: Any
+        __floordiv__: Any
+        __rfloordiv__: Any
+        __mod__: Any  # noqa: E702
+        __rmod__: Any
+        __pow__: Any
+        __rpow__: Any
+        __matmul__: Any
+        __rmatmul__: Any
+        __neg__: Any  # noqa: E702
+        __and__: Any
+        __rand__: Any
+        __or__: Any
+        __ror__: Any
+        __xor__: Any
+        __invert__: Any  # noqa: E702
+        __lt__: Any
+        __le__: Any
+        __gt__: Any
+        __ge__: Any
+        __abs__: Any  # noqa: E702
 
 
 class Tensor(TensorLike):
@@ -102,8 +127,10 @@ class Tensor(TensorLike):
         return (self[i] for i in range(self.dims[0]))
 
     def __bool__(self) -> bool:
-        raise TypeError(f"Using a `tf.Tensor` as a Python `bool` is not allowed: '{self.name}' has no value yet. "
-                        "Use `is not None` to test for a tensor, and tf.cond to branch on its value.")
+        raise TypeError(
+            f"Using a `tf.Tensor` as a Python `bool` is not allowed: '{self.name}' has no value yet. "
+            "Use `is not None` to test for a tensor, and tf.cond to branch on its value."
+        )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         raise NotImplementedError(f"Cannot convert the symbolic tensor '{self.name}' to a NumPy array.")
@@ -128,8 +155,17 @@ class Operation:
     gradient_of: Operation | None = None  # For an op that tf.gradients made: the op that it was differentiating.
     device = ""
 
-    def __init__(self, graph: Graph, definition: Op, type: str, name: str, inputs: list[Tensor],
-                 attrs: dict[str, Any], block: Block, origin: tuple[str, int]) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        definition: Op,
+        type: str,
+        name: str,
+        inputs: list[Tensor],
+        attrs: dict[str, Any],
+        block: Block,
+        origin: tuple[str, int],
+    ) -> None:
         self.graph, self.definition, self.type, self.name = graph, definition, type, name
         self.inputs, self.attrs, self.block, self.origin = inputs, attrs, block, origin
         self.outputs: list[Tensor] = []
@@ -232,8 +268,10 @@ def _as_bytes(value: Any) -> Any:
 def _session_for(item: Tensor | Operation, session: Any) -> Any:
     session = session or defaults.get_default_session()
     if session is None:
-        raise ValueError(f"Cannot run '{item.name}': there is no default session. "
-                         "Use `with sess.as_default():` or pass `session=sess`.")
+        raise ValueError(
+            f"Cannot run '{item.name}': there is no default session. "
+            "Use `with sess.as_default():` or pass `session=sess`."
+        )
     if session.graph is not item.graph:
         raise ValueError(f"Cannot run '{item.name}': it belongs to another graph than the session's.")
     return session

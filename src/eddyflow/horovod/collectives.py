@@ -12,8 +12,17 @@ from eddyflow.graph import Operation, Tensor, dtypes, name_scope
 from eddyflow.horovod.job import size
 from eddyflow.ops import IndexedSlices, cast, convert, raw
 
-__all__ = ["Average", "Compression", "Sum", "allgather", "allreduce", "broadcast", "broadcast_global_variables",
-           "broadcast_variables", "grouped_allreduce"]
+__all__ = [
+    "Average",
+    "Compression",
+    "Sum",
+    "allgather",
+    "allreduce",
+    "broadcast",
+    "broadcast_global_variables",
+    "broadcast_variables",
+    "grouped_allreduce",
+]
 
 
 class ReduceOp(enum.Enum):
@@ -53,10 +62,17 @@ def _fused(collective: Callable[[list[Tensor]], list[Tensor]], tensors: Sequence
     return results
 
 
-def grouped_allreduce(tensors: Sequence[Any], average: bool | None = None, device_dense: str = "",
-                      device_sparse: str = "", compression: Any = Compression.none, op: ReduceOp | None = None,
-                      prescale_factor: float = 1.0, postscale_factor: float = 1.0,
-                      name: str | None = None) -> list[Any]:
+def grouped_allreduce(
+    tensors: Sequence[Any],
+    average: bool | None = None,
+    device_dense: str = "",
+    device_sparse: str = "",
+    compression: Any = Compression.none,
+    op: ReduceOp | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    name: str | None = None,
+) -> list[Any]:
     """The average, or the sum, of each tensor over all ranks. IndexedSlices stay sparse, and None stays None."""
     if op not in (None, Average, Sum) or (op is not None and average is not None):
         raise ValueError("Pass either `average`, or an `op` of hvd.Average or hvd.Sum.")
@@ -71,8 +87,11 @@ def grouped_allreduce(tensors: Sequence[Any], average: bool | None = None, devic
     results = list(tensors)
     sparse = {place: each for place, each in enumerate(results) if isinstance(each, IndexedSlices)}
     with name_scope(name, "allreduce", results):
-        dense = {place: compression.compress(scaled(convert(each), prescale_factor))
-                 for place, each in enumerate(results) if each is not None and place not in sparse}
+        dense = {
+            place: compression.compress(scaled(convert(each), prescale_factor))
+            for place, each in enumerate(results)
+            if each is not None and place not in sparse
+        }
         totals = _fused(raw.HorovodAllreduce, [tensor for tensor, _ in dense.values()])
         for (place, (_, context)), total in zip(dense.items(), totals):
             results[place] = finished(compression.decompress(total, context))
@@ -107,8 +126,14 @@ def broadcast_global_variables(root_rank: int) -> Operation:
     return broadcast_variables(variable_sets.global_variables(), root_rank)
 
 
-def gradient_reducer(name: str, compression: Any, sparse_as_dense: bool, backward_passes_per_step: int, op: ReduceOp,
-                     gradient_predivide_factor: float) -> Callable[[Sequence[Any]], list[Any]]:
+def gradient_reducer(
+    name: str,
+    compression: Any,
+    sparse_as_dense: bool,
+    backward_passes_per_step: int,
+    op: ReduceOp,
+    gradient_predivide_factor: float,
+) -> Callable[[Sequence[Any]], list[Any]]:
     """What a distributed optimizer does to its gradients."""
     if backward_passes_per_step != 1:
         raise NotImplementedError("backward_passes_per_step other than 1 is not supported")
@@ -118,7 +143,13 @@ def gradient_reducer(name: str, compression: Any, sparse_as_dense: bool, backwar
             return list(grads)
         if sparse_as_dense:
             grads = [None if grad is None else convert(grad) for grad in grads]
-        return grouped_allreduce(grads, compression=compression, op=op, prescale_factor=1 / gradient_predivide_factor,
-                                 postscale_factor=gradient_predivide_factor, name=f"{name}_Allreduce")
+        return grouped_allreduce(
+            grads,
+            compression=compression,
+            op=op,
+            prescale_factor=1 / gradient_predivide_factor,
+            postscale_factor=gradient_predivide_factor,
+            name=f"{name}_Allreduce",
+        )
 
     return reduced

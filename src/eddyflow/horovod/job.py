@@ -6,9 +6,24 @@ from typing import Any
 
 from eddyflow.ops import communicator
 
-__all__ = ["allgather_object", "broadcast_object", "cross_rank", "cross_size", "gloo_built", "gloo_enabled", "init",
-           "is_initialized", "local_rank", "local_size", "mpi_built", "mpi_enabled", "nccl_built", "rank", "shutdown",
-           "size"]
+__all__ = [
+    "allgather_object",
+    "broadcast_object",
+    "cross_rank",
+    "cross_size",
+    "gloo_built",
+    "gloo_enabled",
+    "init",
+    "is_initialized",
+    "local_rank",
+    "local_size",
+    "mpi_built",
+    "mpi_enabled",
+    "nccl_built",
+    "rank",
+    "shutdown",
+    "size",
+]
 
 init, shutdown, is_initialized = communicator.join, communicator.leave, communicator.is_joined
 

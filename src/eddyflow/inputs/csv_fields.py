@@ -58,8 +58,10 @@ class CsvFormat:
             fields = [fields[column] for column in self.columns if column < len(fields)]
         if len(fields) != len(self.defaults):
             raise ValueError(f"Expect {len(self.defaults)} fields but have {len(fields)} in record {number}")
-        return [self._value(field, default, column, number)
-                for column, (field, default) in enumerate(zip(fields, self.defaults))]
+        return [
+            self._value(field, default, column, number)
+            for column, (field, default) in enumerate(zip(fields, self.defaults))
+        ]
 
     def _value(self, field: bytes, default: np.ndarray, column: int, number: int) -> Any:
         if not field or field == self.missing:
@@ -91,8 +93,15 @@ class DecodeCSV(Op):
 
     def kernel(self, op: Operation, records: Value, *defaults: Value) -> Any:
         attrs = op.attrs
-        layout = CsvFormat(defaults, attrs["field_delim"].encode(), attrs["use_quote_delim"],
-                           attrs["na_value"].encode(), attrs["select_cols"])
+        layout = CsvFormat(
+            defaults,
+            attrs["field_delim"].encode(),
+            attrs["use_quote_delim"],
+            attrs["na_value"].encode(),
+            attrs["select_cols"],
+        )
         rows = [layout.parse(record, number) for number, record in enumerate(records.flat)]
-        return [np.array([row[column] for row in rows], default.dtype).reshape(records.shape)
-                for column, default in enumerate(defaults)]
+        return [
+            np.array([row[column] for row in rows], default.dtype).reshape(records.shape)
+            for column, default in enumerate(defaults)
+        ]

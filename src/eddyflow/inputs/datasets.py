@@ -58,13 +58,15 @@ class Scope:
             return lambda element: tuple([element[place] for place in places])
         keys, fixed = params + function.captured, [self[tensor] for tensor in function.captured]
         fetches: list[Any] = [*results, *function.effects]
-        return lambda element: tuple(run.context.evaluate(fetches, dict(zip(keys, (*element, *fixed))))[:len(results)])
+        return lambda element: tuple(run.context.evaluate(fetches, dict(zip(keys, (*element, *fixed))))[: len(results)])
 
 
 def _from_python(op: Operation, attr: str) -> Any:
     if op.attrs[attr] is None:
-        raise errors.UnimplementedError.of("A tf.data pipeline cannot be run from a graph file. Feed the outputs of "
-                                           "its IteratorGetNext op, or build the dataset again.")
+        raise errors.UnimplementedError.of(
+            "A tf.data pipeline cannot be run from a graph file. Feed the outputs of "
+            "its IteratorGetNext op, or build the dataset again."
+        )
     return op.attrs[attr]
 
 
@@ -102,8 +104,9 @@ class _Iterator:
             if self.stream is None and self.op.type == "OneShotIterator":
                 self.start(context, context.evaluate([_from_python(self.op, "dataset")], {})[0])
             if self.stream is None:
-                raise errors.FailedPreconditionError.of("GetNext() failed because the iterator has not been "
-                                                        "initialized. Run its initializer first.")
+                raise errors.FailedPreconditionError.of(
+                    "GetNext() failed because the iterator has not been initialized. Run its initializer first."
+                )
             self.run.context = context
             return next(self.stream, None)
 
@@ -216,7 +219,10 @@ class IteratorFromStringHandleV2(DataOp):
             raise errors.NotFoundError.of(f"{handle} is not the handle of an iterator in this session")
         found, wanted = iterator.op.attrs, op.attrs
         if found["output_types"] != wanted["output_types"] or not all(
-                map(shapes.compatible, found["output_shapes"], wanted["output_shapes"])):
-            raise ValueError(f"Expected an iterator of {wanted['output_types']} with shapes {wanted['output_shapes']}, "
-                             f"but got one of {found['output_types']} with shapes {found['output_shapes']}")
+            map(shapes.compatible, found["output_shapes"], wanted["output_shapes"])
+        ):
+            raise ValueError(
+                f"Expected an iterator of {wanted['output_types']} with shapes {wanted['output_shapes']}, "
+                f"but got one of {found['output_types']} with shapes {found['output_shapes']}"
+            )
         return iterator

@@ -45,8 +45,10 @@ def _fixed(rows: list[Row], key: str, dtype: DType, dims: Dims, default: Value) 
                 raise ValueError(f"Feature: {key} (data type: {dtype.name}) is required but could not be found.")
             row = default.ravel()
         if len(row) != count:
-            raise ValueError(f"Key: {key}, Index: {index}. Can't parse serialized Example: it has {len(row)} values, "
-                             f"but the shape {list(dims)} takes {count}")
+            raise ValueError(
+                f"Key: {key}, Index: {index}. Can't parse serialized Example: it has {len(row)} values, "
+                f"but the shape {list(dims)} takes {count}"
+            )
         result[index] = row
     return result.reshape(len(rows), *dims)
 
@@ -78,16 +80,29 @@ def _outputs(sparse: list[Any], dense: list[Any], single: bool) -> list[Any]:
     return [parts[which] for which in range(3) for parts in sparse] + dense
 
 
-def _parse_features(features: Sequence[Any], sparse_keys: Any, sparse_types: Any, dense_keys: Any, dense_types: Any,
-                    dense_shapes: Any, defaults: Any, single: bool) -> list[Any]:
+def _parse_features(
+    features: Sequence[Any],
+    sparse_keys: Any,
+    sparse_types: Any,
+    dense_keys: Any,
+    dense_types: Any,
+    dense_shapes: Any,
+    defaults: Any,
+    single: bool,
+) -> list[Any]:
     places = np.arange(len(features))[:, None]
-    sparse = [_sparse(_column(features, key, dtype), places, [len(features)], dtype)
-              for key, dtype in zip(sparse_keys, sparse_types)]
+    sparse = [
+        _sparse(_column(features, key, dtype), places, [len(features)], dtype)
+        for key, dtype in zip(sparse_keys, sparse_types)
+    ]
     dense = []
     for key, dtype, dims, default in zip(dense_keys, dense_types, dense_shapes, defaults):
         rows = _column(features, key, dtype)
-        dense.append(_padded(rows, key, dtype, dims[1:], default) if dims and dims[0] is None
-                     else _fixed(rows, key, dtype, dims, default))
+        dense.append(
+            _padded(rows, key, dtype, dims[1:], default)
+            if dims and dims[0] is None
+            else _fixed(rows, key, dtype, dims, default)
+        )
     return _outputs(sparse, dense, single)
 
 
@@ -110,14 +125,18 @@ def _batch(serialized: Value) -> list[bytes]:
 
 
 def _outputs_named(prefix: str, count: str, dense_types: str) -> str:
-    return (f"{prefix}sparse_indices: {count}*int64, {prefix}sparse_values: {prefix}sparse_types, "
-            f"{prefix}sparse_shapes: {count}*int64, {prefix}dense_values: {dense_types}")
+    return (
+        f"{prefix}sparse_indices: {count}*int64, {prefix}sparse_values: {prefix}sparse_types, "
+        f"{prefix}sparse_shapes: {count}*int64, {prefix}dense_values: {dense_types}"
+    )
 
 
 @register
 class ParseExample(Op):
-    signature = ("serialized: string, names: string, sparse_keys: Nsparse*string, dense_keys: Ndense*string, "
-                 "dense_defaults: Tdense -> " + _outputs_named("", "Nsparse", "Tdense"))
+    signature = (
+        "serialized: string, names: string, sparse_keys: Nsparse*string, dense_keys: Ndense*string, "
+        "dense_defaults: Tdense -> " + _outputs_named("", "Nsparse", "Tdense")
+    )
     attrs = "sparse_types: list(type); Tdense: list(type); dense_shapes: list(shape)"
     differentiable = False
     single = False
@@ -132,8 +151,16 @@ class ParseExample(Op):
 
     def _parse(self, op: Operation, batch: list[bytes], sparse_keys: Any, dense_keys: Any, defaults: Any) -> Any:
         features = [parsed(protos.Example, record).features.feature for record in batch]
-        return _parse_features(features, sparse_keys, op.attrs["sparse_types"], dense_keys, op.attrs["Tdense"],
-                               op.attrs["dense_shapes"], defaults, self.single)
+        return _parse_features(
+            features,
+            sparse_keys,
+            op.attrs["sparse_types"],
+            dense_keys,
+            op.attrs["Tdense"],
+            op.attrs["dense_shapes"],
+            defaults,
+            self.single,
+        )
 
 
 @register
@@ -147,47 +174,71 @@ class ParseSingleExample(ParseExample):
 
 
 _GROUPS = ("context_sparse", "context_dense", "feature_list_sparse", "feature_list_dense")
-_SEQUENCE_OUTPUTS = (_outputs_named("context_", "Ncontext_sparse", "Tcontext_dense") + ", "
-                     + _outputs_named("feature_list_", "Nfeature_list_sparse", "feature_list_dense_types"))
+_SEQUENCE_OUTPUTS = (
+    _outputs_named("context_", "Ncontext_sparse", "Tcontext_dense")
+    + ", "
+    + _outputs_named("feature_list_", "Nfeature_list_sparse", "feature_list_dense_types")
+)
 
 
 @register
 class ParseSingleSequenceExample(Op):
-    signature = ("serialized: string, feature_list_dense_missing_assumed_empty: string, "
-                 + "".join(f"{group}_keys: N{group}*string, " for group in _GROUPS)
-                 + "context_dense_defaults: Tcontext_dense, debug_name: string -> " + _SEQUENCE_OUTPUTS)
-    attrs = "".join(f"N{group}: int = 0; " for group in _GROUPS) + """context_sparse_types: list(type) = [];
+    signature = (
+        "serialized: string, feature_list_dense_missing_assumed_empty: string, "
+        + "".join(f"{group}_keys: N{group}*string, " for group in _GROUPS)
+        + "context_dense_defaults: Tcontext_dense, debug_name: string -> "
+        + _SEQUENCE_OUTPUTS
+    )
+    attrs = (
+        "".join(f"N{group}: int = 0; " for group in _GROUPS)
+        + """context_sparse_types: list(type) = [];
         Tcontext_dense: list(type) = []; feature_list_dense_types: list(type) = [];
         feature_list_sparse_types: list(type) = []; context_dense_shapes: list(shape) = [];
         feature_list_dense_shapes: list(shape) = []"""
+    )
     differentiable = False
     single = True
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         attrs, outer = op.attrs, shapes.with_rank(op.inputs[0].dims, 0 if self.single else 1)
-        return [*_feature_shapes(attrs["context_sparse_types"], attrs["Tcontext_dense"], attrs["context_dense_shapes"],
-                                 outer),
-                *_feature_shapes(attrs["feature_list_sparse_types"], attrs["feature_list_dense_types"],
-                                 attrs["feature_list_dense_shapes"], (*outer, None)),
-                *[outer] * (0 if self.single else attrs["Nfeature_list_dense"])]
+        return [
+            *_feature_shapes(
+                attrs["context_sparse_types"], attrs["Tcontext_dense"], attrs["context_dense_shapes"], outer
+            ),
+            *_feature_shapes(
+                attrs["feature_list_sparse_types"],
+                attrs["feature_list_dense_types"],
+                attrs["feature_list_dense_shapes"],
+                (*outer, None),
+            ),
+            *[outer] * (0 if self.single else attrs["Nfeature_list_dense"]),
+        ]
 
     def kernel(self, op: Operation, serialized: Value, optional: Value, *rest: Value) -> Any:
         keys = {}
         for group in _GROUPS:
-            keys[group], rest = _keys(rest[:op.attrs["N" + group]]), rest[op.attrs["N" + group]:]
+            keys[group], rest = _keys(rest[: op.attrs["N" + group]]), rest[op.attrs["N" + group] :]
         return self._parse(op, [single_string(serialized)], keys, [key.decode() for key in optional.flat], rest)
 
     def _parse(self, op: Operation, batch: list[bytes], keys: dict[str, Any], optional: Any, defaults: Any) -> Any:
         attrs, examples = op.attrs, [parsed(protos.SequenceExample, record) for record in batch]
-        context = _parse_features([example.context.feature for example in examples], keys["context_sparse"],
-                                  attrs["context_sparse_types"], keys["context_dense"], attrs["Tcontext_dense"],
-                                  attrs["context_dense_shapes"], defaults, self.single)
+        context = _parse_features(
+            [example.context.feature for example in examples],
+            keys["context_sparse"],
+            attrs["context_sparse_types"],
+            keys["context_dense"],
+            attrs["Tcontext_dense"],
+            attrs["context_dense_shapes"],
+            defaults,
+            self.single,
+        )
         sparse, dense, lengths = [], [], []
         for key, dtype in zip(keys["feature_list_sparse"], attrs["feature_list_sparse_types"]):
             rows, present = self._steps(examples, key, dtype, True)
             sparse.append(_sparse(rows, np.argwhere(present), present.shape, dtype))
-        for key, dtype, dims in zip(keys["feature_list_dense"], attrs["feature_list_dense_types"],
-                                    attrs["feature_list_dense_shapes"]):
+        for key, dtype, dims in zip(
+            keys["feature_list_dense"], attrs["feature_list_dense_types"], attrs["feature_list_dense_shapes"]
+        ):
             rows, present = self._steps(examples, key, dtype, key in optional)
             dense.append(_blank((*present.shape, *dims), dtype))
             dense[-1][present] = _fixed(rows, key, dtype, dims, None)
@@ -207,15 +258,25 @@ class ParseSingleSequenceExample(Op):
 
 @register
 class ParseSequenceExample(ParseSingleSequenceExample):
-    signature = ("serialized: string, debug_name: string, context_dense_defaults: Tcontext_dense -> "
-                 f"{_SEQUENCE_OUTPUTS}, feature_list_dense_lengths: Nfeature_list_dense*int64")
-    attrs = (ParseSingleSequenceExample.attrs + "; feature_list_dense_missing_assumed_empty: list(string)"
-             + "".join(f"; {group}_keys: list(string)" for group in _GROUPS))
+    signature = (
+        "serialized: string, debug_name: string, context_dense_defaults: Tcontext_dense -> "
+        f"{_SEQUENCE_OUTPUTS}, feature_list_dense_lengths: Nfeature_list_dense*int64"
+    )
+    attrs = (
+        ParseSingleSequenceExample.attrs
+        + "; feature_list_dense_missing_assumed_empty: list(string)"
+        + "".join(f"; {group}_keys: list(string)" for group in _GROUPS)
+    )
     single = False
 
     def kernel(self, op: Operation, serialized: Value, names: Value, *defaults: Value) -> Any:
-        return self._parse(op, _batch(serialized), {group: op.attrs[group + "_keys"] for group in _GROUPS},
-                           op.attrs["feature_list_dense_missing_assumed_empty"], defaults)
+        return self._parse(
+            op,
+            _batch(serialized),
+            {group: op.attrs[group + "_keys"] for group in _GROUPS},
+            op.attrs["feature_list_dense_missing_assumed_empty"],
+            defaults,
+        )
 
 
 @register

@@ -96,8 +96,9 @@ class SerializeTensor(Op):
     def kernel(self, op: Operation, tensor: Value) -> Value:
         if tensor.dtype == object:
             return string_array(tensors.tensor_proto(tensor).SerializeToString())
-        proto = protos.TensorProto(dtype=int(op.attrs["T"]), tensor_shape=tensors.shape_proto(tensor.shape),
-                                   tensor_content=tensor.tobytes())
+        proto = protos.TensorProto(
+            dtype=int(op.attrs["T"]), tensor_shape=tensors.shape_proto(tensor.shape), tensor_content=tensor.tobytes()
+        )
         return string_array(proto.SerializeToString())
 
 

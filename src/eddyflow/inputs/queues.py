@@ -58,8 +58,9 @@ class Queue:
                 raise ValueError(f"The queue '{self.name}' takes elements of types {self.types}")
             for position, (value, dims) in enumerate(zip(element, self.shapes)):
                 if value.shape != dims and not shapes.compatible(value.shape, dims):
-                    raise ValueError(f"Shape mismatch in tuple component {position}. Expected {shapes.show(dims)}, "
-                                     f"got {value.shape}")
+                    raise ValueError(
+                        f"Shape mismatch in tuple component {position}. Expected {shapes.show(dims)}, got {value.shape}"
+                    )
         with self.changed:
             if self.closed:
                 raise errors.CancelledError.of(f"The queue '{self.name}' is closed.")
@@ -87,8 +88,10 @@ class Queue:
                     if not self.items:
                         if allow_fewer and taken:
                             break
-                        raise errors.OutOfRangeError.of(f"The queue '{self.name}' is closed and has insufficient "
-                                                        f"elements (requested {count}, current size {len(taken)})")
+                        raise errors.OutOfRangeError.of(
+                            f"The queue '{self.name}' is closed and has insufficient "
+                            f"elements (requested {count}, current size {len(taken)})"
+                        )
                     taken += [self._get() for _ in range(min(count - len(taken), self.available()))]
                     self.changed.notify_all()
             except BaseException:
@@ -102,11 +105,16 @@ class Queue:
 
     def batch(self, elements: list[Element]) -> list[np.ndarray]:
         if not elements:
-            return [np.empty((0, *(size or 0 for size in dims)), dtype.numpy)
-                    for dims, dtype in zip(self.shapes, self.types)]
-        return [streams.stacked(column) if shapes.is_known(dims)
-                else streams.padded(column, dims, b"" if column[0].dtype == object else 0)
-                for column, dims in zip(zip(*elements), self.shapes)]
+            return [
+                np.empty((0, *(size or 0 for size in dims)), dtype.numpy)
+                for dims, dtype in zip(self.shapes, self.types)
+            ]
+        return [
+            streams.stacked(column)
+            if shapes.is_known(dims)
+            else streams.padded(column, dims, b"" if column[0].dtype == object else 0)
+            for column, dims in zip(zip(*elements), self.shapes)
+        ]
 
     def close(self, cancel: bool) -> None:
         with self.changed:
@@ -206,8 +214,10 @@ class QueueDequeueV2(QueueOp):
     def shapes(self, op: Operation) -> Sequence[Dims]:
         declared = op.inputs[0].op.attrs.get("shapes", ())
         leading = tuple(static_value(count) if op.type == "QueueDequeueManyV2" else None for count in op.inputs[1:])
-        return [(*leading, *dims) if dims is not None else None
-                for dims in (declared if len(declared) == len(op.outputs) else [None] * len(op.outputs))]
+        return [
+            (*leading, *dims) if dims is not None else None
+            for dims in (declared if len(declared) == len(op.outputs) else [None] * len(op.outputs))
+        ]
 
     def ready(self, op: Operation, queue: Queue, count: Value = 1) -> bool:
         return queue.ended() or queue.available() >= count

@@ -70,8 +70,14 @@ register(NewReader("IdentityReaderV2", lambda name, _: iter([(name, name)])))
 register(NewReader("WholeFileReaderV2", lambda name, _: iter([(name, file_content(name))])))
 register(NewReader("TextLineReaderV2", _lines, "skip_header_lines: int = 0"))
 register(NewReader("TFRecordReaderV2", _tf_records, "compression_type: string = ''"))
-register(NewReader("FixedLengthRecordReaderV2", _pieces, """record_bytes: int; header_bytes: int = 0;
-    footer_bytes: int = 0; hop_bytes: int = 0; encoding: string = ''"""))
+register(
+    NewReader(
+        "FixedLengthRecordReaderV2",
+        _pieces,
+        """record_bytes: int; header_bytes: int = 0;
+    footer_bytes: int = 0; hop_bytes: int = 0; encoding: string = ''""",
+    )
+)
 
 
 @register

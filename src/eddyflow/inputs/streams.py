@@ -226,8 +226,10 @@ def stacked(values: Sequence[np.ndarray]) -> np.ndarray:
     first = values[0]
     for number, value in enumerate(values):
         if value.shape != first.shape:
-            raise ValueError(f"Cannot batch tensors with different shapes. First element had shape {list(first.shape)} "
-                             f"and element {number} had shape {list(value.shape)}.")
+            raise ValueError(
+                f"Cannot batch tensors with different shapes. First element had shape {list(first.shape)} "
+                f"and element {number} had shape {list(value.shape)}."
+            )
     # In an array of objects, NumPy would keep a 0-dimensional array as an item.
     return np.array(values if first.ndim else [value[()] for value in values], first.dtype)
 
@@ -248,8 +250,11 @@ def padded(values: Sequence[np.ndarray], sizes: Sequence[int | None], padding: A
 
 def stacked_sparse(indices: Sequence[Any], values: Sequence[Any], sizes: Sequence[Any]) -> tuple[Any, Any, Any]:
     rows = np.repeat(np.arange(len(values)), [len(each) for each in values])
-    return (np.column_stack([rows, np.concatenate(indices)]), np.concatenate(values),
-            np.append(len(values), stacked(sizes).max(0)))
+    return (
+        np.column_stack([rows, np.concatenate(indices)]),
+        np.concatenate(values),
+        np.append(len(values), stacked(sizes).max(0)),
+    )
 
 
 def sparse_rows(indices: Any, values: Any, shape: Any) -> list[tuple[Any, Any, Any]]:
@@ -259,26 +264,33 @@ def sparse_rows(indices: Any, values: Any, shape: Any) -> list[tuple[Any, Any, A
 
 
 def by_leaf(flat: Sequence[Any], widths: Sequence[int]) -> Iterator[Sequence[Any]]:
-    return (flat[end - width:end] for width, end in zip(widths, itertools.accumulate(widths)))
+    return (flat[end - width : end] for width, end in zip(widths, itertools.accumulate(widths)))
 
 
 def batched(elements: Sequence[tuple[Any, ...]], widths: Sequence[int]) -> tuple[Any, ...]:
     """One element from many. `widths` says how many places each tensor takes."""
-    return tuple(value for columns in by_leaf(list(zip(*elements)), widths)
-                 for value in (stacked_sparse(*columns) if len(columns) > 1 else [stacked(columns[0])]))
+    return tuple(
+        value
+        for columns in by_leaf(list(zip(*elements)), widths)
+        for value in (stacked_sparse(*columns) if len(columns) > 1 else [stacked(columns[0])])
+    )
 
 
 def row_count(columns: Sequence[np.ndarray]) -> int:
     lengths = {value.shape[:1] for value in columns}
     if len(lengths) != 1 or () in lengths:
-        raise ValueError("All components must be at least 1-dimensional and have the same size in the 0th dimension, "
-                         f"but their shapes are {[value.shape for value in columns]}")
+        raise ValueError(
+            "All components must be at least 1-dimensional and have the same size in the 0th dimension, "
+            f"but their shapes are {[value.shape for value in columns]}"
+        )
     return len(columns[0])
 
 
 def unbatched(element: Sequence[Any], widths: Sequence[int]) -> Stream:
-    leaves = [sparse_rows(*parts) if len(parts) > 1 else [(parts[0][row, ...],) for row in range(row_count(parts))]
-              for parts in by_leaf(element, widths)]
+    leaves = [
+        sparse_rows(*parts) if len(parts) > 1 else [(parts[0][row, ...],) for row in range(row_count(parts))]
+        for parts in by_leaf(element, widths)
+    ]
     if len(set(map(len, leaves))) > 1:
         raise ValueError("All components must have the same size in the 0th dimension")
     return (sum(row, ()) for row in zip(*leaves))

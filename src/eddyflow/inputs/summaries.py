@@ -39,8 +39,10 @@ class ScalarSummary(SummaryOp):
 
     def entries(self, op: Operation, tags: Value, values: Value) -> Iterator[Any]:
         if tags.shape != values.shape and not (tags.size == values.size == 1 and values.ndim <= 1):
-            raise ValueError(f"tags and values not the same shape: {list(tags.shape)} != {list(values.shape)} "
-                             f"(tag {tags.ravel()[:1]})")
+            raise ValueError(
+                f"tags and values not the same shape: {list(tags.shape)} != {list(values.shape)} "
+                f"(tag {tags.ravel()[:1]})"
+            )
         for tag, value in zip(tags.flat, values.flat):
             yield {"tag": tag, "simple_value": float(value)}
 
@@ -62,7 +64,7 @@ class HistogramSummary(SummaryOp):
         flat, limits = values.ravel(), _bucket_limits()
         below, low, high, total, squares = np.zeros(len(limits) - 1, np.intp), limits[-1], limits[0], 0.0, 0.0
         for start in range(0, flat.size, _HISTOGRAM_CHUNK):
-            ordered = np.sort(flat[start:start + _HISTOGRAM_CHUNK]).astype(np.float64)
+            ordered = np.sort(flat[start : start + _HISTOGRAM_CHUNK]).astype(np.float64)
             if not np.isfinite(ordered[[0, -1]]).all():
                 problem = "Nan" if np.isnan(ordered[-1]) else "Infinity"
                 raise ValueError(f"{problem} in summary histogram for: {single_string(tag).decode()}")
@@ -71,9 +73,18 @@ class HistogramSummary(SummaryOp):
             total, squares = total + ordered.sum(), squares + np.einsum("i,i", ordered, ordered)
         counts = np.diff(below, prepend=0, append=flat.size)
         kept = (counts > 0) | np.append(counts[1:] > 0, True)  # A run of empty buckets is stored as its last.
-        yield {"tag": single_string(tag), "histo": {
-            "min": low, "max": high, "num": flat.size, "sum": total, "sum_squares": squares,
-            "bucket_limit": limits[kept].tolist(), "bucket": counts[kept].tolist()}}
+        yield {
+            "tag": single_string(tag),
+            "histo": {
+                "min": low,
+                "max": high,
+                "num": flat.size,
+                "sum": total,
+                "sum_squares": squares,
+                "bucket_limit": limits[kept].tolist(),
+                "bucket": counts[kept].tolist(),
+            },
+        }
 
 
 def _numbered(tag: Value, kind: str, batch: Value, limit: int) -> Iterator[tuple[str, Value]]:
@@ -87,7 +98,7 @@ def _as_levels(image: np.ndarray, bad_color: np.ndarray) -> np.ndarray:
     finite = np.isfinite(image).all(-1)
     signed, largest = image[finite].min(initial=0) < 0, np.abs(image[finite]).max(initial=0)
     scale = np.float32(127 if signed else 255) / largest if largest >= 1e-6 else np.float32(0)
-    return np.where(finite[..., None], image * scale + 128 * int(signed), bad_color[:image.shape[-1]]).astype(np.uint8)
+    return np.where(finite[..., None], image * scale + 128 * int(signed), bad_color[: image.shape[-1]]).astype(np.uint8)
 
 
 @register
@@ -101,8 +112,10 @@ class ImageSummary(SummaryOp):
         bad_color = np.array([255, 0, 0, 255]) if op.attrs["bad_color"] is None else op.attrs["bad_color"]
         for name, image in _numbered(tag, "image", images, op.attrs["max_images"]):
             encoded = png_bytes(image if image.dtype == np.uint8 else _as_levels(image, bad_color))
-            yield {"tag": name, "image": {**dict(zip(("height", "width", "colorspace"), image.shape)),
-                                          "encoded_image_string": encoded}}
+            yield {
+                "tag": name,
+                "image": {**dict(zip(("height", "width", "colorspace"), image.shape)), "encoded_image_string": encoded},
+            }
 
 
 @register
@@ -115,9 +128,16 @@ class AudioSummary(SummaryOp):
         if clips.ndim not in (2, 3):
             raise ValueError(f"Tensor must be 3-D or 2-D, not {list(clips.shape)}")
         for name, clip in _numbered(tag, "audio", np.atleast_3d(clips), op.attrs["max_outputs"]):
-            yield {"tag": name, "audio": {"sample_rate": rate, "length_frames": len(clip), "content_type": "audio/wav",
-                                          "num_channels": clip.shape[1],
-                                          "encoded_audio_string": wav_bytes(clip, round(rate))}}
+            yield {
+                "tag": name,
+                "audio": {
+                    "sample_rate": rate,
+                    "length_frames": len(clip),
+                    "content_type": "audio/wav",
+                    "num_channels": clip.shape[1],
+                    "encoded_audio_string": wav_bytes(clip, round(rate)),
+                },
+            }
 
 
 @register
@@ -131,8 +151,11 @@ class TensorSummaryV2(SummaryOp):
     signature = "tag: string, tensor: T, serialized_summary_metadata: string -> summary: string"
 
     def entries(self, op: Operation, tag: Value, tensor: Value, metadata: Value) -> Iterator[Any]:
-        yield {"tag": single_string(tag), "tensor": tensors.tensor_proto(tensor),
-               "metadata": parsed(protos.SummaryMetadata, single_string(metadata))}
+        yield {
+            "tag": single_string(tag),
+            "tensor": tensors.tensor_proto(tensor),
+            "metadata": parsed(protos.SummaryMetadata, single_string(metadata)),
+        }
 
 
 @register

@@ -21,12 +21,14 @@ class Drawing:
 
     def __init__(self, heading: str, data: dict[str, Any]) -> None:
         viewer = files("eddyflow.inspect") / "viewer"
-        parts = {"TITLE": html.escape(heading),
-                 "STYLE": (viewer / "page.css").read_text("utf-8"),
-                 "LAYOUT": (files("xstatic.pkg.dagre") / "data" / "dagre.min.js").read_text("utf-8"),
-                 # With no "<" in it, nothing in the data can end its element.
-                 "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-                 "SCRIPT": "\n".join((viewer / name).read_text("utf-8") for name in ("layout.js", "page.js"))}
+        parts = {
+            "TITLE": html.escape(heading),
+            "STYLE": (viewer / "page.css").read_text("utf-8"),
+            "LAYOUT": (files("xstatic.pkg.dagre") / "data" / "dagre.min.js").read_text("utf-8"),
+            # With no "<" in it, nothing in the data can end its element.
+            "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+            "SCRIPT": "\n".join((viewer / name).read_text("utf-8") for name in ("layout.js", "page.js")),
+        }
         self.html = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], (viewer / "page.html").read_text("utf-8"))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -34,8 +36,10 @@ class Drawing:
             file.write(self.html.encode(errors="replace"))
 
     def _repr_html_(self) -> str:
-        return (f'<iframe sandbox="allow-scripts" title="Graph" srcdoc="{html.escape(self.html)}" '
-                'style="width: 100%; height: 640px; border: 1px solid #ccc; resize: vertical"></iframe>')
+        return (
+            f'<iframe sandbox="allow-scripts" title="Graph" srcdoc="{html.escape(self.html)}" '
+            'style="width: 100%; height: 640px; border: 1px solid #ccc; resize: vertical"></iframe>'
+        )
 
     def __repr__(self) -> str:
         return '<A drawing of a graph. Show it in a notebook, or call .save("graph.html").>'

@@ -59,8 +59,14 @@ class Explainer(Watcher):
         key = (len(runner.plan.tensors), *((op.type, op.origin) for op in ops))
         if key not in self._seen:
             self._seen.add(key)
-            print(_initialisation(runner) or _explained(runner.engine.graph, runner.fetches, dict(
-                zip(runner.feeds, map(_shape, runner.feeds, feeds)))), end="\n\n", file=sys.stderr)
+            print(
+                _initialisation(runner)
+                or _explained(
+                    runner.engine.graph, runner.fetches, dict(zip(runner.feeds, map(_shape, runner.feeds, feeds)))
+                ),
+                end="\n\n",
+                file=sys.stderr,
+            )
 
 
 def _initialisation(runner: WatchedRunner) -> str | None:
@@ -98,11 +104,24 @@ def _explained(graph: Graph, fetches: Sequence[Tensor | Operation], shapes: dict
 
 def _input_types(shapes: dict[Tensor, Any]) -> list[InputType]:
     """Unknown sizes on one axis are taken to be equal, as batch sizes are."""
-    axes = sorted({axis for tensor, shape in shapes.items() if is_native(tensor)
-                   for axis, size in enumerate(shape or ()) if size is None})
-    return [ArrayType(tensor.dtype.numpy, tuple(Varying(axes.index(axis), True) if size is None else size
-                                                for axis, size in enumerate(shape)))
-            if is_native(tensor) and shape is not None else None for tensor, shape in shapes.items()]
+    axes = sorted(
+        {
+            axis
+            for tensor, shape in shapes.items()
+            if is_native(tensor)
+            for axis, size in enumerate(shape or ())
+            if size is None
+        }
+    )
+    return [
+        ArrayType(
+            tensor.dtype.numpy,
+            tuple(Varying(axes.index(axis), True) if size is None else size for axis, size in enumerate(shape)),
+        )
+        if is_native(tensor) and shape is not None
+        else None
+        for tensor, shape in shapes.items()
+    ]
 
 
 def _note_loops(engine: Engine, runner: Runner, shapes: dict[Tensor, Any], notes: Notes) -> None:
@@ -130,12 +149,15 @@ def _note_races(needs: Needs, fetches: Sequence[Tensor | Operation], notes: Note
     """Each race is noted at its write. Returns the advice that follows the listing."""
     others: dict[tuple[Operation, Operation], list[str]] = defaultdict(list)
     for variable, writer, other, writes in dict.fromkeys(find_races(needs, fetches)):
-        others[variable, writer].append("its fetch" if other is None else
-                                        f"the {'write' if writes else 'read'} by '{other.name}' ({other.where})")
+        others[variable, writer].append(
+            "its fetch" if other is None else f"the {'write' if writes else 'read'} by '{other.name}' ({other.where})"
+        )
     for (variable, writer), uses in others.items():
         notes[writer].append(f"race: no edge orders this write of '{variable.name}' and {listed(uses, 2)}")
-    advice = ("Races run in the order shown, every time; in TensorFlow either side may go first. To choose, use "
-              "tf.control_dependencies or eddyflow.run_after.")
+    advice = (
+        "Races run in the order shown, every time; in TensorFlow either side may go first. To choose, use "
+        "tf.control_dependencies or eddyflow.run_after."
+    )
     return [advice] * bool(others)
 
 
@@ -143,8 +165,13 @@ def _pruned(graph: Graph, needs: Needs) -> Iterator[str]:
     """What is left out that a reader may expect to run."""
     constructs = [op.construct for op in needs.nodes if isinstance(op, Operation) and op.construct is not None]
     updates = [getattr(each, "op", each) for each in graph.get_collection(GraphKeys.UPDATE_OPS)]
-    inner = [op for construct in constructs for block in construct.blocks for op in block.ops
-             if op.definition.effect and op.type not in BOOKKEEPING]
+    inner = [
+        op
+        for construct in constructs
+        for block in construct.blocks
+        for op in block.ops
+        if op.definition.effect and op.type not in BOOKKEEPING
+    ]
     effects = [f"{op.type} '{op.name}' ({op.where})" for op in dict.fromkeys(inner + updates) if op not in needs.nodes]
     if effects:
         yield f"Pruned, as no fetch needs them: {listed(effects, 6)}"
@@ -152,5 +179,8 @@ def _pruned(graph: Graph, needs: Needs) -> Iterator[str]:
         unused = [short_name(start) for at, start in enumerate(loop.op.inputs) if at not in needs.outputs[loop]]
         if unused:
             yield f"Pruned from the loop '{loop.op.name}': the loop variables that start as {listed(unused)}"
-    yield f"The run needs {len({node.op for node in needs.nodes.values()}):,} of the graph's " + counted(
-        len(graph.get_operations()), "op") + "."
+    yield (
+        f"The run needs {len({node.op for node in needs.nodes.values()}):,} of the graph's "
+        + counted(len(graph.get_operations()), "op")
+        + "."
+    )

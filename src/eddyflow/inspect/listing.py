@@ -17,9 +17,24 @@ BOOKKEEPING = {"ReadMarks", "MarkRead"}  # What lets a TensorArray refuse a seco
 
 _MAX_SPELLED_OUT, _MAX_OF_GRADIENT = 10, 3  # Ops of one line. More are only counted.
 _MAX_INLINED = 60  # Characters.
-_INFIX = {"Add": "+", "AddV2": "+", "Sub": "-", "Mul": "*", "RealDiv": "/", "FloorDiv": "//", "FloorMod": "%",
-          "Pow": "**", "Less": "<", "LessEqual": "<=", "Greater": ">", "GreaterEqual": ">=", "Equal": "==",
-          "NotEqual": "!=", "LogicalAnd": "and", "LogicalOr": "or"}
+_INFIX = {
+    "Add": "+",
+    "AddV2": "+",
+    "Sub": "-",
+    "Mul": "*",
+    "RealDiv": "/",
+    "FloorDiv": "//",
+    "FloorMod": "%",
+    "Pow": "**",
+    "Less": "<",
+    "LessEqual": "<=",
+    "Greater": ">",
+    "GreaterEqual": ">=",
+    "Equal": "==",
+    "NotEqual": "!=",
+    "LogicalAnd": "and",
+    "LogicalOr": "or",
+}
 _ASSIGNS = {"Assign": ":=", "AssignAdd": "+=", "AssignSub": "-="}
 
 
@@ -55,8 +70,13 @@ class Listing:
     def _steps(self, steps: Sequence[Step], depth: int, ending: Sequence[int] = ()) -> None:
         """`ending` is what the row after these steps uses."""
         # A random op reads and writes a state of its own, which is no business of the reader's.
-        shown = [step for step in steps if not isinstance(step, Write) and step.op.type not in BOOKKEEPING
-                 and not (isinstance(step, Read) and step.cell.definition.has_state)]
+        shown = [
+            step
+            for step in steps
+            if not isinstance(step, Write)
+            and step.op.type not in BOOKKEEPING
+            and not (isinstance(step, Read) and step.cell.definition.has_state)
+        ]
         groups = [list(members) for _, members in groupby(shown, _row_key)]
         for group, following in zip(groups, [*(each[-1] for each in groups[1:]), None]):
             step = group[-1]
@@ -66,8 +86,9 @@ class Listing:
                 self._branch(step, depth)
             elif isinstance(step, Record):
                 self._add(depth, f"record {self._names([each.inputs[0] for each in group])}")
-                self._name.texts.update((each.tape, f"recorded({self._name(each.inputs[0])})") for each in group
-                                        if isinstance(each, Record))
+                self._name.texts.update(
+                    (each.tape, f"recorded({self._name(each.inputs[0])})") for each in group if isinstance(each, Record)
+                )
             else:
                 is_close = following is not None and following.op.origin == step.op.origin
                 self._plain(group, depth, ending if following is None else following.inputs * is_close)
@@ -86,24 +107,37 @@ class Listing:
 
     def _summary(self, steps: list[Step], inner: Counter[int], depth: int) -> None:
         made = {slot for step in steps for slot in step.outputs}
-        sources = dict.fromkeys(self._name(slot) for slot in inner
-                                if slot not in made and slot not in self._plan.constants)
-        results = [slot for step in steps for slot in step.outputs[step.op.definition.has_state:]
-                   if self._uses[slot] > inner[slot]]
+        sources = dict.fromkeys(
+            self._name(slot) for slot in inner if slot not in made and slot not in self._plan.constants
+        )
+        results = [
+            slot
+            for step in steps
+            for slot in step.outputs[step.op.definition.has_state :]
+            if self._uses[slot] > inner[slot]
+        ]
         kinds = [kind for kind, _ in Counter(step.op.type for step in steps).most_common()]
-        self._add(depth, f"{self._names(results, 2) or '_'} = <{counted(len(steps), 'op')}: {listed(kinds, 2)}>"
-                         f"({listed(list(sources), 2)})", *(step.op for step in steps))
+        self._add(
+            depth,
+            f"{self._names(results, 2) or '_'} = <{counted(len(steps), 'op')}: {listed(kinds, 2)}>"
+            f"({listed(list(sources), 2)})",
+            *(step.op for step in steps),
+        )
 
     def _spell_out(self, step: Step, near_uses: Counter[int], depth: int) -> None:
         """A value that is used once, and nearby, is written where it is used."""
-        op, outputs = step.op, step.outputs[step.op.definition.has_state:]
+        op, outputs = step.op, step.outputs[step.op.definition.has_state :]
         text = self._expression(step)
         if written := [op.inputs[position].variable_op.name for position in op.definition.spec.refs]:
             self._name.texts.update(zip(outputs, written))
             sign = _ASSIGNS.get(op.type.removesuffix("VariableOp"))
             text = f"{written[0]} {sign} {self._name(step.inputs[1])}" if sign else f"{listed(written)} := {text}"
-        elif (len(outputs) == 1 and self._uses[outputs[0]] == near_uses[outputs[0]] == 1 and len(text) <= _MAX_INLINED
-              and not _is_effect(op)):
+        elif (
+            len(outputs) == 1
+            and self._uses[outputs[0]] == near_uses[outputs[0]] == 1
+            and len(text) <= _MAX_INLINED
+            and not _is_effect(op)
+        ):
             self._name.texts[outputs[0]] = text
             self._infix.update(outputs * (op.type in _INFIX))
             self._inlined.append(op)
@@ -117,9 +151,10 @@ class Listing:
         if isinstance(step, IsSet):
             return f"{op.type}({step.cell.name})"
         if op.type in _INFIX:
-            return f" {_INFIX[op.type]} ".join(f"({self._name(slot)})" if slot in self._infix else self._name(slot)
-                                               for slot in step.inputs)
-        return f"{op.type}({self._names(step.inputs[op.definition.has_state + len(op.definition.spec.refs):], 4)})"
+            return f" {_INFIX[op.type]} ".join(
+                f"({self._name(slot)})" if slot in self._infix else self._name(slot) for slot in step.inputs
+            )
+        return f"{op.type}({self._names(step.inputs[op.definition.has_state + len(op.definition.spec.refs) :], 4)})"
 
     def _loop(self, step: LoopStep, depth: int) -> None:
         starts = [self._name(slot) for slot in step.inputs]

@@ -28,8 +28,10 @@ class Names:
         self.texts = {slot: self._constant(slot) for slot in plan.constants}
         self._scope = ""  # That of the loop or branch being written, which names inside it leave out.
         steps = list(walk(plan.steps))
-        self._taken = {*(step.cell.name for step in steps if hasattr(step, "cell")),
-                       *(short_name(plan.tensors[slot]) for slot in plan.feeds)}
+        self._taken = {
+            *(step.cell.name for step in steps if hasattr(step, "cell")),
+            *(short_name(plan.tensors[slot]) for slot in plan.feeds),
+        }
         self.texts.update((slot, short_name(plan.tensors[slot])) for slot in plan.feeds)
         self._numbers = itertools.count(1)
         # What a line assigns is the result of the last op that it made.

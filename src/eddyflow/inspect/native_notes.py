@@ -18,8 +18,9 @@ from eddyflow.runtime.engine import Engine
 from eddyflow.runtime.native import native_cells
 
 
-def native_notes(engine: Engine, plan: Plan,
-                 types: Sequence[InputType]) -> tuple[dict[str, str], dict[Operation, list[str]]]:
+def native_notes(
+    engine: Engine, plan: Plan, types: Sequence[InputType]
+) -> tuple[dict[str, str], dict[Operation, list[str]]]:
     """How each loop runs, by its name, and remarks on ops inside loops. `engine` is one that will run nothing."""
     cells = {op: cell._replace(is_set=True) for op, cell in native_cells(engine, plan, plan.steps)[0].items()}
     unit = build.whole_plan(plan, cells, types)
@@ -34,8 +35,10 @@ def native_notes(engine: Engine, plan: Plan,
         source = node.attrs["source"]
         if node.op == "host" and node.attrs["why"]:
             notes[source].append(f"host call: {source.type} runs in Python in each iteration, as {node.attrs['why']}")
-        notes[source] += [f"forced copy: {source.type} copies {_size(value)} in each iteration, as {why}"
-                          for value, why in copies.made_by(node)]
+        notes[source] += [
+            f"forced copy: {source.type} copies {_size(value)} in each iteration, as {why}"
+            for value, why in copies.made_by(node)
+        ]
     return loops, notes
 
 

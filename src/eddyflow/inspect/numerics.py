@@ -53,8 +53,11 @@ class _Checking(Interpreter):
         op, place = step.op, _first(bad)
         share = f" ({np.count_nonzero(bad):,} of {bad.size:,} elements)" * (bad.size > 1)
         lines = [f"{op.type} made {output[place]}{_at(place)}{share}. Its inputs were:"]
-        lines += [f"    {_described(self.plan.tensors[slot], self.values[slot], place, output.shape)}"
-                  for slot in step.inputs[op.definition.has_state:][:_MAX_SHOWN] if slot]
+        lines += [
+            f"    {_described(self.plan.tensors[slot], self.values[slot], place, output.shape)}"
+            for slot in step.inputs[op.definition.has_state :][:_MAX_SHOWN]
+            if slot
+        ]
         advice = _ADVICE.get((op.gradient_of or op).type)
         return "\n".join(lines + [f"  {advice}"] * bool(advice))
 

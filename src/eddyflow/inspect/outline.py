@@ -64,9 +64,15 @@ def outline(ops: list[Operation], fetched: Collection[Operation] = ()) -> dict[s
         pending += [(child, len(items)) for child in reversed(_tidied(item))]
         numbers[item.op or item.block] = len(items)
         items.append({"label": item.label, "kind": item.kind, "parent": parent, **_facts(item.op, fetched)})
-    return {"items": items, "edges": [[numbers[source], numbers[target], label, kind] for op in drawn
-                                      for source, target, label, kind in _edges(op)
-                                      if source in numbers and target in numbers]}
+    return {
+        "items": items,
+        "edges": [
+            [numbers[source], numbers[target], label, kind]
+            for op in drawn
+            for source, target, label, kind in _edges(op)
+            if source in numbers and target in numbers
+        ],
+    }
 
 
 class _Tree:
@@ -78,8 +84,16 @@ class _Tree:
         if op.construct is not None:
             self._box(op.construct.blocks[0])
         else:
-            self._add(op, "variable" if op.outputs and op.outputs[0].variable_op is op else
-                      "input" if op.type.startswith("Placeholder") else "effect" if op.definition.effect else "op")
+            self._add(
+                op,
+                "variable"
+                if op.outputs and op.outputs[0].variable_op is op
+                else "input"
+                if op.type.startswith("Placeholder")
+                else "effect"
+                if op.definition.effect
+                else "op",
+            )
 
     def _box(self, block: Block) -> _Item:
         owner = block.owner
@@ -117,9 +131,11 @@ def _tidied(box: _Item) -> list[_Item]:
             child.children[0].label = f"{child.label}/{child.children[0].label}"
             child = children[at] = child.children[0]
     while len(children) > _MAX_CHILDREN:
-        parts = [children[start:start + _PART_SIZE] for start in range(0, len(children), _PART_SIZE)]
-        children = [_Item(f"{part[0].label.split(' … ')[0]} … {part[-1].label.split(' … ')[-1]}", "part",
-                          children=part) for part in parts]
+        parts = [children[start : start + _PART_SIZE] for start in range(0, len(children), _PART_SIZE)]
+        children = [
+            _Item(f"{part[0].label.split(' … ')[0]} … {part[-1].label.split(' … ')[-1]}", "part", children=part)
+            for part in parts
+        ]
     return children
 
 
@@ -163,10 +179,16 @@ def _facts(op: Operation | None, fetched: Collection[Operation]) -> dict[str, An
     facts = [("created at", op.where)]
     facts += [("gradient of", f"{op.gradient_of.name} ({op.gradient_of.where})")] if op.gradient_of else []
     facts += [(f"output {tensor.value_index}", type_text(tensor)) for tensor in op.outputs]
-    facts += [(f"input {at}", _text(tensor.op.attrs["value"])) for at, tensor in enumerate(op.inputs)
-              if _is_small_constant(tensor.op)]
-    facts += [(key, _text(value)) for key, value in op.attrs.items()
-              if isinstance(value, (str, bytes, int, float, list, tuple, DType, np.ndarray))]
+    facts += [
+        (f"input {at}", _text(tensor.op.attrs["value"]))
+        for at, tensor in enumerate(op.inputs)
+        if _is_small_constant(tensor.op)
+    ]
+    facts += [
+        (key, _text(value))
+        for key, value in op.attrs.items()
+        if isinstance(value, (str, bytes, int, float, list, tuple, DType, np.ndarray))
+    ]
     return {"name": op.name, "type": op.type, "role": ", ".join(roles + ["fetched"] * (op in fetched)), "facts": facts}
 
 

@@ -76,25 +76,44 @@ class Profile(Watcher):
             self._spent[op, HOST if is_host else NATIVE] += seconds
         runs = sorted(self._runs.items(), key=lambda item: -item[1].seconds - item[1].compiling)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-        return "\n".join([
-            f"eddyflow profile: {_time(perf_counter() - self._began)} in all, "
-            f"{_time(sum(each.seconds for _, each in runs))} in {counted(sum(each.count for _, each in runs), 'run')}, "
-            f"{_time(sum(each.compiling for _, each in runs))} in "
-            f"{counted(sum(each.compiles for _, each in runs), 'compile')}. Peak memory {peak / 2**20:,.0f} MiB.",
-            *_table(["time", "runs", "each", "compiling", "run"],
-                    [[_time(each.seconds), f"{each.count:,}", _time(each.seconds / each.count), _time(each.compiling),
-                      name] for name, each in runs if each.count]),
-            *self._totals("loop, with all inside it", _loops),
-            *self._totals("line", _line)])
+        return "\n".join(
+            [
+                f"eddyflow profile: {_time(perf_counter() - self._began)} in all, "
+                f"{_time(sum(each.seconds for _, each in runs))} in "
+                f"{counted(sum(each.count for _, each in runs), 'run')}, "
+                f"{_time(sum(each.compiling for _, each in runs))} in "
+                f"{counted(sum(each.compiles for _, each in runs), 'compile')}. Peak memory {peak / 2**20:,.0f} MiB.",
+                *_table(
+                    ["time", "runs", "each", "compiling", "run"],
+                    [
+                        [
+                            _time(each.seconds),
+                            f"{each.count:,}",
+                            _time(each.seconds / each.count),
+                            _time(each.compiling),
+                            name,
+                        ]
+                        for name, each in runs
+                        if each.count
+                    ],
+                ),
+                *self._totals("loop, with all inside it", _loops),
+                *self._totals("line", _line),
+            ]
+        )
 
     def _totals(self, heading: str, labels: Callable[[Operation], Iterable[str]]) -> list[str]:
         totals: dict[str, Counter[str]] = defaultdict(Counter)
         for (op, tier), seconds in list(self._spent.items()):
             for label in labels(op):
                 totals[label][tier] += seconds  # type: ignore[assignment]
-        return _table(["time", *TIERS, heading],
-                      [[_time(tiers.total()), *(_time(tiers[tier]) for tier in TIERS), label]
-                       for label, tiers in sorted(totals.items(), key=lambda item: -item[1].total())])
+        return _table(
+            ["time", *TIERS, heading],
+            [
+                [_time(tiers.total()), *(_time(tiers[tier]) for tier in TIERS), label]
+                for label, tiers in sorted(totals.items(), key=lambda item: -item[1].total())
+            ],
+        )
 
 
 class _Timed(Interpreter):

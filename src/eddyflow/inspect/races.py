@@ -21,9 +21,16 @@ class Race(NamedTuple):
 def find_races(needs: Needs, fetches: Sequence[Tensor | Operation]) -> Iterator[Race]:
     """A use within a loop or branch is compared with those outside it as if it were the whole construct's."""
     nodes = needs.nodes
-    uses = [(node, variable, writes, [(block, holder) for block, holder in outwards(node, node.block, nodes)
-                                      if holder.block is block])
-            for node in nodes.values() for variable, writes in _variables(node)]
+    uses = [
+        (
+            node,
+            variable,
+            writes,
+            [(block, holder) for block, holder in outwards(node, node.block, nodes) if holder.block is block],
+        )
+        for node in nodes.values()
+        for variable, writes in _variables(node)
+    ]
     # For each block and variable: the members of the block that write it, each with one writing op.
     writers: dict[tuple[Block, Operation], dict[Node, Operation]] = defaultdict(dict)
     for node, variable, writes, holders in uses:

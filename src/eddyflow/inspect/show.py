@@ -94,10 +94,13 @@ def _checkpoint(prefix: str) -> Report:
 def _add_stored(report: Report, prefix: str) -> None:
     stored = checkpoints.open_checkpoint(prefix).tensors
     count = sum(math.prod(each.dims) for each in stored.values())
-    report.add(f"Variables ({len(stored)}, with {count:,} values)",
-               [[name, each.dtype.name, shapes.show(each.dims),
-                 f"in {len(each.regions)} parts" * (len(each.regions) > 1)]
-                for name, each in sorted(stored.items())])
+    report.add(
+        f"Variables ({len(stored)}, with {count:,} values)",
+        [
+            [name, each.dtype.name, shapes.show(each.dims), f"in {len(each.regions)} parts" * (len(each.regions) > 1)]
+            for name, each in sorted(stored.items())
+        ],
+    )
 
 
 def _saved_model(folder: str) -> Report:
@@ -119,8 +122,13 @@ def _message_file(path: str) -> Report:
         except ValueError as error:
             causes.append(str(error))
             continue
-        meta_graphs = (message.meta_graphs if kind is protos.SavedModel else
-                       [message] if kind is protos.MetaGraphDef else [protos.MetaGraphDef(graph_def=message)])
+        meta_graphs = (
+            message.meta_graphs
+            if kind is protos.SavedModel
+            else [message]
+            if kind is protos.MetaGraphDef
+            else [protos.MetaGraphDef(graph_def=message)]
+        )
         nodes = [node for meta_graph in meta_graphs for node in meta_graph.graph_def.node]
         if nodes and all(node.name and node.op for node in nodes):
             report = Report(f"{kind.DESCRIPTOR.name} {path}")
@@ -137,11 +145,20 @@ def _described(tensor: Tensor) -> list[str]:
 
 def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> None:
     for key, signature in sorted(meta_graph.signature_def.items()):
-        report.add(f"Signature {key} ({signature.method_name})",
-                   [[side, name, info.name or "(sparse)", _type_name(info.dtype),
-                     shapes.show(shapes.as_dims(info.tensor_shape))]
-                    for side, infos in (("input", signature.inputs), ("output", signature.outputs))
-                    for name, info in sorted(infos.items())])
+        report.add(
+            f"Signature {key} ({signature.method_name})",
+            [
+                [
+                    side,
+                    name,
+                    info.name or "(sparse)",
+                    _type_name(info.dtype),
+                    shapes.show(shapes.as_dims(info.tensor_shape)),
+                ]
+                for side, infos in (("input", signature.inputs), ("output", signature.outputs))
+                for name, info in sorted(infos.items())
+            ],
+        )
     if assets := saved_models.assets_of(meta_graph):
         report.add("Assets", [[asset.filename, asset.tensor_info.name] for asset in assets])
     graph, nodes = Graph(), meta_graph.graph_def.node
@@ -152,12 +169,20 @@ def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> 
     import_graph(graph, meta_graph.graph_def, op_list=meta_graph.meta_info_def.stripped_op_list)
     report.graphs.append(graph)
     ops = graph.get_operations()
-    report.add("Inputs", [[*_described(op.outputs[0]), "optional" * (op.type == "PlaceholderWithDefault")] for op in ops
-                          if op.type.startswith("Placeholder") and op.outputs and not _MACHINERY.search(op.name)])
+    report.add(
+        "Inputs",
+        [
+            [*_described(op.outputs[0]), "optional" * (op.type == "PlaceholderWithDefault")]
+            for op in ops
+            if op.type.startswith("Placeholder") and op.outputs and not _MACHINERY.search(op.name)
+        ],
+    )
     used = {split_input(text)[0] for node in nodes for text in node.input}
-    ends = [graph.get_operation_by_name(node.name) for node in nodes if node.name not in used
-            and not _NOT_RESULTS.fullmatch(node.op)
-            and not _MACHINERY.search(node.name)]
+    ends = [
+        graph.get_operation_by_name(node.name)
+        for node in nodes
+        if node.name not in used and not _NOT_RESULTS.fullmatch(node.op) and not _MACHINERY.search(node.name)
+    ]
     outputs = [tensor for op in ends if op.block is graph.root for tensor in op.outputs]
     outputs.sort(key=lambda tensor: tensor.dtype is dtypes.int32)  # Those are mostly sizes and counters left over.
     report.add("Outputs (what no other node uses)", map(_described, outputs))
@@ -166,9 +191,18 @@ def _add_meta_graph(report: Report, meta_graph: Any, variables: bool = True) -> 
     report.add("Loops", [_loop_row(op) for op in ops if isinstance(op.construct, Loop)])
     lacking = [op for op in ops if isinstance(op.definition, definition.Unsupported)]
     counts, examples = Counter(op.definition.type for op in lacking), {op.definition.type: op for op in lacking[::-1]}
-    report.add("Unsupported ops (a run fails only if it needs one)",
-               [[name, f"{count} of {len(nodes)} nodes", f"such as {examples[name].name}",
-                 getattr(examples[name].definition, "reason", "")] for name, count in sorted(counts.items())])
+    report.add(
+        "Unsupported ops (a run fails only if it needs one)",
+        [
+            [
+                name,
+                f"{count} of {len(nodes)} nodes",
+                f"such as {examples[name].name}",
+                getattr(examples[name].definition, "reason", ""),
+            ]
+            for name, count in sorted(counts.items())
+        ],
+    )
 
 
 def _type_name(number: int) -> str:
@@ -179,8 +213,12 @@ def _type_name(number: int) -> str:
 
 def _loop_row(op: Operation) -> list[str]:
     loop, outer = op.construct, op.block.enclosing_loop()
-    return [op.name, f"{len(loop.params)} loop variables", f"{sum(1 for _ in loop.body.all_ops())} ops in the body",
-            f"inside {outer.op.name}" if outer else ""]
+    return [
+        op.name,
+        f"{len(loop.params)} loop variables",
+        f"{sum(1 for _ in loop.body.all_ops())} ops in the body",
+        f"inside {outer.op.name}" if outer else "",
+    ]
 
 
 def _record_compression(path: str, start: bytes) -> str | None:
@@ -209,6 +247,8 @@ def _records(path: str, compression: str) -> Report:
                     seen[name, kind or "empty"] = len(getattr(feature, kind).value) if kind else 0
     kind = "Event file" if is_events else f"TFRecord file ({compression})" if compression else "TFRecord file"
     report = Report(f"{kind} {path}, with {count:,} records")
-    report.add("Summaries" if is_events else "Features of the first record",
-               [[*key, f"{number} values"] for key, number in sorted(seen.items())])
+    report.add(
+        "Summaries" if is_events else "Features of the first record",
+        [[*key, f"{number} values"] for key, number in sorted(seen.items())],
+    )
     return report

@@ -21,8 +21,16 @@ __version__ = "2.2.4-tf"
 
 def __getattr__(name: str) -> Any:
     """The submodules that are the same in both."""
-    if name not in ("activations", "applications", "constraints", "datasets", "preprocessing", "regularizers", "utils",
-                    "wrappers"):
+    if name not in (
+        "activations",
+        "applications",
+        "constraints",
+        "datasets",
+        "preprocessing",
+        "regularizers",
+        "utils",
+        "wrappers",
+    ):
         raise AttributeError(name)
     import_module("keras.wrappers.scikit_learn")  # Keras leaves it to be imported by name.
     return getattr(keras, name)

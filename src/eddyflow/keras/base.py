@@ -19,8 +19,16 @@ from eddyflow.graph import nest
 from eddyflow.keras import initializers
 
 # Keras's own records, which mention layers and variables that are not parts of this one.
-_RECORDS = {"_collected_trainable_weights", "_inbound_nodes", "_outbound_nodes", "_recorded", "_states", "metrics",
-            "stateful_metric_functions", "weighted_metrics"}
+_RECORDS = {
+    "_collected_trainable_weights",
+    "_inbound_nodes",
+    "_outbound_nodes",
+    "_recorded",
+    "_states",
+    "metrics",
+    "stateful_metric_functions",
+    "weighted_metrics",
+}
 _enclosing = threading.local()
 
 
@@ -63,8 +71,9 @@ class Layer(keras.layers.Layer):
     _has_built = False
     _current_inputs: Any = None
 
-    def __init__(self, trainable: bool = True, name: str | None = None, dtype: Any = None, dynamic: bool = False,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self, trainable: bool = True, name: str | None = None, dtype: Any = None, dynamic: bool = False, **kwargs: Any
+    ) -> None:
         if dynamic:
             raise NotImplementedError("A dynamic layer needs eager execution, which is not supported.")
         kwargs.pop("autocast", None)
@@ -104,8 +113,16 @@ class Layer(keras.layers.Layer):
         return self._held((keras.layers.Layer, tf.layers.Layer))
 
     def _weights(self, trainable: bool) -> list[Any]:
-        own = [variable for variable in self._held(tf.Variable) if trainable == (
-            variable in self._trainable_weights or variable.trainable and variable not in self._non_trainable_weights)]
+        own = [
+            variable
+            for variable in self._held(tf.Variable)
+            if trainable
+            == (
+                variable in self._trainable_weights
+                or variable.trainable
+                and variable not in self._non_trainable_weights
+            )
+        ]
         inner = (layer.trainable_weights if trainable else layer.non_trainable_weights for layer in self._sublayers())
         return unique([*own, *nest.flatten(list(inner))])
 
@@ -121,17 +138,30 @@ class Layer(keras.layers.Layer):
     trainable_variables = property(lambda self: self.trainable_weights)
     non_trainable_variables = property(lambda self: self.non_trainable_weights)
 
-    def add_weight(self, name: str | None = None, shape: Any = None, dtype: Any = None, initializer: Any = None,
-                   regularizer: Any = None, trainable: bool | None = None, constraint: Any = None,
-                   use_resource: bool | None = None) -> Any:
+    def add_weight(
+        self,
+        name: str | None = None,
+        shape: Any = None,
+        dtype: Any = None,
+        initializer: Any = None,
+        regularizer: Any = None,
+        trainable: bool | None = None,
+        constraint: Any = None,
+        use_resource: bool | None = None,
+    ) -> Any:
         dtype = tf.as_dtype(dtype or getattr(self, "dtype", None) or K.floatx())
         trainable = trainable is None or trainable
         initializer = initializers.seeded_by_graph(initializer or ("glorot_uniform" if dtype.is_floating else "zeros"))
         sizes = tuple(tf.TensorShape(() if shape is None else shape).as_list())
         options = {"dtype": dtype} if "dtype" in inspect.signature(initializer).parameters else {}
-        weight = tf.Variable(lambda: initializer(sizes, **options), trainable and self.trainable, name=name,
-                             dtype=dtype, constraint=keras.constraints.get(constraint),
-                             use_resource=use_resource is not False)
+        weight = tf.Variable(
+            lambda: initializer(sizes, **options),
+            trainable and self.trainable,
+            name=name,
+            dtype=dtype,
+            constraint=keras.constraints.get(constraint),
+            use_resource=use_resource is not False,
+        )
         (self._trainable_weights if trainable else self._non_trainable_weights).append(weight)
         if regularizer is not None:
             with tf.init_scope():
@@ -150,9 +180,15 @@ class Layer(keras.layers.Layer):
 
     def _gathered(self, kind: str, unconditional: bool = False) -> list[Any]:
         layers = [layer for layer in self._family() if kind == "losses" or layer.trainable or layer.stateful]
-        return unique(item for layer in layers for item in (
-            getattr(layer, f"_per_input_{kind}", {None: getattr(layer, f"_{kind}")}).get(None, ()) if unconditional
-            else getattr(layer, f"_{kind}")))
+        return unique(
+            item
+            for layer in layers
+            for item in (
+                getattr(layer, f"_per_input_{kind}", {None: getattr(layer, f"_{kind}")}).get(None, ())
+                if unconditional
+                else getattr(layer, f"_{kind}")
+            )
+        )
 
     def _gathered_for(self, kind: str, inputs: Any) -> list[Any]:
         if inputs is None:
@@ -201,11 +237,13 @@ class Layer(keras.layers.Layer):
             return
         if sources and sources[0].dtype.is_floating and not vars(self).get("_given_dtype"):
             self.dtype = sources[0].dtype.base_dtype.name
-        shape = (lambda x: getattr(x, "_keras_shape", None) or _sizes(x)) if _is_stock(self.build) else (
-            lambda x: x.shape)
+        shape = (
+            (lambda x: getattr(x, "_keras_shape", None) or _sizes(x)) if _is_stock(self.build) else (lambda x: x.shape)
+        )
         shapes = [shape(x) if K.is_tensor(x) else None for x in nest.flatten(inputs)]
-        self.build(shapes if _is_stock(self.build) and isinstance(inputs, tuple)
-                   else nest.pack_sequence_as(inputs, shapes))
+        self.build(
+            shapes if _is_stock(self.build) and isinstance(inputs, tuple) else nest.pack_sequence_as(inputs, shapes)
+        )
         self.built = self._has_built = True
         if self._initial_weights is not None:
             self.set_weights(self._initial_weights)
@@ -227,13 +265,15 @@ class Layer(keras.layers.Layer):
             if outputs is None:
                 raise ValueError(f"The `call` of the layer {self.name} must return tensors, not None.")
             if getattr(self, "activity_regularizer", None) is not None:
-                self.add_loss([self.activity_regularizer(y) / tf.cast(tf.shape(y)[0], y.dtype)
-                               for y in tensors_in(outputs)])
+                self.add_loss(
+                    [self.activity_regularizer(y) / tf.cast(tf.shape(y)[0], y.dtype) for y in tensors_in(outputs)]
+                )
         finally:
             _enclosing.training, self._current_inputs = outer, None
         # Each output will be marked as this call's, so none may be a tensor that others use too.
-        return nest.map_structure(lambda y: tf.identity(y) if isinstance(y, tf.Variable) or any(y is x for x in sources)
-                                  else y, outputs)
+        return nest.map_structure(
+            lambda y: tf.identity(y) if isinstance(y, tf.Variable) or any(y is x for x in sources) else y, outputs
+        )
 
     def _connect(self, inputs: Any, outputs: Any, masks: Any, arguments: dict[str, Any]) -> None:
         """Record the call as a node, which is what Keras builds models from."""
@@ -245,10 +285,20 @@ class Layer(keras.layers.Layer):
         if any(None in (_sizes(y) or (0, None))[1:] for y in results):
             self._sharpen(inputs, results)
         # A recurrent layer gives its states both as inputs and as arguments.
-        arguments = {name: value for name, value in arguments.items()
-                     if not (name in ("initial_state", "constants") and len(sources) > 1)}
-        self._add_inbound_node(sources, results, [mask_of(x) for x in sources], passed_on,
-                               [_sizes(x) for x in sources], [_sizes(y) for y in results], arguments)
+        arguments = {
+            name: value
+            for name, value in arguments.items()
+            if not (name in ("initial_state", "constants") and len(sources) > 1)
+        }
+        self._add_inbound_node(
+            sources,
+            results,
+            [mask_of(x) for x in sources],
+            passed_on,
+            [_sizes(x) for x in sources],
+            [_sizes(y) for y in results],
+            arguments,
+        )
         self._inbound_nodes[-1].structure = inputs
 
     def _makes_masks(self) -> bool:
@@ -266,8 +316,10 @@ class Layer(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Any) -> Any:
         """Found by a call on placeholders."""
         many = isinstance(input_shape, list) and not isinstance(input_shape[-1], int)
-        inputs = [K.placeholder(shape, dtype=getattr(self, "dtype", None)) for shape in
-                  (input_shape if many else [input_shape])]
+        inputs = [
+            K.placeholder(shape, dtype=getattr(self, "dtype", None))
+            for shape in (input_shape if many else [input_shape])
+        ]
         shapes = [_sizes(y) for y in tensors_in(self(inputs if many else inputs[0]))]
         self._inbound_nodes.pop()
         return shapes[0] if len(shapes) == 1 else shapes
@@ -289,8 +341,11 @@ def _computed(items: Any) -> list[Any]:
 @cache
 def adapted(kind: Any) -> Any:
     """The tf.keras class for a Keras layer class."""
-    positions = [parameter.name for parameter in inspect.signature(kind).parameters.values()
-                 if parameter.kind is parameter.POSITIONAL_OR_KEYWORD]
+    positions = [
+        parameter.name
+        for parameter in inspect.signature(kind).parameters.values()
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD
+    ]
 
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         # Keras would read positional arguments as Keras 1's: Conv2D(8, 3, 2) as a 3 x 2 kernel.

@@ -32,16 +32,20 @@ class TensorFlowOpLayer(Layer):
         new = dict(zip(self._sources, nest.flatten(inputs)))
         for op in self._ops:
             if op.construct is not None:
-                raise NotImplementedError(f"A model with the loop or branch '{op.name}' between its layers cannot be "
-                                          "called on other tensors. Put it in a Lambda layer.")
+                raise NotImplementedError(
+                    f"A model with the loop or branch '{op.name}' between its layers cannot be "
+                    "called on other tensors. Put it in a Lambda layer."
+                )
             if op.definition.has_state or any(tensor in new for tensor in op.inputs):
                 copy = op.graph.create_op(op.type, [new.get(tensor, tensor) for tensor in op.inputs], attrs=op.attrs)
                 new.update(zip(op.outputs, copy.outputs))
         return new[self._result] if self._result in new else tf.identity(self._result)
 
     def get_config(self) -> dict[str, Any]:
-        raise NotImplementedError(f"A model with the plain op '{self._result.op.name}' between its layers cannot be "
-                                  "serialized. Put the op in a Lambda layer, or save only the weights.")
+        raise NotImplementedError(
+            f"A model with the plain op '{self._result.op.name}' between its layers cannot be "
+            "serialized. Put the op in a Lambda layer, or save only the weights."
+        )
 
 
 def wrap_plain_ops(outputs: list[Any]) -> None:
@@ -58,7 +62,7 @@ def wrap_plain_ops(outputs: list[Any]) -> None:
         node = layer._inbound_nodes[number]
         if node not in seen:
             seen.add(node)
-            for place, tensor in enumerate(node.input_tensors[:len(node.inbound_layers)]):
+            for place, tensor in enumerate(node.input_tensors[: len(node.inbound_layers)]):
                 if node.inbound_layers[place] is None:
                     node.inbound_layers[place], node.node_indices[place], node.tensor_indices[place] = history(tensor)
                 pending.append(tensor)

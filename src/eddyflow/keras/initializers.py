@@ -26,12 +26,19 @@ class RandomUniform(ours.RandomUniform):
 
 
 CLASSES: dict[str, Any] = {
-    **{name: getattr(ours, name) for name in """Constant GlorotNormal GlorotUniform Identity Initializer Ones Orthogonal
-       VarianceScaling Zeros""".split()},
-    "RandomNormal": RandomNormal, "RandomUniform": RandomUniform, "TruncatedNormal": TruncatedNormal,
+    **{
+        name: getattr(ours, name)
+        for name in """Constant GlorotNormal GlorotUniform Identity Initializer Ones Orthogonal
+       VarianceScaling Zeros""".split()
+    },
+    "RandomNormal": RandomNormal,
+    "RandomUniform": RandomUniform,
+    "TruncatedNormal": TruncatedNormal,
 }
-_BY_BARE_NAME = {name.lower(): kind for name, kind in CLASSES.items()} | {"normal": RandomNormal,
-                                                                          "uniform": RandomUniform}
+_BY_BARE_NAME = {name.lower(): kind for name, kind in CLASSES.items()} | {
+    "normal": RandomNormal,
+    "uniform": RandomUniform,
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -16,17 +16,30 @@ from eddyflow.keras.base import Layer, adapted
 _MERGES = {name.lower(): name for name in "Add Average Concatenate Dot Maximum Minimum Multiply Subtract".split()}
 
 
-
-def Input(shape: Any = None, batch_size: int | None = None, name: str | None = None, dtype: Any = None,
-          sparse: bool = False, tensor: Any = None, batch_shape: Any = None) -> Any:
+def Input(
+    shape: Any = None,
+    batch_size: int | None = None,
+    name: str | None = None,
+    dtype: Any = None,
+    sparse: bool = False,
+    tensor: Any = None,
+    batch_shape: Any = None,
+) -> Any:
     if shape is not None and batch_shape is None:
         batch_shape = (batch_size, *tf.TensorShape(shape).as_list())
     return keras.Input(None, batch_shape, name, dtype and tf.as_dtype(dtype).name, sparse, tensor)
 
 
 class InputLayer(keras.layers.InputLayer):
-    def __init__(self, input_shape: Any = None, batch_size: int | None = None, dtype: Any = None, *args: Any,
-                 ragged: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        input_shape: Any = None,
+        batch_size: int | None = None,
+        dtype: Any = None,
+        *args: Any,
+        ragged: bool = False,
+        **kwargs: Any,
+    ) -> None:
         if ragged:
             raise NotImplementedError("Ragged inputs are not supported.")
         super().__init__(input_shape, batch_size, *args, dtype=dtype and tf.as_dtype(dtype).name, **kwargs)
@@ -50,8 +63,9 @@ class BatchNormalization(adapted(keras.layers.BatchNormalization)):  # type: ign
         rank = inputs.shape.ndims
         others = [axis for axis in range(rank) if axis != self.axis % rank]
         moving = [self.moving_mean, self.moving_variance]
-        mean, variance = smart_cond(training, lambda: list(tf.nn.moments(inputs, others)),
-                                    lambda: list(map(tf.identity, moving)))
+        mean, variance = smart_cond(
+            training, lambda: list(tf.nn.moments(inputs, others)), lambda: list(map(tf.identity, moving))
+        )
         if smart_constant_value(training) in (None, True):
             kept = variance
             if rank == 4 and self.fused is not False and self.axis % rank in (1, 3):  # The fused op's is unbiased.
@@ -67,8 +81,9 @@ class BatchNormalization(adapted(keras.layers.BatchNormalization)):  # type: ign
 
 
 class LayerNormalization(Layer):
-    def __init__(self, axis: Any = -1, epsilon: float = 1e-3, center: bool = True, scale: bool = True,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self, axis: Any = -1, epsilon: float = 1e-3, center: bool = True, scale: bool = True, **kwargs: Any
+    ) -> None:
         self._options = {name: kwargs.pop(name) for name in list(kwargs) if name.startswith(("beta_", "gamma_"))}
         super().__init__(**kwargs)
         self.axis, self.epsilon, self.center, self.scale = axis, epsilon, center, scale
@@ -80,10 +95,17 @@ class LayerNormalization(Layer):
         self._shape = [size if axis in self.axis else 1 for axis, size in enumerate(sizes)]
 
         def parameter(name: str, default: str) -> Any:
-            initializer, regularizer, constraint = (self._options.get(f"{name}_{role}")
-                                                    for role in ("initializer", "regularizer", "constraint"))
-            return self.add_weight(name, [sizes[axis] for axis in self.axis], None, initializer or default, regularizer,
-                                   constraint=constraint)
+            initializer, regularizer, constraint = (
+                self._options.get(f"{name}_{role}") for role in ("initializer", "regularizer", "constraint")
+            )
+            return self.add_weight(
+                name,
+                [sizes[axis] for axis in self.axis],
+                None,
+                initializer or default,
+                regularizer,
+                constraint=constraint,
+            )
 
         self.gamma = parameter("gamma", "ones") if self.scale else None
         self.beta = parameter("beta", "zeros") if self.center else None
@@ -91,14 +113,23 @@ class LayerNormalization(Layer):
 
     def call(self, inputs: Any) -> Any:
         beta, gamma = _reshaped([self.beta, self.gamma], self._shape)
-        return tf.nn.batch_normalization(inputs, *tf.nn.moments(inputs, self.axis, keep_dims=True), beta, gamma,
-                                         self.epsilon)
+        return tf.nn.batch_normalization(
+            inputs, *tf.nn.moments(inputs, self.axis, keep_dims=True), beta, gamma, self.epsilon
+        )
 
     def get_config(self) -> dict[str, Any]:
-        options = {name: keras.utils.serialize_keras_object(value) if callable(value) else value
-                   for name, value in self._options.items()}
-        return {**super().get_config(), **options, "axis": self.axis, "epsilon": self.epsilon, "center": self.center,
-                "scale": self.scale}
+        options = {
+            name: keras.utils.serialize_keras_object(value) if callable(value) else value
+            for name, value in self._options.items()
+        }
+        return {
+            **super().get_config(),
+            **options,
+            "axis": self.axis,
+            "epsilon": self.epsilon,
+            "center": self.center,
+            "scale": self.scale,
+        }
 
 
 class Lambda(adapted(keras.layers.Lambda)):  # type: ignore[misc]
@@ -151,8 +182,12 @@ def __getattr__(name: str) -> Any:
 def classes() -> dict[str, Any]:
     """What names mean in a saved configuration."""
     stock = [name for name, value in vars(keras.layers).items() if isinstance(value, type) and "CuDNN" not in name]
-    return {**{name: globals().get(name) or __getattr__(name) for name in stock}, **initializers.CLASSES,
-            "LayerNormalization": LayerNormalization, "BatchNormalizationV1": BatchNormalization}
+    return {
+        **{name: globals().get(name) or __getattr__(name) for name in stock},
+        **initializers.CLASSES,
+        "LayerNormalization": LayerNormalization,
+        "BatchNormalizationV1": BatchNormalization,
+    }
 
 
 def serialize(layer: Any) -> dict[str, Any]:

@@ -31,8 +31,9 @@ def binary_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False, lab
 
 def categorical_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False, label_smoothing: float = 0) -> Any:
     y_pred = tf.convert_to_tensor(y_pred)
-    return K.categorical_crossentropy(_smoothed(y_true, y_pred, label_smoothing, tf.shape(y_pred)[-1]), y_pred,
-                                      from_logits)
+    return K.categorical_crossentropy(
+        _smoothed(y_true, y_pred, label_smoothing, tf.shape(y_pred)[-1]), y_pred, from_logits
+    )
 
 
 def sparse_categorical_crossentropy(y_true: Any, y_pred: Any, from_logits: bool = False, axis: int = -1) -> Any:
@@ -73,8 +74,9 @@ class Loss:
 
 def _loss_class(name: str, function: Callable[..., Any], *option_names: str) -> Any:
     class Wrapped(Loss):
-        def __init__(self, *args: Any, reduction: str = Reduction.AUTO, name: str = snake_case(name),
-                     **options: Any) -> None:
+        def __init__(
+            self, *args: Any, reduction: str = Reduction.AUTO, name: str = snake_case(name), **options: Any
+        ) -> None:
             super().__init__(args[len(option_names)] if len(args) > len(option_names) else reduction, name)
             self._options = {**dict(zip(option_names, args)), **options}
 
@@ -89,14 +91,21 @@ def _loss_class(name: str, function: Callable[..., Any], *option_names: str) -> 
 
 
 FUNCTIONS: dict[str, Any] = {
-    **{name: getattr(keras.losses, snake_case(name)) for name in """CategoricalHinge Hinge MeanAbsoluteError
-       MeanAbsolutePercentageError MeanSquaredError MeanSquaredLogarithmicError Poisson SquaredHinge""".split()},
-    "KLDivergence": keras.losses.kullback_leibler_divergence, "LogCosh": keras.losses.logcosh,
-    "BinaryCrossentropy": binary_crossentropy, "CategoricalCrossentropy": categorical_crossentropy,
+    **{
+        name: getattr(keras.losses, snake_case(name))
+        for name in """CategoricalHinge Hinge MeanAbsoluteError
+       MeanAbsolutePercentageError MeanSquaredError MeanSquaredLogarithmicError Poisson SquaredHinge""".split()
+    },
+    "KLDivergence": keras.losses.kullback_leibler_divergence,
+    "LogCosh": keras.losses.logcosh,
+    "BinaryCrossentropy": binary_crossentropy,
+    "CategoricalCrossentropy": categorical_crossentropy,
     "SparseCategoricalCrossentropy": sparse_categorical_crossentropy,
 }
-CLASSES = {name: _loss_class(name, function, *(["from_logits", "label_smoothing"] * ("entropy" in name)))
-           for name, function in FUNCTIONS.items()} | {"Huber": _loss_class("Huber", _huber, "delta")}
+CLASSES = {
+    name: _loss_class(name, function, *(["from_logits", "label_smoothing"] * ("entropy" in name)))
+    for name, function in FUNCTIONS.items()
+} | {"Huber": _loss_class("Huber", _huber, "delta")}
 
 
 def per_sample(loss: Any) -> Any:

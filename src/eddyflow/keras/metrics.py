@@ -48,8 +48,9 @@ class Mean(Metric):
     def update_state(self, values: Any, sample_weight: Any = None) -> Any:
         values = tf.cast(values, self.dtype)
         weights = tf.ones_like(values) * tf.cast(1 if sample_weight is None else sample_weight, self.dtype)
-        return tf.group(self.total.assign_add(tf.reduce_sum(values * weights)),
-                        self.count.assign_add(tf.reduce_sum(weights)))
+        return tf.group(
+            self.total.assign_add(tf.reduce_sum(values * weights)), self.count.assign_add(tf.reduce_sum(weights))
+        )
 
     def result(self) -> Any:
         return tf.div_no_nan(self.total, self.count)
@@ -93,10 +94,13 @@ def _ratio(class_name: str, of_predicted: bool) -> Any:
 
         def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
             predicted = tf.cast(y_pred, self.dtype) > self.thresholds
-            sides = [tf.cast(side, self.dtype) for side in (tf.reshape(tf.cast(y_true, tf.bool), tf.shape(predicted)),
-                                                            predicted)]
-            return super().update_state(sides[not of_predicted],
-                                        sides[of_predicted] * (1 if sample_weight is None else sample_weight))
+            sides = [
+                tf.cast(side, self.dtype)
+                for side in (tf.reshape(tf.cast(y_true, tf.bool), tf.shape(predicted)), predicted)
+            ]
+            return super().update_state(
+                sides[not of_predicted], sides[of_predicted] * (1 if sample_weight is None else sample_weight)
+            )
 
     Ratio.__name__ = Ratio.__qualname__ = class_name
     return Ratio
@@ -112,13 +116,18 @@ def binary_accuracy(y_true: Any, y_pred: Any, threshold: float = 0.5) -> Any:
 
 
 _FUNCTIONS = {
-    **losses.FUNCTIONS, "Accuracy": tf.equal, "BinaryAccuracy": binary_accuracy,
-    "CategoricalAccuracy": keras.metrics.categorical_accuracy, "SparseCategoricalAccuracy": sparse_categorical_accuracy,
+    **losses.FUNCTIONS,
+    "Accuracy": tf.equal,
+    "BinaryAccuracy": binary_accuracy,
+    "CategoricalAccuracy": keras.metrics.categorical_accuracy,
+    "SparseCategoricalAccuracy": sparse_categorical_accuracy,
     "TopKCategoricalAccuracy": lambda y_true, y_pred, k=5: tf.nn.in_top_k(y_pred, tf.argmax(y_true, -1), k),
     "SparseTopKCategoricalAccuracy": lambda y_true, y_pred, k=5: tf.nn.in_top_k(
-        y_pred, tf.cast(tf.reshape(y_true, [-1]), tf.int32), k),
+        y_pred, tf.cast(tf.reshape(y_true, [-1]), tf.int32), k
+    ),
 }
 CLASSES = {name: _mean_of(name, function) for name, function in _FUNCTIONS.items()} | {
     "RootMeanSquaredError": _mean_of("RootMeanSquaredError", tf.squared_difference, tf.sqrt),
-    "Precision": _ratio("Precision", True), "Recall": _ratio("Recall", False),
+    "Precision": _ratio("Precision", True),
+    "Recall": _ratio("Recall", False),
 }

@@ -32,8 +32,11 @@ def _batches(data: Any, steps: int | None, with_targets: bool = True) -> tuple[A
         try:
             while True:
                 values = session.run(batch)
-                parts = [list(part) if isinstance(part, tuple) else part for part in values] if isinstance(
-                    values, tuple) else [values]
+                parts = (
+                    [list(part) if isinstance(part, tuple) else part for part in values]
+                    if isinstance(values, tuple)
+                    else [values]
+                )
                 yield tuple(parts) if with_targets else parts[0]
         except tf.errors.OutOfRangeError:
             return
@@ -143,38 +146,80 @@ class Model(keras.Model, Layer):
         finally:
             self.built = self.built or self._has_built
 
-    def compile(self, optimizer: Any = "rmsprop", loss: Any = None, metrics: Any = None, *args: Any,
-                **kwargs: Any) -> None:
+    def compile(
+        self, optimizer: Any = "rmsprop", loss: Any = None, metrics: Any = None, *args: Any, **kwargs: Any
+    ) -> None:
         if kwargs.pop("run_eagerly", None):
             raise NotImplementedError("run_eagerly needs eager execution, which is not supported.")
         kwargs.pop("experimental_run_tf_function", None)
         loss, metrics = _revived(loss), _revived(metrics, as_metric=True)
         with self._built_as_keras_means_it():
-            super().compile(optimizers.get(optimizer), nest.map_structure(losses.per_sample, loss),
-                            _accuracy_for(loss, metrics), *args, **kwargs)
+            super().compile(
+                optimizers.get(optimizer),
+                nest.map_structure(losses.per_sample, loss),
+                _accuracy_for(loss, metrics),
+                *args,
+                **kwargs,
+            )
 
     def _standardize_user_data(self, *args: Any, **kwargs: Any) -> Any:
         with self._built_as_keras_means_it():
             return super()._standardize_user_data(*args, **kwargs)
 
-    def fit(self, x: Any = None, y: Any = None, batch_size: int | None = None, epochs: int = 1, verbose: int = 1,
-            callbacks: Any = None, validation_split: float = 0.0, validation_data: Any = None, shuffle: Any = True,
-            class_weight: Any = None, sample_weight: Any = None, initial_epoch: int = 0,
-            steps_per_epoch: int | None = None, validation_steps: int | None = None, **stream_options: Any) -> Any:
+    def fit(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        epochs: int = 1,
+        verbose: int = 1,
+        callbacks: Any = None,
+        validation_split: float = 0.0,
+        validation_data: Any = None,
+        shuffle: Any = True,
+        class_weight: Any = None,
+        sample_weight: Any = None,
+        initial_epoch: int = 0,
+        steps_per_epoch: int | None = None,
+        validation_steps: int | None = None,
+        **stream_options: Any,
+    ) -> Any:
         x, steps_per_epoch = _batches(x, steps_per_epoch)
         validation_data, validation_steps = _batches(validation_data, validation_steps)
-        common = dict(epochs=epochs, verbose=verbose, callbacks=callbacks, validation_data=validation_data,
-                      shuffle=shuffle, class_weight=class_weight, initial_epoch=initial_epoch,
-                      steps_per_epoch=steps_per_epoch, validation_steps=validation_steps)
+        common = dict(
+            epochs=epochs,
+            verbose=verbose,
+            callbacks=callbacks,
+            validation_data=validation_data,
+            shuffle=shuffle,
+            class_weight=class_weight,
+            initial_epoch=initial_epoch,
+            steps_per_epoch=steps_per_epoch,
+            validation_steps=validation_steps,
+        )
         if not _is_stream(x):
-            return super().fit(x, y, batch_size, validation_split=validation_split, sample_weight=sample_weight,
-                               **common, **stream_options)
+            return super().fit(
+                x,
+                y,
+                batch_size,
+                validation_split=validation_split,
+                sample_weight=sample_weight,
+                **common,
+                **stream_options,
+            )
         if y is not None or sample_weight is not None or validation_split:
             raise ValueError("A dataset or generator gives its own targets and weights, and cannot be split.")
         return self.fit_generator(self._prepared(x), **common, **{"workers": 0, **stream_options})
 
-    def evaluate(self, x: Any = None, y: Any = None, batch_size: int | None = None, verbose: int = 1,
-                 sample_weight: Any = None, steps: int | None = None) -> Any:
+    def evaluate(
+        self,
+        x: Any = None,
+        y: Any = None,
+        batch_size: int | None = None,
+        verbose: int = 1,
+        sample_weight: Any = None,
+        steps: int | None = None,
+    ) -> Any:
         x, steps = _batches(x, steps)
         if _is_stream(x):
             return self.evaluate_generator(self._prepared(x), steps, workers=0, verbose=verbose)
@@ -195,16 +240,19 @@ class Model(keras.Model, Layer):
         self._standardize_user_data(*(first[:2] if isinstance(first, tuple) else [first]))
         return stream if is_sequence else (batch for part in ([first], stream) for batch in part)
 
-    def save(self, filepath: Any, overwrite: bool = True, include_optimizer: bool = True,
-             save_format: str | None = None) -> None:
+    def save(
+        self, filepath: Any, overwrite: bool = True, include_optimizer: bool = True, save_format: str | None = None
+    ) -> None:
         _require_hdf5(save_format)
         super().save(os.fspath(filepath), overwrite, include_optimizer)
 
     def save_weights(self, filepath: Any, overwrite: bool = True, save_format: str | None = None) -> None:
         _require_hdf5(save_format)
         if own := self._held(tf.Variable):
-            raise NotImplementedError(f"HDF5 holds only layers' weights, and would lose {own[0].name}, which is the "
-                                      "model's own. Use tf.train.Saver(model.variables).")
+            raise NotImplementedError(
+                f"HDF5 holds only layers' weights, and would lose {own[0].name}, which is the "
+                "model's own. Use tf.train.Saver(model.variables)."
+            )
         super().save_weights(filepath, overwrite)
 
 
@@ -231,8 +279,9 @@ def _accuracy_for(loss: Any, chosen: Any) -> Any:
     """Keras tells which accuracy is meant from the loss function, but cannot from a loss object."""
     if not isinstance(loss, losses.SparseCategoricalCrossentropy):
         return chosen
-    return nest.map_structure(lambda each: metrics.SparseCategoricalAccuracy("acc") if each in ("acc", "accuracy")
-                              else each, chosen)
+    return nest.map_structure(
+        lambda each: metrics.SparseCategoricalAccuracy("acc") if each in ("acc", "accuracy") else each, chosen
+    )
 
 
 class Sequential(Model, keras.Sequential):
@@ -259,8 +308,14 @@ class Sequential(Model, keras.Sequential):
 
 def _with_our_classes(load: Callable[..., Any]) -> Callable[..., Any]:
     def function(source: Any, custom_objects: Any = None, *args: Any, **kwargs: Any) -> Any:
-        ours = {**layers.classes(), **optimizers.CLASSES, **metrics.CLASSES, **losses.CLASSES, "Model": Model,
-                "Sequential": Sequential}
+        ours = {
+            **layers.classes(),
+            **optimizers.CLASSES,
+            **metrics.CLASSES,
+            **losses.CLASSES,
+            "Model": Model,
+            "Sequential": Sequential,
+        }
         everything = {**ours, **keras.utils.get_custom_objects(), **(custom_objects or {})}
         with keras.utils.custom_object_scope(everything):
             return load(os.fspath(source) if isinstance(source, os.PathLike) else source, everything, *args, **kwargs)
@@ -268,9 +323,16 @@ def _with_our_classes(load: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-load_model, model_from_config, model_from_json, model_from_yaml, deserialize = map(_with_our_classes, (
-    keras.models.load_model, keras.models.model_from_config, keras.models.model_from_json,
-    keras.models.model_from_yaml, keras.layers.deserialize))
+load_model, model_from_config, model_from_json, model_from_yaml, deserialize = map(
+    _with_our_classes,
+    (
+        keras.models.load_model,
+        keras.models.model_from_config,
+        keras.models.model_from_json,
+        keras.models.model_from_yaml,
+        keras.layers.deserialize,
+    ),
+)
 
 
 def save_model(model: Model, *args: Any, **kwargs: Any) -> None:

@@ -70,18 +70,21 @@ def _adapt(kind: Any, default_rate: float) -> Any:
             run_after(count, update)
         return updates
 
-    return type(kind.__name__, (kind, _Adapted), {"__init__": __init__, "get_updates": get_updates,
-                                                  "__module__": __name__})
+    return type(
+        kind.__name__, (kind, _Adapted), {"__init__": __init__, "get_updates": get_updates, "__module__": __name__}
+    )
 
 
 SGD = _adapt(keras.optimizers.SGD, 0.01)
-Adadelta, Adam, Adamax, Nadam, RMSprop = (_adapt(getattr(keras.optimizers, name), 0.001)
-                                          for name in ("Adadelta", "Adam", "Adamax", "Nadam", "RMSprop"))
+Adadelta, Adam, Adamax, Nadam, RMSprop = (
+    _adapt(getattr(keras.optimizers, name), 0.001) for name in ("Adadelta", "Adam", "Adamax", "Nadam", "RMSprop")
+)
 
 
 class Adagrad(_adapt(keras.optimizers.Adagrad, 0.001)):  # type: ignore[misc]
-    def __init__(self, learning_rate: Any = 0.001, initial_accumulator_value: float = 0.1, *args: Any,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self, learning_rate: Any = 0.001, initial_accumulator_value: float = 0.1, *args: Any, **kwargs: Any
+    ) -> None:
         super().__init__(learning_rate, *args, **kwargs)
         self.initial_accumulator_value = initial_accumulator_value
 
@@ -96,8 +99,11 @@ class Adagrad(_adapt(keras.optimizers.Adagrad, 0.001)):  # type: ignore[misc]
         return {**super().get_config(), "initial_accumulator_value": self.initial_accumulator_value}
 
 
-CLASSES = {name: kind for kind in (SGD, Adadelta, Adagrad, Adam, Adamax, Nadam, RMSprop)
-           for name in (kind.__name__, kind.__name__.lower())}
+CLASSES = {
+    name: kind
+    for kind in (SGD, Adadelta, Adagrad, Adam, Adamax, Nadam, RMSprop)
+    for name in (kind.__name__, kind.__name__.lower())
+}
 
 
 def deserialize(config: Any, custom_objects: Any = None) -> Any:

@@ -39,8 +39,11 @@ def install() -> None:
         return
     for package, ours in PACKAGES.items():
         if package in sys.modules and getattr(sys.modules[package], "__name__", ours) != ours:
-            warnings.warn(f"{package} was imported before eddyflow.install(). Modules that already hold it keep it: "
-                          "call install() first, or import them again.", stacklevel=3)
+            warnings.warn(
+                f"{package} was imported before eddyflow.install(). Modules that already hold it keep it: "
+                "call install() first, or import them again.",
+                stacklevel=3,
+            )
             for name in [name for name in sys.modules if name.partition(".")[0] == package]:
                 del sys.modules[name]
     sys.meta_path.insert(0, _FINDER)

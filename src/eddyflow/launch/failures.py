@@ -10,18 +10,26 @@ from types import TracebackType
 from eddyflow.launch import ragged
 
 _HIDDEN = (os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep, "<frozen runpy>", "<frozen importlib")
-_PYTHON2_LINE = re.compile(r"""\b(print|exec)\s+[^\s(=] | \bexcept\s+[\w.()\s,]+,\s*\w+\s*: | \braise\s+[\w.]+\s*,
-    | \bur["'] | \b\d+L\b | \b0\d+\b | <> | `.+` | \blambda\s*\( | \bdef\s+\w+\s*\((.*,)?\s*\(""", re.VERBOSE)
+_PYTHON2_LINE = re.compile(
+    r"""\b(print|exec)\s+[^\s(=] | \bexcept\s+[\w.()\s,]+,\s*\w+\s*: | \braise\s+[\w.]+\s*,
+    | \bur["'] | \b\d+L\b | \b0\d+\b | <> | `.+` | \blambda\s*\( | \bdef\s+\w+\s*\((.*,)?\s*\(""",
+    re.VERBOSE,
+)
 _PYTHON2_MODULES = {"ConfigParser", "Queue", "StringIO", "Tkinter", "__builtin__", "cPickle", "cStringIO", "urllib2"}
 _PYTHON2_NAMES = {"basestring", "execfile", "has_key", "iteritems", "iterkeys", "itervalues", "unichr", "unicode"}
-PYTHON2_ADVICE = ("This looks like Python 2 code, and eddyflow runs on Python 3. Convert it first, for example with "
-                  "`2to3 -w` (Python 3.12 or older) or the `fissix` package.")
+PYTHON2_ADVICE = (
+    "This looks like Python 2 code, and eddyflow runs on Python 3. Convert it first, for example with "
+    "`2to3 -w` (Python 3.12 or older) or the `fissix` package."
+)
 
 
 def is_python2(error: BaseException) -> bool:
     if isinstance(error, SyntaxError):
-        return (isinstance(error, TabError) or "Missing parentheses in call" in str(error)
-                or bool(_PYTHON2_LINE.search(error.text or "")))
+        return (
+            isinstance(error, TabError)
+            or "Missing parentheses in call" in str(error)
+            or bool(_PYTHON2_LINE.search(error.text or ""))
+        )
     if isinstance(error, ModuleNotFoundError):
         return error.name in _PYTHON2_MODULES
     return isinstance(error, (NameError, AttributeError)) and error.name in _PYTHON2_NAMES

@@ -22,26 +22,35 @@ def _from(home: str, names: str) -> dict[str, str]:
 # "module" or "module:Class" -> old name -> "module:attribute" of its equal.
 ATTRIBUTES: dict[str, dict[str, str]] = {
     "builtins": _from("builtins", "xrange=range raw_input=input"),
-    "collections": _from("collections.abc", """Callable Collection Container Generator Hashable ItemsView Iterable
+    "collections": _from(
+        "collections.abc",
+        """Callable Collection Container Generator Hashable ItemsView Iterable
         Iterator KeysView Mapping MappingView MutableMapping MutableSequence MutableSet Reversible Sequence Set Sized
-        ValuesView"""),
+        ValuesView""",
+    ),
     "base64": _from("base64", "decodestring=decodebytes encodestring=encodebytes"),
     "configparser": _from("configparser", "SafeConfigParser=ConfigParser"),
     "fractions": _from("math", "gcd"),
     "inspect": _from("eddyflow.launch.retired", "ArgSpec getargspec"),
     "threading:Thread": _from("threading:Thread", "isAlive=is_alive"),
     "time": _from("time", "clock=perf_counter" if sys.platform == "win32" else "clock=process_time"),
-    "unittest.case:TestCase": _from("unittest.case:TestCase", """assertAlmostEquals=assertAlmostEqual
+    "unittest.case:TestCase": _from(
+        "unittest.case:TestCase",
+        """assertAlmostEquals=assertAlmostEqual
         assertEquals=assertEqual assertItemsEqual=assertCountEqual assertNotAlmostEquals=assertNotAlmostEqual
         assertNotEquals=assertNotEqual assertNotRegexpMatches=assertNotRegex assertRaisesRegexp=assertRaisesRegex
         assertRegexpMatches=assertRegex assert_=assertTrue failIf=assertFalse failUnless=assertTrue
-        failUnlessEqual=assertEqual failUnlessRaises=assertRaises"""),
+        failUnlessEqual=assertEqual failUnlessRaises=assertRaises""",
+    ),
     "numpy": {
         **_from("builtins", "complex float int object str unicode=str"),
-        **_from("numpy", """Inf=inf Infinity=inf NAN=nan NaN=nan PINF=inf alltrue=all bool8=bool_ cfloat=complex128
+        **_from(
+            "numpy",
+            """Inf=inf Infinity=inf NAN=nan NaN=nan PINF=inf alltrue=all bool8=bool_ cfloat=complex128
             complex_=complex128 cumproduct=cumprod float_=float64 infty=inf int0=intp longfloat=longdouble
             mat=asmatrix product=prod round_=round row_stack=vstack sometrue=any string_=bytes_ trapz=trapezoid
-            uint0=uintp unicode_=str_"""),
+            uint0=uintp unicode_=str_""",
+        ),
         **_from("numpy.exceptions", "AxisError ComplexWarning RankWarning VisibleDeprecationWarning"),
         **_from("eddyflow.launch.retired", "NINF asfarray asscalar in1d"),
         "math": "math",
@@ -50,8 +59,11 @@ ATTRIBUTES: dict[str, dict[str, str]] = {
     "numpy.lib": _from("numpy", "pad"),
     "scipy.integrate": _from("scipy.integrate", "cumtrapz=cumulative_trapezoid trapz=trapezoid"),
     "scipy": {"misc": "scipy.misc"},
-    "scipy.misc": _from("eddyflow.launch.scipy_misc", """bytescale comb factorial factorial2 fromimage imread imresize
-        imrotate imsave logsumexp toimage"""),
+    "scipy.misc": _from(
+        "eddyflow.launch.scipy_misc",
+        """bytescale comb factorial factorial2 fromimage imread imresize
+        imrotate imsave logsumexp toimage""",
+    ),
     "scipy.ndimage": _from("eddyflow.launch.scipy_misc", "imread"),
     "scipy.signal": _from("scipy.signal.windows", "blackman boxcar gaussian hamming hann hanning=hann kaiser tukey"),
     "PIL.Image": _from("PIL.Image", "ANTIALIAS=LANCZOS CUBIC=BICUBIC LINEAR=BILINEAR"),

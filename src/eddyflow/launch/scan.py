@@ -112,8 +112,13 @@ class _Uses(ast.NodeVisitor):
     def visit_Try(self, node: ast.Try) -> None:
         """Of a name and its fallback for another version of TensorFlow, only the one that would run counts."""
         tried, fallback = self._uses_in(node.body), self._uses_in(node.handlers)
-        caught = {name.id for handler in node.handlers if handler.type
-                  for name in ast.walk(handler.type) if isinstance(name, ast.Name)}
+        caught = {
+            name.id
+            for handler in node.handlers
+            if handler.type
+            for name in ast.walk(handler.type)
+            if isinstance(name, ast.Name)
+        }
         expected = bool(caught & _LOOKUP_ERRORS)
         if all(_exists(path) for _, path in tried):
             self.found += tried if expected and caught <= _LOOKUP_ERRORS else tried + fallback
@@ -124,9 +129,9 @@ class _Uses(ast.NodeVisitor):
     def visit_If(self, node: ast.If) -> None:
         """Likewise where the program asks first whether a name is there."""
         match node.test:
-            case (ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(name))])
-                  | ast.Compare(ast.Constant(str(name)), [ast.In()], [ast.Call(ast.Name("dir"), [owner])])
-                  ) if path := self.path_of(owner):
+            case ast.Call(ast.Name("hasattr"), [owner, ast.Constant(str(name))]) | ast.Compare(
+                ast.Constant(str(name)), [ast.In()], [ast.Call(ast.Name("dir"), [owner])]
+            ) if path := self.path_of(owner):
                 self.found += self._uses_in(node.body if _exists(f"{path}.{name}") else node.orelse)
             case _:
                 self.generic_visit(node)
@@ -147,8 +152,10 @@ def _pieces(file: Path) -> Iterator[tuple[str, str]]:
     for number, cell in enumerate(json.loads(file.read_bytes())["cells"], 1):
         lines = "".join(cell["source"]).splitlines()
         if cell["cell_type"] == "code":
-            yield f"{file}[cell {number}]", "\n".join("" if line.lstrip().startswith(("%", "!")) else line
-                                                      for line in lines)
+            yield (
+                f"{file}[cell {number}]",
+                "\n".join("" if line.lstrip().startswith(("%", "!")) else line for line in lines),
+            )
 
 
 def scan(file: Path) -> Iterator[Finding]:

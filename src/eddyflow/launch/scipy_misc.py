@@ -19,8 +19,16 @@ def bytescale(data: Any, cmin: Any = None, cmax: Any = None, high: int = 255, lo
     return (scaled.clip(low, high) + 0.5).astype(np.uint8)
 
 
-def toimage(arr: Any, high: int = 255, low: int = 0, cmin: Any = None, cmax: Any = None, *, mode: str | None = None,
-            channel_axis: int | None = None) -> Any:
+def toimage(
+    arr: Any,
+    high: int = 255,
+    low: int = 0,
+    cmin: Any = None,
+    cmax: Any = None,
+    *,
+    mode: str | None = None,
+    channel_axis: int | None = None,
+) -> Any:
     from PIL import Image
 
     data = np.asarray(arr)

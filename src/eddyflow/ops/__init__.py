@@ -8,8 +8,18 @@ from eddyflow.ops import basic, operators  # noqa: F401  (Const, and the operato
 from eddyflow.ops.build import cast, constant, convert, ones_like, raw, shape_of, sum_to, zeros_like
 from eddyflow.ops.sparse_gradients import IndexedSlices, PartialGradient
 
-__all__ = ["IndexedSlices", "PartialGradient", "cast", "constant", "convert", "ones_like", "raw", "shape_of", "sum_to",
-           "zeros_like"]
+__all__ = [
+    "IndexedSlices",
+    "PartialGradient",
+    "cast",
+    "constant",
+    "convert",
+    "ones_like",
+    "raw",
+    "shape_of",
+    "sum_to",
+    "zeros_like",
+]
 
 # Searched in this order, so that a typical program loads few families.
 _COMMON = ("elementwise", "shaping", "slicing", "variables", "reductions", "control", "lists", "products")

@@ -48,16 +48,24 @@ class ActivationGrad(Op):
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         first, seen = op.inputs
-        return (apply(self.type, grad, seen, **_settings(op)),
-                zeros_like(seen) if self.bend is None else grad * first * self.bend(seen))
+        return (
+            apply(self.type, grad, seen, **_settings(op)),
+            zeros_like(seen) if self.bend is None else grad * first * self.bend(seen),
+        )
 
 
 def _settings(op: Operation) -> dict[str, Any]:
     return {"alpha": op.attrs["alpha"]} if "alpha" in op.attrs else {}
 
 
-def _define(name: str, function: Callable[..., Value], slope: Callable[..., Value],
-            bend: Callable[..., Tensor] | None = None, uses_output: bool = False, attrs: str = "T: floating") -> None:
+def _define(
+    name: str,
+    function: Callable[..., Value],
+    slope: Callable[..., Value],
+    bend: Callable[..., Tensor] | None = None,
+    uses_output: bool = False,
+    attrs: str = "T: floating",
+) -> None:
     register(Activation(name, attrs, function, uses_output))
     register(ActivationGrad(name + "Grad", attrs, slope, bend))
 
@@ -71,18 +79,45 @@ def _is_negative(y: Tensor) -> Tensor:
 
 
 _define("Relu", lambda xp, x: xp.maximum(x, 0), lambda xp, y: y > 0, uses_output=True, attrs="T: real")
-_define("Relu6", lambda xp, x: xp.minimum(xp.maximum(x, 0), 6), lambda xp, y: (y > 0) & (y < 6), uses_output=True,
-        attrs="T: real")
-_define("LeakyRelu", lambda xp, x, alpha: xp.where(x > 0, x, x * alpha),
-        lambda xp, x, alpha: xp.where(x > 0, 1, xp.ones_like(x) * alpha), attrs="T: floating; alpha: float = 0.2")
-_define("Elu", lambda xp, x: _exponential_below_zero(xp, x, 1.0, 1.0), lambda xp, y: xp.minimum(y, 0) + 1,
-        _is_negative, uses_output=True)
-_define("Selu", lambda xp, x: _exponential_below_zero(xp, x, _SELU_LIMIT, _SELU_SCALE),
-        lambda xp, y: xp.where(y < 0, y + _SELU_LIMIT, _SELU_SCALE), _is_negative, uses_output=True)
-_define("Softplus", lambda xp, x: xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x))), lambda xp, x: 1 / (1 + xp.exp(-x)),
-        lambda x: raw.Sigmoid(x) * raw.Sigmoid(-x))
-_define("Softsign", lambda xp, x: x / (1 + xp.abs(x)), lambda xp, x: 1 / xp.square(1 + xp.abs(x)),
-        lambda x: -2 * raw.Sign(x) / (1 + raw.Abs(x)) ** 3)
+_define(
+    "Relu6",
+    lambda xp, x: xp.minimum(xp.maximum(x, 0), 6),
+    lambda xp, y: (y > 0) & (y < 6),
+    uses_output=True,
+    attrs="T: real",
+)
+_define(
+    "LeakyRelu",
+    lambda xp, x, alpha: xp.where(x > 0, x, x * alpha),
+    lambda xp, x, alpha: xp.where(x > 0, 1, xp.ones_like(x) * alpha),
+    attrs="T: floating; alpha: float = 0.2",
+)
+_define(
+    "Elu",
+    lambda xp, x: _exponential_below_zero(xp, x, 1.0, 1.0),
+    lambda xp, y: xp.minimum(y, 0) + 1,
+    _is_negative,
+    uses_output=True,
+)
+_define(
+    "Selu",
+    lambda xp, x: _exponential_below_zero(xp, x, _SELU_LIMIT, _SELU_SCALE),
+    lambda xp, y: xp.where(y < 0, y + _SELU_LIMIT, _SELU_SCALE),
+    _is_negative,
+    uses_output=True,
+)
+_define(
+    "Softplus",
+    lambda xp, x: xp.maximum(x, 0) + xp.log1p(xp.exp(-xp.abs(x))),
+    lambda xp, x: 1 / (1 + xp.exp(-x)),
+    lambda x: raw.Sigmoid(x) * raw.Sigmoid(-x),
+)
+_define(
+    "Softsign",
+    lambda xp, x: x / (1 + xp.abs(x)),
+    lambda xp, x: 1 / xp.square(1 + xp.abs(x)),
+    lambda x: -2 * raw.Sign(x) / (1 + raw.Abs(x)) ** 3,
+)
 
 
 def _channel_axis(op: Operation) -> int:
@@ -113,8 +148,13 @@ class BiasAdd(Op):
         if value.ndim < 2 or bias.ndim != 1:
             raise ValueError("BiasAdd takes a tensor of rank 2 or more and a vector")
         if (fits := value.shape[axis] == bias.shape[0]) is not True:
-            require(xp, fits, "The bias must have one entry for each channel, but has {} for {}", bias.shape[0],
-                    value.shape[axis])
+            require(
+                xp,
+                fits,
+                "The bias must have one entry for each channel, but has {} for {}",
+                bias.shape[0],
+                value.shape[axis],
+            )
         return value + (bias[(slice(None),) + (None,) * (value.ndim - 2)] if axis == 1 else bias)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:

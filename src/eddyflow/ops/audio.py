@@ -50,8 +50,10 @@ class DecodeWav(Op):
     differentiable = False
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
-        return [tuple(None if op.attrs[key] < 0 else op.attrs[key] for key in ("desired_samples", "desired_channels")),
-                ()]
+        return [
+            tuple(None if op.attrs[key] < 0 else op.attrs[key] for key in ("desired_samples", "desired_channels")),
+            (),
+        ]
 
     def kernel(self, op: Operation, contents: Value) -> Any:
         data = single_string(contents)
@@ -98,8 +100,10 @@ class AudioSpectrogram(Op):
 def _mel_matrices(bins: int, rate: int, low: float, high: float, bands: int, kept: int) -> tuple[Any, Any]:
     """Triangular filters evenly spaced in mel, and the DCT over them."""
     if bins < 2 or rate <= 0 or not 0 <= low < high or not 0 < kept <= bands:
-        raise ValueError("Mfcc needs two bins or more, a positive sample rate, 0 <= lower < upper frequency limit, "
-                         "and no more coefficients than filterbank channels")
+        raise ValueError(
+            "Mfcc needs two bins or more, a positive sample rate, 0 <= lower < upper frequency limit, "
+            "and no more coefficients than filterbank channels"
+        )
     step, index = rate / 2 / (bins - 1), np.arange(bins)
     edges = np.linspace(np.log1p(low / 700), np.log1p(high / 700), bands + 2)
     distance = np.abs(np.log1p(index * step / 700)[:, None] - edges[1:-1]) / (edges[1] - edges[0])
@@ -120,7 +124,12 @@ class Mfcc(Op):
 
     def kernel(self, op: Operation, power: Value, sample_rate: Value) -> Value:
         attrs = op.attrs
-        filters, dct = _mel_matrices(power.shape[-1], int(sample_rate), attrs["lower_frequency_limit"],
-                                     attrs["upper_frequency_limit"], attrs["filterbank_channel_count"],
-                                     attrs["dct_coefficient_count"])
+        filters, dct = _mel_matrices(
+            power.shape[-1],
+            int(sample_rate),
+            attrs["lower_frequency_limit"],
+            attrs["upper_frequency_limit"],
+            attrs["filterbank_channel_count"],
+            attrs["dct_coefficient_count"],
+        )
         return np.log(np.maximum(np.sqrt(power, dtype=np.float64) @ filters, 1e-12)) @ dct

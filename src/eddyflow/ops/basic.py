@@ -38,7 +38,9 @@ class Placeholder(Op):
         tensor = op.outputs[0]
         raise errors.InvalidArgumentError.of(
             f"You must feed a value for placeholder tensor '{op.name}' with dtype {tensor.dtype.name} "
-            f"and shape {tensor.shape}", op)
+            f"and shape {tensor.shape}",
+            op,
+        )
 
 
 class SameValue(Op):

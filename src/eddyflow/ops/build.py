@@ -18,8 +18,9 @@ from eddyflow.ops.arrays import to_array
 conversions: list[tuple[int, Any, Callable[..., Any]]] = []
 
 
-def constant(value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const",
-             verify_shape: bool = False) -> Tensor:
+def constant(
+    value: Any, dtype: Any = None, shape: Any = None, name: str | None = "Const", verify_shape: bool = False
+) -> Tensor:
     """A Const. With `shape`, a short value is filled out with its last element."""
     if isinstance(value, TensorLike) or _holds_tensor(value):
         raise TypeError(f"tf.constant takes plain values, not tensors: {value!r}. Use tf.convert_to_tensor.")
@@ -47,7 +48,7 @@ def _filled_out(array: np.ndarray, dims: tuple[int, ...], verify: bool) -> np.nd
         return array.reshape(dims)
     flat = array.reshape(-1)
     filled = np.full(count, flat[-1] if flat.size else b"" if array.dtype == object else 0, array.dtype)
-    filled[:flat.size] = flat[:count]
+    filled[: flat.size] = flat[:count]
     return filled.reshape(dims)
 
 
@@ -78,8 +79,9 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, preferred_dt
                     pass
         value = _new_tensor(value, wanted, name)
     if wanted is not None and value.dtype.base_dtype is not wanted:
-        raise ValueError(f"Tensor conversion requested dtype {wanted.name} for Tensor with dtype "
-                         f"{value.dtype.name}: {value!r}")
+        raise ValueError(
+            f"Tensor conversion requested dtype {wanted.name} for Tensor with dtype {value.dtype.name}: {value!r}"
+        )
     return value
 
 
@@ -119,10 +121,10 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
     definition = definition_of(op_type)
     spec = definition.spec
     if len(inputs) != len(spec.inputs):
-        missing = [arg.name for arg in spec.inputs[len(inputs):] if arg.name not in attrs]
+        missing = [arg.name for arg in spec.inputs[len(inputs) :] if arg.name not in attrs]
         if missing or len(inputs) > len(spec.inputs):
             raise TypeError(f"{op_type} takes the inputs {[arg.name for arg in spec.inputs]}")
-        inputs += tuple(attrs.pop(arg.name) for arg in spec.inputs[len(inputs):])
+        inputs += tuple(attrs.pop(arg.name) for arg in spec.inputs[len(inputs) :])
     if unknown := attrs.keys() - spec.attrs.keys():
         raise TypeError(f"{op_type} has no attribute {sorted(unknown)}")
     attrs = {key: value for key, value in attrs.items() if value is not None or spec.attrs[key].kind == "shape"}
@@ -142,7 +144,8 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
 def _seen_by_mirror(tensor: Tensor) -> bool:
     home = tensor.op.block
     return home.parent is not None and any(
-        block.mirror is not None and home in block.mirror.forward for block in tensor.graph.building.block.chain())
+        block.mirror is not None and home in block.mirror.forward for block in tensor.graph.building.block.chain()
+    )
 
 
 def _converted(op_type: str, definition: Op, inputs: tuple[Any, ...], attrs: dict[str, Any]) -> list[Tensor]:
@@ -161,8 +164,9 @@ def _converted(op_type: str, definition: Op, inputs: tuple[Any, ...], attrs: dic
         if default is not REQUIRED and spec.attrs[arg.type_attr].kind == "index" and isinstance(value, np.ndarray):
             value = value.astype(default.numpy) if value.dtype.kind == "f" else value  # As TensorFlow does.
         try:
-            tensor = convert(value, dtype or arg.dtype or known.get(arg.type_attr), name,
-                             None if default is REQUIRED else default)
+            tensor = convert(
+                value, dtype or arg.dtype or known.get(arg.type_attr), name, None if default is REQUIRED else default
+            )
         except TypeError as error:
             raise TypeError(f"{error}, for input '{arg.name}' of {op_type}") from None
         if arg.type_attr:

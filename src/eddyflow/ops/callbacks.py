@@ -10,8 +10,12 @@ import numpy as np
 from eddyflow.graph import Dims, DType, Op, Operation, Value, dtypes, errors, register
 from eddyflow.ops.arrays import string_array
 
-_ERRORS = (((ValueError, TypeError), errors.InvalidArgumentError), (StopIteration, errors.OutOfRangeError),
-           (MemoryError, errors.ResourceExhaustedError), (NotImplementedError, errors.UnimplementedError))
+_ERRORS = (
+    ((ValueError, TypeError), errors.InvalidArgumentError),
+    (StopIteration, errors.OutOfRangeError),
+    (MemoryError, errors.ResourceExhaustedError),
+    (NotImplementedError, errors.UnimplementedError),
+)
 
 
 def as_op_error(error: Exception) -> errors.OpError:

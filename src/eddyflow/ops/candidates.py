@@ -73,7 +73,7 @@ class FixedClasses(Classes):
         super().__init__(attrs)
         counts = np.array(_read_counts(attrs["vocab_file"]) if attrs["vocab_file"] else attrs["unigrams"])
         weights = np.concatenate([np.zeros(attrs["num_reserved_ids"]), counts ** attrs["distortion"]])
-        weights = weights[attrs["shard"]::attrs["num_shards"]].astype(np.float32)
+        weights = weights[attrs["shard"] :: attrs["num_shards"]].astype(np.float32)
         if len(weights) != self.count:
             raise ValueError(f"range_max is {self.count}, but there are {len(weights)} weights")
         self.shares, self.possible = weights / weights.sum(dtype=float), np.count_nonzero(weights)
@@ -104,8 +104,10 @@ def _read_counts(path: str) -> list[float]:
 
 
 class CandidateSampler(Op):
-    signature = ("true_classes: int64 -> sampled_candidates: int64, true_expected_count: float32, "
-                 "sampled_expected_count: float32")
+    signature = (
+        "true_classes: int64 -> sampled_candidates: int64, true_expected_count: float32, "
+        "sampled_expected_count: float32"
+    )
     effect = True
     differentiable = False
 
@@ -145,9 +147,15 @@ register(CandidateSampler("All", AllClasses, ""))
 register(CandidateSampler("LogUniform", LogUniformClasses))
 register(CandidateSampler("LearnedUnigram", LearnedClasses))
 register(CandidateSampler("ThreadUnsafeUnigram", LearnedClasses))
-register(CandidateSampler("FixedUnigram", FixedClasses, """range_max: int; vocab_file: string = '';
+register(
+    CandidateSampler(
+        "FixedUnigram",
+        FixedClasses,
+        """range_max: int; vocab_file: string = '';
     distortion: float = 1.0; num_reserved_ids: int = 0; num_shards: int = 1; shard: int = 0;
-    unigrams: list(float) = []"""))
+    unigrams: list(float) = []""",
+    )
+)
 
 
 @register

@@ -54,6 +54,8 @@ class EnsureShape(SameValue):
 
     def kernel(self, op: Operation, value: Value) -> Value:
         if not shapes.compatible(value.shape, op.attrs["shape"]):
-            raise ValueError(f"Shape of tensor {op.inputs[0].op.name} {shapes.show(value.shape)} is not compatible "
-                             f"with expected shape {shapes.show(op.attrs['shape'])}")
+            raise ValueError(
+                f"Shape of tensor {op.inputs[0].op.name} {shapes.show(value.shape)} is not compatible "
+                f"with expected shape {shapes.show(op.attrs['shape'])}"
+            )
         return value

@@ -22,8 +22,9 @@ class Collective(Op):
 
     def run(self, context: Context, op: Operation, *values: Value) -> Any:
         job, arrays = communicator.current(), [np.asarray(value) for value in values]
-        sizes = " ".join(shapes.show((None,) * min(self.free_axes, array.ndim) + array.shape[self.free_axes:])
-                         for array in arrays)
+        sizes = " ".join(
+            shapes.show((None,) * min(self.free_axes, array.ndim) + array.shape[self.free_axes :]) for array in arrays
+        )
         source = f" from rank {op.attrs['root_rank']}" if "root_rank" in op.attrs else ""
         with job.agreed(f"{op.type} '{op.name}'{source} of {op.attrs['T'].name} {sizes}", context.poll):
             return self.exchange(job, op, arrays)
@@ -59,8 +60,9 @@ class HorovodAllgather(Collective):
         rank = communicator.current().rank
         counts = raw.HorovodAllgather([shape_of(tensor)[:1] for tensor in op.inputs])
         starts = [raw.Sum(rows[:rank], 0) for rows in counts]
-        mine = [total[start:start + rows[rank]]
-                for total, start, rows in zip(raw.HorovodAllreduce(grads), starts, counts)]
+        mine = [
+            total[start : start + rows[rank]] for total, start, rows in zip(raw.HorovodAllreduce(grads), starts, counts)
+        ]
         for grad, tensor in zip(mine, op.inputs):
             grad.set_shape(tensor.dims)
         return mine

@@ -95,7 +95,8 @@ class Job(Alone):
                 lines = [f"\n  rank {rank}: {text}" for text, rank in sorted(first_to_say.items(), key=lambda e: e[1])]
                 raise errors.FailedPreconditionError.of(
                     "Mismatched collectives: every rank must run the same ones, in the same order, with the same "
-                    "dtypes and shapes." + "".join(lines))
+                    "dtypes and shapes." + "".join(lines)
+                )
             yield
 
     def summed(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
@@ -103,7 +104,7 @@ class Job(Alone):
         fused = np.concatenate([array.reshape(-1) for array in arrays])
         step = _FUSED_BYTES // fused.itemsize
         for start in range(0, fused.size, step):
-            piece = fused[start:start + step]
+            piece = fused[start : start + step]
             if fused.dtype == np.float16:
                 self.comm.Allreduce(self.mpi.IN_PLACE, piece.view(np.uint16), self._half_sum)
             else:
@@ -163,8 +164,10 @@ def join(comm: Any = None) -> None:
         _joined.append(Alone())
         return
     if launched > MPI.COMM_WORLD.size:
-        raise RuntimeError(f"mpiexec started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}. mpiexec and "
-                           f"the library that mpi4py loaded ({MPI.get_vendor()[0]}) must come from the same MPI.")
+        raise RuntimeError(
+            f"mpiexec started {launched} processes, but MPI sees {MPI.COMM_WORLD.size}. mpiexec and "
+            f"the library that mpi4py loaded ({MPI.get_vendor()[0]}) must come from the same MPI."
+        )
     if isinstance(comm, (list, tuple)):
         if comm and MPI.COMM_WORLD.rank not in comm:
             raise ValueError(f"This process has rank {MPI.COMM_WORLD.rank}, which is not among {comm}")

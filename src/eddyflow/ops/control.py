@@ -113,9 +113,11 @@ def _refuse_writes_through(param: Tensor) -> None:
         tensor = pending.pop()
         for op in tensor.consumers():
             if any(op.inputs[position] is tensor for position in op.definition.spec.refs):
-                raise ValueError(f"'{op.name}', created at {op.where}, assigns to a loop variable that stands for "
-                                 f"'{param.variable_op.name}' only in the first iteration. Return the assign's "
-                                 "result for that loop variable, or assign to the variable itself.")
+                raise ValueError(
+                    f"'{op.name}', created at {op.where}, assigns to a loop variable that stands for "
+                    f"'{param.variable_op.name}' only in the first iteration. Return the assign's "
+                    "result for that loop variable, or assign to the variable itself."
+                )
             if isinstance(op.construct, Loop):
                 pending += [inner for inner, start in zip(op.construct.params, op.inputs) if start is tensor]
         tensor.variable_op = None

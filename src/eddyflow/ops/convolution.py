@@ -91,8 +91,9 @@ class _Member(Op):
         windows.check_attrs(op.attrs, self.count)
         input, filter = shapes.with_rank(input, self.count + 2), shapes.with_rank(filter, self.count + 2)
         batch, sizes, channels = windows.split_axes(op.attrs, input)
-        return windows.join_axes(op.attrs, batch, windows.output_dims(op.attrs, sizes, filter[:-2]),
-                                 self.kernels.outputs(channels, filter))
+        return windows.join_axes(
+            op.attrs, batch, windows.output_dims(op.attrs, sizes, filter[:-2]), self.kernels.outputs(channels, filter)
+        )
 
     def windows(self, op: Operation, input: Dims, filter: Dims, grad: Value = None) -> Windows:
         """The windows for an input with its channels last, checked against the other operands."""
@@ -183,8 +184,10 @@ def _checked_sizes(sizes: Value, rank: int) -> list[int]:
 
 def _define(forward: str, suffix: str, data_format: str, kernels: _Dense, extra: str = "") -> None:
     family = (forward, f"{forward}BackpropInput{suffix}", f"{forward}BackpropFilter{suffix}")
-    attrs = (f"T: real; strides: list(int); padding: string; data_format: string = '{data_format}';"
-             f"dilations: list(int) = {[1] * len(data_format)}; {extra}")
+    attrs = (
+        f"T: real; strides: list(int); padding: string; data_format: string = '{data_format}';"
+        f"dilations: list(int) = {[1] * len(data_format)}; {extra}"
+    )
     for kind, name in zip((Convolve, BackpropInput, BackpropFilter), family):
         member = kind(name, family, len(data_format) - 2, kernels, attrs)
         if kind is BackpropInput and suffix:

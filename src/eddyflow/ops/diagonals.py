@@ -59,11 +59,11 @@ class DiagPart(Op):
         dims = op.inputs[0].dims
         if dims == ():
             raise ValueError("The input must have an even rank of at least 2")
-        return dims and shapes.merge(dims[:len(dims) // 2], dims[len(dims) // 2:])
+        return dims and shapes.merge(dims[: len(dims) // 2], dims[len(dims) // 2 :])
 
     def formula(self, xp: Any, op: Operation, x: Any) -> Any:
-        half = x.shape[:x.ndim // 2]
-        for size, twin in zip(half, x.shape[x.ndim // 2:], strict=True):
+        half = x.shape[: x.ndim // 2]
+        for size, twin in zip(half, x.shape[x.ndim // 2 :], strict=True):
             require(xp, size == twin, "Both halves of the input's shape must be the same")
         return _diagonal(xp, x.reshape((math.prod(half),) * 2)).reshape(half)
 
@@ -162,7 +162,7 @@ class Band:
 
     def matrix_dims(self, packed: Dims, rows: int, columns: int) -> Dims:
         """The shape that packed diagonals fill. A negative count is left to us."""
-        batch, length = packed[:-1 - len(self.axis)], packed[-1]
+        batch, length = packed[: -1 - len(self.axis)], packed[-1]
         if length is None:
             return (*batch, None, None)
         least = length - min(self.high, 0), length + max(self.low, 0)

@@ -28,13 +28,13 @@ class FakeQuant(Op):
     def shapes(self, op: Operation) -> Sequence[Dims]:
         if not 2 <= op.attrs["num_bits"] <= 16:
             raise ValueError("num_bits must be between 2 and 16, inclusive")
-        return [tensor.dims for tensor in op.inputs[self.is_gradient:]][:len(op.outputs)]
+        return [tensor.dims for tensor in op.inputs[self.is_gradient :]][: len(op.outputs)]
 
     def formula(self, xp: Any, op: Operation, *inputs: Any) -> Any:
-        x, *limits = inputs[self.is_gradient:]
+        x, *limits = inputs[self.is_gradient :]
         low, high = limits or (xp.sum(xp.zeros_like(x)) + op.attrs[key] for key in ("min", "max"))
         require(xp, low <= high, "min must not be larger than max")
-        first, last = int(op.attrs["narrow_range"]), 2**op.attrs["num_bits"] - 1
+        first, last = int(op.attrs["narrow_range"]), 2 ** op.attrs["num_bits"] - 1
         step = (high - low) / (last - first)
         divisor = xp.where(step > 0, step, xp.ones_like(step))
         # The range is shifted so that zero is one of the levels.

@@ -36,7 +36,7 @@ class ComplexTransform(Transform):
         return (np.fft.ifftn if self.inverse else np.fft.fftn)(x, axes=self.axes) if x.size else x
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
-        count = cast(raw.Prod(shape_of(grad)[-self.rank:], 0), grad.dtype)
+        count = cast(raw.Prod(shape_of(grad)[-self.rank :], 0), grad.dtype)
         return [apply(f"FFT{self.suffix}", grad) / count if self.inverse else apply(f"IFFT{self.suffix}", grad) * count]
 
 
@@ -51,15 +51,15 @@ class RealTransform(Transform):
     def shape(self, op: Operation) -> Dims:
         shapes.merge(op.inputs[1].dims, (self.rank,))
         dims, lengths = self.checked(op.inputs[0].dims), static_dims(op.inputs[1]) or (None,) * self.rank
-        return dims and (*dims[:-self.rank], *(lengths if self.inverse else _halved(lengths)))
+        return dims and (*dims[: -self.rank], *(lengths if self.inverse else _halved(lengths)))
 
     def kernel(self, op: Operation, x: Value, fft_length: Value) -> Value:
         shapes.merge(fft_length.shape, (self.rank,))
         lengths = fft_length.tolist()
         needed, result = (_halved(lengths), lengths) if self.inverse else (lengths, _halved(lengths))
         if not x.size or 0 in lengths:
-            return np.zeros((*x.shape[:-self.rank], *result))
-        if any(size < wanted for size, wanted in zip(self.checked(x.shape)[-self.rank:], needed)):
+            return np.zeros((*x.shape[: -self.rank], *result))
+        if any(size < wanted for size, wanted in zip(self.checked(x.shape)[-self.rank :], needed)):
             raise ValueError(f"The input's shape {x.shape} is too small for a transform of length {lengths}")
         return (np.fft.irfftn if self.inverse else np.fft.rfftn)(x, lengths, self.axes)
 

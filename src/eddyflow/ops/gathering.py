@@ -36,7 +36,7 @@ class GatherV2(Op):
         if not 0 <= batch <= min(axis, len(indices)):
             raise ValueError(f"batch_dims = {batch} must be at most the axis ({axis}) and the rank of the indices")
         leading = shapes.merge(params[:batch], indices[:batch])
-        return batch, axis, (*leading, *params[batch:axis], *indices[batch:], *params[axis + 1:])
+        return batch, axis, (*leading, *params[batch:axis], *indices[batch:], *params[axis + 1 :])
 
     def shape(self, op: Operation) -> Dims:
         params, indices, axis = op.inputs[0].dims, op.inputs[1].dims, self._axis(op)
@@ -52,7 +52,7 @@ class GatherV2(Op):
             return params.take(indices, axis)
         batch, axis, dims = self._layout(op, params.shape, indices.shape, axis)
         count, shape = math.prod(dims[:batch]), params.shape
-        blocks = params.reshape(count, math.prod(shape[batch:axis]), shape[axis], math.prod(shape[axis + 1:]))
+        blocks = params.reshape(count, math.prod(shape[batch:axis]), shape[axis], math.prod(shape[axis + 1 :]))
         picks = indices.reshape(count, 1, math.prod(indices.shape[batch:]), 1)
         return np.take_along_axis(blocks, picks, 2).reshape(dims)
 
@@ -84,13 +84,23 @@ def _rows_gradient(params: Tensor, indices: Tensor, grad: Tensor) -> IndexedSlic
 def _plane_gradient(index: Tensor, axis: int, grad: Tensor) -> PartialGradient:
     """As for `params[:, :, index]`, so that a loop over an inner axis stays linear."""
     begin, whole = raw.Pack([0] * axis + [index]), (1 << axis) - 1
-    return PartialGradient(lambda total: raw.StridedSliceAdd(
-        total, begin, begin + 1, [1] * (axis + 1), grad, begin_mask=whole, end_mask=whole, shrink_axis_mask=1 << axis))
+    return PartialGradient(
+        lambda total: raw.StridedSliceAdd(
+            total,
+            begin,
+            begin + 1,
+            [1] * (axis + 1),
+            grad,
+            begin_mask=whole,
+            end_mask=whole,
+            shrink_axis_mask=1 << axis,
+        )
+    )
 
 
 def _dense_gradient(params: Tensor, indices: Tensor, axis: Any, batch: int, grad: Tensor) -> Tensor:
     """Number the blocks that can be picked, gather the numbers in the same way, and sum by them."""
-    outer = shape_of(params)[:axis + 1]
+    outer = shape_of(params)[: axis + 1]
     count = raw.Prod(outer, [0])
     picked = raw.GatherV2(raw.Reshape(raw.Range(0, count, 1), outer), indices, axis, batch_dims=batch)
     return reshape_like(raw.UnsortedSegmentSum(grad, picked, count), params)
@@ -116,7 +126,7 @@ def nd_dims(dims: Dims, indices: Dims) -> Dims:
         return None
     if indices[-1] > len(dims):
         raise ValueError(f"Indices with {indices[-1]} coordinates cannot index shape {shapes.show(dims)}")
-    return (*indices[:-1], *dims[indices[-1]:])
+    return (*indices[:-1], *dims[indices[-1] :])
 
 
 def _as_rows(array: Value, indices: Value) -> tuple[Value, Value]:
@@ -127,7 +137,7 @@ def _as_rows(array: Value, indices: Value) -> tuple[Value, Value]:
     if outside.any():
         bad = outside.any(1).argmax()
         raise IndexError(f"indices[{bad}] = {coordinates[bad].tolist()} does not index into shape {list(array.shape)}")
-    steps = np.array([math.prod(outer[axis + 1:]) for axis in range(depth)], np.int64)
+    steps = np.array([math.prod(outer[axis + 1 :]) for axis in range(depth)], np.int64)
     return array.reshape(math.prod(outer), math.prod(array.shape[depth:])), coordinates @ steps
 
 

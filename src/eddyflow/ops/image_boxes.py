@@ -37,7 +37,7 @@ def _select(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, fl
     for start in range(0, len(order), _BLOCK):
         if len(chosen) >= limit:
             break
-        block = order[start:start + _BLOCK]
+        block = order[start : start + _BLOCK]
         block = block[~(overlap(chosen[:, None], block) >= threshold).any(0)]
         clashes, keep = np.triu(overlap(block[:, None], block) >= threshold, 1), np.ones(len(block), bool)
         for better in np.flatnonzero(clashes.any(1)):
@@ -47,8 +47,9 @@ def _select(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, fl
     return chosen, scores[chosen]
 
 
-def _select_softly(overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, floor: Any,
-                   sigma: float) -> tuple[Any, Any]:
+def _select_softly(
+    overlap: Overlap, scores: np.ndarray, limit: int, threshold: Any, floor: Any, sigma: float
+) -> tuple[Any, Any]:
     """As `_select`, but each chosen box also lowers the scores of those that it overlaps."""
     scores, left = scores.copy(), np.arange(len(scores))
     chosen: list[int] = []
@@ -72,8 +73,9 @@ class NonMaxSuppression(Op):
 
     def __init__(self, version: str, thresholds: str, outputs: str = "", attrs: str = "") -> None:
         self.type = "NonMaxSuppression" + version
-        self.signature = (f"boxes: T, scores: T, max_output_size: int32, {thresholds} "
-                          f"-> selected_indices: int32{outputs}")
+        self.signature = (
+            f"boxes: T, scores: T, max_output_size: int32, {thresholds} -> selected_indices: int32{outputs}"
+        )
         self.attrs = "T: floating = float32; " + attrs
         if "T_threshold" in thresholds:
             self.attrs += "; T_threshold: floating = float32"
@@ -85,8 +87,16 @@ class NonMaxSuppression(Op):
         size = static_value(limit) if op.attrs.get("pad_to_max_output_size") else None
         return [() if arg.name == "valid_outputs" else (size,) for arg in self.spec.outputs]
 
-    def kernel(self, op: Operation, boxes: Value, scores: Value, limit: Value, threshold: Value = None,
-               floor: Value = -np.inf, sigma: Value = 0.0) -> Any:
+    def kernel(
+        self,
+        op: Operation,
+        boxes: Value,
+        scores: Value,
+        limit: Value,
+        threshold: Value = None,
+        floor: Value = -np.inf,
+        sigma: Value = 0.0,
+    ) -> Any:
         threshold = op.attrs["iou_threshold"] if threshold is None else threshold
         if scores.shape != boxes.shape[:1]:
             raise ValueError(f"Expected one score for each box, but got {scores.shape} for {boxes.shape}")
@@ -98,8 +108,11 @@ class NonMaxSuppression(Op):
             select: Any = partial(_select_softly, sigma=float(sigma)) if sigma > 0 else _select
             indices, best = select(_iou(boxes), scores, int(limit), threshold, floor)
         length = int(limit) if op.attrs.get("pad_to_max_output_size") else len(indices)
-        found = {"selected_indices": _padded(indices, length), "selected_scores": _padded(best, length),
-                 "valid_outputs": len(indices)}
+        found = {
+            "selected_indices": _padded(indices, length),
+            "selected_scores": _padded(best, length),
+            "valid_outputs": len(indices),
+        }
         return [found[arg.name] for arg in self.spec.outputs] if self.returns_many else found["selected_indices"]
 
 
@@ -109,8 +122,14 @@ register(NonMaxSuppression("", "", attrs="iou_threshold: float = 0.5"))
 register(NonMaxSuppression("V2", "iou_threshold: T_threshold"))
 register(NonMaxSuppression("V3", _THRESHOLDS))
 register(NonMaxSuppression("V4", _THRESHOLDS, ", valid_outputs: int32", _PAD))
-register(NonMaxSuppression("V5", "iou_threshold: T, score_threshold: T, soft_nms_sigma: T",
-                           ", selected_scores: T, valid_outputs: int32", _PAD))
+register(
+    NonMaxSuppression(
+        "V5",
+        "iou_threshold: T, score_threshold: T, soft_nms_sigma: T",
+        ", selected_scores: T, valid_outputs: int32",
+        _PAD,
+    )
+)
 register(NonMaxSuppression("WithOverlaps", "overlap_threshold: T, score_threshold: T"))
 
 
@@ -132,8 +151,9 @@ class CombinedNonMaxSuppression(Op):
         length = self._length(op, static_value(op.inputs[2]), static_value(op.inputs[3]), classes)
         return [(batch, length, 4), (batch, length), (batch, length), (batch,)]
 
-    def kernel(self, op: Operation, boxes: Value, scores: Value, per_class: Value, total: Value, threshold: Value,
-               floor: Value) -> Any:
+    def kernel(
+        self, op: Operation, boxes: Value, scores: Value, per_class: Value, total: Value, threshold: Value, floor: Value
+    ) -> Any:
         batch, count, classes = scores.shape
         boxes = np.broadcast_to(boxes, (batch, count, classes, 4))
         length = int(self._length(op, per_class, total, classes))
@@ -190,8 +210,9 @@ class SampleDistortedBoundingBox(Op):
         least, most = (share * height * width for share in op.attrs["area_range"])
         heights = np.arange(1, height + 1)
         widths = np.rint(heights * aspect).astype(np.int64)
-        fitting = np.flatnonzero((widths >= 1) & (widths <= width) & (heights * widths >= least)
-                                 & (heights * widths <= most))
+        fitting = np.flatnonzero(
+            (widths >= 1) & (widths <= width) & (heights * widths >= least) & (heights * widths <= most)
+        )
         if not fitting.size:
             return None
         pick = random.choice(fitting)

@@ -40,8 +40,9 @@ def _opened(contents: Value) -> Iterator[Any]:
                 raise ValueError(f"The image claims more than {MAX_PIXELS} pixels")
             yield image
     except pillow.UnidentifiedImageError:
-        raise ValueError(f"Expected an image (JPEG, PNG, GIF or BMP), but got {len(data)} bytes that start with "
-                         f"{data[:16]!r}") from None
+        raise ValueError(
+            f"Expected an image (JPEG, PNG, GIF or BMP), but got {len(data)} bytes that start with {data[:16]!r}"
+        ) from None
     except (OSError, SyntaxError, EOFError, struct.error, pillow.DecompressionBombError) as error:
         raise ValueError(f"Invalid image data of {len(data)} bytes: {error}") from None
 
@@ -114,8 +115,9 @@ class DecodePng(Decode):
         if pixels.dtype == np.uint8 or header[1:4] != b"PNG" or header[24] != 16 or header[25] == 0:
             return pixels
         if header[25] == 4 or pixels.shape[-1] < 3:
-            raise errors.UnimplementedError.of("Only grey, RGB and RGBA PNG files of 16 bits can be decoded to uint16, "
-                                               "and colour ones not to grey")
+            raise errors.UnimplementedError.of(
+                "Only grey, RGB and RGBA PNG files of 16 bits can be decoded to uint16, and colour ones not to grey"
+            )
         # Pillow keeps only the high byte of 16-bit colour. Told that the byte order is the other, it gives the low one.
         with _opened(contents) as image:
             image.tile = [tile._replace(args=tile.args.replace("16B", "16L")) for tile in image.tile]
@@ -138,7 +140,7 @@ class DecodeAndCropJpeg(DecodeJpeg):
     def kernel(self, op: Operation, contents: Value, window: Value = None) -> Value:
         pixels = super().kernel(op, contents)
         top, left, height, width = window.tolist()
-        crop = pixels[top:top + height, left:left + width]
+        crop = pixels[top : top + height, left : left + width]
         if min(top, left) < 0 or min(height, width) <= 0 or crop.shape[:2] != (height, width):
             raise ValueError(f"The crop window {window} does not fit an image of shape {pixels.shape}")
         return crop
@@ -202,7 +204,8 @@ def png_bytes(pixels: np.ndarray, compression: int = -1) -> bytes:
     header = struct.pack(">IIBBBBB", width, height, 8 * pixels.itemsize, (0, 4, 2, 6)[channels - 1], 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + zlib.compress(above.tobytes(), compression), b"IEND")
     return b"\x89PNG\r\n\x1a\n" + b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks
+    )
 
 
 class Encode(Op):
@@ -242,9 +245,15 @@ class EncodeJpeg(Encode):
         if attrs["format"] not in ("", {1: "grayscale", 3: "rgb"}.get(image.shape[-1])):
             raise ValueError(f"The format '{attrs['format']}' does not fit an image of shape {image.shape}")
         inch = 2.54 if attrs["density_unit"] == "cm" else 1
-        return _jpeg(image, quality=attrs["quality"], progressive=attrs["progressive"], optimize=attrs["optimize_size"],
-                     subsampling=2 if attrs["chroma_downsampling"] and image.shape[-1] == 3 else 0,
-                     dpi=(attrs["x_density"] * inch, attrs["y_density"] * inch), xmp=attrs["xmp_metadata"].encode())
+        return _jpeg(
+            image,
+            quality=attrs["quality"],
+            progressive=attrs["progressive"],
+            optimize=attrs["optimize_size"],
+            subsampling=2 if attrs["chroma_downsampling"] and image.shape[-1] == 3 else 0,
+            dpi=(attrs["x_density"] * inch, attrs["y_density"] * inch),
+            xmp=attrs["xmp_metadata"].encode(),
+        )
 
 
 @register

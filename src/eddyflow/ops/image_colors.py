@@ -21,8 +21,11 @@ def _to_hsv(xp: Any, images: Any) -> list[Any]:
     value = xp.maximum(xp.maximum(red, green), blue)
     spread = value - xp.minimum(xp.minimum(red, green), blue)
     unit = 6 * xp.where(spread > 0, spread, 1)
-    hue = xp.where(red == value, (green - blue) / unit,
-                   xp.where(green == value, (blue - red) / unit + 1 / 3, (red - green) / unit + 2 / 3))
+    hue = xp.where(
+        red == value,
+        (green - blue) / unit,
+        xp.where(green == value, (blue - red) / unit + 1 / 3, (red - green) / unit + 2 / 3),
+    )
     hue = xp.where(spread > 0, xp.where(hue < 0, hue + 1, hue), 0)
     return [hue, xp.where(value > 0, spread / xp.where(value > 0, value, 1), 0), value, spread]
 
@@ -98,8 +101,18 @@ class AdjustContrastv2(Op):
         return raw.AdjustContrastv2(grad, factor), cast(raw.SumTo(grad * deviation, np.zeros(0, "i")), dtypes.float32)
 
 
-_PALETTE = [(1, 1, 0, 1), (0, 0, 1, 1), (1, 0, 0, 1), (0, 1, 0, 1), (0.5, 0, 0.5, 1), (0.5, 0.5, 0, 1), (0.5, 0, 0, 1),
-            (0, 0, 0.5, 1), (0, 1, 1, 1), (1, 0, 1, 1)]
+_PALETTE = [
+    (1, 1, 0, 1),
+    (0, 0, 1, 1),
+    (1, 0, 0, 1),
+    (0, 1, 0, 1),
+    (0.5, 0, 0.5, 1),
+    (0.5, 0.5, 0, 1),
+    (0.5, 0, 0, 1),
+    (0, 0, 0.5, 1),
+    (0, 1, 1, 1),
+    (1, 0, 1, 1),
+]
 
 
 @register
@@ -115,8 +128,9 @@ class DrawBoundingBoxes(Op):
     def kernel(self, op: Operation, images: Value, boxes: Value, colors: Value = ()) -> Value:
         _, height, width, depth = images.shape
         if depth not in (1, 3, 4) or len(boxes) != len(images):
-            raise ValueError(f"Expected images of 1, 3 or 4 channels and boxes for each, not {images.shape} "
-                             f"and {boxes.shape}")
+            raise ValueError(
+                f"Expected images of 1, 3 or 4 channels and boxes for each, not {images.shape} and {boxes.shape}"
+            )
         palette = np.array(colors if len(colors) else _PALETTE)[:, :depth]
         if depth == 1 and not len(colors):
             palette[:] = 1
@@ -127,8 +141,8 @@ class DrawBoundingBoxes(Op):
                 if top > bottom or left > right or bottom < 0 or right < 0:
                     continue
                 color = palette[number % len(palette)]
-                image[[y for y in (top, bottom) if 0 <= y < height], max(left, 0):right + 1] = color
-                image[max(top, 0):bottom + 1, [x for x in (left, right) if 0 <= x < width]] = color
+                image[[y for y in (top, bottom) if 0 <= y < height], max(left, 0) : right + 1] = color
+                image[max(top, 0) : bottom + 1, [x for x in (left, right) if 0 <= x < width]] = color
         return canvas
 
 

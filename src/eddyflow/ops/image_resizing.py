@@ -230,13 +230,16 @@ def _sampled(op: Operation, image_shape: Any, boxes: Value, box_ind: Value, size
         raise ValueError(f"Expected boxes of shape [n, 4] and n box indices, not {boxes.shape} and {box_ind.shape}")
     if ((box_ind < 0) | (box_ind >= image_shape[0])).any():
         raise errors.OutOfRangeError.of("box_index has values outside [0, batch_size)")
-    rows, columns = (_Samples(boxes[:, axis], boxes[:, axis + 2], int(image_shape[axis + 1]), int(size[axis]),
-                              op.attrs["method"]) for axis in (0, 1))
+    rows, columns = (
+        _Samples(boxes[:, axis], boxes[:, axis + 2], int(image_shape[axis + 1]), int(size[axis]), op.attrs["method"])
+        for axis in (0, 1)
+    )
     return rows, columns
 
 
-def _corners(image: Value, box_ind: Value, rows: _Samples, columns: _Samples,
-             part: slice = slice(None)) -> list[np.ndarray]:
+def _corners(
+    image: Value, box_ind: Value, rows: _Samples, columns: _Samples, part: slice = slice(None)
+) -> list[np.ndarray]:
     """The four pixels around each sample: top left, top right, bottom left, bottom right."""
     which, ys, xs = box_ind.reshape(-1, 1, 1)[part], rows.indices[part, :, None], columns.indices[part, None]
     return [image[which, ys[..., y], xs[..., x]].astype(_F, copy=False) for y in (0, 1) for x in (0, 1)]
@@ -271,8 +274,9 @@ class CropAndResize(Op):
         image, boxes, box_ind, _ = op.inputs
         of_image = None
         if image.dtype.is_floating:
-            of_image = raw.CropAndResizeGradImage(grad, boxes, box_ind, shape_of(image), T=image.dtype,
-                                                  method=op.attrs["method"])
+            of_image = raw.CropAndResizeGradImage(
+                grad, boxes, box_ind, shape_of(image), T=image.dtype, method=op.attrs["method"]
+            )
         return of_image, raw.CropAndResizeGradBoxes(grad, image, boxes, box_ind), None, None
 
 
@@ -321,8 +325,7 @@ class ExtractGlimpse(Op):
     """A window of each image. What lies outside the image is noise with that image's statistics, or zero."""
 
     signature = "input: float32, size: int32, offsets: float32 -> glimpse: float32"
-    attrs = ("centered: bool = True; normalized: bool = True; uniform_noise: bool = True; "
-             "noise: string = 'uniform'")
+    attrs = "centered: bool = True; normalized: bool = True; uniform_noise: bool = True; noise: string = 'uniform'"
     differentiable = False
 
     def shape(self, op: Operation) -> Dims:

@@ -49,8 +49,9 @@ class ImageProjectiveTransform(Op):
         """TensorFlow's rule, which is exact only for whole-pixel moves: the gradient under the inverse transform."""
         images, transforms = op.inputs[:2]
         inverse = flattened(raw.MatrixInverse(as_matrices(transforms)))
-        moved = raw.ImageProjectiveTransformV2(grad, inverse, shape_of(images)[1:3],
-                                               interpolation=op.attrs["interpolation"])
+        moved = raw.ImageProjectiveTransformV2(
+            grad, inverse, shape_of(images)[1:3], interpolation=op.attrs["interpolation"]
+        )
         return [moved] + [None] * (len(op.inputs) - 1)
 
 

@@ -223,8 +223,9 @@ class MatrixSolveLs(Op):
         else:  # The form that does not apply gets a ridge that keeps its system solvable.
             is_tall = shape_of(a)[-2] >= shape_of(a)[-1]
             safe = 1 + cast(raw.Sum(raw.Reshape(a * conj(a), [-1]), 0), ridge.dtype)
-            residual = raw.SelectV2(is_tall, tall(raw.SelectV2(is_tall, ridge, safe)),
-                                    wide(raw.SelectV2(is_tall, safe, ridge)))
+            residual = raw.SelectV2(
+                is_tall, tall(raw.SelectV2(is_tall, ridge, safe)), wide(raw.SelectV2(is_tall, safe, ridge))
+            )
         return residual - times(by_rhs, x, adj_y=True), by_rhs, None
 
 

@@ -39,18 +39,21 @@ class _BatchNorm(Op):
 
 
 class FusedBatchNorm(_BatchNorm):
-    signature = ("x: T, scale: U, offset: U, mean: U, variance: U -> "
-                 "y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U")
+    signature = (
+        "x: T, scale: U, offset: U, mean: U, variance: U -> "
+        "y: T, batch_mean: U, batch_variance: U, reserve_space_1: U, reserve_space_2: U"
+    )
     scratch = "reserve_space_2: U"
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
-        size = self.channels(op, op.inputs[0], op.inputs[1:3 if op.attrs["is_training"] else 5])
+        size = self.channels(op, op.inputs[0], op.inputs[1 : 3 if op.attrs["is_training"] else 5])
         dims = list(shapes.with_rank(op.inputs[0].dims, 4))
         dims[op.attrs["data_format"].index("C")] = size
-        return [dims, *[(size,)] * 4, None][:len(op.outputs)]
+        return [dims, *[(size,)] * 4, None][: len(op.outputs)]
 
-    def formula(self, xp: Any, op: Operation, x: Value, scale: Value, offset: Value, mean: Value,
-                variance: Value) -> Value:
+    def formula(
+        self, xp: Any, op: Operation, x: Value, scale: Value, offset: Value, mean: Value, variance: Value
+    ) -> Value:
         axes, along = self.layout(op)
         wide, unbiased = x.astype(scale.dtype), variance
         if op.attrs["is_training"]:
@@ -61,7 +64,7 @@ class FusedBatchNorm(_BatchNorm):
             count = (xp.zeros_like(mean) + x.shape[0] * x.shape[axes[1]] * x.shape[axes[2]]).astype(mean.dtype)
             unbiased = variance * (count / xp.maximum(count - 1, 1))
         y = centered * (scale / xp.sqrt(variance + op.attrs["epsilon"]))[along] + offset[along]
-        return [y.astype(x.dtype), mean, unbiased, mean, variance, mean[:0]][:len(op.outputs)]
+        return [y.astype(x.dtype), mean, unbiased, mean, variance, mean[:0]][: len(op.outputs)]
 
     def gradient(self, op: Operation, grad: Tensor | None, *unused: Any) -> Any:
         """As in TensorFlow, the statistics neither give nor take a gradient."""
@@ -69,22 +72,26 @@ class FusedBatchNorm(_BatchNorm):
             return [None] * 5
         statistics = op.outputs[3:5] if op.attrs["is_training"] else op.inputs[3:5]
         settings = {key: op.attrs[key] for key in ("epsilon", "data_format", "is_training")}
-        grads = apply("FusedBatchNormGrad" + self.version, grad, *op.inputs[:2], *statistics, *op.outputs[5:],
-                      **settings)
+        grads = apply(
+            "FusedBatchNormGrad" + self.version, grad, *op.inputs[:2], *statistics, *op.outputs[5:], **settings
+        )
         return [*grads[:3], None, None]
 
 
 class FusedBatchNormGrad(_BatchNorm):
-    signature = ("y_backprop: T, x: T, scale: U, reserve_space_1: U, reserve_space_2: U -> x_backprop: T, "
-                 "scale_backprop: U, offset_backprop: U, reserve_space_4: U, reserve_space_5: U")
+    signature = (
+        "y_backprop: T, x: T, scale: U, reserve_space_1: U, reserve_space_2: U -> x_backprop: T, "
+        "scale_backprop: U, offset_backprop: U, reserve_space_4: U, reserve_space_5: U"
+    )
     scratch = "reserve_space_2: U"
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         size = self.channels(op, op.inputs[1], op.inputs[2:5])
         return [shapes.merge(op.inputs[0].dims, op.inputs[1].dims), (size,), (size,), (0,), (0,)]
 
-    def formula(self, xp: Any, op: Operation, grad: Value, x: Value, scale: Value, mean: Value, variance: Value,
-                *scratch: Value) -> Value:
+    def formula(
+        self, xp: Any, op: Operation, grad: Value, x: Value, scale: Value, mean: Value, variance: Value, *scratch: Value
+    ) -> Value:
         axes, along = self.layout(op)
         grad, inverse = grad.astype(scale.dtype), 1 / xp.sqrt(variance + op.attrs["epsilon"])
         normal = (x.astype(scale.dtype) - mean[along]) * inverse[along]
@@ -121,8 +128,12 @@ class FusedBatchNormGrad(_BatchNorm):
         to_x = inverse * (projected(to_normal) - gain * normal * average(paired) if training else to_normal)
         to_first = gain * projected(of_x) + of_scale * normal + of_offset
         narrow = op.inputs[0].dtype
-        return [cast(to_first, narrow), cast(to_x, narrow), raw.Sum(paired * inverse, axes),
-                *[None] * (len(op.inputs) - 3)]
+        return [
+            cast(to_first, narrow),
+            cast(to_x, narrow),
+            raw.Sum(paired * inverse, axes),
+            *[None] * (len(op.inputs) - 3),
+        ]
 
 
 for _version in ("", "V2", "V3"):
@@ -140,8 +151,9 @@ class BatchNormWithGlobalNormalization(Op):
     def shape(self, op: Operation) -> Dims:
         return shapes.with_rank(op.inputs[0].dims, 4)
 
-    def formula(self, xp: Any, op: Operation, x: Value, mean: Value, variance: Value, beta: Value,
-                gamma: Value) -> Value:
+    def formula(
+        self, xp: Any, op: Operation, x: Value, mean: Value, variance: Value, beta: Value, gamma: Value
+    ) -> Value:
         gain = gamma if op.attrs["scale_after_normalization"] else 1
         return (x - mean) * (gain / xp.sqrt(variance + op.attrs["variance_epsilon"])) + beta
 
@@ -150,20 +162,27 @@ class BatchNormWithGlobalNormalization(Op):
         inverse, scaled = raw.Rsqrt(variance + op.attrs["variance_epsilon"]), op.attrs["scale_after_normalization"]
         gain = inverse * gamma if scaled else inverse
         to_beta, to_gain = raw.Sum(grad, [0, 1, 2]), raw.Sum(grad * (x - mean), [0, 1, 2])
-        return (grad * gain, -to_beta * gain, -0.5 * to_gain * gain * inverse * inverse, to_beta,
-                to_gain * inverse if scaled else zeros_like(gamma))
+        return (
+            grad * gain,
+            -to_beta * gain,
+            -0.5 * to_gain * gain * inverse * inverse,
+            to_beta,
+            to_gain * inverse if scaled else zeros_like(gamma),
+        )
 
 
 def _sliding_sum(padded: Any, radius: int) -> Any:
     """Sums of neighbouring channels of an array or a tensor that has `radius` zeros at each end."""
-    parts = [padded[..., start:(start - 2 * radius) or None] for start in range(2 * radius + 1)]
+    parts = [padded[..., start : (start - 2 * radius) or None] for start in range(2 * radius + 1)]
     return sum(parts[1:], parts[0])
 
 
 def _nearby(xp: Any, op: Operation, x: Value) -> Value:
     radius = op.attrs["depth_radius"]
-    return _sliding_sum(xp.concatenate([*[xp.zeros_like(x[..., :1])] * radius, x,
-                                        *[xp.zeros_like(x[..., :1])] * radius], axis=-1), radius)
+    return _sliding_sum(
+        xp.concatenate([*[xp.zeros_like(x[..., :1])] * radius, x, *[xp.zeros_like(x[..., :1])] * radius], axis=-1),
+        radius,
+    )
 
 
 @register
@@ -190,7 +209,7 @@ class LRNGrad(LRN):
     def formula(self, xp: Any, op: Operation, grad: Value, x: Value, y: Value) -> Value:  # type: ignore[override]
         alpha, beta = op.attrs["alpha"], op.attrs["beta"]
         norm = op.attrs["bias"] + alpha * _nearby(xp, op, x * x)
-        scaled = grad * norm ** -beta
+        scaled = grad * norm**-beta
         return scaled - 2 * alpha * beta * x * _nearby(xp, op, scaled * x / norm)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
@@ -201,7 +220,7 @@ class LRNGrad(LRN):
             return _sliding_sum(raw.Pad(value, [[0, 0]] * 3 + [[radius, radius]]), radius)
 
         norm = op.attrs["bias"] + alpha * nearby(x * x)
-        power, pull = norm ** -beta, 2 * alpha * beta * nearby(grad * x) / norm
+        power, pull = norm**-beta, 2 * alpha * beta * nearby(grad * x) / norm
         scaled = first * power
         to_norm = scaled / norm * ((beta + 1) * pull * x - beta * grad)
         to_x = 2 * alpha * (x * nearby(to_norm) - beta * grad * nearby(scaled * x / norm)) - pull * scaled

@@ -39,8 +39,17 @@ def _add(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
 
 
 _BINARY: dict[str, Callable[..., Tensor]] = {
-    "add": _add, "sub": raw.Sub, "mul": raw.Mul, "truediv": true_divide, "div": old_divide, "floordiv": raw.FloorDiv,
-    "mod": raw.FloorMod, "pow": raw.Pow, "matmul": _matrix_product, "and": raw.LogicalAnd, "or": raw.LogicalOr,
+    "add": _add,
+    "sub": raw.Sub,
+    "mul": raw.Mul,
+    "truediv": true_divide,
+    "div": old_divide,
+    "floordiv": raw.FloorDiv,
+    "mod": raw.FloorMod,
+    "pow": raw.Pow,
+    "matmul": _matrix_product,
+    "and": raw.LogicalAnd,
+    "or": raw.LogicalOr,
     "xor": _exclusive_or,
 }
 _PLAIN = {"lt": "Less", "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual", "neg": "Neg", "invert": "LogicalNot"}

@@ -60,7 +60,7 @@ class TopKV2(Op):
 
 def _smallest_places(keys: Value, k: int) -> Value:
     """The indices of each row's `k` smallest keys, in their own order, without sorting the row."""
-    last = np.partition(keys, k - 1, -1)[..., k - 1:k]
+    last = np.partition(keys, k - 1, -1)[..., k - 1 : k]
     below, tied = keys < last, keys == last
     room = k - below.sum(-1, keepdims=True)
     return np.nonzero(below | (tied & (tied.cumsum(-1) <= room)))[-1]

@@ -18,8 +18,8 @@ def _row_dims(data: Dims, labels: Dims) -> Dims:
     """The shape of the parts of `data` that each have one label."""
     if data is None or labels is None:
         return None
-    shapes.merge(data[:len(labels)], labels)
-    return data[len(labels):]
+    shapes.merge(data[: len(labels)], labels)
+    return data[len(labels) :]
 
 
 @register
@@ -60,7 +60,7 @@ class DynamicStitch(Op):
         return self._dims([static_value(tensor) for tensor in op.inputs[:count]], zip(dims, dims[count:]))
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
-        indices, data = inputs[:len(inputs) // 2], inputs[len(inputs) // 2:]
+        indices, data = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
         dims = self._dims(indices, [(labels.shape, rows.shape) for labels, rows in zip(indices, data)])
         merged = np.full(dims, b"" if data[0].dtype == object else 0, data[0].dtype)
         for labels, rows in zip(indices, data):
@@ -75,8 +75,9 @@ class DynamicStitch(Op):
 
 def first_occurrences(keys: Value) -> tuple[Value, Value, Value]:
     """Where each distinct key first occurs, in that order; each key's number; and how often each occurs."""
-    _, first, inverse, counts = np.unique(keys, return_index=True, return_inverse=True, return_counts=True,
-                                          equal_nan=False)
+    _, first, inverse, counts = np.unique(
+        keys, return_index=True, return_inverse=True, return_counts=True, equal_nan=False
+    )
     order = np.argsort(first)
     return first[order], np.argsort(order)[inverse], counts[order]
 
@@ -92,20 +93,24 @@ class Unique(Op):
     def shapes(self, op: Operation) -> Sequence[Dims]:
         dims = op.inputs[0].dims
         if len(op.inputs) == 1 or op.inputs[1].dims == (0,):
-            return [(None,), shapes.with_rank(dims, 1), (None,)][:len(op.outputs)]
+            return [(None,), shapes.with_rank(dims, 1), (None,)][: len(op.outputs)]
         axis = static_int(op.inputs[1])
-        return [unknown_sizes(dims) if axis is None else replaced(dims, axis, None), (None,), (None,)][:len(op.outputs)]
+        return [unknown_sizes(dims) if axis is None else replaced(dims, axis, None), (None,), (None,)][
+            : len(op.outputs)
+        ]
 
     def kernel(self, op: Operation, x: Value, *axes: Value) -> Value:
         axis, keys = 0, x
         if axes and axes[0].size:
             axis = axes[0].item()
             numbers: dict[Any, int] = {}
-            keys = np.array([numbers.setdefault(tuple(np.ravel(row).tolist()), len(numbers))
-                             for row in np.moveaxis(x, axis, 0)], int)
+            keys = np.array(
+                [numbers.setdefault(tuple(np.ravel(row).tolist()), len(numbers)) for row in np.moveaxis(x, axis, 0)],
+                int,
+            )
         shapes.with_rank(keys.shape, 1)
         first, inverse, counts = first_occurrences(keys)
-        return (x.take(first, axis), inverse, counts)[:len(op.outputs)]
+        return (x.take(first, axis), inverse, counts)[: len(op.outputs)]
 
 
 register(Unique("Unique", counts=False, axis=False))

@@ -42,13 +42,13 @@ def blocks(state: np.ndarray, positions: np.ndarray) -> np.ndarray:
     keys: Any = (np.array([[seed & _LOW], [seed >> 32]], np.uint64) + _KEY_STEPS) & _LOW
     result = np.empty((len(positions), 4), np.uint32)
     for start in range(0, len(positions), _CHUNK):
-        counter = positions[start:start + _CHUNK].astype(np.uint64) + offset
+        counter = positions[start : start + _CHUNK].astype(np.uint64) + offset
         even, odd = np.empty((2, 2, len(counter)), np.uint64)  # Words 0 and 2, and words 1 and 3.
         even[0], odd[0], even[1], odd[1] = counter & _LOW, counter >> 32, seed2 & _LOW, seed2 >> 32
         for key in keys:
             product: Any = (even * _MULTIPLIERS)[::-1]
             even, odd = (product >> 32) ^ odd ^ key, product & _LOW
-        result[start:start + _CHUNK, 0::2], result[start:start + _CHUNK, 1::2] = even.T, odd.T
+        result[start : start + _CHUNK, 0::2], result[start : start + _CHUNK, 1::2] = even.T, odd.T
     return result
 
 

@@ -193,8 +193,10 @@ for _kinds, _names, _format in [
     for _kind, _name in zip(_kinds, _names.split()):
         register(_kind(_name, _names.split(), _format))
 
-_ARGMAX_ATTRS = ("T: real; Targmax: index = int64; ksize: list(int); strides: list(int); padding: string;"
-                 "include_batch_in_index: bool = False")
+_ARGMAX_ATTRS = (
+    "T: real; Targmax: index = int64; ksize: list(int); strides: list(int); padding: string;"
+    "include_batch_in_index: bool = False"
+)
 
 
 def _window_attrs(op: Operation) -> dict[str, Any]:
@@ -219,8 +221,9 @@ class MaxPoolWithArgmax(Op):
         return _maxima(where, x), _picked(where, x, places)
 
     def gradient(self, op: Operation, grad: Tensor | None, _: Any) -> Any:
-        return [grad if grad is None else raw.MaxPoolGradWithArgmax(op.inputs[0], grad, op.outputs[1],
-                                                                    **_window_attrs(op))]
+        return [
+            grad if grad is None else raw.MaxPoolGradWithArgmax(op.inputs[0], grad, op.outputs[1], **_window_attrs(op))
+        ]
 
 
 @register

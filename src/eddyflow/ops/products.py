@@ -45,8 +45,10 @@ class Product(Op):
             return apply(self.type, x, y, **dict(zip(self.flags, flipped)))  # type: ignore[arg-type]
 
         flip_a, flip_b = (op.attrs[flag] for flag in self.flags)
-        return (product(b, grad, flip_b, True) if flip_a else product(grad, b, False, not flip_b),
-                product(grad, a, True, flip_a) if flip_b else product(a, grad, not flip_a, False))
+        return (
+            product(b, grad, flip_b, True) if flip_a else product(grad, b, False, not flip_b),
+            product(grad, a, True, flip_a) if flip_b else product(a, grad, not flip_a, False),
+        )
 
 
 @register
@@ -75,8 +77,10 @@ class SparseMatMul(MatMul):
     """A product of dense matrices. That one of them is mostly zeros is only a hint."""
 
     signature = "a: Ta, b: Tb -> product: float32"
-    attrs = ("transpose_a: bool = False; transpose_b: bool = False; a_is_sparse: bool = False; "
-             "b_is_sparse: bool = False; Ta: floating = float32; Tb: floating = float32")
+    attrs = (
+        "transpose_a: bool = False; transpose_b: bool = False; a_is_sparse: bool = False; "
+        "b_is_sparse: bool = False; Ta: floating = float32; Tb: floating = float32"
+    )
 
 
 @register

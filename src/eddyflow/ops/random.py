@@ -233,8 +233,13 @@ class Stateless(Op):
 
     differentiable = False
 
-    def __init__(self, type: str, sampler: Random, signature: str = "shape: T, seed: Tseed -> output: dtype",
-                 attrs: str = "dtype: floating = float32; T: index = int32") -> None:
+    def __init__(
+        self,
+        type: str,
+        sampler: Random,
+        signature: str = "shape: T, seed: Tseed -> output: dtype",
+        attrs: str = "dtype: floating = float32; T: index = int32",
+    ) -> None:
         self.type, self.sampler, self.signature, self.attrs = type, sampler, signature, f"{attrs}; Tseed: index = int64"
         self.position = [arg.name for arg in self.spec.inputs].index("seed")
 
@@ -252,8 +257,19 @@ class Stateless(Op):
 register(Stateless("StatelessRandomUniform", RandomUniform()))
 register(Stateless("StatelessRandomNormal", RandomStandardNormal()))
 register(Stateless("StatelessTruncatedNormal", TruncatedNormal()))
-register(Stateless("StatelessRandomUniformInt", RandomUniformInt(),
-                   "shape: T, seed: Tseed, minval: dtype, maxval: dtype -> output: dtype", "dtype: index; T: index"))
-register(Stateless("StatelessMultinomial", Multinomial(),
-                   "logits: T, num_samples: int32, seed: Tseed -> output: output_dtype",
-                   "T: real; output_dtype: index = int64"))
+register(
+    Stateless(
+        "StatelessRandomUniformInt",
+        RandomUniformInt(),
+        "shape: T, seed: Tseed, minval: dtype, maxval: dtype -> output: dtype",
+        "dtype: index; T: index",
+    )
+)
+register(
+    Stateless(
+        "StatelessMultinomial",
+        Multinomial(),
+        "logits: T, num_samples: int32, seed: Tseed -> output: output_dtype",
+        "T: real; output_dtype: index = int64",
+    )
+)

@@ -162,7 +162,8 @@ class SpaceToDepth(BlockOp):
         batch, height, width, channels = x.shape
         cells = x.reshape((batch, height // block, block, width // block, block, channels))
         return xp.transpose(cells, (0, 1, 3, 2, 4, 5)).reshape(
-            (batch, height // block, width // block, channels * block**2))
+            (batch, height // block, width // block, channels * block**2)
+        )
 
 
 @register
@@ -176,7 +177,8 @@ class DepthToSpace(BlockOp):
         batch, height, width, channels = x.shape
         cells = x.reshape((batch, height, width, block, block, channels // block**2))
         return xp.transpose(cells, (0, 1, 3, 2, 4, 5)).reshape(
-            (batch, height * block, width * block, channels // block**2))
+            (batch, height * block, width * block, channels // block**2)
+        )
 
 
 class BatchBlocks(Op):
@@ -199,7 +201,7 @@ class BatchBlocks(Op):
         block = (op.attrs["block_size"],) * 2 if len(op.inputs) == 2 else static_dims(op.inputs[1])
         if dims is None or block is None:
             return unknown_sizes(dims)
-        return self.resized(dims[0], dims[1:len(block) + 1], block, op.inputs[-1]) + dims[len(block) + 1:]
+        return self.resized(dims[0], dims[1 : len(block) + 1], block, op.inputs[-1]) + dims[len(block) + 1 :]
 
     def kernel(self, op: Operation, x: Value, *inputs: Value) -> Value:
         block = [op.attrs["block_size"]] * 2 if len(inputs) == 1 else inputs[0].tolist()
@@ -217,12 +219,13 @@ class SpaceToBatch(BatchBlocks):
         return times(batch, shapes.element_count(block)), *map(_divided, padded_dims(spatial, margins), block)
 
     def moved(self, x: Value, block: list[int], margins: list[list[int]]) -> Value:
-        count, rest = len(block), x.shape[len(block) + 1:]
+        count, rest = len(block), x.shape[len(block) + 1 :]
         x = np.pad(x, [[0, 0], *margins] + [[0, 0]] * len(rest))
         cells = list(map(_divided, x.shape[1:], block))
         split = x.reshape(len(x), *(size for pair in zip(cells, block) for size in pair), *rest)
         return np.moveaxis(split, range(2, 2 * count + 1, 2), range(count)).reshape(
-            len(x) * math.prod(block), *cells, *rest)
+            len(x) * math.prod(block), *cells, *rest
+        )
 
 
 class BatchToSpace(BatchBlocks):
@@ -238,7 +241,7 @@ class BatchToSpace(BatchBlocks):
         if any(sum(crop) > size for crop, size in zip(margins, sizes)):
             raise ValueError(f"The crops {margins} are larger than the sizes {sizes}")
         split = np.moveaxis(x.reshape(*block, batch, *x.shape[1:]), range(count), range(2, 2 * count + 1, 2))
-        whole = split.reshape(batch, *sizes, *x.shape[count + 1:])
+        whole = split.reshape(batch, *sizes, *x.shape[count + 1 :])
         return whole[(slice(None), *(slice(before, size - after) for (before, after), size in zip(margins, sizes)))]
 
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Value, register, shapes
 
-_LSTM_SIGNATURE = ("x: T, cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T -> "
-                   "i: T, cs: T, f: T, o: T, ci: T, co: T, h: T")
+_LSTM_SIGNATURE = (
+    "x: T, cs_prev: T, h_prev: T, w: T, wci: T, wcf: T, wco: T, b: T -> i: T, cs: T, f: T, o: T, ci: T, co: T, h: T"
+)
 
 
 def _sigmoid(xp: Any, x: Value) -> Value:
@@ -19,7 +20,7 @@ def _sigmoid(xp: Any, x: Value) -> Value:
 
 def _gates(xp: Any, x: Value, h: Value, kernel: Value, bias: Value, count: int) -> list[Value]:
     logits = (xp.matmul(xp.concatenate([x, h], axis=1), kernel) + bias).reshape((h.shape[0], count, h.shape[1]))
-    return [xp.squeeze(logits[:, k:k + 1], axis=1) for k in range(count)]
+    return [xp.squeeze(logits[:, k : k + 1], axis=1) for k in range(count)]
 
 
 @register
@@ -30,8 +31,19 @@ class LSTMBlockCell(Op):
     def shape(self, op: Operation) -> Dims:
         return shapes.with_rank(shapes.merge(op.inputs[1].dims, op.inputs[2].dims), 2)
 
-    def formula(self, xp: Any, op: Operation, x: Value, c: Value, h: Value, kernel: Value, to_i: Value, to_f: Value,
-                to_o: Value, bias: Value) -> Value:
+    def formula(
+        self,
+        xp: Any,
+        op: Operation,
+        x: Value,
+        c: Value,
+        h: Value,
+        kernel: Value,
+        to_i: Value,
+        to_f: Value,
+        to_o: Value,
+        bias: Value,
+    ) -> Value:
         def gate(logits: Value, peephole: Value, memory: Value) -> Value:
             return _sigmoid(xp, logits + peephole * memory if op.attrs["use_peephole"] else logits)
 
@@ -69,8 +81,17 @@ class GRUBlockCell(Op):
     def shape(self, op: Operation) -> Dims:
         return shapes.with_rank(op.inputs[1].dims, 2)
 
-    def formula(self, xp: Any, op: Operation, x: Value, h: Value, gate_kernel: Value, kernel: Value, gate_bias: Value,
-                bias: Value) -> Sequence[Value]:
+    def formula(
+        self,
+        xp: Any,
+        op: Operation,
+        x: Value,
+        h: Value,
+        gate_kernel: Value,
+        kernel: Value,
+        gate_bias: Value,
+        bias: Value,
+    ) -> Sequence[Value]:
         reset, update = (_sigmoid(xp, logits) for logits in _gates(xp, x, h, gate_kernel, gate_bias, 2))
         candidate = xp.tanh(_gates(xp, x, reset * h, kernel, bias, 1)[0])
         return reset, update, candidate, update * h + (1 - update) * candidate

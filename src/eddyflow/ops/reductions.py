@@ -207,7 +207,7 @@ class Position(Op):
         if axis is None:
             return (None,) * (len(dims) - 1)
         axis = _single_axis(axis, len(dims))
-        return dims[:axis] + dims[axis + 1:]
+        return dims[:axis] + dims[axis + 1 :]
 
     def kernel(self, op: Operation, x: Value, axis: Value) -> Value:
         return self.function(x, _single_axis(axis, x.ndim))
@@ -236,8 +236,9 @@ class Cumulative(Op):
         return result
 
     def _summed_back(self, op: Operation, grad: Tensor, op_type: str = "Cumsum") -> Tensor:
-        return getattr(raw, op_type)(grad, op.inputs[1], exclusive=op.attrs["exclusive"],
-                                     reverse=not op.attrs["reverse"])
+        return getattr(raw, op_type)(
+            grad, op.inputs[1], exclusive=op.attrs["exclusive"], reverse=not op.attrs["reverse"]
+        )
 
 
 @register

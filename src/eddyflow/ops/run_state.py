@@ -85,7 +85,7 @@ def _gradient_array(op: Operation, flow: Tensor) -> list[Tensor]:
     scopes = op.graph.get_name_scope().split("/")
     last = max((i for i, scope in enumerate(scopes) if scope.startswith("gradients")), default=0)
     # The suffix sets our source apart from those in the file, whose scope may have had the same name.
-    return raw.TensorArrayGradV3(op.inputs[0], flow, source="/".join([*scopes[:last + 1], "added"]))
+    return raw.TensorArrayGradV3(op.inputs[0], flow, source="/".join([*scopes[: last + 1], "added"]))
 
 
 class Reads(Stateful):
@@ -182,7 +182,7 @@ class TensorArraySplitV3(Writes):
         if lengths.sum() != len(value) or (lengths < 0).any():
             raise ValueError(f"The lengths {lengths} do not add up to the value's {len(value)} rows")
         for index, (end, length) in enumerate(zip(np.cumsum(lengths), lengths)):
-            array.write(index, value[end - length:end])
+            array.write(index, value[end - length : end])
         return _FLOW
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:

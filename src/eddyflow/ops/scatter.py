@@ -22,8 +22,13 @@ def _divide(array: Value, rows: Value, updates: Value) -> None:
 
 
 _COMBINE: dict[str, Any] = {
-    "Update": np.ndarray.__setitem__, "Add": np.add.at, "Sub": np.subtract.at, "Mul": np.multiply.at, "Div": _divide,
-    "Min": np.minimum.at, "Max": np.maximum.at,
+    "Update": np.ndarray.__setitem__,
+    "Add": np.add.at,
+    "Sub": np.subtract.at,
+    "Mul": np.multiply.at,
+    "Div": _divide,
+    "Min": np.minimum.at,
+    "Max": np.maximum.at,
 }
 
 
@@ -45,8 +50,9 @@ class Scatter(Update):
             raise ValueError("The variable must be at least a vector")
         if ref is not None and indices is not None and updates != ():
             if not shapes.compatible(wanted := (*indices, *ref[1:]), updates):
-                raise ValueError(f"updates must be a scalar or have shape {shapes.show(wanted)}, "
-                                 f"not {shapes.show(updates)}")
+                raise ValueError(
+                    f"updates must be a scalar or have shape {shapes.show(wanted)}, not {shapes.show(updates)}"
+                )
 
     def shape(self, op: Operation) -> Dims:
         self._check(*(tensor.dims for tensor in op.inputs))
@@ -67,8 +73,9 @@ class ScatterEntries(Update):
     def __init__(self, kind: str, combine: np.ufunc | None, resource: bool) -> None:
         self.type, self.combine = f"{'Resource' * resource}ScatterNd{kind}", combine
         self.signature = "ref: Ref(T), indices: Tindices, updates: T ->" + ("" if resource else " output_ref: Ref(T)")
-        self.attrs = (f"T: {'number' if combine else 'type'}; Tindices: index; "
-                      f"use_locking: bool = {resource or combine is None}")
+        self.attrs = (
+            f"T: {'number' if combine else 'type'}; Tindices: index; use_locking: bool = {resource or combine is None}"
+        )
 
     def shape(self, op: Operation) -> Dims:
         ref, indices, updates = (tensor.dims for tensor in op.inputs)

@@ -15,13 +15,13 @@ _FUNCTIONS = {"Prod": np.multiply, "Max": np.maximum, "Min": np.minimum}
 
 def _combine(kind: str, data: Value, ids: Value, count: int, empty: Any) -> Value:
     """Row `i` of the result combines the rows of `data` whose id is `i`. Negative ids are dropped."""
-    if data.shape[:ids.ndim] != ids.shape:
+    if data.shape[: ids.ndim] != ids.shape:
         raise ValueError(f"The data's shape {data.shape} must start with that of the segment ids, {ids.shape}")
-    rows, ids = data.reshape(ids.size, *data.shape[ids.ndim:]), ids.ravel()
+    rows, ids = data.reshape(ids.size, *data.shape[ids.ndim :]), ids.ravel()
     if ids.size and ids.max() >= count:
         raise ValueError(f"The segment id {ids.max()} is out of range [0, {count})")
     result = np.full((count, *rows.shape[1:]), empty, data.dtype)
-    order = np.argsort(ids, kind="stable")[np.count_nonzero(ids < 0):]
+    order = np.argsort(ids, kind="stable")[np.count_nonzero(ids < 0) :]
     present, starts, sizes = np.unique(ids[order], return_index=True, return_counts=True)
     combined = _FUNCTIONS.get(kind, np.add).reduceat(rows[order], starts, 0, data.dtype)
     if kind in ("Mean", "SqrtN"):
@@ -117,8 +117,8 @@ class UnsortedSegment(Segment):
         data, ids, count = op.inputs[0].dims, op.inputs[1].dims, _static_count(op.inputs[2])
         if data is None or ids is None:
             return None
-        shapes.merge(data[:len(ids)], ids)
-        return (count, *data[len(ids):])
+        shapes.merge(data[: len(ids)], ids)
+        return (count, *data[len(ids) :])
 
     def kernel(self, op: Operation, data: Value, ids: Value, *count: Value) -> Value:
         dtype = op.outputs[0].dtype

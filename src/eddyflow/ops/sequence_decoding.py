@@ -51,8 +51,11 @@ def _loss_and_gradient(log_probs: Value, labels: list[int], merge: bool) -> tupl
     states[1::2] = labels
     emitted, may_stay = log_probs[:, states], (states == blank) | merge
     may_skip = (states[2:] != blank) & ((states[2:] != states[:-2]) | (not merge))
-    through = (_alphas(emitted, may_stay, may_skip) + emitted
-               + _alphas(emitted[::-1, ::-1], may_stay[::-1], may_skip[::-1])[::-1, ::-1])
+    through = (
+        _alphas(emitted, may_stay, may_skip)
+        + emitted
+        + _alphas(emitted[::-1, ::-1], may_stay[::-1], may_skip[::-1])[::-1, ::-1]
+    )
     total, gradient = np.logaddexp.reduce(through[0]), np.exp(log_probs)
     if total > -np.inf:
         np.subtract.at(gradient.T, states, np.exp(through - total).T)
@@ -62,8 +65,10 @@ def _loss_and_gradient(log_probs: Value, labels: list[int], merge: bool) -> tupl
 @register
 class CTCLoss(Op):
     signature = "inputs: T, labels_indices: int64, labels_values: int32, sequence_length: int32 -> loss: T, gradient: T"
-    attrs = ("T: floating = float32; preprocess_collapse_repeated: bool = False; ctc_merge_repeated: bool = True;"
-             "ignore_longer_outputs_than_inputs: bool = False")
+    attrs = (
+        "T: floating = float32; preprocess_collapse_repeated: bool = False; ctc_merge_repeated: bool = True;"
+        "ignore_longer_outputs_than_inputs: bool = False"
+    )
     takes_missing_gradients = True
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
@@ -84,11 +89,14 @@ class CTCLoss(Op):
                 raise ValueError(f"All labels must be in the range [0, {blank}), but row {row} has {labels}")
             labels = _without_repeats(labels) if op.attrs["preprocess_collapse_repeated"] else labels
             if 0 < length < len(labels) and not op.attrs["ignore_longer_outputs_than_inputs"]:
-                raise ValueError(f"Not enough time for target transition sequence (required: {len(labels)}, available: "
-                                 f"{length}) in row {row}. ignore_longer_outputs_than_inputs gives such rows no loss.")
+                raise ValueError(
+                    f"Not enough time for target transition sequence (required: {len(labels)}, available: "
+                    f"{length}) in row {row}. ignore_longer_outputs_than_inputs gives such rows no loss."
+                )
             if length >= max(len(labels), 1):
-                losses[row], gradient[:length, row] = _loss_and_gradient(log_probs[:length, row], labels,
-                                                                         op.attrs["ctc_merge_repeated"])
+                losses[row], gradient[:length, row] = _loss_and_gradient(
+                    log_probs[:length, row], labels, op.attrs["ctc_merge_repeated"]
+                )
         return losses, gradient
 
     def gradient(self, op: Operation, grad: Tensor | None, of_gradient: Tensor | None) -> Any:
@@ -104,8 +112,10 @@ def _as_sparse(rows: Sequence[Sequence[int]]) -> tuple[Value, Value, Value]:
 
 @register
 class CTCGreedyDecoder(Op):
-    signature = ("inputs: T, sequence_length: int32 -> "
-                 "decoded_indices: int64, decoded_values: int64, decoded_shape: int64, log_probability: T")
+    signature = (
+        "inputs: T, sequence_length: int32 -> "
+        "decoded_indices: int64, decoded_values: int64, decoded_shape: int64, log_probability: T"
+    )
     attrs = "T: floating = float32; merge_repeated: bool = False"
     differentiable = False
 
@@ -139,24 +149,31 @@ def _best_prefixes(log_probs: Value, width: int) -> tuple[list[tuple[int, ...]],
         after_blank = np.concatenate([after_blank, np.full(grown.size, -np.inf)])
         after_label = np.concatenate([after_label, grown.ravel()])
         total = np.logaddexp(after_blank, after_label)
-        kept = np.argsort(-total, kind="stable")[:min(width, max(1, np.count_nonzero(total > -np.inf)))]
-        prefixes = [prefixes[k] if k < count else (*prefixes[(k - count) // blank], (k - count) % blank)
-                    for k in kept.tolist()]
+        kept = np.argsort(-total, kind="stable")[: min(width, max(1, np.count_nonzero(total > -np.inf)))]
+        prefixes = [
+            prefixes[k] if k < count else (*prefixes[(k - count) // blank], (k - count) % blank) for k in kept.tolist()
+        ]
         after_blank, after_label = after_blank[kept], after_label[kept]
     return prefixes, np.logaddexp(after_blank, after_label)
 
 
 @register
 class CTCBeamSearchDecoder(Op):
-    signature = ("inputs: T, sequence_length: int32 -> decoded_indices: top_paths*int64, "
-                 "decoded_values: top_paths*int64, decoded_shape: top_paths*int64, log_probability: T")
+    signature = (
+        "inputs: T, sequence_length: int32 -> decoded_indices: top_paths*int64, "
+        "decoded_values: top_paths*int64, decoded_shape: top_paths*int64, log_probability: T"
+    )
     attrs = "T: floating = float32; beam_width: int; top_paths: int; merge_repeated: bool = True"
     differentiable = False
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         count = op.attrs["top_paths"]
-        return [*[(None, 2)] * count, *[(None,)] * count, *[(2,)] * count,
-                (shapes.with_rank(op.inputs[0].dims, 3)[1], count)]
+        return [
+            *[(None, 2)] * count,
+            *[(None,)] * count,
+            *[(2,)] * count,
+            (shapes.with_rank(op.inputs[0].dims, 3)[1], count),
+        ]
 
     def kernel(self, op: Operation, logits: Value, lengths: Value) -> Value:
         log_probs, count = _log_softmax(logits, lengths), op.attrs["top_paths"]

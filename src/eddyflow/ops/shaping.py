@@ -92,8 +92,10 @@ class Reshape(Reshaping):
         try:
             return tensor.reshape(sizes)
         except ValueError:
-            raise ValueError(f"Input to reshape is a tensor with {tensor.size} values, "
-                             f"which does not fit the requested shape {sizes}") from None
+            raise ValueError(
+                f"Input to reshape is a tensor with {tensor.size} values, "
+                f"which does not fit the requested shape {sizes}"
+            ) from None
 
 
 @register
@@ -388,8 +390,10 @@ def padded_dims(dims: Dims, paddings: Tensor, sign: int = 1) -> Dims:
     margins: Any = static_entries(paddings) or [None] * (2 * rows)
     if any((margin or 0) < 0 for margin in margins):
         raise ValueError("Paddings must not be negative")
-    return tuple(total([size, times(sign, total(margins[2 * axis:2 * axis + 2]))])
-                 for axis, size in enumerate(shapes.with_rank(dims, rows)))
+    return tuple(
+        total([size, times(sign, total(margins[2 * axis : 2 * axis + 2]))])
+        for axis, size in enumerate(shapes.with_rank(dims, rows))
+    )
 
 
 def checked_paddings(paddings: Value, rank: int) -> list[list[int]]:

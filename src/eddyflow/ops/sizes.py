@@ -25,7 +25,7 @@ def replaced(dims: Dims, axis: int, *sizes: int | None) -> Dims:
     if dims is None:
         return None
     axis = shapes.checked_axis(axis, len(dims))
-    return (*dims[:axis], *sizes, *dims[axis + 1:])
+    return (*dims[:axis], *sizes, *dims[axis + 1 :])
 
 
 def reduced_dims(dims: Dims, axes: Value, keep: bool) -> Dims:

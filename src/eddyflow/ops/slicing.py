@@ -19,8 +19,9 @@ _BOUNDS = "begin: Index, end: Index, strides: Index"
 _UNKNOWN = object()  # None already means an open end.
 
 
-def decode_index(attrs: Mapping[str, Any], begin: Sequence[Any], end: Sequence[Any],
-                 strides: Sequence[Any]) -> tuple[Any, ...]:
+def decode_index(
+    attrs: Mapping[str, Any], begin: Sequence[Any], end: Sequence[Any], strides: Sequence[Any]
+) -> tuple[Any, ...]:
     """The Python index that a strided slice stands for. The entries pass through untouched, whatever they are."""
     if not len(begin) == len(end) == len(strides):
         raise ValueError(f"begin, end and strides must have one length, not {len(begin)}, {len(end)}, {len(strides)}")
@@ -63,7 +64,7 @@ def _sliced_dims(dims: Dims, op: Operation) -> Dims:
     if spare < 0:
         raise ValueError(f"Index out of range: the input has only {len(dims)} dimensions")
     gap = index.index(...) if ... in index else len(index)
-    index[gap:gap + 1] = [slice(None)] * spare
+    index[gap : gap + 1] = [slice(None)] * spare
     sizes, result = iter(dims), []
     for entry in index:
         size = 1 if entry is None else next(sizes)
@@ -152,8 +153,9 @@ class StridedSliceAssign(Update):
         if part is not None and value is not None:
             wanted = reversed((1,) * len(value) + part)
             if any(size not in (1, None) and goal not in (size, None) for size, goal in zip(reversed(value), wanted)):
-                raise ValueError(f"Cannot assign a value of shape {shapes.show(value)} to a slice of shape "
-                                 f"{shapes.show(part)}")
+                raise ValueError(
+                    f"Cannot assign a value of shape {shapes.show(value)} to a slice of shape {shapes.show(part)}"
+                )
         return super().shapes(op)
 
     def kernel(self, op: Operation, old: Value, begin: Value, end: Value, strides: Value, value: Value) -> Value:

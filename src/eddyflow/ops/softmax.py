@@ -102,11 +102,21 @@ class SparseSoftmaxCrossEntropyWithLogits(Op):
             raise ValueError("The logits must be a matrix and the labels a vector")
         rows, classes = logits.shape
         if (fits := labels.shape[0] == rows) is not True:
-            require(xp, fits, "logits and labels must have the same first dimension, but have {} and {}", rows,
-                    labels.shape[0])
-        require(xp, (labels >= 0) & (labels < classes),
-                "Received a label value of {}, which is outside the valid range of [0, {}). Labels count from 0, "
-                "and the logits need one column for each class.", labels, classes)
+            require(
+                xp,
+                fits,
+                "logits and labels must have the same first dimension, but have {} and {}",
+                rows,
+                labels.shape[0],
+            )
+        require(
+            xp,
+            (labels >= 0) & (labels < classes),
+            "Received a label value of {}, which is outside the valid range of [0, {}). Labels count from 0, "
+            "and the logits need one column for each class.",
+            labels,
+            classes,
+        )
         shifted, powers, total = _exponentials(xp, logits)
         hot = labels[:, None] == xp.arange(classes)
         loss = xp.log(total[:, 0]) - xp.sum(xp.where(hot, shifted, 0), axis=-1)

@@ -82,10 +82,10 @@ class IndexedSlices(TensorLike, Composite):
 
     def _invariants(self, declared: Any) -> list[Dims]:
         dims = as_dims(declared)
-        return [dims, dims and dims[:1], dims and (len(dims),)][:len(self._components())]
+        return [dims, dims and dims[:1], dims and (len(dims),)][: len(self._components())]
 
     def _fetched(self, values: list[Any]) -> IndexedSlicesValue:
         return IndexedSlicesValue(values[0], values[1], values[2] if len(values) > 2 else None)
 
     def _fed(self, value: Any) -> list[Any]:
-        return list(value)[:len(self._components())]
+        return list(value)[: len(self._components())]

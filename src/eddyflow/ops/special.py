@@ -153,13 +153,33 @@ primitive("Igamma", _PAIR, "floating", _lower_gamma, _igamma_derivative)
 primitive("Igammac", _PAIR, "floating", _upper_gamma, lambda g, a, x, z: _igamma_derivative(-g, a, x, z))
 primitive("IgammaGradA", _PAIR, "floating", _igamma_by_shape)
 primitive("RandomGammaGrad", "alpha: T, sample: T -> output: T", "floating", _gamma_sample_by_shape)
-primitive("Polygamma", _PAIR, "floating", from_scipy("special", "polygamma"),
-          lambda g, a, x, z: (None, g * raw.Polygamma(a + 1, x)))
-primitive("Zeta", "x: T, q: T -> z: T", "floating", from_scipy("special", "zeta"),
-          lambda g, x, q, z: (None, -g * x * raw.Zeta(x + 1, q)))
+primitive(
+    "Polygamma",
+    _PAIR,
+    "floating",
+    from_scipy("special", "polygamma"),
+    lambda g, a, x, z: (None, g * raw.Polygamma(a + 1, x)),
+)
+primitive(
+    "Zeta",
+    "x: T, q: T -> z: T",
+    "floating",
+    from_scipy("special", "zeta"),
+    lambda g, x, q, z: (None, -g * x * raw.Zeta(x + 1, q)),
+)
 primitive("Betainc", "a: T, b: T, x: T -> z: T", "floating", from_scipy("special", "betainc"), _betainc_derivative)
-primitive("BesselI0e", UNARY, "floating", from_scipy("special", "i0e"),
-          lambda g, x, y: g * (raw.BesselI1e(x) - raw.Sign(x) * y))
+primitive(
+    "BesselI0e",
+    UNARY,
+    "floating",
+    from_scipy("special", "i0e"),
+    lambda g, x, y: g * (raw.BesselI1e(x) - raw.Sign(x) * y),
+)
 primitive("BesselI1e", UNARY, "floating", from_scipy("special", "i1e"), _bessel_i1e_derivative)
-primitive("Ndtri", UNARY, "floating", from_scipy("special", "ndtri"),
-          lambda g, x, y: g * math.sqrt(2 * math.pi) * raw.Exp(0.5 * raw.Square(y)))
+primitive(
+    "Ndtri",
+    UNARY,
+    "floating",
+    from_scipy("special", "ndtri"),
+    lambda g, x, y: g * math.sqrt(2 * math.pi) * raw.Exp(0.5 * raw.Square(y)),
+)

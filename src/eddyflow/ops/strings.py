@@ -87,7 +87,7 @@ def _substring(op: Operation, text: bytes, start: int, length: int) -> bytes:
     units = _units(op, text)
     if abs(start) > len(units):
         raise ValueError(f"pos {start} out of range for string {text!r}")
-    part = units[start:][:length if length >= 0 else None]
+    part = units[start:][: length if length >= 0 else None]
     return part if isinstance(part, bytes) else b"".join(part)
 
 
@@ -133,9 +133,11 @@ def _to_number(op: Operation, text: bytes) -> Any:
     raise ValueError(f"StringToNumberOp could not correctly convert string: {text.decode(errors='replace')}")
 
 
-@_per_element("AsString", "input: T -> output: string",
-              "precision: int = -1; scientific: bool = False; shortest: bool = False; width: int = -1; "
-              "fill: string = ''")
+@_per_element(
+    "AsString",
+    "input: T -> output: string",
+    "precision: int = -1; scientific: bool = False; shortest: bool = False; width: int = -1; fill: string = ''",
+)
 def _as_string(op: Operation, number: Any) -> bytes:
     attrs, kind = op.attrs, op.attrs["T"].kind
     if kind not in "fc" and (attrs["scientific"] or attrs["shortest"] or attrs["precision"] >= 0 or kind == "S"):
@@ -168,26 +170,28 @@ def _matches(op: Operation, text: bytes, *given: bytes) -> bool:
     return _compiled(given[0] if given else _text(op, "pattern")).fullmatch(text) is not None
 
 
-@_per_element("RegexReplace", "input: string, pattern: string, rewrite: string -> output: string",
-              "replace_global: bool = True")
+@_per_element(
+    "RegexReplace", "input: string, pattern: string, rewrite: string -> output: string", "replace_global: bool = True"
+)
 @_per_element("StaticRegexReplace", _TEXT_TO_TEXT, "pattern: string; rewrite: string; replace_global: bool = True")
 def _replace(op: Operation, text: bytes, *given: bytes) -> bytes:
     pattern, rewrite = given or (_text(op, "pattern"), _text(op, "rewrite"))
     pieces, end = [], None
     for match in _compiled(pattern).finditer(text):
         # RE2 takes no empty match right after another match, or inside a character.
-        if match.end() == end or (not match.group() and b"\x80" <= text[match.end():match.end() + 1] < b"\xc0"):
+        if match.end() == end or (not match.group() and b"\x80" <= text[match.end() : match.end() + 1] < b"\xc0"):
             continue
-        pieces += [text[end or 0:match.start()], _rewritten(rewrite, match)]
+        pieces += [text[end or 0 : match.start()], _rewritten(rewrite, match)]
         end = match.end()
         if not op.attrs["replace_global"]:
             break
-    return b"".join(pieces) + text[end or 0:]
+    return b"".join(pieces) + text[end or 0 :]
 
 
 def _rewritten(rewrite: bytes, match: Any) -> bytes:
-    return re.sub(rb"\\([\d\\])", lambda escape: b"\\" if escape[1] == b"\\" else match.group(int(escape[1])) or b"",
-                  rewrite)
+    return re.sub(
+        rb"\\([\d\\])", lambda escape: b"\\" if escape[1] == b"\\" else match.group(int(escape[1])) or b"", rewrite
+    )
 
 
 @register
@@ -222,8 +226,9 @@ class ReduceJoin(Op):
         order = axes.ravel().tolist()[::-1]  # The first axis named is joined first.
         rows = np.moveaxis(value, order, range(-len(order), 0))
         count, separator = int(np.prod(dims)), _text(op, "separator")
-        return np.array([separator.join(row) for row in rows.reshape(count, value.size // max(count, 1))],
-                        object).reshape(dims)
+        return np.array(
+            [separator.join(row) for row in rows.reshape(count, value.size // max(count, 1))], object
+        ).reshape(dims)
 
 
 @register
@@ -241,7 +246,7 @@ class StringSplit(SparseResult):
 
     def tokens(self, op: Operation, text: bytes, delimiter: bytes) -> list[bytes]:
         if not delimiter or not text:
-            return [text[position:position + 1] for position in range(len(text))]
+            return [text[position : position + 1] for position in range(len(text))]
         parts = text.translate(bytes.maketrans(delimiter, delimiter[:1] * len(delimiter))).split(delimiter[:1])
         return list(filter(None, parts)) if op.attrs["skip_empty"] else parts
 
@@ -276,8 +281,10 @@ class DecodeRaw(Op):
         if fixed:
             rows = [row[:length].ljust(length, b"\0") for row in rows]
         if length % dtype.itemsize or any(len(row) != length for row in rows):
-            raise ValueError(f"The strings must all have one length that is a multiple of {dtype.itemsize}, "
-                             f"but have the lengths {sorted(set(map(len, rows)))}")
+            raise ValueError(
+                f"The strings must all have one length that is a multiple of {dtype.itemsize}, "
+                f"but have the lengths {sorted(set(map(len, rows)))}"
+            )
         numbers = np.frombuffer(b"".join(rows), dtype.newbyteorder("<" if op.attrs["little_endian"] else ">"))
         return numbers.reshape(*texts.shape, length // dtype.itemsize)
 
@@ -299,8 +306,8 @@ def _characters(op: Operation, text: bytes) -> str:
         except UnicodeDecodeError as error:
             if op.attrs["errors"] == "strict":
                 raise
-            characters += text[:error.start].decode(op.attrs["input_encoding"]) + replacement
-            text = text[error.end:]
+            characters += text[: error.start].decode(op.attrs["input_encoding"]) + replacement
+            text = text[error.end :]
         except LookupError as error:
             raise ValueError(str(error)) from None
     if op.attrs["replace_control_characters"]:
@@ -346,5 +353,6 @@ class UnicodeEncode(Op):
 
     def kernel(self, op: Operation, points: Value, splits: Value) -> Value:
         characters = [self._character(op, point) for point in points.tolist()]
-        return ["".join(characters[start:end]).encode(op.attrs["output_encoding"])
-                for start, end in zip(splits, splits[1:])]
+        return [
+            "".join(characters[start:end]).encode(op.attrs["output_encoding"]) for start, end in zip(splits, splits[1:])
+        ]

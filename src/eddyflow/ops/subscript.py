@@ -64,8 +64,10 @@ def _scalar(item: Any, default: Any) -> Any:
         return int(item)
     if isinstance(item, TensorLike) and item.dtype.kind == "i" and item.shape.rank in (0, None):
         return convert(item)
-    raise TypeError("Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar tf.int32/tf.int64 "
-                    f"tensors are valid indices, got {item!r}. Use tf.gather to index by a vector.")
+    raise TypeError(
+        "Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar tf.int32/tf.int64 "
+        f"tensors are valid indices, got {item!r}. Use tf.gather to index by a vector."
+    )
 
 
 def _needs_int64(item: Any) -> bool:

@@ -22,7 +22,7 @@ class Table:
         self.lock = threading.Lock()
 
     def check(self, *types: DType) -> None:
-        if types != self.types[:len(types)]:
+        if types != self.types[: len(types)]:
             raise ValueError(f"The table maps {self.types[0].name} to {self.types[1].name}, but got {list(types)}")
 
     def pairs(self, keys: Value, values: Value) -> list[tuple[Any, Any]]:
@@ -38,7 +38,8 @@ class Table:
             for key, value in pairs:
                 if entries[key] is not value and entries[key] != value:
                     raise errors.FailedPreconditionError.of(
-                        f"HashTable has different value for same key. Key {key!r} has {value!r} and {entries[key]!r}")
+                        f"HashTable has different value for same key. Key {key!r} has {value!r} and {entries[key]!r}"
+                    )
             if self.is_ready and entries != self.entries:
                 raise errors.FailedPreconditionError.of("Table was already initialized with different data.")
         self.entries, self.is_ready = entries, True
@@ -56,8 +57,10 @@ class TableHandle(Op):
     def __init__(self, type: str, attrs: str = "") -> None:
         self.type = type
         self.signature = f"-> table_handle: {'resource' if type.endswith('V2') else 'string'}"
-        self.attrs = ("container: string = ''; shared_name: string = ''; use_node_name_sharing: bool = False; "
-                      f"key_dtype: type; value_dtype: type; {attrs}")
+        self.attrs = (
+            "container: string = ''; shared_name: string = ''; use_node_name_sharing: bool = False; "
+            f"key_dtype: type; value_dtype: type; {attrs}"
+        )
 
     def shape(self, op: Operation) -> Dims:
         return ()
@@ -194,15 +197,23 @@ class InitializeTableFromTextFile(TableOp):
             try:
                 if not line:
                     raise ValueError("it is empty")
-                pairs.append([_field(line, number, column, delimiter, dtype)
-                              for column, dtype in zip(columns, table.types)])
+                pairs.append(
+                    [_field(line, number, column, delimiter, dtype) for column, dtype in zip(columns, table.types)]
+                )
             except ValueError as error:
                 raise ValueError(f"Invalid content in {path} at line {number + 1}: {error}") from None
         table.load(pairs)
 
 
-for _kind in (LookupTableFind, LookupTableSize, LookupTableExport, LookupTableImport, InitializeTable,
-              LookupTableInsert, InitializeTableFromTextFile):
+for _kind in (
+    LookupTableFind,
+    LookupTableSize,
+    LookupTableExport,
+    LookupTableImport,
+    InitializeTable,
+    LookupTableInsert,
+    InitializeTableFromTextFile,
+):
     register(_kind(""))
     register(_kind("V2"))
 register(LookupTableRemove("V2"))

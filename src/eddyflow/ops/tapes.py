@@ -32,9 +32,11 @@ class Tape(Op):
 
 def _check_not_discarded(tensor: Tensor) -> None:
     if any(block.is_discarded for block in tensor.op.block.chain()):
-        raise ValueError(f"'{tensor.name}', created at {tensor.op.where}, is left over from a first call of a loop's "
-                         "body, which was called again because a loop variable changed size. Keep the tensor from the "
-                         "last call, or give shape_invariants so that there is only one.")
+        raise ValueError(
+            f"'{tensor.name}', created at {tensor.op.where}, is left over from a first call of a loop's "
+            "body, which was called again because a loop variable changed size. Keep the tensor from the "
+            "last call, or give shape_invariants so that there is only one."
+        )
 
 
 def tape(tensor: Tensor, construct: Construct) -> Tensor:
@@ -42,8 +44,14 @@ def tape(tensor: Tensor, construct: Construct) -> Tensor:
         _check_not_discarded(tensor)
         graph = tensor.graph
         with graph.inside(construct.parent):
-            op = graph.add_op(Tape(), "Tape", [tensor], {"construct": construct},
-                              graph.free_name(tensor.op.name + "/tape"), capture=False)
+            op = graph.add_op(
+                Tape(),
+                "Tape",
+                [tensor],
+                {"construct": construct},
+                graph.free_name(tensor.op.name + "/tape"),
+                capture=False,
+            )
         construct.tapes[tensor] = op.outputs[0]
     return construct.tapes[tensor]
 
@@ -54,8 +62,10 @@ def value_inputs(op: Operation) -> list[Tensor]:
         return op.inputs
     if "_value_inputs" not in vars(op):
         with op.graph.inside(op.block), op.graph.name_scope(op.name + "/"):
-            vars(op)["_value_inputs"] = [raw.ValueRead(tensor, reader=op, position=position) if tensor.is_live
-                                         else tensor for position, tensor in enumerate(op.inputs)]
+            vars(op)["_value_inputs"] = [
+                raw.ValueRead(tensor, reader=op, position=position) if tensor.is_live else tensor
+                for position, tensor in enumerate(op.inputs)
+            ]
     return vars(op)["_value_inputs"]
 
 
@@ -107,7 +117,8 @@ class Mirror:
         if op.type == "Const":
             return const_op(op.graph, op.attrs["value"])
         is_index = op.type in _INDEX_ARITHMETIC and all(
-            t.dtype.is_integer and t.dims in ((), (1,)) and not t.is_live for t in op.inputs)
+            t.dtype.is_integer and t.dims in ((), (1,)) and not t.is_live for t in op.inputs
+        )
         if depth > _MAX_RECOMPUTED_DEPTH or not (is_index or (op.type in _SLICES and self._is_fixed(op.inputs[0]))):
             return None
         inputs = [self.value(t, depth + 1) if t.op.block in self.forward else t for t in value_inputs(op)]
@@ -120,8 +131,12 @@ class Mirror:
         if (outer := self._outer()) is not None:
             return outer._is_fixed(tensor)
         if self._written is None:
-            self._written = {op.inputs[position].variable_op for block in self.forward for op in block.all_ops()
-                             for position in op.definition.spec.refs}
+            self._written = {
+                op.inputs[position].variable_op
+                for block in self.forward
+                for op in block.all_ops()
+                for position in op.definition.spec.refs
+            }
         return tensor.variable_op not in self._written
 
 
@@ -141,11 +156,15 @@ def visible_value(tensor: Tensor, here: Block) -> Tensor:
             break
         construct = block.owner
         if isinstance(construct, Loop):
-            raise ValueError(f"Cannot use '{tensor.name}', created at {tensor.op.where}, outside the loop "
-                             f"'{construct.name}' that computes it. Return it as a loop variable, or get its value "
-                             "in every iteration with eddyflow.history.")
+            raise ValueError(
+                f"Cannot use '{tensor.name}', created at {tensor.op.where}, outside the loop "
+                f"'{construct.name}' that computes it. Return it as a loop variable, or get its value "
+                "in every iteration with eddyflow.history."
+            )
     if not isinstance(construct, Branch) or construct.op is None:
-        raise ValueError(f"Cannot use '{tensor.name}', created at {tensor.op.where}, here: it belongs to the other "
-                         f"branch of '{construct.name}'.")
+        raise ValueError(
+            f"Cannot use '{tensor.name}', created at {tensor.op.where}, here: it belongs to the other "
+            f"branch of '{construct.name}'."
+        )
     message = f"'{tensor.name}' has no value, because the branch of '{construct.name}' that computes it was not taken"
     return lists.get(tape(tensor, construct), 0, missing=message)

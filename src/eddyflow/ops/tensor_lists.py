@@ -115,42 +115,95 @@ class OnItems(Op):
 
 _HOLDS = "element_dtype: type"
 for _op in [
-    OnItems("EmptyTensorList", "element_shape: shape_type, max_num_elements: int32 -> handle: variant",
-            lambda op, shape, limit: Items((), _dims(shape)), _HOLDS),
-    OnItems("TensorListReserve", "element_shape: shape_type, num_elements: int32 -> handle: variant",
-            lambda op, shape, size: Items((), _dims(shape)).resized(int(size)), _HOLDS),
-    OnItems("TensorListFromTensor", "tensor: element_dtype, element_shape: shape_type -> output_handle: variant",
-            lambda op, rows, shape: Items(tuple(map(_kept, rows)), _dims(shape))),
+    OnItems(
+        "EmptyTensorList",
+        "element_shape: shape_type, max_num_elements: int32 -> handle: variant",
+        lambda op, shape, limit: Items((), _dims(shape)),
+        _HOLDS,
+    ),
+    OnItems(
+        "TensorListReserve",
+        "element_shape: shape_type, num_elements: int32 -> handle: variant",
+        lambda op, shape, size: Items((), _dims(shape)).resized(int(size)),
+        _HOLDS,
+    ),
+    OnItems(
+        "TensorListFromTensor",
+        "tensor: element_dtype, element_shape: shape_type -> output_handle: variant",
+        lambda op, rows, shape: Items(tuple(map(_kept, rows)), _dims(shape)),
+    ),
     OnItems("TensorListLength", f"{_LIST} -> length: int32", lambda op, items: len(items)),
-    OnItems("TensorListElementShape", f"{_LIST} -> element_shape: shape_type",
-            lambda op, items: -1 if items.dims is None else [-1 if size is None else size for size in items.dims]),
-    OnItems("TensorListResize", f"{_LIST}, size: int32 -> output_handle: variant",
-            lambda op, items, size: items.resized(int(size))),
-    OnItems("TensorListGetItem", f"{_LIST}, index: int32, {_SHAPE} -> item: element_dtype",
-            lambda op, items, index, shape: items.item(op, int(index), shape)),
-    OnItems("TensorListSetItem", f"{_LIST}, index: int32, item: element_dtype -> output_handle: variant",
-            lambda op, items, index, item: items.with_items([int(index)], [item])),
-    OnItems("TensorListPushBack", f"{_LIST}, tensor: element_dtype -> output_handle: variant",
-            lambda op, items, item: replace(items, values=(*items.values, _kept(item)))),
-    OnItems("TensorListPopBack", f"{_LIST}, {_SHAPE} -> output_handle: variant, tensor: element_dtype",
-            lambda op, items, shape: (items.resized(len(items) - 1), items.item(op, len(items) - 1, shape))),
-    OnItems("TensorListStack", f"{_LIST}, {_SHAPE} -> tensor: element_dtype",
-            lambda op, items, shape: items.stacked(op, range(len(items)), shape), "num_elements: int = -1"),
-    OnItems("TensorListGather", f"{_LIST}, indices: int32, {_SHAPE} -> values: element_dtype",
-            lambda op, items, indices, shape: items.stacked(op, indices.tolist(), shape)),
-    OnItems("TensorListScatterIntoExistingList",
-            f"{_LIST}, tensor: element_dtype, indices: int32 -> output_handle: variant", _scatter),
-    OnItems("TensorListScatterV2", "tensor: element_dtype, indices: int32, element_shape: shape_type, "
-            "num_elements: int32 -> output_handle: variant", lambda op, rows, indices, shape, size: _scatter(
-                op, Items((), _dims(shape)).resized(max(int(size), 0)), rows, indices)),
-    OnItems("TensorListConcatV2",
-            f"{_LIST}, element_shape: shape_type, leading_dims: int64 -> tensor: element_dtype, lengths: int64",
-            _concat),
-    OnItems("TensorListSplit",
-            "tensor: element_dtype, element_shape: shape_type, lengths: int64 -> output_handle: variant", _split),
+    OnItems(
+        "TensorListElementShape",
+        f"{_LIST} -> element_shape: shape_type",
+        lambda op, items: -1 if items.dims is None else [-1 if size is None else size for size in items.dims],
+    ),
+    OnItems(
+        "TensorListResize",
+        f"{_LIST}, size: int32 -> output_handle: variant",
+        lambda op, items, size: items.resized(int(size)),
+    ),
+    OnItems(
+        "TensorListGetItem",
+        f"{_LIST}, index: int32, {_SHAPE} -> item: element_dtype",
+        lambda op, items, index, shape: items.item(op, int(index), shape),
+    ),
+    OnItems(
+        "TensorListSetItem",
+        f"{_LIST}, index: int32, item: element_dtype -> output_handle: variant",
+        lambda op, items, index, item: items.with_items([int(index)], [item]),
+    ),
+    OnItems(
+        "TensorListPushBack",
+        f"{_LIST}, tensor: element_dtype -> output_handle: variant",
+        lambda op, items, item: replace(items, values=(*items.values, _kept(item))),
+    ),
+    OnItems(
+        "TensorListPopBack",
+        f"{_LIST}, {_SHAPE} -> output_handle: variant, tensor: element_dtype",
+        lambda op, items, shape: (items.resized(len(items) - 1), items.item(op, len(items) - 1, shape)),
+    ),
+    OnItems(
+        "TensorListStack",
+        f"{_LIST}, {_SHAPE} -> tensor: element_dtype",
+        lambda op, items, shape: items.stacked(op, range(len(items)), shape),
+        "num_elements: int = -1",
+    ),
+    OnItems(
+        "TensorListGather",
+        f"{_LIST}, indices: int32, {_SHAPE} -> values: element_dtype",
+        lambda op, items, indices, shape: items.stacked(op, indices.tolist(), shape),
+    ),
+    OnItems(
+        "TensorListScatterIntoExistingList",
+        f"{_LIST}, tensor: element_dtype, indices: int32 -> output_handle: variant",
+        _scatter,
+    ),
+    OnItems(
+        "TensorListScatterV2",
+        "tensor: element_dtype, indices: int32, element_shape: shape_type, "
+        "num_elements: int32 -> output_handle: variant",
+        lambda op, rows, indices, shape, size: _scatter(
+            op, Items((), _dims(shape)).resized(max(int(size), 0)), rows, indices
+        ),
+    ),
+    OnItems(
+        "TensorListConcatV2",
+        f"{_LIST}, element_shape: shape_type, leading_dims: int64 -> tensor: element_dtype, lengths: int64",
+        _concat,
+    ),
+    OnItems(
+        "TensorListSplit",
+        "tensor: element_dtype, element_shape: shape_type, lengths: int64 -> output_handle: variant",
+        _split,
+    ),
     OnItems("OptionalNone", "-> optional: variant", lambda op: Items()),
-    OnItems("OptionalFromValue", "components: Toutput_types -> optional: variant",
-            lambda op, *values: Items((Items(tuple(map(_kept, values))),)), "Toutput_types: list(type)"),
+    OnItems(
+        "OptionalFromValue",
+        "components: Toutput_types -> optional: variant",
+        lambda op, *values: Items((Items(tuple(map(_kept, values))),)),
+        "Toutput_types: list(type)",
+    ),
     OnItems("FakeParam", "-> output: dtype", _unused_value, "shape: shape"),
     # These two are ours: ZerosLike and AddN on such values.
     OnItems("ItemsZeros", "x: variant -> y: variant", lambda op, items: _zeros(items)),

@@ -51,6 +51,7 @@ def window_axes(attrs: Mapping[str, Any], sizes: Sequence[Any], taps: Sequence[A
     that support + - * and //, such as the compiler's run-time scalars. No negative number is divided,
     unless a window is too large for its input.
     """
+
     def spatial(entries: Any, default: Any) -> Sequence[Any]:
         return split_axes(attrs, entries)[1] if entries else [default] * len(sizes)
 
@@ -59,7 +60,8 @@ def window_axes(attrs: Mapping[str, Any], sizes: Sequence[Any], taps: Sequence[A
     strides, dilations = spatial(attrs["strides"], 1), spatial(attrs.get("dilations") or attrs.get("rates"), 1)
     axes = []
     for size, count, stride, dilation, (before, after) in zip(
-            sizes, spatial(attrs["ksize"], 1) if taps is None else taps, strides, dilations, pads):
+        sizes, spatial(attrs["ksize"], 1) if taps is None else taps, strides, dilations, pads
+    ):
         span = (count - 1) * dilation + 1
         if attrs["padding"] == "SAME":
             output = (size + (stride - 1)) // stride
@@ -86,8 +88,11 @@ def check_attrs(attrs: Mapping[str, Any], count: int) -> None:
     pads = attrs.get("explicit_paddings", [])
     if len(pads) != (2 * count + 4) * (attrs["padding"] == "EXPLICIT") or min(pads, default=0) < 0:
         raise ValueError(f"Explicit padding takes {count + 2} pairs of sizes that are not negative, but got {pads}")
-    for key, entries, neutral in [*((key, attrs.get(key), 1) for key in ("ksize", "strides", "dilations", "rates")),
-                                  ("padding", pads[::2], 0), ("padding", pads[1::2], 0)]:
+    for key, entries, neutral in [
+        *((key, attrs.get(key), 1) for key in ("ksize", "strides", "dilations", "rates")),
+        ("padding", pads[::2], 0),
+        ("padding", pads[1::2], 0),
+    ]:
         if entries and split_axes(attrs, entries)[::2] != (neutral, neutral):
             raise ValueError(f"{key} along the batch and channel axes is not supported")
 
@@ -138,15 +143,27 @@ class Windows:
     def taps(self) -> Iterator[tuple[tuple[int, ...], tuple[slice, ...]]]:
         """Each position in the window, and the index of what all the windows read there from a padded array."""
         for tap in itertools.product(*(range(axis.taps) for axis in self.axes)):
-            yield tap, (slice(None), *(slice(k * axis.dilation, k * axis.dilation + axis.output * axis.stride,
-                                             axis.stride) for k, axis in zip(tap, self.axes)))
+            yield (
+                tap,
+                (
+                    slice(None),
+                    *(
+                        slice(k * axis.dilation, k * axis.dilation + axis.output * axis.stride, axis.stride)
+                        for k, axis in zip(tap, self.axes)
+                    ),
+                ),
+            )
 
     def patches(self, x: np.ndarray) -> np.ndarray:
         """A view of shape [batch, *output, *taps, channels]."""
         x = self.padded(x)
         steps = x.strides[1:-1]
-        strides = (x.strides[0], *(step * axis.stride for step, axis in zip(steps, self.axes)),
-                   *(step * axis.dilation for step, axis in zip(steps, self.axes)), x.strides[-1])
+        strides = (
+            x.strides[0],
+            *(step * axis.stride for step, axis in zip(steps, self.axes)),
+            *(step * axis.dilation for step, axis in zip(steps, self.axes)),
+            x.strides[-1],
+        )
         shape = (len(x), *self.output, *(axis.taps for axis in self.axes), x.shape[-1])
         return np.lib.stride_tricks.as_strided(x, shape, strides, writeable=False)
 

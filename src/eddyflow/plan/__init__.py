@@ -3,5 +3,17 @@
 from eddyflow.plan.emit import make_plan
 from eddyflow.plan.steps import Apply, Arm, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write, walk
 
-__all__ = ["Apply", "Arm", "BranchStep", "IsSet", "LoopStep", "Plan", "Read", "Record", "Step", "Write", "make_plan",
-           "walk"]
+__all__ = [
+    "Apply",
+    "Arm",
+    "BranchStep",
+    "IsSet",
+    "LoopStep",
+    "Plan",
+    "Read",
+    "Record",
+    "Step",
+    "Write",
+    "make_plan",
+    "walk",
+]

@@ -139,7 +139,8 @@ class _Emitter:
     def branch(self, op: Operation, branch: Branch) -> BranchStep:
         kept = sorted(self.needs.outputs[branch])
         tapes = tuple(map(self.define, self.needs.tapes[branch]))
-        first, second = (Arm(self.steps(block), tuple(self.slot(block.results[k]) for k in kept))
-                         for block in branch.blocks)
+        first, second = (
+            Arm(self.steps(block), tuple(self.slot(block.results[k]) for k in kept)) for block in branch.blocks
+        )
         outputs = tuple(self.define(op.outputs[k]) for k in kept)
         return BranchStep(op, (self.slot(op.inputs[0], op),), outputs, (first, second), tapes)

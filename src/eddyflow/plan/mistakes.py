@@ -14,9 +14,14 @@ _REBUILDS_BEFORE_WARNING = 50
 def warn_of_idle_assigns(graph: Graph, needs: Needs) -> None:
     """Warn, once each, of assigns that nothing depends on in the loops and branches that will run."""
     seen: set[Operation] = graph.extras.setdefault(warn_of_idle_assigns, set())
-    skipped = [op for node in needs.nodes.values() if node.op.construct is not None and node.variable is None
-               for block in node.op.construct.blocks for op in block.ops
-               if op.definition.spec.refs and op not in needs.nodes and op not in seen]
+    skipped = [
+        op
+        for node in needs.nodes.values()
+        if node.op.construct is not None and node.variable is None
+        for block in node.op.construct.blocks
+        for op in block.ops
+        if op.definition.spec.refs and op not in needs.nodes and op not in seen
+    ]
     if not skipped:
         return
     seen.update(skipped)
@@ -29,7 +34,9 @@ def warn_of_idle_assigns(graph: Graph, needs: Needs) -> None:
             warnings.warn_explicit(
                 f"The assign '{op.name}' never runs, because nothing depends on it. Return its result from the body "
                 "or branch, or build what you return under `with tf.control_dependencies([the_assign]):`.",
-                UserWarning, *op.origin)
+                UserWarning,
+                *op.origin,
+            )
 
 
 def _is_dead_end(assign: Operation, waiters: dict[Operation, list[Operation]]) -> bool:
@@ -68,4 +75,7 @@ class GrowthWatch:
             warnings.warn_explicit(
                 f"The graph keeps growing: this line has added ops before each of {_REBUILDS_BEFORE_WARNING} runs, so "
                 "each run is planned anew and memory is never freed. Build the op once, before the loop, and feed "
-                "what changes through a placeholder.", UserWarning, *last.origin)
+                "what changes through a placeholder.",
+                UserWarning,
+                *last.origin,
+            )

@@ -118,7 +118,7 @@ class Needs:
             self._wait(self._node(loop.op), self._value(loop.op.inputs[position], loop.op))
             self._keep(self._value(loop.body.results[position], None), loop.body)
         elif op.type == "While":
-            for param in op.construct.params[position:position + 1]:
+            for param in op.construct.params[position : position + 1]:
                 self._value(param, None)
         elif op.type == "If":
             self.outputs[op.construct].add(position)

@@ -42,8 +42,9 @@ def sink(nodes: dict[Any, Node], reordered: bool) -> None:
                 impure.update(block.owner for block in source.op.block.chain())
     for node in reversed(ordered):
         op = node.op
-        if node.variable is None and (op.definition.effect or op.definition.has_state
-                                      or (op.construct is not None and op.construct in impure)):
+        if node.variable is None and (
+            op.definition.effect or op.definition.has_state or (op.construct is not None and op.construct in impure)
+        ):
             continue
         if any(user.position < node.position for user in users[node]):
             continue
@@ -70,4 +71,4 @@ def _arms_around(home: Block, uses: list[Block], nodes: dict[Any, Node]) -> list
         if block is None or not common:
             return []
     arms = common or []
-    return arms[:next((i for i, arm in enumerate(arms) if not isinstance(arm.owner, Branch)), len(arms))]
+    return arms[: next((i for i, arm in enumerate(arms) if not isinstance(arm.owner, Branch)), len(arms))]

@@ -36,8 +36,10 @@ class Cell:
             # TensorFlow holds an assign to the shape that the variable has now, or else to its declared one.
             wanted = self.get().shape if self.is_set and writer.type == "Assign" else self.op.outputs[0].dims
             if not shapes.compatible(wanted, value.shape):
-                raise ValueError(f"Assign requires shapes of both tensors to match: '{self.op.name}' has the shape "
-                                 f"{shapes.show(wanted)}, and the value has {value.shape}")
+                raise ValueError(
+                    f"Assign requires shapes of both tensors to match: '{self.op.name}' has the shape "
+                    f"{shapes.show(wanted)}, and the value has {value.shape}"
+                )
         self._store(value, self.native)
 
     def attach(self, native: Any) -> None:

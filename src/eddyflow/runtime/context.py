@@ -48,12 +48,16 @@ class RunContext:
         raise shown from None
 
     def evaluate(self, fetches: Sequence[Tensor | Operation], feeds: dict[Tensor, Value]) -> list[Value]:
-        values = [value if tensor.dtype.kind == "O" else np.asarray(value, tensor.dtype.numpy)
-                  for tensor, value in feeds.items()]
+        values = [
+            value if tensor.dtype.kind == "O" else np.asarray(value, tensor.dtype.numpy)
+            for tensor, value in feeds.items()
+        ]
         left = 0 if self.deadline is None else max(self.deadline - time.monotonic(), 1e-6) * 1000
         results = self.engine.runner(fetches, list(feeds)).run(values, left)
-        return [value if isinstance(fetch, Operation) or fetch.dtype.kind == "O" else np.asarray(value, fetch.dtype.numpy)
-                for fetch, value in zip(fetches, results)]
+        return [
+            value if isinstance(fetch, Operation) or fetch.dtype.kind == "O" else np.asarray(value, fetch.dtype.numpy)
+            for fetch, value in zip(fetches, results)
+        ]
 
     def poll(self) -> None:
         if self.engine.closed:

@@ -37,8 +37,14 @@ def last_uses(plan: Plan) -> dict[Step, list[int]]:
 def saving_per_step(plan: Plan, steps: Sequence[Step]) -> int:
     """The work that native code saves on each step. Steps on text or resources are slower there, and eat into it."""
     applies = [step for step in steps if isinstance(step, Apply)]
-    foreign = sum(not all(is_native(plan.tensors[slot]) or plan.tensors[slot].element is not None
-                          for slot in step.inputs + step.outputs if slot) for step in applies)
+    foreign = sum(
+        not all(
+            is_native(plan.tensors[slot]) or plan.tensors[slot].element is not None
+            for slot in step.inputs + step.outputs
+            if slot
+        )
+        for step in applies
+    )
     return max(0, _WORK_PER_STEP * (len(applies) - 3 * foreign) // max(len(applies), 1))
 
 
@@ -60,8 +66,14 @@ class Interpreter:
         self.repeatable = True  # Nothing has happened yet that starting again would do twice.
         self.recorded: dict[int, Value] = {}  # By tape: the value from the current iteration.
         self.handlers: dict[type, Callable[[Any], None]] = {
-            Apply: self.apply, Read: self.read, Write: self.write, IsSet: self.is_set, Record: self.record,
-            LoopStep: self.loop, BranchStep: self.branch}
+            Apply: self.apply,
+            Read: self.read,
+            Write: self.write,
+            IsSet: self.is_set,
+            Record: self.record,
+            LoopStep: self.loop,
+            BranchStep: self.branch,
+        }
 
     def run(self, releases: dict[Step, list[int]]) -> list[Value]:
         with np.errstate(all="ignore"):
@@ -80,8 +92,11 @@ class Interpreter:
         for step in steps:
             op = step.op
             blocked = op in held_ops or not missing.isdisjoint(used_slots(step)) or _waits_for(op, held_ops)
-            if blocked or (isinstance(step, Apply) and op.definition.blocks
-                           and not op.definition.ready(op, *[self.values[slot] for slot in step.inputs])):
+            if blocked or (
+                isinstance(step, Apply)
+                and op.definition.blocks
+                and not op.definition.ready(op, *[self.values[slot] for slot in step.inputs])
+            ):
                 held.append(step)
                 held_ops.add(op)
                 missing.update(step.outputs, getattr(step, "tapes", ()))

@@ -41,5 +41,7 @@ def call_kernel(context: Any, op: Operation, inputs: Sequence[Value], outputs: S
         return [results if dtype.kind == "O" else np.asarray(results, dtype.numpy)]
     if outputs and len(results) != len(outputs):
         raise ValueError(f"Expected {len(outputs)} results, but got {len(results)}")
-    return [value if like.dtype.kind == "O" else np.asarray(value, like.dtype.numpy)
-            for value, like in zip(results if outputs else (), outputs)]
+    return [
+        value if like.dtype.kind == "O" else np.asarray(value, like.dtype.numpy)
+        for value, like in zip(results if outputs else (), outputs)
+    ]

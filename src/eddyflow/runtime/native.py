@@ -30,8 +30,13 @@ def thread_count(configured: int) -> int:
 def native_cells(engine: Any, plan: Plan, steps: Sequence[Step]) -> tuple[dict[Operation, CellType], list[NativeCell]]:
     """Move the variables that keep their declared shape to native memory. Python reads and writes the rest."""
     used = [step for step in walk(steps) if isinstance(step, CellStep)]
-    resized = {step.cell for step in used if isinstance(step, Write) and not step.op.attrs.get("validate_shape", True)
-               and step.op.inputs[1].dims != step.cell.outputs[0].dims}
+    resized = {
+        step.cell
+        for step in used
+        if isinstance(step, Write)
+        and not step.op.attrs.get("validate_shape", True)
+        and step.op.inputs[1].dims != step.cell.outputs[0].dims
+    }
     likes = {step.cell: plan.tensors[step.outputs[0]] for step in used if isinstance(step, Read)}
     types = {}
     cells: list[NativeCell] = []
@@ -81,18 +86,23 @@ def loop_program(interpreter: Any, loop: LoopStep, programs: dict[Any, Program])
     types, inputs = zip(*(_passed(values[slot]) for slot in slots))
     if (loop, types) not in programs:
         cell_types, cells = native_cells(context.engine, plan, [loop])
-        programs[loop, types] = Program(build.rest_of_loop(plan, cell_types, loop, slots, types), cells,
-                                        thread_count(context.engine.threads))
+        programs[loop, types] = Program(
+            build.rest_of_loop(plan, cell_types, loop, slots, types), cells, thread_count(context.engine.threads)
+        )
     return programs[loop, types], [array for arrays in inputs for array in arrays]
 
 
-def finish_loop(interpreter: Any, loop: LoopStep, program: Program, inputs: list[Any], tapes: list[dict[int, Value]]) -> Any:
+def finish_loop(
+    interpreter: Any, loop: LoopStep, program: Program, inputs: list[Any], tapes: list[dict[int, Value]]
+) -> Any:
     """Returns the last carries and the trip count, and adds to the tapes."""
     plan, values = interpreter.plan, interpreter.values
     results = program(interpreter.context, (), inputs)
     done, count = int(values[loop.index]), len(loop.outputs)
-    for items, rest in zip(tapes, results[count + 1:]):
+    for items, rest in zip(tapes, results[count + 1 :]):
         items.update((done + index, item) for index, item in rest.items().items())
-    carries = [value if plan.tensors[slot].dtype.kind == "O" else np.asarray(value, plan.tensors[slot].dtype.numpy)
-               for slot, value in zip(loop.outputs, results)]
+    carries = [
+        value if plan.tensors[slot].dtype.kind == "O" else np.asarray(value, plan.tensors[slot].dtype.numpy)
+        for slot, value in zip(loop.outputs, results)
+    ]
     return carries, int(results[count])

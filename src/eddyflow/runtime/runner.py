@@ -40,8 +40,11 @@ class Runner:
         steps = list(walk(plan.steps))
         uses_cells = any(isinstance(step, CellStep) for step in steps)
         self.writes = any(isinstance(step, Write) for step in steps) if uses_cells else None
-        waiting = [step.inputs[0] for step in plan.steps
-                   if isinstance(step, Apply) and type(step.op.definition).ready is not Op.ready and step.inputs]
+        waiting = [
+            step.inputs[0]
+            for step in plan.steps
+            if isinstance(step, Apply) and type(step.op.definition).ready is not Op.ready and step.inputs
+        ]
         self.may_overtake = len(set(waiting)) < len(waiting)
         self._compiles = engine.mode != "interpret" and not self.may_overtake
         self._threshold = 0 if engine.mode == "compile" else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
@@ -127,7 +130,9 @@ class Runner:
 
         with self._choosing:
             if types not in self._programs:
-                self._programs[types] = self._unless_compiler_fails(lambda: native.compile_plan(self.engine, self.plan, types))
+                self._programs[types] = self._unless_compiler_fails(
+                    lambda: native.compile_plan(self.engine, self.plan, types)
+                )
             return self._programs[types]
 
     def _unless_compiler_fails(self, compile: Callable[[], Any]) -> Any:
@@ -139,7 +144,11 @@ class Runner:
         except Exception as error:
             if self.engine.mode == "compile":
                 raise
-            warnings.warn(f"eddyflow could not compile a run, and will interpret it ({type(error).__name__}: {error}). "
-                          "EDDYFLOW_MODE=compile shows where it failed.", RuntimeWarning, stacklevel=2)
+            warnings.warn(
+                f"eddyflow could not compile a run, and will interpret it ({type(error).__name__}: {error}). "
+                "EDDYFLOW_MODE=compile shows where it failed.",
+                RuntimeWarning,
+                stacklevel=2,
+            )
             self._compiles = False
             return None

@@ -20,8 +20,12 @@ class Specializer:
 
     def types(self, shapes: Sequence[Any]) -> tuple[tuple[InputType, ...], list[int]]:
         """The feeds' types, and the value of each size that varies."""
-        sizes = {(feed, axis): size for feed, shape in enumerate(shapes) if self._dtypes[feed] is not None
-                 for axis, size in enumerate(shape)}
+        sizes = {
+            (feed, axis): size
+            for feed, shape in enumerate(shapes)
+            if self._dtypes[feed] is not None
+            for axis, size in enumerate(shape)
+        }
         numbers: dict[Any, int] = {}
         for place, size in sizes.items():
             self._groups[place] = numbers.setdefault((self._groups.get(place), size), len(numbers))
@@ -36,6 +40,8 @@ class Specializer:
                 return size
             return varying.setdefault(self._groups[place], (Varying(len(varying), size <= MODEST_SIZE), size))[0]
 
-        types = tuple(None if dtype is None else ArrayType(dtype, tuple(size_type((feed, axis)) for axis in range(len(shape))))
-                      for feed, (dtype, shape) in enumerate(zip(self._dtypes, shapes)))
+        types = tuple(
+            None if dtype is None else ArrayType(dtype, tuple(size_type((feed, axis)) for axis in range(len(shape))))
+            for feed, (dtype, shape) in enumerate(zip(self._dtypes, shapes))
+        )
         return types, [size for _, size in varying.values()]

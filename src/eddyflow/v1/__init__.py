@@ -12,4 +12,5 @@ _names.load()
 _namespaces.serve(_sys.modules[__name__], "")
 
 if _typing.TYPE_CHECKING:
+
     def __getattr__(name: str) -> _typing.Any: ...

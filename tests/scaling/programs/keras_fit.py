@@ -20,8 +20,11 @@ def trained(part, start, optimizer, callbacks):
 
 
 hvd.init()
-callbacks = [hvd.callbacks.BroadcastGlobalVariablesCallback(0), hvd.callbacks.MetricAverageCallback(),
-             hvd.callbacks.LearningRateWarmupCallback(warmup_epochs=2)]
+callbacks = [
+    hvd.callbacks.BroadcastGlobalVariablesCallback(0),
+    hvd.callbacks.MetricAverageCallback(),
+    hvd.callbacks.LearningRateWarmupCallback(warmup_epochs=2),
+]
 half = slice(hvd.rank(), None, 2)
 ours, history = trained(half, hvd.rank(), hvd.DistributedOptimizer(keras.optimizers.SGD(0.1)), callbacks)
 warmup = keras.callbacks.LearningRateScheduler(lambda epoch: 0.1 if epoch else 0.075)

@@ -36,8 +36,9 @@ def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params:
 
 
 def crf_sequence_score(inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> Tensor:
-    return (crf_unary_score(tag_indices, sequence_lengths, inputs)
-            + crf_binary_score(tag_indices, sequence_lengths, transition_params))
+    return crf_unary_score(tag_indices, sequence_lengths, inputs) + crf_binary_score(
+        tag_indices, sequence_lengths, transition_params
+    )
 
 
 class _TagCell(RNNCell):
@@ -100,23 +101,28 @@ def crf_multitag_sequence_score(inputs: Any, tag_bitmap: Any, sequence_lengths: 
     return crf_log_norm(allowed, sequence_lengths, transition_params)
 
 
-def crf_log_likelihood(inputs: Any, tag_indices: Any, sequence_lengths: Any,
-                       transition_params: Any = None) -> tuple[Tensor, Any]:
+def crf_log_likelihood(
+    inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any = None
+) -> tuple[Tensor, Any]:
     inputs = convert(inputs)
     if transition_params is None:
         transition_params = get_variable("transitions", [static_width(inputs)] * 2)
-    return (crf_sequence_score(inputs, tag_indices, sequence_lengths, transition_params)
-            - crf_log_norm(inputs, sequence_lengths, transition_params)), transition_params
+    return (
+        crf_sequence_score(inputs, tag_indices, sequence_lengths, transition_params)
+        - crf_log_norm(inputs, sequence_lengths, transition_params)
+    ), transition_params
 
 
 def crf_decode(potentials: Any, transition_params: Any, sequence_length: Any) -> tuple[Tensor, Tensor]:
     """The best tags, with zeros past each row's length, and their score."""
     potentials, lengths = convert(potentials), convert(sequence_length)
-    pointers, scores = _scanned(CrfDecodeForwardRnnCell(transition_params), potentials[:, 1:], lengths,
-                                potentials[:, 0])
+    pointers, scores = _scanned(
+        CrfDecodeForwardRnnCell(transition_params), potentials[:, 1:], lengths, potentials[:, 0]
+    )
     last = argmax(scores, 1, output_type=dtypes.int32)[:, None]
-    earlier, _ = _scanned(CrfDecodeBackwardRnnCell(None), reversed_in_time(pointers, maximum(lengths - 1, 0), False),
-                          lengths, last)
+    earlier, _ = _scanned(
+        CrfDecodeBackwardRnnCell(None), reversed_in_time(pointers, maximum(lengths - 1, 0), False), lengths, last
+    )
     return reversed_in_time(concat([last, earlier[:, :, 0]], 1), lengths, False), reduce_max(scores, 1)
 
 

@@ -7,8 +7,11 @@ import numbers
 import re
 from typing import Any
 
-_CLAUSE = re.compile(r"""\s*(?P<name>[a-zA-Z][\w.]*) (\[\s*(?P<index>\d+)\s*\])? \s*=\s*
-    (\[(?P<items>[^\]]*)\] | (?P<item>[^,\[]*)) ($|,)""", re.VERBOSE)
+_CLAUSE = re.compile(
+    r"""\s*(?P<name>[a-zA-Z][\w.]*) (\[\s*(?P<index>\d+)\s*\])? \s*=\s*
+    (\[(?P<items>[^\]]*)\] | (?P<item>[^,\[]*)) ($|,)""",
+    re.VERBOSE,
+)
 
 
 def _parsed(name: str, kind: type, text: str) -> Any:
@@ -98,8 +101,9 @@ class HParams:
     set_from_map = override_from_dict
 
     def parse(self, values: str) -> HParams:
-        return self.override_from_dict(parse_values(values, {name: kind for name, (kind, _) in
-                                                             self._hparam_types.items()}))
+        return self.override_from_dict(
+            parse_values(values, {name: kind for name, (kind, _) in self._hparam_types.items()})
+        )
 
     def parse_json(self, values_json: str) -> HParams:
         return self.override_from_dict(json.loads(values_json))

@@ -74,8 +74,9 @@ class CategoricalVocabulary:
 class VocabularyProcessor:
     """Turns documents into rows of word numbers, cut or padded to one length."""
 
-    def __init__(self, max_document_length: int, min_frequency: int = 0, vocabulary: Any = None,
-                 tokenizer_fn: Any = None) -> None:
+    def __init__(
+        self, max_document_length: int, min_frequency: int = 0, vocabulary: Any = None, tokenizer_fn: Any = None
+    ) -> None:
         self.max_document_length, self.min_frequency = max_document_length, min_frequency
         self.vocabulary_ = vocabulary or CategoricalVocabulary()
         self._tokenizer = tokenizer_fn or tokenizer
@@ -91,7 +92,7 @@ class VocabularyProcessor:
 
     def transform(self, raw_documents: Iterable[str]) -> Iterator[np.ndarray]:
         for words in self._tokenizer(raw_documents):
-            ids = [self.vocabulary_.get(word) for word in list(words)[:self.max_document_length]]
+            ids = [self.vocabulary_.get(word) for word in list(words)[: self.max_document_length]]
             yield np.array(ids + [0] * (self.max_document_length - len(ids)), np.int64)
 
     def fit_transform(self, raw_documents: Iterable[str], unused_y: Any = None) -> Iterator[np.ndarray]:

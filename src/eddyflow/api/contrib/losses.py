@@ -45,8 +45,9 @@ def log_loss(predictions: Any, labels: Any = None, weights: Any = 1.0, epsilon: 
     return tf.losses.log_loss(labels, predictions, _aligned(weights, _rank(predictions)), epsilon, scope)
 
 
-def cosine_distance(predictions: Any, labels: Any = None, axis: Any = None, weights: Any = 1.0, scope: Any = None,
-                    dim: Any = None) -> Any:
+def cosine_distance(
+    predictions: Any, labels: Any = None, axis: Any = None, weights: Any = 1.0, scope: Any = None, dim: Any = None
+) -> Any:
     return tf.losses.cosine_distance(labels, predictions, axis, _aligned(weights, _rank(predictions)), scope, dim=dim)
 
 
@@ -55,17 +56,21 @@ def hinge_loss(logits: Any, labels: Any = None, scope: Any = None) -> Any:
     return tf.losses.hinge_loss(labels, logits, scope=scope, loss_collection=None, reduction=tf.losses.Reduction.NONE)
 
 
-def sigmoid_cross_entropy(logits: Any, multi_class_labels: Any, weights: Any = 1.0, label_smoothing: float = 0,
-                          scope: Any = None) -> Any:
-    return tf.losses.sigmoid_cross_entropy(multi_class_labels, logits, _aligned(weights, _rank(logits)),
-                                           label_smoothing, scope)
+def sigmoid_cross_entropy(
+    logits: Any, multi_class_labels: Any, weights: Any = 1.0, label_smoothing: float = 0, scope: Any = None
+) -> Any:
+    return tf.losses.sigmoid_cross_entropy(
+        multi_class_labels, logits, _aligned(weights, _rank(logits)), label_smoothing, scope
+    )
 
 
-def softmax_cross_entropy(logits: Any, onehot_labels: Any, weights: Any = 1.0, label_smoothing: float = 0,
-                          scope: Any = None) -> Any:
+def softmax_cross_entropy(
+    logits: Any, onehot_labels: Any, weights: Any = 1.0, label_smoothing: float = 0, scope: Any = None
+) -> Any:
     rank = _rank(logits)
-    return tf.losses.softmax_cross_entropy(onehot_labels, logits, _aligned(weights, rank and rank - 1),
-                                           label_smoothing, scope)
+    return tf.losses.softmax_cross_entropy(
+        onehot_labels, logits, _aligned(weights, rank and rank - 1), label_smoothing, scope
+    )
 
 
 def sparse_softmax_cross_entropy(logits: Any, labels: Any, weights: Any = 1.0, scope: Any = None) -> Any:

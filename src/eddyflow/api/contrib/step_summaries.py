@@ -45,8 +45,13 @@ class SummaryWriter:
         return tf.py_func(self.file.close, [], []) if self.file else tf.no_op()
 
 
-def create_file_writer(logdir: str | None, max_queue: Any = None, flush_millis: Any = None,
-                       filename_suffix: str | None = None, name: str | None = None) -> SummaryWriter:
+def create_file_writer(
+    logdir: str | None,
+    max_queue: Any = None,
+    flush_millis: Any = None,
+    filename_suffix: str | None = None,
+    name: str | None = None,
+) -> SummaryWriter:
     return SummaryWriter(logdir, filename_suffix)
 
 
@@ -92,8 +97,9 @@ def _written(make: Callable[[], Any], step: Any) -> Any:
         writer.file.flush()
         return True
 
-    done = tf.cond(tf.convert_to_tensor(condition), lambda: tf.py_func(write, [make(), step], tf.bool),
-                   lambda: tf.constant(False))
+    done = tf.cond(
+        tf.convert_to_tensor(condition), lambda: tf.py_func(write, [make(), step], tf.bool), lambda: tf.constant(False)
+    )
     tf.add_to_collection(_OPS, done)
     return done
 
@@ -121,6 +127,7 @@ def image(name: str, tensor: Any, *, max_images: int = 3, family: str | None = N
     return _written(_in_this_scope(tf.summary.image, name, tensor, max_images, family=family), step)
 
 
-def audio(name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None,
-          step: Any = None) -> Any:
+def audio(
+    name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None, step: Any = None
+) -> Any:
     return _written(_in_this_scope(tf.summary.audio, name, tensor, sample_rate, max_outputs, family=family), step)

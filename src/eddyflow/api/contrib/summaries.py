@@ -31,8 +31,9 @@ def summarize_tensors(tensors: Any, summarizer: Callable[[Any], Any] = summarize
     return [summarizer(tensor) for tensor in tensors]
 
 
-def summarize_collection(collection: str, name_filter: str | None = None,
-                         summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+def summarize_collection(
+    collection: str, name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor
+) -> list[Any]:
     return [summarizer(each) for each in tf.get_collection(collection) if re.match(name_filter or "", each.op.name)]
 
 
@@ -42,8 +43,9 @@ summarize_biases = partial(summarize_collection, GraphKeys.BIASES)
 summarize_activations = partial(summarize_collection, GraphKeys.ACTIVATIONS, summarizer=summarize_activation)
 
 
-def _add(kind: str, tensor: Any, name: str | None = None, prefix: str | None = None,
-         print_summary: bool = False) -> Any:
+def _add(
+    kind: str, tensor: Any, name: str | None = None, prefix: str | None = None, print_summary: bool = False
+) -> Any:
     tag = "/".join(filter(None, [prefix, name or tensor.op.name]))
     if not print_summary:
         return getattr(tf.summary, kind)(tag, tensor)
@@ -52,8 +54,9 @@ def _add(kind: str, tensor: Any, name: str | None = None, prefix: str | None = N
     return summary
 
 
-def add_zero_fraction_summary(tensor: Any, name: str | None = None, prefix: str | None = None,
-                              print_summary: bool = False) -> Any:
+def add_zero_fraction_summary(
+    tensor: Any, name: str | None = None, prefix: str | None = None, print_summary: bool = False
+) -> Any:
     name = f"{name or tensor.op.name}/Fraction_of_Zero_Values"
     return _add("scalar", tf.nn.zero_fraction(tensor), name, prefix, print_summary)
 
@@ -63,10 +66,12 @@ def _add_each(add: Callable[..., Any], tensors: Any, prefix: str | None = None, 
 
 
 add_scalar_summary, add_histogram_summary, add_image_summary = (
-    partial(_add, kind) for kind in ("scalar", "histogram", "image"))
+    partial(_add, kind) for kind in ("scalar", "histogram", "image")
+)
 add_scalar_summaries, add_histogram_summaries, add_image_summaries, add_zero_fraction_summaries = (
     partial(_add_each, add)
-    for add in (add_scalar_summary, add_histogram_summary, add_image_summary, add_zero_fraction_summary))
+    for add in (add_scalar_summary, add_histogram_summary, add_image_summary, add_zero_fraction_summary)
+)
 
 
 def add_gradients_summaries(grads_and_vars: Any) -> list[Any]:
@@ -74,6 +79,8 @@ def add_gradients_summaries(grads_and_vars: Any) -> list[Any]:
     for grad, var in grads_and_vars:
         if grad is not None:
             values = getattr(grad, "values", grad)
-            summaries += [tf.summary.histogram(f"{var.op.name}_gradient", values),
-                          tf.summary.scalar(f"{var.op.name}_gradient_norm", tf.global_norm([values]))]
+            summaries += [
+                tf.summary.histogram(f"{var.op.name}_gradient", values),
+                tf.summary.scalar(f"{var.op.name}_gradient_norm", tf.global_norm([values])),
+            ]
     return summaries

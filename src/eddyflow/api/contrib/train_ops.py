@@ -14,8 +14,11 @@ Pairs = list[tuple[Any, Any]]
 DEFAULT = 0  # Stands for "the graph's own", where None means "none".
 
 OPTIMIZER_CLS_NAMES = {
-    "Adagrad": tf.train.AdagradOptimizer, "Adam": tf.train.AdamOptimizer, "Ftrl": tf.train.FtrlOptimizer,
-    "Momentum": partial(tf.train.MomentumOptimizer, momentum=0.9), "RMSProp": tf.train.RMSPropOptimizer,
+    "Adagrad": tf.train.AdagradOptimizer,
+    "Adam": tf.train.AdamOptimizer,
+    "Ftrl": tf.train.FtrlOptimizer,
+    "Momentum": partial(tf.train.MomentumOptimizer, momentum=0.9),
+    "RMSProp": tf.train.RMSPropOptimizer,
     "SGD": tf.train.GradientDescentOptimizer,
 }
 OPTIMIZER_SUMMARIES = ["learning_rate", "loss", "gradients", "gradient_norm", "global_gradient_norm"]
@@ -54,18 +57,30 @@ def _after_updates(loss: Any, update_ops: Any) -> Any:
     return with_dependencies([tf.group(*updates, name="update_barrier")], loss) if updates else loss
 
 
-def create_train_op(total_loss: Any, optimizer: Any, global_step: Any = DEFAULT, update_ops: Any = None,
-                    variables_to_train: Any = None, transform_grads_fn: Any = None, summarize_gradients: bool = False,
-                    gate_gradients: int = 1, aggregation_method: Any = None, colocate_gradients_with_ops: bool = False,
-                    check_numerics: bool = True) -> Any:
+def create_train_op(
+    total_loss: Any,
+    optimizer: Any,
+    global_step: Any = DEFAULT,
+    update_ops: Any = None,
+    variables_to_train: Any = None,
+    transform_grads_fn: Any = None,
+    summarize_gradients: bool = False,
+    gate_gradients: int = 1,
+    aggregation_method: Any = None,
+    colocate_gradients_with_ops: bool = False,
+    check_numerics: bool = True,
+) -> Any:
     """A tensor that takes one step, and whose value is the loss before it."""
     if global_step is DEFAULT:
         global_step = tf.train.get_or_create_global_step()
     total_loss = _after_updates(total_loss, update_ops)
     pairs = optimizer.compute_gradients(
-        total_loss, tf.trainable_variables() if variables_to_train is None else variables_to_train,
-        gate_gradients=gate_gradients, aggregation_method=aggregation_method,
-        colocate_gradients_with_ops=colocate_gradients_with_ops)
+        total_loss,
+        tf.trainable_variables() if variables_to_train is None else variables_to_train,
+        gate_gradients=gate_gradients,
+        aggregation_method=aggregation_method,
+        colocate_gradients_with_ops=colocate_gradients_with_ops,
+    )
     if transform_grads_fn:
         pairs = transform_grads_fn(pairs)
     if summarize_gradients:
@@ -80,25 +95,46 @@ def create_train_op(total_loss: Any, optimizer: Any, global_step: Any = DEFAULT,
     return train_op
 
 
-def create_slim_train_op(total_loss: Any, optimizer: Any, global_step: Any = DEFAULT, update_ops: Any = None,
-                         variables_to_train: Any = None, clip_gradient_norm: float = 0,
-                         summarize_gradients: bool = False, gate_gradients: int = 1, aggregation_method: Any = None,
-                         colocate_gradients_with_ops: bool = False, gradient_multipliers: Any = None,
-                         check_numerics: bool = True) -> Any:
+def create_slim_train_op(
+    total_loss: Any,
+    optimizer: Any,
+    global_step: Any = DEFAULT,
+    update_ops: Any = None,
+    variables_to_train: Any = None,
+    clip_gradient_norm: float = 0,
+    summarize_gradients: bool = False,
+    gate_gradients: int = 1,
+    aggregation_method: Any = None,
+    colocate_gradients_with_ops: bool = False,
+    gradient_multipliers: Any = None,
+    check_numerics: bool = True,
+) -> Any:
     def transform(pairs: Pairs) -> Pairs:
         pairs = multiply_gradients(pairs, gradient_multipliers) if gradient_multipliers else pairs
         return clip_gradient_norms(pairs, clip_gradient_norm) if clip_gradient_norm > 0 else pairs
 
-    return create_train_op(total_loss, optimizer, global_step, update_ops, variables_to_train, transform,
-                           summarize_gradients, gate_gradients, aggregation_method, colocate_gradients_with_ops,
-                           check_numerics)
+    return create_train_op(
+        total_loss,
+        optimizer,
+        global_step,
+        update_ops,
+        variables_to_train,
+        transform,
+        summarize_gradients,
+        gate_gradients,
+        aggregation_method,
+        colocate_gradients_with_ops,
+        check_numerics,
+    )
 
 
 def _made_optimizer(optimizer: Any, rate: Any) -> Any:
     if isinstance(optimizer, str):
         if optimizer not in OPTIMIZER_CLS_NAMES or rate is None:
-            raise ValueError(f"An optimizer given by name must be one of {list(OPTIMIZER_CLS_NAMES)}, with a "
-                             f"learning rate; got {optimizer!r} and {rate}")
+            raise ValueError(
+                f"An optimizer given by name must be one of {list(OPTIMIZER_CLS_NAMES)}, with a "
+                f"learning rate; got {optimizer!r} and {rate}"
+            )
         optimizer = OPTIMIZER_CLS_NAMES[optimizer]
     if callable(optimizer):
         optimizer = optimizer() if rate is None else optimizer(rate)
@@ -132,10 +168,22 @@ def _summarize(wanted: Any, rate: Any, loss: Any, pairs: Pairs) -> None:
             tf.summary.scalar(f"gradient_norm/{label}", tf.global_norm([values]))
 
 
-def optimize_loss(loss: Any, global_step: Any, learning_rate: Any, optimizer: Any, gradient_noise_scale: Any = None,
-                  gradient_multipliers: Any = None, clip_gradients: Any = None, learning_rate_decay_fn: Any = None,
-                  update_ops: Any = None, variables: Any = None, name: str | None = None, summaries: Any = None,
-                  colocate_gradients_with_ops: bool = False, increment_global_step: bool = True) -> Any:
+def optimize_loss(
+    loss: Any,
+    global_step: Any,
+    learning_rate: Any,
+    optimizer: Any,
+    gradient_noise_scale: Any = None,
+    gradient_multipliers: Any = None,
+    clip_gradients: Any = None,
+    learning_rate_decay_fn: Any = None,
+    update_ops: Any = None,
+    variables: Any = None,
+    name: str | None = None,
+    summaries: Any = None,
+    colocate_gradients_with_ops: bool = False,
+    increment_global_step: bool = True,
+) -> Any:
     summaries = ["loss", "learning_rate", "global_gradient_norm"] if summaries is None else summaries
     if unknown := set(summaries) - set(OPTIMIZER_SUMMARIES):
         raise ValueError(f"summaries must be among {OPTIMIZER_SUMMARIES}, not {sorted(unknown)}")
@@ -151,15 +199,25 @@ def optimize_loss(loss: Any, global_step: Any, learning_rate: Any, optimizer: An
         optimizer = _made_optimizer(optimizer, rate)
         pairs = optimizer.compute_gradients(loss, tf.trainable_variables() if variables is None else variables)
         if gradient_noise_scale is not None:
-            pairs = [(grad if grad is None else tf.convert_to_tensor(grad)
-                      + gradient_noise_scale * tf.truncated_normal(var.shape), var) for grad, var in pairs]
+            pairs = [
+                (
+                    grad
+                    if grad is None
+                    else tf.convert_to_tensor(grad) + gradient_noise_scale * tf.truncated_normal(var.shape),
+                    var,
+                )
+                for grad, var in pairs
+            ]
         if gradient_multipliers is not None:
             pairs = multiply_gradients([pair for pair in pairs if pair[0] is not None], gradient_multipliers)
         summarize_norm("gradient_norm")
         if clip_gradients is not None:
             grads, owners = zip(*pairs)
-            pairs = (clip_gradients(pairs) if callable(clip_gradients)
-                     else list(zip(tf.clip_by_global_norm(grads, clip_gradients)[0], owners)))
+            pairs = (
+                clip_gradients(pairs)
+                if callable(clip_gradients)
+                else list(zip(tf.clip_by_global_norm(grads, clip_gradients)[0], owners))
+            )
             summarize_norm("clipped_gradient_norm")
         _summarize(summaries, rate, loss, pairs)
         step = optimizer.apply_gradients(pairs, global_step if increment_global_step else None, name="train")

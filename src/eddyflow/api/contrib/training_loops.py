@@ -12,15 +12,34 @@ from eddyflow.api.contrib.train_ops import DEFAULT
 from eddyflow.api.contrib.variables import get_variables_to_restore
 
 
-def train(train_op: Any, logdir: str | None, master: str = "", is_chief: bool = True, scaffold: Any = None,
-          hooks: Any = None, chief_only_hooks: Any = None, save_checkpoint_secs: Any = 600,
-          save_summaries_steps: Any = 100, config: Any = None, max_wait_secs: int = 7200,
-          run_metadata: Any = None) -> Any:
+def train(
+    train_op: Any,
+    logdir: str | None,
+    master: str = "",
+    is_chief: bool = True,
+    scaffold: Any = None,
+    hooks: Any = None,
+    chief_only_hooks: Any = None,
+    save_checkpoint_secs: Any = 600,
+    save_summaries_steps: Any = 100,
+    config: Any = None,
+    max_wait_secs: int = 7200,
+    run_metadata: Any = None,
+) -> Any:
     if logdir is None and is_chief and (save_summaries_steps or save_checkpoint_secs):
         raise ValueError("Without a logdir, save_summaries_steps and save_checkpoint_secs must be None")
     loss = None
-    with tf.train.MonitoredTrainingSession(master, is_chief, logdir, scaffold, hooks, chief_only_hooks,
-                                           save_checkpoint_secs, save_summaries_steps, config=config) as session:
+    with tf.train.MonitoredTrainingSession(
+        master,
+        is_chief,
+        logdir,
+        scaffold,
+        hooks,
+        chief_only_hooks,
+        save_checkpoint_secs,
+        save_summaries_steps,
+        config=config,
+    ) as session:
         while not session.should_stop():
             loss = session.run(train_op, run_metadata=run_metadata)
     return loss
@@ -35,14 +54,34 @@ def train_step(sess: Any, train_op: Any, global_step: Any, train_step_kwargs: di
     return loss, "should_stop" in train_step_kwargs and sess.run(train_step_kwargs["should_stop"])
 
 
-def slim_train(train_op: Any, logdir: str | None, train_step_fn: Callable[..., Any] = train_step,
-               train_step_kwargs: Any = DEFAULT, log_every_n_steps: int = 1, graph: Any = None, master: str = "",
-               is_chief: bool = True, global_step: Any = None, number_of_steps: int | None = None,
-               init_op: Any = DEFAULT, init_feed_dict: Any = None, local_init_op: Any = DEFAULT, init_fn: Any = None,
-               ready_op: Any = DEFAULT, summary_op: Any = DEFAULT, save_summaries_secs: int = 600,
-               summary_writer: Any = DEFAULT, startup_delay_steps: int = 0, saver: Any = None,
-               save_interval_secs: int = 600, sync_optimizer: Any = None, session_config: Any = None,
-               session_wrapper: Any = None, trace_every_n_steps: Any = None, ignore_live_threads: bool = False) -> Any:
+def slim_train(
+    train_op: Any,
+    logdir: str | None,
+    train_step_fn: Callable[..., Any] = train_step,
+    train_step_kwargs: Any = DEFAULT,
+    log_every_n_steps: int = 1,
+    graph: Any = None,
+    master: str = "",
+    is_chief: bool = True,
+    global_step: Any = None,
+    number_of_steps: int | None = None,
+    init_op: Any = DEFAULT,
+    init_feed_dict: Any = None,
+    local_init_op: Any = DEFAULT,
+    init_fn: Any = None,
+    ready_op: Any = DEFAULT,
+    summary_op: Any = DEFAULT,
+    save_summaries_secs: int = 600,
+    summary_writer: Any = DEFAULT,
+    startup_delay_steps: int = 0,
+    saver: Any = None,
+    save_interval_secs: int = 600,
+    sync_optimizer: Any = None,
+    session_config: Any = None,
+    session_wrapper: Any = None,
+    trace_every_n_steps: Any = None,
+    ignore_live_threads: bool = False,
+) -> Any:
     """`slim.learning.train`: step under a Supervisor, resuming from `logdir` and saving there at the end."""
     if sync_optimizer is not None or trace_every_n_steps is not None:
         raise NotImplementedError("slim.learning.train supports neither sync_optimizer nor trace_every_n_steps")
@@ -54,12 +93,25 @@ def slim_train(train_op: Any, logdir: str | None, train_step_fn: Callable[..., A
             train_step_kwargs = {"should_stop": global_step >= number_of_steps} if number_of_steps else {}
             if log_every_n_steps > 0:
                 train_step_kwargs["should_log"] = tf.equal(global_step % log_every_n_steps, 0)
-        given = dict(init_op=init_op, local_init_op=local_init_op, ready_op=ready_op, summary_op=summary_op,
-                     summary_writer=summary_writer)
+        given = dict(
+            init_op=init_op,
+            local_init_op=local_init_op,
+            ready_op=ready_op,
+            summary_op=summary_op,
+            summary_writer=summary_writer,
+        )
         supervisor = tf.train.Supervisor(
-            graph, is_chief=is_chief, logdir=logdir, init_feed_dict=init_feed_dict, global_step=global_step,
-            saver=saver or tf.train.Saver(), save_summaries_secs=save_summaries_secs, init_fn=init_fn,
-            save_model_secs=save_interval_secs, **{key: value for key, value in given.items() if value is not DEFAULT})
+            graph,
+            is_chief=is_chief,
+            logdir=logdir,
+            init_feed_dict=init_feed_dict,
+            global_step=global_step,
+            saver=saver or tf.train.Saver(),
+            save_summaries_secs=save_summaries_secs,
+            init_fn=init_fn,
+            save_model_secs=save_interval_secs,
+            **{key: value for key, value in given.items() if value is not DEFAULT},
+        )
     loss, should_stop = None, False
     with supervisor.managed_session(master, session_config) as session:
         session = session if session_wrapper is None else session_wrapper(session)
@@ -73,8 +125,9 @@ def slim_train(train_op: Any, logdir: str | None, train_step_fn: Callable[..., A
     return loss
 
 
-def wait_for_new_checkpoint(checkpoint_dir: str, last_checkpoint: str | None = None, seconds_to_sleep: float = 1,
-                            timeout: float | None = None) -> str | None:
+def wait_for_new_checkpoint(
+    checkpoint_dir: str, last_checkpoint: str | None = None, seconds_to_sleep: float = 1, timeout: float | None = None
+) -> str | None:
     started = time.monotonic()
     while (found := tf.train.latest_checkpoint(checkpoint_dir)) in (None, last_checkpoint):
         if timeout is not None and time.monotonic() - started + seconds_to_sleep > timeout:
@@ -83,8 +136,12 @@ def wait_for_new_checkpoint(checkpoint_dir: str, last_checkpoint: str | None = N
     return found
 
 
-def checkpoints_iterator(checkpoint_dir: str, min_interval_secs: float = 0, timeout: float | None = None,
-                         timeout_fn: Callable[[], bool] | None = None) -> Iterator[str]:
+def checkpoints_iterator(
+    checkpoint_dir: str,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
     last = None
     while True:
         if (found := wait_for_new_checkpoint(checkpoint_dir, last, timeout=timeout)) is not None:
@@ -111,8 +168,9 @@ class StopAfterNEvalsHook(tf.train.SessionRunHook):
 
 
 class SummaryAtEndHook(tf.train.SessionRunHook):
-    def __init__(self, log_dir: str | None = None, summary_writer: Any = None, summary_op: Any = None,
-                 feed_dict: Any = None) -> None:
+    def __init__(
+        self, log_dir: str | None = None, summary_writer: Any = None, summary_op: Any = None, feed_dict: Any = None
+    ) -> None:
         if log_dir is None and summary_writer is None:
             raise ValueError("Give either log_dir or summary_writer.")
         self._writer = summary_writer or tf.summary.FileWriterCache.get(log_dir)
@@ -128,9 +186,17 @@ class SummaryAtEndHook(tf.train.SessionRunHook):
         self._writer.flush()
 
 
-def evaluate_once(checkpoint_path: str, master: str = "", scaffold: Any = None, eval_ops: Any = None,
-                  feed_dict: Any = None, final_ops: Any = None, final_ops_feed_dict: Any = None, hooks: Any = None,
-                  config: Any = None) -> Any:
+def evaluate_once(
+    checkpoint_path: str,
+    master: str = "",
+    scaffold: Any = None,
+    eval_ops: Any = None,
+    feed_dict: Any = None,
+    final_ops: Any = None,
+    final_ops_feed_dict: Any = None,
+    hooks: Any = None,
+    config: Any = None,
+) -> Any:
     final = tf.train.FinalOpsHook(final_ops, final_ops_feed_dict)
     creator = tf.train.ChiefSessionCreator(scaffold, master, config, checkpoint_filename_with_path=checkpoint_path)
     with tf.train.MonitoredSession(creator, [*(hooks or ()), final]) as session:
@@ -139,24 +205,47 @@ def evaluate_once(checkpoint_path: str, master: str = "", scaffold: Any = None, 
     return final.final_ops_values
 
 
-def evaluate_repeatedly(checkpoint_dir: str, master: str = "", scaffold: Any = None, eval_ops: Any = None,
-                        feed_dict: Any = None, final_ops: Any = None, final_ops_feed_dict: Any = None,
-                        eval_interval_secs: float = 60, hooks: Any = None, config: Any = None,
-                        max_number_of_evaluations: int | None = None, timeout: float | None = None,
-                        timeout_fn: Any = None) -> Any:
+def evaluate_repeatedly(
+    checkpoint_dir: str,
+    master: str = "",
+    scaffold: Any = None,
+    eval_ops: Any = None,
+    feed_dict: Any = None,
+    final_ops: Any = None,
+    final_ops_feed_dict: Any = None,
+    eval_interval_secs: float = 60,
+    hooks: Any = None,
+    config: Any = None,
+    max_number_of_evaluations: int | None = None,
+    timeout: float | None = None,
+    timeout_fn: Any = None,
+) -> Any:
     result, scaffold = None, scaffold or tf.train.Scaffold()
-    for path in itertools.islice(checkpoints_iterator(checkpoint_dir, eval_interval_secs, timeout, timeout_fn),
-                                 max_number_of_evaluations):
-        result = evaluate_once(path, master, scaffold, eval_ops, feed_dict, final_ops, final_ops_feed_dict, hooks,
-                               config)
+    for path in itertools.islice(
+        checkpoints_iterator(checkpoint_dir, eval_interval_secs, timeout, timeout_fn), max_number_of_evaluations
+    ):
+        result = evaluate_once(
+            path, master, scaffold, eval_ops, feed_dict, final_ops, final_ops_feed_dict, hooks, config
+        )
     return result
 
 
-def _slim_options(logdir: str, num_evals: int = 1, initial_op: Any = None, initial_op_feed_dict: Any = None,
-                  eval_op: Any = None, eval_op_feed_dict: Any = None, final_op: Any = None,
-                  final_op_feed_dict: Any = None, summary_op: Any = DEFAULT, summary_op_feed_dict: Any = None,
-                  variables_to_restore: Any = None, session_config: Any = None, hooks: Any = None,
-                  init_fn: Any = None) -> dict[str, Any]:
+def _slim_options(
+    logdir: str,
+    num_evals: int = 1,
+    initial_op: Any = None,
+    initial_op_feed_dict: Any = None,
+    eval_op: Any = None,
+    eval_op_feed_dict: Any = None,
+    final_op: Any = None,
+    final_op_feed_dict: Any = None,
+    summary_op: Any = DEFAULT,
+    summary_op_feed_dict: Any = None,
+    variables_to_restore: Any = None,
+    session_config: Any = None,
+    hooks: Any = None,
+    init_fn: Any = None,
+) -> dict[str, Any]:
     """slim's arguments for an evaluation, as tf.contrib.training's."""
     summary_op = tf.summary.merge_all() if summary_op is DEFAULT else summary_op
     all_hooks = [StopAfterNEvalsHook(num_evals), *(hooks or ())]
@@ -164,19 +253,44 @@ def _slim_options(logdir: str, num_evals: int = 1, initial_op: Any = None, initi
         tf.train.get_or_create_global_step()
         all_hooks.append(SummaryAtEndHook(logdir, summary_op=summary_op, feed_dict=summary_op_feed_dict))
     scaffold = tf.train.Scaffold(
-        initial_op, initial_op_feed_dict, init_fn and (lambda scaffold, session: init_fn(session)),
-        saver=tf.train.Saver(variables_to_restore or get_variables_to_restore()))
-    return dict(scaffold=scaffold, eval_ops=eval_op, feed_dict=eval_op_feed_dict, final_ops=final_op,
-                final_ops_feed_dict=final_op_feed_dict, hooks=all_hooks, config=session_config)
+        initial_op,
+        initial_op_feed_dict,
+        init_fn and (lambda scaffold, session: init_fn(session)),
+        saver=tf.train.Saver(variables_to_restore or get_variables_to_restore()),
+    )
+    return dict(
+        scaffold=scaffold,
+        eval_ops=eval_op,
+        feed_dict=eval_op_feed_dict,
+        final_ops=final_op,
+        final_ops_feed_dict=final_op_feed_dict,
+        hooks=all_hooks,
+        config=session_config,
+    )
 
 
 def slim_evaluate_once(master: str, checkpoint_path: str, logdir: str, *args: Any, **kwargs: Any) -> Any:
     return evaluate_once(checkpoint_path, master, **_slim_options(logdir, *args, **kwargs))
 
 
-def evaluation_loop(master: str, checkpoint_dir: str, logdir: str, num_evals: int = 1, *,
-                    eval_interval_secs: float = 60, max_number_of_evaluations: int | None = None,
-                    timeout: float | None = None, timeout_fn: Any = None, **kwargs: Any) -> Any:
-    return evaluate_repeatedly(checkpoint_dir, master, eval_interval_secs=eval_interval_secs, timeout=timeout,
-                               max_number_of_evaluations=max_number_of_evaluations, timeout_fn=timeout_fn,
-                               **_slim_options(logdir, num_evals, **kwargs))
+def evaluation_loop(
+    master: str,
+    checkpoint_dir: str,
+    logdir: str,
+    num_evals: int = 1,
+    *,
+    eval_interval_secs: float = 60,
+    max_number_of_evaluations: int | None = None,
+    timeout: float | None = None,
+    timeout_fn: Any = None,
+    **kwargs: Any,
+) -> Any:
+    return evaluate_repeatedly(
+        checkpoint_dir,
+        master,
+        eval_interval_secs=eval_interval_secs,
+        timeout=timeout,
+        max_number_of_evaluations=max_number_of_evaluations,
+        timeout_fn=timeout_fn,
+        **_slim_options(logdir, num_evals, **kwargs),
+    )

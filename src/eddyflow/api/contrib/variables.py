@@ -17,27 +17,71 @@ _log = logging.getLogger("tensorflow")
 
 
 @add_arg_scope
-def variable(name: str, shape: Any = None, dtype: Any = None, initializer: Any = None, regularizer: Any = None,
-             trainable: bool = True, collections: Any = None, caching_device: Any = None, device: Any = None,
-             partitioner: Any = None, custom_getter: Any = None, **options: Any) -> Any:
+def variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    caching_device: Any = None,
+    device: Any = None,
+    partitioner: Any = None,
+    custom_getter: Any = None,
+    **options: Any,
+) -> Any:
     collections = list(dict.fromkeys([GraphKeys.GLOBAL_VARIABLES] if collections is None else collections))
     with tf.device(device or ""):
-        return tf.get_variable(name, shape, dtype, initializer, regularizer, trainable, collections, caching_device,
-                               partitioner, custom_getter=custom_getter, **options)
+        return tf.get_variable(
+            name,
+            shape,
+            dtype,
+            initializer,
+            regularizer,
+            trainable,
+            collections,
+            caching_device,
+            partitioner,
+            custom_getter=custom_getter,
+            **options,
+        )
 
 
 @add_arg_scope
-def model_variable(name: str, shape: Any = None, dtype: Any = dtypes.float32, initializer: Any = None,
-                   regularizer: Any = None, trainable: bool = True, collections: Any = None, **options: Any) -> Any:
+def model_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = dtypes.float32,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    **options: Any,
+) -> Any:
     collections = [*(collections or ()), GraphKeys.GLOBAL_VARIABLES, GraphKeys.MODEL_VARIABLES]
-    return variable(name, shape=shape, dtype=dtype, initializer=initializer, regularizer=regularizer,
-                    trainable=trainable, collections=collections, **options)
+    return variable(
+        name,
+        shape=shape,
+        dtype=dtype,
+        initializer=initializer,
+        regularizer=regularizer,
+        trainable=trainable,
+        collections=collections,
+        **options,
+    )
 
 
 def _untrained_in(collection: str) -> Callable[..., Any]:
     def make(initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: Any = None) -> Any:
-        return tf.Variable(initial_value, trainable=False, collections=[collection], validate_shape=validate_shape,
-                           name=name, use_resource=use_resource)
+        return tf.Variable(
+            initial_value,
+            trainable=False,
+            collections=[collection],
+            validate_shape=validate_shape,
+            name=name,
+            use_resource=use_resource,
+        )
 
     return make
 
@@ -90,17 +134,25 @@ def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[A
         if scopes is not None and not isinstance(scopes, (list, tuple)):
             raise TypeError(f"{label} must be a list or tuple of scopes, not {scopes!r}")
     excluded = {each for scope in exclude or () for each in get_variables(scope)}
-    return [each for scope in ([None] if include is None else include) for each in get_variables(scope)
-            if each not in excluded]
+    return [
+        each
+        for scope in ([None] if include is None else include)
+        for each in get_variables(scope)
+        if each not in excluded
+    ]
 
 
-def filter_variables(var_list: Any, include_patterns: Any = None, exclude_patterns: Any = None,
-                     reg_search: bool = True) -> list[Any]:
+def filter_variables(
+    var_list: Any, include_patterns: Any = None, exclude_patterns: Any = None, reg_search: bool = True
+) -> list[Any]:
     def matches(var: Any, patterns: Any) -> bool:
         return any((re.search if reg_search else re.match)(pattern, var.name) for pattern in patterns)
 
-    return [var for var in var_list if (include_patterns is None or matches(var, include_patterns))
-            and not matches(var, exclude_patterns or ())]
+    return [
+        var
+        for var in var_list
+        if (include_patterns is None or matches(var, include_patterns)) and not matches(var, exclude_patterns or ())
+    ]
 
 
 def get_variable_full_name(var: Any) -> str:
@@ -151,8 +203,9 @@ def assign_from_checkpoint(model_path: str, var_list: Any, ignore_missing_vars: 
     return _assignment([(var, reader.get_tensor(name)) for name, var in stored.items()])
 
 
-def assign_from_checkpoint_fn(model_path: str, var_list: Any, ignore_missing_vars: bool = False,
-                              reshape_variables: bool = False) -> Callable[[Any], None] | None:
+def assign_from_checkpoint_fn(
+    model_path: str, var_list: Any, ignore_missing_vars: bool = False, reshape_variables: bool = False
+) -> Callable[[Any], None] | None:
     if not var_list:
         raise ValueError("var_list cannot be empty")
     if ignore_missing_vars:

@@ -59,8 +59,9 @@ def _pixels(images: Any, y: Any, x: Any) -> Any:
 def _bilinear(images: Any, y: Any, x: Any) -> Any:
     top, left = tf.floor(y), tf.floor(x)
     down, right = (tf.cast(part, images.dtype)[..., None] for part in (y - top, x - left))
-    upper, lower = (_pixels(images, row, left) * (1 - right) + _pixels(images, row, left + 1) * right
-                    for row in (top, top + 1))
+    upper, lower = (
+        _pixels(images, row, left) * (1 - right) + _pixels(images, row, left + 1) * right for row in (top, top + 1)
+    )
     return upper * (1 - down) + lower * down
 
 
@@ -71,8 +72,9 @@ def _as_batch(images: Any) -> Any:
     return images if images.shape.ndims == 4 else images[None] if images.shape.ndims == 3 else images[None, ..., None]
 
 
-def transform(images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None,
-              name: str | None = None) -> Any:
+def transform(
+    images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None, name: str | None = None
+) -> Any:
     """Each transform takes an output pixel's (x, y) to the place in the input that it shows."""
     with tf.name_scope(name, "transform", [images]):
         images = tf.convert_to_tensor(images)
@@ -106,7 +108,12 @@ def dense_image_warp(image: Any, flow: Any, name: str = "dense_image_warp") -> A
     with tf.name_scope(name, values=[image, flow]):
         image, flow = tf.convert_to_tensor(image), tf.convert_to_tensor(flow)
         sizes = tf.unstack(tf.shape(image))[1:3]
-        result = _bilinear(image, *(tf.clip_by_value(own - flow[..., axis], 0, tf.cast(sizes[axis] - 1, flow.dtype))
-                                    for axis, own in enumerate(_grid(sizes[0], sizes[1], flow.dtype))))
+        result = _bilinear(
+            image,
+            *(
+                tf.clip_by_value(own - flow[..., axis], 0, tf.cast(sizes[axis] - 1, flow.dtype))
+                for axis, own in enumerate(_grid(sizes[0], sizes[1], flow.dtype))
+            ),
+        )
         result.set_shape(image.shape)
         return result

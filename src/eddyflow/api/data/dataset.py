@@ -45,7 +45,8 @@ class Options:
         self.experimental_deterministic = self.experimental_slack = self.experimental_stateful_whitelist = None
         self.experimental_optimization = SimpleNamespace(map_vectorization=SimpleNamespace())
         self.experimental_threading, self.experimental_distribute, self.experimental_stats = (
-            SimpleNamespace() for _ in range(3))
+            SimpleNamespace() for _ in range(3)
+        )
 
 
 class Dataset(elements.Structured):
@@ -55,8 +56,9 @@ class Dataset(elements.Structured):
     plain integers, and a batch is one `take` for each column.
     """
 
-    def __init__(self, element_spec: Any, tensors: Iterable[Tensor], start: Start,
-                 columns: Sequence[Tensor] = ()) -> None:
+    def __init__(
+        self, element_spec: Any, tensors: Iterable[Tensor], start: Start, columns: Sequence[Tensor] = ()
+    ) -> None:
         self.element_spec, self._tensors = element_spec, list(dict.fromkeys(tensors))
         self._start, self._columns = start, columns
         self._start_epoch = start  # What `repeat` calls.
@@ -82,8 +84,11 @@ class Dataset(elements.Structured):
         return Dataset(self.element_spec, [*self._tensors, *tensors], start, self._columns)
 
     def _without_errors(self) -> Dataset:
-        return self._then(self.element_spec, [],
-                          lambda scope, stream: streams.without_errors(stream, lambda: scope.run.context.poll()))
+        return self._then(
+            self.element_spec,
+            [],
+            lambda scope, stream: streams.without_errors(stream, lambda: scope.run.context.poll()),
+        )
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} shapes: {self.output_shapes}, types: {self.output_types}>"
@@ -107,16 +112,21 @@ class Dataset(elements.Structured):
         functools.reduce(shapes.merge_size, (leaf.shape.with_rank_at_least(1)[0].value for leaf in nest.flatten(spec)))
         if len(flat) != len(nest.flatten(spec)):
             return Dataset.from_tensors(elements.assemble(spec, flat)).unbatch()
-        return Dataset(elements.reshaped(spec, lambda shape: shape[1:]), flat,
-                       lambda scope: iter(range(streams.row_count([scope[each] for each in flat]))), flat)
+        return Dataset(
+            elements.reshaped(spec, lambda shape: shape[1:]),
+            flat,
+            lambda scope: iter(range(streams.row_count([scope[each] for each in flat]))),
+            flat,
+        )
 
     @staticmethod
     def from_sparse_tensor_slices(sparse_tensor: Any) -> Dataset:
         return Dataset.from_tensor_slices(sparse_tensor).map(lambda row: (row.indices, row.values, row.dense_shape))
 
     @staticmethod
-    def from_generator(generator: Callable[..., Any], output_types: Any, output_shapes: Any = None,
-                       args: Any = None) -> Dataset:
+    def from_generator(
+        generator: Callable[..., Any], output_types: Any, output_shapes: Any = None, args: Any = None
+    ) -> Dataset:
         if not callable(generator):
             raise TypeError("`generator` must be callable.")
         spec, arguments = elements.from_parts(output_types, output_shapes), [convert(each) for each in args or ()]
@@ -130,8 +140,7 @@ class Dataset(elements.Structured):
                 except Exception as error:
                     raise as_op_error(error) from error
 
-            return map(lambda item: tuple(map(_yielded, nest.flatten_up_to(spec, *item), leaves)),
-                                items())
+            return map(lambda item: tuple(map(_yielded, nest.flatten_up_to(spec, *item), leaves)), items())
 
         return Dataset(spec, arguments, start)
 
@@ -140,17 +149,22 @@ class Dataset(elements.Structured):
         if not 1 <= len(args) <= 3:
             raise ValueError(f"Dataset.range takes one to three arguments, not {args}")
         bounds = [whole_number(each, "range") for each in args]
-        return Dataset(TensorSpec((), dtypes.int64), bounds, lambda scope: map(
-            lambda number: (np.array(number, np.int64),), range(*(scope[each] for each in bounds))))
+        return Dataset(
+            TensorSpec((), dtypes.int64),
+            bounds,
+            lambda scope: map(lambda number: (np.array(number, np.int64),), range(*(scope[each] for each in bounds))),
+        )
 
     @staticmethod
     def zip(datasets: Any) -> Dataset:
         parts = nest.flatten(datasets)
         if isinstance(datasets, list) or not all(isinstance(part, Dataset) for part in parts):
             raise TypeError("The argument to Dataset.zip must be a tuple or dict of Datasets.")
-        return Dataset(nest.map_structure(lambda part: part.element_spec, datasets),
-                       (tensor for part in parts for tensor in part._tensors),
-                       lambda scope: map(lambda *items: sum(items, ()), *(p._elements(scope) for p in parts)))
+        return Dataset(
+            nest.map_structure(lambda part: part.element_spec, datasets),
+            (tensor for part in parts for tensor in part._tensors),
+            lambda scope: map(lambda *items: sum(items, ()), *(p._elements(scope) for p in parts)),
+        )
 
     @staticmethod
     def list_files(file_pattern: Any, shuffle: bool | None = None, seed: Any = None) -> Dataset:
@@ -164,8 +178,9 @@ class Dataset(elements.Structured):
 
     def repeat(self, count: Any = None) -> Dataset:
         count = whole_number(-1 if count is None else count, "count")
-        return self._reordered([count], lambda scope: streams.repeated(lambda: self._start_epoch(scope),
-                                                                       int(scope[count])))
+        return self._reordered(
+            [count], lambda scope: streams.repeated(lambda: self._start_epoch(scope), int(scope[count]))
+        )
 
     def shuffle(self, buffer_size: Any, seed: Any = None, reshuffle_each_iteration: bool | None = None) -> Dataset:
         size, seeds = whole_number(buffer_size, "buffer_size"), seeds_of(seed)
@@ -186,13 +201,17 @@ class Dataset(elements.Structured):
 
     def take(self, count: Any) -> Dataset:
         count = whole_number(count, "count")
-        return self._reordered([count], lambda scope: streams.sliced(
-            self._start(scope), stop=np.inf if scope[count] < 0 else int(scope[count])))
+        return self._reordered(
+            [count],
+            lambda scope: streams.sliced(self._start(scope), stop=np.inf if scope[count] < 0 else int(scope[count])),
+        )
 
     def skip(self, count: Any) -> Dataset:
         count = whole_number(count, "count")
-        return self._reordered([count], lambda scope: iter(()) if scope[count] < 0 else streams.sliced(
-            self._start(scope), int(scope[count])))
+        return self._reordered(
+            [count],
+            lambda scope: iter(()) if scope[count] < 0 else streams.sliced(self._start(scope), int(scope[count])),
+        )
 
     def shard(self, num_shards: Any, index: Any) -> Dataset:
         count, index = whole_number(num_shards, "num_shards"), whole_number(index, "index")
@@ -220,8 +239,11 @@ class Dataset(elements.Structured):
         return self._reordered([], self._start)
 
     def concatenate(self, dataset: Dataset) -> Dataset:
-        return Dataset(elements.widened(self.element_spec, dataset.element_spec), self._tensors + dataset._tensors,
-                       lambda scope: streams.chained(part._elements(scope) for part in (self, dataset)))
+        return Dataset(
+            elements.widened(self.element_spec, dataset.element_spec),
+            self._tensors + dataset._tensors,
+            lambda scope: streams.chained(part._elements(scope) for part in (self, dataset)),
+        )
 
     def enumerate(self, start: Any = 0) -> Dataset:
         return Dataset.zip((Dataset.range(start, dtypes.int64.max), self))
@@ -231,8 +253,11 @@ class Dataset(elements.Structured):
     def _chunks(self, batch_size: Any, drop_remainder: Any) -> tuple[list[Tensor], Any, Callable[..., Stream]]:
         """The tensors that batching needs, the static batch size, and a function that cuts a stream into lists."""
         size, whole = whole_number(batch_size, "batch_size"), convert(drop_remainder, dtypes.bool, "drop_remainder")
-        return ([size, whole], static_value(size) if static_value(whole) else None,
-                lambda scope, stream: streams.chunks(stream, scope.positive(size, "Batch size"), bool(scope[whole])))
+        return (
+            [size, whole],
+            static_value(size) if static_value(whole) else None,
+            lambda scope, stream: streams.chunks(stream, scope.positive(size, "Batch size"), bool(scope[whole])),
+        )
 
     def batch(self, batch_size: Any, drop_remainder: Any = False) -> Dataset:
         tensors, size, cut = self._chunks(batch_size, drop_remainder)
@@ -242,14 +267,15 @@ class Dataset(elements.Structured):
             chunks, columns = cut(scope, self._start(scope)), [scope[column] for column in self._columns]
             if not columns:
                 return map(lambda chunk: streams.batched(chunk, widths), chunks)
-            return map(lambda rows: tuple([column.take(rows, 0) for column in columns]),
-                                map(np.array, chunks))
+            return map(lambda rows: tuple([column.take(rows, 0) for column in columns]), map(np.array, chunks))
 
-        return Dataset(elements.reshaped(self.element_spec, TensorShape([size]).concatenate), self._tensors + tensors,
-                       start)
+        return Dataset(
+            elements.reshaped(self.element_spec, TensorShape([size]).concatenate), self._tensors + tensors, start
+        )
 
-    def padded_batch(self, batch_size: Any, padded_shapes: Any, padding_values: Any = None,
-                     drop_remainder: Any = False) -> Dataset:
+    def padded_batch(
+        self, batch_size: Any, padded_shapes: Any, padding_values: Any = None, drop_remainder: Any = False
+    ) -> Dataset:
         spec, leaves = self.element_spec, nest.flatten(self.element_spec)
         if set(elements.widths(spec)) != {1}:
             raise TypeError("Batching of padded sparse tensors is not supported")
@@ -259,23 +285,34 @@ class Dataset(elements.Structured):
         fills = list(map(_padding_value, given, leaves))
 
         def pad(scope: Scope, chunk: list[Any]) -> tuple[Any, ...]:
-            return tuple(streams.padded(column, scope[target].tolist(), scope[fill])
-                         for column, target, fill in zip(zip(*chunk), targets, fills))
+            return tuple(
+                streams.padded(column, scope[target].tolist(), scope[fill])
+                for column, target, fill in zip(zip(*chunk), targets, fills)
+            )
 
-        result = [TensorSpec(TensorShape([size]).concatenate(static_dims(target)), leaf.dtype)
-                  for target, leaf in zip(targets, leaves)]
-        return self._then(nest.pack_sequence_as(spec, result), tensors + targets + fills,
-                          lambda scope, stream: map(functools.partial(pad, scope), cut(scope, stream)))
+        result = [
+            TensorSpec(TensorShape([size]).concatenate(static_dims(target)), leaf.dtype)
+            for target, leaf in zip(targets, leaves)
+        ]
+        return self._then(
+            nest.pack_sequence_as(spec, result),
+            tensors + targets + fills,
+            lambda scope, stream: map(functools.partial(pad, scope), cut(scope, stream)),
+        )
 
     def unbatch(self) -> Dataset:
         widths = elements.widths(self.element_spec)
-        return self._then(elements.reshaped(self.element_spec, lambda shape: shape.with_rank_at_least(1)[1:]), [],
-                          lambda _, stream: streams.chained(map(streams.unbatched, stream,
-                                                                         itertools.repeat(widths))))
+        return self._then(
+            elements.reshaped(self.element_spec, lambda shape: shape.with_rank_at_least(1)[1:]),
+            [],
+            lambda _, stream: streams.chained(map(streams.unbatched, stream, itertools.repeat(widths))),
+        )
 
     def window(self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False) -> Dataset:
-        numbers = {label: whole_number(value, label) for label, value in
-                   {"size": size, "shift": size if shift is None else shift, "stride": stride}.items()}
+        numbers = {
+            label: whole_number(value, label)
+            for label, value in {"size": size, "shift": size if shift is None else shift, "stride": stride}.items()
+        }
         whole, widths = convert(drop_remainder, dtypes.bool), elements.widths(self.element_spec)
 
         def split(window: list[Any]) -> tuple[Any, ...]:
@@ -311,20 +348,34 @@ class Dataset(elements.Structured):
         function, spec = elements.trace(map_func, self.element_spec, label)
         if not isinstance(spec, elements.DatasetSpec):
             raise TypeError(f"The function given to {label} must return a Dataset, not {spec}")
-        return spec.element_spec, function.captured, lambda scope, stream: map(
-            lambda result: result[0](scope.run), map(scope.caller(function), stream))
+        return (
+            spec.element_spec,
+            function.captured,
+            lambda scope, stream: map(lambda result: result[0](scope.run), map(scope.caller(function), stream)),
+        )
 
     def flat_map(self, map_func: Callable[..., Any]) -> Dataset:
         spec, tensors, opened = self._nested(map_func, "flat_map")
         return self._then(spec, tensors, lambda scope, stream: streams.chained(opened(scope, stream)))
 
-    def interleave(self, map_func: Callable[..., Any], cycle_length: Any = AUTOTUNE, block_length: Any = 1,
-                   num_parallel_calls: Any = None) -> Dataset:
+    def interleave(
+        self,
+        map_func: Callable[..., Any],
+        cycle_length: Any = AUTOTUNE,
+        block_length: Any = 1,
+        num_parallel_calls: Any = None,
+    ) -> Dataset:
         spec, tensors, opened = self._nested(map_func, "interleave")
         cycle, block = whole_number(cycle_length, "cycle_length"), whole_number(block_length, "block_length")
-        return self._then(spec, [*tensors, cycle, block], lambda scope, stream: streams.interleaved(
-            opened(scope, stream), (os.cpu_count() or 1) if scope[cycle] == AUTOTUNE
-            else scope.positive(cycle, "cycle_length"), scope.positive(block, "block_length")))
+        return self._then(
+            spec,
+            [*tensors, cycle, block],
+            lambda scope, stream: streams.interleaved(
+                opened(scope, stream),
+                (os.cpu_count() or 1) if scope[cycle] == AUTOTUNE else scope.positive(cycle, "cycle_length"),
+                scope.positive(block, "block_length"),
+            ),
+        )
 
     def reduce(self, initial_state: Any, reduce_func: Callable[..., Any]) -> Any:
         state_spec, initial = elements.take_apart(initial_state)
@@ -332,8 +383,9 @@ class Dataset(elements.Structured):
 
         def start(scope: Scope, stream: Stream) -> Stream:
             call = scope.caller(function)
-            yield functools.reduce(lambda state, element: call(state + element), stream,
-                                   tuple(scope[tensor] for tensor in initial))
+            yield functools.reduce(
+                lambda state, element: call(state + element), stream, tuple(scope[tensor] for tensor in initial)
+            )
 
         total = self._then(elements.widened(state_spec, result), initial + function.captured, start)
         return iterators.get_single_element(total)
@@ -366,13 +418,15 @@ def _yielded(value: Any, spec: TensorSpec) -> np.ndarray:
 def _padded_shape(shape: Any, spec: TensorSpec) -> Tensor:
     if not isinstance(shape, Tensor):
         sizes = shape.as_list() if isinstance(shape, TensorShape) else shape if nest.is_nested(shape) else [shape]
-        sizes = [getattr(size, "value", size) if not isinstance(size, Tensor) else cast(size, dtypes.int64)
-                 for size in sizes]
+        sizes = [
+            getattr(size, "value", size) if not isinstance(size, Tensor) else cast(size, dtypes.int64) for size in sizes
+        ]
         shape = whole_number([-1 if size is None else size for size in sizes], "padded_shape")
     target = static_dims(shape)
     if target is not None and spec.shape.rank is not None:
-        if len(target) != spec.shape.rank or any(None not in pair and pair[0] < pair[1]
-                                                 for pair in zip(target, spec.shape.sizes)):
+        if len(target) != spec.shape.rank or any(
+            None not in pair and pair[0] < pair[1] for pair in zip(target, spec.shape.sizes)
+        ):
             raise ValueError(f"The padded shape {shapes.show(target)} does not fit a component of shape {spec.shape}.")
     return shape
 

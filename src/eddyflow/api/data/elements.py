@@ -62,8 +62,9 @@ def assemble(spec: Any, tensors: Sequence[Tensor]) -> Any:
             return next(remaining)
         indices, values, sizes = next(remaining), next(remaining), next(remaining)
         if leaf.shape.sizes and any(leaf.shape.sizes):  # Spelled out, so that the known sizes stay static.
-            sizes = raw.Pack([sizes[axis] if size is None else size for axis, size in enumerate(leaf.shape.sizes)],
-                             T=dtypes.int64)
+            sizes = raw.Pack(
+                [sizes[axis] if size is None else size for axis, size in enumerate(leaf.shape.sizes)], T=dtypes.int64
+            )
         return SparseTensor(indices, values, sizes)
 
     return nest.map_structure(one, spec)
@@ -97,10 +98,17 @@ def reshaped(spec: Any, change: Callable[[TensorShape], Any]) -> Any:
 def from_parts(output_types: Any, output_shapes: Any = None, output_classes: Any = None) -> Any:
     """Specs from the three parallel structures of the older interface."""
     types = nest.flatten(output_types)
-    sizes, classes = ([None] * len(types) if part is None else nest.flatten_up_to(output_types, part)
-                      for part in (output_shapes, output_classes))
-    return nest.pack_sequence_as(output_types, [(SparseTensorSpec if kind is SparseTensor else TensorSpec)(shape, dtype)
-                                                for dtype, shape, kind in zip(types, sizes, classes)])
+    sizes, classes = (
+        [None] * len(types) if part is None else nest.flatten_up_to(output_types, part)
+        for part in (output_shapes, output_classes)
+    )
+    return nest.pack_sequence_as(
+        output_types,
+        [
+            (SparseTensorSpec if kind is SparseTensor else TensorSpec)(shape, dtype)
+            for dtype, shape, kind in zip(types, sizes, classes)
+        ],
+    )
 
 
 def _pairs(first: Any, second: Any) -> list[tuple[Any, Any]]:
@@ -114,9 +122,15 @@ def _pairs(first: Any, second: Any) -> list[tuple[Any, Any]]:
 
 def widened(first: Any, second: Any) -> Any:
     """The spec of an element that is either."""
-    return nest.pack_sequence_as(first, [
-        DatasetSpec(widened(a.element_spec, b.element_spec)) if isinstance(a, DatasetSpec)
-        else a.most_specific_compatible_type(b) for a, b in _pairs(first, second)])
+    return nest.pack_sequence_as(
+        first,
+        [
+            DatasetSpec(widened(a.element_spec, b.element_spec))
+            if isinstance(a, DatasetSpec)
+            else a.most_specific_compatible_type(b)
+            for a, b in _pairs(first, second)
+        ],
+    )
 
 
 def check_compatible(wanted: Any, found: Any) -> None:
@@ -131,8 +145,10 @@ def trace(function: Callable[..., Any], spec: Any, label: str) -> tuple[Function
     graph = get_default_graph()
     with graph.init_scope(), graph.name_scope(f"Dataset_{label}"):
         before, position = graph.version, len(graph.root.ops)
-        params = [raw.Placeholder(dtype=dtype, shape=dims, name=f"args_{number}")
-                  for number, (dtype, dims) in enumerate(components(spec))]
+        params = [
+            raw.Placeholder(dtype=dtype, shape=dims, name=f"args_{number}")
+            for number, (dtype, dims) in enumerate(components(spec))
+        ]
         element = assemble(spec, params)
         result = function(*element) if type(element) is tuple else function(element)
         try:
@@ -149,15 +165,21 @@ def trace(function: Callable[..., Any], spec: Any, label: str) -> tuple[Function
             used += block.results
             made += block.ops
     # Variables are read when the function runs, and constants need no feeding.
-    captured = [tensor for tensor in dict.fromkeys(used) if tensor.op._id <= before and tensor.op.type != "Const"
-                and not tensor.is_live]
+    captured = [
+        tensor
+        for tensor in dict.fromkeys(used)
+        if tensor.op._id <= before and tensor.op.type != "Const" and not tensor.is_live
+    ]
     return Function(params, results, captured, effects), result_spec
 
 
 def _is_loose_effect(op: Operation, before: int) -> bool:
     """Whether `op` is done for its effect alone. The initializer of a variable made after `before` is not."""
-    return (op.definition.effect and not any(tensor.consumers() for tensor in op.outputs)
-            and not any(tensor.variable_op and tensor.variable_op._id > before for tensor in op.inputs))
+    return (
+        op.definition.effect
+        and not any(tensor.consumers() for tensor in op.outputs)
+        and not any(tensor.variable_op and tensor.variable_op._id > before for tensor in op.inputs)
+    )
 
 
 def trace_scalar(function: Callable[..., Any], spec: Any, label: str, dtype: DType) -> Function:
@@ -167,8 +189,13 @@ def trace_scalar(function: Callable[..., Any], spec: Any, label: str, dtype: DTy
     return traced
 
 
-def trace_with_state(function: Callable[..., Any], state: Any, spec: Any, label: str,
-                     state_of: Callable[[Any], Any] = lambda result: result) -> tuple[Function, Any]:
+def trace_with_state(
+    function: Callable[..., Any],
+    state: Any,
+    spec: Any,
+    label: str,
+    state_of: Callable[[Any], Any] = lambda result: result,
+) -> tuple[Function, Any]:
     """As `trace`, for a function of a state and an element, until the state's shapes settle."""
     while True:
         traced, result = trace(function, (state, spec), label)

@@ -25,14 +25,22 @@ _KEY = TensorSpec((), dtypes.int64)
 
 def Counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64) -> Dataset:
     first, step = convert(start, dtype), convert(step, dtype)
-    return Dataset(TensorSpec((), dtype), [first, step], lambda scope: (
-        (np.array(value, first.dtype.numpy),) for value in itertools.count(scope[first].item(), scope[step].item())))
+    return Dataset(
+        TensorSpec((), dtype),
+        [first, step],
+        lambda scope: (
+            (np.array(value, first.dtype.numpy),) for value in itertools.count(scope[first].item(), scope[step].item())
+        ),
+    )
 
 
 def RandomDataset(seed: Any = None) -> Dataset:
     seeds = seeds_of(seed)
-    return Dataset(_KEY, seeds, lambda scope: (
-        (np.array(word, np.int64),) for word in random_words(*(int(scope[each]) for each in seeds))))
+    return Dataset(
+        _KEY,
+        seeds,
+        lambda scope: ((np.array(word, np.int64),) for word in random_words(*(int(scope[each]) for each in seeds))),
+    )
 
 
 def choose_from_datasets(datasets: Sequence[Dataset], choice_dataset: Dataset) -> Dataset:
@@ -42,8 +50,13 @@ def choose_from_datasets(datasets: Sequence[Dataset], choice_dataset: Dataset) -
     for dataset in datasets:
         spec = elements.widened(spec, dataset.element_spec)
     tensors = [tensor for each in datasets for tensor in each._tensors]
-    return choice_dataset._then(spec, tensors, lambda scope, choices: streams.chosen(
-        [each._elements(scope) for each in datasets], map(lambda choice: int(choice[0]), choices)))
+    return choice_dataset._then(
+        spec,
+        tensors,
+        lambda scope, choices: streams.chosen(
+            [each._elements(scope) for each in datasets], map(lambda choice: int(choice[0]), choices)
+        ),
+    )
 
 
 def sample_from_datasets(datasets: Sequence[Dataset], weights: Any = None, seed: Any = None) -> Dataset:
@@ -61,8 +74,13 @@ def sample_from_datasets(datasets: Sequence[Dataset], weights: Any = None, seed:
     return choose_from_datasets(datasets, draws._then(_KEY, [], lambda _, stream: map(choice, stream)))
 
 
-def map_and_batch(map_func: Callable[..., Any], batch_size: Any, num_parallel_batches: Any = None,
-                  drop_remainder: Any = False, num_parallel_calls: Any = None) -> Transformation:
+def map_and_batch(
+    map_func: Callable[..., Any],
+    batch_size: Any,
+    num_parallel_batches: Any = None,
+    drop_remainder: Any = False,
+    num_parallel_calls: Any = None,
+) -> Transformation:
     return lambda dataset: dataset.map(map_func).batch(batch_size, drop_remainder)
 
 
@@ -70,8 +88,14 @@ def shuffle_and_repeat(buffer_size: Any, count: Any = None, seed: Any = None) ->
     return lambda dataset: dataset.shuffle(buffer_size, seed).repeat(count)
 
 
-def parallel_interleave(map_func: Callable[..., Any], cycle_length: Any, block_length: Any = 1, sloppy: Any = False,
-                        buffer_output_elements: Any = None, prefetch_input_elements: Any = None) -> Transformation:
+def parallel_interleave(
+    map_func: Callable[..., Any],
+    cycle_length: Any,
+    block_length: Any = 1,
+    sloppy: Any = False,
+    buffer_output_elements: Any = None,
+    prefetch_input_elements: Any = None,
+) -> Transformation:
     return lambda dataset: dataset.interleave(map_func, cycle_length, block_length)
 
 
@@ -83,13 +107,16 @@ def padded_batch_and_drop_remainder(batch_size: Any, padded_shapes: Any, padding
     return lambda dataset: dataset.padded_batch(batch_size, padded_shapes, padding_values, drop_remainder=True)
 
 
-def sliding_window_batch(window_size: Any, stride: Any = None, window_shift: Any = None,
-                         window_stride: Any = 1) -> Transformation:
+def sliding_window_batch(
+    window_size: Any, stride: Any = None, window_shift: Any = None, window_stride: Any = 1
+) -> Transformation:
     def apply(dataset: Dataset) -> Dataset:
         shift = next((each for each in (window_shift, stride) if each is not None), 1)
         return dataset.window(window_size, shift, window_stride, drop_remainder=True).flat_map(
             lambda *parts: Dataset.zip(nest.pack_sequence_as(dataset.element_spec, nest.flatten(parts))).batch(
-                window_size, drop_remainder=True))
+                window_size, drop_remainder=True
+            )
+        )
 
     return apply
 
@@ -121,9 +148,15 @@ def parse_example_dataset(features: dict[str, Any], num_parallel_calls: Any = 1)
 def assert_element_shape(expected_shapes: Any) -> Transformation:
     def apply(dataset: Dataset) -> Dataset:
         spec = dataset.element_spec
-        return dataset.map(lambda *parts: nest.pack_sequence_as(spec, [
-            raw.EnsureShape(tensor, shape=shape)
-            for tensor, shape in zip(nest.flatten(parts), nest.flatten_up_to(spec, expected_shapes))]))
+        return dataset.map(
+            lambda *parts: nest.pack_sequence_as(
+                spec,
+                [
+                    raw.EnsureShape(tensor, shape=shape)
+                    for tensor, shape in zip(nest.flatten(parts), nest.flatten_up_to(spec, expected_shapes))
+                ],
+            )
+        )
 
     return apply
 
@@ -175,8 +208,8 @@ def scan(initial_state: Any, scan_func: Callable[..., Any]) -> Transformation:
 
             def step(element: tuple[Any, ...]) -> tuple[Any, ...]:
                 results = call([*state, *element])
-                state[:] = streams.frozen_element(results[:len(state)])
-                return results[len(state):]
+                state[:] = streams.frozen_element(results[: len(state)])
+                return results[len(state) :]
 
             return map(step, stream)
 
@@ -187,21 +220,29 @@ def scan(initial_state: Any, scan_func: Callable[..., Any]) -> Transformation:
 
 def _grouped(dataset: Dataset, key_func: Callable[..., Any], size_func: Callable[..., Any]) -> Dataset:
     """Pairs of a key and a dataset of elements that have it."""
-    key = elements.trace_scalar(lambda *args: whole_number(key_func(*args), "key"), dataset.element_spec, "key_func",
-                                dtypes.int64)
+    key = elements.trace_scalar(
+        lambda *args: whole_number(key_func(*args), "key"), dataset.element_spec, "key_func", dtypes.int64
+    )
     size = elements.trace_scalar(lambda key: whole_number(size_func(key), "size"), _KEY, "window_size", dtypes.int64)
 
     def start(scope: Scope, stream: Stream) -> Stream:
         key_of, size_of = scope.caller(key), scope.caller(size)
-        groups = streams.grouped(stream, lambda element: int(key_of(element)[0]),
-                                 lambda number: int(size_of([np.array(number, np.int64)])[0]))
+        groups = streams.grouped(
+            stream,
+            lambda element: int(key_of(element)[0]),
+            lambda number: int(size_of([np.array(number, np.int64)])[0]),
+        )
         return map(lambda group: (np.array(group[0], np.int64), streams.replay(group[1])), groups)
 
     return dataset._then((_KEY, elements.DatasetSpec(dataset.element_spec)), key.captured + size.captured, start)
 
 
-def group_by_window(key_func: Callable[..., Any], reduce_func: Callable[..., Any], window_size: Any = None,
-                    window_size_func: Callable[..., Any] | None = None) -> Transformation:
+def group_by_window(
+    key_func: Callable[..., Any],
+    reduce_func: Callable[..., Any],
+    window_size: Any = None,
+    window_size_func: Callable[..., Any] | None = None,
+) -> Transformation:
     if (window_size is None) == (window_size_func is None):
         raise ValueError("Must pass either window_size or window_size_func.")
     size_func = window_size_func or (lambda _: window_size)
@@ -215,14 +256,23 @@ class Reducer(NamedTuple):
 
 
 def group_by_reducer(key_func: Callable[..., Any], reducer: Reducer) -> Transformation:
-    return lambda dataset: _grouped(dataset, key_func, lambda _: dtypes.int64.max).map(
-        lambda key, group: group.reduce(reducer.init_func(key), reducer.reduce_func)).map(reducer.finalize_func)
+    return lambda dataset: (
+        _grouped(dataset, key_func, lambda _: dtypes.int64.max)
+        .map(lambda key, group: group.reduce(reducer.init_func(key), reducer.reduce_func))
+        .map(reducer.finalize_func)
+    )
 
 
-def bucket_by_sequence_length(element_length_func: Callable[..., Any], bucket_boundaries: Sequence[int],
-                              bucket_batch_sizes: Sequence[int], padded_shapes: Any = None, padding_values: Any = None,
-                              pad_to_bucket_boundary: bool = False, no_padding: bool = False,
-                              drop_remainder: bool = False) -> Transformation:
+def bucket_by_sequence_length(
+    element_length_func: Callable[..., Any],
+    bucket_boundaries: Sequence[int],
+    bucket_batch_sizes: Sequence[int],
+    padded_shapes: Any = None,
+    padding_values: Any = None,
+    pad_to_bucket_boundary: bool = False,
+    no_padding: bool = False,
+    drop_remainder: bool = False,
+) -> Transformation:
     if len(bucket_batch_sizes) != len(bucket_boundaries) + 1:
         raise ValueError("len(bucket_batch_sizes) must equal len(bucket_boundaries) + 1")
     boundaries = np.array(bucket_boundaries, np.int64)
@@ -238,8 +288,10 @@ def bucket_by_sequence_length(element_length_func: Callable[..., Any], bucket_bo
             return group.batch(batch_size(key), drop_remainder)
         length = raw.GatherV2(boundaries - 1, key, 0) if pad_to_bucket_boundary else None
         spec = group.element_spec
-        targets = [[length if size is None else size for size in TensorShape(shape).as_list()]
-                   for shape in nest.flatten_up_to(spec, padded_shapes or group.output_shapes)]
+        targets = [
+            [length if size is None else size for size in TensorShape(shape).as_list()]
+            for shape in nest.flatten_up_to(spec, padded_shapes or group.output_shapes)
+        ]
         return group.padded_batch(batch_size(key), nest.pack_sequence_as(spec, targets), padding_values, drop_remainder)
 
     return group_by_window(bucket, batch, window_size_func=batch_size)
@@ -247,8 +299,10 @@ def bucket_by_sequence_length(element_length_func: Callable[..., Any], bucket_bo
 
 def dense_to_sparse_batch(batch_size: Any, row_shape: Any) -> Transformation:
     def apply(dataset: Dataset) -> Dataset:
-        limits = whole_number([-1 if size is None else size for size in row_shape]
-                              if isinstance(row_shape, (list, tuple)) else row_shape, "row_shape")
+        limits = whole_number(
+            [-1 if size is None else size for size in row_shape] if isinstance(row_shape, (list, tuple)) else row_shape,
+            "row_shape",
+        )
         tensors, _, cut = dataset._chunks(batch_size, False)
 
         def merged(rows: list[Any], sizes: list[int]) -> tuple[Any, ...]:
@@ -256,7 +310,10 @@ def dense_to_sparse_batch(batch_size: Any, row_shape: Any) -> Transformation:
             return np.argwhere(present), np.concatenate([row.ravel() for (row,) in rows]), np.array(present.shape)
 
         spec = SparseTensorSpec(TensorShape([None]).concatenate(static_dims(limits)), dataset.output_types)
-        return dataset._then(spec, [*tensors, limits], lambda scope, stream: map(
-            merged, cut(scope, stream), itertools.repeat(scope[limits].tolist())))
+        return dataset._then(
+            spec,
+            [*tensors, limits],
+            lambda scope, stream: map(merged, cut(scope, stream), itertools.repeat(scope[limits].tolist())),
+        )
 
     return apply

@@ -29,8 +29,14 @@ _STRING = TensorSpec((), dtypes.string)
 class _FileDataset(Dataset):
     """`_records` reads one file, and `_parser` gives the function from a record to an element."""
 
-    def __init__(self, filenames: Any, compression_type: Any, num_parallel_reads: Any, settings: Sequence[Tensor] = (),
-                 spec: Any = _STRING) -> None:
+    def __init__(
+        self,
+        filenames: Any,
+        compression_type: Any,
+        num_parallel_reads: Any,
+        settings: Sequence[Tensor] = (),
+        spec: Any = _STRING,
+    ) -> None:
         if not isinstance(filenames, Dataset):
             filenames = Dataset.from_tensor_slices(raw.Reshape(convert(filenames, dtypes.string), [-1]))
         if not _STRING.is_compatible_with(filenames.element_spec):
@@ -40,8 +46,10 @@ class _FileDataset(Dataset):
 
         def start(scope: Scope) -> Stream:
             values = [scope[tensor] for tensor in settings]
-            files = map(lambda name: self._records(local_path(name[0].item()), scope[compression].item().decode(),
-                                                   *values), filenames._elements(scope))
+            files = map(
+                lambda name: self._records(local_path(name[0].item()), scope[compression].item().decode(), *values),
+                filenames._elements(scope),
+            )
             merged = streams.interleaved(files, int(scope[cycle]), 1) if scope[cycle] > 1 else streams.chained(files)
             return map(self._parser(*values), merged)
 
@@ -55,8 +63,9 @@ class _FileDataset(Dataset):
 
 
 class TFRecordDataset(_FileDataset):
-    def __init__(self, filenames: Any, compression_type: Any = None, buffer_size: Any = None,
-                 num_parallel_reads: Any = None) -> None:
+    def __init__(
+        self, filenames: Any, compression_type: Any = None, buffer_size: Any = None, num_parallel_reads: Any = None
+    ) -> None:
         super().__init__(filenames, compression_type, num_parallel_reads)
 
     def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
@@ -64,8 +73,9 @@ class TFRecordDataset(_FileDataset):
 
 
 class TextLineDataset(_FileDataset):
-    def __init__(self, filenames: Any, compression_type: Any = None, buffer_size: Any = None,
-                 num_parallel_reads: Any = None) -> None:
+    def __init__(
+        self, filenames: Any, compression_type: Any = None, buffer_size: Any = None, num_parallel_reads: Any = None
+    ) -> None:
         super().__init__(filenames, compression_type, num_parallel_reads)
 
     def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
@@ -73,10 +83,19 @@ class TextLineDataset(_FileDataset):
 
 
 class FixedLengthRecordDataset(_FileDataset):
-    def __init__(self, filenames: Any, record_bytes: Any, header_bytes: Any = None, footer_bytes: Any = None,
-                 buffer_size: Any = None, compression_type: Any = None, num_parallel_reads: Any = None) -> None:
-        sizes = [whole_number(0 if size is None else size, "bytes")
-                 for size in (record_bytes, header_bytes, footer_bytes)]
+    def __init__(
+        self,
+        filenames: Any,
+        record_bytes: Any,
+        header_bytes: Any = None,
+        footer_bytes: Any = None,
+        buffer_size: Any = None,
+        compression_type: Any = None,
+        num_parallel_reads: Any = None,
+    ) -> None:
+        sizes = [
+            whole_number(0 if size is None else size, "bytes") for size in (record_bytes, header_bytes, footer_bytes)
+        ]
         super().__init__(filenames, compression_type, num_parallel_reads, sizes)
 
     def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
@@ -85,15 +104,29 @@ class FixedLengthRecordDataset(_FileDataset):
 
 
 class CsvDataset(_FileDataset):
-    def __init__(self, filenames: Any, record_defaults: Any, compression_type: Any = None, buffer_size: Any = None,
-                 header: bool = False, field_delim: str = ",", use_quote_delim: bool = True, na_value: str = "",
-                 select_cols: Any = None) -> None:
+    def __init__(
+        self,
+        filenames: Any,
+        record_defaults: Any,
+        compression_type: Any = None,
+        buffer_size: Any = None,
+        header: bool = False,
+        field_delim: str = ",",
+        use_quote_delim: bool = True,
+        na_value: str = "",
+        select_cols: Any = None,
+    ) -> None:
         defaults = [convert([], each) if isinstance(each, DType) else convert(each) for each in record_defaults]
         self._header = int(header)
-        self._format = (field_delim.encode(), use_quote_delim, na_value.encode(),
-                        parsing.check_columns(select_cols, defaults))
-        super().__init__(filenames, compression_type, None, defaults,
-                         tuple(TensorSpec((), default.dtype) for default in defaults))
+        self._format = (
+            field_delim.encode(),
+            use_quote_delim,
+            na_value.encode(),
+            parsing.check_columns(select_cols, defaults),
+        )
+        super().__init__(
+            filenames, compression_type, None, defaults, tuple(TensorSpec((), default.dtype) for default in defaults)
+        )
 
     def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
         found = CsvFormat(settings, *self._format).records(records.read_lines(path, compression))
@@ -128,8 +161,17 @@ def _files(file_pattern: Any) -> list[str]:
     return found
 
 
-def _batches(files: list[str], read: Callable[[Tensor], Dataset], cycle: int | None, shuffle: bool, buffer_size: int,
-             seed: Any, epochs: int | None, batch_size: Any, drop: bool) -> Dataset:
+def _batches(
+    files: list[str],
+    read: Callable[[Tensor], Dataset],
+    cycle: int | None,
+    shuffle: bool,
+    buffer_size: int,
+    seed: Any,
+    epochs: int | None,
+    batch_size: Any,
+    drop: bool,
+) -> Dataset:
     names = Dataset.from_tensor_slices(files)
     dataset = (names.shuffle(len(files), seed) if shuffle else names).interleave(read, cycle or 1)
     dataset = dataset.shuffle(buffer_size, seed) if shuffle else dataset
@@ -142,15 +184,34 @@ def _labelled(features: dict[str, Any], label: str | None) -> Any:
     return features if label is None else (features, features.pop(label))
 
 
-def make_batched_features_dataset(file_pattern: Any, batch_size: Any, features: dict[str, Any],
-                                  reader: Callable[..., Dataset] = TFRecordDataset, label_key: str | None = None,
-                                  reader_args: Any = None, num_epochs: int | None = None, shuffle: bool = True,
-                                  shuffle_buffer_size: int = 10000, shuffle_seed: Any = None,
-                                  prefetch_buffer_size: Any = None, reader_num_threads: int | None = None,
-                                  parser_num_threads: Any = None, sloppy_ordering: bool = False,
-                                  drop_final_batch: bool = False) -> Dataset:
-    batches = _batches(_files(file_pattern), lambda name: reader(name, *(reader_args or ())), reader_num_threads,
-                       shuffle, shuffle_buffer_size, shuffle_seed, num_epochs, batch_size, drop_final_batch)
+def make_batched_features_dataset(
+    file_pattern: Any,
+    batch_size: Any,
+    features: dict[str, Any],
+    reader: Callable[..., Dataset] = TFRecordDataset,
+    label_key: str | None = None,
+    reader_args: Any = None,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    shuffle_buffer_size: int = 10000,
+    shuffle_seed: Any = None,
+    prefetch_buffer_size: Any = None,
+    reader_num_threads: int | None = None,
+    parser_num_threads: Any = None,
+    sloppy_ordering: bool = False,
+    drop_final_batch: bool = False,
+) -> Dataset:
+    batches = _batches(
+        _files(file_pattern),
+        lambda name: reader(name, *(reader_args or ())),
+        reader_num_threads,
+        shuffle,
+        shuffle_buffer_size,
+        shuffle_seed,
+        num_epochs,
+        batch_size,
+        drop_final_batch,
+    )
     return batches.map(lambda batch: _labelled(parsing.parse_example(batch, features), label_key))
 
 
@@ -168,13 +229,28 @@ def _inferred_default(fields: Sequence[bytes], missing: bytes) -> np.ndarray:
     return np.array([b""], object)
 
 
-def make_csv_dataset(file_pattern: Any, batch_size: Any, column_names: Any = None, column_defaults: Any = None,
-                     label_name: str | None = None, select_columns: Any = None, field_delim: str = ",",
-                     use_quote_delim: bool = True, na_value: str = "", header: bool = True,
-                     num_epochs: int | None = None, shuffle: bool = True, shuffle_buffer_size: int = 10000,
-                     shuffle_seed: Any = None, prefetch_buffer_size: Any = None, num_parallel_reads: int | None = None,
-                     sloppy: bool = False, num_rows_for_inference: int | None = 100, compression_type: Any = None,
-                     ignore_errors: bool = False) -> Dataset:
+def make_csv_dataset(
+    file_pattern: Any,
+    batch_size: Any,
+    column_names: Any = None,
+    column_defaults: Any = None,
+    label_name: str | None = None,
+    select_columns: Any = None,
+    field_delim: str = ",",
+    use_quote_delim: bool = True,
+    na_value: str = "",
+    header: bool = True,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    shuffle_buffer_size: int = 10000,
+    shuffle_seed: Any = None,
+    prefetch_buffer_size: Any = None,
+    num_parallel_reads: int | None = None,
+    sloppy: bool = False,
+    num_rows_for_inference: int | None = 100,
+    compression_type: Any = None,
+    ignore_errors: bool = False,
+) -> Dataset:
     files, layout = _files(file_pattern), CsvFormat([], field_delim.encode(), use_quote_delim)
 
     def rows(path: str) -> Iterator[list[bytes]]:
@@ -187,19 +263,34 @@ def make_csv_dataset(file_pattern: Any, batch_size: Any, column_names: Any = Non
         column_names = [name.decode() for name in headers.pop()]
     if len(set(column_names)) != len(column_names):
         raise ValueError("Cannot have duplicate column names.")
-    columns = sorted(each if isinstance(each, int) else list(column_names).index(each)
-                     for each in select_columns or range(len(column_names)))
+    columns = sorted(
+        each if isinstance(each, int) else list(column_names).index(each)
+        for each in select_columns or range(len(column_names))
+    )
     if column_defaults is None:
         body = (row for path in files for row in itertools.islice(rows(path), int(header), None))
         sample = [row for row in itertools.islice(body, num_rows_for_inference) if len(row) == len(column_names)]
         column_defaults = [_inferred_default([row[column] for row in sample], na_value.encode()) for column in columns]
 
     def read(name: Tensor) -> Dataset:
-        dataset = CsvDataset(name, column_defaults, compression_type, None, header, field_delim, use_quote_delim,
-                             na_value, columns if select_columns else None)
+        dataset = CsvDataset(
+            name,
+            column_defaults,
+            compression_type,
+            None,
+            header,
+            field_delim,
+            use_quote_delim,
+            na_value,
+            columns if select_columns else None,
+        )
         return dataset._without_errors() if ignore_errors else dataset
 
-    batches = _batches(files, read, num_parallel_reads, shuffle, shuffle_buffer_size, shuffle_seed, num_epochs,
-                       batch_size, False)
-    return batches.map(lambda *values: _labelled(
-        collections.OrderedDict(zip((column_names[column] for column in columns), values)), label_name))
+    batches = _batches(
+        files, read, num_parallel_reads, shuffle, shuffle_buffer_size, shuffle_seed, num_epochs, batch_size, False
+    )
+    return batches.map(
+        lambda *values: _labelled(
+            collections.OrderedDict(zip((column_names[column] for column in columns), values)), label_name
+        )
+    )

@@ -10,8 +10,15 @@ from eddyflow.ops import raw
 
 
 class Iterator(elements.Structured):
-    def __init__(self, iterator_resource: Tensor, initializer: Operation | None, output_types: Any = None,
-                 output_shapes: Any = None, output_classes: Any = None, element_spec: Any = None) -> None:
+    def __init__(
+        self,
+        iterator_resource: Tensor,
+        initializer: Operation | None,
+        output_types: Any = None,
+        output_shapes: Any = None,
+        output_classes: Any = None,
+        element_spec: Any = None,
+    ) -> None:
         self._iterator_resource, self._initializer = iterator_resource, initializer
         self.element_spec = element_spec or elements.from_parts(output_types, output_shapes, output_classes)
         # Made now, so that it can be asked for once the graph is finalized.
@@ -19,18 +26,22 @@ class Iterator(elements.Structured):
         iterator_resource.graph.add_to_collection("iterators", iterator_resource)
 
     @staticmethod
-    def from_structure(output_types: Any, output_shapes: Any = None, shared_name: str | None = None,
-                       output_classes: Any = None) -> Iterator:
+    def from_structure(
+        output_types: Any, output_shapes: Any = None, shared_name: str | None = None, output_classes: Any = None
+    ) -> Iterator:
         spec = elements.from_parts(output_types, output_shapes, output_classes)
-        return Iterator(raw.IteratorV2(shared_name=shared_name, **elements.structure_attrs(spec)), None,
-                        element_spec=spec)
+        return Iterator(
+            raw.IteratorV2(shared_name=shared_name, **elements.structure_attrs(spec)), None, element_spec=spec
+        )
 
     @staticmethod
-    def from_string_handle(string_handle: Any, output_types: Any, output_shapes: Any = None,
-                           output_classes: Any = None) -> Iterator:
+    def from_string_handle(
+        string_handle: Any, output_types: Any, output_shapes: Any = None, output_classes: Any = None
+    ) -> Iterator:
         spec = elements.from_parts(output_types, output_shapes, output_classes)
-        return Iterator(raw.IteratorFromStringHandleV2(string_handle, **elements.structure_attrs(spec)), None,
-                        element_spec=spec)
+        return Iterator(
+            raw.IteratorFromStringHandleV2(string_handle, **elements.structure_attrs(spec)), None, element_spec=spec
+        )
 
     @property
     def initializer(self) -> Operation:
@@ -44,8 +55,10 @@ class Iterator(elements.Structured):
             return raw.MakeIterator(dataset._source(), self._iterator_resource, name=scope)
 
     def get_next(self, name: str | None = None) -> Any:
-        return elements.assemble(self.element_spec, raw.IteratorGetNext(
-            self._iterator_resource, name=name, **elements.structure_attrs(self.element_spec)))
+        return elements.assemble(
+            self.element_spec,
+            raw.IteratorGetNext(self._iterator_resource, name=name, **elements.structure_attrs(self.element_spec)),
+        )
 
     def string_handle(self, name: str | None = None) -> Tensor:
         return self._string_handle if name is None else raw.IteratorToStringHandle(self._iterator_resource, name=name)
@@ -61,8 +74,10 @@ def make_initializable_iterator(dataset: Any, shared_name: str | None = None) ->
 def make_one_shot_iterator(dataset: Any) -> Iterator:
     for tensor in dataset._tensors:
         if tensor.op.type == "Placeholder":
-            raise ValueError(f"A one-shot iterator cannot use the placeholder '{tensor.op.name}'. "
-                             "Use make_initializable_iterator, and feed it when you run the initializer.")
+            raise ValueError(
+                f"A one-shot iterator cannot use the placeholder '{tensor.op.name}'. "
+                "Use make_initializable_iterator, and feed it when you run the initializer."
+            )
     source, spec = dataset._source(), dataset.element_spec
     with source.graph.as_default():
         return Iterator(raw.OneShotIterator(dataset=source, **elements.structure_attrs(spec)), None, element_spec=spec)

@@ -79,9 +79,16 @@ class Distribution:
         self._parameters = dict(list(bound.arguments.items())[1:])
         return self
 
-    def __init__(self, dtype: Any, reparameterization_type: ReparameterizationType, validate_args: bool,
-                 allow_nan_stats: bool, parameters: Any = None, graph_parents: Any = None,
-                 name: str | None = None) -> None:
+    def __init__(
+        self,
+        dtype: Any,
+        reparameterization_type: ReparameterizationType,
+        validate_args: bool,
+        allow_nan_stats: bool,
+        parameters: Any = None,
+        graph_parents: Any = None,
+        name: str | None = None,
+    ) -> None:
         self._dtype, self._reparameterization_type = dtype, reparameterization_type
         self._validate_args, self._allow_nan_stats = validate_args, allow_nan_stats
         self._graph_parents = list(graph_parents or [])
@@ -165,8 +172,10 @@ class Distribution:
         return type(self)(**{**self.parameters, **override_parameters_kwargs})
 
     def __repr__(self) -> str:
-        return (f"<tf.distributions.{type(self).__name__} '{self.name}' batch_shape={self.batch_shape} "
-                f"event_shape={self.event_shape} dtype={self.dtype.name}>")
+        return (
+            f"<tf.distributions.{type(self).__name__} '{self.name}' batch_shape={self.batch_shape} "
+            f"event_shape={self.event_shape} dtype={self.dtype.name}>"
+        )
 
 
 class Parametric(Distribution):
@@ -176,8 +185,9 @@ class Parametric(Distribution):
     _event_rank = 0
     _gradients = FULLY_REPARAMETERIZED
 
-    def _start(self, validate_args: bool, allow_nan_stats: bool, name: str, event_dtype: Any = None,
-               **parameters: Any) -> list[Tensor]:
+    def _start(
+        self, validate_args: bool, allow_nan_stats: bool, name: str, event_dtype: Any = None, **parameters: Any
+    ) -> list[Tensor]:
         """Initialise, and return the parameters as tensors of one floating type."""
         with name_scope(name, type(self).__name__, list(parameters.values())) as scope:
             tensors = same_type(**parameters)
@@ -247,8 +257,9 @@ class RegisterKL:
         return kl_fn
 
 
-def kl_divergence(distribution_a: Distribution, distribution_b: Distribution, allow_nan_stats: bool = True,
-                  name: str | None = None) -> Tensor:
+def kl_divergence(
+    distribution_a: Distribution, distribution_b: Distribution, allow_nan_stats: bool = True, name: str | None = None
+) -> Tensor:
     """By the registered function whose classes are nearest to those of the two distributions."""
     first, second = type(distribution_a).__mro__, type(distribution_b).__mro__
     matches = [(a, b) for a, b in _DIVERGENCES if a in first and b in second]

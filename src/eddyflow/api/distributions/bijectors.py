@@ -25,9 +25,16 @@ class Bijector:
     Results are remembered, so that `inverse(forward(x))` is `x` itself, even where the map saturates.
     """
 
-    def __init__(self, graph_parents: Any = None, is_constant_jacobian: bool = False, validate_args: bool = False,
-                 dtype: Any = None, forward_min_event_ndims: int | None = None,
-                 inverse_min_event_ndims: int | None = None, name: str | None = None) -> None:
+    def __init__(
+        self,
+        graph_parents: Any = None,
+        is_constant_jacobian: bool = False,
+        validate_args: bool = False,
+        dtype: Any = None,
+        forward_min_event_ndims: int | None = None,
+        inverse_min_event_ndims: int | None = None,
+        name: str | None = None,
+    ) -> None:
         ranks = [rank for rank in (forward_min_event_ndims, inverse_min_event_ndims) if rank is not None]
         if not ranks:
             raise ValueError("Must specify at least one of forward_min_event_ndims and inverse_min_event_ndims.")
@@ -89,25 +96,37 @@ def _summed(part: Any, x: Tensor, least: int, event_ndims: int) -> Tensor:
     part = convert(part, x.dtype)
     if event_ndims == least:
         return part
-    extra = raw.Fill(shape_of(x)[-event_ndims:-least or None], convert(0, x.dtype))
+    extra = raw.Fill(shape_of(x)[-event_ndims : -least or None], convert(0, x.dtype))
     return raw.Sum(part + extra, list(range(least - event_ndims, 0)))
 
 
 class Inline(Bijector):
-    def __init__(self, forward_fn: Any = None, inverse_fn: Any = None, inverse_log_det_jacobian_fn: Any = None,
-                 forward_log_det_jacobian_fn: Any = None, forward_event_shape_fn: Any = None,
-                 forward_event_shape_tensor_fn: Any = None, inverse_event_shape_fn: Any = None,
-                 inverse_event_shape_tensor_fn: Any = None, is_constant_jacobian: bool = False,
-                 validate_args: bool = False, forward_min_event_ndims: int | None = None,
-                 inverse_min_event_ndims: int | None = None, name: str = "inline") -> None:
+    def __init__(
+        self,
+        forward_fn: Any = None,
+        inverse_fn: Any = None,
+        inverse_log_det_jacobian_fn: Any = None,
+        forward_log_det_jacobian_fn: Any = None,
+        forward_event_shape_fn: Any = None,
+        forward_event_shape_tensor_fn: Any = None,
+        inverse_event_shape_fn: Any = None,
+        inverse_event_shape_tensor_fn: Any = None,
+        is_constant_jacobian: bool = False,
+        validate_args: bool = False,
+        forward_min_event_ndims: int | None = None,
+        inverse_min_event_ndims: int | None = None,
+        name: str = "inline",
+    ) -> None:
         given = {f"_{key[:-3]}": value for key, value in locals().items() if key.endswith("_fn") and value}
-        super().__init__(None, is_constant_jacobian, validate_args, None, forward_min_event_ndims,
-                         inverse_min_event_ndims, name)
+        super().__init__(
+            None, is_constant_jacobian, validate_args, None, forward_min_event_ndims, inverse_min_event_ndims, name
+        )
         self.__dict__.update(given)
 
 
-def _elementwise(label: str, forward: Callable[..., Any], inverse: Callable[..., Any],
-                 log_slope: Callable[..., Any]) -> type[Bijector]:
+def _elementwise(
+    label: str, forward: Callable[..., Any], inverse: Callable[..., Any], log_slope: Callable[..., Any]
+) -> type[Bijector]:
     def __init__(self: Bijector, validate_args: bool = False, name: str | None = None) -> None:
         Bijector.__init__(self, None, label == "Identity", validate_args, forward_min_event_ndims=0, name=name)
 
@@ -118,10 +137,12 @@ def _elementwise(label: str, forward: Callable[..., Any], inverse: Callable[...,
 Identity = _elementwise("Identity", lambda x: x, lambda y: y, lambda x: convert(0, x.dtype))
 Exp = _elementwise("Exp", raw.Exp, raw.Log, lambda x: x)
 Square = _elementwise("Square", raw.Square, raw.Sqrt, lambda x: raw.Log(2 * x))
-Sigmoid = _elementwise("Sigmoid", raw.Sigmoid, lambda y: raw.Log(y) - raw.Log1p(-y),
-                       lambda x: -raw.Softplus(-x) - raw.Softplus(x))
-Softsign = _elementwise("Softsign", lambda x: x / (1 + abs(x)), lambda y: y / (1 - abs(y)),
-                        lambda x: -2 * raw.Log1p(abs(x)))
+Sigmoid = _elementwise(
+    "Sigmoid", raw.Sigmoid, lambda y: raw.Log(y) - raw.Log1p(-y), lambda x: -raw.Softplus(-x) - raw.Softplus(x)
+)
+Softsign = _elementwise(
+    "Softsign", lambda x: x / (1 + abs(x)), lambda y: y / (1 - abs(y)), lambda x: -2 * raw.Log1p(abs(x))
+)
 
 
 class Softplus(Bijector):
@@ -141,8 +162,9 @@ class Softplus(Bijector):
 
 
 class AffineScalar(Bijector):
-    def __init__(self, shift: Any = None, scale: Any = None, validate_args: bool = False,
-                 name: str = "affine_scalar") -> None:
+    def __init__(
+        self, shift: Any = None, scale: Any = None, validate_args: bool = False, name: str = "affine_scalar"
+    ) -> None:
         self.shift, self.scale = shift, scale
         super().__init__(None, True, validate_args, forward_min_event_ndims=0, name=name)
 
@@ -158,8 +180,14 @@ class AffineScalar(Bijector):
         return raw.Log(abs(convert(1 if self.scale is None else self.scale, x.dtype)))
 
 
-def scale_operator(like: Tensor | None, multiplier: Any = None, diag: Any = None, tril: Any = None, factor: Any = None,
-                   factor_diag: Any = None) -> LinearOperator:
+def scale_operator(
+    like: Tensor | None,
+    multiplier: Any = None,
+    diag: Any = None,
+    tril: Any = None,
+    factor: Any = None,
+    factor_diag: Any = None,
+) -> LinearOperator:
     """`multiplier * I + diag(diag) + tril + factor diag(factor_diag) factor'`, for vectors such as `like`."""
     dtype = None if like is None else like.dtype
     tril, diag = (None if part is None else convert(part, dtype) for part in (tril, diag))
@@ -182,8 +210,9 @@ def scale_operator(like: Tensor | None, multiplier: Any = None, diag: Any = None
 
 
 class AffineLinearOperator(Bijector):
-    def __init__(self, shift: Any = None, scale: Any = None, validate_args: bool = False,
-                 name: str = "affine_linear_operator") -> None:
+    def __init__(
+        self, shift: Any = None, scale: Any = None, validate_args: bool = False, name: str = "affine_linear_operator"
+    ) -> None:
         self.shift, self.scale = shift, scale
         super().__init__(None, True, validate_args, forward_min_event_ndims=1, name=name)
 
@@ -201,13 +230,22 @@ class AffineLinearOperator(Bijector):
 
 
 class Affine(AffineLinearOperator):
-    def __init__(self, shift: Any = None, scale_identity_multiplier: Any = None, scale_diag: Any = None,
-                 scale_tril: Any = None, scale_perturb_factor: Any = None, scale_perturb_diag: Any = None,
-                 validate_args: bool = False, name: str = "affine") -> None:
+    def __init__(
+        self,
+        shift: Any = None,
+        scale_identity_multiplier: Any = None,
+        scale_diag: Any = None,
+        scale_tril: Any = None,
+        scale_perturb_factor: Any = None,
+        scale_perturb_diag: Any = None,
+        validate_args: bool = False,
+        name: str = "affine",
+    ) -> None:
         self._parts = scale_identity_multiplier, scale_diag, scale_tril, scale_perturb_factor, scale_perturb_diag
         sized = scale_diag is not None or scale_tril is not None
-        super().__init__(shift, scale_operator(None, *self._parts) if sized else scale_identity_multiplier,
-                         validate_args, name)
+        super().__init__(
+            shift, scale_operator(None, *self._parts) if sized else scale_identity_multiplier, validate_args, name
+        )
 
     def _operator(self, x: Tensor) -> LinearOperator:
         return scale_operator(x, *self._parts)
@@ -216,9 +254,15 @@ class Affine(AffineLinearOperator):
 class Invert(Bijector):
     def __init__(self, bijector: Bijector, validate_args: bool = False, name: str | None = None) -> None:
         self.bijector = bijector
-        super().__init__(bijector.graph_parents, bijector.is_constant_jacobian, validate_args, bijector.dtype,
-                         bijector.inverse_min_event_ndims, bijector.forward_min_event_ndims,
-                         name or f"invert_{bijector.name}")
+        super().__init__(
+            bijector.graph_parents,
+            bijector.is_constant_jacobian,
+            validate_args,
+            bijector.dtype,
+            bijector.inverse_min_event_ndims,
+            bijector.forward_min_event_ndims,
+            name or f"invert_{bijector.name}",
+        )
         for suffix in ("", "_event_shape", "_event_shape_tensor"):
             setattr(self, f"_forward{suffix}", getattr(bijector, f"inverse{suffix}"))
             setattr(self, f"_inverse{suffix}", getattr(bijector, f"forward{suffix}"))
@@ -239,8 +283,15 @@ class Chain(Bijector):
         for each in reversed(self.bijectors):
             least = max(least, each.forward_min_event_ndims - gained)
             gained += each.inverse_min_event_ndims - each.forward_min_event_ndims
-        super().__init__(None, all(each.is_constant_jacobian for each in self.bijectors), validate_args, None, least,
-                         least + gained, name)
+        super().__init__(
+            None,
+            all(each.is_constant_jacobian for each in self.bijectors),
+            validate_args,
+            None,
+            least,
+            least + gained,
+            name,
+        )
         for suffix in ("", "_event_shape", "_event_shape_tensor"):
             setattr(self, f"_forward{suffix}", _in_turn(self.bijectors[::-1], f"forward{suffix}"))
             setattr(self, f"_inverse{suffix}", _in_turn(self.bijectors, f"inverse{suffix}"))

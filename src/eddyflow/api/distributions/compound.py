@@ -28,15 +28,27 @@ def _sum_last(x: Tensor, count: int) -> Tensor:
 class _Wrapper(Distribution):
     def _wrap(self, distribution: Distribution, validate_args: bool, name: str) -> None:
         self.distribution = distribution
-        super().__init__(distribution.dtype, distribution.reparameterization_type, validate_args,
-                         distribution.allow_nan_stats, None, distribution._graph_parents, name)
+        super().__init__(
+            distribution.dtype,
+            distribution.reparameterization_type,
+            validate_args,
+            distribution.allow_nan_stats,
+            None,
+            distribution._graph_parents,
+            name,
+        )
 
 
 class Independent(_Wrapper):
     """Treats the last batch axes of a distribution as part of the event."""
 
-    def __init__(self, distribution: Distribution, reinterpreted_batch_ndims: Any = None, validate_args: bool = False,
-                 name: str | None = None) -> None:
+    def __init__(
+        self,
+        distribution: Distribution,
+        reinterpreted_batch_ndims: Any = None,
+        validate_args: bool = False,
+        name: str | None = None,
+    ) -> None:
         self._wrap(distribution, validate_args, name or f"Independent{distribution.name}")
         rank = distribution.batch_shape.rank
         if reinterpreted_batch_ndims is None and rank is not None:
@@ -90,12 +102,20 @@ def _between_independents(p: Independent, q: Independent, name: str | None = Non
 class TransformedDistribution(_Wrapper):
     """`bijector.forward(x)`. A batch or event shape may be given where that of x is scalar."""
 
-    def __init__(self, distribution: Distribution, bijector: Any = None, batch_shape: Any = None,
-                 event_shape: Any = None, validate_args: bool = False, name: str | None = None) -> None:
+    def __init__(
+        self,
+        distribution: Distribution,
+        bijector: Any = None,
+        batch_shape: Any = None,
+        event_shape: Any = None,
+        validate_args: bool = False,
+        name: str | None = None,
+    ) -> None:
         self.bijector = bijector or bijectors.Identity()
         self._wrap(distribution, validate_args, name or self.bijector.name + distribution.name)
-        self._batch, self._event = (convert([] if shape is None else shape, dtypes.int32)
-                                    for shape in (batch_shape, event_shape))
+        self._batch, self._event = (
+            convert([] if shape is None else shape, dtypes.int32) for shape in (batch_shape, event_shape)
+        )
         if not self._batch.shape.is_fully_defined() or not self._event.shape.is_fully_defined():
             raise ValueError("batch_shape and event_shape must have static lengths")
         self._added_batch, self._added_event = self._batch.dims[0], self._event.dims[0]
@@ -171,15 +191,23 @@ class TransformedDistribution(_Wrapper):
 class _Mixed(Distribution):
     """A class drawn from `_selector` picks a component. Components lie on the axis before the event's."""
 
-    def _mix(self, selector: Categorical, example: Distribution, count: Any, validate_args: bool,
-             allow_nan_stats: bool, name: str) -> None:
+    def _mix(
+        self,
+        selector: Categorical,
+        example: Distribution,
+        count: Any,
+        validate_args: bool,
+        allow_nan_stats: bool,
+        name: str,
+    ) -> None:
         if not isinstance(selector, Categorical):
             raise TypeError(f"The mixing distribution must be a Categorical, not {selector!r}")
         if not selector.logits.shape[-1].is_compatible_with(count):
             raise ValueError(f"There are {selector.logits.shape[-1]} classes but {count} components")
         self._selector, self._example, self._rank = selector, example, _event_rank(example)
-        super().__init__(example.dtype, NOT_REPARAMETERIZED, validate_args, allow_nan_stats, None,
-                         selector._graph_parents, name)
+        super().__init__(
+            example.dtype, NOT_REPARAMETERIZED, validate_args, allow_nan_stats, None, selector._graph_parents, name
+        )
 
     def _each(self, method: str, *value: Tensor, of_event: bool = True) -> Tensor:
         """The method's result for each component. `of_event` says whether it has the event's axes."""
@@ -225,8 +253,14 @@ class _Mixed(Distribution):
 
 
 class MixtureSameFamily(_Mixed):
-    def __init__(self, mixture_distribution: Categorical, components_distribution: Distribution,
-                 validate_args: bool = False, allow_nan_stats: bool = True, name: str = "MixtureSameFamily") -> None:
+    def __init__(
+        self,
+        mixture_distribution: Categorical,
+        components_distribution: Distribution,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: str = "MixtureSameFamily",
+    ) -> None:
         self.mixture_distribution, self.components_distribution = mixture_distribution, components_distribution
         count = components_distribution.batch_shape.with_rank_at_least(1)[-1]
         self._mix(mixture_distribution, components_distribution, count, validate_args, allow_nan_stats, name)
@@ -253,8 +287,15 @@ class MixtureSameFamily(_Mixed):
 
 
 class Mixture(_Mixed):
-    def __init__(self, cat: Categorical, components: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 use_static_graph: bool = False, name: str = "Mixture") -> None:
+    def __init__(
+        self,
+        cat: Categorical,
+        components: Any,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        use_static_graph: bool = False,
+        name: str = "Mixture",
+    ) -> None:
         if not isinstance(components, (list, tuple)) or not all(isinstance(c, Distribution) for c in components):
             raise TypeError(f"components must be a list of distributions, not {components!r}")
         if not components:

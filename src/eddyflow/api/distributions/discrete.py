@@ -17,9 +17,14 @@ from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 
 
-def logits_and_probs(logits: Any = None, probs: Any = None, multidimensional: bool = False,
-                     validate_args: bool = False, name: str = "get_logits_and_probs",
-                     dtype: Any = None) -> tuple[Tensor, Tensor]:
+def logits_and_probs(
+    logits: Any = None,
+    probs: Any = None,
+    multidimensional: bool = False,
+    validate_args: bool = False,
+    name: str = "get_logits_and_probs",
+    dtype: Any = None,
+) -> tuple[Tensor, Tensor]:
     """Both forms, given either. If `multidimensional`, the last axis runs over classes."""
     if (logits is None) == (probs is None):
         raise ValueError("Must pass probs or logits, but not both.")
@@ -49,8 +54,15 @@ class Discrete(Parametric):
 
 
 class Deterministic(Discrete):
-    def __init__(self, loc: Any, atol: Any = None, rtol: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        loc: Any,
+        atol: Any = None,
+        rtol: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         [self.loc] = self._start(validate_args, allow_nan_stats, name, loc=loc)
         self.atol, self.rtol = (convert(0 if each is None else each, self.dtype) for each in (atol, rtol))
         self._slack = self.atol + self.rtol * abs(self.loc)
@@ -76,8 +88,16 @@ class Deterministic(Discrete):
 class _Coin(Discrete):
     """Built on trials that succeed with the probability `probs`."""
 
-    def _start_coin(self, logits: Any, probs: Any, validate_args: bool, allow_nan_stats: bool, name: str,
-                    dtype: Any = None, **others: Any) -> list[Tensor]:
+    def _start_coin(
+        self,
+        logits: Any,
+        probs: Any,
+        validate_args: bool,
+        allow_nan_stats: bool,
+        name: str,
+        dtype: Any = None,
+        **others: Any,
+    ) -> list[Tensor]:
         self.logits, self.probs = logits_and_probs(logits, probs, False, validate_args)
         return self._start(validate_args, allow_nan_stats, name, dtype, logits=self.logits, **others)[1:]
 
@@ -86,8 +106,15 @@ class _Coin(Discrete):
 
 
 class Bernoulli(_Coin):
-    def __init__(self, logits: Any = None, probs: Any = None, dtype: Any = dtypes.int32, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        logits: Any = None,
+        probs: Any = None,
+        dtype: Any = dtypes.int32,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         self._start_coin(logits, probs, validate_args, allow_nan_stats, name, as_dtype(dtype))
 
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
@@ -116,8 +143,15 @@ def _between_bernoullis(p: Bernoulli, q: Bernoulli, name: str | None = None) -> 
 
 
 class Binomial(_Coin):
-    def __init__(self, total_count: Any, logits: Any = None, probs: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        total_count: Any,
+        logits: Any = None,
+        probs: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         [self.total_count] = self._start_coin(logits, probs, validate_args, allow_nan_stats, name, total=total_count)
 
     def _log_prob(self, x: Tensor) -> Tensor:
@@ -143,8 +177,15 @@ class NegativeBinomial(_Coin):
 
     _positive = ("total",)
 
-    def __init__(self, total_count: Any, logits: Any = None, probs: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        total_count: Any,
+        logits: Any = None,
+        probs: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         [self.total_count] = self._start_coin(logits, probs, validate_args, allow_nan_stats, name, total=total_count)
 
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
@@ -171,8 +212,14 @@ class NegativeBinomial(_Coin):
 class Geometric(_Coin):
     """The number of failures before the first success."""
 
-    def __init__(self, logits: Any = None, probs: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        logits: Any = None,
+        probs: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         self._start_coin(logits, probs, validate_args, allow_nan_stats, name)
 
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
@@ -200,8 +247,14 @@ class Geometric(_Coin):
 class Poisson(Discrete):
     _positive = ("rate",)
 
-    def __init__(self, rate: Any = None, log_rate: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        rate: Any = None,
+        log_rate: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         if (rate is None) == (log_rate is None):
             raise ValueError("Must specify exactly one of rate and log_rate.")
         rate = raw.Exp(log_rate) if rate is None else rate
@@ -231,8 +284,15 @@ class _Classes(Discrete):
 
     _event_rank = 1
 
-    def __init__(self, logits: Any = None, probs: Any = None, dtype: Any = dtypes.int32, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        logits: Any = None,
+        probs: Any = None,
+        dtype: Any = dtypes.int32,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         self.logits, self.probs = logits_and_probs(logits, probs, True, validate_args)
         self._start(validate_args, allow_nan_stats, name, as_dtype(dtype), logits=self.logits)
         self.event_size = shape_of(self.logits)[-1]
@@ -299,8 +359,9 @@ class _Counts(Discrete):
 
     _event_rank = 1
 
-    def _start_counts(self, total_count: Any, validate_args: bool, allow_nan_stats: bool, name: str,
-                      **weights: Any) -> Tensor:
+    def _start_counts(
+        self, total_count: Any, validate_args: bool, allow_nan_stats: bool, name: str, **weights: Any
+    ) -> Tensor:
         self.total_count = convert(total_count, preferred_dtype=convert(*weights.values()).dtype)
         return self._start(validate_args, allow_nan_stats, name, **weights, total=self.total_count[..., None])[0]
 
@@ -308,8 +369,10 @@ class _Counts(Discrete):
         """`n` vectors of counts for each row of `logits`, whose shape ends in that of the parameters."""
         most, classes = cast(reduce_max(self.total_count), dtypes.int32), shape_of(logits)[-1]
         draws = multinomial(raw.Reshape(logits, [-1, classes]), n * most, seed)
-        draws = raw.Reshape(raw.Transpose(raw.Reshape(draws, [shape_of(draws)[0], n, most]), [1, 0, 2]),
-                            joined([n], shape_of(logits)[:-1], [most]))
+        draws = raw.Reshape(
+            raw.Transpose(raw.Reshape(draws, [shape_of(draws)[0], n, most]), [1, 0, 2]),
+            joined([n], shape_of(logits)[:-1], [most]),
+        )
         used = raw.Range(0, most, 1) < cast(self.total_count, dtypes.int32)[..., None]
         return raw.Sum(one_hot(raw.SelectV2(used, draws, -1), classes, dtype=self.dtype), -2)
 
@@ -335,8 +398,15 @@ class _Counts(Discrete):
 
 
 class Multinomial(_Counts):
-    def __init__(self, total_count: Any, logits: Any = None, probs: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        total_count: Any,
+        logits: Any = None,
+        probs: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         self.logits, self.probs = logits_and_probs(logits, probs, True, validate_args)
         self._start_counts(total_count, validate_args, allow_nan_stats, name, logits=self.logits)
 
@@ -353,10 +423,17 @@ class Multinomial(_Counts):
 class DirichletMultinomial(_Counts):
     _positive = ("concentration",)
 
-    def __init__(self, total_count: Any, concentration: Any, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
-        self.concentration = self._start_counts(total_count, validate_args, allow_nan_stats, name,
-                                                concentration=concentration)
+    def __init__(
+        self,
+        total_count: Any,
+        concentration: Any,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
+        self.concentration = self._start_counts(
+            total_count, validate_args, allow_nan_stats, name, concentration=concentration
+        )
         self.total_concentration = raw.Sum(self.concentration, -1)
 
     def _shares(self) -> Tensor:

@@ -17,8 +17,9 @@ from eddyflow.ops import raw, shape_of, zeros_like
 
 
 class _ShiftAndScale(Bijector):
-    def __init__(self, function: Callable[..., Any], is_constant_jacobian: bool, validate_args: bool,
-                 name: str) -> None:
+    def __init__(
+        self, function: Callable[..., Any], is_constant_jacobian: bool, validate_args: bool, name: str
+    ) -> None:
         self._function = function
         super().__init__(None, is_constant_jacobian, validate_args, forward_min_event_ndims=1, name=name)
 
@@ -30,15 +31,21 @@ class _ShiftAndScale(Bijector):
 class RealNVP(_ShiftAndScale):
     """Shifts and scales the rest of a vector by a function of its first `num_masked` entries."""
 
-    def __init__(self, num_masked: int, shift_and_log_scale_fn: Callable[..., Any], is_constant_jacobian: bool = False,
-                 validate_args: bool = False, name: str | None = None) -> None:
+    def __init__(
+        self,
+        num_masked: int,
+        shift_and_log_scale_fn: Callable[..., Any],
+        is_constant_jacobian: bool = False,
+        validate_args: bool = False,
+        name: str | None = None,
+    ) -> None:
         if num_masked <= 0:
             raise ValueError("num_masked must be a positive integer.")
         self._count = num_masked
         super().__init__(shift_and_log_scale_fn, is_constant_jacobian, validate_args, name or "real_nvp")
 
     def _parts(self, x: Tensor) -> list[Tensor]:
-        kept, rest = x[..., :self._count], x[..., self._count:]
+        kept, rest = x[..., : self._count], x[..., self._count :]
         return [kept, rest, *self._terms(rest, kept, rest.shape[-1].value)]
 
     def _forward(self, x: Tensor) -> Tensor:
@@ -59,10 +66,17 @@ class RealNVP(_ShiftAndScale):
 class MaskedAutoregressiveFlow(_ShiftAndScale):
     """Each output's shift and scale depend on the outputs before it, so `forward` takes one pass per entry."""
 
-    def __init__(self, shift_and_log_scale_fn: Callable[..., Any], is_constant_jacobian: bool = False,
-                 validate_args: bool = False, unroll_loop: bool = False, name: str | None = None) -> None:
-        super().__init__(shift_and_log_scale_fn, is_constant_jacobian, validate_args,
-                         name or "masked_autoregressive_flow")
+    def __init__(
+        self,
+        shift_and_log_scale_fn: Callable[..., Any],
+        is_constant_jacobian: bool = False,
+        validate_args: bool = False,
+        unroll_loop: bool = False,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            shift_and_log_scale_fn, is_constant_jacobian, validate_args, name or "masked_autoregressive_flow"
+        )
 
     def _forward(self, x: Tensor) -> Tensor:
         def refine(done: Tensor, y: Tensor) -> Any:
@@ -79,8 +93,16 @@ class MaskedAutoregressiveFlow(_ShiftAndScale):
         return -raw.Sum(self._terms(y, y)[1], -1)
 
 
-def masked_dense(inputs: Any, units: int, num_blocks: Any = None, exclusive: bool = False,
-                 kernel_initializer: Any = None, reuse: Any = None, name: str | None = None, **options: Any) -> Tensor:
+def masked_dense(
+    inputs: Any,
+    units: int,
+    num_blocks: Any = None,
+    exclusive: bool = False,
+    kernel_initializer: Any = None,
+    reuse: Any = None,
+    name: str | None = None,
+    **options: Any,
+) -> Tensor:
     """A dense layer in which each block of outputs sees only earlier blocks of inputs, and its own unless `exclusive`.
 
     As in TensorFlow, the initializer and a constraint apply the mask.
@@ -94,8 +116,15 @@ def masked_dense(inputs: Any, units: int, num_blocks: Any = None, exclusive: boo
         return kernel * mask.astype(kernel.dtype.numpy)
 
     with name_scope(name, "masked_dense", [inputs]):
-        return dense(inputs, units, kernel_initializer=lambda *args, **kwargs: masked(initializer(*args, **kwargs)),
-                     kernel_constraint=masked, name=name, reuse=reuse, **options)
+        return dense(
+            inputs,
+            units,
+            kernel_initializer=lambda *args, **kwargs: masked(initializer(*args, **kwargs)),
+            kernel_constraint=masked,
+            name=name,
+            reuse=reuse,
+            **options,
+        )
 
 
 def _depth(x: Tensor) -> int:
@@ -105,9 +134,15 @@ def _depth(x: Tensor) -> int:
 
 
 def masked_autoregressive_default_template(
-        hidden_layers: Any, shift_only: bool = False, activation: Any = raw.Relu, log_scale_min_clip: float = -5.0,
-        log_scale_max_clip: float = 3.0, log_scale_clip_gradient: bool = False, name: str | None = None,
-        **options: Any) -> Callable[..., Any]:
+    hidden_layers: Any,
+    shift_only: bool = False,
+    activation: Any = raw.Relu,
+    log_scale_min_clip: float = -5.0,
+    log_scale_max_clip: float = 3.0,
+    log_scale_clip_gradient: bool = False,
+    name: str | None = None,
+    **options: Any,
+) -> Callable[..., Any]:
     def network(y: Tensor) -> Any:
         depth, x = _depth(y), y[None] if y.rank == 1 else y
         for position, units in enumerate(hidden_layers):
@@ -123,8 +158,9 @@ def masked_autoregressive_default_template(
     return make_template(name or "masked_autoregressive_default_template", network)
 
 
-def real_nvp_default_template(hidden_layers: Any, shift_only: bool = False, activation: Any = raw.Relu,
-                              name: str | None = None, **options: Any) -> Callable[..., Any]:
+def real_nvp_default_template(
+    hidden_layers: Any, shift_only: bool = False, activation: Any = raw.Relu, name: str | None = None, **options: Any
+) -> Callable[..., Any]:
     def network(x: Tensor, output_units: int) -> Any:
         for units in hidden_layers:
             x = dense(x, units, activation, **options)

@@ -15,10 +15,12 @@ from eddyflow.ops import convert, raw
 class _ShapeAndRate(Parametric):
     _positive = ("concentration", "rate")
 
-    def __init__(self, concentration: Any, rate: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
-        self.concentration, self.rate = self._start(validate_args, allow_nan_stats, name,
-                                                    concentration=concentration, rate=rate)
+    def __init__(
+        self, concentration: Any, rate: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
+    ) -> None:
+        self.concentration, self.rate = self._start(
+            validate_args, allow_nan_stats, name, concentration=concentration, rate=rate
+        )
 
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         return random_gamma([n], self.concentration, self.rate, self.dtype, seed)
@@ -54,8 +56,12 @@ class Gamma(_ShapeAndRate):
 @RegisterKL(Gamma, Gamma)
 def _between_gammas(p: Gamma, q: Gamma, name: str | None = None) -> Tensor:
     mean_log = raw.Digamma(p.concentration) - raw.Log(p.rate)
-    return ((p.concentration - q.concentration) * mean_log - (p.rate - q.rate) * p.mean()
-            + q._log_normalizer() - p._log_normalizer())
+    return (
+        (p.concentration - q.concentration) * mean_log
+        - (p.rate - q.rate) * p.mean()
+        + q._log_normalizer()
+        - p._log_normalizer()
+    )
 
 
 class Exponential(Gamma):
@@ -107,10 +113,17 @@ class InverseGamma(_ShapeAndRate):
 class Beta(Parametric):
     _positive = ("concentration1", "concentration0")
 
-    def __init__(self, concentration1: Any = None, concentration0: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        concentration1: Any = None,
+        concentration0: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         self.concentration1, self.concentration0 = self._start(
-            validate_args, allow_nan_stats, name, concentration1=concentration1, concentration0=concentration0)
+            validate_args, allow_nan_stats, name, concentration1=concentration1, concentration0=concentration0
+        )
         self.total_concentration = self.concentration1 + self.concentration0
 
     def _pair(self) -> Tensor:
@@ -126,8 +139,11 @@ class Beta(Parametric):
         return ones / (ones + zeros)
 
     def _log_prob(self, x: Tensor) -> Tensor:
-        return (raw.Xlogy(self.concentration1 - 1, self._checked(x)) + (self.concentration0 - 1) * raw.Log1p(-x)
-                - special.lbeta(self._pair()))
+        return (
+            raw.Xlogy(self.concentration1 - 1, self._checked(x))
+            + (self.concentration0 - 1) * raw.Log1p(-x)
+            - special.lbeta(self._pair())
+        )
 
     def _cdf(self, x: Tensor) -> Tensor:
         return raw.Betainc(self.concentration1, self.concentration0, self._checked(x))
@@ -142,8 +158,11 @@ class Beta(Parametric):
         return self._mean() * (1 - self._mean()) / (1 + self.total_concentration)
 
     def _mode(self) -> Tensor:
-        return self._defined_where((self.concentration1 > 1) & (self.concentration0 > 1),
-                                   (self.concentration1 - 1) / (self.total_concentration - 2), "mode")
+        return self._defined_where(
+            (self.concentration1 > 1) & (self.concentration0 > 1),
+            (self.concentration1 - 1) / (self.total_concentration - 2),
+            "mode",
+        )
 
 
 @RegisterKL(Beta, Beta)
@@ -160,8 +179,9 @@ class Dirichlet(Parametric):
     _positive = ("concentration",)
     _event_rank = 1
 
-    def __init__(self, concentration: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self, concentration: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
+    ) -> None:
         [self.concentration] = self._start(validate_args, allow_nan_stats, name, concentration=concentration)
         self.total_concentration = raw.Sum(self.concentration, -1)
 
@@ -190,11 +210,15 @@ class Dirichlet(Parametric):
 
     def _mode(self) -> Tensor:
         excess = self.concentration - 1
-        return self._defined_where(raw.All(excess > 0, -1, keep_dims=True),
-                                   excess / raw.Sum(excess, -1, keep_dims=True), "mode")
+        return self._defined_where(
+            raw.All(excess > 0, -1, keep_dims=True), excess / raw.Sum(excess, -1, keep_dims=True), "mode"
+        )
 
 
 @RegisterKL(Dirichlet, Dirichlet)
 def _between_dirichlets(p: Dirichlet, q: Dirichlet, name: str | None = None) -> Tensor:
-    return (raw.Sum((p.concentration - q.concentration) * p._mean_log(), -1)
-            + special.lbeta(q.concentration) - special.lbeta(p.concentration))
+    return (
+        raw.Sum((p.concentration - q.concentration) * p._mean_log(), -1)
+        + special.lbeta(q.concentration)
+        - special.lbeta(p.concentration)
+    )

@@ -29,8 +29,9 @@ class LocationScale(Parametric):
     _standard_entropy: Any
     _standard_stddev: Any
 
-    def __init__(self, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
+    ) -> None:
         self.loc, self.scale = self._start(validate_args, allow_nan_stats, name, loc=loc, scale=scale)
 
     def _standard_sample(self, n: Tensor, seed: int | None) -> Tensor:
@@ -108,8 +109,9 @@ class Normal(LocationScale):
 
 
 class NormalWithSoftplusScale(Normal):
-    def __init__(self, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
+    ) -> None:
         super().__init__(loc, raw.Softplus(scale), validate_args, allow_nan_stats, name)
 
 
@@ -175,8 +177,9 @@ class Cauchy(LocationScale):
 class StudentT(LocationScale):
     _positive = ("df",)
 
-    def __init__(self, df: Any, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self, df: Any, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
+    ) -> None:
         self.df, self.loc, self.scale = self._start(validate_args, allow_nan_stats, name, df=df, loc=loc, scale=scale)
 
     def _z(self, x: Tensor) -> Tensor:
@@ -247,8 +250,14 @@ class HalfNormal(Parametric):
 
 
 class Uniform(Parametric):
-    def __init__(self, low: Any = 0.0, high: Any = 1.0, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self,
+        low: Any = 0.0,
+        high: Any = 1.0,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         low, self.high = self._start(validate_args, allow_nan_stats, name, low=low, high=high)
         self.low = after([assert_less(low, self.high)], low) if validate_args else low
 

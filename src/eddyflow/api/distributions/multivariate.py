@@ -20,13 +20,20 @@ class MultivariateNormalLinearOperator(Parametric):
 
     _event_rank = 1
 
-    def __init__(self, loc: Any = None, scale: Any = None, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self,
+        loc: Any = None,
+        scale: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         if scale is None:
             raise ValueError("Missing required `scale` parameter.")
         diagonal = scale.diag_part()
-        self._center, _ = self._start(validate_args, allow_nan_stats, name,
-                                      loc=zeros_like(diagonal) if loc is None else loc, scale=diagonal)
+        self._center, _ = self._start(
+            validate_args, allow_nan_stats, name, loc=zeros_like(diagonal) if loc is None else loc, scale=diagonal
+        )
         self.loc, self.scale = None if loc is None else self._center, scale
 
     def _size(self) -> Tensor:
@@ -78,35 +85,68 @@ def _scale(loc: Any, **parts: Any) -> Any:
 
 
 class MultivariateNormalDiag(MultivariateNormalLinearOperator):
-    def __init__(self, loc: Any = None, scale_diag: Any = None, scale_identity_multiplier: Any = None,
-                 validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        loc: Any = None,
+        scale_diag: Any = None,
+        scale_identity_multiplier: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         scale = _scale(loc, diag=scale_diag, multiplier=scale_identity_multiplier)
         super().__init__(loc, scale, validate_args, allow_nan_stats, name)
 
 
 class MultivariateNormalDiagWithSoftplusScale(MultivariateNormalDiag):
-    def __init__(self, loc: Any, scale_diag: Any, validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: Any = None) -> None:
+    def __init__(
+        self, loc: Any, scale_diag: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
+    ) -> None:
         super().__init__(loc, raw.Softplus(scale_diag), None, validate_args, allow_nan_stats, name)
 
 
 class MultivariateNormalDiagPlusLowRank(MultivariateNormalLinearOperator):
-    def __init__(self, loc: Any = None, scale_diag: Any = None, scale_identity_multiplier: Any = None,
-                 scale_perturb_factor: Any = None, scale_perturb_diag: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
-        scale = _scale(loc, diag=scale_diag, multiplier=scale_identity_multiplier, factor=scale_perturb_factor,
-                       factor_diag=scale_perturb_diag)
+    def __init__(
+        self,
+        loc: Any = None,
+        scale_diag: Any = None,
+        scale_identity_multiplier: Any = None,
+        scale_perturb_factor: Any = None,
+        scale_perturb_diag: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
+        scale = _scale(
+            loc,
+            diag=scale_diag,
+            multiplier=scale_identity_multiplier,
+            factor=scale_perturb_factor,
+            factor_diag=scale_perturb_diag,
+        )
         super().__init__(loc, scale, validate_args, allow_nan_stats, name)
 
 
 class MultivariateNormalTriL(MultivariateNormalLinearOperator):
-    def __init__(self, loc: Any = None, scale_tril: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        loc: Any = None,
+        scale_tril: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         super().__init__(loc, _scale(loc, tril=scale_tril), validate_args, allow_nan_stats, name)
 
 
 class MultivariateNormalFullCovariance(MultivariateNormalTriL):
-    def __init__(self, loc: Any = None, covariance_matrix: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        loc: Any = None,
+        covariance_matrix: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         tril = None if covariance_matrix is None else linalg.cholesky(convert(covariance_matrix, dtype_of(loc)))
         super().__init__(loc, tril, validate_args, allow_nan_stats, name)

@@ -20,12 +20,21 @@ class ExpRelaxedOneHotCategorical(Parametric):
     _positive = ("temperature",)
     _event_rank = 1
 
-    def __init__(self, temperature: Any, logits: Any = None, probs: Any = None, dtype: Any = None,
-                 validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
+    def __init__(
+        self,
+        temperature: Any,
+        logits: Any = None,
+        probs: Any = None,
+        dtype: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: Any = None,
+    ) -> None:
         self.logits, self.probs = logits_and_probs(logits, probs, True, validate_args, dtype=dtype)
         self.temperature, self.event_size = convert(temperature, self.logits.dtype), shape_of(self.logits)[-1]
-        _, self._column = self._start(validate_args, allow_nan_stats, name, logits=self.logits,
-                                      temperature=self.temperature[..., None])
+        _, self._column = self._start(
+            validate_args, allow_nan_stats, name, logits=self.logits, temperature=self.temperature[..., None]
+        )
 
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         gumbel = -raw.Log(-raw.Log(open_uniform(self._draws(n), self.dtype, seed)))
@@ -33,21 +42,38 @@ class ExpRelaxedOneHotCategorical(Parametric):
 
     def _log_prob(self, x: Tensor) -> Tensor:
         count = cast(self.event_size, self.dtype)
-        return (raw.Lgamma(count) + (count - 1) * raw.Log(self.temperature)
-                + raw.Sum(log_softmax(self.logits - x * self._column), -1))
+        return (
+            raw.Lgamma(count)
+            + (count - 1) * raw.Log(self.temperature)
+            + raw.Sum(log_softmax(self.logits - x * self._column), -1)
+        )
 
 
 class RelaxedOneHotCategorical(TransformedDistribution):
-    def __init__(self, temperature: Any, logits: Any = None, probs: Any = None, dtype: Any = None,
-                 validate_args: bool = False, allow_nan_stats: bool = True,
-                 name: str = "RelaxedOneHotCategorical") -> None:
+    def __init__(
+        self,
+        temperature: Any,
+        logits: Any = None,
+        probs: Any = None,
+        dtype: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: str = "RelaxedOneHotCategorical",
+    ) -> None:
         base = ExpRelaxedOneHotCategorical(temperature, logits, probs, dtype, validate_args, allow_nan_stats)
         super().__init__(base, bijectors.Exp(), validate_args=validate_args, name=name)
 
 
 class RelaxedBernoulli(TransformedDistribution):
-    def __init__(self, temperature: Any, logits: Any = None, probs: Any = None, validate_args: bool = False,
-                 allow_nan_stats: bool = True, name: str = "RelaxedBernoulli") -> None:
+    def __init__(
+        self,
+        temperature: Any,
+        logits: Any = None,
+        probs: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: str = "RelaxedBernoulli",
+    ) -> None:
         self.logits, self.probs = logits_and_probs(logits, probs, False, validate_args)
         self.temperature = convert(temperature, self.logits.dtype)
         base = Logistic(self.logits / self.temperature, 1 / self.temperature, validate_args, allow_nan_stats)

@@ -35,8 +35,15 @@ def matrix_diag_transform(matrix: Any, transform: Any = None, name: str | None =
         return convert(matrix) if transform is None else linalg.set_diag(matrix, transform(linalg.diag_part(matrix)))
 
 
-def percentile(x: Any, q: Any, axis: Any = None, interpolation: str | None = None, keep_dims: bool = False,
-               validate_args: bool = False, name: str | None = None) -> Tensor:
+def percentile(
+    x: Any,
+    q: Any,
+    axis: Any = None,
+    interpolation: str | None = None,
+    keep_dims: bool = False,
+    validate_args: bool = False,
+    name: str | None = None,
+) -> Tensor:
     """The element of `x` that lies `q` percent of the way up."""
     # Places are counted from the largest element down, which decides ties as TensorFlow does.
     rounding = {"lower": raw.Ceil, "higher": raw.Floor, "nearest": raw.Round}.get(interpolation or "nearest")

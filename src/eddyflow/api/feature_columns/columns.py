@@ -141,8 +141,9 @@ class IdColumn(CategoricalColumn):
         given = features.sparse(self.key)
         if given.dtype.kind not in ("iu" if self.dtype.is_integer else "S"):
             raise ValueError(f"The column {self.key} takes {self.dtype.name}, but the feature is {given.dtype.name}")
-        return given.with_values(self._to_ids(cast(given.values, dtypes.int64) if self.dtype.is_integer
-                                              else given.values))
+        return given.with_values(
+            self._to_ids(cast(given.values, dtypes.int64) if self.dtype.is_integer else given.values)
+        )
 
 
 class HashedColumn(IdColumn):
@@ -175,28 +176,48 @@ def _check_unknowns(key: str, default_value: int | None, num_oov_buckets: int) -
         raise ValueError(f"The column {key} takes either a default_value or a positive num_oov_buckets.")
 
 
-def categorical_column_with_vocabulary_list(key: str, vocabulary_list: Any, dtype: Any = None, default_value: int = -1,
-                                            num_oov_buckets: int = 0) -> IdColumn:
+def categorical_column_with_vocabulary_list(
+    key: str, vocabulary_list: Any, dtype: Any = None, default_value: int = -1, num_oov_buckets: int = 0
+) -> IdColumn:
     _check_unknowns(key, default_value, num_oov_buckets)
     words = [] if vocabulary_list is None else list(vocabulary_list)
     if not words or len(set(words)) != len(words):
         raise ValueError(f"The vocabulary_list of {key} must be non-empty and free of duplicates.")
     kind = as_dtype(to_array(words).dtype)
-    return IdColumn(key, dtype or (dtypes.int64 if kind.is_integer else kind), len(words) + num_oov_buckets,
-                    lambda values: lookup.index_table_from_tensor(words, num_oov_buckets, default_value,
-                                                                  dtype=values.dtype).lookup(values))
+    return IdColumn(
+        key,
+        dtype or (dtypes.int64 if kind.is_integer else kind),
+        len(words) + num_oov_buckets,
+        lambda values: lookup.index_table_from_tensor(words, num_oov_buckets, default_value, dtype=values.dtype).lookup(
+            values
+        ),
+    )
 
 
-def categorical_column_with_vocabulary_file(key: str, vocabulary_file: Any, vocabulary_size: int | None = None,
-                                            num_oov_buckets: int = 0, default_value: int | None = None,
-                                            dtype: Any = dtypes.string) -> IdColumn:
+def categorical_column_with_vocabulary_file(
+    key: str,
+    vocabulary_file: Any,
+    vocabulary_size: int | None = None,
+    num_oov_buckets: int = 0,
+    default_value: int | None = None,
+    dtype: Any = dtypes.string,
+) -> IdColumn:
     _check_unknowns(key, default_value, num_oov_buckets)
     if vocabulary_size is None:
         with GFile(vocabulary_file, "rb") as file:
             vocabulary_size = sum(1 for _ in file)
-    return IdColumn(key, dtype, vocabulary_size + num_oov_buckets, lambda values: lookup.index_table_from_file(
-        vocabulary_file, num_oov_buckets, vocabulary_size, -1 if default_value is None else default_value,
-        key_dtype=values.dtype).lookup(values))
+    return IdColumn(
+        key,
+        dtype,
+        vocabulary_size + num_oov_buckets,
+        lambda values: lookup.index_table_from_file(
+            vocabulary_file,
+            num_oov_buckets,
+            vocabulary_size,
+            -1 if default_value is None else default_value,
+            key_dtype=values.dtype,
+        ).lookup(values),
+    )
 
 
 @dataclass(eq=False)
@@ -231,8 +252,9 @@ class CrossedColumn(CategoricalColumn):
         for leaf in self.leaves:
             if not isinstance(leaf, (str, IdColumn, BucketizedColumn)) or isinstance(leaf, HashedColumn):
                 raise ValueError(f"Only feature names and columns without hashing or weights can be crossed: {leaf}")
-            self.parse_example_spec |= ({leaf: VarLenFeature(dtypes.string)} if isinstance(leaf, str)
-                                        else leaf.parse_example_spec)
+            self.parse_example_spec |= (
+                {leaf: VarLenFeature(dtypes.string)} if isinstance(leaf, str) else leaf.parse_example_spec
+            )
 
     def transform(self, features: Features) -> SparseTensor:
         parts = [features[leaf] if isinstance(leaf, str) else leaf.ids_and_weights(features)[0] for leaf in self.leaves]

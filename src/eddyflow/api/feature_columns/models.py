@@ -18,8 +18,9 @@ from eddyflow.ops.sizes import shaped
 
 def _combined(table: Any, column: CategoricalColumn, features: Features, combiner: str, max_norm: Any = None) -> Tensor:
     """For each example, the rows of `table` at its ids, weighted and combined."""
-    ids, weights = (part and sparse.reshape(part, [part.dense_shape[0], -1])
-                    for part in column.ids_and_weights(features))
+    ids, weights = (
+        part and sparse.reshape(part, [part.dense_shape[0], -1]) for part in column.ids_and_weights(features)
+    )
     rows = safe_embedding_lookup_sparse(table, ids, weights, combiner, max_norm=max_norm)
     return shaped(rows, (None, table.shape[1].value))
 
@@ -71,15 +72,26 @@ class EmbeddingColumn(DenseColumn):
         return _combined(made[0], self.categorical_column, features, self.combiner, self.max_norm)
 
 
-def shared_embedding_columns(categorical_columns: Any, dimension: int, combiner: str = "mean", initializer: Any = None,
-                             shared_embedding_collection_name: str | None = None, ckpt_to_load_from: str | None = None,
-                             tensor_name_in_ckpt: str | None = None, max_norm: float | None = None,
-                             trainable: bool = True) -> list[EmbeddingColumn]:
+def shared_embedding_columns(
+    categorical_columns: Any,
+    dimension: int,
+    combiner: str = "mean",
+    initializer: Any = None,
+    shared_embedding_collection_name: str | None = None,
+    ckpt_to_load_from: str | None = None,
+    tensor_name_in_ckpt: str | None = None,
+    max_norm: float | None = None,
+    trainable: bool = True,
+) -> list[EmbeddingColumn]:
     if len({column.num_buckets for column in categorical_columns}) != 1:
         raise ValueError("Columns that share an embedding must have one number of categories.")
     names = sorted(column.name for column in categorical_columns)
-    columns = [EmbeddingColumn(column, dimension, combiner, initializer, ckpt_to_load_from, tensor_name_in_ckpt,
-                               max_norm, trainable) for column in categorical_columns]
+    columns = [
+        EmbeddingColumn(
+            column, dimension, combiner, initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable
+        )
+        for column in categorical_columns
+    ]
     for column in columns:
         column.name, column.shared = f"{column.categorical_column.name}_shared_embedding", True
         column.scope = shared_embedding_collection_name or "_".join([*names, "shared_embedding"])
@@ -110,14 +122,25 @@ class _Layer:
         return variable_scope(None, getattr(self.current, "scope", self.current.name))
 
     def new_variable(self, name: str, shape: list[int], initializer: Any = None, trainable: bool = True) -> Any:
-        variable = get_variable(name, shape, initializer=initializer or initializers.Zeros(),
-                                trainable=self.trainable and trainable, collections=self.collections)
+        variable = get_variable(
+            name,
+            shape,
+            initializer=initializer or initializers.Zeros(),
+            trainable=self.trainable and trainable,
+            collections=self.collections,
+        )
         self.made.setdefault(self.current, []).append(variable)
         return variable
 
 
-def input_layer(features: Any, feature_columns: Any, weight_collections: Any = None, trainable: bool = True,
-                cols_to_vars: Any = None, cols_to_output_tensors: Any = None) -> Tensor:
+def input_layer(
+    features: Any,
+    feature_columns: Any,
+    weight_collections: Any = None,
+    trainable: bool = True,
+    cols_to_vars: Any = None,
+    cols_to_output_tensors: Any = None,
+) -> Tensor:
     layer, batch = _Layer(feature_columns, weight_collections, trainable, cols_to_vars), Features(features)
     parts = {}
     with variable_scope(None, "input_layer"):
@@ -131,8 +154,15 @@ def input_layer(features: Any, feature_columns: Any, weight_collections: Any = N
         return arrays.concat(list(parts.values()), 1)
 
 
-def linear_model(features: Any, feature_columns: Any, units: int = 1, sparse_combiner: str = "sum",
-                 weight_collections: Any = None, trainable: bool = True, cols_to_vars: Any = None) -> Tensor:
+def linear_model(
+    features: Any,
+    feature_columns: Any,
+    units: int = 1,
+    sparse_combiner: str = "sum",
+    weight_collections: Any = None,
+    trainable: bool = True,
+    cols_to_vars: Any = None,
+) -> Tensor:
     layer, batch = _Layer(feature_columns, weight_collections, trainable, cols_to_vars), Features(features)
     terms = []
     with variable_scope(None, "linear_model"):

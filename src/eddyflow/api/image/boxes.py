@@ -10,30 +10,63 @@ from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import raw
 
 
-def non_max_suppression(boxes: Any, scores: Any, max_output_size: Any, iou_threshold: Any = 0.5,
-                        score_threshold: Any = -inf, name: str | None = None) -> Tensor:
+def non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "non_max_suppression", [boxes, scores]):
         return raw.NonMaxSuppressionV3(boxes, scores, max_output_size, iou_threshold, score_threshold)
 
 
-def non_max_suppression_padded(boxes: Any, scores: Any, max_output_size: Any, iou_threshold: Any = 0.5,
-                               score_threshold: Any = -inf, pad_to_max_output_size: bool = False,
-                               name: str | None = None) -> tuple[Tensor, ...]:
+def non_max_suppression_padded(
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    pad_to_max_output_size: bool = False,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
     with name_scope(name, "non_max_suppression_padded", [boxes, scores]):
-        return tuple(raw.NonMaxSuppressionV4(boxes, scores, max_output_size, iou_threshold, score_threshold,
-                                             pad_to_max_output_size=pad_to_max_output_size))
+        return tuple(
+            raw.NonMaxSuppressionV4(
+                boxes,
+                scores,
+                max_output_size,
+                iou_threshold,
+                score_threshold,
+                pad_to_max_output_size=pad_to_max_output_size,
+            )
+        )
 
 
-def non_max_suppression_with_scores(boxes: Any, scores: Any, max_output_size: Any, iou_threshold: Any = 0.5,
-                                    score_threshold: Any = -inf, soft_nms_sigma: Any = 0.0,
-                                    name: str | None = None) -> tuple[Tensor, ...]:
+def non_max_suppression_with_scores(
+    boxes: Any,
+    scores: Any,
+    max_output_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    soft_nms_sigma: Any = 0.0,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
     with name_scope(name, "non_max_suppression_with_scores", [boxes, scores]):
-        return tuple(raw.NonMaxSuppressionV5(boxes, scores, max_output_size, iou_threshold, score_threshold,
-                                             soft_nms_sigma)[:2])
+        return tuple(
+            raw.NonMaxSuppressionV5(boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma)[:2]
+        )
 
 
-def non_max_suppression_overlaps(overlaps: Any, scores: Any, max_output_size: Any, overlap_threshold: Any = 0.5,
-                                 score_threshold: Any = -inf, name: str | None = None) -> Tensor:
+def non_max_suppression_overlaps(
+    overlaps: Any,
+    scores: Any,
+    max_output_size: Any,
+    overlap_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    name: str | None = None,
+) -> Tensor:
     with name_scope(name, "non_max_suppression_overlaps", [overlaps, scores]):
         return raw.NonMaxSuppressionWithOverlaps(overlaps, scores, max_output_size, overlap_threshold, score_threshold)
 
@@ -45,13 +78,30 @@ class Detections(NamedTuple):
     valid_detections: Tensor
 
 
-def combined_non_max_suppression(boxes: Any, scores: Any, max_output_size_per_class: Any, max_total_size: Any,
-                                 iou_threshold: Any = 0.5, score_threshold: Any = -inf, pad_per_class: bool = False,
-                                 clip_boxes: bool = True, name: str | None = None) -> Detections:
+def combined_non_max_suppression(
+    boxes: Any,
+    scores: Any,
+    max_output_size_per_class: Any,
+    max_total_size: Any,
+    iou_threshold: Any = 0.5,
+    score_threshold: Any = -inf,
+    pad_per_class: bool = False,
+    clip_boxes: bool = True,
+    name: str | None = None,
+) -> Detections:
     with name_scope(name, "combined_non_max_suppression", [boxes, scores]):
-        return Detections(*raw.CombinedNonMaxSuppression(
-            boxes, scores, max_output_size_per_class, max_total_size, iou_threshold, score_threshold,
-            pad_per_class=pad_per_class, clip_boxes=clip_boxes))
+        return Detections(
+            *raw.CombinedNonMaxSuppression(
+                boxes,
+                scores,
+                max_output_size_per_class,
+                max_total_size,
+                iou_threshold,
+                score_threshold,
+                pad_per_class=pad_per_class,
+                clip_boxes=clip_boxes,
+            )
+        )
 
 
 class Crop(NamedTuple):
@@ -60,18 +110,34 @@ class Crop(NamedTuple):
     bboxes: Tensor
 
 
-def sample_distorted_bounding_box(image_size: Any, bounding_boxes: Any, seed: int | None = None,
-                                  seed2: int | None = None, min_object_covered: Any = 0.1,
-                                  aspect_ratio_range: Any = None, area_range: Any = None,
-                                  max_attempts: int | None = None, use_image_if_no_bounding_boxes: bool | None = None,
-                                  name: str | None = None) -> Crop:
+def sample_distorted_bounding_box(
+    image_size: Any,
+    bounding_boxes: Any,
+    seed: int | None = None,
+    seed2: int | None = None,
+    min_object_covered: Any = 0.1,
+    aspect_ratio_range: Any = None,
+    area_range: Any = None,
+    max_attempts: int | None = None,
+    use_image_if_no_bounding_boxes: bool | None = None,
+    name: str | None = None,
+) -> Crop:
     with name_scope(name, "sample_distorted_bounding_box", [image_size, bounding_boxes]):
         if not seed and not seed2:
             seed, seed2 = random.get_seed(None)
-        return Crop(*raw.SampleDistortedBoundingBoxV2(
-            image_size, bounding_boxes, min_object_covered, seed=seed, seed2=seed2, area_range=area_range,
-            aspect_ratio_range=aspect_ratio_range, max_attempts=max_attempts,
-            use_image_if_no_bounding_boxes=use_image_if_no_bounding_boxes))
+        return Crop(
+            *raw.SampleDistortedBoundingBoxV2(
+                image_size,
+                bounding_boxes,
+                min_object_covered,
+                seed=seed,
+                seed2=seed2,
+                area_range=area_range,
+                aspect_ratio_range=aspect_ratio_range,
+                max_attempts=max_attempts,
+                use_image_if_no_bounding_boxes=use_image_if_no_bounding_boxes,
+            )
+        )
 
 
 def draw_bounding_boxes(images: Any, boxes: Any, name: str | None = None, colors: Any = None) -> Tensor:

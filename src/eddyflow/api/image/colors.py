@@ -125,13 +125,15 @@ def _mixed(images: Any, matrix: np.ndarray) -> Tensor:
     images = convert(images, name="images")
     if images.dims is None or images.dims[-1:] != (3,):
         images = raw.EnsureShape(images, shape=images.shape[:-1].concatenate([3]))
-    red, green, blue = (part * row.astype(images.dtype.numpy)
-                        for part, row in zip(raw.Split(-1, images, num_split=3), matrix))
+    red, green, blue = (
+        part * row.astype(images.dtype.numpy) for part, row in zip(raw.Split(-1, images, num_split=3), matrix)
+    )
     return red + green + blue
 
 
 rgb_to_yiq, yiq_to_rgb, rgb_to_yuv, yuv_to_rgb = (
-    partial(_mixed, matrix=matrix) for matrix in (_YIQ, _FROM_YIQ, _YUV, np.linalg.inv(_YUV)))
+    partial(_mixed, matrix=matrix) for matrix in (_YIQ, _FROM_YIQ, _YUV, np.linalg.inv(_YUV))
+)
 
 
 def rgb_to_grayscale(images: Any, name: str | None = None) -> Tensor:

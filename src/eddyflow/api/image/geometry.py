@@ -21,24 +21,42 @@ _RESIZE_OPS = dict(enumerate(["ResizeBilinear", "ResizeNearestNeighbor", "Resize
 
 
 def _resizer(op_type: str) -> Callable[..., Tensor]:
-    def resize(images: Any, size: Any, align_corners: bool = False, name: str | None = None,
-               half_pixel_centers: bool = False) -> Tensor:
-        return getattr(raw, op_type)(images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers,
-                                     name=name)
+    def resize(
+        images: Any, size: Any, align_corners: bool = False, name: str | None = None, half_pixel_centers: bool = False
+    ) -> Tensor:
+        return getattr(raw, op_type)(
+            images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
+        )
 
     return resize
 
 
 resize_bilinear, resize_nearest_neighbor, resize_bicubic = (_resizer(_RESIZE_OPS[method]) for method in range(3))
 resize_area = op_function("ResizeArea", "images size", align_corners=False)
-extract_glimpse = op_function("ExtractGlimpse", "input size offsets", centered=True, normalized=True,
-                              uniform_noise=True)
+extract_glimpse = op_function(
+    "ExtractGlimpse", "input size offsets", centered=True, normalized=True, uniform_noise=True
+)
 
 
-def crop_and_resize(image: Any, boxes: Any, box_ind: Any = None, crop_size: Any = None, method: str = "bilinear",
-                    extrapolation_value: float = 0, name: str | None = None, box_indices: Any = None) -> Tensor:
-    return raw.CropAndResize(image, boxes, either("box_indices", box_indices, "box_ind", box_ind), crop_size,
-                             method=method, extrapolation_value=extrapolation_value, name=name)
+def crop_and_resize(
+    image: Any,
+    boxes: Any,
+    box_ind: Any = None,
+    crop_size: Any = None,
+    method: str = "bilinear",
+    extrapolation_value: float = 0,
+    name: str | None = None,
+    box_indices: Any = None,
+) -> Tensor:
+    return raw.CropAndResize(
+        image,
+        boxes,
+        either("box_indices", box_indices, "box_ind", box_ind),
+        crop_size,
+        method=method,
+        extrapolation_value=extrapolation_value,
+        name=name,
+    )
 
 
 def _image(value: Any) -> Tensor:
@@ -83,8 +101,14 @@ def _larger(a: Any, b: Any) -> Any:
     return max(a, b) if isinstance(a, int) and isinstance(b, int) else raw.Maximum(a, b)
 
 
-def resize_images(images: Any, size: Any, method: int = ResizeMethod.BILINEAR, align_corners: bool = False,
-                  preserve_aspect_ratio: bool = False, name: str | None = None) -> Tensor:
+def resize_images(
+    images: Any,
+    size: Any,
+    method: int = ResizeMethod.BILINEAR,
+    align_corners: bool = False,
+    preserve_aspect_ratio: bool = False,
+    name: str | None = None,
+) -> Tensor:
     if method not in _RESIZE_OPS:
         raise ValueError(f"The resize method {method!r} is not a member of tf.image.ResizeMethod")
     with name_scope(name, "resize", [images, size]):
@@ -123,15 +147,17 @@ def _box(image: Tensor, offsets: list[Any], targets: list[Any], pad: bool) -> Te
     return _with_extent(result, image, targets)
 
 
-def crop_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, target_height: Any,
-                         target_width: Any) -> Tensor:
+def crop_to_bounding_box(
+    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
     with name_scope(None, "crop_to_bounding_box", [image]):
         numbers = list(map(_plain, (offset_height, offset_width, target_height, target_width)))
         return _box(_image(image), numbers[:2], numbers[2:], pad=False)
 
 
-def pad_to_bounding_box(image: Any, offset_height: Any, offset_width: Any, target_height: Any,
-                        target_width: Any) -> Tensor:
+def pad_to_bounding_box(
+    image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
+) -> Tensor:
     with name_scope(None, "pad_to_bounding_box", [image]):
         numbers = list(map(_plain, (offset_height, offset_width, target_height, target_width)))
         return _box(_image(image), numbers[:2], numbers[2:], pad=True)
@@ -146,8 +172,9 @@ def resize_image_with_crop_or_pad(image: Any, target_height: Any, target_width: 
         return _box(cropped, [_larger(extra // 2, 0) for extra in growth], targets, pad=True)
 
 
-def resize_image_with_pad(image: Any, target_height: Any, target_width: Any, method: int = ResizeMethod.BILINEAR,
-                          align_corners: bool = False) -> Tensor:
+def resize_image_with_pad(
+    image: Any, target_height: Any, target_width: Any, method: int = ResizeMethod.BILINEAR, align_corners: bool = False
+) -> Tensor:
     with name_scope(None, "resize_image_with_pad", [image]):
         image, targets = _image(image), [_plain(target_height), _plain(target_width)]
         old, new = cast(_extent(image), dtypes.float32), cast(targets, dtypes.float32)
@@ -203,6 +230,9 @@ def rot90(image: Any, k: Any = 1, name: str | None = None) -> Tensor:
     with name_scope(name, "rot90", [image, k]):
         image, k = _image(image), _plain(k) % 4
         turns: list[Callable[[], Tensor]] = [
-            lambda: raw.Identity(image), lambda: transpose(flip_left_right(image)),
-            lambda: flip_up_down(flip_left_right(image)), lambda: flip_left_right(transpose(image))]
+            lambda: raw.Identity(image),
+            lambda: transpose(flip_left_right(image)),
+            lambda: flip_up_down(flip_left_right(image)),
+            lambda: flip_left_right(transpose(image)),
+        ]
         return turns[k]() if isinstance(k, int) else switch_case(k, turns)

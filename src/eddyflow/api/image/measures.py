@@ -47,8 +47,15 @@ def _similarity(x: Tensor, y: Tensor, peak: Tensor, size: int, sigma: float, k1:
     return [raw.Mean(value, [-3, -2]) for value in ((crossed + c1) / (squared + c1) * structure, structure)]
 
 
-def ssim(img1: Any, img2: Any, max_val: Any, filter_size: int = 11, filter_sigma: float = 1.5, k1: float = 0.01,
-         k2: float = 0.03) -> Tensor:
+def ssim(
+    img1: Any,
+    img2: Any,
+    max_val: Any,
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+) -> Tensor:
     with name_scope(None, "SSIM", [img1, img2]):
         x, y, peak = _as_floats(img1, img2, max_val)
         return raw.Mean(_similarity(x, y, peak, filter_size, filter_sigma, k1, k2)[0], -1)
@@ -61,9 +68,16 @@ def _halved(images: Tensor) -> Tensor:
     return _filtered(images, [np.full((2, 2, 1), 0.25)], stride=2)
 
 
-def ssim_multiscale(img1: Any, img2: Any, max_val: Any,
-                    power_factors: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333), filter_size: int = 11,
-                    filter_sigma: float = 1.5, k1: float = 0.01, k2: float = 0.03) -> Tensor:
+def ssim_multiscale(
+    img1: Any,
+    img2: Any,
+    max_val: Any,
+    power_factors: Sequence[float] = (0.0448, 0.2856, 0.3001, 0.2363, 0.1333),
+    filter_size: int = 11,
+    filter_sigma: float = 1.5,
+    k1: float = 0.01,
+    k2: float = 0.03,
+) -> Tensor:
     with name_scope(None, "MS-SSIM", [img1, img2]):
         x, y, peak = _as_floats(img1, img2, max_val)
         product: Any = 1.0

@@ -19,8 +19,9 @@ def _as_batch(images: Any) -> tuple[Tensor, tuple[Any, ...]]:
     return images[added], tuple(0 if part is None else part for part in added)
 
 
-def transform(images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None,
-              name: str | None = None) -> Tensor:
+def transform(
+    images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None, name: str | None = None
+) -> Tensor:
     with name_scope(name, "transform", [images, transforms]):
         batch, undo = _as_batch(images)
         rows = raw.Reshape(convert(transforms, dtypes.float32), [-1, 8])
@@ -28,14 +29,16 @@ def transform(images: Any, transforms: Any, interpolation: str = "NEAREST", outp
         return raw.ImageProjectiveTransformV2(batch, rows, size, interpolation=interpolation.upper())[undo]
 
 
-def angles_to_projective_transforms(angles: Any, image_height: Any, image_width: Any,
-                                    name: str | None = None) -> Tensor:
+def angles_to_projective_transforms(
+    angles: Any, image_height: Any, image_width: Any, name: str | None = None
+) -> Tensor:
     with name_scope(name, "angles_to_projective_transforms", [angles]):
         angles = raw.Reshape(convert(angles, dtypes.float32), [-1])
         cos, sin, zero = raw.Cos(angles), raw.Sin(angles), zeros_like(angles)
         x, y = image_width - 1, image_height - 1  # Twice the centre, which stays where it is.
-        return raw.Pack([cos, -sin, (x - (cos * x - sin * y)) / 2, sin, cos, (y - (sin * x + cos * y)) / 2, zero, zero],
-                        axis=1)
+        return raw.Pack(
+            [cos, -sin, (x - (cos * x - sin * y)) / 2, sin, cos, (y - (sin * x + cos * y)) / 2, zero, zero], axis=1
+        )
 
 
 def translations_to_projective_transforms(translations: Any, name: str | None = None) -> Tensor:
@@ -57,5 +60,6 @@ def translate(images: Any, translations: Any, interpolation: str = "NEAREST", na
 
 
 def compose_transforms(*transforms: Any) -> Tensor:
-    return flattened(functools.reduce(raw.BatchMatMulV2, (as_matrices(convert(each, dtypes.float32))
-                                                          for each in transforms)))
+    return flattened(
+        functools.reduce(raw.BatchMatMulV2, (as_matrices(convert(each, dtypes.float32)) for each in transforms))
+    )

@@ -49,8 +49,11 @@ class InputSpec:
             return f"expected dtype={self.dtype}, found dtype={x.dtype.name}"
         if x.rank is None:
             return "its rank is undefined" if self.ndim or self.min_ndim or self.max_ndim else None
-        for label, bound, fits in (("ndim", self.ndim, x.rank.__eq__), ("max_ndim", self.max_ndim, x.rank.__le__),
-                                   ("min_ndim", self.min_ndim, x.rank.__ge__)):
+        for label, bound, fits in (
+            ("ndim", self.ndim, x.rank.__eq__),
+            ("max_ndim", self.max_ndim, x.rank.__le__),
+            ("min_ndim", self.min_ndim, x.rank.__ge__),
+        ):
             if bound is not None and not fits(bound):
                 return f"expected {label}={bound}, found ndim={x.rank}"
         for axis, size in (self.axes or {}).items():
@@ -192,8 +195,9 @@ class Layer:
         # A loop body that is traced again gets its scope names back, so the layer must claim its own anew.
         before = {key: copy.copy(value) if isinstance(value, list) else value for key, value in vars(self).items()}
         get_default_graph().journal.on_rollback(lambda: setattr(self, "__dict__", before))
-        with variable_scope(self._base_name if self._reuse and scope is None else scope,
-                            default_name=self._base_name) as self._scope:
+        with variable_scope(
+            self._base_name if self._reuse and scope is None else scope, default_name=self._base_name
+        ) as self._scope:
             pass
 
     @contextmanager
@@ -203,17 +207,33 @@ class Layer:
             with name_scope(entered.original_name_scope):
                 yield entered
 
-    def add_weight(self, name: str, shape: Any = None, dtype: Any = None, initializer: Any = None,
-                   regularizer: Any = None, trainable: bool | None = None, constraint: Any = None,
-                   use_resource: bool | None = None, synchronization: Any = None, aggregation: Any = None,
-                   partitioner: Any = None) -> Any:
+    def add_weight(
+        self,
+        name: str,
+        shape: Any = None,
+        dtype: Any = None,
+        initializer: Any = None,
+        regularizer: Any = None,
+        trainable: bool | None = None,
+        constraint: Any = None,
+        use_resource: bool | None = None,
+        synchronization: Any = None,
+        aggregation: Any = None,
+        partitioner: Any = None,
+    ) -> Any:
         trainable = (trainable is None or trainable) and self.trainable
         with self._own_scope() as scope:
             variable = get_variable(
-                name, () if shape is None else shape, as_dtype(dtype or self.dtype or dtypes.float32),
-                initializer=as_initializer(initializer), trainable=trainable, constraint=constraint,
+                name,
+                () if shape is None else shape,
+                as_dtype(dtype or self.dtype or dtypes.float32),
+                initializer=as_initializer(initializer),
+                trainable=trainable,
+                constraint=constraint,
                 regularizer=regularizer and self._recording(as_regularizer(regularizer), scope.regularizer),
-                use_resource=use_resource, partitioner=partitioner)
+                use_resource=use_resource,
+                partitioner=partitioner,
+            )
         self._track(variable, trainable)
         return variable
 
@@ -228,6 +248,7 @@ class Layer:
 
     def _recording(self, regularizer: Callable[..., Any], of_scope: Any) -> Callable[..., Any]:
         """A layer's regularizer applies on top of its scope's, where `get_variable` would take just one."""
+
         def both(variable: Any) -> Any:
             if of_scope is not None:
                 self._record([], GraphKeys.REGULARIZATION_LOSSES, penalty(of_scope, variable))
@@ -248,8 +269,17 @@ class Layer:
         """Found by calling a copy of the layer in a graph of its own."""
         with Graph().as_default():
             twin = copy.copy(self)
-            vars(twin).update(built=False, _scope=None, _reuse=None, _trainable_weights=[], _non_trainable_weights=[],
-                              _updates=[], _losses=[], _calls=[], input_spec=None)
+            vars(twin).update(
+                built=False,
+                _scope=None,
+                _reuse=None,
+                _trainable_weights=[],
+                _non_trainable_weights=[],
+                _updates=[],
+                _losses=[],
+                _calls=[],
+                input_spec=None,
+            )
             outputs = twin(raw.Placeholder(dtype=self.dtype or dtypes.float32, shape=input_shape))
             return nest.map_structure(lambda output: output.shape, outputs)
 
@@ -279,8 +309,10 @@ class Layer:
     def _check(self, inputs: Any) -> None:
         for position, (spec, x) in enumerate(zip(nest.flatten(self.input_spec), nest.flatten(inputs))):
             if isinstance(spec, InputSpec) and (complaint := spec.complaint(convert(x))):
-                raise ValueError(f"Input {position} of layer {self._name} is incompatible with the layer: {complaint}. "
-                                 f"Full shape received: {x.shape}")
+                raise ValueError(
+                    f"Input {position} of layer {self._name} is incompatible with the layer: {complaint}. "
+                    f"Full shape received: {x.shape}"
+                )
 
     def _build_for(self, inputs: Any) -> None:
         flat = nest.flatten(inputs)
@@ -292,6 +324,7 @@ class Layer:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Layer:
         """A copy with its own inner layers, which shares the tensors, variables and scope."""
+
         def copied(value: Any) -> Any:
             if nest.is_nested(value):
                 return nest.map_structure(copied, value)
@@ -304,6 +337,7 @@ class Layer:
 
 def functional(kind: type[Layer], name: str) -> Callable[..., Any]:
     """The function that makes a layer of `kind`, from the constructor's arguments and `reuse`, and applies it."""
+
     def function(inputs: Any, *args: Any, reuse: Any = None, **kwargs: Any) -> Any:
         with graph_of([inputs]).as_default():
             return kind(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)(convert(inputs))

@@ -23,14 +23,26 @@ from eddyflow.ops import raw
 
 _DEFAULT_PENALTY = 0.01
 _ACTIVATIONS: dict[str, Any] = {
-    "linear": None, "relu": relu, "elu": elu, "selu": selu, "softplus": softplus, "softsign": softsign,
-    "softmax": softmax, "tanh": raw.Tanh, "sigmoid": raw.Sigmoid, "exponential": raw.Exp,
+    "linear": None,
+    "relu": relu,
+    "elu": elu,
+    "selu": selu,
+    "softplus": softplus,
+    "softsign": softsign,
+    "softmax": softmax,
+    "tanh": raw.Tanh,
+    "sigmoid": raw.Sigmoid,
+    "exponential": raw.Exp,
     "hard_sigmoid": lambda x: clip_by_value(0.2 * x + 0.5, 0.0, 1.0),
 }
 _INITIALIZERS: dict[str, Callable[[], Any]] = {
-    "zeros": zeros_initializer, "zero": zeros_initializer, "ones": ones_initializer, "one": ones_initializer,
+    "zeros": zeros_initializer,
+    "zero": zeros_initializer,
+    "ones": ones_initializer,
+    "one": ones_initializer,
     "orthogonal": orthogonal_initializer,
-    "glorot_uniform": glorot_uniform_initializer, "glorot_normal": glorot_normal_initializer,
+    "glorot_uniform": glorot_uniform_initializer,
+    "glorot_normal": glorot_normal_initializer,
     "he_normal": lambda: variance_scaling_initializer(2.0),
     "he_uniform": lambda: variance_scaling_initializer(2.0, distribution="uniform"),
     "lecun_normal": variance_scaling_initializer,

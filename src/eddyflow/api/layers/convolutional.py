@@ -46,12 +46,27 @@ class _Windowed(Layer):
 class Conv(Weighted, _Windowed):
     """A convolution with `filters` output channels, then a bias and an activation."""
 
-    def __init__(self, filters: Any, kernel_size: Any, strides: Any = 1, padding: str = "valid",
-                 data_format: str = "channels_last", dilation_rate: Any = 1, activation: Any = None,
-                 use_bias: bool = True, kernel_initializer: Any = None, bias_initializer: Any = "zeros",
-                 kernel_regularizer: Any = None, bias_regularizer: Any = None, activity_regularizer: Any = None,
-                 kernel_constraint: Any = None, bias_constraint: Any = None, trainable: bool = True, name: Any = None,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self,
+        filters: Any,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str = "channels_last",
+        dilation_rate: Any = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        trainable: bool = True,
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(activation, use_bias, weight_options(locals()), trainable=trainable, name=name, **kwargs)
         self.set_window(strides, padding, data_format)
         self.filters, self.kernel_size = int(filters), _as_tuple(kernel_size, self.rank, "kernel_size")
@@ -82,8 +97,16 @@ class Conv(Weighted, _Windowed):
 class ConvTranspose(Conv):
     """The transpose of a convolution, which grows its input by the strides."""
 
-    def __init__(self, filters: Any, kernel_size: Any, strides: Any = 1, padding: str = "valid",
-                 data_format: str = "channels_last", *args: Any, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        filters: Any,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str = "channels_last",
+        *args: Any,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(filters, kernel_size, strides, padding, data_format, 1, *args, **kwargs)
 
     def add_kernels(self, channels: int) -> None:
@@ -92,40 +115,86 @@ class ConvTranspose(Conv):
     def convolved(self, inputs: Tensor, padding: str) -> Tensor:
         attrs = {"data_format": self.layout}
         batch, sizes, _ = split_axes(attrs, sizes_of(inputs))
-        sizes = tuple(size * stride + (max(taps - stride, 0) if padding == "VALID" else 0)
-                      for size, stride, taps in zip(sizes, self.strides, self.kernel_size))
-        return conv_transpose(inputs, self.kernel, list(join_axes(attrs, batch, sizes, self.filters)), self.strides,
-                              padding, self.layout, name=f"conv{self.rank}d_transpose")
+        sizes = tuple(
+            size * stride + (max(taps - stride, 0) if padding == "VALID" else 0)
+            for size, stride, taps in zip(sizes, self.strides, self.kernel_size)
+        )
+        return conv_transpose(
+            inputs,
+            self.kernel,
+            list(join_axes(attrs, batch, sizes, self.filters)),
+            self.strides,
+            padding,
+            self.layout,
+            name=f"conv{self.rank}d_transpose",
+        )
 
 
 class SeparableConv(Conv):
     """A convolution of each channel alone, then one that mixes the channels."""
 
-    def __init__(self, filters: Any, kernel_size: Any, strides: Any = 1, padding: str = "valid",
-                 data_format: str = "channels_last", dilation_rate: Any = 1, depth_multiplier: int = 1,
-                 activation: Any = None, use_bias: bool = True, depthwise_initializer: Any = None,
-                 pointwise_initializer: Any = None, bias_initializer: Any = "zeros", depthwise_regularizer: Any = None,
-                 pointwise_regularizer: Any = None, bias_regularizer: Any = None, activity_regularizer: Any = None,
-                 depthwise_constraint: Any = None, pointwise_constraint: Any = None, bias_constraint: Any = None,
-                 trainable: bool = True, name: Any = None, **kwargs: Any) -> None:
-        super().__init__(filters, kernel_size, strides, padding, data_format, dilation_rate, activation, use_bias,
-                         trainable=trainable, name=name, **kwargs)
+    def __init__(
+        self,
+        filters: Any,
+        kernel_size: Any,
+        strides: Any = 1,
+        padding: str = "valid",
+        data_format: str = "channels_last",
+        dilation_rate: Any = 1,
+        depth_multiplier: int = 1,
+        activation: Any = None,
+        use_bias: bool = True,
+        depthwise_initializer: Any = None,
+        pointwise_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        depthwise_regularizer: Any = None,
+        pointwise_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        depthwise_constraint: Any = None,
+        pointwise_constraint: Any = None,
+        bias_constraint: Any = None,
+        trainable: bool = True,
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            filters,
+            kernel_size,
+            strides,
+            padding,
+            data_format,
+            dilation_rate,
+            activation,
+            use_bias,
+            trainable=trainable,
+            name=name,
+            **kwargs,
+        )
         vars(self).update(weight_options(locals()))
         self.depth_multiplier = depth_multiplier
 
     def add_kernels(self, channels: int) -> None:
-        self.depthwise_kernel = self.weight("depthwise", [*self.kernel_size, channels, self.depth_multiplier],
-                                            "depthwise_kernel")
+        self.depthwise_kernel = self.weight(
+            "depthwise", [*self.kernel_size, channels, self.depth_multiplier], "depthwise_kernel"
+        )
         self.pointwise_kernel = self.weight(
-            "pointwise", [*[1] * self.rank, channels * self.depth_multiplier, self.filters], "pointwise_kernel")
+            "pointwise", [*[1] * self.rank, channels * self.depth_multiplier, self.filters], "pointwise_kernel"
+        )
 
     def convolved(self, inputs: Tensor, padding: str) -> Tensor:
         kernels, extra, height = [self.depthwise_kernel, self.pointwise_kernel], 2 - self.rank, 1 + self.channels_first
         if extra:
             inputs, kernels = expand_dims(inputs, height), [expand_dims(kernel, 0) for kernel in kernels]
-        outputs = convolutions.separable_conv2d(inputs, kernels[0], kernels[1], (1,) * extra + self.strides, padding,
-                                                (1,) * extra + self.dilation_rate,
-                                                data_format=format_for(2, self.channels_first))
+        outputs = convolutions.separable_conv2d(
+            inputs,
+            kernels[0],
+            kernels[1],
+            (1,) * extra + self.strides,
+            padding,
+            (1,) * extra + self.dilation_rate,
+            data_format=format_for(2, self.channels_first),
+        )
         return squeeze(outputs, [height]) if extra else outputs
 
 
@@ -134,15 +203,23 @@ class Pooling(_Windowed):
 
     kind: str
 
-    def __init__(self, pool_size: Any, strides: Any, padding: str = "valid", data_format: str = "channels_last",
-                 name: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        pool_size: Any,
+        strides: Any,
+        padding: str = "valid",
+        data_format: str = "channels_last",
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(name=name, **kwargs)
         self.set_window(strides, padding, data_format)
         self.pool_size = _as_tuple(pool_size, self.rank, "pool_size")
 
     def call(self, inputs: Any) -> Tensor:
-        return pooled(self.kind, inputs, self.pool_size, self.strides, self.padding.upper(), self.layout, None,
-                      self.rank)
+        return pooled(
+            self.kind, inputs, self.pool_size, self.strides, self.padding.upper(), self.layout, None, self.rank
+        )
 
 
 def _variant(name: str, base: type[Layer], rank: int, **settings: Any) -> tuple[Any, Callable[..., Tensor]]:

@@ -73,8 +73,9 @@ class Weighted(Layer):
 
 def weight_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """Those of a constructor's arguments that say how a weight is made."""
-    return {key: value for key, value in arguments.items()
-            if key.endswith(("_initializer", "_regularizer", "_constraint"))}
+    return {
+        key: value for key, value in arguments.items() if key.endswith(("_initializer", "_regularizer", "_constraint"))
+    }
 
 
 def last_axis_product(x: Tensor, matrix: Any) -> Tensor:
@@ -88,10 +89,22 @@ def last_axis_product(x: Tensor, matrix: Any) -> Tensor:
 class Dense(Weighted):
     """`activation(inputs @ kernel + bias)` over the last axis."""
 
-    def __init__(self, units: Any, activation: Any = None, use_bias: bool = True, kernel_initializer: Any = None,
-                 bias_initializer: Any = "zeros", kernel_regularizer: Any = None, bias_regularizer: Any = None,
-                 activity_regularizer: Any = None, kernel_constraint: Any = None, bias_constraint: Any = None,
-                 trainable: bool = True, name: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        units: Any,
+        activation: Any = None,
+        use_bias: bool = True,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = "zeros",
+        kernel_regularizer: Any = None,
+        bias_regularizer: Any = None,
+        activity_regularizer: Any = None,
+        kernel_constraint: Any = None,
+        bias_constraint: Any = None,
+        trainable: bool = True,
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(activation, use_bias, weight_options(locals()), trainable=trainable, name=name, **kwargs)
         self.units, self.input_spec = int(units), InputSpec(min_ndim=2)
 
@@ -113,14 +126,18 @@ class Dense(Weighted):
 class Dropout(Layer):
     """While training, zeroes a share `rate` of the inputs and scales up the rest."""
 
-    def __init__(self, rate: Any = 0.5, noise_shape: Any = None, seed: int | None = None, name: Any = None,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self, rate: Any = 0.5, noise_shape: Any = None, seed: int | None = None, name: Any = None, **kwargs: Any
+    ) -> None:
         super().__init__(name=name, **kwargs)
         self.rate, self.noise_shape, self.seed = rate, noise_shape, seed
 
     def call(self, inputs: Any, training: Any = False) -> Tensor:
-        return by_mode(training, lambda: activations.dropout(inputs, None, self.noise_shape, self.seed, rate=self.rate),
-                       lambda: identity(inputs))
+        return by_mode(
+            training,
+            lambda: activations.dropout(inputs, None, self.noise_shape, self.seed, rate=self.rate),
+            lambda: identity(inputs),
+        )
 
 
 class Flatten(Layer):
@@ -141,8 +158,14 @@ class Flatten(Layer):
 dense = functional(Dense, "dense")
 
 
-def dropout(inputs: Any, rate: Any = 0.5, noise_shape: Any = None, seed: int | None = None, training: Any = False,
-            name: Any = None) -> Tensor:
+def dropout(
+    inputs: Any,
+    rate: Any = 0.5,
+    noise_shape: Any = None,
+    seed: int | None = None,
+    training: Any = False,
+    name: Any = None,
+) -> Tensor:
     return Dropout(rate, noise_shape, seed, name)(inputs, training=training)
 
 

@@ -31,14 +31,31 @@ class BatchNormalization(Layer):
     4-D inputs) averages the unbiased variance, and the plain form the biased one.
     """
 
-    def __init__(self, axis: Any = -1, momentum: Any = 0.99, epsilon: float = 0.001, center: bool = True,
-                 scale: bool = True, beta_initializer: Any = "zeros", gamma_initializer: Any = "ones",
-                 moving_mean_initializer: Any = "zeros", moving_variance_initializer: Any = "ones",
-                 beta_regularizer: Any = None, gamma_regularizer: Any = None, beta_constraint: Any = None,
-                 gamma_constraint: Any = None, renorm: bool = False, renorm_clipping: Any = None,
-                 renorm_momentum: float = 0.99, fused: bool | None = None, trainable: bool = True,
-                 virtual_batch_size: int | None = None, adjustment: Any = None, name: Any = None,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self,
+        axis: Any = -1,
+        momentum: Any = 0.99,
+        epsilon: float = 0.001,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        moving_mean_initializer: Any = "zeros",
+        moving_variance_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        renorm: bool = False,
+        renorm_clipping: Any = None,
+        renorm_momentum: float = 0.99,
+        fused: bool | None = None,
+        trainable: bool = True,
+        virtual_batch_size: int | None = None,
+        adjustment: Any = None,
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(trainable, name, **kwargs)
         vars(self).update(weight_options(locals()))
         self.axis, self.momentum, self.epsilon, self.center, self.scale = axis, momentum, epsilon, center, scale
@@ -66,8 +83,15 @@ class BatchNormalization(Layer):
 
         def weight(name: str, trainable: bool = False, initializer: Any = None) -> Any:
             regularizer, constraint = (getattr(self, f"{name}_{key}", None) for key in ("regularizer", "constraint"))
-            return self.add_weight(name, shape, dtype, initializer or getattr(self, f"{name}_initializer"),
-                                   regularizer, trainable, constraint)
+            return self.add_weight(
+                name,
+                shape,
+                dtype,
+                initializer or getattr(self, f"{name}_initializer"),
+                regularizer,
+                trainable,
+                constraint,
+            )
 
         def deviation(*args: Any, **kwargs: Any) -> Tensor:
             return sqrt(as_initializer(vars(self)["moving_variance_initializer"])(*args, **kwargs))
@@ -110,11 +134,17 @@ class BatchNormalization(Layer):
 
     def _fused(self, inputs: Tensor, training: Any) -> Tensor:
         like = np.zeros(self.moving_mean.shape.as_list(), self.moving_mean.dtype.as_numpy_dtype)
-        normalized = partial(fused_batch_norm, inputs, like + 1 if self.gamma is None else self.gamma,
-                             like if self.beta is None else self.beta, epsilon=self.epsilon,
-                             data_format="NCHW" if self.axis == [1] else "NHWC")
+        normalized = partial(
+            fused_batch_norm,
+            inputs,
+            like + 1 if self.gamma is None else self.gamma,
+            like if self.beta is None else self.beta,
+            epsilon=self.epsilon,
+            data_format="NCHW" if self.axis == [1] else "NHWC",
+        )
         outputs, mean, variance = by_mode(
-            training, normalized, lambda: normalized(self.moving_mean, self.moving_variance, is_training=False))
+            training, normalized, lambda: normalized(self.moving_mean, self.moving_variance, is_training=False)
+        )
         self._update(mean, variance, training)
         return outputs
 
@@ -130,8 +160,10 @@ class BatchNormalization(Layer):
         reduced = [axis for axis in range(inputs.rank) if axis not in kept]
         wide = self.moving_mean.dtype.base_dtype
         mean, variance = by_mode(
-            training, lambda: moments(cast(inputs, wide), reduced, keepdims=len(kept) > 1),
-            lambda: (convert(self.moving_mean), convert(self.moving_variance)))
+            training,
+            lambda: moments(cast(inputs, wide), reduced, keepdims=len(kept) > 1),
+            lambda: (convert(self.moving_mean), convert(self.moving_variance)),
+        )
         scale, offset = self._lined_up(self.gamma), self._lined_up(self.beta)
         if known_mode(training) is not False:
             batch_mean, batch_variance = (reduce_mean(x, 1, keepdims=True) if ghosts else x for x in (mean, variance))
@@ -146,21 +178,25 @@ class BatchNormalization(Layer):
                 scale, offset = gain, shift if offset is None else shift + offset
             with control_dependencies(updates):
                 self._update(batch_mean, batch_variance, training)
-        outputs = normalization.batch_normalization(inputs, self._lined_up(mean), self._lined_up(variance), offset,
-                                                    scale, self.epsilon)
+        outputs = normalization.batch_normalization(
+            inputs, self._lined_up(mean), self._lined_up(variance), offset, scale, self.epsilon
+        )
         outputs.set_shape(inputs.dims)
         return outputs
 
     def _renormalized(self, mean: Tensor, variance: Tensor, training: Any) -> tuple[Any, list[Tensor]]:
         """The gain and shift that pull the batch's statistics towards their averages (Ioffe, 2017), and updates."""
         deviation = sqrt(variance + self.epsilon)
-        expected, limits = maximum(self.renorm_stddev, self.epsilon ** 0.5), self.renorm_clipping
+        expected, limits = maximum(self.renorm_stddev, self.epsilon**0.5), self.renorm_clipping
         gain = clip_by_value(deviation / expected, limits.get("rmin", 0.0), limits.get("rmax", np.inf))
-        shift = clip_by_value((mean - self.renorm_mean) / expected, -limits.get("dmax", np.inf),
-                              limits.get("dmax", np.inf))
+        shift = clip_by_value(
+            (mean - self.renorm_mean) / expected, -limits.get("dmax", np.inf), limits.get("dmax", np.inf)
+        )
         with control_dependencies([gain, shift]):
-            updates = [self._moved(self.renorm_mean, mean, self.renorm_momentum, training),
-                       self._moved(self.renorm_stddev, deviation, self.renorm_momentum, training)]
+            updates = [
+                self._moved(self.renorm_mean, mean, self.renorm_momentum, training),
+                self._moved(self.renorm_stddev, deviation, self.renorm_momentum, training),
+            ]
         return tuple(self._lined_up(raw.StopGradient(x)) for x in (gain, shift)), updates
 
 

@@ -38,8 +38,11 @@ def getfullargspec(obj: Any) -> inspect.FullArgSpec:
 def fn_args(fn: Any) -> tuple[str, ...]:
     """The names of the arguments that a callable still takes."""
     bound = fn.keywords if isinstance(fn, functools.partial) else {}
-    return tuple(name for name, parameter in inspect.signature(fn).parameters.items() if name not in bound
-                 and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD))
+    return tuple(
+        name
+        for name, parameter in inspect.signature(fn).parameters.items()
+        if name not in bound and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+    )
 
 
 def has_kwargs(fn: Any) -> bool:

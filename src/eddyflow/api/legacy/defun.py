@@ -11,8 +11,9 @@ from eddyflow.graph import name_scope, nest
 from eddyflow.ops import convert, raw
 
 
-def Defun(*input_types: Any, grad_func: Any = None, python_grad_func: Any = None, func_name: str | None = None,
-          **hints: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def Defun(
+    *input_types: Any, grad_func: Any = None, python_grad_func: Any = None, func_name: str | None = None, **hints: Any
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`grad_func` takes the inputs and then the outputs' gradients; `python_grad_func` takes the op and then those."""
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,12 +32,12 @@ def Defun(*input_types: Any, grad_func: Any = None, python_grad_func: Any = None
 
     def with_gradient(inputs: list[Any], outputs: list[Any]) -> list[Any]:
         def gradient(op: Any, *grads: Any) -> list[Any]:
-            grads, seen = grads[:len(outputs)], SimpleNamespace(inputs=inputs, outputs=outputs)
+            grads, seen = grads[: len(outputs)], SimpleNamespace(inputs=inputs, outputs=outputs)
             found = grad_func(*inputs, *grads) if grad_func else python_grad_func(seen, *grads)
             return [*[None] * len(outputs), *nest.flatten(found)]
 
         passed = raw.IdentityN([*map(raw.StopGradient, outputs), *inputs])
         passed[0].op.gradient_override = gradient
-        return passed[:len(outputs)]
+        return passed[: len(outputs)]
 
     return decorate

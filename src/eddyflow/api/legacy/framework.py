@@ -42,8 +42,14 @@ def as_graph_element(obj: Any) -> Any:
     return obj._as_graph_element() if callable(getattr(obj, "_as_graph_element", None)) else None
 
 
-def internal_convert_to_tensor(value: Any, dtype: Any = None, name: str | None = None, as_ref: bool = False,
-                               preferred_dtype: Any = None, ctx: Any = None) -> Tensor:
+def internal_convert_to_tensor(
+    value: Any,
+    dtype: Any = None,
+    name: str | None = None,
+    as_ref: bool = False,
+    preferred_dtype: Any = None,
+    ctx: Any = None,
+) -> Tensor:
     return convert_to_tensor(value, dtype, name, preferred_dtype)
 
 
@@ -52,8 +58,10 @@ def convert_n_to_tensor(values: Any, dtype: Any = None, name: str | None = None,
 
 
 def convert_n_to_tensor_or_indexed_slices(values: Any, dtype: Any = None, name: str | None = None) -> list[Any]:
-    return [None if value is None else convert_to_tensor_or_indexed_slices(value, dtype, name and f"{name}_{i}")
-            for i, value in enumerate(values)]
+    return [
+        None if value is None else convert_to_tensor_or_indexed_slices(value, dtype, name and f"{name}_{i}")
+        for i, value in enumerate(values)
+    ]
 
 
 def get_graph_from_inputs(op_input_list: Any, graph: Graph | None = None) -> Graph:

@@ -27,14 +27,16 @@ def __getattr__(name: str) -> Callable[..., Any]:
         raise AttributeError(f"There is no op for '{name}'")
     spec = all_definitions()[op_type].spec
     inferred = {attr for arg in spec.inputs for attr in (arg.type_attr, arg.count_attr, arg.type_list_attr)}
-    given = sorted((attr for attr in spec.attrs.values() if attr.name not in inferred),
-                   key=lambda attr: attr.default is not REQUIRED)
+    given = sorted(
+        (attr for attr in spec.attrs.values() if attr.name not in inferred),
+        key=lambda attr: attr.default is not REQUIRED,
+    )
     positions = [*(attr.name for attr in given), "name"]
     outputs = namedtuple(op_type, [arg.name for arg in spec.outputs], rename=True)  # type: ignore[misc]
     has_named_outputs = len(spec.outputs) > 1 and not any(arg.is_list for arg in spec.outputs)
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        inputs, attrs = args[:len(spec.inputs)], args[len(spec.inputs):]
+        inputs, attrs = args[: len(spec.inputs)], args[len(spec.inputs) :]
         if len(attrs) > len(positions):
             raise TypeError(f"{name} takes {len(spec.inputs)} inputs and then {positions}, but got {len(args)} values")
         result = apply(op_type, *inputs, **dict(zip(positions, attrs)), **kwargs)

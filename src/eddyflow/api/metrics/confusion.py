@@ -18,14 +18,19 @@ from eddyflow.ops import cast, convert, ones_like, raw
 
 _EPSILON = 1e-7
 # The label and the prediction that each total counts.
-_KINDS = {"true_positives": (True, True), "false_negatives": (True, False), "true_negatives": (False, False),
-          "false_positives": (False, True)}
+_KINDS = {
+    "true_positives": (True, True),
+    "false_negatives": (True, False),
+    "true_negatives": (False, False),
+    "false_positives": (False, True),
+}
 
 
 def _counted(kind: str, labels: Tensor, guesses: Tensor, weights: Tensor, axis: Any = None) -> Tensor:
     label, guess = _KINDS[kind]
-    return reduce_sum(cast((labels if label else ~labels) & (guesses if guess else ~guesses), dtypes.float32) * weights,
-                      axis)
+    return reduce_sum(
+        cast((labels if label else ~labels) & (guesses if guess else ~guesses), dtypes.float32) * weights, axis
+    )
 
 
 def _total(kind: str, labels: Any, predictions: Any, weights: Any) -> Metric:
@@ -49,8 +54,15 @@ def _share(hits: Tensor, misses: Tensor) -> Tensor:
 
 def _plain(default_name: str, *kinds: str) -> Callable[..., Metric]:
     """The total of one kind, or its share of two."""
-    def metric(labels: Any, predictions: Any, weights: Any = None, metrics_collections: Any = None,
-               updates_collections: Any = None, name: Any = None) -> Metric:
+
+    def metric(
+        labels: Any,
+        predictions: Any,
+        weights: Any = None,
+        metrics_collections: Any = None,
+        updates_collections: Any = None,
+        name: Any = None,
+    ) -> Metric:
         with variable_scope(name, default_name, [predictions, labels, weights]):
             if not kinds:
                 total = _total(default_name, labels, predictions, weights)
@@ -66,12 +78,23 @@ def _plain(default_name: str, *kinds: str) -> Callable[..., Metric]:
 
 
 def _at_thresholds(default_name: str, *kinds: str) -> Callable[..., Metric]:
-    def metric(labels: Any, predictions: Any, thresholds: Any, weights: Any = None, metrics_collections: Any = None,
-               updates_collections: Any = None, name: Any = None) -> Metric:
+    def metric(
+        labels: Any,
+        predictions: Any,
+        thresholds: Any,
+        weights: Any = None,
+        metrics_collections: Any = None,
+        updates_collections: Any = None,
+        name: Any = None,
+    ) -> Metric:
         with variable_scope(name, default_name, [predictions, labels, weights]):
             totals = _totals_at(thresholds, kinds or [default_name], labels, predictions, weights)
-            return published((lambda hits, misses: hits / (_EPSILON + hits + misses)) if kinds else convert, totals,
-                             metrics_collections, updates_collections)
+            return published(
+                (lambda hits, misses: hits / (_EPSILON + hits + misses)) if kinds else convert,
+                totals,
+                metrics_collections,
+                updates_collections,
+            )
 
     metric.__name__ = metric.__qualname__ = default_name.removesuffix("_at_thresholds") + "_at_thresholds"
     return metric
@@ -80,8 +103,12 @@ def _at_thresholds(default_name: str, *kinds: str) -> Callable[..., Metric]:
 true_positives, false_negatives, true_negatives, false_positives = map(_plain, _KINDS)
 precision = _plain("precision", "true_positives", "false_positives")
 recall = _plain("recall", "true_positives", "false_negatives")
-(true_positives_at_thresholds, false_negatives_at_thresholds, true_negatives_at_thresholds,
- false_positives_at_thresholds) = map(_at_thresholds, _KINDS)
+(
+    true_positives_at_thresholds,
+    false_negatives_at_thresholds,
+    true_negatives_at_thresholds,
+    false_positives_at_thresholds,
+) = map(_at_thresholds, _KINDS)
 precision_at_thresholds = _at_thresholds("precision_at_thresholds", "true_positives", "false_positives")
 recall_at_thresholds = _at_thresholds("recall_at_thresholds", "true_positives", "false_negatives")
 
@@ -98,11 +125,23 @@ def _interpolated_pr_area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Ten
     return reduce_sum(ratio(slope * (gained + (tp[1:] - slope * guessed[1:]) * raw.Log(growth)), (tp + fn)[1:]))
 
 
-def auc(labels: Any, predictions: Any, weights: Any = None, num_thresholds: int = 200, metrics_collections: Any = None,
-        updates_collections: Any = None, curve: str = "ROC", name: Any = None, summation_method: str = "trapezoidal",
-        thresholds: Any = None) -> Metric:
-    heights = {"minoring": minimum, "majoring": maximum,
-               **dict.fromkeys(("trapezoidal", "careful_interpolation"), lambda a, b: (a + b) / 2)}
+def auc(
+    labels: Any,
+    predictions: Any,
+    weights: Any = None,
+    num_thresholds: int = 200,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    curve: str = "ROC",
+    name: Any = None,
+    summation_method: str = "trapezoidal",
+    thresholds: Any = None,
+) -> Metric:
+    heights = {
+        "minoring": minimum,
+        "majoring": maximum,
+        **dict.fromkeys(("trapezoidal", "careful_interpolation"), lambda a, b: (a + b) / 2),
+    }
     if curve not in ("ROC", "PR") or summation_method not in heights:
         raise ValueError(f"curve must be ROC or PR, and summation_method one of {list(heights)}")
 
@@ -124,28 +163,44 @@ def _require_fraction(name: str, value: float) -> None:
         raise ValueError(f"`{name}` must be in the range [0, 1].")
 
 
-def sensitivity_at_specificity(labels: Any, predictions: Any, specificity: float, weights: Any = None,
-                               num_thresholds: int = 200, metrics_collections: Any = None,
-                               updates_collections: Any = None, name: Any = None) -> Metric:
+def sensitivity_at_specificity(
+    labels: Any,
+    predictions: Any,
+    specificity: float,
+    weights: Any = None,
+    num_thresholds: int = 200,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
     def sensitivity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         return (tp / (tp + fn + _EPSILON))[argmin(abs(tn / (tn + fp + _EPSILON) - specificity))]
 
     _require_fraction("specificity", specificity)
     with variable_scope(name, "sensitivity_at_specificity", [predictions, labels, weights]):
-        totals = _totals_at([-_EPSILON, *_spaced(num_thresholds), 1 + _EPSILON], list(_KINDS), labels, predictions,
-                            weights)
+        totals = _totals_at(
+            [-_EPSILON, *_spaced(num_thresholds), 1 + _EPSILON], list(_KINDS), labels, predictions, weights
+        )
         return published(sensitivity, totals, metrics_collections, updates_collections)
 
 
-def specificity_at_sensitivity(labels: Any, predictions: Any, sensitivity: float, weights: Any = None,
-                               num_thresholds: int = 200, metrics_collections: Any = None,
-                               updates_collections: Any = None, name: Any = None) -> Metric:
+def specificity_at_sensitivity(
+    labels: Any,
+    predictions: Any,
+    sensitivity: float,
+    weights: Any = None,
+    num_thresholds: int = 200,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
     def specificity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         """At the highest threshold among those whose sensitivity is nearest."""
         return (tn / (tn + fp + _EPSILON))[::-1][argmin(abs(tp / (tp + fn + _EPSILON) - sensitivity)[::-1])]
 
     _require_fraction("sensitivity", sensitivity)
     with variable_scope(name, "specificity_at_sensitivity", [predictions, labels, weights]):
-        totals = _totals_at([-_EPSILON, *_spaced(num_thresholds), 1 - _EPSILON], list(_KINDS), labels, predictions,
-                            weights)
+        totals = _totals_at(
+            [-_EPSILON, *_spaced(num_thresholds), 1 - _EPSILON], list(_KINDS), labels, predictions, weights
+        )
         return published(specificity, totals, metrics_collections, updates_collections)

@@ -16,8 +16,15 @@ from eddyflow.graph import DType, Tensor, dtypes
 from eddyflow.ops import cast, raw
 
 
-def _mean(values: Any, weights: Any, metrics_collections: Any, updates_collections: Any, name: Any, default_name: str,
-          finish: Callable[[Tensor], Tensor] = lambda x: x) -> Metric:
+def _mean(
+    values: Any,
+    weights: Any,
+    metrics_collections: Any,
+    updates_collections: Any,
+    name: Any,
+    default_name: str,
+    finish: Callable[[Tensor], Tensor] = lambda x: x,
+) -> Metric:
     with variable_scope(name, default_name, [values, weights]):
         values = cast(values, dtypes.float32)
         weights = weights_for(values, weights)
@@ -25,26 +32,43 @@ def _mean(values: Any, weights: Any, metrics_collections: Any, updates_collectio
         return published(lambda *pair: finish(ratio(*pair)), totals, metrics_collections, updates_collections)
 
 
-def mean(values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None,
-         name: Any = None) -> Metric:
+def mean(
+    values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None, name: Any = None
+) -> Metric:
     return _mean(values, weights, metrics_collections, updates_collections, name, "mean")
 
 
-def mean_tensor(values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None,
-                name: Any = None) -> Metric:
+def mean_tensor(
+    values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None, name: Any = None
+) -> Metric:
     with variable_scope(name, "mean", [values, weights]):
         values = cast(values, dtypes.float32)
         weights = weights_for(values, weights)
-        totals = [running("total_tensor", values * weights, values.shape),
-                  running("count_tensor", weights, values.shape)]
+        totals = [
+            running("total_tensor", values * weights, values.shape),
+            running("count_tensor", weights, values.shape),
+        ]
         return published(ratio, totals, metrics_collections, updates_collections)
 
 
 def _of_pairs(default_name: str, function: Callable[[Tensor, Tensor], Tensor], **options: Any) -> Callable[..., Metric]:
-    def metric(labels: Any, predictions: Any, weights: Any = None, metrics_collections: Any = None,
-               updates_collections: Any = None, name: Any = None) -> Metric:
-        return _mean(function(*matched(labels, predictions)), weights, metrics_collections, updates_collections,
-                     name or default_name, default_name, **options)
+    def metric(
+        labels: Any,
+        predictions: Any,
+        weights: Any = None,
+        metrics_collections: Any = None,
+        updates_collections: Any = None,
+        name: Any = None,
+    ) -> Metric:
+        return _mean(
+            function(*matched(labels, predictions)),
+            weights,
+            metrics_collections,
+            updates_collections,
+            name or default_name,
+            default_name,
+            **options,
+        )
 
     metric.__name__ = metric.__qualname__ = default_name
     return metric
@@ -56,23 +80,55 @@ mean_squared_error = _of_pairs("mean_squared_error", raw.SquaredDifference)
 root_mean_squared_error = _of_pairs("root_mean_squared_error", raw.SquaredDifference, finish=sqrt)
 
 
-def mean_relative_error(labels: Any, predictions: Any, normalizer: Any, weights: Any = None,
-                        metrics_collections: Any = None, updates_collections: Any = None, name: Any = None) -> Metric:
+def mean_relative_error(
+    labels: Any,
+    predictions: Any,
+    normalizer: Any,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
     labels, predictions = matched(labels, predictions)
     errors = raw.DivNoNan(abs(labels - predictions), matched(normalizer, predictions)[0])
     return mean(errors, weights, metrics_collections, updates_collections, name or "mean_relative_error")
 
 
-def mean_cosine_distance(labels: Any, predictions: Any, dim: int, weights: Any = None, metrics_collections: Any = None,
-                         updates_collections: Any = None, name: Any = None) -> Metric:
-    return _mean(reduce_sum(raw.Mul(*matched(labels, predictions)), [dim], True), weights, metrics_collections,
-                 updates_collections, name or "mean_cosine_distance", "mean", lambda similarity: 1 - similarity)
+def mean_cosine_distance(
+    labels: Any,
+    predictions: Any,
+    dim: int,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
+    return _mean(
+        reduce_sum(raw.Mul(*matched(labels, predictions)), [dim], True),
+        weights,
+        metrics_collections,
+        updates_collections,
+        name or "mean_cosine_distance",
+        "mean",
+        lambda similarity: 1 - similarity,
+    )
 
 
-def percentage_below(values: Any, threshold: Any, weights: Any = None, metrics_collections: Any = None,
-                     updates_collections: Any = None, name: Any = None) -> Metric:
-    return mean(raw.Less(values, threshold), weights, metrics_collections, updates_collections,
-                name or "percentage_below_threshold")
+def percentage_below(
+    values: Any,
+    threshold: Any,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
+    return mean(
+        raw.Less(values, threshold),
+        weights,
+        metrics_collections,
+        updates_collections,
+        name or "percentage_below_threshold",
+    )
 
 
 def _class_pairs(labels: Any, predictions: Any, weights: Any, num_classes: int, dtype: DType) -> list[Tensor]:
@@ -87,21 +143,42 @@ def _checked_classes(ids: Tensor, num_classes: int, what: str) -> Tensor:
         return identity(ids)
 
 
-def mean_per_class_accuracy(labels: Any, predictions: Any, num_classes: int, weights: Any = None,
-                            metrics_collections: Any = None, updates_collections: Any = None,
-                            name: Any = None) -> Metric:
+def mean_per_class_accuracy(
+    labels: Any,
+    predictions: Any,
+    num_classes: int,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
     """The update gives the accuracy of each class."""
     with variable_scope(name, "mean_accuracy", [predictions, labels, weights]):
         labels, predictions, weights = _class_pairs(labels, predictions, weights, num_classes, dtypes.float32)
-        total, count = (running(label, raw.UnsortedSegmentSum(amounts, labels, num_classes), [num_classes]) for
-                        label, amounts in (("total", weights),
-                                           ("count", weights * cast(equal(labels, predictions), dtypes.float32))))
-        return collected(reduce_mean(ratio(count[0], total[0]), name="mean_accuracy"), ratio(count[1], total[1]),
-                         metrics_collections, updates_collections)
+        total, count = (
+            running(label, raw.UnsortedSegmentSum(amounts, labels, num_classes), [num_classes])
+            for label, amounts in (
+                ("total", weights),
+                ("count", weights * cast(equal(labels, predictions), dtypes.float32)),
+            )
+        )
+        return collected(
+            reduce_mean(ratio(count[0], total[0]), name="mean_accuracy"),
+            ratio(count[1], total[1]),
+            metrics_collections,
+            updates_collections,
+        )
 
 
-def mean_iou(labels: Any, predictions: Any, num_classes: int, weights: Any = None, metrics_collections: Any = None,
-             updates_collections: Any = None, name: Any = None) -> Metric:
+def mean_iou(
+    labels: Any,
+    predictions: Any,
+    num_classes: int,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
     """The mean is over the classes that have occurred. The update gives the confusion matrix."""
     with variable_scope(name, "mean_iou", [predictions, labels, weights]):
         labels, predictions, weights = _class_pairs(labels, predictions, weights, num_classes, dtypes.float64)

@@ -20,8 +20,10 @@ def _label_sets(labels: Any, chosen: Tensor) -> tuple[Tensor, Tensor]:
     """The labels as a dense [..., count] tensor, and a mask of the entries that are labels and not padding."""
     if hasattr(labels, "dense_shape"):
         indices, values, shape = (convert(part) for part in (labels.indices, labels.values, labels.dense_shape))
-        ids, real = (raw.ScatterNd(cast(indices, dtypes.int64), cast(x, dtypes.int64), cast(shape, dtypes.int64))
-                     for x in (values, ones_like(values)))
+        ids, real = (
+            raw.ScatterNd(cast(indices, dtypes.int64), cast(x, dtypes.int64), cast(shape, dtypes.int64))
+            for x in (values, ones_like(values))
+        )
     else:
         ids = cast(labels, dtypes.int64)
         real = ones_like(ids)
@@ -46,33 +48,65 @@ def _suffix(k: Any, class_id: int | None = None) -> str:
 
 def _running_sum(name: str, values: Tensor, weights: Any) -> Metric:
     with name_scope(name) as scope:
-        return running(scope, reduce_sum(values * broadcast_weights(cast(1 if weights is None else weights,
-                                                                         dtypes.float64), values)))
+        return running(
+            scope,
+            reduce_sum(values * broadcast_weights(cast(1 if weights is None else weights, dtypes.float64), values)),
+        )
 
 
 def _of_top_k(kind: str, miss: str) -> tuple[Callable[..., Metric], Callable[..., Metric]]:
     """A metric of given indices, and the same of scores. It is the share of true positives among those and `miss`."""
-    def of_indices(labels: Any, predictions_idx: Any, k: int | None = None, class_id: int | None = None,
-                   weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None,
-                   name: Any = None) -> Metric:
+
+    def of_indices(
+        labels: Any,
+        predictions_idx: Any,
+        k: int | None = None,
+        class_id: int | None = None,
+        weights: Any = None,
+        metrics_collections: Any = None,
+        updates_collections: Any = None,
+        name: Any = None,
+    ) -> Metric:
         suffix = _suffix(k, class_id)
         with name_scope(name, kind + suffix, [predictions_idx, weights]):
             chosen = cast(predictions_idx, dtypes.int64)
             ids, real = _label_sets(labels, chosen)
-            subjects, hit, counted = ((chosen, _among(chosen, ids, real[..., None, :]), _distinct(chosen))
-                                      if kind == "precision" else (ids, _among(ids, chosen), real & _distinct(ids)))
+            subjects, hit, counted = (
+                (chosen, _among(chosen, ids, real[..., None, :]), _distinct(chosen))
+                if kind == "precision"
+                else (ids, _among(ids, chosen), real & _distinct(ids))
+            )
             if class_id is not None:
                 counted &= equal(subjects, class_id)
-            totals = [_running_sum(label + suffix, reduce_sum(cast(mask & counted, dtypes.float64), -1), weights)
-                      for label, mask in (("true_positive", hit), (miss, ~hit))]
-            return published(lambda hits, misses: hits / (hits + misses), totals, metrics_collections,
-                             updates_collections)
+            totals = [
+                _running_sum(label + suffix, reduce_sum(cast(mask & counted, dtypes.float64), -1), weights)
+                for label, mask in (("true_positive", hit), (miss, ~hit))
+            ]
+            return published(
+                lambda hits, misses: hits / (hits + misses), totals, metrics_collections, updates_collections
+            )
 
-    def of_scores(labels: Any, predictions: Any, k: int, class_id: int | None = None, weights: Any = None,
-                  metrics_collections: Any = None, updates_collections: Any = None, name: Any = None) -> Metric:
+    def of_scores(
+        labels: Any,
+        predictions: Any,
+        k: int,
+        class_id: int | None = None,
+        weights: Any = None,
+        metrics_collections: Any = None,
+        updates_collections: Any = None,
+        name: Any = None,
+    ) -> Metric:
         with name_scope(name, kind + _suffix(k, class_id), [predictions, weights]) as scope:
-            return of_indices(labels, raw.TopKV2(predictions, k)[1], k, class_id, weights, metrics_collections,
-                              updates_collections, scope)
+            return of_indices(
+                labels,
+                raw.TopKV2(predictions, k)[1],
+                k,
+                class_id,
+                weights,
+                metrics_collections,
+                updates_collections,
+                scope,
+            )
 
     return of_indices, of_scores
 
@@ -81,8 +115,15 @@ precision_at_top_k, precision_at_k = _of_top_k("precision", "false_positive")
 recall_at_top_k, recall_at_k = _of_top_k("recall", "false_negative")
 
 
-def average_precision_at_k(labels: Any, predictions: Any, k: int, weights: Any = None, metrics_collections: Any = None,
-                           updates_collections: Any = None, name: Any = None) -> Metric:
+def average_precision_at_k(
+    labels: Any,
+    predictions: Any,
+    k: int,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Metric:
     if k < 1:
         raise ValueError(f"Invalid k={k}.")
     with name_scope(name, "average_precision" + _suffix(k), [predictions, weights]):

@@ -18,8 +18,13 @@ Metric = tuple[Any, Any]
 
 
 def metric_variable(shape: Any, dtype: Any, validate_shape: bool = True, name: str | None = None) -> Any:
-    return Variable(lambda: zeros(shape, dtype), trainable=False, validate_shape=validate_shape, name=name,
-                    collections=[GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES])
+    return Variable(
+        lambda: zeros(shape, dtype),
+        trainable=False,
+        validate_shape=validate_shape,
+        name=name,
+        collections=[GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES],
+    )
 
 
 def running(name: str, amount: Tensor, shape: Any = ()) -> Metric:
@@ -28,8 +33,9 @@ def running(name: str, amount: Tensor, shape: Any = ()) -> Metric:
     return variable, assign_add(variable, amount)
 
 
-def published(formula: Callable[..., Any], totals: Sequence[Metric], metrics_collections: Any,
-              updates_collections: Any) -> Metric:
+def published(
+    formula: Callable[..., Any], totals: Sequence[Metric], metrics_collections: Any, updates_collections: Any
+) -> Metric:
     """`formula` of the totals as they stand, and of the totals after their updates."""
     value, update = (identity(formula(*column), name) for column, name in zip(zip(*totals), ("value", "update_op")))
     return collected(value, update, metrics_collections, updates_collections)

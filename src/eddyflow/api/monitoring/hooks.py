@@ -118,8 +118,14 @@ class GlobalStepWaiterHook(_StepHook):
 
 
 class LoggingTensorHook(SessionRunHook):
-    def __init__(self, tensors: Any, every_n_iter: int | None = None, every_n_secs: float | None = None,
-                 at_end: bool = False, formatter: Callable[[dict[Any, Any]], str] | None = None) -> None:
+    def __init__(
+        self,
+        tensors: Any,
+        every_n_iter: int | None = None,
+        every_n_secs: float | None = None,
+        at_end: bool = False,
+        formatter: Callable[[dict[Any, Any]], str] | None = None,
+    ) -> None:
         if every_n_iter is not None and every_n_iter <= 0:
             raise ValueError(f"invalid every_n_iter={every_n_iter}.")
         only_at_end = at_end and every_n_iter is None and every_n_secs is None
@@ -151,8 +157,14 @@ class LoggingTensorHook(SessionRunHook):
         seconds = self._timer and self._timer.update_last_triggered_step(self._iter_count)[0]
         with np.printoptions(suppress=True):
             line = ", ".join(f"{tag} = {value!s}" for tag, value in values.items())
-            logs.info("%s", self._formatter(values) if self._formatter else line if seconds is None
-                      else f"{line} ({seconds:.3f} sec)")
+            logs.info(
+                "%s",
+                self._formatter(values)
+                if self._formatter
+                else line
+                if seconds is None
+                else f"{line} ({seconds:.3f} sec)",
+            )
 
 
 def _tensor_name(item: Any) -> Any:
@@ -219,8 +231,13 @@ def log_speed(timer: SecondOrStepTimer, step: int, writer: Any, tag: str) -> Non
 
 
 class StepCounterHook(_WritingHook):
-    def __init__(self, every_n_steps: int | None = 100, every_n_secs: float | None = None, output_dir: Any = None,
-                 summary_writer: Any = None) -> None:
+    def __init__(
+        self,
+        every_n_steps: int | None = 100,
+        every_n_secs: float | None = None,
+        output_dir: Any = None,
+        summary_writer: Any = None,
+    ) -> None:
         self._timer = SecondOrStepTimer(every_n_secs, every_n_steps)
         self._output_dir, self._summary_writer = output_dir, summary_writer
 
@@ -230,8 +247,15 @@ class StepCounterHook(_WritingHook):
 
 
 class SummarySaverHook(_WritingHook):
-    def __init__(self, save_steps: int | None = None, save_secs: float | None = None, output_dir: Any = None,
-                 summary_writer: Any = None, scaffold: Any = None, summary_op: Any = None) -> None:
+    def __init__(
+        self,
+        save_steps: int | None = None,
+        save_secs: float | None = None,
+        output_dir: Any = None,
+        summary_writer: Any = None,
+        scaffold: Any = None,
+        summary_op: Any = None,
+    ) -> None:
         if (scaffold is None) == (summary_op is None):
             raise ValueError("Exactly one of scaffold or summary_op must be provided.")
         self._timer, self._scaffold, self._summary_op = SecondOrStepTimer(save_secs, save_steps), scaffold, summary_op
@@ -286,9 +310,16 @@ def describe_graph(graph: Any, folder: Any, writer: Any) -> None:
 
 
 class CheckpointSaverHook(_WritingHook):
-    def __init__(self, checkpoint_dir: Any, save_secs: float | None = None, save_steps: int | None = None,
-                 saver: Any = None, checkpoint_basename: str = "model.ckpt", scaffold: Any = None,
-                 listeners: Any = None) -> None:
+    def __init__(
+        self,
+        checkpoint_dir: Any,
+        save_secs: float | None = None,
+        save_steps: int | None = None,
+        saver: Any = None,
+        checkpoint_basename: str = "model.ckpt",
+        scaffold: Any = None,
+        listeners: Any = None,
+    ) -> None:
         if saver is not None and scaffold is not None:
             raise ValueError("You cannot provide both saver and scaffold.")
         self._saver, self._scaffold, self._listeners = saver, scaffold, listeners or []
@@ -323,8 +354,9 @@ class CheckpointSaverHook(_WritingHook):
         for listener in self._listeners:
             listener.before_save(session, step)
         self._get_saver(session).save(session, self._save_path, global_step=step)
-        self._summary_writer.add_session_log(protos.SessionLog(status="CHECKPOINT", checkpoint_path=self._save_path),
-                                             step)
+        self._summary_writer.add_session_log(
+            protos.SessionLog(status="CHECKPOINT", checkpoint_path=self._save_path), step
+        )
         return any([listener.after_save(session, step) for listener in self._listeners])
 
     def _get_saver(self, session: Any) -> Any:

@@ -19,9 +19,18 @@ from eddyflow.graph import Graph, GraphKeys, errors, get_default_graph
 class Scaffold:
     """Each part that is not given comes from its collection, or else is built by `finalize`."""
 
-    def __init__(self, init_op: Any = None, init_feed_dict: Any = None, init_fn: Callable[..., Any] | None = None,
-                 ready_op: Any = None, ready_for_local_init_op: Any = None, local_init_op: Any = None,
-                 summary_op: Any = None, saver: Any = None, copy_from_scaffold: Scaffold | None = None) -> None:
+    def __init__(
+        self,
+        init_op: Any = None,
+        init_feed_dict: Any = None,
+        init_fn: Callable[..., Any] | None = None,
+        ready_op: Any = None,
+        ready_for_local_init_op: Any = None,
+        local_init_op: Any = None,
+        summary_op: Any = None,
+        saver: Any = None,
+        copy_from_scaffold: Scaffold | None = None,
+    ) -> None:
         if not isinstance(copy_from_scaffold, (Scaffold, type(None))):
             raise TypeError("copy_from_scaffold is not a Scaffold instance.")
 
@@ -63,8 +72,10 @@ class Scaffold:
 DEFAULT_PARTS: dict[str, tuple[str, Callable[[], Any]]] = {
     "init_op": (GraphKeys.INIT_OP, variable_sets.global_variables_initializer),
     "ready_op": (GraphKeys.READY_OP, variable_sets.report_uninitialized_variables),
-    "ready_for_local_init_op": (GraphKeys.READY_FOR_LOCAL_INIT_OP,
-                                lambda: variable_sets.report_uninitialized_variables(variable_sets.global_variables())),
+    "ready_for_local_init_op": (
+        GraphKeys.READY_FOR_LOCAL_INIT_OP,
+        lambda: variable_sets.report_uninitialized_variables(variable_sets.global_variables()),
+    ),
     "local_init_op": (GraphKeys.LOCAL_INIT_OP, Scaffold.default_local_init_op),
     "summary_op": (GraphKeys.SUMMARY_OP, summaries.merge_all),
     "saver": (GraphKeys.SAVERS, lambda: Saver(sharded=True, allow_empty=True)),
@@ -87,9 +98,15 @@ def _not_ready(session: Session, ready_op: Any) -> str:
 
 
 class SessionManager:
-    def __init__(self, local_init_op: Any = None, ready_op: Any = None, ready_for_local_init_op: Any = None,
-                 graph: Graph | None = None, recovery_wait_secs: float = 30,
-                 local_init_run_options: Any = None) -> None:
+    def __init__(
+        self,
+        local_init_op: Any = None,
+        ready_op: Any = None,
+        ready_for_local_init_op: Any = None,
+        graph: Graph | None = None,
+        recovery_wait_secs: float = 30,
+        local_init_run_options: Any = None,
+    ) -> None:
         if ready_for_local_init_op is not None and local_init_op is None:
             raise ValueError("If you pass a ready_for_local_init_op you must also pass a local_init_op")
         self._local_init_op, self._ready_op, self._ready_for_local = local_init_op, ready_op, ready_for_local_init_op
@@ -117,10 +134,19 @@ class SessionManager:
             logs.info("Done running local_init_op.")
         return _not_ready(session, self._ready_op)
 
-    def prepare_session(self, master: str, init_op: Any = None, saver: Any = None, checkpoint_dir: str | None = None,
-                        checkpoint_filename_with_path: str | None = None, wait_for_checkpoint: bool = False,
-                        max_wait_secs: float = 7200, config: Any = None, init_feed_dict: Any = None,
-                        init_fn: Callable[[Session], Any] | None = None) -> Session:
+    def prepare_session(
+        self,
+        master: str,
+        init_op: Any = None,
+        saver: Any = None,
+        checkpoint_dir: str | None = None,
+        checkpoint_filename_with_path: str | None = None,
+        wait_for_checkpoint: bool = False,
+        max_wait_secs: float = 7200,
+        config: Any = None,
+        init_feed_dict: Any = None,
+        init_fn: Callable[[Session], Any] | None = None,
+    ) -> Session:
         session = Session(master, self._graph, config)
         self._wait(checkpoint_dir if wait_for_checkpoint and saver else None, max_wait_secs)
         if not self._restore(session, saver, checkpoint_dir, checkpoint_filename_with_path):
@@ -134,9 +160,16 @@ class SessionManager:
             raise RuntimeError(f"Init operations did not make model ready. {problem}")
         return session
 
-    def recover_session(self, master: str, saver: Any = None, checkpoint_dir: str | None = None,
-                        checkpoint_filename_with_path: str | None = None, wait_for_checkpoint: bool = False,
-                        max_wait_secs: float = 7200, config: Any = None) -> tuple[Session, bool]:
+    def recover_session(
+        self,
+        master: str,
+        saver: Any = None,
+        checkpoint_dir: str | None = None,
+        checkpoint_filename_with_path: str | None = None,
+        wait_for_checkpoint: bool = False,
+        max_wait_secs: float = 7200,
+        config: Any = None,
+    ) -> tuple[Session, bool]:
         session = Session(master, self._graph, config)
         self._wait(checkpoint_dir if wait_for_checkpoint and saver else None, max_wait_secs)
         restored = self._restore(session, saver, checkpoint_dir, checkpoint_filename_with_path)
@@ -150,6 +183,8 @@ class SessionManager:
     def wait_for_session(self, master: str, config: Any = None, max_wait_secs: float = float("inf")) -> Session:
         session = Session(master, self._graph, config)
         if problem := self._finish(session):
-            raise errors.UnimplementedError.of("A worker cannot wait for a chief to initialise the model, since "
-                                               f"sessions share no variables. Pass is_chief=True. {problem}")
+            raise errors.UnimplementedError.of(
+                "A worker cannot wait for a chief to initialise the model, since "
+                f"sessions share no variables. Pass is_chief=True. {problem}"
+            )
         return session

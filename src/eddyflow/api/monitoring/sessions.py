@@ -27,20 +27,34 @@ def _manager(scaffold: Scaffold) -> SessionManager:
 
 
 class ChiefSessionCreator(SessionCreator):
-    def __init__(self, scaffold: Scaffold | None = None, master: str = "", config: Any = None,
-                 checkpoint_dir: str | None = None, checkpoint_filename_with_path: str | None = None) -> None:
+    def __init__(
+        self,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: Any = None,
+        checkpoint_dir: str | None = None,
+        checkpoint_filename_with_path: str | None = None,
+    ) -> None:
         self._scaffold, self._master, self._config = scaffold or Scaffold(), master, config
         self._checkpoint = (checkpoint_dir, checkpoint_filename_with_path)
 
     def create_session(self) -> Any:
         parts, manager = self._scaffold, _manager(self._scaffold)
-        return manager.prepare_session(self._master, parts.init_op, parts.saver, *self._checkpoint, config=self._config,
-                                       init_feed_dict=parts.init_feed_dict, init_fn=parts.init_fn)
+        return manager.prepare_session(
+            self._master,
+            parts.init_op,
+            parts.saver,
+            *self._checkpoint,
+            config=self._config,
+            init_feed_dict=parts.init_feed_dict,
+            init_fn=parts.init_fn,
+        )
 
 
 class WorkerSessionCreator(SessionCreator):
-    def __init__(self, scaffold: Scaffold | None = None, master: str = "", config: Any = None,
-                 max_wait_secs: float = 1800) -> None:
+    def __init__(
+        self, scaffold: Scaffold | None = None, master: str = "", config: Any = None, max_wait_secs: float = 1800
+    ) -> None:
         self._scaffold, self._master, self._config = scaffold or Scaffold(), master, config
 
     def create_session(self) -> Any:
@@ -63,8 +77,12 @@ class MonitoredSession:
     StepContext = StepContext
     _recovers_from: tuple[type[Exception], ...] = (errors.AbortedError, errors.UnavailableError)
 
-    def __init__(self, session_creator: SessionCreator | None = None, hooks: Sequence[SessionRunHook] | None = None,
-                 stop_grace_period_secs: float = 120) -> None:
+    def __init__(
+        self,
+        session_creator: SessionCreator | None = None,
+        hooks: Sequence[SessionRunHook] | None = None,
+        stop_grace_period_secs: float = 120,
+    ) -> None:
         self._graph, self._hooks, self._grace = get_default_graph(), list(hooks or ()), stop_grace_period_secs
         self._creator, self._was_finalized = session_creator or ChiefSessionCreator(), self._graph.finalized
         self._session: Any = None
@@ -121,8 +139,9 @@ class MonitoredSession:
                 with self._graph.as_default():
                     self._open()
 
-    def _run_with_hooks(self, fetches: Any, feed_dict: Any = None, options: Any = None,
-                        run_metadata: Any = None) -> Any:
+    def _run_with_hooks(
+        self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
+    ) -> Any:
         if self._session is None or self._stop_requested:
             raise RuntimeError("Run called even after should_stop requested.")
         context = SessionRunContext(SessionRunArgs(fetches, feed_dict), self._session)
@@ -183,11 +202,21 @@ class _Layer:
 class SingularMonitoredSession(MonitoredSession):
     _recovers_from = ()
 
-    def __init__(self, hooks: Sequence[SessionRunHook] | None = None, scaffold: Scaffold | None = None,
-                 master: str = "", config: Any = None, checkpoint_dir: str | None = None,
-                 stop_grace_period_secs: float = 120, checkpoint_filename_with_path: str | None = None) -> None:
-        super().__init__(ChiefSessionCreator(scaffold, master, config, checkpoint_dir, checkpoint_filename_with_path),
-                         hooks, stop_grace_period_secs)
+    def __init__(
+        self,
+        hooks: Sequence[SessionRunHook] | None = None,
+        scaffold: Scaffold | None = None,
+        master: str = "",
+        config: Any = None,
+        checkpoint_dir: str | None = None,
+        stop_grace_period_secs: float = 120,
+        checkpoint_filename_with_path: str | None = None,
+    ) -> None:
+        super().__init__(
+            ChiefSessionCreator(scaffold, master, config, checkpoint_dir, checkpoint_filename_with_path),
+            hooks,
+            stop_grace_period_secs,
+        )
 
     raw_session = MonitoredSession._tf_sess
 
@@ -200,13 +229,23 @@ def _interval(steps: Any, secs: Any, usual: dict[str, int]) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not _DEFAULT and value and value > 0}
 
 
-def MonitoredTrainingSession(master: str = "", is_chief: bool = True, checkpoint_dir: str | None = None,
-                             scaffold: Scaffold | None = None, hooks: Any = None, chief_only_hooks: Any = None,
-                             save_checkpoint_secs: Any = _DEFAULT, save_summaries_steps: Any = _DEFAULT,
-                             save_summaries_secs: Any = _DEFAULT, config: Any = None,
-                             stop_grace_period_secs: float = 120, log_step_count_steps: int | None = 100,
-                             max_wait_secs: float = 7200, save_checkpoint_steps: Any = _DEFAULT,
-                             summary_dir: str | None = None) -> MonitoredSession:
+def MonitoredTrainingSession(
+    master: str = "",
+    is_chief: bool = True,
+    checkpoint_dir: str | None = None,
+    scaffold: Scaffold | None = None,
+    hooks: Any = None,
+    chief_only_hooks: Any = None,
+    save_checkpoint_secs: Any = _DEFAULT,
+    save_summaries_steps: Any = _DEFAULT,
+    save_summaries_secs: Any = _DEFAULT,
+    config: Any = None,
+    stop_grace_period_secs: float = 120,
+    log_step_count_steps: int | None = 100,
+    max_wait_secs: float = 7200,
+    save_checkpoint_steps: Any = _DEFAULT,
+    summary_dir: str | None = None,
+) -> MonitoredSession:
     scaffold, own = scaffold or Scaffold(), list(chief_only_hooks or ())
     if not is_chief:
         return MonitoredSession(WorkerSessionCreator(scaffold, master, config), hooks, stop_grace_period_secs)
@@ -217,5 +256,6 @@ def MonitoredTrainingSession(master: str = "", is_chief: bool = True, checkpoint
             own.append(standard.SummarySaverHook(output_dir=summary_dir, scaffold=scaffold, **every))
     if checkpoint_dir and (every := _interval(save_checkpoint_steps, save_checkpoint_secs, {"save_secs": 600})):
         own.append(standard.CheckpointSaverHook(checkpoint_dir, scaffold=scaffold, **every))
-    return MonitoredSession(ChiefSessionCreator(scaffold, master, config, checkpoint_dir), [*own, *(hooks or ())],
-                            stop_grace_period_secs)
+    return MonitoredSession(
+        ChiefSessionCreator(scaffold, master, config, checkpoint_dir), [*own, *(hooks or ())], stop_grace_period_secs
+    )

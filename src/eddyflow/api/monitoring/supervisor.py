@@ -20,13 +20,29 @@ from eddyflow.graph import Graph, GraphKeys, get_default_graph
 class Supervisor:
     USE_DEFAULT: Any = 0
 
-    def __init__(self, graph: Graph | None = None, ready_op: Any = 0, ready_for_local_init_op: Any = 0,
-                 is_chief: bool = True, init_op: Any = 0, init_feed_dict: Any = None, local_init_op: Any = 0,
-                 logdir: str | None = None, summary_op: Any = 0, saver: Any = 0, global_step: Any = 0,
-                 save_summaries_secs: float = 120, save_model_secs: float = 600, recovery_wait_secs: float = 30,
-                 stop_grace_secs: float = 120, checkpoint_basename: str = "model.ckpt", session_manager: Any = None,
-                 summary_writer: Any = 0, init_fn: Callable[..., Any] | None = None,
-                 local_init_run_options: Any = None) -> None:
+    def __init__(
+        self,
+        graph: Graph | None = None,
+        ready_op: Any = 0,
+        ready_for_local_init_op: Any = 0,
+        is_chief: bool = True,
+        init_op: Any = 0,
+        init_feed_dict: Any = None,
+        local_init_op: Any = 0,
+        logdir: str | None = None,
+        summary_op: Any = 0,
+        saver: Any = 0,
+        global_step: Any = 0,
+        save_summaries_secs: float = 120,
+        save_model_secs: float = 600,
+        recovery_wait_secs: float = 30,
+        stop_grace_secs: float = 120,
+        checkpoint_basename: str = "model.ckpt",
+        session_manager: Any = None,
+        summary_writer: Any = 0,
+        init_fn: Callable[..., Any] | None = None,
+        local_init_run_options: Any = None,
+    ) -> None:
         self._graph = graph = graph or get_default_graph()
         with graph.as_default():
             self.ready_op, self.local_init_op = _part("ready_op", ready_op), _part("local_init_op", local_init_op)
@@ -42,14 +58,25 @@ class Supervisor:
             summary_writer = self._logdir and FileWriter(self._logdir)
         self.summary_writer = summary_writer if is_chief and summary_writer else None
         self.session_manager = session_manager or SessionManager(
-            self.local_init_op, self.ready_op, self.ready_for_local_init_op, graph, recovery_wait_secs,
-            local_init_run_options)
+            self.local_init_op,
+            self.ready_op,
+            self.ready_for_local_init_op,
+            graph,
+            recovery_wait_secs,
+            local_init_run_options,
+        )
         self.request_stop, self.should_stop = self.coord.request_stop, self.coord.should_stop
         self.stop_on_exception, self.wait_for_stop = self.coord.stop_on_exception, self.coord.wait_for_stop
         graph.finalize()
 
-    def prepare_or_wait_for_session(self, master: str = "", config: Any = None, wait_for_checkpoint: bool = False,
-                                    max_wait_secs: float = 7200, start_standard_services: bool = True) -> Any:
+    def prepare_or_wait_for_session(
+        self,
+        master: str = "",
+        config: Any = None,
+        wait_for_checkpoint: bool = False,
+        max_wait_secs: float = 7200,
+        start_standard_services: bool = True,
+    ) -> Any:
         self.coord.clear_stop()
         if self.summary_writer:
             self.summary_writer.reopen()
@@ -57,9 +84,16 @@ class Supervisor:
             session = self.session_manager.wait_for_session(master, config=config, max_wait_secs=max_wait_secs)
         else:
             session = self.session_manager.prepare_session(
-                master, init_op=self.init_op, saver=self.saver, checkpoint_dir=self._logdir, config=config,
-                wait_for_checkpoint=wait_for_checkpoint, max_wait_secs=max_wait_secs,
-                init_feed_dict=self.init_feed_dict, init_fn=self._init_fn)
+                master,
+                init_op=self.init_op,
+                saver=self.saver,
+                checkpoint_dir=self._logdir,
+                config=config,
+                wait_for_checkpoint=wait_for_checkpoint,
+                max_wait_secs=max_wait_secs,
+                init_feed_dict=self.init_feed_dict,
+                init_fn=self._init_fn,
+            )
             if self._logdir or self.summary_writer:
                 hooks.describe_graph(self._graph, self._logdir, self.summary_writer)
         if start_standard_services:
@@ -100,11 +134,15 @@ class Supervisor:
 
     def start_queue_runners(self, sess: Any, queue_runners: Any = None) -> list[Any]:
         runners = self._graph.get_collection(GraphKeys.QUEUE_RUNNERS) if queue_runners is None else queue_runners
-        return [thread for runner in runners
-                for thread in runner.create_threads(sess, coord=self.coord, daemon=True, start=True)]
+        return [
+            thread
+            for runner in runners
+            for thread in runner.create_threads(sess, coord=self.coord, daemon=True, start=True)
+        ]
 
-    def loop(self, timer_interval_secs: float | None, target: Callable[..., Any], args: Any = None,
-             kwargs: Any = None) -> LooperThread:
+    def loop(
+        self, timer_interval_secs: float | None, target: Callable[..., Any], args: Any = None, kwargs: Any = None
+    ) -> LooperThread:
         return LooperThread.loop(self.coord, timer_interval_secs, target, args, kwargs)
 
     def summary_computed(self, sess: Any, summary: Any, global_step: Any = None) -> None:
@@ -122,8 +160,13 @@ class Supervisor:
                 self.summary_writer.close()
 
     @contextmanager
-    def managed_session(self, master: str = "", config: Any = None, start_standard_services: bool = True,
-                        close_summary_writer: bool = True) -> Iterator[Any]:
+    def managed_session(
+        self,
+        master: str = "",
+        config: Any = None,
+        start_standard_services: bool = True,
+        close_summary_writer: bool = True,
+    ) -> Iterator[Any]:
         session = self.prepare_or_wait_for_session(master, config, start_standard_services=start_standard_services)
         try:
             yield session

@@ -117,8 +117,14 @@ def zero_fraction(value: Any, name: str | None = None) -> Tensor:
         return identity(cast(zero_count, dtypes.float32) / cast(count, dtypes.float32), "fraction")
 
 
-def dropout(x: Any, keep_prob: Any = None, noise_shape: Any = None, seed: int | None = None, name: str | None = None,
-            rate: Any = None) -> Tensor:
+def dropout(
+    x: Any,
+    keep_prob: Any = None,
+    noise_shape: Any = None,
+    seed: int | None = None,
+    name: str | None = None,
+    rate: Any = None,
+) -> Tensor:
     """Keeps the entries whose uniform draw is at least `rate`, as TensorFlow does."""
     if keep_prob is not None and dtype_of(keep_prob) is None and not isinstance(keep_prob, (numbers.Real, np.ndarray)):
         raise ValueError(f"keep_prob must be a floating point number or Tensor (got {keep_prob!r})")

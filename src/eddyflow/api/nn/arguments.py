@@ -43,7 +43,7 @@ def per_axis(value: Any, count: int, data_format: str | None, name: str) -> list
 
 def in_plane(entries: list[int], first: bool) -> list[int]:
     """Entries for three axes, with a 1 for the height that a 1-D op gains to run as a 2-D one."""
-    return [*entries[:1 + first], 1, *entries[1 + first:]]
+    return [*entries[: 1 + first], 1, *entries[1 + first :]]
 
 
 def spatial_count(*ranks: int | None) -> int:

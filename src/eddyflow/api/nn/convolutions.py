@@ -14,8 +14,12 @@ from eddyflow.ops.build import apply
 
 def _attrs(op_type: str, strides: Any, padding: Any, data_format: str | None, dilations: Any) -> dict[str, Any]:
     count = 3 if "3D" in op_type else 2
-    attrs = {"strides": per_axis(strides, count, data_format, "strides"), "padding": padding,
-             "dilations": per_axis(dilations, count, data_format, "dilations"), "data_format": data_format}
+    attrs = {
+        "strides": per_axis(strides, count, data_format, "strides"),
+        "padding": padding,
+        "dilations": per_axis(dilations, count, data_format, "dilations"),
+        "data_format": data_format,
+    }
     if isinstance(padding, (list, tuple)) and op_type.startswith("Conv2D"):
         if len(padding) != 4 or not all(isinstance(pair, (list, tuple)) and len(pair) == 2 for pair in padding):
             raise ValueError(f"When padding is a list, it must hold 4 pairs, but got {padding}")
@@ -27,45 +31,88 @@ def _build(op_type: str, inputs: Sequence[Any], name: str | None, *settings: Any
     return apply(op_type, *inputs, name=name, **_attrs(op_type, *settings))
 
 
-def conv1d(value: Any = None, filters: Any = None, stride: Any = None, padding: Any = None,
-           use_cudnn_on_gpu: Any = None, data_format: str | None = None, name: str | None = None, input: Any = None,
-           dilations: Any = None) -> Tensor:
+def conv1d(
+    value: Any = None,
+    filters: Any = None,
+    stride: Any = None,
+    padding: Any = None,
+    use_cudnn_on_gpu: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+    dilations: Any = None,
+) -> Tensor:
     value, first = either("input", input, "value", value), is_channels_first(data_format)
     with name_scope(name, "conv1d", [value, filters]) as scope:
-        strides, rates = (in_plane(per_axis(entries, 1, data_format, label), first)
-                          for entries, label in ((stride, "stride"), (dilations, "dilations")))
-        result = _build("Conv2D", [expand_dims(value, 1 + first), expand_dims(filters, 0)], scope, strides, padding,
-                        format_for(2, first), rates)
+        strides, rates = (
+            in_plane(per_axis(entries, 1, data_format, label), first)
+            for entries, label in ((stride, "stride"), (dilations, "dilations"))
+        )
+        result = _build(
+            "Conv2D",
+            [expand_dims(value, 1 + first), expand_dims(filters, 0)],
+            scope,
+            strides,
+            padding,
+            format_for(2, first),
+            rates,
+        )
         return squeeze(result, [1 + first])
 
 
-def conv2d(input: Any, filter: Any = None, strides: Any = None, padding: Any = None, use_cudnn_on_gpu: bool = True,
-           data_format: str = "NHWC", dilations: Any = (1, 1, 1, 1), name: str | None = None,
-           filters: Any = None) -> Tensor:
+def conv2d(
+    input: Any,
+    filter: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = (1, 1, 1, 1),
+    name: str | None = None,
+    filters: Any = None,
+) -> Tensor:
     filter = either("filters", filters, "filter", filter)
     return _build("Conv2D", [input, filter], name, strides, padding, data_format, dilations)
 
 
-def conv3d(input: Any, filter: Any = None, strides: Any = None, padding: Any = None, data_format: str = "NDHWC",
-           dilations: Any = (1, 1, 1, 1, 1), name: str | None = None, filters: Any = None) -> Tensor:
+def conv3d(
+    input: Any,
+    filter: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str = "NDHWC",
+    dilations: Any = (1, 1, 1, 1, 1),
+    name: str | None = None,
+    filters: Any = None,
+) -> Tensor:
     filter = either("filters", filters, "filter", filter)
     return _build("Conv3D", [input, filter], name, strides, padding, data_format, dilations)
 
 
-def convolve(input: Any, filter: Any, padding: str, strides: Any, dilations: Any, channels_first: bool,
-             name: str | None = None) -> Tensor:
+def convolve(
+    input: Any, filter: Any, padding: str, strides: Any, dilations: Any, channels_first: bool, name: str | None = None
+) -> Tensor:
     """A convolution over as many spatial axes as the operands have."""
     input = convert(input, name="input")
     filter = convert(filter, name="filter", preferred_dtype=input.dtype)
     count = spatial_count(input.rank, filter.rank)
     function: Any = {1: conv1d, 2: conv2d}.get(count, conv3d)
-    return function(input, filter, strides, padding, data_format=format_for(count, channels_first),
-                    dilations=dilations, name=name)
+    return function(
+        input, filter, strides, padding, data_format=format_for(count, channels_first), dilations=dilations, name=name
+    )
 
 
-def convolution(input: Any, filter: Any = None, padding: Any = None, strides: Any = None, dilation_rate: Any = None,
-                name: str | None = None, data_format: str | None = None, filters: Any = None,
-                dilations: Any = None) -> Tensor:
+def convolution(
+    input: Any,
+    filter: Any = None,
+    padding: Any = None,
+    strides: Any = None,
+    dilation_rate: Any = None,
+    name: str | None = None,
+    data_format: str | None = None,
+    filters: Any = None,
+    dilations: Any = None,
+) -> Tensor:
     filter = either("filters", filters, "filter", filter)
     dilations = either("dilations", dilations, "dilation_rate", dilation_rate)
     with name_scope(name, "convolution", [input, filter]) as scope:
@@ -76,24 +123,51 @@ def atrous_conv2d(value: Any, filters: Any, rate: Any, padding: str, name: str |
     return convolution(value, filters, padding, dilation_rate=rate, name=name)
 
 
-def conv2d_backprop_input(input_sizes: Any, filter: Any = None, out_backprop: Any = None, strides: Any = None,
-                          padding: Any = None, use_cudnn_on_gpu: bool = True, data_format: str = "NHWC",
-                          dilations: Any = (1, 1, 1, 1), name: str | None = None, filters: Any = None) -> Tensor:
+def conv2d_backprop_input(
+    input_sizes: Any,
+    filter: Any = None,
+    out_backprop: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = (1, 1, 1, 1),
+    name: str | None = None,
+    filters: Any = None,
+) -> Tensor:
     inputs = [input_sizes, either("filters", filters, "filter", filter), out_backprop]
     return _build("Conv2DBackpropInput", inputs, name, strides, padding, data_format, dilations)
 
 
-def conv2d_backprop_filter(input: Any, filter_sizes: Any, out_backprop: Any, strides: Any, padding: Any,
-                           use_cudnn_on_gpu: bool = True, data_format: str = "NHWC", dilations: Any = (1, 1, 1, 1),
-                           name: str | None = None) -> Tensor:
-    return _build("Conv2DBackpropFilter", [input, filter_sizes, out_backprop], name, strides, padding, data_format,
-                  dilations)
+def conv2d_backprop_filter(
+    input: Any,
+    filter_sizes: Any,
+    out_backprop: Any,
+    strides: Any,
+    padding: Any,
+    use_cudnn_on_gpu: bool = True,
+    data_format: str = "NHWC",
+    dilations: Any = (1, 1, 1, 1),
+    name: str | None = None,
+) -> Tensor:
+    return _build(
+        "Conv2DBackpropFilter", [input, filter_sizes, out_backprop], name, strides, padding, data_format, dilations
+    )
 
 
 def _transposed(op_type: str, default_name: str, default_format: str) -> Callable[..., Tensor]:
-    def function(value: Any = None, filter: Any = None, output_shape: Any = None, strides: Any = None,
-                 padding: Any = "SAME", data_format: str = default_format, name: str | None = None, input: Any = None,
-                 filters: Any = None, dilations: Any = None) -> Tensor:
+    def function(
+        value: Any = None,
+        filter: Any = None,
+        output_shape: Any = None,
+        strides: Any = None,
+        padding: Any = "SAME",
+        data_format: str = default_format,
+        name: str | None = None,
+        input: Any = None,
+        filters: Any = None,
+        dilations: Any = None,
+    ) -> Tensor:
         value, filter = either("input", input, "value", value), either("filters", filters, "filter", filter)
         with name_scope(name, default_name, [value, filter, output_shape]) as scope:
             sizes = cast(convert(output_shape, name="output_shape", preferred_dtype=dtypes.int32), dtypes.int32)
@@ -107,48 +181,102 @@ conv2d_transpose = _transposed("Conv2DBackpropInput", "conv2d_transpose", "NHWC"
 conv3d_transpose = _transposed("Conv3DBackpropInputV2", "conv3d_transpose", "NDHWC")
 
 
-def conv1d_transpose(input: Any, filters: Any, output_shape: Any, strides: Any, padding: str = "SAME",
-                     data_format: str = "NWC", dilations: Any = None, name: str | None = None) -> Tensor:
+def conv1d_transpose(
+    input: Any,
+    filters: Any,
+    output_shape: Any,
+    strides: Any,
+    padding: str = "SAME",
+    data_format: str = "NWC",
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
     first = is_channels_first(data_format)
     with name_scope(name, "conv1d_transpose", [input, filters, output_shape]) as scope:
         sizes = cast(output_shape, dtypes.int32)
         result = conv2d_transpose(
-            expand_dims(input, 1 + first), expand_dims(filters, 0),
-            concat([sizes[:1 + first], [1], sizes[1 + first:]], 0),
-            in_plane(per_axis(strides, 1, data_format, "strides"), first), padding, format_for(2, first), scope,
-            dilations=in_plane(per_axis(dilations, 1, data_format, "dilations"), first))
+            expand_dims(input, 1 + first),
+            expand_dims(filters, 0),
+            concat([sizes[: 1 + first], [1], sizes[1 + first :]], 0),
+            in_plane(per_axis(strides, 1, data_format, "strides"), first),
+            padding,
+            format_for(2, first),
+            scope,
+            dilations=in_plane(per_axis(dilations, 1, data_format, "dilations"), first),
+        )
         return squeeze(result, [1 + first])
 
 
-def conv_transpose(input: Any, filters: Any, output_shape: Any, strides: Any, padding: str = "SAME",
-                   data_format: str | None = None, dilations: Any = None, name: str | None = None) -> Tensor:
+def conv_transpose(
+    input: Any,
+    filters: Any,
+    output_shape: Any,
+    strides: Any,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    dilations: Any = None,
+    name: str | None = None,
+) -> Tensor:
     count = spatial_count(output_shape.dims[0] if isinstance(output_shape, Tensor) else len(output_shape))
     data_format = format_for(count, is_channels_first(data_format))
     function: Any = (conv1d_transpose, conv2d_transpose, conv3d_transpose)[count - 1]
-    return function(input, filters, output_shape, strides, padding, data_format, dilations=dilations,
-                    name=name or "conv_transpose")
+    return function(
+        input, filters, output_shape, strides, padding, data_format, dilations=dilations, name=name or "conv_transpose"
+    )
 
 
-def atrous_conv2d_transpose(value: Any, filters: Any, output_shape: Any, rate: int, padding: str,
-                            name: str | None = None) -> Tensor:
-    return conv2d_transpose(value, filters, output_shape, 1, padding, name=name or "atrous_conv2d_transpose",
-                            dilations=rate)
+def atrous_conv2d_transpose(
+    value: Any, filters: Any, output_shape: Any, rate: int, padding: str, name: str | None = None
+) -> Tensor:
+    return conv2d_transpose(
+        value, filters, output_shape, 1, padding, name=name or "atrous_conv2d_transpose", dilations=rate
+    )
 
 
-def depthwise_conv2d_native(input: Any, filter: Any, strides: Any, padding: str, data_format: str = "NHWC",
-                            dilations: Any = (1, 1, 1, 1), name: str | None = None) -> Tensor:
+def depthwise_conv2d_native(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    dilations: Any = (1, 1, 1, 1),
+    name: str | None = None,
+) -> Tensor:
     return _build("DepthwiseConv2dNative", [input, filter], name, strides, padding, data_format, dilations)
 
 
-def depthwise_conv2d(input: Any, filter: Any, strides: Any, padding: str, rate: Any = None, name: str | None = None,
-                     data_format: str | None = None, dilations: Any = None) -> Tensor:
-    return _build("DepthwiseConv2dNative", [input, filter], name or "depthwise", strides, padding, data_format,
-                  either("dilations", dilations, "rate", rate))
+def depthwise_conv2d(
+    input: Any,
+    filter: Any,
+    strides: Any,
+    padding: str,
+    rate: Any = None,
+    name: str | None = None,
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Tensor:
+    return _build(
+        "DepthwiseConv2dNative",
+        [input, filter],
+        name or "depthwise",
+        strides,
+        padding,
+        data_format,
+        either("dilations", dilations, "rate", rate),
+    )
 
 
-def separable_conv2d(input: Any, depthwise_filter: Any, pointwise_filter: Any, strides: Any, padding: str,
-                     rate: Any = None, name: str | None = None, data_format: str | None = None,
-                     dilations: Any = None) -> Tensor:
+def separable_conv2d(
+    input: Any,
+    depthwise_filter: Any,
+    pointwise_filter: Any,
+    strides: Any,
+    padding: str,
+    rate: Any = None,
+    name: str | None = None,
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Tensor:
     with name_scope(name, "separable_conv2d", [input, depthwise_filter, pointwise_filter]) as scope:
         spread = depthwise_conv2d(input, depthwise_filter, strides, padding, rate, None, data_format, dilations)
         pointwise_filter = convert(pointwise_filter, spread.dtype, "pointwise_filter")
@@ -161,8 +289,15 @@ depthwise_conv2d_backprop_input = raw.DepthwiseConv2dNativeBackpropInput
 depthwise_conv2d_backprop_filter = raw.DepthwiseConv2dNativeBackpropFilter
 
 
-def with_space_to_batch(input: Any, dilation_rate: Any, padding: str, op: Callable[..., Tensor],
-                        filter_shape: Any = None, spatial_dims: Any = None, data_format: str | None = None) -> Tensor:
+def with_space_to_batch(
+    input: Any,
+    dilation_rate: Any,
+    padding: str,
+    op: Callable[..., Tensor],
+    filter_shape: Any = None,
+    spatial_dims: Any = None,
+    data_format: str | None = None,
+) -> Tensor:
     """`op(input, spatial axis count, padding)`, dilated by moving the interleaved grids into the batch."""
     input, rates = convert(input, name="input"), static_value(convert(dilation_rate, dtypes.int32))
     if rates is None or rates.ndim != 1 or rates.min() < 1:

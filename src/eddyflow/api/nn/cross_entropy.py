@@ -38,8 +38,9 @@ def _softplus_parts(x: Tensor) -> tuple[Tensor, Tensor]:
     return raw.Select(positive, x, zeros_like(x)), raw.Log1p(raw.Exp(raw.Select(positive, -x, x)))
 
 
-def sigmoid_cross_entropy_with_logits(_sentinel: Any = None, labels: Any = None, logits: Any = None,
-                                      name: str | None = None) -> Tensor:
+def sigmoid_cross_entropy_with_logits(
+    _sentinel: Any = None, labels: Any = None, logits: Any = None, name: str | None = None
+) -> Tensor:
     _require_names("sigmoid_cross_entropy_with_logits", _sentinel, labels, logits)
     with name_scope(name, "logistic_loss", [logits, labels]) as scope:
         logits, labels = _alike(logits, labels)
@@ -47,8 +48,9 @@ def sigmoid_cross_entropy_with_logits(_sentinel: Any = None, labels: Any = None,
         return raw.Add(ramp - logits * labels, rest, name=scope)
 
 
-def weighted_cross_entropy_with_logits(labels: Any = None, logits: Any = None, pos_weight: Any = None,
-                                       name: str | None = None, targets: Any = None) -> Tensor:
+def weighted_cross_entropy_with_logits(
+    labels: Any = None, logits: Any = None, pos_weight: Any = None, name: str | None = None, targets: Any = None
+) -> Tensor:
     labels = either("labels", labels, "targets", targets)
     with name_scope(name, "logistic_loss", [logits, labels]) as scope:
         logits, labels = _alike(logits, labels)
@@ -81,8 +83,9 @@ def _per_example(losses: Tensor, logits: Tensor) -> Tensor:
     return result
 
 
-def softmax_cross_entropy_with_logits_v2(labels: Any, logits: Any, axis: int | None = None, name: str | None = None,
-                                         dim: int | None = None) -> Tensor:
+def softmax_cross_entropy_with_logits_v2(
+    labels: Any, logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None
+) -> Tensor:
     axis = either("axis", axis, "dim", dim, -1)
     with name_scope(name, "softmax_cross_entropy_with_logits", [logits, labels]) as scope:
         logits = convert(logits, name="logits")
@@ -95,31 +98,50 @@ def softmax_cross_entropy_with_logits_v2(labels: Any, logits: Any, axis: int | N
         return _per_example(losses, logits)
 
 
-def softmax_cross_entropy_with_logits(_sentinel: Any = None, labels: Any = None, logits: Any = None, dim: int = -1,
-                                      name: str | None = None, axis: int | None = None) -> Tensor:
+def softmax_cross_entropy_with_logits(
+    _sentinel: Any = None,
+    labels: Any = None,
+    logits: Any = None,
+    dim: int = -1,
+    name: str | None = None,
+    axis: int | None = None,
+) -> Tensor:
     _require_names("softmax_cross_entropy_with_logits", _sentinel, labels, logits)
     with name_scope(name, "softmax_cross_entropy_with_logits_sg", [logits, labels]) as scope:
         labels = raw.StopGradient(labels, name="labels_stop_gradient")
     return softmax_cross_entropy_with_logits_v2(labels, logits, dim if axis is None else axis, scope)
 
 
-def sparse_softmax_cross_entropy_with_logits(_sentinel: Any = None, labels: Any = None, logits: Any = None,
-                                             name: str | None = None) -> Tensor:
+def sparse_softmax_cross_entropy_with_logits(
+    _sentinel: Any = None, labels: Any = None, logits: Any = None, name: str | None = None
+) -> Tensor:
     _require_names("sparse_softmax_cross_entropy_with_logits", _sentinel, labels, logits)
     with name_scope(name, "SparseSoftmaxCrossEntropyWithLogits", [labels, logits]):
         labels, logits = convert(labels), convert(logits)
         if logits.rank == 0 or not shapes.compatible(labels.dims, logits.dims and logits.dims[:-1]):
-            raise ValueError(f"The shape of labels (received {labels.shape}) should equal the shape of logits "
-                             f"except for the last dimension (received {logits.shape}).")
+            raise ValueError(
+                f"The shape of labels (received {labels.shape}) should equal the shape of logits "
+                f"except for the last dimension (received {logits.shape})."
+            )
         flat = labels if logits.rank == 2 else reshape(labels, [-1])
         losses = _per_example(raw.SparseSoftmaxCrossEntropyWithLogits(as_matrix(logits), flat)[0], logits)
         losses.set_shape(labels.dims)
         return losses
 
 
-def _sampled_logits(weights: Any, biases: Any, labels: Any, inputs: Any, num_sampled: int, num_classes: int,
-                    num_true: int, sampled_values: Any, remove_accidental_hits: bool, partition_strategy: str,
-                    seed: int | None = None) -> tuple[Tensor, Tensor]:
+def _sampled_logits(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int,
+    sampled_values: Any,
+    remove_accidental_hits: bool,
+    partition_strategy: str,
+    seed: int | None = None,
+) -> tuple[Tensor, Tensor]:
     """The logits of each example's true classes and then of the sampled ones, and the matching targets."""
     labels, inputs = cast(labels, dtypes.int64), convert(inputs)
     if sampled_values is None:
@@ -137,26 +159,69 @@ def _sampled_logits(weights: Any, biases: Any, labels: Any, inputs: Any, num_sam
         other_logits += cast(hits, inputs.dtype) * float(max(inputs.dtype.min, dtypes.float32.min))
     true_logits -= raw.Log(cast(true_counts, inputs.dtype))
     other_logits -= raw.Log(cast(sampled_counts, inputs.dtype))
-    return (concat([true_logits, other_logits], 1),
-            concat([ones_like(true_logits) / num_true, zeros_like(other_logits)], 1))
+    return (
+        concat([true_logits, other_logits], 1),
+        concat([ones_like(true_logits) / num_true, zeros_like(other_logits)], 1),
+    )
 
 
-def nce_loss(weights: Any, biases: Any, labels: Any, inputs: Any, num_sampled: int, num_classes: int, num_true: int = 1,
-             sampled_values: Any = None, remove_accidental_hits: bool = False, partition_strategy: str = "mod",
-             name: str = "nce_loss") -> Tensor:
+def nce_loss(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = False,
+    partition_strategy: str = "mod",
+    name: str = "nce_loss",
+) -> Tensor:
     with name_scope(name, "nce_loss", [weights, biases, inputs, labels]):
-        logits, targets = _sampled_logits(weights, biases, labels, inputs, num_sampled, num_classes, num_true,
-                                          sampled_values, remove_accidental_hits, partition_strategy)
+        logits, targets = _sampled_logits(
+            weights,
+            biases,
+            labels,
+            inputs,
+            num_sampled,
+            num_classes,
+            num_true,
+            sampled_values,
+            remove_accidental_hits,
+            partition_strategy,
+        )
         return reduce_sum(sigmoid_cross_entropy_with_logits(labels=targets, logits=logits), 1)
 
 
-def sampled_softmax_loss(weights: Any, biases: Any, labels: Any, inputs: Any, num_sampled: int, num_classes: int,
-                         num_true: int = 1, sampled_values: Any = None, remove_accidental_hits: bool = True,
-                         partition_strategy: str = "mod", name: str = "sampled_softmax_loss",
-                         seed: int | None = None) -> Tensor:
+def sampled_softmax_loss(
+    weights: Any,
+    biases: Any,
+    labels: Any,
+    inputs: Any,
+    num_sampled: int,
+    num_classes: int,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    remove_accidental_hits: bool = True,
+    partition_strategy: str = "mod",
+    name: str = "sampled_softmax_loss",
+    seed: int | None = None,
+) -> Tensor:
     with name_scope(name, "sampled_softmax_loss", [weights, biases, inputs, labels]):
-        logits, targets = _sampled_logits(weights, biases, labels, inputs, num_sampled, num_classes, num_true,
-                                          sampled_values, remove_accidental_hits, partition_strategy, seed)
+        logits, targets = _sampled_logits(
+            weights,
+            biases,
+            labels,
+            inputs,
+            num_sampled,
+            num_classes,
+            num_true,
+            sampled_values,
+            remove_accidental_hits,
+            partition_strategy,
+            seed,
+        )
         return softmax_cross_entropy_with_logits(labels=targets, logits=logits)
 
 
@@ -164,8 +229,9 @@ def compute_average_loss(per_example_loss: Any, sample_weight: Any = None, globa
     losses = convert(per_example_loss)
     if sample_weight is not None:
         losses = losses * cast(sample_weight, losses.dtype)
-    return reduce_sum(losses) / cast(shape_of(losses)[0] if global_batch_size is None else global_batch_size,
-                                     losses.dtype)
+    return reduce_sum(losses) / cast(
+        shape_of(losses)[0] if global_batch_size is None else global_batch_size, losses.dtype
+    )
 
 
 def scale_regularization_loss(regularization_loss: Any) -> Tensor:

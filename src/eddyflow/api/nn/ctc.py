@@ -13,16 +13,28 @@ from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 
 
-def ctc_loss(labels: Any, inputs: Any = None, sequence_length: Any = None, preprocess_collapse_repeated: bool = False,
-             ctc_merge_repeated: bool = True, ignore_longer_outputs_than_inputs: bool = False, time_major: bool = True,
-             logits: Any = None) -> Tensor:
+def ctc_loss(
+    labels: Any,
+    inputs: Any = None,
+    sequence_length: Any = None,
+    preprocess_collapse_repeated: bool = False,
+    ctc_merge_repeated: bool = True,
+    ignore_longer_outputs_than_inputs: bool = False,
+    time_major: bool = True,
+    logits: Any = None,
+) -> Tensor:
     if not isinstance(labels, SparseTensor):
         raise TypeError("Expected labels (first argument) to be a SparseTensor")
     inputs = either("logits", logits, "inputs", inputs)
-    return raw.CTCLoss(inputs if time_major else transpose(inputs, [1, 0, 2]), labels.indices, labels.values,
-                       sequence_length, preprocess_collapse_repeated=preprocess_collapse_repeated,
-                       ctc_merge_repeated=ctc_merge_repeated,
-                       ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs)[0]
+    return raw.CTCLoss(
+        inputs if time_major else transpose(inputs, [1, 0, 2]),
+        labels.indices,
+        labels.values,
+        sequence_length,
+        preprocess_collapse_repeated=preprocess_collapse_repeated,
+        ctc_merge_repeated=ctc_merge_repeated,
+        ignore_longer_outputs_than_inputs=ignore_longer_outputs_than_inputs,
+    )[0]
 
 
 def _masked(values: Tensor, mask: Tensor) -> SparseTensor:
@@ -30,8 +42,16 @@ def _masked(values: Tensor, mask: Tensor) -> SparseTensor:
     return SparseTensor(indices, raw.GatherNd(values, indices), shape_of(values, dtypes.int64))
 
 
-def ctc_loss_v2(labels: Any, logits: Any, label_length: Any, logit_length: Any, logits_time_major: bool = True,
-                unique: Any = None, blank_index: int | None = None, name: str | None = None) -> Tensor:
+def ctc_loss_v2(
+    labels: Any,
+    logits: Any,
+    label_length: Any,
+    logit_length: Any,
+    logits_time_major: bool = True,
+    unique: Any = None,
+    blank_index: int | None = None,
+    name: str | None = None,
+) -> Tensor:
     """As `ctc_loss`, but any class may be the blank, and the labels may be dense."""
     with name_scope(name, "ctc_loss", [logits]):
         if not isinstance(labels, SparseTensor):
@@ -41,7 +61,7 @@ def ctc_loss_v2(labels: Any, logits: Any, label_length: Any, logit_length: Any, 
             raise ValueError("blank_index must be given when using SparseTensor labels.")
         logits = convert(logits)
         blank, ids = (blank_index or 0) % sizes_of(logits)[2], cast(labels.values, dtypes.int32)
-        logits = concat([logits[:, :, :blank], logits[:, :, blank + 1:], logits[:, :, blank:blank + 1]], 2)
+        logits = concat([logits[:, :, :blank], logits[:, :, blank + 1 :], logits[:, :, blank : blank + 1]], 2)
         labels = SparseTensor(labels.indices, ids - cast(ids > blank, dtypes.int32), labels.dense_shape)
         return ctc_loss(labels, logits, cast(logit_length, dtypes.int32), time_major=logits_time_major)
 
@@ -51,15 +71,18 @@ def ctc_greedy_decoder(inputs: Any, sequence_length: Any, merge_repeated: bool =
     return [SparseTensor(*parts)], scores
 
 
-def ctc_beam_search_decoder(inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1,
-                            merge_repeated: bool = True) -> tuple[list[Any], Tensor]:
-    *parts, scores = raw.CTCBeamSearchDecoder(inputs, sequence_length, beam_width=beam_width, top_paths=top_paths,
-                                              merge_repeated=merge_repeated)
+def ctc_beam_search_decoder(
+    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1, merge_repeated: bool = True
+) -> tuple[list[Any], Tensor]:
+    *parts, scores = raw.CTCBeamSearchDecoder(
+        inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
+    )
     return [SparseTensor(*parts[rank::top_paths]) for rank in range(top_paths)], scores
 
 
-def ctc_beam_search_decoder_v2(inputs: Any, sequence_length: Any, beam_width: int = 100,
-                               top_paths: int = 1) -> tuple[list[Any], Tensor]:
+def ctc_beam_search_decoder_v2(
+    inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1
+) -> tuple[list[Any], Tensor]:
     return ctc_beam_search_decoder(inputs, sequence_length, beam_width, top_paths, False)
 
 

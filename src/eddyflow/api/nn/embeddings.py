@@ -47,8 +47,14 @@ def _placed(shards: list[Any], ids: Tensor, partition_strategy: str) -> tuple[Te
     return shard, ids - shard * least - minimum(shard, longer)
 
 
-def embedding_lookup(params: Any, ids: Any, partition_strategy: str = "mod", name: str | None = None,
-                     validate_indices: bool = True, max_norm: Any = None) -> Tensor:
+def embedding_lookup(
+    params: Any,
+    ids: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    validate_indices: bool = True,
+    max_norm: Any = None,
+) -> Tensor:
     shards = _shards(params)
     with name_scope(name, "embedding_lookup", [*shards, ids]) as scope:
         ids = convert(ids, name="ids")
@@ -57,16 +63,25 @@ def embedding_lookup(params: Any, ids: Any, partition_strategy: str = "mod", nam
         shards = [convert(shard) for shard in shards]
         flat = reshape(ids, [-1])
         shard, row = _placed(shards, flat, partition_strategy)
-        rows, places = (dynamic_partition(values, cast(shard, dtypes.int32), len(shards))
-                        for values in (row, raw.Range(0, raw.Size(flat), 1)))
+        rows, places = (
+            dynamic_partition(values, cast(shard, dtypes.int32), len(shards))
+            for values in (row, raw.Range(0, raw.Size(flat), 1))
+        )
         found = dynamic_stitch(places, [gather(*pair) for pair in zip(shards, rows)], name=scope)
         result = reshape(found, concat([shape_of(ids), shape_of(shards[0])[1:]], 0))
         result.set_shape(ids.shape.concatenate(shards[0].shape[1:]))
         return _clipped(result, ids, max_norm)
 
 
-def embedding_lookup_sparse(params: Any, sp_ids: Any, sp_weights: Any, partition_strategy: str = "mod",
-                            name: str | None = None, combiner: str | None = None, max_norm: Any = None) -> Tensor:
+def embedding_lookup_sparse(
+    params: Any,
+    sp_ids: Any,
+    sp_weights: Any,
+    partition_strategy: str = "mod",
+    name: str | None = None,
+    combiner: str | None = None,
+    max_norm: Any = None,
+) -> Tensor:
     combiner = combiner or "mean"
     if combiner not in ("mean", "sqrtn", "sum"):
         raise ValueError("combiner must be one of 'mean', 'sqrtn' or 'sum'")
@@ -87,9 +102,16 @@ def embedding_lookup_sparse(params: Any, sp_ids: Any, sp_weights: Any, partition
         return raw.RealDiv(raw.SegmentSum(rows * weights, bags), norm, name=scope)
 
 
-def safe_embedding_lookup_sparse(embedding_weights: Any, sparse_ids: Any, sparse_weights: Any = None,
-                                 combiner: str = "mean", default_id: int | None = None, name: str | None = None,
-                                 partition_strategy: str = "div", max_norm: Any = None) -> Tensor:
+def safe_embedding_lookup_sparse(
+    embedding_weights: Any,
+    sparse_ids: Any,
+    sparse_weights: Any = None,
+    combiner: str = "mean",
+    default_id: int | None = None,
+    name: str | None = None,
+    partition_strategy: str = "div",
+    max_norm: Any = None,
+) -> Tensor:
     """Drops negative ids and weights that are not positive. An empty bag gives zeros, or the row `default_id`."""
     with name_scope(name, "embedding_lookup", [*_shards(embedding_weights), sparse_ids.values]):
         leading = sparse_ids.dense_shape[:-1]

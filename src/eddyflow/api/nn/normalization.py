@@ -23,20 +23,33 @@ def _finished(pair: tuple[Tensor, Tensor], axes: Any, keep: bool, dtype: DType) 
     return mean, variance
 
 
-def moments(x: Any, axes: Any, shift: Any = None, name: str | None = None, keep_dims: bool | None = None,
-            keepdims: bool | None = None) -> tuple[Tensor, Tensor]:
+def moments(
+    x: Any,
+    axes: Any,
+    shift: Any = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+    keepdims: bool | None = None,
+) -> tuple[Tensor, Tensor]:
     keep = either("keepdims", keepdims, "keep_dims", keep_dims, False)
     with name_scope(name, "moments", [x, axes]):
         x = convert(x, name="x")
         wide = _widened(x)
         mean = reduce_mean(wide, axes, keepdims=True, name="mean")
-        variance = reduce_mean(raw.SquaredDifference(wide, raw.StopGradient(mean)), axes, keepdims=True,
-                               name="variance")
+        variance = reduce_mean(
+            raw.SquaredDifference(wide, raw.StopGradient(mean)), axes, keepdims=True, name="variance"
+        )
         return _finished((mean, variance), axes, keep, x.dtype)
 
 
-def weighted_moments(x: Any, axes: Any, frequency_weights: Any, name: str | None = None, keep_dims: bool | None = None,
-                     keepdims: bool | None = None) -> tuple[Tensor, Tensor]:
+def weighted_moments(
+    x: Any,
+    axes: Any,
+    frequency_weights: Any,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+    keepdims: bool | None = None,
+) -> tuple[Tensor, Tensor]:
     keep = either("keepdims", keepdims, "keep_dims", keep_dims, False)
     with name_scope(name, "weighted_moments", [x, frequency_weights, axes]):
         x = convert(x, name="x")
@@ -48,8 +61,14 @@ def weighted_moments(x: Any, axes: Any, frequency_weights: Any, name: str | None
         return _finished((mean, variance), axes, keep, x.dtype)
 
 
-def sufficient_statistics(x: Any, axes: Any, shift: Any = None, keep_dims: bool | None = None, name: str | None = None,
-                          keepdims: bool | None = None) -> tuple[Tensor, Tensor, Tensor, Any]:
+def sufficient_statistics(
+    x: Any,
+    axes: Any,
+    shift: Any = None,
+    keep_dims: bool | None = None,
+    name: str | None = None,
+    keepdims: bool | None = None,
+) -> tuple[Tensor, Tensor, Tensor, Any]:
     keep, axes = either("keepdims", keepdims, "keep_dims", keep_dims, False), sorted(set(axes))
     with name_scope(name, "sufficient_statistics", [x, shift]):
         x = convert(x, name="x")
@@ -57,20 +76,26 @@ def sufficient_statistics(x: Any, axes: Any, shift: Any = None, keep_dims: bool 
         if shift is not None:
             shift = convert(shift, x.dtype, "shift")
             x = x - shift
-        return (counts, reduce_sum(x, axes, keepdims=keep, name="mean_ss"),
-                reduce_sum(square(x), axes, keepdims=keep, name="var_ss"), shift)
+        return (
+            counts,
+            reduce_sum(x, axes, keepdims=keep, name="mean_ss"),
+            reduce_sum(square(x), axes, keepdims=keep, name="var_ss"),
+            shift,
+        )
 
 
-def normalize_moments(counts: Any, mean_ss: Any, variance_ss: Any, shift: Any,
-                      name: str | None = None) -> tuple[Tensor, Tensor]:
+def normalize_moments(
+    counts: Any, mean_ss: Any, variance_ss: Any, shift: Any, name: str | None = None
+) -> tuple[Tensor, Tensor]:
     with name_scope(name, "normalize", [counts, mean_ss, variance_ss, shift]):
         share = raw.Reciprocal(counts, name="divisor")
         mean = share * mean_ss
         return mean if shift is None else mean + shift, share * variance_ss - square(mean)
 
 
-def batch_normalization(x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: Any,
-                        name: str | None = None) -> Tensor:
+def batch_normalization(
+    x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: Any, name: str | None = None
+) -> Tensor:
     with name_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
         x = convert(x, name="x")
         gain = raw.Rsqrt(convert(variance, preferred_dtype=x.dtype) + variance_epsilon)
@@ -80,25 +105,57 @@ def batch_normalization(x: Any, mean: Any, variance: Any, offset: Any, scale: An
 
 
 def batch_norm_with_global_normalization(
-        t: Any = None, m: Any = None, v: Any = None, beta: Any = None, gamma: Any = None, variance_epsilon: Any = None,
-        scale_after_normalization: Any = None, name: str | None = None, input: Any = None, mean: Any = None,
-        variance: Any = None) -> Tensor:
-    return batch_normalization(either("input", input, "t", t), either("mean", mean, "m", m),
-                               either("variance", variance, "v", v), beta, gamma if scale_after_normalization else None,
-                               variance_epsilon, name)
+    t: Any = None,
+    m: Any = None,
+    v: Any = None,
+    beta: Any = None,
+    gamma: Any = None,
+    variance_epsilon: Any = None,
+    scale_after_normalization: Any = None,
+    name: str | None = None,
+    input: Any = None,
+    mean: Any = None,
+    variance: Any = None,
+) -> Tensor:
+    return batch_normalization(
+        either("input", input, "t", t),
+        either("mean", mean, "m", m),
+        either("variance", variance, "v", v),
+        beta,
+        gamma if scale_after_normalization else None,
+        variance_epsilon,
+        name,
+    )
 
 
-def fused_batch_norm(x: Any, scale: Any, offset: Any, mean: Any = None, variance: Any = None, epsilon: float = 0.001,
-                     data_format: str = "NHWC", is_training: bool = True,
-                     name: str | None = None) -> tuple[Tensor, Tensor, Tensor]:
+def fused_batch_norm(
+    x: Any,
+    scale: Any,
+    offset: Any,
+    mean: Any = None,
+    variance: Any = None,
+    epsilon: float = 0.001,
+    data_format: str = "NHWC",
+    is_training: bool = True,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor, Tensor]:
     if is_training and (mean is not None or variance is not None):
         raise ValueError("Both 'mean' and 'variance' must be None if is_training is True.")
     y, batch_mean, batch_variance, *_ = raw.FusedBatchNormV3(
-        x, scale, offset, [] if mean is None else mean, [] if variance is None else variance,
-        epsilon=max(epsilon, _SMALLEST_EPSILON), data_format=data_format, is_training=is_training, name=name)
+        x,
+        scale,
+        offset,
+        [] if mean is None else mean,
+        [] if variance is None else variance,
+        epsilon=max(epsilon, _SMALLEST_EPSILON),
+        data_format=data_format,
+        is_training=is_training,
+        name=name,
+    )
     return y, batch_mean, batch_variance
 
 
-def local_response_normalization(input: Any, depth_radius: int = 5, bias: float = 1, alpha: float = 1,
-                                 beta: float = 0.5, name: str | None = None) -> Tensor:
+def local_response_normalization(
+    input: Any, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5, name: str | None = None
+) -> Tensor:
     return raw.LRN(input, depth_radius=depth_radius, bias=bias, alpha=alpha, beta=beta, name=name)

@@ -13,15 +13,30 @@ from eddyflow.ops import convert, raw
 from eddyflow.ops.build import apply
 
 
-def pooled(kind: str, input: Any, ksize: Any, strides: Any, padding: str, data_format: str | None, name: str | None,
-           count: int | None = None) -> Tensor:
+def pooled(
+    kind: str,
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str | None,
+    name: str | None,
+    count: int | None = None,
+) -> Tensor:
     """`kind` is "Max" or "Avg". There are `count` spatial axes, or as many as the input has."""
     input, first = convert(input, name="input"), is_channels_first(data_format)
     count = count or spatial_count(input.rank, len(data_format) if data_format else None)
     ksize, strides = per_axis(ksize, count, data_format, "ksize"), per_axis(strides, count, data_format, "strides")
     if count > 1:
-        return apply(kind + "Pool" + "3D" * (count == 3), input, ksize=ksize, strides=strides, padding=padding,
-                     data_format=format_for(count, first), name=name)
+        return apply(
+            kind + "Pool" + "3D" * (count == 3),
+            input,
+            ksize=ksize,
+            strides=strides,
+            padding=padding,
+            data_format=format_for(count, first),
+            name=name,
+        )
     with name_scope(name, kind + "Pool1d", [input]) as scope:
         ksize, strides = (in_plane(entries, first) for entries in (ksize, strides))
         plane = pooled(kind, expand_dims(input, 1 + first), ksize, strides, padding, format_for(2, first), scope, 2)
@@ -29,8 +44,15 @@ def pooled(kind: str, input: Any, ksize: Any, strides: Any, padding: str, data_f
 
 
 def _pooling(kind: str, count: int | None, name: str) -> Callable[..., Tensor]:
-    def function(value: Any = None, ksize: Any = None, strides: Any = None, padding: Any = None,
-                 data_format: str | None = None, name: str | None = None, input: Any = None) -> Tensor:
+    def function(
+        value: Any = None,
+        ksize: Any = None,
+        strides: Any = None,
+        padding: Any = None,
+        data_format: str | None = None,
+        name: str | None = None,
+        input: Any = None,
+    ) -> Tensor:
         return pooled(kind, either("input", input, "value", value), ksize, strides, padding, data_format, name, count)
 
     function.__name__ = function.__qualname__ = name
@@ -43,8 +65,17 @@ max_pool3d, avg_pool3d = _pooling("Max", 3, "max_pool3d"), _pooling("Avg", 3, "a
 max_pool_v2, avg_pool_v2 = _pooling("Max", None, "max_pool_v2"), _pooling("Avg", None, "avg_pool_v2")
 
 
-def pool(input: Any, window_shape: Any, pooling_type: str, padding: str, dilation_rate: Any = None, strides: Any = None,
-         name: str | None = None, data_format: str | None = None, dilations: Any = None) -> Tensor:
+def pool(
+    input: Any,
+    window_shape: Any,
+    pooling_type: str,
+    padding: str,
+    dilation_rate: Any = None,
+    strides: Any = None,
+    name: str | None = None,
+    data_format: str | None = None,
+    dilations: Any = None,
+) -> Tensor:
     count = len(window_shape)
     rates = either("dilations", dilations, "dilation_rate", dilation_rate, [1] * count)
     if pooling_type not in ("MAX", "AVG"):
@@ -52,6 +83,7 @@ def pool(input: Any, window_shape: Any, pooling_type: str, padding: str, dilatio
     if max(rates) > 1 and (padding == "SAME" or max([1] if strides is None else strides) > 1):
         raise ValueError("Pooling with a dilation_rate above 1 takes VALID padding and strides of 1")
     with name_scope(name, pooling_type.lower() + "_pool", [input]) as scope:
+
         def one(x: Tensor, _: int, padding: str) -> Tensor:
             return pooled(pooling_type.title(), x, window_shape, strides, padding, data_format, scope, count)
 
@@ -63,21 +95,50 @@ class MaxPoolWithArgmax(NamedTuple):
     argmax: Tensor
 
 
-def max_pool_with_argmax(input: Any, ksize: Any, strides: Any, padding: str, data_format: str = "NHWC",
-                         Targmax: Any = None, name: str | None = None, output_dtype: Any = None,
-                         include_batch_in_index: bool = False) -> MaxPoolWithArgmax:
+def max_pool_with_argmax(
+    input: Any,
+    ksize: Any,
+    strides: Any,
+    padding: str,
+    data_format: str = "NHWC",
+    Targmax: Any = None,
+    name: str | None = None,
+    output_dtype: Any = None,
+    include_batch_in_index: bool = False,
+) -> MaxPoolWithArgmax:
     if data_format != "NHWC":
         raise ValueError("max_pool_with_argmax takes the data format 'NHWC' only")
-    return MaxPoolWithArgmax(*raw.MaxPoolWithArgmax(
-        input, ksize=per_axis(ksize, 2, None, "ksize"), strides=per_axis(strides, 2, None, "strides"), padding=padding,
-        Targmax=either("output_dtype", output_dtype, "Targmax", Targmax), name=name,
-        include_batch_in_index=include_batch_in_index))
+    return MaxPoolWithArgmax(
+        *raw.MaxPoolWithArgmax(
+            input,
+            ksize=per_axis(ksize, 2, None, "ksize"),
+            strides=per_axis(strides, 2, None, "strides"),
+            padding=padding,
+            Targmax=either("output_dtype", output_dtype, "Targmax", Targmax),
+            name=name,
+            include_batch_in_index=include_batch_in_index,
+        )
+    )
 
 
-def dilation2d(input: Any, filter: Any = None, strides: Any = None, rates: Any = None, padding: Any = None,
-               name: str | None = None, filters: Any = None, dilations: Any = None) -> Tensor:
-    return raw.Dilation2D(input, either("filters", filters, "filter", filter), strides=strides, padding=padding,
-                          rates=either("dilations", dilations, "rates", rates), name=name)
+def dilation2d(
+    input: Any,
+    filter: Any = None,
+    strides: Any = None,
+    rates: Any = None,
+    padding: Any = None,
+    name: str | None = None,
+    filters: Any = None,
+    dilations: Any = None,
+) -> Tensor:
+    return raw.Dilation2D(
+        input,
+        either("filters", filters, "filter", filter),
+        strides=strides,
+        padding=padding,
+        rates=either("dilations", dilations, "rates", rates),
+        name=name,
+    )
 
 
 def erosion2d(value: Any, kernel: Any, strides: Any, rates: Any, padding: str, name: str | None = None) -> Tensor:

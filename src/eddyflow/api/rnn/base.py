@@ -74,8 +74,9 @@ def static_width(x: Any) -> int:
     return width
 
 
-def linear(args: Any, output_size: Any, bias: bool, bias_initializer: Any = None,
-           kernel_initializer: Any = None) -> Tensor:
+def linear(
+    args: Any, output_size: Any, bias: bool, bias_initializer: Any = None, kernel_initializer: Any = None
+) -> Tensor:
     """The concatenation of `args` times `kernel`, plus `bias`; both are variables of the current scope."""
     args = nest.flatten(args)
     if not args or args[0] is None:
@@ -126,16 +127,29 @@ class RNNCell(Layer):
 class LayerRNNCell(RNNCell):
     """A cell that makes its variables in `build`."""
 
-    def __call__(self, inputs: Any, state: Any, scope: Any = None, *args: Any,  # type: ignore[override]
-                 **kwargs: Any) -> Any:
+    def __call__(
+        self,
+        inputs: Any,
+        state: Any,
+        scope: Any = None,
+        *args: Any,  # type: ignore[override]
+        **kwargs: Any,
+    ) -> Any:
         return Layer.__call__(self, inputs, state, *args, scope=scope, **kwargs)
 
 
 class SizedCell(RNNCell):
     """A cell whose output and state both have `num_units` entries, unless a subclass says otherwise."""
 
-    def __init__(self, num_units: Any, activation: Any = None, reuse: Any = None, name: Any = None, dtype: Any = None,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        activation: Any = None,
+        reuse: Any = None,
+        name: Any = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(_reuse=reuse, name=name, dtype=dtype, **kwargs)
         self._num_units, self._activation = int(num_units), as_activation(activation or raw.Tanh) or identity
         self.input_spec = InputSpec(ndim=2)

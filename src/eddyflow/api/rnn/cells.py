@@ -40,14 +40,25 @@ class GRUCell(SizedCell, LayerRNNCell):
 
     _weight_names = ("gates/kernel", "gates/bias", "candidate/kernel", "candidate/bias")
 
-    def __init__(self, num_units: Any, activation: Any = None, reuse: Any = None, kernel_initializer: Any = None,
-                 bias_initializer: Any = None, name: Any = None, dtype: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        activation: Any = None,
+        reuse: Any = None,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = None,
+        name: Any = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(num_units, activation, reuse, name, dtype, **kwargs)
         self._kernel_initializer, self._bias_initializer = kernel_initializer, bias_initializer
 
     def _pair(self, names: Sequence[str], rows: int, columns: int, bias: str) -> tuple[Any, Any]:
-        return (self.add_weight(names[0], [rows, columns], initializer=self._kernel_initializer),
-                self.add_weight(names[1], [columns], initializer=self._bias_initializer or bias))
+        return (
+            self.add_weight(names[0], [rows, columns], initializer=self._kernel_initializer),
+            self.add_weight(names[1], [columns], initializer=self._bias_initializer or bias),
+        )
 
     def build(self, inputs_shape: Any) -> None:
         units, names = self._num_units, self._weight_names
@@ -70,10 +81,24 @@ class LSTMCell(MemoryCell, LayerRNNCell):
 
     _peephole_order = "fio"  # The order in which their variables are made.
 
-    def __init__(self, num_units: Any, use_peepholes: bool = False, cell_clip: Any = None, initializer: Any = None,
-                 num_proj: int | None = None, proj_clip: Any = None, num_unit_shards: int | None = None,
-                 num_proj_shards: int | None = None, forget_bias: Any = 1.0, state_is_tuple: bool = True,
-                 activation: Any = None, reuse: Any = None, name: Any = None, dtype: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        use_peepholes: bool = False,
+        cell_clip: Any = None,
+        initializer: Any = None,
+        num_proj: int | None = None,
+        proj_clip: Any = None,
+        num_unit_shards: int | None = None,
+        num_proj_shards: int | None = None,
+        forget_bias: Any = 1.0,
+        state_is_tuple: bool = True,
+        activation: Any = None,
+        reuse: Any = None,
+        name: Any = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(num_units, activation, reuse, name, dtype, **kwargs)
         self._use_peepholes, self._cell_clip, self._initializer = use_peepholes, cell_clip, initializer
         self._num_proj, self._proj_clip, self._forget_bias = num_proj, proj_clip, forget_bias
@@ -81,16 +106,22 @@ class LSTMCell(MemoryCell, LayerRNNCell):
         self._state_is_tuple = state_is_tuple
 
     def _matrix(self, name: str, shape: list[int], shards: int | None = None) -> Any:
-        return self.add_weight(name, shape, initializer=self._initializer,
-                               partitioner=None if shards is None else fixed_size_partitioner(shards))
+        return self.add_weight(
+            name,
+            shape,
+            initializer=self._initializer,
+            partitioner=None if shards is None else fixed_size_partitioner(shards),
+        )
 
     def build(self, inputs_shape: Any) -> None:
         units = self._num_units
-        self._kernel = self._matrix("kernel", [static_width(inputs_shape) + self.output_size, 4 * units],
-                                    self._num_unit_shards)
+        self._kernel = self._matrix(
+            "kernel", [static_width(inputs_shape) + self.output_size, 4 * units], self._num_unit_shards
+        )
         self._bias = self.add_weight("bias", [4 * units], initializer="zeros")
-        self._peepholes = {gate: self._matrix(f"w_{gate}_diag", [units])
-                           for gate in self._peephole_order if self._use_peepholes}
+        self._peepholes = {
+            gate: self._matrix(f"w_{gate}_diag", [units]) for gate in self._peephole_order if self._use_peepholes
+        }
         if self._num_proj:
             self._proj_kernel = self._matrix("projection/kernel", [units, self._num_proj], self._num_proj_shards)
         self.built = True
@@ -109,10 +140,27 @@ class LSTMCell(MemoryCell, LayerRNNCell):
 
 
 class BasicLSTMCell(LSTMCell):
-    def __init__(self, num_units: Any, forget_bias: Any = 1.0, state_is_tuple: bool = True, activation: Any = None,
-                 reuse: Any = None, name: Any = None, dtype: Any = None, **kwargs: Any) -> None:
-        super().__init__(num_units, forget_bias=forget_bias, state_is_tuple=state_is_tuple, activation=activation,
-                         reuse=reuse, name=name, dtype=dtype, **kwargs)
+    def __init__(
+        self,
+        num_units: Any,
+        forget_bias: Any = 1.0,
+        state_is_tuple: bool = True,
+        activation: Any = None,
+        reuse: Any = None,
+        name: Any = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(
+            num_units,
+            forget_bias=forget_bias,
+            state_is_tuple=state_is_tuple,
+            activation=activation,
+            reuse=reuse,
+            name=name,
+            dtype=dtype,
+            **kwargs,
+        )
 
 
 class MultiRNNCell(RNNCell):

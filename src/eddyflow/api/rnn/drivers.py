@@ -62,8 +62,12 @@ def has_rows(value: Any) -> bool:
 
 def frozen_rows(finished: Tensor, old: Any, new: Any) -> Any:
     """The structure `new`, but with the `finished` rows of `old`."""
-    return nest.map_structure(lambda before, after: raw.Select(finished, before, after) if has_rows(before) else after,
-                              old, new, check_types=False)
+    return nest.map_structure(
+        lambda before, after: raw.Select(finished, before, after) if has_rows(before) else after,
+        old,
+        new,
+        check_types=False,
+    )
 
 
 def blanked_rows(finished: Tensor, values: Any) -> Any:
@@ -84,9 +88,17 @@ def _padded_to(steps: Any, rows: Tensor) -> Tensor:
     return concat([rows, zeros(missing, rows.dtype)], 0)
 
 
-def dynamic_rnn(cell: Any, inputs: Any, sequence_length: Any = None, initial_state: Any = None, dtype: Any = None,
-                parallel_iterations: int | None = None, swap_memory: bool = False, time_major: bool = False,
-                scope: Any = None) -> tuple[Any, Any]:
+def dynamic_rnn(
+    cell: Any,
+    inputs: Any,
+    sequence_length: Any = None,
+    initial_state: Any = None,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    swap_memory: bool = False,
+    time_major: bool = False,
+    scope: Any = None,
+) -> tuple[Any, Any]:
     assert_like_rnncell("cell", cell)
     with variable_scope(scope or "rnn", values=nest.flatten(inputs)):
         flat = [identity(x) if time_major else transpose_batch_time(x) for x in nest.flatten(inputs)]
@@ -107,8 +119,9 @@ def dynamic_rnn(cell: Any, inputs: Any, sequence_length: Any = None, initial_sta
         for rows in nest.flatten(stacked):
             rows = rows if lengths is None else _padded_to(steps, rows)
             if rows.rank is not None and rows.rank > 1:
-                rows.set_shape([*(size if isinstance(size, int) else None for size in (steps, batch_size)),
-                                *rows.dims[2:]])
+                rows.set_shape(
+                    [*(size if isinstance(size, int) else None for size in (steps, batch_size)), *rows.dims[2:]]
+                )
             outputs.append(rows)
         for rows, size in zip(outputs, nest.flatten(cell.output_size)):
             declared = TensorShape([None, None]).concatenate(static_shape(size))
@@ -120,6 +133,7 @@ def dynamic_rnn(cell: Any, inputs: Any, sequence_length: Any = None, initial_sta
 
 def reversed_in_time(values: Any, sequence_length: Any, time_major: bool) -> Any:
     """Each row with its first `sequence_length` steps in reverse order."""
+
     def one(x: Any) -> Tensor:
         if sequence_length is None:
             return raw.ReverseV2(x, [0 if time_major else 1])
@@ -128,17 +142,34 @@ def reversed_in_time(values: Any, sequence_length: Any, time_major: bool) -> Any
     return nest.map_structure(one, values)
 
 
-def bidirectional_dynamic_rnn(cell_fw: Any, cell_bw: Any, inputs: Any, sequence_length: Any = None,
-                              initial_state_fw: Any = None, initial_state_bw: Any = None, dtype: Any = None,
-                              parallel_iterations: int | None = None, swap_memory: bool = False,
-                              time_major: bool = False, scope: Any = None) -> tuple[Any, Any]:
+def bidirectional_dynamic_rnn(
+    cell_fw: Any,
+    cell_bw: Any,
+    inputs: Any,
+    sequence_length: Any = None,
+    initial_state_fw: Any = None,
+    initial_state_bw: Any = None,
+    dtype: Any = None,
+    parallel_iterations: int | None = None,
+    swap_memory: bool = False,
+    time_major: bool = False,
+    scope: Any = None,
+) -> tuple[Any, Any]:
     with variable_scope(scope or "bidirectional_rnn"):
         with variable_scope("fw") as inner:
-            forward, last = dynamic_rnn(cell_fw, inputs, sequence_length, initial_state_fw, dtype,
-                                        time_major=time_major, scope=inner)
+            forward, last = dynamic_rnn(
+                cell_fw, inputs, sequence_length, initial_state_fw, dtype, time_major=time_major, scope=inner
+            )
         with variable_scope("bw") as inner:
-            backward, first = dynamic_rnn(cell_bw, reversed_in_time(inputs, sequence_length, time_major),
-                                          sequence_length, initial_state_bw, dtype, time_major=time_major, scope=inner)
+            backward, first = dynamic_rnn(
+                cell_bw,
+                reversed_in_time(inputs, sequence_length, time_major),
+                sequence_length,
+                initial_state_bw,
+                dtype,
+                time_major=time_major,
+                scope=inner,
+            )
     return (forward, reversed_in_time(backward, sequence_length, time_major)), (last, first)
 
 
@@ -149,8 +180,9 @@ def _require_steps(inputs: Any) -> None:
         raise ValueError("inputs must not be empty")
 
 
-def static_rnn(cell: Any, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None,
-               scope: Any = None) -> tuple[list[Any], Any]:
+def static_rnn(
+    cell: Any, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None, scope: Any = None
+) -> tuple[list[Any], Any]:
     assert_like_rnncell("cell", cell)
     _require_steps(inputs)
     with variable_scope(scope or "rnn") as entered:
@@ -163,8 +195,9 @@ def static_rnn(cell: Any, inputs: Any, initial_state: Any = None, dtype: Any = N
         return outputs, state
 
 
-def static_state_saving_rnn(cell: Any, inputs: Any, state_saver: Any, state_name: Any, sequence_length: Any = None,
-                            scope: Any = None) -> tuple[list[Any], Any]:
+def static_state_saving_rnn(
+    cell: Any, inputs: Any, state_saver: Any, state_name: Any, sequence_length: Any = None, scope: Any = None
+) -> tuple[list[Any], Any]:
     names = nest.flatten(state_name)
     if len(names) != len(nest.flatten(cell.state_size)):
         raise ValueError(f"state_name ({state_name}) must have one name for each part of {cell.state_size}")
@@ -177,27 +210,45 @@ def static_state_saving_rnn(cell: Any, inputs: Any, state_saver: Any, state_name
 def reversed_steps(steps: Sequence[Any], sequence_length: Any) -> list[Any]:
     if sequence_length is None:
         return list(reversed(steps))
-    columns = [unstack(reversed_in_time(stack(list(column)), sequence_length, True))
-               for column in zip(*map(nest.flatten, steps))]
+    columns = [
+        unstack(reversed_in_time(stack(list(column)), sequence_length, True))
+        for column in zip(*map(nest.flatten, steps))
+    ]
     return [nest.pack_sequence_as(steps[0], row) for row in zip(*columns)]
 
 
-def static_bidirectional_rnn(cell_fw: Any, cell_bw: Any, inputs: Any, initial_state_fw: Any = None,
-                             initial_state_bw: Any = None, dtype: Any = None, sequence_length: Any = None,
-                             scope: Any = None) -> tuple[list[Any], Any, Any]:
+def static_bidirectional_rnn(
+    cell_fw: Any,
+    cell_bw: Any,
+    inputs: Any,
+    initial_state_fw: Any = None,
+    initial_state_bw: Any = None,
+    dtype: Any = None,
+    sequence_length: Any = None,
+    scope: Any = None,
+) -> tuple[list[Any], Any, Any]:
     _require_steps(inputs)
     with variable_scope(scope or "bidirectional_rnn"):
         with variable_scope("fw") as inner:
             forward, last = static_rnn(cell_fw, inputs, initial_state_fw, dtype, sequence_length, inner)
         with variable_scope("bw") as inner:
-            backward, first = static_rnn(cell_bw, reversed_steps(inputs, sequence_length), initial_state_bw, dtype,
-                                         sequence_length, inner)
-    return nest.map_structure(lambda *pair: concat(pair, 1), forward,
-                              reversed_steps(backward, sequence_length)), last, first
+            backward, first = static_rnn(
+                cell_bw, reversed_steps(inputs, sequence_length), initial_state_bw, dtype, sequence_length, inner
+            )
+    return (
+        nest.map_structure(lambda *pair: concat(pair, 1), forward, reversed_steps(backward, sequence_length)),
+        last,
+        first,
+    )
 
 
-def raw_rnn(cell: Any, loop_fn: Callable[..., Any], parallel_iterations: int | None = None, swap_memory: bool = False,
-            scope: Any = None) -> tuple[Any, Any, Any]:
+def raw_rnn(
+    cell: Any,
+    loop_fn: Callable[..., Any],
+    parallel_iterations: int | None = None,
+    swap_memory: bool = False,
+    scope: Any = None,
+) -> tuple[Any, Any, Any]:
     """Runs `cell` until `loop_fn`, which also chooses each input and what is emitted, says that all rows are done."""
     assert_like_rnncell("cell", cell)
     if not callable(loop_fn):
@@ -208,10 +259,18 @@ def raw_rnn(cell: Any, loop_fn: Callable[..., Any], parallel_iterations: int | N
         ended, following, cell_state, emitted, new_extra = loop_fn(time + 1, output, cell_state, extra)
         nest.assert_same_structure(inputs, following, check_types=False)
         nest.assert_same_structure(arrays, emitted, check_types=False)
-        written = [array.write(time, value if value.rank == 0 else blanked_rows(finished, value))
-                   for array, value in zip(nest.flatten(arrays), map(convert, nest.flatten(emitted)))]
-        return (time + 1, finished | ended, following, nest.pack_sequence_as(arrays, written),
-                frozen_rows(finished, state, cell_state), extra if new_extra is None else new_extra)
+        written = [
+            array.write(time, value if value.rank == 0 else blanked_rows(finished, value))
+            for array, value in zip(nest.flatten(arrays), map(convert, nest.flatten(emitted)))
+        ]
+        return (
+            time + 1,
+            finished | ended,
+            following,
+            nest.pack_sequence_as(arrays, written),
+            frozen_rows(finished, state, cell_state),
+            extra if new_extra is None else new_extra,
+        )
 
     with variable_scope(scope or "rnn"):
         finished, inputs, state, sample, extra = loop_fn(constant(0), None, None, None)
@@ -221,6 +280,8 @@ def raw_rnn(cell: Any, loop_fn: Callable[..., Any], parallel_iterations: int | N
         else:
             arrays = nest.map_structure(lambda like: TensorArray(like.dtype, 0, True), sample)
         *_, arrays, state, last_extra = while_loop(
-            lambda _, finished, *rest: ~reduce_all(finished), body,
-            (constant(0), finished, inputs, arrays, state, constant(0) if extra is None else extra))
+            lambda _, finished, *rest: ~reduce_all(finished),
+            body,
+            (constant(0), finished, inputs, arrays, state, constant(0) if extra is None else extra),
+        )
         return arrays, state, None if extra is None else last_extra

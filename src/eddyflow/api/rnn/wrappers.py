@@ -79,9 +79,19 @@ def _spares_memory(substate: Any) -> Any:
 class DropoutWrapper(Wrapper):
     """With `variational_recurrent`, one mask serves every step and every row of the batch."""
 
-    def __init__(self, cell: Any, input_keep_prob: Any = 1.0, output_keep_prob: Any = 1.0, state_keep_prob: Any = 1.0,
-                 variational_recurrent: bool = False, input_size: Any = None, dtype: Any = None,
-                 seed: int | None = None, dropout_state_filter_visitor: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        cell: Any,
+        input_keep_prob: Any = 1.0,
+        output_keep_prob: Any = 1.0,
+        state_keep_prob: Any = 1.0,
+        variational_recurrent: bool = False,
+        input_size: Any = None,
+        dtype: Any = None,
+        seed: int | None = None,
+        dropout_state_filter_visitor: Any = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(cell, dtype=dtype, **kwargs)
         if dropout_state_filter_visitor is not None and not callable(dropout_state_filter_visitor):
             raise TypeError("dropout_state_filter_visitor must be callable")
@@ -99,9 +109,13 @@ class DropoutWrapper(Wrapper):
                 raise ValueError("variational_recurrent needs a dtype, and an input_size if the input has dropout")
             sizes = {"input": input_size, "state": cell.state_size, "output": cell.output_size}
             for place in self._keep:
-                self._noise[place] = nest.pack_sequence_as(sizes[place], [
-                    random_uniform(batch_shape(1, size), seed=self._seed_for(place, position), dtype=dtype)
-                    for position, size in enumerate(nest.flatten(sizes[place]))])
+                self._noise[place] = nest.pack_sequence_as(
+                    sizes[place],
+                    [
+                        random_uniform(batch_shape(1, size), seed=self._seed_for(place, position), dtype=dtype)
+                        for position, size in enumerate(nest.flatten(sizes[place]))
+                    ],
+                )
 
     def _seed_for(self, place: str, position: int) -> int | None:
         """TensorFlow's derived seed, so that seeded masks are the same as there."""
@@ -113,8 +127,11 @@ class DropoutWrapper(Wrapper):
     def _dropped(self, place: str, values: Any) -> Any:
         if place not in self._keep:
             return values
-        chosen = (get_traverse_shallow_structure(self._state_filter, values) if place == "state"
-                  else nest.map_structure(lambda _: True, values))
+        chosen = (
+            get_traverse_shallow_structure(self._state_filter, values)
+            if place == "state"
+            else nest.map_structure(lambda _: True, values)
+        )
         keep, parts = self._keep[place], nest.flatten_up_to(chosen, values)
         for position, wanted in enumerate(nest.flatten(chosen)):
             if wanted and self._noise:

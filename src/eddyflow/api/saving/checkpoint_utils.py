@@ -34,8 +34,9 @@ def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
     return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
 
 
-def print_tensors_in_checkpoint_file(file_name: Any, tensor_name: str | None, all_tensors: bool,
-                                     all_tensor_names: bool = False) -> None:
+def print_tensors_in_checkpoint_file(
+    file_name: Any, tensor_name: str | None, all_tensors: bool, all_tensor_names: bool = False
+) -> None:
     reader = NewCheckpointReader(file_name)
     if not (all_tensors or all_tensor_names or tensor_name):
         print(reader.debug_string().decode())
@@ -46,8 +47,12 @@ def print_tensors_in_checkpoint_file(file_name: Any, tensor_name: str | None, al
             print(reader.get_tensor(name))
 
 
-def checkpoints_iterator(checkpoint_dir: Any, min_interval_secs: float = 0, timeout: float | None = None,
-                         timeout_fn: Callable[[], bool] | None = None) -> Iterator[str]:
+def checkpoints_iterator(
+    checkpoint_dir: Any,
+    min_interval_secs: float = 0,
+    timeout: float | None = None,
+    timeout_fn: Callable[[], bool] | None = None,
+) -> Iterator[str]:
     """Each new latest checkpoint of a folder, until none has come for `timeout` seconds."""
     seen, waiting_since = None, time.monotonic()
     while True:
@@ -72,8 +77,13 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: dict[str, Any]) 
     """
     reader = load_checkpoint(ckpt_dir_or_file)
     graph = get_default_graph()
-    known = saveables.op_list_to_dict([variable for key in (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES)
-                                       for variable in graph.get_collection(key)])
+    known = saveables.op_list_to_dict(
+        [
+            variable
+            for key in (GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES)
+            for variable in graph.get_collection(key)
+        ]
+    )
     pairs = []
     for source, target in sorted(assignment_map.items(), key=lambda item: item[0]):
         if not isinstance(target, str) or target in known:
@@ -81,9 +91,12 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: dict[str, Any]) 
         elif not source.endswith("/"):
             raise ValueError(f"'{target}' is no variable, and to map it as a scope '{source}' must end in a slash")
         else:
-            scope = target[:target.rfind("/") + 1].lstrip("/")
-            pairs += [(source.lstrip("/") + name.removeprefix(scope), variable)
-                      for name, variable in known.items() if name.startswith(scope)]
+            scope = target[: target.rfind("/") + 1].lstrip("/")
+            pairs += [
+                (source.lstrip("/") + name.removeprefix(scope), variable)
+                for name, variable in known.items()
+                if name.startswith(scope)
+            ]
     _start_from(reader, pairs)
 
 
@@ -111,8 +124,12 @@ def _start_from(reader: Reader, pairs: list[tuple[str, Any]]) -> None:
         variable._initial_value.set_shape(variable.dims)
 
 
-def warm_start(ckpt_to_initialize_from: Any, vars_to_warm_start: Any = ".*", var_name_to_vocab_info: Any = None,
-               var_name_to_prev_var_name: dict[str, str] | None = None) -> None:
+def warm_start(
+    ckpt_to_initialize_from: Any,
+    vars_to_warm_start: Any = ".*",
+    var_name_to_vocab_info: Any = None,
+    var_name_to_prev_var_name: dict[str, str] | None = None,
+) -> None:
     """As `init_from_checkpoint`, for the trainable variables that match a pattern, or for those in a list."""
     if var_name_to_vocab_info:
         raise NotImplementedError("warm_start does not support var_name_to_vocab_info")
@@ -120,10 +137,17 @@ def warm_start(ckpt_to_initialize_from: Any, vars_to_warm_start: Any = ".*", var
     if isinstance(vars_to_warm_start, str):
         chosen = graph.get_collection(GraphKeys.TRAINABLE_VARIABLES, vars_to_warm_start)
     else:
-        chosen = [variable for item in vars_to_warm_start or [] for variable in
-                  (graph.get_collection(GraphKeys.GLOBAL_VARIABLES, item) if isinstance(item, str) else [item])]
+        chosen = [
+            variable
+            for item in vars_to_warm_start or []
+            for variable in (
+                graph.get_collection(GraphKeys.GLOBAL_VARIABLES, item) if isinstance(item, str) else [item]
+            )
+        ]
     named = saveables.op_list_to_dict(chosen)
     if unused := renamed.keys() - named.keys():
         raise ValueError(f"var_name_to_prev_var_name names variables that are not warm-started: {sorted(unused)}")
-    _start_from(load_checkpoint(ckpt_to_initialize_from),
-                [(renamed.get(name, name), variable) for name, variable in named.items()])
+    _start_from(
+        load_checkpoint(ckpt_to_initialize_from),
+        [(renamed.get(name, name), variable) for name, variable in named.items()],
+    )

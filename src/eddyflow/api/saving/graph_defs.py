@@ -26,8 +26,14 @@ def clear_devices(graph_def: Any) -> None:
             node.device = ""
 
 
-def add_to_graph(graph_def: Any, scope: str | None, input_map: Any = None, op_list: Any = None,
-                 wanted: Sequence[str] = (), keep_devices: bool = True) -> Callable[[str], str]:
+def add_to_graph(
+    graph_def: Any,
+    scope: str | None,
+    input_map: Any = None,
+    op_list: Any = None,
+    wanted: Sequence[str] = (),
+    keep_devices: bool = True,
+) -> Callable[[str], str]:
     """Import into the default graph. Returns the function from a name in `graph_def` to that in the graph."""
     from eddyflow.formats.graph_import import import_graph
 
@@ -35,13 +41,21 @@ def add_to_graph(graph_def: Any, scope: str | None, input_map: Any = None, op_li
         raise TypeError("input_map must be a dictionary mapping strings to Tensor objects.")
     with name_scope(scope, "import", list((input_map or {}).values())) as prefix:
         with name_scope("_inputs" if prefix else None, "inputs"):
-            mapped = {_text(key): value if _text(key).startswith("^") else convert(value)
-                      for key, value in (input_map or {}).items()}
+            mapped = {
+                _text(key): value if _text(key).startswith("^") else convert(value)
+                for key, value in (input_map or {}).items()
+            }
         return import_graph(get_default_graph(), graph_def, prefix, mapped, wanted, op_list, keep_devices)
 
 
-def import_graph_def(graph_def: Any, input_map: Any = None, return_elements: Any = None, name: str | None = None,
-                     op_dict: Any = None, producer_op_list: Any = None) -> list[Any] | None:
+def import_graph_def(
+    graph_def: Any,
+    input_map: Any = None,
+    return_elements: Any = None,
+    name: str | None = None,
+    op_dict: Any = None,
+    producer_op_list: Any = None,
+) -> list[Any] | None:
     if not isinstance(graph_def, protos.GraphDef):
         if getattr(getattr(graph_def, "DESCRIPTOR", None), "name", None) != "GraphDef":
             raise TypeError("graph_def must be a GraphDef proto.")

@@ -29,8 +29,11 @@ def _with_nodes(graph_def: Any, nodes: Sequence[Any]) -> Any:
         for name in named & functions.keys() - used:
             used.add(name)
             pending += functions[name].node_def
-    return protos.GraphDef(node=nodes, versions=graph_def.versions,
-                           library={"function": [function for name, function in functions.items() if name in used]})
+    return protos.GraphDef(
+        node=nodes,
+        versions=graph_def.versions,
+        library={"function": [function for name, function in functions.items() if name in used]},
+    )
 
 
 def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
@@ -53,14 +56,22 @@ def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
     return _with_nodes(graph_def, [node for node in graph_def.node if node.name in kept])
 
 
-def convert_variables_to_constants(sess: Any, input_graph_def: Any, output_node_names: Sequence[str],
-                                   variable_names_whitelist: Collection[str] | None = None,
-                                   variable_names_blacklist: Collection[str] | None = None) -> Any:
+def convert_variables_to_constants(
+    sess: Any,
+    input_graph_def: Any,
+    output_node_names: Sequence[str],
+    variable_names_whitelist: Collection[str] | None = None,
+    variable_names_blacklist: Collection[str] | None = None,
+) -> Any:
     """The part of the graph that the outputs need, with each variable replaced by its present value."""
     needed = extract_sub_graph(input_graph_def, output_node_names)
-    variables = {node.name: node for node in needed.node if node.op in _VARIABLES
-                 and (variable_names_whitelist is None or node.name in variable_names_whitelist)
-                 and node.name not in (variable_names_blacklist or ())}
+    variables = {
+        node.name: node
+        for node in needed.node
+        if node.op in _VARIABLES
+        and (variable_names_whitelist is None or node.name in variable_names_whitelist)
+        and node.name not in (variable_names_blacklist or ())
+    }
     values = sess.run({name: name + ":0" for name in variables})
     nodes, passes_handles = [], False
     for node in needed.node:
@@ -112,12 +123,23 @@ def _names(text: str | None) -> list[str]:
     return [name for name in (text or "").replace(" ", "").split(",") if name]
 
 
-def freeze_graph_with_def_protos(input_graph_def: Any, input_saver_def: Any, input_checkpoint: Any,
-                                 output_node_names: str, restore_op_name: Any = None, filename_tensor_name: Any = None,
-                                 output_graph: Any = None, clear_devices: bool = True, initializer_nodes: str = "",
-                                 variable_names_whitelist: str = "", variable_names_blacklist: str = "",
-                                 input_meta_graph_def: Any = None, input_saved_model_dir: Any = None,
-                                 saved_model_tags: Any = None, checkpoint_version: int = 2) -> Any:
+def freeze_graph_with_def_protos(
+    input_graph_def: Any,
+    input_saver_def: Any,
+    input_checkpoint: Any,
+    output_node_names: str,
+    restore_op_name: Any = None,
+    filename_tensor_name: Any = None,
+    output_graph: Any = None,
+    clear_devices: bool = True,
+    initializer_nodes: str = "",
+    variable_names_whitelist: str = "",
+    variable_names_blacklist: str = "",
+    input_meta_graph_def: Any = None,
+    input_saved_model_dir: Any = None,
+    saved_model_tags: Any = None,
+    checkpoint_version: int = 2,
+) -> Any:
     if not input_saved_model_dir and not checkpoints.exists(os.fsdecode(input_checkpoint)):
         raise ValueError(f"Input checkpoint '{input_checkpoint}' doesn't exist!")
     if not output_node_names:
@@ -131,15 +153,22 @@ def freeze_graph_with_def_protos(input_graph_def: Any, input_saver_def: Any, inp
             graph_def = input_graph_def
             graph_defs.import_graph_def(graph_def, name="")
             stored = checkpoints.open_checkpoint(input_checkpoint).tensors
-            found = {node.name: sess.graph.get_tensor_by_name(node.name + ":0") for node in graph_def.node
-                     if node.op in _VARIABLES and node.name in stored}
+            found = {
+                node.name: sess.graph.get_tensor_by_name(node.name + ":0")
+                for node in graph_def.node
+                if node.op in _VARIABLES and node.name in stored
+            }
             saver = Saver(found, saver_def=input_saver_def, allow_empty=True)
         if not input_saved_model_dir and saver is not None:
             saver.restore(sess, input_checkpoint)
         sess.run(_names(initializer_nodes))
-        frozen = convert_variables_to_constants(sess, graph_def, _names(output_node_names),
-                                                _names(variable_names_whitelist) or None,
-                                                _names(variable_names_blacklist))
+        frozen = convert_variables_to_constants(
+            sess,
+            graph_def,
+            _names(output_node_names),
+            _names(variable_names_whitelist) or None,
+            _names(variable_names_blacklist),
+        )
     if clear_devices:
         graph_defs.clear_devices(frozen)
     if output_graph:
@@ -147,11 +176,24 @@ def freeze_graph_with_def_protos(input_graph_def: Any, input_saver_def: Any, inp
     return frozen
 
 
-def freeze_graph(input_graph: Any, input_saver: Any, input_binary: bool, input_checkpoint: Any, output_node_names: str,
-                 restore_op_name: Any, filename_tensor_name: Any, output_graph: Any, clear_devices: bool,
-                 initializer_nodes: str, variable_names_whitelist: str = "", variable_names_blacklist: str = "",
-                 input_meta_graph: Any = None, input_saved_model_dir: Any = None, saved_model_tags: str = "serve",
-                 checkpoint_version: int = 2) -> Any:
+def freeze_graph(
+    input_graph: Any,
+    input_saver: Any,
+    input_binary: bool,
+    input_checkpoint: Any,
+    output_node_names: str,
+    restore_op_name: Any,
+    filename_tensor_name: Any,
+    output_graph: Any,
+    clear_devices: bool,
+    initializer_nodes: str,
+    variable_names_whitelist: str = "",
+    variable_names_blacklist: str = "",
+    input_meta_graph: Any = None,
+    input_saved_model_dir: Any = None,
+    saved_model_tags: str = "serve",
+    checkpoint_version: int = 2,
+) -> Any:
     def read(path: Any, kind: Any) -> Any:
         try:
             return messages.read_message(os.fsdecode(path), kind) if path else None
@@ -159,7 +201,18 @@ def freeze_graph(input_graph: Any, input_saver: Any, input_binary: bool, input_c
             raise OSError(f"Cannot parse file {path}: {error}.") from None
 
     return freeze_graph_with_def_protos(
-        read(input_graph, protos.GraphDef), read(input_saver, protos.SaverDef), input_checkpoint, output_node_names,
-        restore_op_name, filename_tensor_name, output_graph, clear_devices, initializer_nodes, variable_names_whitelist,
-        variable_names_blacklist, read(input_meta_graph, protos.MetaGraphDef), input_saved_model_dir,
-        _names(saved_model_tags))
+        read(input_graph, protos.GraphDef),
+        read(input_saver, protos.SaverDef),
+        input_checkpoint,
+        output_node_names,
+        restore_op_name,
+        filename_tensor_name,
+        output_graph,
+        clear_devices,
+        initializer_nodes,
+        variable_names_whitelist,
+        variable_names_blacklist,
+        read(input_meta_graph, protos.MetaGraphDef),
+        input_saved_model_dir,
+        _names(saved_model_tags),
+    )

@@ -20,9 +20,15 @@ from eddyflow.graph import Graph, GraphKeys, Operation, Tensor, get_default_grap
 _log = logging.getLogger("tensorflow")
 
 _VARIABLE_KEYS = {
-    GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES, GraphKeys.METRIC_VARIABLES, GraphKeys.MODEL_VARIABLES,
-    GraphKeys.TRAINABLE_VARIABLES, GraphKeys.TRAINABLE_RESOURCE_VARIABLES, GraphKeys.MOVING_AVERAGE_VARIABLES,
-    GraphKeys.CONCATENATED_VARIABLES, GraphKeys.GLOBAL_STEP,
+    GraphKeys.GLOBAL_VARIABLES,
+    GraphKeys.LOCAL_VARIABLES,
+    GraphKeys.METRIC_VARIABLES,
+    GraphKeys.MODEL_VARIABLES,
+    GraphKeys.TRAINABLE_VARIABLES,
+    GraphKeys.TRAINABLE_RESOURCE_VARIABLES,
+    GraphKeys.MOVING_AVERAGE_VARIABLES,
+    GraphKeys.CONCATENATED_VARIABLES,
+    GraphKeys.GLOBAL_STEP,
 }
 _CONTEXT_KEYS = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT)  # They describe Switch and Merge nodes.
 _SAVER_NAMES = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
@@ -50,14 +56,24 @@ def _outside(name: str, scope: str | None) -> str:
 # Export
 
 
-def export_meta_graph(filename: Any = None, meta_info_def: Any = None, graph_def: Any = None, saver_def: Any = None,
-                      collection_list: Any = None, as_text: bool = False, graph: Graph | None = None,
-                      export_scope: str | None = None, clear_devices: bool = False,
-                      clear_extraneous_savers: bool = False, strip_default_attrs: bool = False,
-                      save_debug_info: bool = False) -> Any:
+def export_meta_graph(
+    filename: Any = None,
+    meta_info_def: Any = None,
+    graph_def: Any = None,
+    saver_def: Any = None,
+    collection_list: Any = None,
+    as_text: bool = False,
+    graph: Graph | None = None,
+    export_scope: str | None = None,
+    clear_devices: bool = False,
+    clear_extraneous_savers: bool = False,
+    strip_default_attrs: bool = False,
+    save_debug_info: bool = False,
+) -> Any:
     graph = graph or get_default_graph()
-    meta_graph = assemble(graph, graph_def or graph.as_graph_def(add_shapes=True), saver_def, collection_list,
-                          export_scope)
+    meta_graph = assemble(
+        graph, graph_def or graph.as_graph_def(add_shapes=True), saver_def, collection_list, export_scope
+    )
     if meta_info_def is not None:
         meta_graph.meta_info_def.MergeFrom(meta_info_def)
     if clear_devices:
@@ -76,11 +92,14 @@ def export_scoped_meta_graph(filename: Any = None, **options: Any) -> tuple[Any,
     return export_meta_graph(filename, **options), {_outside(variable.name, scope): variable for variable in variables}
 
 
-def assemble(graph: Graph, graph_def: Any, saver_def: Any = None, keys: Iterable[str] | None = None,
-             scope: str | None = None) -> Any:
-    meta_graph = protos.MetaGraphDef(meta_info_def={"tensorflow_version": "1.15.5"},
-                                     graph_def=_cut_to_scope(graph_def, scope) if scope else graph_def,
-                                     saver_def=saver_in_scope(saver_def, scope))
+def assemble(
+    graph: Graph, graph_def: Any, saver_def: Any = None, keys: Iterable[str] | None = None, scope: str | None = None
+) -> Any:
+    meta_graph = protos.MetaGraphDef(
+        meta_info_def={"tensorflow_version": "1.15.5"},
+        graph_def=_cut_to_scope(graph_def, scope) if scope else graph_def,
+        saver_def=saver_in_scope(saver_def, scope),
+    )
     types = {node.name: node.op for node in meta_graph.graph_def.node}
     for key in graph.get_all_collection_keys() if keys is None else keys:
         try:
@@ -96,13 +115,18 @@ def assemble(graph: Graph, graph_def: Any, saver_def: Any = None, keys: Iterable
 def _cut_to_scope(graph_def: Any, scope: str) -> Any:
     """The nodes under `scope`, without it in their names. Their other inputs are left for `input_map` to bind."""
     start = scope.rstrip("/") + "/"
-    result = protos.GraphDef(node=[node for node in graph_def.node if node.name.startswith(start)],
-                             versions=graph_def.versions, library=graph_def.library)
+    result = protos.GraphDef(
+        node=[node for node in graph_def.node if node.name.startswith(start)],
+        versions=graph_def.versions,
+        library=graph_def.library,
+    )
     for node in result.node:
         node.name = node.name.removeprefix(start)
         node.attr.pop("_class", None)
-        node.input[:] = [input_name(name.removeprefix(start) if name.startswith(start) else f"$unbound_inputs_{name}",
-                                    index) for name, index in map(split_input, node.input)]
+        node.input[:] = [
+            input_name(name.removeprefix(start) if name.startswith(start) else f"$unbound_inputs_{name}", index)
+            for name, index in map(split_input, node.input)
+        ]
     return result
 
 
@@ -161,21 +185,37 @@ def read_meta_graph_file(filename: Any) -> Any:
     return meta_graph
 
 
-def import_scoped_meta_graph(meta_graph_or_file: Any, clear_devices: bool = False, graph: Graph | None = None,
-                             import_scope: str | None = None, input_map: Any = None) -> dict[str, Variable]:
+def import_scoped_meta_graph(
+    meta_graph_or_file: Any,
+    clear_devices: bool = False,
+    graph: Graph | None = None,
+    import_scope: str | None = None,
+    input_map: Any = None,
+) -> dict[str, Variable]:
     loaded = load(read_meta_graph_file(meta_graph_or_file), clear_devices, graph, import_scope, input_map)
     return {f"{name}:0": variable for name, variable in loaded.variables.items()}
 
 
-def load(meta_graph: Any, clear_devices: bool = False, graph: Graph | None = None, import_scope: str | None = None,
-         input_map: Any = None, restore_collections_predicate: Callable[[str], bool] = lambda key: True) -> Loaded:
+def load(
+    meta_graph: Any,
+    clear_devices: bool = False,
+    graph: Graph | None = None,
+    import_scope: str | None = None,
+    input_map: Any = None,
+    restore_collections_predicate: Callable[[str], bool] = lambda key: True,
+) -> Loaded:
     from google.protobuf.message import DecodeError
 
     graph = graph or get_default_graph()
     with graph.as_default():
         scope = import_scope or (graph.get_name_scope() and graph.get_name_scope() + "/")
-        rename = graph_defs.add_to_graph(meta_graph.graph_def, scope, input_map,
-                                         meta_graph.meta_info_def.stripped_op_list, keep_devices=not clear_devices)
+        rename = graph_defs.add_to_graph(
+            meta_graph.graph_def,
+            scope,
+            input_map,
+            meta_graph.meta_info_def.stripped_op_list,
+            keep_devices=not clear_devices,
+        )
         reader = _Collections(graph, rename)
         # Variables come first, since other collections may name them.
         for key in sorted(meta_graph.collection_def, key=lambda key: (key != GraphKeys.GLOBAL_VARIABLES, key)):

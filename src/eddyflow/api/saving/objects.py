@@ -65,16 +65,21 @@ def _object_graph(root: Any) -> tuple[Any, dict[str, Variable]]:
         return numbers[id(item)]
 
     for item, path in zip(items, paths):  # Both grow meanwhile, so each object gets its shortest path.
-        graph.nodes.add(children=[{"local_name": name, "node_id": number_of(child, f"{path}{_escaped(name)}/")}
-                                  for name, child in _children(item)])
+        graph.nodes.add(
+            children=[
+                {"local_name": name, "node_id": number_of(child, f"{path}{_escaped(name)}/")}
+                for name, child in _children(item)
+            ]
+        )
     reached = list(enumerate(items))
     for (owner, optimizer), (number, variable) in ((a, b) for a in reached if _is_optimizer(a[1]) for b in reached):
         for name in optimizer.get_slot_names() if isinstance(variable, Variable) else []:
             if (slot := optimizer.get_slot(variable, name)) is not None:
                 place = number_of(slot, f"{paths[number]}.OPTIMIZER_SLOT/{paths[owner]}{_escaped(name)}/")
-                graph.nodes[owner].slot_variables.add(original_variable_node_id=number, slot_name=name,
-                                                      slot_variable_node_id=place)
-    graph.nodes.extend(type(graph.nodes[0])() for _ in items[len(graph.nodes):])
+                graph.nodes[owner].slot_variables.add(
+                    original_variable_node_id=number, slot_name=name, slot_variable_node_id=place
+                )
+    graph.nodes.extend(type(graph.nodes[0])() for _ in items[len(graph.nodes) :])
     variables = {}
     for node, item, path in zip(graph.nodes, items, paths):
         if isinstance(item, Variable):
@@ -224,8 +229,14 @@ class LoadStatus:
 class CheckpointManager:
     """Saves a Checkpoint into a folder in the default session, and deletes the oldest ones, even of earlier runs."""
 
-    def __init__(self, checkpoint: Checkpoint, directory: Any, max_to_keep: int | None,
-                 keep_checkpoint_every_n_hours: float | None = None, checkpoint_name: str = "ckpt") -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        directory: Any,
+        max_to_keep: int | None,
+        keep_checkpoint_every_n_hours: float | None = None,
+        checkpoint_name: str = "ckpt",
+    ) -> None:
         if max_to_keep is not None and max_to_keep <= 0:
             raise ValueError(f"max_to_keep must be a positive integer or None, not {max_to_keep}")
         self._checkpoint, self._directory, self._name = checkpoint, os.fsdecode(directory), checkpoint_name
@@ -247,14 +258,21 @@ class CheckpointManager:
         path = self._checkpoint.write(os.path.join(self._directory, name))
         self._times.pop(path, None)
         self._times[path], self.latest_checkpoint, expired = time.time(), path, []
-        for old in self.checkpoints[:-self._max_to_keep] if self._max_to_keep else []:
+        for old in self.checkpoints[: -self._max_to_keep] if self._max_to_keep else []:
             written = self._times.pop(old)
             if self._hours and written >= self._preserved + self._hours * 3600:
                 self._preserved = written
             else:
                 expired.append(old)
-        state.update_checkpoint_state(self._directory, path, self.checkpoints, None, list(self._times.values()),
-                                      self._preserved, save_relative_paths=True)
+        state.update_checkpoint_state(
+            self._directory,
+            path,
+            self.checkpoints,
+            None,
+            list(self._times.values()),
+            self._preserved,
+            save_relative_paths=True,
+        )
         for old in expired:
             # The list came from a file, which must not be able to name files elsewhere for deletion.
             if os.path.realpath(os.path.dirname(old)) == os.path.realpath(self._directory):

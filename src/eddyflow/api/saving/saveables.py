@@ -54,7 +54,7 @@ class BankSaveable(SaveableObject):
 
     def __init__(self, bank: Any, name: str) -> None:
         names = [member for member, _ in bank_names.members(name)]
-        self.member_dims = bank.dims[len(bank_names.counts(name)):]
+        self.member_dims = bank.dims[len(bank_names.counts(name)) :]
         members = raw.Unpack(raw.Reshape(bank, [len(names), *self.member_dims]), num=len(names))
         super().__init__(bank, [SaveSpec(member, "", key) for member, key in zip(members, names)], name)
 
@@ -110,7 +110,7 @@ def saveables_for(name: str, item: Any) -> Iterator[SaveableObject]:
         raise TypeError(f"What is saved as '{name}' must be a variable, not {item!r}")
     elif counts := bank_names.counts(name):
         bank = banks.whole(item)
-        if bank.dims[:len(counts)] != counts:
+        if bank.dims[: len(counts)] != counts:
             raise ValueError(f"'{name}' is the name of a bank, which {item!r} does not fit")
         yield BankSaveable(bank, name)
     else:
@@ -120,11 +120,20 @@ def saveables_for(name: str, item: Any) -> Iterator[SaveableObject]:
 def restore_op(filename: Any, saveables: Sequence[SaveableObject], reshape: bool = False) -> list[Any]:
     """What restores each of `saveables`. One op reads all the values, so a bad file changes nothing."""
     specs = [spec for saveable in saveables for spec in saveable.specs]
-    values = iter(raw.RestoreV2(filename, [spec.name for spec in specs], [spec.slice_spec for spec in specs],
-                                dtypes=[spec.dtype.base_dtype for spec in specs]))
-    return [saveable.restore([next(values) for _ in saveable.specs],
-                             [spec.tensor.shape for spec in saveable.specs] if reshape else None)
-            for saveable in saveables]
+    values = iter(
+        raw.RestoreV2(
+            filename,
+            [spec.name for spec in specs],
+            [spec.slice_spec for spec in specs],
+            dtypes=[spec.dtype.base_dtype for spec in specs],
+        )
+    )
+    return [
+        saveable.restore(
+            [next(values) for _ in saveable.specs], [spec.tensor.shape for spec in saveable.specs] if reshape else None
+        )
+        for saveable in saveables
+    ]
 
 
 def build_saver_ops(var_list: Any, name: str | None, filename: str, reshape: bool, version: int) -> Any:
@@ -137,8 +146,12 @@ def build_saver_ops(var_list: Any, name: str | None, filename: str, reshape: boo
         specs = [spec for saveable in saveables for spec in saveable.specs]
         path = placeholder_with_default(placeholder_with_default(filename, (), "filename"), (), "Const")
         write = raw.SaveSlices if version == protos.SaverDef.V1 else raw.SaveV2
-        written = write(path, [spec.name for spec in specs], [spec.slice_spec for spec in specs],
-                        [spec.tensor for spec in specs])
-        return protos.SaverDef(filename_tensor_name=path.name, version=version,
-                               save_tensor_name=with_dependencies([written], path).name,
-                               restore_op_name=group(restore_op(path, saveables, reshape), name="restore_all").name)
+        written = write(
+            path, [spec.name for spec in specs], [spec.slice_spec for spec in specs], [spec.tensor for spec in specs]
+        )
+        return protos.SaverDef(
+            filename_tensor_name=path.name,
+            version=version,
+            save_tensor_name=with_dependencies([written], path).name,
+            restore_op_name=group(restore_op(path, saveables, reshape), name="restore_all").name,
+        )

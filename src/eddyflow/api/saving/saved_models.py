@@ -40,29 +40,47 @@ class SavedModelBuilder:
             if os.listdir(self._export_dir):
                 raise AssertionError(f"Export directory already exists, and isn't empty: {self._export_dir}")
 
-    def add_meta_graph_and_variables(self, sess: Any, tags: Iterable[str], signature_def_map: Any = None,
-                                     assets_collection: Any = None, legacy_init_op: Any = None,
-                                     clear_devices: bool = False, main_op: Any = None,
-                                     strip_default_attrs: bool = False, saver: Any = None) -> None:
+    def add_meta_graph_and_variables(
+        self,
+        sess: Any,
+        tags: Iterable[str],
+        signature_def_map: Any = None,
+        assets_collection: Any = None,
+        legacy_init_op: Any = None,
+        clear_devices: bool = False,
+        main_op: Any = None,
+        strip_default_attrs: bool = False,
+        saver: Any = None,
+    ) -> None:
         if self._has_saved_variables:
             raise AssertionError("The variables have been saved already. Call `add_meta_graph` for further graphs.")
         with sess.graph.as_default():
-            saver = self._add(tags, signature_def_map, assets_collection, main_op or legacy_init_op, clear_devices,
-                              saver)
+            saver = self._add(
+                tags, signature_def_map, assets_collection, main_op or legacy_init_op, clear_devices, saver
+            )
         prefix = get_variables_path(self._export_dir)
         os.makedirs(os.path.dirname(prefix), exist_ok=True)
         saver.save(sess, prefix, write_meta_graph=False, write_state=False)
         self._has_saved_variables = True
 
-    def add_meta_graph(self, tags: Iterable[str], signature_def_map: Any = None, assets_collection: Any = None,
-                       legacy_init_op: Any = None, clear_devices: bool = False, main_op: Any = None,
-                       strip_default_attrs: bool = False, saver: Any = None) -> None:
+    def add_meta_graph(
+        self,
+        tags: Iterable[str],
+        signature_def_map: Any = None,
+        assets_collection: Any = None,
+        legacy_init_op: Any = None,
+        clear_devices: bool = False,
+        main_op: Any = None,
+        strip_default_attrs: bool = False,
+        saver: Any = None,
+    ) -> None:
         if not self._has_saved_variables:
             raise AssertionError("The variables have not been saved yet. Call `add_meta_graph_and_variables` first.")
         self._add(tags, signature_def_map, assets_collection, main_op or legacy_init_op, clear_devices, saver)
 
-    def _add(self, tags: Iterable[str], signature_defs: Any, assets: Any, main_op: Any, clear_devices: bool,
-             saver: Any) -> Saver:
+    def _add(
+        self, tags: Iterable[str], signature_defs: Any, assets: Any, main_op: Any, clear_devices: bool, saver: Any
+    ) -> Saver:
         for key, signature in (signature_defs or {}).items():
             for info in (*signature.inputs.values(), *signature.outputs.values()):
                 if not info.WhichOneof("encoding") or not info.dtype:
@@ -74,8 +92,9 @@ class SavedModelBuilder:
         meta_graph = saver.export_meta_graph(clear_devices=clear_devices)
         meta_graph.meta_info_def.tags.extend(tags)
         for asset in stored:
-            meta_graph.collection_def[ASSETS_KEY].any_list.value.add(type_url=_ASSET_URL,
-                                                                     value=asset.SerializeToString())
+            meta_graph.collection_def[ASSETS_KEY].any_list.value.add(
+                type_url=_ASSET_URL, value=asset.SerializeToString()
+            )
         if main_op is not None:
             meta_graph.collection_def.pop(LEGACY_INIT_OP_KEY, None)
             meta_graph.collection_def[MAIN_OP_KEY].node_list.value[:] = [main_op.name]
@@ -104,18 +123,27 @@ class SavedModelBuilder:
         return os.fsencode(graph_defs.write_graph(self._saved_model, self._export_dir, name, as_text))
 
 
-def simple_save(session: Any, export_dir: Any, inputs: dict[str, Any], outputs: dict[str, Any],
-                legacy_init_op: Any = None) -> None:
+def simple_save(
+    session: Any, export_dir: Any, inputs: dict[str, Any], outputs: dict[str, Any], legacy_init_op: Any = None
+) -> None:
     signature = {signatures.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signatures.predict_signature_def(inputs, outputs)}
     builder = SavedModelBuilder(export_dir)
-    builder.add_meta_graph_and_variables(session, [SERVING], signature, main_op=legacy_init_op, clear_devices=True,
-                                         assets_collection=session.graph.get_collection(GraphKeys.ASSET_FILEPATHS))
+    builder.add_meta_graph_and_variables(
+        session,
+        [SERVING],
+        signature,
+        main_op=legacy_init_op,
+        clear_devices=True,
+        assets_collection=session.graph.get_collection(GraphKeys.ASSET_FILEPATHS),
+    )
     builder.save()
 
 
 def _initializers(graph: Graph, *variable_keys: str) -> list[Any]:
-    return [*(variable.initializer for key in variable_keys for variable in graph.get_collection(key)),
-            *graph.get_collection(GraphKeys.TABLE_INITIALIZERS)]
+    return [
+        *(variable.initializer for key in variable_keys for variable in graph.get_collection(key)),
+        *graph.get_collection(GraphKeys.TABLE_INITIALIZERS),
+    ]
 
 
 def main_op() -> Operation:
@@ -161,8 +189,12 @@ def assets_of(meta_graph: Any) -> list[Any]:
 def _init_op_name(meta_graph: Any) -> str | None:
     if INIT_OP_SIGNATURE_KEY in meta_graph.signature_def:
         return meta_graph.signature_def[INIT_OP_SIGNATURE_KEY].outputs[INIT_OP_SIGNATURE_KEY].name
-    names = [name for key in (MAIN_OP_KEY, LEGACY_INIT_OP_KEY) if key in meta_graph.collection_def
-             for name in meta_graph.collection_def[key].node_list.value]
+    names = [
+        name
+        for key in (MAIN_OP_KEY, LEGACY_INIT_OP_KEY)
+        if key in meta_graph.collection_def
+        for name in meta_graph.collection_def[key].node_list.value
+    ]
     return names[0] if names else None
 
 
@@ -171,14 +203,17 @@ def load(sess: Any, tags: Iterable[str], export_dir: Any, import_scope: str | No
     available = {frozenset(each.meta_info_def.tags): each for each in parse_saved_model(export_dir).meta_graphs[::-1]}
     meta_graph = available.get(frozenset(tags))
     if meta_graph is None:
-        raise RuntimeError(f"MetaGraphDef associated with tags {sorted(tags)} could not be found in SavedModel. "
-                           f"It has: {[sorted(each) for each in available]}")
+        raise RuntimeError(
+            f"MetaGraphDef associated with tags {sorted(tags)} could not be found in SavedModel. "
+            f"It has: {[sorted(each) for each in available]}"
+        )
     assets = {}
     for asset in assets_of(meta_graph):
         if os.path.isabs(asset.filename) or os.pardir in asset.filename.replace("\\", "/").split("/"):
             raise ValueError(f"The asset '{asset.filename}' lies outside the SavedModel {os.fsdecode(export_dir)}")
-        assets[asset.tensor_info.name] = os.fsencode(os.path.join(os.fsdecode(export_dir), ASSETS_DIRECTORY,
-                                                                  asset.filename))
+        assets[asset.tensor_info.name] = os.fsencode(
+            os.path.join(os.fsdecode(export_dir), ASSETS_DIRECTORY, asset.filename)
+        )
     with sess.graph.as_default():
         loaded = meta_graphs.load(meta_graph, import_scope=import_scope, **saver_kwargs)
         if saver := saver_for(meta_graph, loaded):

@@ -28,11 +28,24 @@ class BaseSaverBuilder:
 class Saver:
     """Saves variables to checkpoints and restores them. Each checkpoint has one shard, whatever `sharded` says."""
 
-    def __init__(self, var_list: Any = None, reshape: bool = False, sharded: bool = False, max_to_keep: int | None = 5,
-                 keep_checkpoint_every_n_hours: float = 10000.0, name: str | None = None,
-                 restore_sequentially: bool = False, saver_def: Any = None, builder: Any = None,
-                 defer_build: bool = False, allow_empty: bool = False, write_version: int = 2,
-                 pad_step_number: bool = False, save_relative_paths: bool = False, filename: str | None = None) -> None:
+    def __init__(
+        self,
+        var_list: Any = None,
+        reshape: bool = False,
+        sharded: bool = False,
+        max_to_keep: int | None = 5,
+        keep_checkpoint_every_n_hours: float = 10000.0,
+        name: str | None = None,
+        restore_sequentially: bool = False,
+        saver_def: Any = None,
+        builder: Any = None,
+        defer_build: bool = False,
+        allow_empty: bool = False,
+        write_version: int = 2,
+        pad_step_number: bool = False,
+        save_relative_paths: bool = False,
+        filename: str | None = None,
+    ) -> None:
         if defer_build and var_list:
             raise ValueError("If `var_list` is provided then build cannot be deferred.")
         if builder is not None and type(builder) is not BaseSaverBuilder:
@@ -65,8 +78,10 @@ class Saver:
     def _add_ops(self) -> None:
         if self._var_list is None:
             graph = get_default_graph()
-            self._var_list = [*graph.get_collection(GraphKeys.GLOBAL_VARIABLES),
-                              *graph.get_collection(GraphKeys.SAVEABLE_OBJECTS)]
+            self._var_list = [
+                *graph.get_collection(GraphKeys.GLOBAL_VARIABLES),
+                *graph.get_collection(GraphKeys.SAVEABLE_OBJECTS),
+            ]
         if not isinstance(self._var_list, TensorLike) and not self._var_list:
             if not self._allow_empty:
                 raise ValueError("No variables to save")
@@ -74,8 +89,9 @@ class Saver:
             return
         graph = graph_of([*self._var_list.values()] if isinstance(self._var_list, dict) else [self._var_list])
         with graph.as_default(), graph.init_scope():
-            self.saver_def = saveables.build_saver_ops(self._var_list, self._name, self._filename or "model",
-                                                       self._reshape, self._write_version)
+            self.saver_def = saveables.build_saver_ops(
+                self._var_list, self._name, self._filename or "model", self._reshape, self._write_version
+            )
         self.saver_def.max_to_keep = self._max_to_keep or 0
         self.saver_def.keep_checkpoint_every_n_hours = self._keep_checkpoint_every_n_hours or 0
 
@@ -103,9 +119,18 @@ class Saver:
         found = [path for path in checkpoint_paths if checkpoints.exists(path)]
         self._last_checkpoints = list(zip(found, get_checkpoint_mtimes(found)))
 
-    def save(self, sess: Any, save_path: Any, global_step: Any = None, latest_filename: str | None = None,
-             meta_graph_suffix: str = "meta", write_meta_graph: bool = True, write_state: bool = True,
-             strip_default_attrs: bool = False, save_debug_info: bool = False) -> str | None:
+    def save(
+        self,
+        sess: Any,
+        save_path: Any,
+        global_step: Any = None,
+        latest_filename: str | None = None,
+        meta_graph_suffix: str = "meta",
+        write_meta_graph: bool = True,
+        write_state: bool = True,
+        strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
+    ) -> str | None:
         """Write a checkpoint and return its prefix. It is listed once whole, and only then are old ones deleted."""
         if not self._is_built:
             raise RuntimeError("`build()` should be called before save if defer_build==True")
@@ -121,8 +146,9 @@ class Saver:
             raise ValueError(f"'latest_filename' collides with 'save_path': {path}")
         if self._is_empty:
             return None
-        path = os.fsdecode(sess.run(self.saver_def.save_tensor_name,
-                                    {self.saver_def.filename_tensor_name: os.fsencode(path)}))
+        path = os.fsdecode(
+            sess.run(self.saver_def.save_tensor_name, {self.saver_def.filename_tensor_name: os.fsencode(path)})
+        )
         if write_meta_graph:
             self._write_meta_graph(sess.graph, meta_graph_filename(path, meta_graph_suffix))
         if write_state:
@@ -143,9 +169,14 @@ class Saver:
         known = [entry for entry in self._last_checkpoints if os.path.abspath(entry[0]) != os.path.abspath(path)]
         known += [(path, time.time())] if limit else []
         expired = known[:1] if 0 < limit < len(known) else []
-        kept = known[len(expired):]
-        state.update_checkpoint_state(os.path.dirname(path), path, [each for each, _ in kept], latest_filename,
-                                      save_relative_paths=self._save_relative_paths)
+        kept = known[len(expired) :]
+        state.update_checkpoint_state(
+            os.path.dirname(path),
+            path,
+            [each for each, _ in kept],
+            latest_filename,
+            save_relative_paths=self._save_relative_paths,
+        )
         self._last_checkpoints = kept
         interval = self.saver_def.keep_checkpoint_every_n_hours * 3600
         for old, written in expired:
@@ -157,13 +188,26 @@ class Saver:
             except OSError as error:
                 _log.warning("Could not delete the old checkpoint %s: %s", old, error)
 
-    def export_meta_graph(self, filename: Any = None, collection_list: Any = None, as_text: bool = False,
-                          export_scope: str | None = None, clear_devices: bool = False,
-                          clear_extraneous_savers: bool = False, strip_default_attrs: bool = False,
-                          save_debug_info: bool = False) -> Any:
+    def export_meta_graph(
+        self,
+        filename: Any = None,
+        collection_list: Any = None,
+        as_text: bool = False,
+        export_scope: str | None = None,
+        clear_devices: bool = False,
+        clear_extraneous_savers: bool = False,
+        strip_default_attrs: bool = False,
+        save_debug_info: bool = False,
+    ) -> Any:
         return meta_graphs.export_meta_graph(
-            filename, saver_def=self.saver_def, collection_list=collection_list, as_text=as_text,
-            export_scope=export_scope, clear_devices=clear_devices, clear_extraneous_savers=clear_extraneous_savers)
+            filename,
+            saver_def=self.saver_def,
+            collection_list=collection_list,
+            as_text=as_text,
+            export_scope=export_scope,
+            clear_devices=clear_devices,
+            clear_extraneous_savers=clear_extraneous_savers,
+        )
 
     def restore(self, sess: Any, save_path: Any) -> None:
         """Set the variables from a checkpoint. If this fails, none has changed."""
@@ -231,14 +275,16 @@ def get_checkpoint_mtimes(checkpoint_prefixes: Sequence[str]) -> list[float]:
     return [os.path.getmtime(path) for prefix in checkpoint_prefixes for path in checkpoints.tables_of(prefix)[:1]]
 
 
-def remove_checkpoint(checkpoint_prefix: str, checkpoint_format_version: int = 2,
-                      meta_graph_suffix: str = "meta") -> None:
+def remove_checkpoint(
+    checkpoint_prefix: str, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
+) -> None:
     checkpoints.remove(checkpoint_prefix)
     atomic.discard(meta_graph_filename(checkpoint_prefix, meta_graph_suffix))
 
 
-def import_meta_graph(meta_graph_or_file: Any, clear_devices: bool = False, import_scope: str | None = None,
-                      **kwargs: Any) -> Saver | None:
+def import_meta_graph(
+    meta_graph_or_file: Any, clear_devices: bool = False, import_scope: str | None = None, **kwargs: Any
+) -> Saver | None:
     """Rebuild a saved graph with its collections, and return a Saver for its variables if it has any."""
     meta_graph = meta_graphs.read_meta_graph_file(meta_graph_or_file)
     return saver_for(meta_graph, meta_graphs.load(meta_graph, clear_devices, import_scope=import_scope, **kwargs))

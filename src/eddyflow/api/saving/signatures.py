@@ -45,8 +45,10 @@ def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: st
 
 
 def _signature(inputs: dict[str, Any], outputs: dict[str, Any], method_name: str) -> Any:
-    taken, given = ({key: build_tensor_info(tensor) for key, tensor in side.items() if tensor is not None}
-                    for side in (inputs, outputs))
+    taken, given = (
+        {key: build_tensor_info(tensor) for key, tensor in side.items() if tensor is not None}
+        for side in (inputs, outputs)
+    )
     signature = build_signature_def(taken, given, method_name)
     if not is_valid_signature(signature):
         raise ValueError(f"These tensors do not make a signature for {method_name}: {inputs} and {outputs}")
@@ -72,8 +74,11 @@ def is_valid_signature(signature_def: Any) -> bool:
     if signature_def.method_name == PREDICT_METHOD_NAME:
         return True
     text, number = int(dtypes.string), int(dtypes.float32)
-    allowed = {REGRESS_METHOD_NAME: {(REGRESS_OUTPUTS, number)},
-               CLASSIFY_METHOD_NAME: {(CLASSIFY_OUTPUT_CLASSES, text), (CLASSIFY_OUTPUT_SCORES, number)}}
-    inputs, outputs = ({(key, info.dtype) for key, info in side.items()}
-                       for side in (signature_def.inputs, signature_def.outputs))
+    allowed = {
+        REGRESS_METHOD_NAME: {(REGRESS_OUTPUTS, number)},
+        CLASSIFY_METHOD_NAME: {(CLASSIFY_OUTPUT_CLASSES, text), (CLASSIFY_OUTPUT_SCORES, number)},
+    }
+    inputs, outputs = (
+        {(key, info.dtype) for key, info in side.items()} for side in (signature_def.inputs, signature_def.outputs)
+    )
     return inputs == {(CLASSIFY_INPUTS, text)} and outputs <= allowed.get(signature_def.method_name, set())

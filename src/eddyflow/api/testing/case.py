@@ -81,14 +81,16 @@ class TestCase(absltest.TestCase):
             self._cached = None
 
     @contextmanager
-    def session(self, graph: Any = None, config: Any = None, use_gpu: bool = False,
-                force_gpu: bool = False) -> Iterator[Any]:
+    def session(
+        self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
+    ) -> Iterator[Any]:
         with tf.Session(graph=graph, config=config) as session:
             yield session
 
     @contextmanager
-    def cached_session(self, graph: Any = None, config: Any = None, use_gpu: bool = False,
-                       force_gpu: bool = False) -> Iterator[Any]:
+    def cached_session(
+        self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
+    ) -> Iterator[Any]:
         """One session for the whole test, so that variables keep their values from one block to the next."""
         if self._cached is None:
             self._cached = SimpleNamespace(session=tf.Session(graph=graph, config=config), graph=graph)
@@ -98,8 +100,9 @@ class TestCase(absltest.TestCase):
         with self._cached.session.graph.as_default(), self._cached.session.as_default():
             yield self._cached.session
 
-    def test_session(self, graph: Any = None, config: Any = None, use_gpu: bool = False,
-                     force_gpu: bool = False) -> Any:
+    def test_session(
+        self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
+    ) -> Any:
         return self.cached_session(graph, config) if graph is None else self.session(graph, config)
 
     def evaluate(self, tensors: Any) -> Any:
@@ -183,10 +186,20 @@ class TestCase(absltest.TestCase):
         a, b = self._evaluated(a, b)
         self._assert_close(a, b, rtol, atol, "", msg)
 
-    def assertAllCloseAccordingToType(self, a: Any, b: Any, rtol: float = 1e-6, atol: float = 1e-6,
-                                      float_rtol: float = 1e-6, float_atol: float = 1e-6, half_rtol: float = 1e-3,
-                                      half_atol: float = 1e-3, bfloat16_rtol: float = 1e-2, bfloat16_atol: float = 1e-2,
-                                      msg: Any = None) -> None:
+    def assertAllCloseAccordingToType(
+        self,
+        a: Any,
+        b: Any,
+        rtol: float = 1e-6,
+        atol: float = 1e-6,
+        float_rtol: float = 1e-6,
+        float_atol: float = 1e-6,
+        half_rtol: float = 1e-3,
+        half_atol: float = 1e-3,
+        bfloat16_rtol: float = 1e-2,
+        bfloat16_atol: float = 1e-2,
+        msg: Any = None,
+    ) -> None:
         a, b = map(self._GetNdArray, self._evaluated(a, b))
         single = float_rtol, float_atol
         by_type = {"float32": single, "complex64": single, "float16": (half_rtol, half_atol)}
@@ -223,8 +236,14 @@ class TestCase(absltest.TestCase):
     def assertAllLessEqual(self, a: Any, comparison_target: Any) -> None:
         self._assert_all(a, lambda x: x <= comparison_target, f"at most {comparison_target}")
 
-    def assertAllInRange(self, target: Any, lower_bound: Any, upper_bound: Any, open_lower_bound: bool = False,
-                         open_upper_bound: bool = False) -> None:
+    def assertAllInRange(
+        self,
+        target: Any,
+        lower_bound: Any,
+        upper_bound: Any,
+        open_lower_bound: bool = False,
+        open_upper_bound: bool = False,
+    ) -> None:
         target = self._GetNdArray(target)
         (self.assertAllGreater if open_lower_bound else self.assertAllGreaterEqual)(target, lower_bound)
         (self.assertAllLess if open_upper_bound else self.assertAllLessEqual)(target, upper_bound)
@@ -256,8 +275,9 @@ class TestCase(absltest.TestCase):
     # Errors, devices and protobufs
 
     @contextmanager
-    def assertRaisesWithPredicateMatch(self, exception_type: Any,  # type: ignore[override]
-                                       expected_err_re_or_predicate: Any) -> Any:
+    def assertRaisesWithPredicateMatch(  # type: ignore[override]
+        self, exception_type: Any, expected_err_re_or_predicate: Any
+    ) -> Any:
         expected = expected_err_re_or_predicate
         with self.assertRaises(exception_type) as caught:
             yield
@@ -268,8 +288,10 @@ class TestCase(absltest.TestCase):
         return self.assertRaisesWithPredicateMatch(tf.errors.OpError, expected_err_re_or_predicate)
 
     def assertDeviceEqual(self, device1: Any, device2: Any, msg: Any = None) -> None:
-        first, second = (tf.DeviceSpec.from_string(each or "") if not hasattr(each, "to_string") else each
-                         for each in (device1, device2))
+        first, second = (
+            tf.DeviceSpec.from_string(each or "") if not hasattr(each, "to_string") else each
+            for each in (device1, device2)
+        )
         self.assertEqual(first.to_string(), second.to_string(), msg)
 
     def assertProtoEquals(self, expected_message_maybe_ascii: Any, message: Any, msg: Any = None) -> None:
@@ -280,8 +302,9 @@ class TestCase(absltest.TestCase):
             expected = text_format.Merge(expected, type(message)())
         self.assertMultiLineEqual(str(expected), str(message), msg)
 
-    def assertProtoEqualsVersion(self, expected: str, actual: Any, producer: int | None = None,
-                                 min_consumer: int = 0, msg: Any = None) -> None:
+    def assertProtoEqualsVersion(
+        self, expected: str, actual: Any, producer: int | None = None, min_consumer: int = 0, msg: Any = None
+    ) -> None:
         producer = tf.GRAPH_DEF_VERSION if producer is None else producer
         versions = f"versions {{ producer: {producer} min_consumer: {min_consumer} }}"
         self.assertProtoEquals(f"{versions} {expected}", actual, msg)

@@ -25,8 +25,9 @@ def get_temp_dir() -> str:
     return folder
 
 
-def assert_equal_graph_def(actual: Any, expected: Any, checkpoint_v2: bool = False,
-                           hash_table_shared_name: bool = False) -> None:
+def assert_equal_graph_def(
+    actual: Any, expected: Any, checkpoint_v2: bool = False, hash_table_shared_name: bool = False
+) -> None:
     """Compare two GraphDefs, apart from their versions and the order of their nodes."""
     got, want = ({node.name: node for node in graph_def.node} for graph_def in (actual, expected))
     for name in sorted(got.keys() | want.keys()):

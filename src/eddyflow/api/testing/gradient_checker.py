@@ -48,19 +48,37 @@ def _jacobians(x: Any, x_shape: Any, y: Any, y_shape: Any, start: Any, delta: fl
     return symbolic, numeric
 
 
-def compute_gradient(x: Any, x_shape: Any, y: Any, y_shape: Any, x_init_value: Any = None, delta: float = 1e-3,
-                     init_targets: Any = None, extra_feed_dict: Any = None) -> Any:
+def compute_gradient(
+    x: Any,
+    x_shape: Any,
+    y: Any,
+    y_shape: Any,
+    x_init_value: Any = None,
+    delta: float = 1e-3,
+    init_targets: Any = None,
+    extra_feed_dict: Any = None,
+) -> Any:
     if tf.get_default_session() is None:
         raise ValueError("Checking a gradient needs a default session: use `with tf.Session():`.")
     tf.get_default_session().run(list(init_targets or ()))
     if not isinstance(x, list):
         return _jacobians(x, x_shape, y, y_shape, x_init_value, delta, extra_feed_dict or {})
-    return [_jacobians(each, shape, y, y_shape, start, delta, extra_feed_dict or {})
-            for each, shape, start in zip(x, x_shape, [None] * len(x) if x_init_value is None else x_init_value)]
+    return [
+        _jacobians(each, shape, y, y_shape, start, delta, extra_feed_dict or {})
+        for each, shape, start in zip(x, x_shape, [None] * len(x) if x_init_value is None else x_init_value)
+    ]
 
 
-def compute_gradient_error(x: Any, x_shape: Any, y: Any, y_shape: Any, x_init_value: Any = None, delta: float = 1e-3,
-                           init_targets: Any = None, extra_feed_dict: Any = None) -> Any:
+def compute_gradient_error(
+    x: Any,
+    x_shape: Any,
+    y: Any,
+    y_shape: Any,
+    x_init_value: Any = None,
+    delta: float = 1e-3,
+    init_targets: Any = None,
+    extra_feed_dict: Any = None,
+) -> Any:
     found = compute_gradient(x, x_shape, y, y_shape, x_init_value, delta, init_targets, extra_feed_dict)
     pairs = found if isinstance(found, list) else [found]
     return np.max([np.abs(symbolic - numeric).max(initial=0) for symbolic, numeric in pairs])

@@ -14,16 +14,19 @@ from eddyflow.graph import GraphKeys, Operation, Tensor, dtypes, graph_of, name_
 from eddyflow.ops import cast, convert, raw
 
 
-def assign_moving_average(variable: Any, value: Any, decay: Any, zero_debias: bool = True,
-                          name: str | None = None) -> Tensor:
+def assign_moving_average(
+    variable: Any, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
+) -> Tensor:
     """Move `variable` toward `value` by `1 - decay`. `zero_debias` removes the pull of a start at zero."""
     with name_scope(name, "AssignMovingAvg", [variable, value, decay]) as scope:
         rate = cast(convert(1.0 - decay, name="decay"), variable.dtype)
         if not zero_debias:
             return assign.assign_sub(variable, (variable - value) * rate, name=scope)
         with variable_scope(variable.op.name):
-            biased, step = (get_variable(_unused(label), shape, variable.dtype, Zeros(), trainable=False)
-                            for label, shape in (("biased", variable.shape), ("local_step", [])))
+            biased, step = (
+                get_variable(_unused(label), shape, variable.dtype, Zeros(), trainable=False)
+                for label, shape in (("biased", variable.shape), ("local_step", []))
+            )
             average = assign.assign_sub(biased, (biased - value) * rate)
             return assign.assign(variable, average / (1 - (1 - rate) ** assign.assign_add(step, 1)), name=scope)
 
@@ -37,8 +40,9 @@ def _unused(label: str) -> str:
     return name
 
 
-def weighted_moving_average(value: Any, decay: Any, weight: Any, truediv: bool = True, collections: Any = None,
-                            name: str | None = None) -> Tensor:
+def weighted_moving_average(
+    value: Any, decay: Any, weight: Any, truediv: bool = True, collections: Any = None, name: str | None = None
+) -> Tensor:
     with variable_scope(name, "WeightedMovingAvg", [value, weight, decay]):
         averages = []
         for label, tensor in (("value_x_weight", convert(value) * weight), ("weight", convert(weight))):
@@ -48,8 +52,9 @@ def weighted_moving_average(value: Any, decay: Any, weight: Any, truediv: bool =
 
 
 class ExponentialMovingAverage:
-    def __init__(self, decay: Any, num_updates: Any = None, zero_debias: bool = False,
-                 name: str = "ExponentialMovingAverage") -> None:
+    def __init__(
+        self, decay: Any, num_updates: Any = None, zero_debias: bool = False, name: str = "ExponentialMovingAverage"
+    ) -> None:
         self._decay, self._num_updates, self._zero_debias, self._name = decay, num_updates, zero_debias, name
         self._averages: dict[Any, Variable] = {}
 
@@ -73,10 +78,15 @@ class ExponentialMovingAverage:
                 if self._num_updates is not None:
                     updates = cast(self._num_updates, dtypes.float32, name="num_updates")
                     decay = raw.Minimum(decay, cast((1.0 + updates) / (10.0 + updates), decay.dtype))
-                return graphs.group([
-                    assign_moving_average(self._averages[item], item, decay,
-                                          self._zero_debias and not isinstance(item, Variable))
-                    for item in items], name=scope)
+                return graphs.group(
+                    [
+                        assign_moving_average(
+                            self._averages[item], item, decay, self._zero_debias and not isinstance(item, Variable)
+                        )
+                        for item in items
+                    ],
+                    name=scope,
+                )
 
     def _new_average(self, item: Any) -> Variable:
         if not isinstance(item, Variable):

@@ -16,7 +16,8 @@ class ClusterSpec:
         if not isinstance(cluster, dict) or not all(isinstance(t, (list, tuple, dict)) for t in cluster.values()):
             raise TypeError("cluster must map each job's name to a list of addresses, or to a dict of them by task")
         self._tasks: dict[str, dict[int, str]] = {
-            job: dict(tasks if isinstance(tasks, dict) else enumerate(tasks)) for job, tasks in cluster.items()}
+            job: dict(tasks if isinstance(tasks, dict) else enumerate(tasks)) for job, tasks in cluster.items()
+        }
 
     def __bool__(self) -> bool:
         return bool(self._tasks)
@@ -52,8 +53,10 @@ class ClusterSpec:
         return [tasks.get(index) for index in range(max(tasks, default=-1) + 1)]
 
     def as_dict(self) -> dict[str, Any]:
-        return {job: dict(tasks) if None in self.job_tasks(job) else self.job_tasks(job)
-                for job, tasks in self._tasks.items()}
+        return {
+            job: dict(tasks) if None in self.job_tasks(job) else self.job_tasks(job)
+            for job, tasks in self._tasks.items()
+        }
 
 
 class Server:
@@ -65,12 +68,19 @@ class Server:
         raise NotImplementedError(
             "tf.train.Server is not supported: eddyflow has no parameter servers. To train on several processes or "
             "hosts, use `import horovod.tensorflow as hvd` and start the script with "
-            "`mpiexec -n 2 eddyflow run train.py` (see docs/scaling.md). For one process, use tf.Session().")
+            "`mpiexec -n 2 eddyflow run train.py` (see docs/scaling.md). For one process, use tf.Session()."
+        )
 
 
-def replica_device_setter(ps_tasks: int = 0, ps_device: str = "/job:ps", worker_device: str = "/job:worker",
-                          merge_devices: bool = True, cluster: Any = None, ps_ops: Any = None,
-                          ps_strategy: Any = None) -> Callable[[Any], str] | None:
+def replica_device_setter(
+    ps_tasks: int = 0,
+    ps_device: str = "/job:ps",
+    worker_device: str = "/job:worker",
+    merge_devices: bool = True,
+    cluster: Any = None,
+    ps_ops: Any = None,
+    ps_strategy: Any = None,
+) -> Callable[[Any], str] | None:
     """A device function that labels variables with the parameter servers in turn, and other ops with the worker."""
     if cluster is not None:
         ps_tasks = len(ClusterSpec(cluster).as_dict().get(ps_device.partition("job:")[2].partition("/")[0], ()))

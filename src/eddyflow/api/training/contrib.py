@@ -29,15 +29,24 @@ class NadamOptimizer(AdamOptimizer):
         dense = convert(IndexedSlices(grad.values, grad.indices, shape_of(var)))
         written = self._written(var)
         moved, *state = self._stepped([convert(each) for each in written], dense)
-        return graphs.group(assign.scatter_update(var, grad.indices, raw.GatherV2(moved, grad.indices, 0)),
-                            [slot.assign(value) for slot, value in zip(written[1:], state)])
+        return graphs.group(
+            assign.scatter_update(var, grad.indices, raw.GatherV2(moved, grad.indices, 0)),
+            [slot.assign(value) for slot, value in zip(written[1:], state)],
+        )
 
 
 class AdaMaxOptimizer(LazyAdamOptimizer):
     _op_type, _powers = "ApplyAdaMax", ("beta1",)
 
-    def __init__(self, learning_rate: Any = 0.001, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-8,
-                 use_locking: bool = False, name: str = "AdaMax") -> None:
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "AdaMax",
+    ) -> None:
         super().__init__(learning_rate, beta1, beta2, epsilon, use_locking, name)
 
 
@@ -53,8 +62,9 @@ class DecoupledWeightDecayExtension(Optimizer):
         self._decay_var_list = set(decay_var_list or ())
         return super().minimize(*args, **kwargs)
 
-    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None,
-                        decay_var_list: Any = None) -> Operation:
+    def apply_gradients(
+        self, grads_and_vars: Any, global_step: Any = None, name: str | None = None, decay_var_list: Any = None
+    ) -> Operation:
         self._decay_var_list = set(decay_var_list or self._decay_var_list)
         try:
             return super().apply_gradients(grads_and_vars, global_step, name)
@@ -79,14 +89,29 @@ def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
 
 
 class AdamWOptimizer(DecoupledWeightDecayExtension, AdamOptimizer):
-    def __init__(self, weight_decay: Any, learning_rate: Any = 0.001, beta1: Any = 0.9, beta2: Any = 0.999,
-                 epsilon: Any = 1e-8, use_locking: bool = False, name: str = "AdamW") -> None:
+    def __init__(
+        self,
+        weight_decay: Any,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "AdamW",
+    ) -> None:
         super().__init__(weight_decay, learning_rate, beta1, beta2, epsilon, use_locking, name)
 
 
 class MomentumWOptimizer(DecoupledWeightDecayExtension, MomentumOptimizer):
-    def __init__(self, weight_decay: Any, learning_rate: Any, momentum: Any, use_locking: bool = False,
-                 name: str = "MomentumW", use_nesterov: bool = False) -> None:
+    def __init__(
+        self,
+        weight_decay: Any,
+        learning_rate: Any,
+        momentum: Any,
+        use_locking: bool = False,
+        name: str = "MomentumW",
+        use_nesterov: bool = False,
+    ) -> None:
         super().__init__(weight_decay, learning_rate, momentum, use_locking, name, use_nesterov)
 
 
@@ -116,8 +141,9 @@ class WrappingOptimizer(Optimizer):
 class MovingAverageOptimizer(WrappingOptimizer):
     """Keeps a moving average of each variable that it trains."""
 
-    def __init__(self, opt: Optimizer, average_decay: Any = 0.9999, num_updates: Any = None,
-                 sequential_update: bool = True) -> None:
+    def __init__(
+        self, opt: Optimizer, average_decay: Any = 0.9999, num_updates: Any = None, sequential_update: bool = True
+    ) -> None:
         super().__init__(opt, "MovingAverage")
         self._ema = ExponentialMovingAverage(average_decay, num_updates)
         self._swaps: dict[Variable, Any] = {}

@@ -44,20 +44,41 @@ class Optimizer:
     def get_name(self) -> str:
         return self._name
 
-    def minimize(self, loss: Any, global_step: Any = None, var_list: Any = None, gate_gradients: int = GATE_OP,
-                 aggregation_method: Any = None, colocate_gradients_with_ops: bool = False, name: str | None = None,
-                 grad_loss: Any = None) -> Operation:
-        pairs = self.compute_gradients(loss, var_list=var_list, gate_gradients=gate_gradients, grad_loss=grad_loss,
-                                       aggregation_method=aggregation_method,
-                                       colocate_gradients_with_ops=colocate_gradients_with_ops)
+    def minimize(
+        self,
+        loss: Any,
+        global_step: Any = None,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: Any = None,
+        colocate_gradients_with_ops: bool = False,
+        name: str | None = None,
+        grad_loss: Any = None,
+    ) -> Operation:
+        pairs = self.compute_gradients(
+            loss,
+            var_list=var_list,
+            gate_gradients=gate_gradients,
+            grad_loss=grad_loss,
+            aggregation_method=aggregation_method,
+            colocate_gradients_with_ops=colocate_gradients_with_ops,
+        )
         if all(grad is None for grad, _ in pairs):
-            raise ValueError(f"No gradients provided for any variable: the loss {loss} does not depend, through "
-                             f"differentiable ops, on any of {[variable.name for _, variable in pairs]}.")
+            raise ValueError(
+                f"No gradients provided for any variable: the loss {loss} does not depend, through "
+                f"differentiable ops, on any of {[variable.name for _, variable in pairs]}."
+            )
         return self.apply_gradients(pairs, global_step=global_step, name=name)
 
-    def compute_gradients(self, loss: Any, var_list: Any = None, gate_gradients: int = GATE_OP,
-                          aggregation_method: Any = None, colocate_gradients_with_ops: bool = False,
-                          grad_loss: Any = None) -> list[tuple[Any, Any]]:
+    def compute_gradients(
+        self,
+        loss: Any,
+        var_list: Any = None,
+        gate_gradients: int = GATE_OP,
+        aggregation_method: Any = None,
+        colocate_gradients_with_ops: bool = False,
+        grad_loss: Any = None,
+    ) -> list[tuple[Any, Any]]:
         """Pairs of a gradient (or None) and a variable. Gating changes nothing, since gradients never race."""
         from eddyflow.api.gradients import gradients
 
@@ -84,8 +105,11 @@ class Optimizer:
             raise ValueError("No variables provided.")
         graph = graph_of([variable for _, variable in given])
         with graph.as_default():
-            pairs = [(graphs.convert_to_tensor_or_indexed_slices(grad), variable)
-                     for grad, variable in given if grad is not None]
+            pairs = [
+                (graphs.convert_to_tensor_or_indexed_slices(grad), variable)
+                for grad, variable in given
+                if grad is not None
+            ]
             if not pairs:
                 raise ValueError(f"No gradients provided for any variable: {[variable.name for _, variable in given]}.")
             self._create_slots([variable for _, variable in pairs])
@@ -175,8 +199,10 @@ class Optimizer:
         valid = self._valid_dtypes()
         for tensor in tensors:
             if tensor.dtype.base_dtype not in valid:
-                raise ValueError(f"Invalid type {tensor.dtype.base_dtype!r} for {tensor.name}, "
-                                 f"expected one of {sorted(dtype.name for dtype in valid)}.")
+                raise ValueError(
+                    f"Invalid type {tensor.dtype.base_dtype!r} for {tensor.name}, "
+                    f"expected one of {sorted(dtype.name for dtype in valid)}."
+                )
 
     def _call_if_callable(self, param: Any) -> Any:
         return param() if callable(param) else param
@@ -190,18 +216,23 @@ class Optimizer:
     def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
         return self._slot(var, slot_name, lambda: slots.create_slot(var, val, op_name))
 
-    def _get_or_make_slot_with_initializer(self, var: Variable, initializer: Any, shape: Any, dtype: Any,
-                                           slot_name: str, op_name: str) -> Variable:
-        return self._slot(var, slot_name,
-                          lambda: slots.create_slot_with_initializer(var, initializer, shape, dtype, op_name))
+    def _get_or_make_slot_with_initializer(
+        self, var: Variable, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> Variable:
+        return self._slot(
+            var, slot_name, lambda: slots.create_slot_with_initializer(var, initializer, shape, dtype, op_name)
+        )
 
     def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
         return self._slot(var, slot_name, lambda: slots.create_zeros_slot(var, op_name))
 
     def _create_non_slot_variable(self, initial_value: Any, name: str, colocate_with: Any) -> Variable:
         use_resource = isinstance(colocate_with, ResourceVariable)
-        return _kept(self._non_slot_dict, (name, colocate_with.graph),
-                     lambda: Variable(initial_value, name=name, trainable=False, use_resource=use_resource))
+        return _kept(
+            self._non_slot_dict,
+            (name, colocate_with.graph),
+            lambda: Variable(initial_value, name=name, trainable=False, use_resource=use_resource),
+        )
 
     def _get_non_slot_variable(self, name: str, graph: Any = None) -> Any:
         return self._non_slot_dict.get((name, graph or get_default_graph()))

@@ -15,8 +15,9 @@ from eddyflow.ops import IndexedSlices, cast, convert, raw, shape_of, zeros_like
 from eddyflow.ops.build import apply, definition_of
 
 # Lets an update rule build ops.
-_GRAPH_FUNCTIONS = SimpleNamespace(abs=raw.Abs, exp=raw.Exp, maximum=raw.Maximum, sign=raw.Sign, sqrt=raw.Sqrt,
-                                   where=raw.Select, zeros_like=zeros_like)
+_GRAPH_FUNCTIONS = SimpleNamespace(
+    abs=raw.Abs, exp=raw.Exp, maximum=raw.Maximum, sign=raw.Sign, sqrt=raw.Sqrt, where=raw.Select, zeros_like=zeros_like
+)
 
 
 class RuleOptimizer(Optimizer):
@@ -59,9 +60,12 @@ class RuleOptimizer(Optimizer):
         op: Any = definition_of(self._op_type)
         inputs = state + self._setting_tensors()
         inputs.insert(op.grad, grad)
-        return [value if position < len(state) or position == op.grad
-                else cast(value, step_dtype if name == "global_step" else state[0].dtype)
-                for position, (name, value) in enumerate(zip(op.names, inputs))]
+        return [
+            value
+            if position < len(state) or position == op.grad
+            else cast(value, step_dtype if name == "global_step" else state[0].dtype)
+            for position, (name, value) in enumerate(zip(op.names, inputs))
+        ]
 
     def _stepped(self, state: list[Tensor], grad: Tensor) -> tuple[Tensor, ...]:
         """The next values of `state`, built from elementwise ops."""
@@ -107,8 +111,14 @@ class ProximalGradientDescentOptimizer(RuleOptimizer):
     _op_type = "ApplyProximalGradientDescent"
     _settings = ("learning_rate", "l1_regularization_strength", "l2_regularization_strength")
 
-    def __init__(self, learning_rate: Any, l1_regularization_strength: Any = 0.0, l2_regularization_strength: Any = 0.0,
-                 use_locking: bool = False, name: str = "ProximalGradientDescent") -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalGradientDescent",
+    ) -> None:
         super().__init__(use_locking, name)
         self._learning_rate = learning_rate
         self._l1_regularization_strength = l1_regularization_strength
@@ -118,8 +128,14 @@ class ProximalGradientDescentOptimizer(RuleOptimizer):
 class MomentumOptimizer(RuleOptimizer):
     _op_type, _settings = "ApplyMomentum", ("learning_rate", "momentum")
 
-    def __init__(self, learning_rate: Any, momentum: Any, use_locking: bool = False, name: str = "Momentum",
-                 use_nesterov: bool = False) -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: Any,
+        use_locking: bool = False,
+        name: str = "Momentum",
+        use_nesterov: bool = False,
+    ) -> None:
         super().__init__(use_locking, name)
         self._learning_rate, self._momentum, self._use_nesterov = learning_rate, momentum, use_nesterov
 
@@ -133,8 +149,13 @@ class MomentumOptimizer(RuleOptimizer):
 class AdagradOptimizer(RuleOptimizer):
     _op_type, _settings = "ApplyAdagrad", ("learning_rate",)
 
-    def __init__(self, learning_rate: Any, initial_accumulator_value: float = 0.1, use_locking: bool = False,
-                 name: str = "Adagrad") -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        use_locking: bool = False,
+        name: str = "Adagrad",
+    ) -> None:
         super().__init__(use_locking, name)
         self._learning_rate = learning_rate
         self._initial_accumulator_value = _check_positive("initial_accumulator_value", initial_accumulator_value)
@@ -146,9 +167,15 @@ class AdagradOptimizer(RuleOptimizer):
 class ProximalAdagradOptimizer(ProximalGradientDescentOptimizer):
     _op_type = "ApplyProximalAdagrad"
 
-    def __init__(self, learning_rate: Any, initial_accumulator_value: float = 0.1,
-                 l1_regularization_strength: Any = 0.0, l2_regularization_strength: Any = 0.0,
-                 use_locking: bool = False, name: str = "ProximalAdagrad") -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "ProximalAdagrad",
+    ) -> None:
         super().__init__(learning_rate, l1_regularization_strength, l2_regularization_strength, use_locking, name)
         self._initial_accumulator_value = _check_positive("initial_accumulator_value", initial_accumulator_value)
 
@@ -159,13 +186,21 @@ class ProximalAdagradOptimizer(ProximalGradientDescentOptimizer):
 class AdagradDAOptimizer(ProximalGradientDescentOptimizer):
     _op_type = "ApplyAdagradDA"
 
-    def __init__(self, learning_rate: Any, global_step: Any, initial_gradient_squared_accumulator_value: float = 0.1,
-                 l1_regularization_strength: Any = 0.0, l2_regularization_strength: Any = 0.0,
-                 use_locking: bool = False, name: str = "AdagradDA") -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        global_step: Any,
+        initial_gradient_squared_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "AdagradDA",
+    ) -> None:
         super().__init__(learning_rate, l1_regularization_strength, l2_regularization_strength, use_locking, name)
         self._global_step = global_step
-        self._start = _check_positive("initial_gradient_squared_accumulator_value",
-                                      initial_gradient_squared_accumulator_value)
+        self._start = _check_positive(
+            "initial_gradient_squared_accumulator_value", initial_gradient_squared_accumulator_value
+        )
 
     def _slot_starts(self) -> dict[str, float]:
         return {"gradient_accumulator": 0, "gradient_squared_accumulator": self._start}
@@ -177,8 +212,14 @@ class AdagradDAOptimizer(ProximalGradientDescentOptimizer):
 class AdadeltaOptimizer(RuleOptimizer):
     _op_type, _settings, _tensor_suffix = "ApplyAdadelta", ("lr", "rho", "epsilon"), "_t"
 
-    def __init__(self, learning_rate: Any = 0.001, rho: Any = 0.95, epsilon: Any = 1e-8, use_locking: bool = False,
-                 name: str = "Adadelta") -> None:
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        rho: Any = 0.95,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adadelta",
+    ) -> None:
         super().__init__(use_locking, name)
         self._lr, self._rho, self._epsilon = learning_rate, rho, epsilon
 
@@ -189,8 +230,16 @@ class AdadeltaOptimizer(RuleOptimizer):
 class RMSPropOptimizer(RuleOptimizer):
     _settings = ("learning_rate", "decay", "momentum", "epsilon")
 
-    def __init__(self, learning_rate: Any, decay: Any = 0.9, momentum: Any = 0.0, epsilon: Any = 1e-10,
-                 use_locking: bool = False, centered: bool = False, name: str = "RMSProp") -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        decay: Any = 0.9,
+        momentum: Any = 0.0,
+        epsilon: Any = 1e-10,
+        use_locking: bool = False,
+        centered: bool = False,
+        name: str = "RMSProp",
+    ) -> None:
         super().__init__(use_locking, name)
         self._learning_rate, self._decay, self._momentum, self._epsilon = learning_rate, decay, momentum, epsilon
         self._centered, self._op_type = centered, "ApplyCenteredRMSProp" if centered else "ApplyRMSProp"
@@ -204,17 +253,33 @@ class RMSPropOptimizer(RuleOptimizer):
 
 class FtrlOptimizer(RuleOptimizer):
     _op_type = "ApplyFtrlV2"
-    _settings = ("learning_rate", "l1_regularization_strength", "l2_regularization_strength",
-                 "l2_shrinkage_regularization_strength", "learning_rate_power")
+    _settings = (
+        "learning_rate",
+        "l1_regularization_strength",
+        "l2_regularization_strength",
+        "l2_shrinkage_regularization_strength",
+        "learning_rate_power",
+    )
 
-    def __init__(self, learning_rate: Any, learning_rate_power: Any = -0.5, initial_accumulator_value: float = 0.1,
-                 l1_regularization_strength: Any = 0.0, l2_regularization_strength: Any = 0.0,
-                 use_locking: bool = False, name: str = "Ftrl", accum_name: str | None = None,
-                 linear_name: str | None = None, l2_shrinkage_regularization_strength: Any = 0.0) -> None:
+    def __init__(
+        self,
+        learning_rate: Any,
+        learning_rate_power: Any = -0.5,
+        initial_accumulator_value: float = 0.1,
+        l1_regularization_strength: Any = 0.0,
+        l2_regularization_strength: Any = 0.0,
+        use_locking: bool = False,
+        name: str = "Ftrl",
+        accum_name: str | None = None,
+        linear_name: str | None = None,
+        l2_shrinkage_regularization_strength: Any = 0.0,
+    ) -> None:
         super().__init__(use_locking, name)
-        strengths = {"l1_regularization_strength": l1_regularization_strength,
-                     "l2_regularization_strength": l2_regularization_strength,
-                     "l2_shrinkage_regularization_strength": l2_shrinkage_regularization_strength}
+        strengths = {
+            "l1_regularization_strength": l1_regularization_strength,
+            "l2_regularization_strength": l2_regularization_strength,
+            "l2_shrinkage_regularization_strength": l2_shrinkage_regularization_strength,
+        }
         _check_at_least_zero(initial_accumulator_value=initial_accumulator_value, **strengths)
         if learning_rate_power > 0:
             raise ValueError(f"learning_rate_power must be zero or less, not {learning_rate_power}")
@@ -234,8 +299,15 @@ class AdamOptimizer(RuleOptimizer):
     _op_type, _settings, _tensor_suffix = "ApplyAdam", ("lr", "beta1", "beta2", "epsilon"), "_t"
     _powers: tuple[str, ...] = ("beta1", "beta2")  # The settings whose running powers correct the bias.
 
-    def __init__(self, learning_rate: Any = 0.001, beta1: Any = 0.9, beta2: Any = 0.999, epsilon: Any = 1e-8,
-                 use_locking: bool = False, name: str = "Adam") -> None:
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta1: Any = 0.9,
+        beta2: Any = 0.999,
+        epsilon: Any = 1e-8,
+        use_locking: bool = False,
+        name: str = "Adam",
+    ) -> None:
         super().__init__(use_locking, name)
         self._lr, self._beta1, self._beta2, self._epsilon = learning_rate, beta1, beta2, epsilon
 
@@ -265,6 +337,8 @@ class AdamOptimizer(RuleOptimizer):
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Any:
         with graphs.control_dependencies(update_ops):
-            advanced = [power.assign(power * getattr(self, f"_{beta}_t"))
-                        for beta, power in zip(self._powers, self._get_beta_accumulators())]
+            advanced = [
+                power.assign(power * getattr(self, f"_{beta}_t"))
+                for beta, power in zip(self._powers, self._get_beta_accumulators())
+            ]
         return graphs.group(*update_ops, *advanced, name=name_scope)

@@ -30,29 +30,54 @@ def _half_cosine(fraction: Tensor, periods: Any = 0.5) -> Tensor:
     return 0.5 * (1.0 + raw.Cos(2.0 * math.pi * periods * fraction))
 
 
-def exponential_decay(learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False,
-                      name: str | None = None) -> Tensor:
+def exponential_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with _schedule(name, "ExponentialDecay", learning_rate, global_step, decay_steps, decay_rate) as given:
         scope, rate, step, steps, decay = given
         return raw.Mul(rate, decay ** _periods(step, steps, staircase), name=scope)
 
 
-def natural_exp_decay(learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False,
-                      name: str | None = None) -> Tensor:
+def natural_exp_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with _schedule(name, "NaturalExpDecay", learning_rate, global_step, decay_steps, decay_rate) as given:
         scope, rate, step, steps, decay = given
         return raw.Mul(rate, raw.Exp(-decay * _periods(step, steps, staircase)), name=scope)
 
 
-def inverse_time_decay(learning_rate: Any, global_step: Any, decay_steps: Any, decay_rate: Any, staircase: bool = False,
-                       name: str | None = None) -> Tensor:
+def inverse_time_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    decay_rate: Any,
+    staircase: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with _schedule(name, "InverseTimeDecay", learning_rate, global_step, decay_steps, decay_rate) as given:
         scope, rate, step, steps, decay = given
         return raw.RealDiv(rate, 1.0 + decay * _periods(step, steps, staircase), name=scope)
 
 
-def polynomial_decay(learning_rate: Any, global_step: Any, decay_steps: Any, end_learning_rate: Any = 0.0001,
-                     power: Any = 1.0, cycle: bool = False, name: str | None = None) -> Tensor:
+def polynomial_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    end_learning_rate: Any = 0.0001,
+    power: Any = 1.0,
+    cycle: bool = False,
+    name: str | None = None,
+) -> Tensor:
     with _schedule(name, "PolynomialDecay", learning_rate, global_step, decay_steps, end_learning_rate, power) as given:
         scope, rate, step, steps, end, power = given
         if cycle:
@@ -60,28 +85,43 @@ def polynomial_decay(learning_rate: Any, global_step: Any, decay_steps: Any, end
         return raw.Add((rate - end) * (1.0 - raw.Minimum(step, steps) / steps) ** power, end, name=scope)
 
 
-def cosine_decay(learning_rate: Any, global_step: Any, decay_steps: Any, alpha: Any = 0.0,
-                 name: str | None = None) -> Tensor:
+def cosine_decay(
+    learning_rate: Any, global_step: Any, decay_steps: Any, alpha: Any = 0.0, name: str | None = None
+) -> Tensor:
     with _schedule(name, "CosineDecay", learning_rate, global_step, decay_steps, alpha) as given:
         scope, rate, step, steps, alpha = given
         return raw.Mul(rate, (1 - alpha) * _half_cosine(raw.Minimum(step, steps) / steps) + alpha, name=scope)
 
 
-def cosine_decay_restarts(learning_rate: Any, global_step: Any, first_decay_steps: Any, t_mul: Any = 2.0,
-                          m_mul: Any = 1.0, alpha: Any = 0.0, name: str | None = None) -> Tensor:
+def cosine_decay_restarts(
+    learning_rate: Any,
+    global_step: Any,
+    first_decay_steps: Any,
+    t_mul: Any = 2.0,
+    m_mul: Any = 1.0,
+    alpha: Any = 0.0,
+    name: str | None = None,
+) -> Tensor:
     with _schedule(name, "SGDRDecay", learning_rate, global_step, first_decay_steps, t_mul, m_mul, alpha) as given:
         scope, rate, step, steps, growth, shrink, alpha = given
         elapsed, even = step / steps, raw.Equal(growth, 1.0)
         # Periods that grow by a constant factor add up to a geometric series.
         grown = raw.Floor(raw.Log(1.0 - elapsed * (1.0 - growth)) / raw.Log(growth))
         restarts = raw.Select(even, raw.Floor(elapsed), grown)
-        start = raw.Select(even, restarts, (1.0 - growth ** restarts) / (1.0 - growth))
-        height = shrink ** restarts * _half_cosine((elapsed - start) / growth ** restarts)
+        start = raw.Select(even, restarts, (1.0 - growth**restarts) / (1.0 - growth))
+        height = shrink**restarts * _half_cosine((elapsed - start) / growth**restarts)
         return raw.Mul(rate, (1 - alpha) * height + alpha, name=scope)
 
 
-def linear_cosine_decay(learning_rate: Any, global_step: Any, decay_steps: Any, num_periods: Any = 0.5,
-                        alpha: Any = 0.0, beta: Any = 0.001, name: str | None = None) -> Tensor:
+def linear_cosine_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    num_periods: Any = 0.5,
+    alpha: Any = 0.0,
+    beta: Any = 0.001,
+    name: str | None = None,
+) -> Tensor:
     settings = (decay_steps, num_periods, alpha, beta)
     with _schedule(name, "LinearCosineDecay", learning_rate, global_step, *settings) as given:
         scope, rate, step, steps, periods, alpha, beta = given
@@ -89,9 +129,17 @@ def linear_cosine_decay(learning_rate: Any, global_step: Any, decay_steps: Any, 
         return raw.Mul(rate, (alpha + (1.0 - done)) * _half_cosine(done, periods) + beta, name=scope)
 
 
-def noisy_linear_cosine_decay(learning_rate: Any, global_step: Any, decay_steps: Any, initial_variance: Any = 1.0,
-                              variance_decay: Any = 0.55, num_periods: Any = 0.5, alpha: Any = 0.0, beta: Any = 0.001,
-                              name: str | None = None) -> Tensor:
+def noisy_linear_cosine_decay(
+    learning_rate: Any,
+    global_step: Any,
+    decay_steps: Any,
+    initial_variance: Any = 1.0,
+    variance_decay: Any = 0.55,
+    num_periods: Any = 0.5,
+    alpha: Any = 0.0,
+    beta: Any = 0.001,
+    name: str | None = None,
+) -> Tensor:
     settings = (decay_steps, initial_variance, variance_decay, alpha)
     with _schedule(name, "NoisyLinearCosineDecay", learning_rate, global_step, *settings) as given:
         scope, rate, step, steps, variance, decay, alpha = given

@@ -15,13 +15,15 @@ def _create(primary: Any, name: str, initializer: Any, shape: Any, dtype: Any, v
     with variable_scope(None, f"{primary.op.name}/{name}", [primary]) as scope:
         scope.set_partitioner(None)
         use_resource = isinstance(primary, ResourceVariable) if isinstance(primary, Variable) else None
-        slot = get_variable("", shape, dtype, initializer, trainable=False, validate_shape=validate_shape,
-                            use_resource=use_resource)
+        slot = get_variable(
+            "", shape, dtype, initializer, trainable=False, validate_shape=validate_shape, use_resource=use_resource
+        )
     part = getattr(primary, "_save_slice_info", None)
     if part is not None and slot.shape.ndims == len(part.full_shape):
         suffix = slot.op.name.rpartition(primary.op.name)[2]
-        slot._set_save_slice_info(SaveSliceInfo(part.full_name + suffix, part.full_shape, part.var_offset,
-                                                part.var_shape))
+        slot._set_save_slice_info(
+            SaveSliceInfo(part.full_name + suffix, part.full_shape, part.var_offset, part.var_shape)
+        )
     return slot
 
 
@@ -30,8 +32,9 @@ def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool =
     return _create(primary, name, val, None, val.dtype, shapes.is_known(val.dims))
 
 
-def create_slot_with_initializer(primary: Any, initializer: Any, shape: Any, dtype: Any, name: str,
-                                 colocate_with_primary: bool = True) -> Variable:
+def create_slot_with_initializer(
+    primary: Any, initializer: Any, shape: Any, dtype: Any, name: str, colocate_with_primary: bool = True
+) -> Variable:
     known = shapes.is_known(shapes.as_dims(shape))
     return _create(primary, name, initializer, shape if callable(initializer) else None, dtype, known)
 

@@ -32,9 +32,15 @@ def create_global_step(graph: Graph | None = None) -> Variable:
     if get_global_step(graph) is not None:
         raise ValueError('"global_step" already exists.')
     with graph.as_default():
-        return get_variable(GraphKeys.GLOBAL_STEP, [], dtypes.int64, Zeros(), trainable=False,
-                            collections=[GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP],
-                            aggregation=VariableAggregation.ONLY_FIRST_REPLICA)
+        return get_variable(
+            GraphKeys.GLOBAL_STEP,
+            [],
+            dtypes.int64,
+            Zeros(),
+            trainable=False,
+            collections=[GraphKeys.GLOBAL_VARIABLES, GraphKeys.GLOBAL_STEP],
+            aggregation=VariableAggregation.ONLY_FIRST_REPLICA,
+        )
 
 
 def get_or_create_global_step(graph: Graph | None = None) -> Any:

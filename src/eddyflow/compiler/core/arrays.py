@@ -61,7 +61,7 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
     """The parts have equal sizes on the other axes."""
     first = parts[0]
     parts = [part for part in parts if part.shape[axis] != 0] or [first]
-    shape = (*first.shape[:axis], as_size(sum(part.shape[axis] for part in parts)), *first.shape[axis + 1:])
+    shape = (*first.shape[:axis], as_size(sum(part.shape[axis] for part in parts)), *first.shape[axis + 1 :])
     if len(parts) == 1:
         return parts[0]
     if views.is_tiny(first.dtype, shape) and all(static_count(part.shape) is not None for part in parts):
@@ -87,7 +87,10 @@ def _range_of(part: Value, axis: int) -> tuple[Value, Value] | None:
     if part.op != "view" or part.node.args[0].rank != part.rank:
         return None
     base, *starts = part.node.args
-    same = views.normalized(part.shape, views.along(part.rank, axis, starts[axis])) == (starts, part.node.attrs["terms"])
+    same = views.normalized(part.shape, views.along(part.rank, axis, starts[axis])) == (
+        starts,
+        part.node.attrs["terms"],
+    )
     others = all(a == b for at, (a, b) in enumerate(zip(base.shape, part.shape)) if at != axis)
     return (base, starts[axis]) if same and others and not starts[axis].shape else None
 
@@ -139,7 +142,7 @@ def reduce(fn: str, x: Value, axes: Sequence[int] | None = None, keep: bool = Fa
 def position(fn: str, x: Value, axis: int) -> Value:
     """The first place of the largest ("argmax") or smallest ("argmin") element along an axis."""
     check(as_index(x.shape[axis]) > 0, f"Reduction axis {axis} is empty, so it has no {fn}")
-    shape = x.shape[:axis] + x.shape[axis + 1:]
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
     if x.shape[axis] == 1:
         return views.zeros(I64, shape)
     found = pure("reduce", [x if x.dtype != BOOL else maps.cast(x, I64)], I64, shape, fn=fn, axes=(axis,))
@@ -167,7 +170,7 @@ def contract(a: Value, b: Value, depth: int) -> Value:
 
     Along the last axis of the result, `a` must be constant and `b` contiguous.
     """
-    shape = a.shape[:a.rank - depth]
+    shape = a.shape[: a.rank - depth]
     if 0 in a.shape:
         return views.fill(constant(0, a.dtype), shape)
     if a.op != "view" or b.op != "view" or shape[-1] == 1:

@@ -112,8 +112,9 @@ def placed(op: str, args: Sequence[Value], outs: Sequence[tuple[np.dtype, Shape]
     return _append(state.region, op, args, outs, attrs)
 
 
-def _append(region: Region, op: str, args: Sequence[Value], outs: Sequence[tuple[np.dtype, Shape]],
-            attrs: dict[str, Any]) -> Node:
+def _append(
+    region: Region, op: str, args: Sequence[Value], outs: Sequence[tuple[np.dtype, Shape]], attrs: dict[str, Any]
+) -> Node:
     node = Node(op, list(args), {**attrs, "source": state.source}, region)
     node.outs = [Value(dtype, shape, region, node) for dtype, shape in outs]
     region.nodes.append(node)

@@ -22,14 +22,18 @@ def _converted(value: Any, layout: Any) -> Any:
     return convert(value, layout)
 
 
-def merge(branch: Branch, if_true: Sequence[Any], if_false: Sequence[Any], extra: Sequence[tuple[Leaf, Leaf]] = ()) -> Any:
+def merge(
+    branch: Branch, if_true: Sequence[Any], if_false: Sequence[Any], extra: Sequence[tuple[Leaf, Leaf]] = ()
+) -> Any:
     """Finish a branch. Returns the merged values, and the merged `extra` leaves."""
     shared = [layouts.common(layout_of(a), layout_of(b)) for a, b in zip(if_true, if_false)]
     sides = []
     for number, values in enumerate((if_true, if_false)):
         with branch.arm(number):
-            sides.append([leaf for value, layout in zip(values, shared) for leaf in leaves_of(_converted(value, layout))]
-                         + [pair[number] for pair in extra])
+            sides.append(
+                [leaf for value, layout in zip(values, shared) for leaf in leaves_of(_converted(value, layout))]
+                + [pair[number] for pair in extra]
+            )
     leaves = iter(branch.finish(*sides))
     return [assemble(layout, leaves) for layout in shared], list(leaves)
 
@@ -56,8 +60,9 @@ class Guess:
     varying: dict[tuple[int, int], tuple[int, int]] = field(default_factory=dict)
 
 
-def settle(starts: Sequence[Any], new_loop: Callable[[], Loop], trace: Callable[[Loop, list[Any]], Sequence[Any]],
-           guess: Guess) -> tuple[Loop, Callable[[], list[Any]]]:
+def settle(
+    starts: Sequence[Any], new_loop: Callable[[], Loop], trace: Callable[[Loop, list[Any]], Sequence[Any]], guess: Guess
+) -> tuple[Loop, Callable[[], list[Any]]]:
     """Trace a loop until its carries' layouts and sizes hold for every iteration.
 
     Returns the unfinished loop, and a function that gives the last values once it is finished.
@@ -74,8 +79,9 @@ def settle(starts: Sequence[Any], new_loop: Callable[[], Loop], trace: Callable[
         if _widen(guess, results):
             continue
         with inside(loop.body):
-            following = [leaf for value, layout in zip(results, guess.layouts)
-                         for leaf in leaves_of(_converted(value, layout))]
+            following = [
+                leaf for value, layout in zip(results, guess.layouts) for leaf in leaves_of(_converted(value, layout))
+            ]
         if not _find_varying(guess, first, carries, following):
             break
     for (position, axis), carry in size_carries.items():
@@ -99,7 +105,9 @@ def _widen(guess: Guess, values: Sequence[Any]) -> bool:
     """Whether the leaves changed. A tensor's sizes are not a matter of layout here, but of `varying`."""
     old = guess.layouts or [layout_of(value) for value in values]
     guess.layouts = [layouts.common(layout, layout_of(value)) for layout, value in zip(old, values)]
-    changed = any(a != b and (b == layouts.OBJECT or not isinstance(b, layouts.Spec)) for a, b in zip(old, guess.layouts))
+    changed = any(
+        a != b and (b == layouts.OBJECT or not isinstance(b, layouts.Spec)) for a, b in zip(old, guess.layouts)
+    )
     if changed:
         guess.varying = {}
     return changed

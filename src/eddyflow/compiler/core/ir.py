@@ -84,10 +84,27 @@ class Value:
         return str(self.const) if self.const is not None and not self.shape else f"v{self.number}"
 
     if TYPE_CHECKING:
-        __add__: Any; __radd__: Any; __sub__: Any; __rsub__: Any; __mul__: Any; __rmul__: Any  # noqa: E702
-        __truediv__: Any; __rtruediv__: Any; __floordiv__: Any; __rfloordiv__: Any; __mod__: Any  # noqa: E702
-        __and__: Any; __rand__: Any; __or__: Any; __ror__: Any; __invert__: Any; __neg__: Any  # noqa: E702
-        __lt__: Any; __le__: Any; __gt__: Any; __ge__: Any  # noqa: E702
+        __add__: Any
+        __radd__: Any
+        __sub__: Any
+        __rsub__: Any
+        __mul__: Any
+        __rmul__: Any  # noqa: E702
+        __truediv__: Any
+        __rtruediv__: Any
+        __floordiv__: Any
+        __rfloordiv__: Any
+        __mod__: Any  # noqa: E702
+        __and__: Any
+        __rand__: Any
+        __or__: Any
+        __ror__: Any
+        __invert__: Any
+        __neg__: Any  # noqa: E702
+        __lt__: Any
+        __le__: Any
+        __gt__: Any
+        __ge__: Any  # noqa: E702
 
 
 class NotNative(Exception):

@@ -131,8 +131,12 @@ def assemble(layout: Any, leaves: Iterator[Leaf]) -> Any:
 def writable(growable: bool, item: Any) -> TableLayout:
     """The layout of a list in which any item of this layout can be set."""
     item = Spec(item.dtype, item.shape) if isinstance(item, Parts) else item
-    kinds = tuple(ROWS if spec.is_static and spec.dtype is not None
-                  else tuple(ROWS if size is None else FIXED for size in spec.shape) for spec in leaf_specs(item))
+    kinds = tuple(
+        ROWS
+        if spec.is_static and spec.dtype is not None
+        else tuple(ROWS if size is None else FIXED for size in spec.shape)
+        for spec in leaf_specs(item)
+    )
     return TableLayout(growable, item, kinds, True)
 
 

@@ -20,9 +20,11 @@ def apply(fn: str, *operands: Any, dtype: np.dtype | None = None) -> Value:
     """Python numbers take the dtype of the values beside them."""
     data = operands[1:] if fn == "select" else operands
     common = next((each.dtype for each in data if isinstance(each, Value)), I64)
-    args = [each if isinstance(each, Value) else constant(each, common if position >= len(operands) - len(data) else BOOL)
-            for position, each in enumerate(operands)]
-    if any(arg.dtype != common for arg in args[len(args) - len(data):]):
+    args = [
+        each if isinstance(each, Value) else constant(each, common if position >= len(operands) - len(data) else BOOL)
+        for position, each in enumerate(operands)
+    ]
+    if any(arg.dtype != common for arg in args[len(args) - len(data) :]):
         raise NotNative(f"operands of different types for {fn}")
     dtype = dtype or (BOOL if fn in scalars.COMPARISONS else common)
     shape = broadcast_shapes(*(arg.shape for arg in args))
@@ -69,7 +71,9 @@ def _power_of_two(x: Any) -> int | None:
 
 
 def _typed_pair(a: Any, b: Any) -> tuple[Value, Value]:
-    return (a, b if isinstance(b, Value) else constant(b, a.dtype)) if isinstance(a, Value) else (constant(a, b.dtype), b)
+    return (
+        (a, b if isinstance(b, Value) else constant(b, a.dtype)) if isinstance(a, Value) else (constant(a, b.dtype), b)
+    )
 
 
 def _rounded_up(remainder: Value, divisor: Value) -> Value:
@@ -147,7 +151,9 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     for shape in shapes[1:]:
         if shape != result:
             rank = max(len(shape), len(result))
-            result = tuple(map(_broadcast_size, (1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape))
+            result = tuple(
+                map(_broadcast_size, (1,) * (rank - len(result)) + result, (1,) * (rank - len(shape)) + shape)
+            )
     return result
 
 
@@ -175,7 +181,9 @@ def broadcast_to(x: Value, shape: Shape) -> Value:
         elif size != 1:
             same_size(size, wanted)
     if doubtful and views.filler(x) is None:
-        x = _stretched(x, tuple(shape[offset + axis] if axis in doubtful else size for axis, size in enumerate(x.shape)))
+        x = _stretched(
+            x, tuple(shape[offset + axis] if axis in doubtful else size for axis, size in enumerate(x.shape))
+        )
     return views.spread(x, shape, range(offset, len(shape)))
 
 
@@ -188,8 +196,10 @@ def sizes_agree(a: Shape, b: Shape) -> Value:
 
 def clamped(small: Shape, large: Shape) -> list[tuple[Any, Any]]:
     """Addressing into `small` for each element of `large`, where only the run can tell which sizes are 1."""
-    return [(0, [(axis, 1)]) if size == wanted else (minimum(views.positions(large, axis), as_index(size) - 1), ())
-            for axis, (size, wanted) in enumerate(zip(small, large))]
+    return [
+        (0, [(axis, 1)]) if size == wanted else (minimum(views.positions(large, axis), as_index(size) - 1), ())
+        for axis, (size, wanted) in enumerate(zip(small, large))
+    ]
 
 
 def _stretched(x: Value, shape: Shape) -> Value:
@@ -207,10 +217,15 @@ def _install() -> None:
     for name, fn in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div", "and": "and", "or": "or"}.items():
         binary[name] = lambda a, b, fn=fn: apply(fn, a, b)
     methods: dict[str, Callable[..., Value]] = {
-        **binary, **{f"r{name}": lambda a, b, f=function: f(b, a) for name, function in binary.items()},
-        "lt": lambda a, b: apply("lt", a, b), "le": lambda a, b: apply("le", a, b),
-        "gt": lambda a, b: apply("lt", b, a), "ge": lambda a, b: apply("le", b, a),
-        "neg": lambda a: apply("neg", a), "invert": lambda a: apply("not", a)}
+        **binary,
+        **{f"r{name}": lambda a, b, f=function: f(b, a) for name, function in binary.items()},
+        "lt": lambda a, b: apply("lt", a, b),
+        "le": lambda a, b: apply("le", a, b),
+        "gt": lambda a, b: apply("lt", b, a),
+        "ge": lambda a, b: apply("le", b, a),
+        "neg": lambda a: apply("neg", a),
+        "invert": lambda a: apply("not", a),
+    }
     for name, method in methods.items():
         setattr(Value, f"__{name}__", method)
 

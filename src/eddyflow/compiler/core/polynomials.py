@@ -39,7 +39,7 @@ def divide(a: Poly, b: Poly) -> Poly | None:
     """a / b, if `b` is one term that divides every term of `a`."""
     if len(b) != 1:
         return None
-    (divisor, coefficient), = b.items()
+    ((divisor, coefficient),) = b.items()
     quotient = {}
     for term, x in a.items():
         rest = list(term)

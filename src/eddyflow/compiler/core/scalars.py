@@ -13,10 +13,29 @@ from eddyflow.compiler.core.ir import BOOL, I32, I64, Value, limits
 
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
 _FOLDED: dict[str, Any] = {
-    **COMPARISONS, "add": np.add, "sub": np.subtract, "mul": np.multiply, "neg": np.negative, "abs": np.abs,
-    "min": np.minimum, "max": np.maximum, "and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor,
-    "not": np.invert, "shl": np.left_shift, "shr": np.right_shift, "rem": np.fmod, "sqrt": np.sqrt, "floor": np.floor,
-    "ceil": np.ceil, "rint": np.rint, "exp": np.exp, "log": np.log, "tanh": np.tanh, "pow": np.power,
+    **COMPARISONS,
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "neg": np.negative,
+    "abs": np.abs,
+    "min": np.minimum,
+    "max": np.maximum,
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shl": np.left_shift,
+    "shr": np.right_shift,
+    "rem": np.fmod,
+    "sqrt": np.sqrt,
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "rint": np.rint,
+    "exp": np.exp,
+    "log": np.log,
+    "tanh": np.tanh,
+    "pow": np.power,
     "div": lambda x, y: x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y,
 }
 _MAX_TERMS, _MAX_DEGREE = 6, 5
@@ -122,8 +141,12 @@ def _integer(fn: str, args: Sequence[Value], dtype: np.dtype) -> Value | None:
         lo, hi = max(lo, low), min(hi, high)
     if fn in ("min", "max"):
         return None if lo < 0 < hi else a_value if (hi <= 0) == (fn == "min") else b_value
-    always, never = {"lt": (hi < 0, lo >= 0), "le": (hi <= 0, lo > 0), "eq": (lo == hi == 0, lo > 0 or hi < 0),
-                     "ne": (lo > 0 or hi < 0, lo == hi == 0)}[fn]
+    always, never = {
+        "lt": (hi < 0, lo >= 0),
+        "le": (hi <= 0, lo > 0),
+        "eq": (lo == hi == 0, lo > 0 or hi < 0),
+        "ne": (lo > 0 or hi < 0, lo == hi == 0),
+    }[fn]
     return constant(always) if always or never else None
 
 

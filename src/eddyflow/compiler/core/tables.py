@@ -19,7 +19,9 @@ from eddyflow.ops.list_value import ListValue
 
 def from_rows(rows: Value, size: Size, growable: bool, flags: Value | None = None) -> Table:
     item = Spec(rows.dtype, layouts.spec_of(rows).shape[1:])
-    return Table(TableLayout(growable, item, (ROWS,), flags is not None), size, rows.shape[0], (Column(ROWS, rows),), flags)
+    return Table(
+        TableLayout(growable, item, (ROWS,), flags is not None), size, rows.shape[0], (Column(ROWS, rows),), flags
+    )
 
 
 def as_rows(table: Table) -> Value | None:
@@ -53,11 +55,14 @@ def _get_leaf(column: Column, spec: Spec, index: Size) -> Leaf:
         return leaf
     if column.kind == ROWS:
         return views.row(column.data, index)
-    shape = tuple(size.data.size if size.kind == FIXED else _bounded(views.row(size.data, index))
-                  for size in column.sizes)
+    shape = tuple(
+        size.data.size if size.kind == FIXED else _bounded(views.row(size.data, index)) for size in column.sizes
+    )
     if spec.dtype is None:
         return Extent(*shape)
-    return placed("unbox", [views.row(column.data, index), views.row(column.addresses, index)], [(spec.dtype, shape)]).out
+    return placed(
+        "unbox", [views.row(column.data, index), views.row(column.addresses, index)], [(spec.dtype, shape)]
+    ).out
 
 
 def _bounded(size: Value) -> Size:
@@ -83,15 +88,19 @@ def make_column(kind: Any, like: Any, tensors: Any) -> Column:
     if kind in (FIXED, ROWS):
         return Column(kind, like if kind == FIXED else next(tensors))
     owners, addresses = (None, None) if like.dtype is None else (next(tensors), next(tensors))
-    sizes = tuple(Column(each, Extent(size) if each == FIXED else next(tensors)) for each, size in zip(kind, like.shape))
+    sizes = tuple(
+        Column(each, Extent(size) if each == FIXED else next(tensors)) for each, size in zip(kind, like.shape)
+    )
     return Column(kind, owners, addresses, sizes)
 
 
 def _changed(table: Table, change: Callable[[Value], Value], flags: Value) -> Table:
     """A writable table with `change` applied to each tensor of its columns, in order."""
     specs = layouts.leaf_specs(table.layout.item)
-    columns = tuple(make_column(column.kind, spec, map(change, column_tensors(column)))
-                    for column, spec in zip(table.columns, specs))
+    columns = tuple(
+        make_column(column.kind, spec, map(change, column_tensors(column)))
+        for column, spec in zip(table.columns, specs)
+    )
     return replace(table, columns=columns, flags=flags)
 
 
@@ -99,7 +108,8 @@ def _blank(layout: TableLayout, size: Size) -> Table:
     """Room is made at once for all that the size promises."""
     leaves = [Extent(size), Extent(size)] + [
         Extent(*spec.shape) if spec.dtype is None else views.zeros(spec.dtype, (size, *spec.shape[1:]))
-        for spec in layouts.leaf_specs(layout)[2:]]
+        for spec in layouts.leaf_specs(layout)[2:]
+    ]
     return layouts.assemble(layout, iter(leaves))
 
 
@@ -123,16 +133,26 @@ def put(table: Table, index: Size, item: Any, mode: str = "set") -> Table:
     """Set an item of a table that accepts it and has room. Only one kept as rows can be added to."""
     leaves = leaves_of(convert(item, table.layout.item))
     cells = iter([cell for column, leaf in zip(table.columns, leaves) for cell in column_cells(column.kind, leaf)])
-    return _changed(table, lambda tensor: arrays.update_row(tensor, index, next(cells), mode),
-                    arrays.update_row(table.flags, index, constant(True)))
+    return _changed(
+        table,
+        lambda tensor: arrays.update_row(tensor, index, next(cells), mode),
+        arrays.update_row(table.flags, index, constant(True)),
+    )
 
 
 def each_item(table: Table, step: Callable[[Value, Any, Any], Any], start: Any) -> Any:
     """`start = step(index, item, start)` for each item that is there."""
     if table.layout.item is None:
         return start
-    return flow.repeat(table.length, lambda i, value: [flow.when(
-        True if table.flags is None else views.row(table.flags, i), lambda: step(i, get(table, i), value), value)], start)[0]
+    return flow.repeat(
+        table.length,
+        lambda i, value: [
+            flow.when(
+                True if table.flags is None else views.row(table.flags, i), lambda: step(i, get(table, i), value), value
+            )
+        ],
+        start,
+    )[0]
 
 
 def convert(value: Any, layout: Any) -> Any:
@@ -158,8 +178,18 @@ def to_object(value: Any) -> Value:
     growable, size = value.layout.growable, as_index(value.size)
     if (rows := as_rows(value)) is not None:
         flags = views.fill(constant(True), rows.shape[:1]) if value.flags is None else value.flags
-        return hosts.to_object(lambda size, rows, flags: ListValue(
-            int(size), growable, {i: rows[i, ...] for i in np.flatnonzero(flags).tolist()}), size, rows, flags)
-    return each_item(value, lambda i, item, items: hosts.to_object(
-        lambda items, i, item: items.with_item(int(i), item), items, i, to_object(item)),
-        hosts.to_object(lambda size: ListValue(int(size), growable), size))
+        return hosts.to_object(
+            lambda size, rows, flags: ListValue(
+                int(size), growable, {i: rows[i, ...] for i in np.flatnonzero(flags).tolist()}
+            ),
+            size,
+            rows,
+            flags,
+        )
+    return each_item(
+        value,
+        lambda i, item, items: hosts.to_object(
+            lambda items, i, item: items.with_item(int(i), item), items, i, to_object(item)
+        ),
+        hosts.to_object(lambda size: ListValue(int(size), growable), size),
+    )

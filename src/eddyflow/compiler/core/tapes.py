@@ -62,8 +62,10 @@ class Tape:
         self.kinds = tuple(map(self._kind, recorded.leaves))
         with inside(loop.body):
             # A hole's row must be zeros, even if its value was computed outside the branch.
-            leaves = [maps.select(recorded.present, leaf, 0) if kind == ROWS and leaf.dtype != REF else leaf
-                      for kind, leaf in zip(self.kinds, recorded.leaves)]
+            leaves = [
+                maps.select(recorded.present, leaf, 0) if kind == ROWS and leaf.dtype != REF else leaf
+                for kind, leaf in zip(self.kinds, recorded.leaves)
+            ]
             cells = [cell for kind, leaf in zip(self.kinds, leaves) for cell in tables.column_cells(kind, leaf)]
         self.carries = [self._column(cell) for cell in cells + [recorded.present] * (not self.always)]
 

@@ -105,8 +105,10 @@ def normalized(shape: Shape, addressing: Addressing) -> tuple[list[Value], tuple
 
 def address(starts: Sequence[Value], terms: Any, index: Sequence[Size]) -> list[Size]:
     """The base's index for one element of a view."""
-    return [as_size((element(start, index) if start.shape else start) + sum(step * index[axis] for axis, step in pairs))
-            for start, pairs in zip(starts, terms)]
+    return [
+        as_size((element(start, index) if start.shape else start) + sum(step * index[axis] for axis, step in pairs))
+        for start, pairs in zip(starts, terms)
+    ]
 
 
 def view(x: Value, shape: Shape, addressing: Addressing) -> Value:
@@ -152,7 +154,7 @@ def along(rank: int, axis: int, start: Size, step: int = 1) -> Addressing:
 
 
 def part(x: Value, axis: int, start: Size, size: Size, step: int = 1) -> Value:
-    return view(x, (*x.shape[:axis], size, *x.shape[axis + 1:]), along(x.rank, axis, start, step))
+    return view(x, (*x.shape[:axis], size, *x.shape[axis + 1 :]), along(x.rank, axis, start, step))
 
 
 def transpose(x: Value, order: Sequence[int]) -> Value:

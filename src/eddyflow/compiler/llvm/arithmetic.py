@@ -9,10 +9,27 @@ import numpy as np
 from eddyflow.compiler.llvm import mathlib
 from eddyflow.compiler.llvm.code import Code, Reg, literal, register_type
 
-_FLOAT = {"add": "fadd", "sub": "fsub", "mul": "fmul", "div": "fdiv", "lt": "fcmp olt", "le": "fcmp ole",
-          "eq": "fcmp oeq", "ne": "fcmp une"}
-_INTEGER = {"add": "add", "sub": "sub", "mul": "mul", "and": "and", "or": "or", "xor": "xor", "shl": "shl",
-            "eq": "icmp eq", "ne": "icmp ne"}
+_FLOAT = {
+    "add": "fadd",
+    "sub": "fsub",
+    "mul": "fmul",
+    "div": "fdiv",
+    "lt": "fcmp olt",
+    "le": "fcmp ole",
+    "eq": "fcmp oeq",
+    "ne": "fcmp une",
+}
+_INTEGER = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "and": "and",
+    "or": "or",
+    "xor": "xor",
+    "shl": "shl",
+    "eq": "icmp eq",
+    "ne": "icmp ne",
+}
 _INTRINSICS = {"abs": "fabs", "sqrt": "sqrt", "floor": "floor", "ceil": "ceil", "rint": "rint"}
 
 

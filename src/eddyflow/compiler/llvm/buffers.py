@@ -89,8 +89,9 @@ class Frame(Operands):
         self.order: Index = 0 if caller is None else "%first"
         self.buffers: dict[Value, Buffer] = {}
         self.pointers: dict[Value, Reg] = {}  # For values that lie within another's buffer.
-        self.loops: list[tuple[str | None, Reg]] = [] if caller is None else [
-            (name, self.receive(position)) for name, position in caller.loops]
+        self.loops: list[tuple[str | None, Reg]] = (
+            [] if caller is None else [(name, self.receive(position)) for name, position in caller.loops]
+        )
         self.source: Any = None  # The graph op that a failure is laid to.
         self.in_use: set[Reg] = set()
         self.reserved: list[Reg] = []
@@ -176,8 +177,11 @@ class Frame(Operands):
             self._exits[key] = code.label()
             lines, code.lines = code.lines, self._cold
             code.do(self._exits[key] + ":")
-            positions = [position for _, position in self.loops[:abi.SHOWN_LOOPS]]
-            for at, value in [*enumerate([word(site or self.site(None)), *shown]), *enumerate(positions, 1 + abi.SHOWN_VALUES)]:
+            positions = [position for _, position in self.loops[: abi.SHOWN_LOOPS]]
+            for at, value in [
+                *enumerate([word(site or self.site(None)), *shown]),
+                *enumerate(positions, 1 + abi.SHOWN_VALUES),
+            ]:
                 code.store(value, code.offset(self.details, "i64", at))
             code.jump("failed")
             code.lines = lines
@@ -219,7 +223,9 @@ class Frame(Operands):
         return self.buffer(value).slot or self.no_slot
 
     def on_stack(self, size: int) -> Buffer:
-        pointer = next((each for each in self._stack[size] if each not in self.in_use and each not in self.reserved), None)
+        pointer = next(
+            (each for each in self._stack[size] if each not in self.in_use and each not in self.reserved), None
+        )
         if pointer is None:
             pointer = self.code.stack(size)
             self._stack[size].append(pointer)

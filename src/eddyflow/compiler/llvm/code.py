@@ -25,11 +25,11 @@ class Reg(NamedTuple):
     @property
     def width(self) -> int:
         """The number of lanes, or 0 for a scalar."""
-        return int(self.type[1:self.type.index(" ")]) if self.type[0] == "<" else 0
+        return int(self.type[1 : self.type.index(" ")]) if self.type[0] == "<" else 0
 
     @property
     def element(self) -> str:
-        return self.type[self.type.rindex(" ") + 1:-1] if self.type[0] == "<" else self.type
+        return self.type[self.type.rindex(" ") + 1 : -1] if self.type[0] == "<" else self.type
 
 
 def register_type(dtype: np.dtype) -> str:
@@ -83,10 +83,19 @@ class Module:
         return "@" + self._functions[text]
 
     def text(self) -> str:
-        functions = [f"define {'' if name == 'entry' else 'internal '}i32 @{name}{text}"
-                     for text, name in self._functions.items()]
-        return "\n".join([f'target triple = "{self.target.triple}"', *self.declarations.values(), *functions,
-                          '!0 = !{!"branch_weights", i32 2000, i32 1}', ""])
+        functions = [
+            f"define {'' if name == 'entry' else 'internal '}i32 @{name}{text}"
+            for text, name in self._functions.items()
+        ]
+        return "\n".join(
+            [
+                f'target triple = "{self.target.triple}"',
+                *self.declarations.values(),
+                *functions,
+                '!0 = !{!"branch_weights", i32 2000, i32 1}',
+                "",
+            ]
+        )
 
 
 class Code:
@@ -127,7 +136,9 @@ class Code:
         return x if type == x.type else self.op(type, f"{instruction} {x} to {type}")
 
     def call(self, type: str, name: str, *args: Reg) -> Reg:
-        self.module.declarations.setdefault(name, f"declare {type} @{name}({', '.join(arg.type for arg in args)}) nounwind")
+        self.module.declarations.setdefault(
+            name, f"declare {type} @{name}({', '.join(arg.type for arg in args)}) nounwind"
+        )
         text = f"call {type} @{name}({', '.join(map(str, args))})"
         if type != "void":
             return self.op(type, text)
@@ -227,8 +238,15 @@ class Code:
 
         return phis, close
 
-    def loop(self, start: Index, stop: Index, step: int, body: Callable[[Index, list[Reg]], Any],
-             carried: Sequence[Reg] = (), unroll: int = 1) -> list[Reg]:
+    def loop(
+        self,
+        start: Index,
+        stop: Index,
+        step: int,
+        body: Callable[[Index, list[Reg]], Any],
+        carried: Sequence[Reg] = (),
+        unroll: int = 1,
+    ) -> list[Reg]:
         """`carried = body(i, carried)`. A loop of at most `unroll` iterations is written out."""
         known = type(start) is int and type(stop) is int
         if known and len(range(start, stop, step)) <= unroll:
@@ -247,7 +265,9 @@ class Code:
         self.start(done)
         return results if known else [self.phi((old, origin), (new, end)) for old, new in zip(carried, results)]
 
-    def unless(self, condition: Reg, body: Callable[[], Any], carried: Sequence[Reg] = (), rare: bool = False) -> list[Reg]:
+    def unless(
+        self, condition: Reg, body: Callable[[], Any], carried: Sequence[Reg] = (), rare: bool = False
+    ) -> list[Reg]:
         """`carried = body()` if the condition is false."""
         origin, inside, done = self.block, self.label(), self.label()
         self.branch(condition, done, inside, likely=rare)

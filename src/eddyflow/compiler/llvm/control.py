@@ -35,7 +35,11 @@ class Function(Nodes):
         self._release({value: owned.pop(value) for value in list(owned) if value not in last})
         nodes = [node for node in region.nodes if self.liveness.runs(node)]
         for node, following in zip(nodes, [*nodes[1:], None]):
-            dying = {value: owned.pop(value) for value in self.liveness.touches(node) if last[value] is node and value in owned}
+            dying = {
+                value: owned.pop(value)
+                for value in self.liveness.touches(node)
+                if last[value] is node and value in owned
+            }
             if self.marker:
                 self.marker.at(node)
             if node.op == "if":
@@ -131,8 +135,11 @@ class Function(Nodes):
                 self.buffers[params[position]] = self.own(self.buffers[params[position]], starts[position])
                 place.unique = True
                 steady.update([position] * all(each.op != "resize" for each in chain))
-        first = [self.scalar(param) if position not in places else self.pointer(param)
-                 for position, param in enumerate(params) if position not in places or not places[position].on_stack]
+        first = [
+            self.scalar(param) if position not in places else self.pointer(param)
+            for position, param in enumerate(params)
+            if position not in places or not places[position].on_stack
+        ]
         if shared:
             self._share(node)
             count, last = self.scalar(node.args[1]), first
@@ -142,11 +149,20 @@ class Function(Nodes):
         self.scalars[node.outs[0]] = count
         self._arrive(node.outs[1:], places, last)
 
-    def _iterate(self, node: Node, places: dict[int, Buffer], first: list[Reg], steady: set[int], start: Index,
-                 stop: Index | None) -> tuple[Reg, list[Reg]]:
+    def _iterate(
+        self,
+        node: Node,
+        places: dict[int, Buffer],
+        first: list[Reg],
+        steady: set[int],
+        start: Index,
+        stop: Index | None,
+    ) -> tuple[Reg, list[Reg]]:
         code, liveness, (test, body) = self.code, self.liveness, node.regions
         params = test.params[1:]
-        positions = [position for position in range(len(params)) if position not in places or not places[position].on_stack]
+        positions = [
+            position for position in range(len(params)) if position not in places or not places[position].on_stack
+        ]
         fixed = {at for at, position in enumerate(positions) if position in steady}
         origin, head, inside, leave = code.block, code.label(), code.label(), code.label()
         code.jump(head)
@@ -169,7 +185,7 @@ class Function(Nodes):
         close([code.op("i64", f"add nsw {index}, 1"), *following])
         code.jump(head)
         self.loops.pop()
-        del self.reserved[len(self.reserved) - len(pinned):]
+        del self.reserved[len(self.reserved) - len(pinned) :]
         code.start(leave)
         self.in_use = in_use
         self._release(owned)
@@ -180,8 +196,11 @@ class Function(Nodes):
         code, liveness = self.code, self.liveness
         if liveness.is_bounded(loop) and liveness.work(loop) < _POLL_WORK:
             return
-        work = sum(liveness.work(node) if liveness.is_bounded(node) else 0 if node.op == "while" else _UNBOUNDED_WORK
-                   for region in loop.regions for node in region.nodes)
+        work = sum(
+            liveness.work(node) if liveness.is_bounded(node) else 0 if node.op == "while" else _UNBOUNDED_WORK
+            for region in loop.regions
+            for node in region.nodes
+        )
         if self.budget is None:
             self.budget = code.stack(8)
             code.prologue.append(f"store i64 {_POLL_WORK}, {self.budget}")
@@ -200,7 +219,9 @@ class Function(Nodes):
         code, worker = self.code, Function(self.unit, self)
         params = node.regions[0].params[1:]
         # Each carry is one buffer, updated in place, which the worker neither owns nor frees.
-        places = {position: Buffer(worker.pointer(param), on_stack=True, unique=True) for position, param in enumerate(params)}
+        places = {
+            position: Buffer(worker.pointer(param), on_stack=True, unique=True) for position, param in enumerate(params)
+        }
         worker.source = self.source
         worker.require(worker.code.call("i1", "ef_poll", worker.run, word(worker.order)))
         worker._iterate(node, places, [], set(), "%first", "%last")
@@ -231,7 +252,9 @@ class Function(Nodes):
             else:
                 is_size = param.dtype == I64 and param.lo >= 0  # A fed number could be negative.
                 self.from_memory(param, next(places) if is_size else array_data())
-        brief = all(map(self.liveness.is_bounded, root.nodes)) and sum(map(self.liveness.work, root.nodes)) < _KEEP_GIL_WORK
+        brief = (
+            all(map(self.liveness.is_bounded, root.nodes)) and sum(map(self.liveness.work, root.nodes)) < _KEEP_GIL_WORK
+        )
         thread = None if brief else code.call("ptr", "PyEval_SaveThread")
         mode = code.call("i64", "ef_enter", self.run)
         owned = self.region(root, {})
@@ -244,7 +267,10 @@ class Function(Nodes):
         held = [self.hold(value, owned) for value in large]
         self._release(owned)
         # A fetch shares its memory with nothing.
-        held = [self.own(replace(buffer, unique=False), value) if value.shape else buffer for buffer, value in zip(held, large)]
+        held = [
+            self.own(replace(buffer, unique=False), value) if value.shape else buffer
+            for buffer, value in zip(held, large)
+        ]
         for buffer, value in zip(held, large):
             self.move(next(places), buffer.slot)  # type: ignore[arg-type]
             for part in [buffer.pointer, *(word(self.size(size)) for size in value.shape)] if value.shape else ():

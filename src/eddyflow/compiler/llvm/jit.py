@@ -52,7 +52,8 @@ def _machine(target: Target) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small")
+        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
+    )
 
 
 def object_code(text: str, target: Target, to_optimize: Sequence[str]) -> bytes:
@@ -77,11 +78,19 @@ def object_code(text: str, target: Target, to_optimize: Sequence[str]) -> bytes:
 
 def runtime_text(target: Target) -> str:
     settings = {
-        **vars(abi), "DETAIL_BYTES": 8 * abi.DETAIL_WORDS, "CLOCK": time.CLOCK_MONOTONIC, "POLL_NANOSECONDS": 40_000_000,
-        "MAX_CACHED": 192 * 2**20, "MIN_REALLOCATED": 2**20, "SPINS": 6000,
+        **vars(abi),
+        "DETAIL_BYTES": 8 * abi.DETAIL_WORDS,
+        "CLOCK": time.CLOCK_MONOTONIC,
+        "POLL_NANOSECONDS": 40_000_000,
+        "MAX_CACHED": 192 * 2**20,
+        "MIN_REALLOCATED": 2**20,
+        "SPINS": 6000,
         "MODE_FUNCTIONS": _X86_MODE if target.is_x86 else _PLAIN_MODE,
-        "PAUSE": "call void @llvm.x86.sse2.pause()" if target.is_x86 else "call void @llvm.aarch64.hint(i32 1)"}
-    text = re.sub(r"\{([A-Z_]+)\}", lambda match: str(settings[match[1]]), Path(__file__).with_name("runtime.ll").read_text())
+        "PAUSE": "call void @llvm.x86.sse2.pause()" if target.is_x86 else "call void @llvm.aarch64.hint(i32 1)",
+    }
+    text = re.sub(
+        r"\{([A-Z_]+)\}", lambda match: str(settings[match[1]]), Path(__file__).with_name("runtime.ll").read_text()
+    )
     return f'target triple = "{target.triple}"\n{text}'
 
 
@@ -137,8 +146,12 @@ class Runtime:
             attributes = ctypes.create_string_buffer(128)
             self._libc.pthread_attr_init(attributes)
             self._libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(8 * 2**20))
-            self._libc.pthread_create(ctypes.byref(ctypes.c_void_p()), attributes,
-                                      ctypes.c_void_p(self._library["ef_worker"]), ctypes.c_void_p(self._workers))
+            self._libc.pthread_create(
+                ctypes.byref(ctypes.c_void_p()),
+                attributes,
+                ctypes.c_void_p(self._library["ef_worker"]),
+                ctypes.c_void_p(self._workers),
+            )
 
     def _link(self, code: bytes) -> Any:
         """A library whose `["entry"]` is the plan's address. The code is freed with it."""

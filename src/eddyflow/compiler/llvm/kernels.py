@@ -42,7 +42,11 @@ class Loops:
 
 def _unroll(piece: Piece) -> int:
     """Short loops are written out so that small tensors can stay in registers, but long bodies compile slowly."""
-    return 4 if sum(1 if expr.kind in ("load", "scalar", "add", "mul", "sub") else 3 for expr in walk(piece.exprs)) < 24 else 2
+    return (
+        4
+        if sum(1 if expr.kind in ("load", "scalar", "add", "mul", "sub") else 3 for expr in walk(piece.exprs)) < 24
+        else 2
+    )
 
 
 class Store(Loops):
@@ -52,7 +56,9 @@ class Store(Loops):
         apart = [True] * len(piece.domain) if node.op != "update" else _kept_apart(node)
         self.axes = merged_axes(piece, apart)
         last = self.axes[-1] if self.axes else None
-        collides = last is not None and (not last.strides[piece.address] or any(varies(each, last) for each in piece.address.gathers))
+        collides = last is not None and (
+            not last.strides[piece.address] or any(varies(each, last) for each in piece.address.gathers)
+        )
         self.inner = None if collides else last
         self.split = self.axes[0] if self.axes and self.axes[0].role else None
         self.unit = _RUN if self.split is self.inner else 1
@@ -74,17 +80,27 @@ class Store(Loops):
             return None
         width, unroll = lanes_for(nest.code, self.piece, inner), _unroll(self.piece)
         per_row = -(-(inner.known_size or 2**20) // width)
-        nest.loops(self.axes[:-1], nest.origin, lambda cursor, _: nest.vectors(
-            inner, nest.span(inner, _RUN, inner is self.split), width, cursor, store, unroll=unroll),
-            unroll=unroll // per_row, split=self.split)
+        nest.loops(
+            self.axes[:-1],
+            nest.origin,
+            lambda cursor, _: nest.vectors(
+                inner, nest.span(inner, _RUN, inner is self.split), width, cursor, store, unroll=unroll
+            ),
+            unroll=unroll // per_row,
+            split=self.split,
+        )
         return None
 
 
 def _kept_apart(update: Node) -> list[bool]:
     """For each axis of an update's value: whether different positions along it write different places."""
     value, starts = update.args[1], update.args[2:]
-    axes = {axis for start, pairs in zip(starts, update.attrs["terms"])
-            if not start.shape and not overlaps(pairs, value.shape) for axis, _ in pairs}
+    axes = {
+        axis
+        for start, pairs in zip(starts, update.attrs["terms"])
+        if not start.shape and not overlaps(pairs, value.shape)
+        for axis, _ in pairs
+    }
     return [axis in axes for axis in range(value.rank)]
 
 
@@ -97,7 +113,7 @@ class _Reducer:
 
     def start(self, width: int) -> list[Reg]:
         value = literal(identity_of(self.fn, self.dtype), vector(register_type(self.dtype), width))
-        return [value, literal(0, vector(self.counter, width))][:1 + self.finds]
+        return [value, literal(0, vector(self.counter, width))][: 1 + self.finds]
 
     def _beats(self, new: Reg, best: Reg) -> Reg:
         """As in NumPy, the first NaN wins."""
@@ -115,7 +131,9 @@ class _Reducer:
         wins = self._beats(new[0], state[0])
         if ties:
             earlier = code.binary("icmp slt", new[1], state[1])
-            wins = code.binary("or", wins, code.binary("and", earlier, code.binary("xor", self._beats(state[0], new[0]), 1)))
+            wins = code.binary(
+                "or", wins, code.binary("and", earlier, code.binary("xor", self._beats(state[0], new[0]), 1))
+            )
         wins = wins if mask is None else code.binary("and", wins, mask)
         return [code.select(wins, a, b) for a, b in zip(new, state)]
 
@@ -123,8 +141,13 @@ class _Reducer:
         code = self.code
         while (width := state[0].width) > 1:
             half = 1 << (width - 1).bit_length() - 1
-            low, high = ([code.shuffle(each, blank, [min(lane, width) for lane in lanes])
-                          for each, blank in zip(state, self.start(width))] for lanes in (range(half), range(half, 2 * half)))
+            low, high = (
+                [
+                    code.shuffle(each, blank, [min(lane, width) for lane in lanes])
+                    for each, blank in zip(state, self.start(width))
+                ]
+                for lanes in (range(half), range(half, 2 * half))
+            )
             state = self.step(low, high, ties=True)
         return [code.extract(each, 0) for each in state]
 
@@ -148,9 +171,13 @@ class Reduce(Loops):
 
     def _cost(self, axis: Axis, lanes: int) -> float:
         loads = [expr.address for expr in walk(self.piece.exprs) if expr.kind == "load"]
-        scattered = sum(axis.stride(each) not in (0, 1) or any(varies(index, axis) for index in each.gathers) for each in loads)
+        scattered = sum(
+            axis.stride(each) not in (0, 1) or any(varies(index, axis) for index in each.gathers) for each in loads
+        )
         size = axis.known_size if axis.known_size is not None else 64
-        return (1 + scattered * min(size, lanes) / 2) / max(min(size, lanes), 1) + (4 / max(size, 1) if axis.role else 0)
+        return (1 + scattered * min(size, lanes) / 2) / max(min(size, lanes), 1) + (
+            4 / max(size, 1) if axis.role else 0
+        )
 
     def write(self, scope: Scope, out: Reg, share: tuple[Index, Index] | None) -> Reg | None:
         nest, inner = Nest(scope, self.piece, self.axes, share), self.inner
@@ -159,14 +186,31 @@ class Reduce(Loops):
         if _unroll(self.piece) > 2:  # Several registers at once hide the latency of each step.
             width *= 4 if (inner.known_size or 0) >= 4 * width else 2 if inner.known_size else 1
         if not inner.role:
-            nest.loops(self.kept[:-1], nest.origin, lambda cursor, _: nest.vectors(
-                inner, nest.span(inner, self.unit, inner is self.split), width, cursor,
-                lambda lanes, _: self._down(nest, reducer, lanes, out)), unroll=2, split=self.split)
+            nest.loops(
+                self.kept[:-1],
+                nest.origin,
+                lambda cursor, _: nest.vectors(
+                    inner,
+                    nest.span(inner, self.unit, inner is self.split),
+                    width,
+                    cursor,
+                    lambda lanes, _: self._down(nest, reducer, lanes, out),
+                ),
+                unroll=2,
+                split=self.split,
+            )
         elif self.is_result:
             return self._along(nest, reducer, nest.origin, width)
         else:
-            nest.loops(self.kept, nest.origin, lambda cursor, _: Lanes(nest, cursor).store(
-                out, self.piece.address, self._along(nest, reducer, cursor, width)), unroll=_unroll(self.piece), split=self.split)
+            nest.loops(
+                self.kept,
+                nest.origin,
+                lambda cursor, _: Lanes(nest, cursor).store(
+                    out, self.piece.address, self._along(nest, reducer, cursor, width)
+                ),
+                unroll=_unroll(self.piece),
+                split=self.split,
+            )
         return None
 
     def _position(self, code: Code, index: Index, width: int) -> Reg:
@@ -181,9 +225,15 @@ class Reduce(Loops):
             found = [self._position(code, index, outer.width)] if reducer.finds else []
             return reducer.step(state, [lanes.value(self.piece.exprs[0]), *found])
 
-        state = nest.loops(self.reduced[:-1], outer.cursor, lambda cursor, state: code.loop(
-            0, nest.sizes[last], 1, lambda index, state: step(cursor, index, state), state, unroll=4),
-            reducer.start(outer.width), unroll=2)
+        state = nest.loops(
+            self.reduced[:-1],
+            outer.cursor,
+            lambda cursor, state: code.loop(
+                0, nest.sizes[last], 1, lambda index, state: step(cursor, index, state), state, unroll=4
+            ),
+            reducer.start(outer.width),
+            unroll=2,
+        )
         outer.store(out, self.piece.address, reducer.result(state))
 
     def _along(self, nest: Nest, reducer: _Reducer, cursor: Cursor, width: int) -> Reg:
@@ -192,14 +242,34 @@ class Reduce(Loops):
         size, width = nest.sizes[inner], max(min(width, inner.known_size or width), 1)
 
         def step(lanes: Lanes, state: list[Reg]) -> list[Reg]:
-            found = [code.binary("add", self._position(code, lanes.index, width),
-                                 lane_numbers(range(width), self.counter))] if reducer.finds else []
+            found = (
+                [code.binary("add", self._position(code, lanes.index, width), lane_numbers(range(width), self.counter))]
+                if reducer.finds
+                else []
+            )
             return reducer.step(state, [lanes.value(self.piece.exprs[0]), *found], lanes.mask)
 
         def whole(cursor: Cursor, state: list[Reg]) -> list[Reg]:
             if self.fn != "add" or reducer.dtype.kind != "f" or (inner.known_size or _SUM_BLOCK + 1) <= _SUM_BLOCK:
                 return nest.vectors(inner, (0, size), width, cursor, step, state, unroll=2)
-            return code.loop(0, size, _SUM_BLOCK, lambda first, state: reducer.step(state, nest.vectors(
-                inner, (first, code.minimum(code.add(first, _SUM_BLOCK), size)), width, cursor, step, reducer.start(width))), state)
+            return code.loop(
+                0,
+                size,
+                _SUM_BLOCK,
+                lambda first, state: reducer.step(
+                    state,
+                    nest.vectors(
+                        inner,
+                        (first, code.minimum(code.add(first, _SUM_BLOCK), size)),
+                        width,
+                        cursor,
+                        step,
+                        reducer.start(width),
+                    ),
+                ),
+                state,
+            )
 
-        return reducer.result(reducer.across(nest.loops(self.reduced[:-1], cursor, whole, reducer.start(width), unroll=4)))
+        return reducer.result(
+            reducer.across(nest.loops(self.reduced[:-1], cursor, whole, reducer.start(width), unroll=4))
+        )

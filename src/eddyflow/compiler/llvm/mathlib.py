@@ -41,7 +41,9 @@ def _log_erfc(x: float) -> float:
 @cache
 def _fit(function: Callable[[float], float], low: float, high: float, centre: float, degree: int) -> list[float]:
     """Coefficients, in powers of x - centre, of the polynomial through Chebyshev's points."""
-    fitted = np.polynomial.Chebyshev.interpolate(np.vectorize(lambda t: function(t + centre)), degree, [low - centre, high - centre])
+    fitted = np.polynomial.Chebyshev.interpolate(
+        np.vectorize(lambda t: function(t + centre)), degree, [low - centre, high - centre]
+    )
     return fitted.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
@@ -49,7 +51,9 @@ def libm(code: Code, name: str, *args: Reg) -> Reg:
     """The C library's function, one lane at a time."""
     first = args[0]
     if first.width:
-        return code.from_lanes([libm(code, name, *(code.extract(arg, lane) for arg in args)) for lane in range(first.width)])
+        return code.from_lanes(
+            [libm(code, name, *(code.extract(arg, lane) for arg in args)) for lane in range(first.width)]
+        )
     return code.call(first.type, name + "f" * (first.type == "float"), *args)
 
 
@@ -75,7 +79,9 @@ class Math:
         """By Estrin's scheme, whose steps overlap: in a recurrence, latency is what counts."""
         terms: list[Any] = list(coefficients)
         while len(terms) > 1:
-            terms = [self.fma(terms[k + 1], x, terms[k]) if k + 1 < len(terms) else terms[k] for k in range(0, len(terms), 2)]
+            terms = [
+                self.fma(terms[k + 1], x, terms[k]) if k + 1 < len(terms) else terms[k] for k in range(0, len(terms), 2)
+            ]
             x = self.op("fmul", x, x) if len(terms) > 1 else x
         return terms[0]
 
@@ -94,7 +100,9 @@ class Math:
 
     def power_of_two(self, exponent: Reg) -> Reg:
         code = self.code
-        return code.convert("bitcast", code.binary("shl", code.binary("add", exponent, self.bias), self.digits), self.element)
+        return code.convert(
+            "bitcast", code.binary("shl", code.binary("add", exponent, self.bias), self.digits), self.element
+        )
 
     def _exp_parts(self, x: Reg) -> tuple[Reg, Reg]:
         """n and q such that exp(x) = 2**n * (1 + q)."""
@@ -130,9 +138,12 @@ class Math:
         tiny = self.op("fcmp olt", x, 2.0 ** (1 - self.bias))
         bits = code.convert("bitcast", code.select(tiny, self.op("fmul", x, 2.0**64), x), self.integer)
         # The exponent for which the mantissa lies between the square roots of a half and of two.
-        exponent = code.binary("ashr", code.binary("sub", bits, code.convert("bitcast", self.number(0.5**0.5), self.integer)),
-                               self.digits)
-        mantissa = code.convert("bitcast", code.binary("sub", bits, code.binary("shl", exponent, self.digits)), self.element)
+        exponent = code.binary(
+            "ashr", code.binary("sub", bits, code.convert("bitcast", self.number(0.5**0.5), self.integer)), self.digits
+        )
+        mantissa = code.convert(
+            "bitcast", code.binary("sub", bits, code.binary("shl", exponent, self.digits)), self.element
+        )
         count = code.convert("sitofp", code.convert("trunc", exponent, "i32"), self.element)
         count = code.select(tiny, self.op("fsub", count, 64), count)
         ratio = self.op("fdiv", self.op("fsub", mantissa, 1), self.op("fadd", mantissa, 1))
@@ -141,15 +152,18 @@ class Math:
         high, low = _split(_LN2, 12 if self.single else 36, 2)
         result = self.fma(ratio, 2, self.fma(self.op("fmul", ratio, square), tail, self.op("fmul", count, low)))
         result = code.select(self.op("fcmp olt", x, math.inf), self.fma(count, high, result), x)
-        return code.select(self.op("fcmp oeq", x, 0), -math.inf, code.select(self.op("fcmp olt", x, 0), math.nan, result))
+        return code.select(
+            self.op("fcmp oeq", x, 0), -math.inf, code.select(self.op("fcmp olt", x, 0), math.nan, result)
+        )
 
     def log1p(self, x: Reg) -> Reg:
         """The rounding of 1 + x is divided out again."""
         whole = self.op("fadd", x, 1)
         kept = self.op("fsub", whole, 1)
         logarithm = self.log(whole)
-        corrected = self.code.select(self.op("fcmp oeq", kept, x), logarithm,
-                                     self.op("fmul", logarithm, self.op("fdiv", x, kept)))
+        corrected = self.code.select(
+            self.op("fcmp oeq", kept, x), logarithm, self.op("fmul", logarithm, self.op("fdiv", x, kept))
+        )
         return self.code.select(self.op("fcmp oeq", kept, 0), x, corrected)
 
     def _circular(self, name: str, x: Reg) -> Reg:
@@ -174,7 +188,9 @@ class Math:
         """`result`, with the C library's in the unusual lanes."""
         code, bits = self.code, f"i{result.width}"
         none = code.binary("icmp eq", code.op(bits, f"bitcast {unusual} to {bits}"), 0)
-        return code.unless(none, lambda: [code.select(unusual, code.intrinsic(name, *args), result)], [result], rare=True)[0]
+        return code.unless(
+            none, lambda: [code.select(unusual, code.intrinsic(name, *args), result)], [result], rare=True
+        )[0]
 
     def pow(self, x: Reg, y: Reg) -> Reg:
         """For float32, whose rounding a logarithm in float64 stays well within."""
@@ -183,8 +199,13 @@ class Math:
         wide = Math(code, base)
         scaled = wide.op("fmul", wide.log(base), exponent)
         negative = code.binary("icmp slt", code.convert("bitcast", x, self.integer), 0)
-        return self._except(code.binary("or", wide.op("fcmp uno", scaled, scaled), negative),
-                            code.convert("fptrunc", wide.exp(scaled), "float"), "pow", x, y)
+        return self._except(
+            code.binary("or", wide.op("fcmp uno", scaled, scaled), negative),
+            code.convert("fptrunc", wide.exp(scaled), "float"),
+            "pow",
+            x,
+            y,
+        )
 
     def erf(self, x: Reg) -> Reg:
         """For float32: one fitted polynomial near zero, and beyond it one for the logarithm of what is left to 1."""
@@ -202,7 +223,9 @@ class Math:
 
 def function(code: Code, name: str, *args: Reg) -> Reg:
     """On a scalar the C library is as fast, except for tanh."""
-    inline = name in ("exp", "expm1", "log", "log1p", "sin", "cos") or (name in ("pow", "erf") and args[0].element == "float")
+    inline = name in ("exp", "expm1", "log", "log1p", "sin", "cos") or (
+        name in ("pow", "erf") and args[0].element == "float"
+    )
     if name == "tanh" or (inline and args[0].width > 1):
         return getattr(Math(code, args[0]), name)(*args)
     return libm(code, name, *args)

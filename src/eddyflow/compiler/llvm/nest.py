@@ -63,8 +63,13 @@ def merged_axes(piece: Piece, roles: Sequence[Any]) -> list[Axis]:
             continue
         axis = Axis(poly.of(size), {address: address.get(number, {}) for address in addresses}, role)
         last = axes[-1] if axes else None
-        if last and last.role == role and all(
-                last.strides[address] == poly.multiply(stride, axis.size) for address, stride in axis.strides.items()):
+        if (
+            last
+            and last.role == role
+            and all(
+                last.strides[address] == poly.multiply(stride, axis.size) for address, stride in axis.strides.items()
+            )
+        ):
             axis.size = poly.multiply(axes.pop().size, axis.size)
         axes.append(axis)
     return axes
@@ -92,9 +97,13 @@ class Nest:
         self.scope, self.code, self.share = scope, scope.code, share
         self.origin: Cursor = {address: evaluate(scope, address.get(None, {})) for address in addresses_of(piece)}
         self.sizes = {axis: evaluate(scope, axis.size) for axis in axes}
-        self.strides = {axis: {address: evaluate(scope, stride) for address, stride in axis.strides.items() if stride}
-                        for axis in axes}
-        self.weights = {(address, expr): evaluate(scope, address[expr]) for address in self.origin for expr in address.gathers}
+        self.strides = {
+            axis: {address: evaluate(scope, stride) for address, stride in axis.strides.items() if stride}
+            for axis in axes
+        }
+        self.weights = {
+            (address, expr): evaluate(scope, address[expr]) for address in self.origin for expr in address.gathers
+        }
 
     def advance(self, cursor: Cursor, axis: Axis | None, index: Index) -> Cursor:
         if axis is None or index == 0:
@@ -114,18 +123,37 @@ class Nest:
         first, last = (self.code.mul(each, unit) for each in self.share)
         return first, last if unit == 1 else self.code.minimum(last, self.sizes[axis])
 
-    def loops(self, axes: Sequence[Axis], cursor: Cursor, body: Callable[[Cursor, list[Reg]], Any],
-              carried: Sequence[Reg] = (), unroll: int = 1, split: Axis | None = None) -> list[Reg]:
+    def loops(
+        self,
+        axes: Sequence[Axis],
+        cursor: Cursor,
+        body: Callable[[Cursor, list[Reg]], Any],
+        carried: Sequence[Reg] = (),
+        unroll: int = 1,
+        split: Axis | None = None,
+    ) -> list[Reg]:
         """The innermost loops are written out as long as that makes at most `unroll` copies of the body."""
         if not axes:
             return body(cursor, list(carried))
         copies = math.prod(axis.known_size or unroll + 1 for axis in axes)
-        return self.code.loop(*self.span(axes[0], 1, axes[0] is split), 1, lambda i, values: self.loops(
-            axes[1:], self.advance(cursor, axes[0], i), body, values, unroll, split), carried,
-            unroll if copies <= unroll else 1)
+        return self.code.loop(
+            *self.span(axes[0], 1, axes[0] is split),
+            1,
+            lambda i, values: self.loops(axes[1:], self.advance(cursor, axes[0], i), body, values, unroll, split),
+            carried,
+            unroll if copies <= unroll else 1,
+        )
 
-    def vectors(self, axis: Axis, span: tuple[Index, Index], width: int, cursor: Cursor,
-                body: Callable[[Lanes, list[Reg]], Any], carried: Sequence[Reg] = (), unroll: int = 1) -> list[Reg]:
+    def vectors(
+        self,
+        axis: Axis,
+        span: tuple[Index, Index],
+        width: int,
+        cursor: Cursor,
+        body: Callable[[Lanes, list[Reg]], Any],
+        carried: Sequence[Reg] = (),
+        unroll: int = 1,
+    ) -> list[Reg]:
         """Cover a span of an axis. A known remainder gets a narrower vector, unless vectors are carried."""
         code, (start, stop) = self.code, span
 
@@ -153,8 +181,15 @@ class Nest:
 class Lanes:
     """`width` neighbouring elements along `axis`, or with a width of 0, one element."""
 
-    def __init__(self, nest: Nest, cursor: Cursor, axis: Axis | None = None, width: int = 0, mask: Reg | None = None,
-                 index: Index = 0) -> None:
+    def __init__(
+        self,
+        nest: Nest,
+        cursor: Cursor,
+        axis: Axis | None = None,
+        width: int = 0,
+        mask: Reg | None = None,
+        index: Index = 0,
+    ) -> None:
         self.nest, self.code, self.cursor, self.mask, self.index = nest, nest.code, cursor, mask, index
         self.width = width
         self.strides = nest.strides[axis] if axis is not None and width else {}
@@ -171,13 +206,19 @@ class Lanes:
                 found = scope.scalar(expr.value)
             elif expr.kind == "index":
                 base, spread = self._position(expr.address)
-                found = word(base) if spread is None else code.binary("add", self._offsets(spread), code.splat(word(base), self.width))
+                found = (
+                    word(base)
+                    if spread is None
+                    else code.binary("add", self._offsets(spread), code.splat(word(base), self.width))
+                )
             elif expr.kind == "load":
                 found = self.load(scope.pointer(expr.value), expr.address, expr.dtype)
             else:
                 args = [self.narrowest(arg) for arg in expr.args]
                 width = max(arg.width for arg in args)
-                found = arithmetic.apply(code, expr.kind, [code.splat(arg, width) for arg in args], expr.args[-1].dtype, expr.dtype)
+                found = arithmetic.apply(
+                    code, expr.kind, [code.splat(arg, width) for arg in args], expr.args[-1].dtype, expr.dtype
+                )
             self._values[expr] = found
         return self._values[expr]
 
@@ -198,7 +239,9 @@ class Lanes:
             return spread
         if type(spread) is int:
             return lane_numbers([lane * spread for lane in range(self.width)], "i64")
-        return self.code.binary("mul", lane_numbers(range(self.width), "i64"), self.code.splat(word(spread), self.width))
+        return self.code.binary(
+            "mul", lane_numbers(range(self.width), "i64"), self.code.splat(word(spread), self.width)
+        )
 
     def _pointers(self, first: Reg, element: str, spread: Any) -> Reg:
         return self.code.op(vector("ptr", self.width), f"getelementptr {element}, {first}, {self._offsets(spread)}")
@@ -219,16 +262,20 @@ class Lanes:
             found = code.load(type_, code.offset(first, element, 1 - self.width))
             found = code.shuffle(found, found, range(self.width)[::-1])
         elif plain:  # Separate loads beat the gather instruction on most processors.
-            found = code.from_lanes([code.load(element, code.offset(first, element, code.mul(lane, spread)))
-                                     for lane in range(self.width)])
+            found = code.from_lanes(
+                [code.load(element, code.offset(first, element, code.mul(lane, spread))) for lane in range(self.width)]
+            )
         else:
             pointers = self._pointers(first, element, spread)
-            found = code.call(type_, f"llvm.masked.gather.{mangled(type_)}.{mangled(pointers.type)}", pointers,
-                              self._mask(), nothing)
+            found = code.call(
+                type_, f"llvm.masked.gather.{mangled(type_)}.{mangled(pointers.type)}", pointers, self._mask(), nothing
+            )
         return code.binary("icmp ne", found, 0) if dtype.kind == "b" else found
 
     def prefetch(self, load: Expr) -> None:
-        first = self.code.offset(self.nest.scope.pointer(load.value), memory_type(load.dtype), self._position(load.address)[0])
+        first = self.code.offset(
+            self.nest.scope.pointer(load.value), memory_type(load.dtype), self._position(load.address)[0]
+        )
         self.code.call("void", "llvm.prefetch.p0", first, *(Reg("i32", flag) for flag in "031"))
 
     def store(self, pointer: Reg, address: Affine, value: Reg) -> None:
@@ -245,4 +292,10 @@ class Lanes:
                 code.store(code.extract(value, lane), code.offset(first, value.element, code.mul(lane, spread)))
         else:
             pointers = self._pointers(first, value.element, spread)
-            code.call("void", f"llvm.masked.scatter.{mangled(value.type)}.{mangled(pointers.type)}", value, pointers, self._mask())
+            code.call(
+                "void",
+                f"llvm.masked.scatter.{mangled(value.type)}.{mangled(pointers.type)}",
+                value,
+                pointers,
+                self._mask(),
+            )

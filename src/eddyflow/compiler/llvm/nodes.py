@@ -29,8 +29,9 @@ class Nodes(Frame):
         self.source = node.attrs["source"]
         if node.outs and node.out in self.fusion.aliases:
             base, offset = self.fusion.aliases[node.out]
-            self.pointers[node.out] = self.code.offset(self.pointer(base), memory_type(base.dtype),
-                                                       evaluate(self, offset.get(None, {})))
+            self.pointers[node.out] = self.code.offset(
+                self.pointer(base), memory_type(base.dtype), evaluate(self, offset.get(None, {}))
+            )
         elif node not in self.fusion.kernels:
             getattr(self, "_" + node.op)(node, dying)
         elif node.out.dtype == REF:
@@ -62,26 +63,44 @@ class Nodes(Frame):
     def _reused(self, node: Node, dying: Dying, cell: Reg) -> Buffer | None:
         """The memory of an operand that a map reads for the last time, each element just where it writes."""
         kernel, out = self.fusion.kernels[node], node.out
-        candidates = [load.value for load in kernel.loads if load.value in dying and load.value.shape == out.shape
-                      and load.value.dtype == out.dtype] if node.op == "map" else []
+        candidates = (
+            [
+                load.value
+                for load in kernel.loads
+                if load.value in dying and load.value.shape == out.shape and load.value.dtype == out.dtype
+            ]
+            if node.op == "map"
+            else []
+        )
         for value in sorted(candidates, key=lambda value: value.op not in ("read", "param")):
-            if not all(load.value is value and load.address.same(kernel.pieces[0].address)
-                       for load in kernel.loads if self.fusion.owner(load.value) is value):
+            if not all(
+                load.value is value and load.address.same(kernel.pieces[0].address)
+                for load in kernel.loads
+                if self.fusion.owner(load.value) is value
+            ):
                 continue
             buffer = dying[value]
             if buffer.unique:
                 return dying.pop(value)
             if buffer.slot is not None and (cell != NULL or not self.fits_stack(out)):
                 slot = self.new_slot()
-                return Buffer(self.allocated("ef_reuse", slot, buffer.slot, buffer.pointer, word(self.byte_count(out)), cell), slot)
+                return Buffer(
+                    self.allocated("ef_reuse", slot, buffer.slot, buffer.pointer, word(self.byte_count(out)), cell),
+                    slot,
+                )
         return None
 
     def _piece(self, node: Node, piece: Piece, out: Reg) -> Any:
         code, count = self.code, static_count(piece.domain)
         if count == 0 and node.op != "reduce":
             return None
-        loops: Loops = (Reduce(node, piece, code.target) if node.op == "reduce" else
-                        Product(node, piece, code.target) if node.op == "contract" else Transpose(node, piece))
+        loops: Loops = (
+            Reduce(node, piece, code.target)
+            if node.op == "reduce"
+            else Product(node, piece, code.target)
+            if node.op == "contract"
+            else Transpose(node, piece)
+        )
         per_element = self.liveness.element_work(node, piece.exprs)
         work = estimated_count(piece.domain) * per_element // 32
         if not loops.axes or (self.loops and count is not None and work <= _MAX_INLINE_WORK):
@@ -104,7 +123,9 @@ class Nodes(Frame):
                 terms = poly.multiply(terms, poly.of(size))
             small = code.less(evaluate(self, terms), 32 * MIN_SHARED_WORK)
             self.unit.threaded.add(node)
-            code.call("void", "ef_parallel", self.run, Reg("ptr", function), args, word(units), code.select(small, word(0), 1))
+            code.call(
+                "void", "ef_parallel", self.run, Reg("ptr", function), args, word(units), code.select(small, word(0), 1)
+            )
         if result is None:
             return None
         self.from_memory(node.out, self.details)
@@ -128,13 +149,16 @@ class Nodes(Frame):
             self.buffers[out] = self.on_heap(out)
         else:
             self.buffers[out] = Buffer(NULL, slot := self.new_slot())
-            code.call("void", "ef_share", slot, code.offset(self.pointer(node.args[0]), "ptr", self.scalar(node.args[1]).text))
+            code.call(
+                "void", "ef_share", slot, code.offset(self.pointer(node.args[0]), "ptr", self.scalar(node.args[1]).text)
+            )
 
     # Other nodes
 
     def _map(self, node: Node, dying: Dying) -> None:
-        self.scalars[node.out] = arithmetic.apply(self.code, node.attrs["fn"], [self.scalar(arg) for arg in node.args],
-                                                  node.args[-1].dtype, node.out.dtype)
+        self.scalars[node.out] = arithmetic.apply(
+            self.code, node.attrs["fn"], [self.scalar(arg) for arg in node.args], node.args[-1].dtype, node.out.dtype
+        )
 
     def _assume(self, node: Node, dying: Dying) -> None:
         self.scalars[node.out] = self.scalar(node.args[0])
@@ -158,8 +182,12 @@ class Nodes(Frame):
 
     def _routine(self, node: Node, dying: Dying) -> None:
         buffer = self.buffers[node.out] = self.allocate(node.out)
-        self.code.call("void", "ef_" + node.attrs["name"], buffer.pointer,
-                       *(self.pointer(arg) if arg.shape else self.scalar(arg) for arg in node.args))
+        self.code.call(
+            "void",
+            "ef_" + node.attrs["name"],
+            buffer.pointer,
+            *(self.pointer(arg) if arg.shape else self.scalar(arg) for arg in node.args),
+        )
 
     def _resize(self, node: Node, dying: Dying) -> None:
         code, base, out = self.code, node.args[0], node.out
@@ -168,8 +196,17 @@ class Nodes(Frame):
         old, new = self.byte_count(out, (base.shape[0], *out.shape[1:])), self.byte_count(out)
 
         def grow() -> list[Reg]:
-            return [self.allocated("ef_resize", held.slot, held.pointer, word(old), word(new), kind_of(out),  # type: ignore[arg-type]
-                                   word(int(node.attrs["zeroed"])))]
+            return [
+                self.allocated(
+                    "ef_resize",
+                    held.slot,  # type: ignore[arg-type]
+                    held.pointer,
+                    word(old),
+                    word(new),
+                    kind_of(out),
+                    word(int(node.attrs["zeroed"])),
+                )
+            ]
 
         if held.unique and not node.attrs["zeroed"]:
             end = code.load("i64", code.offset(code.load("ptr", held.slot), "i64", 1))
@@ -177,7 +214,9 @@ class Nodes(Frame):
             enough = code.binary("icmp ule", word(new), room)
         else:
             enough = code.binary("icmp eq", word(old), word(new))
-        self.buffers[out] = Buffer(code.unless(enough, grow, [held.pointer], rare=True)[0], held.slot, unique=held.unique)
+        self.buffers[out] = Buffer(
+            code.unless(enough, grow, [held.pointer], rare=True)[0], held.slot, unique=held.unique
+        )
 
     def _box(self, node: Node, dying: Dying) -> None:
         held = self.hold(node.args[0], dying)
@@ -194,7 +233,9 @@ class Nodes(Frame):
         self.code.store(Reg("i8", "1"), place)
 
     def _is_set(self, node: Node, dying: Dying) -> None:
-        self.scalars[node.out] = self.code.binary("icmp ne", self.code.load("ptr", self.table_entry(node.attrs["cell"])), NULL)
+        self.scalars[node.out] = self.code.binary(
+            "icmp ne", self.code.load("ptr", self.table_entry(node.attrs["cell"])), NULL
+        )
 
     def _read(self, node: Node, dying: Dying) -> None:
         code, cell = self.code, self.table_entry(node.attrs["cell"])
@@ -216,7 +257,7 @@ class Nodes(Frame):
         self.allocated("ef_write", self.table_entry(node.attrs["cell"]), slot, data, word(self.byte_count(value)))
 
     def describe(self, value: Value, words: Reg, position: int, slot: Reg) -> None:
-        """Write a tensor's or object's `abi.passing_words`. The first is a copy of the slot, with no count of its own."""
+        """Write a tensor's or object's `abi.passing_words`. The first is an uncounted copy of the slot."""
         code = self.code
         parts = [code.load("ptr", slot)] + [word(self.size(size)) for size in value.shape]
         parts[1:1] = [self.pointer(value)] if value.shape else []

@@ -27,8 +27,10 @@ class Product(Loops):
         super().__init__(piece)
         self.accumulates, self.dtype = len(node.args) > 2, node.out.dtype
         summed = reduced_axes(node)
-        roles = ["sum" if axis in summed else "column" if axis == summed[0] - 1 else "other"
-                 for axis in range(len(piece.domain))]
+        roles = [
+            "sum" if axis in summed else "column" if axis == summed[0] - 1 else "other"
+            for axis in range(len(piece.domain))
+        ]
         self.axes = merged_axes(piece, roles)
         self.summed, others = ([axis for axis in self.axes if axis.role == role] for role in ("sum", "other"))
         self.column = next(axis for axis in self.axes if axis.role == "column")
@@ -40,12 +42,18 @@ class Product(Loops):
         most = target.tile_vectors * (1 if self.row is not None else 2)
         self.vectors = _even_share(-(-(self.column.known_size or 2 * self.lanes) // self.lanes), most)
         most = min((target.registers - self.vectors - 2) // self.vectors, _MAX_ROWS)
-        self.rows = 1 if self.row is None else _even_share(self.row.known_size, most) if self.row.known_size else min(most, 8)
+        self.rows = (
+            1 if self.row is None else _even_share(self.row.known_size, most) if self.row.known_size else min(most, 8)
+        )
         self._choose_split()
 
     def _choose_split(self) -> None:
-        levels = [*((axis, 1) for axis in self.outer), (self.column, self.vectors * self.lanes),
-                  *((axis, 1) for axis in self.middle), *([(self.row, self.rows)] if self.row is not None else [])]
+        levels = [
+            *((axis, 1) for axis in self.outer),
+            (self.column, self.vectors * self.lanes),
+            *((axis, 1) for axis in self.middle),
+            *([(self.row, self.rows)] if self.row is not None else []),
+        ]
 
         def balance(level: tuple[Axis, int]) -> float:
             count = -(-(level[0].known_size or 8 * level[1]) // level[1])
@@ -57,13 +65,21 @@ class Product(Loops):
         nest = Nest(scope, self.piece, self.axes, share)
 
         def panel(cursor: Cursor, columns: Columns) -> None:
-            nest.loops(self.middle, cursor, lambda cursor, _: self._each_row_tile(
-                nest, lambda first, count: self._tile(nest, nest.advance(cursor, self.row, first), count, columns, out)),
-                split=self.split)
+            nest.loops(
+                self.middle,
+                cursor,
+                lambda cursor, _: self._each_row_tile(
+                    nest,
+                    lambda first, count: self._tile(nest, nest.advance(cursor, self.row, first), count, columns, out),
+                ),
+                split=self.split,
+            )
 
         nest.loops(self.outer, nest.origin, lambda cursor, _: self._each_panel(nest, cursor, panel), split=self.split)
 
-    def _tiles(self, nest: Nest, axis: Axis, step: int, whole: Callable[[Index], Any], rest: Callable[[Index, Index], Any]) -> None:
+    def _tiles(
+        self, nest: Nest, axis: Axis, step: int, whole: Callable[[Index], Any], rest: Callable[[Index, Index], Any]
+    ) -> None:
         """`whole(first)` for each full tile in this call's part of an axis, then `rest(first, stop)`."""
         code, (start, stop) = nest.code, nest.span(axis, step, axis is self.split)
         full = code.mul(code.divide(nest.sizes[axis], step), step)
@@ -87,8 +103,13 @@ class Product(Loops):
                 columns = [(at, lanes, nest.mask(code.add(first, at), stop, lanes)) for at in range(0, step, lanes)]
             panel(nest.advance(cursor, axis, first), columns)
 
-        self._tiles(nest, axis, step, lambda first: panel(
-            nest.advance(cursor, axis, first), [(at, lanes, None) for at in range(0, step, lanes)]), rest)
+        self._tiles(
+            nest,
+            axis,
+            step,
+            lambda first: panel(nest.advance(cursor, axis, first), [(at, lanes, None) for at in range(0, step, lanes)]),
+            rest,
+        )
 
     def _each_row_tile(self, nest: Nest, tile: Callable[[Index, int], None]) -> None:
         if self.row is None:
@@ -123,8 +144,11 @@ class Product(Loops):
                 spread = {width: code.splat(factor, width) for width in dict.fromkeys(each.width for each in across)}
                 for b in across:
                     a, total = spread[b.width], sums[len(updated)]
-                    updated.append(code.intrinsic("fmuladd", a, b, total) if is_float
-                                   else code.binary("add", code.binary("mul", a, b), total))
+                    updated.append(
+                        code.intrinsic("fmuladd", a, b, total)
+                        if is_float
+                        else code.binary("add", code.binary("mul", a, b), total)
+                    )
             return updated
 
         count, last = rows * len(columns), self.summed[-1] if self.summed else None
@@ -137,11 +161,20 @@ class Product(Loops):
         def innermost(cursor: Cursor, sums: list[Reg]) -> list[Reg]:
             def steps(k: Index, sums: list[Reg]) -> list[Reg]:
                 moved = nest.advance(cursor, last, k)
-                return [total for copy in range(copies)
-                        for total in step(nest.advance(moved, last, copy), sums[copy * count:(copy + 1) * count])]
+                return [
+                    total
+                    for copy in range(copies)
+                    for total in step(nest.advance(moved, last, copy), sums[copy * count : (copy + 1) * count])
+                ]
 
-            return code.loop(0, nest.sizes[last] if last is not None else 1, copies, steps, sums,
-                             unroll=max(_MAX_UNROLLED // (count * copies), 1))
+            return code.loop(
+                0,
+                nest.sizes[last] if last is not None else 1,
+                copies,
+                steps,
+                sums,
+                unroll=max(_MAX_UNROLLED // (count * copies), 1),
+            )
 
         zeros = [literal(0, vector(element, column[1])) for _ in range(rows) for column in columns]
         sums = nest.loops(self.summed[:-1], cursor, innermost, zeros * copies)

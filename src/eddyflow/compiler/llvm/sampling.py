@@ -79,8 +79,13 @@ class Sampler:
         target = host_target()
         library = jit.runtime().link(jit.object_code(f'target triple = "{target.triple}"\n{_WATCH}', target, ()))
         watch = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)
-        self._thread = threading.Thread(daemon=True, name="eddyflow sampler", target=lambda: watch(library["entry"])(
-            ctypes.addressof(self._count), self._marks.ctypes.data, self._nanoseconds.ctypes.data))
+        self._thread = threading.Thread(
+            daemon=True,
+            name="eddyflow sampler",
+            target=lambda: watch(library["entry"])(
+                ctypes.addressof(self._count), self._marks.ctypes.data, self._nanoseconds.ctypes.data
+            ),
+        )
         self._thread.start()
 
     def new_mark(self, root: Region) -> Value:

@@ -41,7 +41,10 @@ class Transpose(Store):
         code = nest.code
 
         def tile(cursor: Cursor) -> None:
-            rows = [Lanes(nest, nest.advance(cursor, inner, k), source, _TILE).value(self.piece.exprs[0]) for k in range(_TILE)]
+            rows = [
+                Lanes(nest, nest.advance(cursor, inner, k), source, _TILE).value(self.piece.exprs[0])
+                for k in range(_TILE)
+            ]
             for k, column in enumerate(_transposed(code, rows)):
                 Lanes(nest, nest.advance(cursor, source, k), inner, _TILE).store(out, self.piece.address, column)
 
@@ -50,9 +53,18 @@ class Transpose(Store):
             size = nest.sizes[axis]
             return nest.advance(cursor, axis, first if size % _TILE == 0 else code.minimum(first, size - _TILE))
 
-        nest.loops([axis for axis in self.axes if axis not in (source, inner)], nest.origin, lambda cursor, _: code.loop(
-            *nest.span(source, _TILE, source is self.split), _TILE, lambda i, _: code.loop(
-                0, nest.sizes[inner], _TILE, lambda j, _: tile(moved(moved(cursor, source, i), inner, j)))), split=self.split)
+        nest.loops(
+            [axis for axis in self.axes if axis not in (source, inner)],
+            nest.origin,
+            lambda cursor, _: code.loop(
+                *nest.span(source, _TILE, source is self.split),
+                _TILE,
+                lambda i, _: code.loop(
+                    0, nest.sizes[inner], _TILE, lambda j, _: tile(moved(moved(cursor, source, i), inner, j))
+                ),
+            ),
+            split=self.split,
+        )
         return None
 
 

@@ -11,8 +11,12 @@ from eddyflow.graph import Operation
 from eddyflow.plan import Apply, LoopStep, Plan, Read, Step
 
 # The comparison as `counter < limit`: whether the operands are swapped, and whether equality passes.
-_COMPARISONS = {"Less": (False, False), "LessEqual": (False, True), "Greater": (True, False),
-                "GreaterEqual": (True, True)}
+_COMPARISONS = {
+    "Less": (False, False),
+    "LessEqual": (False, True),
+    "Greater": (True, False),
+    "GreaterEqual": (True, True),
+}
 
 
 def strides(plan: Plan, loop: LoopStep) -> dict[int, int]:
@@ -25,7 +29,13 @@ def strides(plan: Plan, loop: LoopStep) -> dict[int, int]:
             continue
         first, second = step.inputs if step.inputs[0] == param or step.op.type == "Sub" else step.inputs[::-1]
         change = plan.constants.get(second)
-        if first == param and change is not None and change.shape == () and change.itemsize >= 4 and 0 < abs(change) < 2**24:
+        if (
+            first == param
+            and change is not None
+            and change.shape == ()
+            and change.itemsize >= 4
+            and 0 < abs(change) < 2**24
+        ):
             found[param] = -int(change) if step.op.type == "Sub" else int(change)
     return found
 

@@ -15,20 +15,43 @@ from eddyflow.compiler.lower.registry import RULES, result_dtype, rule
 from eddyflow.graph import Operation
 
 _DIRECT = {
-    "Add": "add", "AddV2": "add", "Sub": "sub", "Mul": "mul", "Maximum": "max", "Minimum": "min", "Neg": "neg",
-    "Abs": "abs", "Less": "lt", "LessEqual": "le", "LogicalAnd": "and", "LogicalOr": "or", "LogicalNot": "not",
-    "BitwiseAnd": "and", "BitwiseOr": "or", "BitwiseXor": "xor", "Invert": "not", "SelectV2": "select",
-    **{name.capitalize(): name for name in """sqrt exp expm1 log log1p tanh sin cos asin acos atan asinh acosh atan2
-                                              floor ceil rint erf erfc lgamma""".split()},
+    "Add": "add",
+    "AddV2": "add",
+    "Sub": "sub",
+    "Mul": "mul",
+    "Maximum": "max",
+    "Minimum": "min",
+    "Neg": "neg",
+    "Abs": "abs",
+    "Less": "lt",
+    "LessEqual": "le",
+    "LogicalAnd": "and",
+    "LogicalOr": "or",
+    "LogicalNot": "not",
+    "BitwiseAnd": "and",
+    "BitwiseOr": "or",
+    "BitwiseXor": "xor",
+    "Invert": "not",
+    "SelectV2": "select",
+    **{
+        name.capitalize(): name
+        for name in """sqrt exp expm1 log log1p tanh sin cos asin acos atan asinh acosh atan2
+                                              floor ceil rint erf erfc lgamma""".split()
+    },
 }
 for _type, _fn in _DIRECT.items():
     RULES[_type] = lambda op, *inputs, fn=_fn: maps.apply(fn, *inputs)
 
 RULES.update(
-    Greater=lambda op, x, y: y < x, GreaterEqual=lambda op, x, y: y <= x, Square=lambda op, x: x * x,
+    Greater=lambda op, x, y: y < x,
+    GreaterEqual=lambda op, x, y: y <= x,
+    Square=lambda op, x: x * x,
     Cast=lambda op, x: maps.cast(x, result_dtype(op)),
-    IsNan=lambda op, x: is_nan(x), IsInf=lambda op, x: is_inf(x), IsFinite=lambda op, x: is_finite(x),
-    Sign=lambda op, x: sign(x))
+    IsNan=lambda op, x: is_nan(x),
+    IsInf=lambda op, x: is_inf(x),
+    IsFinite=lambda op, x: is_finite(x),
+    Sign=lambda op, x: sign(x),
+)
 
 
 def is_nan(x: Value) -> Value:

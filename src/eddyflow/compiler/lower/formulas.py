@@ -40,8 +40,10 @@ class Traced:
         return bool(self.value.const)
 
     def __getitem__(self, key: Any) -> Traced:
-        index = [slice(*map(_size, (entry.start, entry.stop, entry.step))) if isinstance(entry, slice) else _size(entry)
-                 for entry in (key if isinstance(key, tuple) else (key,))]
+        index = [
+            slice(*map(_size, (entry.start, entry.stop, entry.step))) if isinstance(entry, slice) else _size(entry)
+            for entry in (key if isinstance(key, tuple) else (key,))
+        ]
         return Traced(views.view(self.value, *slicing.locate(self.value.shape, index)))
 
     def __getattr__(self, name: str) -> Any:
@@ -115,12 +117,24 @@ class _Namespace:
     def __init__(self) -> None:
         functions = {fn: _mapped(fn, True) for fn in "exp expm1 log log1p sqrt tanh sin cos floor ceil rint".split()}
         functions.update(
-            abs=_mapped("abs"), maximum=_mapped("max"), minimum=_mapped("min"), sign=_lifted(elementwise.sign),
-            square=_lifted(lambda x: x * x), isnan=_lifted(elementwise.is_nan), isinf=_lifted(elementwise.is_inf),
-            isfinite=_lifted(elementwise.is_finite), matmul=_lifted(products.matmul), asarray=_lifted(lambda x: x),
+            abs=_mapped("abs"),
+            maximum=_mapped("max"),
+            minimum=_mapped("min"),
+            sign=_lifted(elementwise.sign),
+            square=_lifted(lambda x: x * x),
+            isnan=_lifted(elementwise.is_nan),
+            isinf=_lifted(elementwise.is_inf),
+            isfinite=_lifted(elementwise.is_finite),
+            matmul=_lifted(products.matmul),
+            asarray=_lifted(lambda x: x),
             clip=_lifted(lambda x, low, high: maps.minimum(maps.maximum(x, low), high)),
-            sum=_reduction("add"), prod=_reduction("mul"), max=_reduction("max"), min=_reduction("min"),
-            any=_reduction("or"), all=_reduction("and"))
+            sum=_reduction("add"),
+            prod=_reduction("mul"),
+            max=_reduction("max"),
+            min=_reduction("min"),
+            any=_reduction("or"),
+            all=_reduction("and"),
+        )
         vars(self).update(functions)
 
     def __getattr__(self, name: str) -> Any:
@@ -128,15 +142,17 @@ class _Namespace:
 
     def require(self, condition: Any, message: str, *shown: Any) -> None:
         holds = _cast(condition, BOOL)
-        values = [arrays.reduce("max", maps.select(holds, constant(limits(I64)[0], I64), each)) if each.shape else each
-                  for each in (_cast(each, I64) for each in shown)]
+        values = [
+            arrays.reduce("max", maps.select(holds, constant(limits(I64)[0], I64), each)) if each.shape else each
+            for each in (_cast(each, I64) for each in shown)
+        ]
         check(arrays.reduce("and", holds), message if shown else message.replace("{", "{{").replace("}", "}}"), *values)
 
     def where(self, condition: Any, a: Any, b: Any) -> Traced:
         return Traced(maps.select(_cast(condition, BOOL), *_promoted([a, b])))
 
     def mean(self, x: Any, axis: Any = None, keepdims: bool = False) -> Traced:
-        value, = _promoted([x], inexact=True)
+        (value,) = _promoted([x], inexact=True)
         return Traced(reductions.mean(value, _axes(value, axis), keepdims))
 
     def argmax(self, x: Traced, axis: int) -> Traced:
@@ -189,12 +205,27 @@ xp: Any = _Namespace()
 
 
 def _install() -> None:
-    binary = {"add": _mapped("add"), "sub": _mapped("sub"), "mul": _mapped("mul"), "truediv": _mapped("div", True),
-              "floordiv": _lifted(maps.floor_divide), "mod": _lifted(maps.floor_mod), "pow": _lifted(maps.power),
-              "and": _mapped("and"), "or": _mapped("or"), "xor": _mapped("xor"), "matmul": xp.matmul}
-    methods = {**binary, **{f"r{name}": lambda a, b, f=function: f(b, a) for name, function in binary.items()},
-               **{name: _mapped(name) for name in ("lt", "le", "eq", "ne", "neg", "abs")}, "invert": _mapped("not"),
-               "gt": _lifted(lambda a, b: a > b), "ge": _lifted(lambda a, b: a >= b)}
+    binary = {
+        "add": _mapped("add"),
+        "sub": _mapped("sub"),
+        "mul": _mapped("mul"),
+        "truediv": _mapped("div", True),
+        "floordiv": _lifted(maps.floor_divide),
+        "mod": _lifted(maps.floor_mod),
+        "pow": _lifted(maps.power),
+        "and": _mapped("and"),
+        "or": _mapped("or"),
+        "xor": _mapped("xor"),
+        "matmul": xp.matmul,
+    }
+    methods = {
+        **binary,
+        **{f"r{name}": lambda a, b, f=function: f(b, a) for name, function in binary.items()},
+        **{name: _mapped(name) for name in ("lt", "le", "eq", "ne", "neg", "abs")},
+        "invert": _mapped("not"),
+        "gt": _lifted(lambda a, b: a > b),
+        "ge": _lifted(lambda a, b: a >= b),
+    }
     for name, method in methods.items():
         setattr(Traced, f"__{name}__", method)
 

@@ -13,8 +13,16 @@ from eddyflow.compiler.lower.registry import checked_size, known_axis, rule, sca
 from eddyflow.compiler.lower.shaping import expand, stack
 from eddyflow.graph import Operation, errors, shapes
 
-_MODES = {"Update": "set", "Add": "add", "Sub": "sub", "Mul": "mul", "Min": "min", "Max": "max", "Sum": "add",
-          "Prod": "mul"}
+_MODES = {
+    "Update": "set",
+    "Add": "add",
+    "Sub": "sub",
+    "Mul": "mul",
+    "Min": "min",
+    "Max": "max",
+    "Sum": "add",
+    "Prod": "mul",
+}
 
 
 def _mode(op: Operation) -> str:
@@ -24,7 +32,7 @@ def _mode(op: Operation) -> str:
 def gather(x: Value, indices: Value, axis: int, batch: int = 0) -> Value:
     for a, b in zip(x.shape[:batch], indices.shape):
         maps.same_size(a, b)
-    shape = (*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1:])
+    shape = (*x.shape[:axis], *indices.shape[batch:], *x.shape[axis + 1 :])
     after = axis + indices.rank - batch
     picks = arrays.checked_indices(indices, x.shape[axis])
     picks = views.spread(picks, shape, [*range(batch), *range(axis, after)])
@@ -60,8 +68,10 @@ def coordinates(x: Value, indices: Value) -> tuple[Shape, views.Addressing]:
     *outer, depth = indices.shape
     shape = (*outer, *x.shape[depth:])
     columns = [views.reshape(views.part(indices, len(outer), k, 1), tuple(outer)) for k in range(depth)]
-    starts = [(views.spread(arrays.checked_indices(column, size), shape, range(len(outer))), ())
-              for column, size in zip(columns, x.shape)]
+    starts = [
+        (views.spread(arrays.checked_indices(column, size), shape, range(len(outer))), ())
+        for column, size in zip(columns, x.shape)
+    ]
     return shape, [*starts, *views.whole(x.rank - depth, len(outer))]
 
 

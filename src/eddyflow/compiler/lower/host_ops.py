@@ -28,9 +28,14 @@ def as_value(item: Any) -> Any:
 
 def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: str) -> list[Value]:
     """Constants stay on the Python side."""
-    fixed = {at: x.value if isinstance(x, Baked) else None if x is None else x.const for at, x in enumerate(inputs)
-             if x is None or isinstance(x, Baked) or (isinstance(x, Value) and x.const is not None)}
-    args = [tables.to_object(x) if isinstance(x, layouts.Table) else x for at, x in enumerate(inputs) if at not in fixed]
+    fixed = {
+        at: x.value if isinstance(x, Baked) else None if x is None else x.const
+        for at, x in enumerate(inputs)
+        if x is None or isinstance(x, Baked) or (isinstance(x, Value) and x.const is not None)
+    }
+    args = [
+        tables.to_object(x) if isinstance(x, layouts.Table) else x for at, x in enumerate(inputs) if at not in fixed
+    ]
     count = len(inputs)
 
     def run(context: Any, *arrays: Any) -> Sequence[Any]:
@@ -42,7 +47,7 @@ def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: s
 
 def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> list[Spec]:
     """Sizes come from the op's shape rule alone, since nothing checks what a user gave to `set_shape`."""
-    inferred = dict(zip(op.outputs, _inferred(op, inputs[op.definition.has_state:])))
+    inferred = dict(zip(op.outputs, _inferred(op, inputs[op.definition.has_state :])))
     specs = []
     for tensor in outputs:
         dims = tensor.dims if tensor.value_index < 0 else inferred.get(tensor)
@@ -61,8 +66,12 @@ def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
             sharper.inputs.append(tensor)  # A rule may look at the op that made a resource.
             continue
         known = x.value if isinstance(x, Baked) else getattr(x, "const", None)
-        source: Any = SimpleNamespace(type="Placeholder" if known is None else "Const", attrs={"value": known},
-                                      inputs=[], definition=tensor.op.definition)
+        source: Any = SimpleNamespace(
+            type="Placeholder" if known is None else "Const",
+            attrs={"value": known},
+            inputs=[],
+            definition=tensor.op.definition,
+        )
         stand_in = Tensor(source, 0, tensor.dtype)
         if known is not None:
             stand_in.dims = known.shape

@@ -93,8 +93,11 @@ def _batched(function: Callable[..., Value], result: Shape, *matrices: Value) ->
         return function(*matrices)
     count = views.count_of(first.shape[:-2])
     stacks = [views.stored(x, (count, *x.shape[-2:])) for x in matrices]
-    results, = flow.repeat(count, lambda i, results: [arrays.update_row(
-        results, i, function(*(views.row(x, i) for x in stacks)))], arrays.empty(first.dtype, (count, *result)))
+    (results,) = flow.repeat(
+        count,
+        lambda i, results: [arrays.update_row(results, i, function(*(views.row(x, i) for x in stacks)))],
+        arrays.empty(first.dtype, (count, *result)),
+    )
     return views.reshape(results, (*first.shape[:-2], *result))
 
 

@@ -92,7 +92,11 @@ def _shape_of_items(table: Table, at: Size, dims: Any) -> Shape:
 
 
 def _flags(table: Table) -> Value:
-    return views.fill(constant(True), (table.length,)) if table.flags is None else views.relabel(table.flags, (table.length,))
+    return (
+        views.fill(constant(True), (table.length,))
+        if table.flags is None
+        else views.relabel(table.flags, (table.length,))
+    )
 
 
 def _has_any(table: Table) -> Value:
@@ -118,8 +122,12 @@ def _get(op: Operation, table: Table, index: Value) -> Any:
     if table.layout.item == OBJECT:
         check(tables.has(table, at), lists.UNWRITTEN, at)
         return tables.get(table, at)
-    return _item_or(table, at, lambda: views.zeros(result_dtype(op), _shape_of_items(table, at, op.outputs[0].dims)),
-                    in_range=table.length == table.size)
+    return _item_or(
+        table,
+        at,
+        lambda: views.zeros(result_dtype(op), _shape_of_items(table, at, op.outputs[0].dims)),
+        in_range=table.length == table.size,
+    )
 
 
 def _item_or(table: Table, at: Value, otherwise: Any, in_range: bool = False) -> Any:
@@ -144,6 +152,7 @@ def _dense(table: Table, dtype: Any, shape: Shape) -> Value:
     """The items below `shape[0]` as the rows of one tensor, with zeros for holes."""
     rows = tables.as_rows(table)
     if rows is None:
+
         def place(i: Value, item: Value, result: Value) -> Value:
             def checked() -> Value:
                 check(maps.sizes_agree(item.shape, shape[1:]), lists.RAGGED, i)
@@ -156,8 +165,11 @@ def _dense(table: Table, dtype: Any, shape: Shape) -> Value:
     if rows.shape[0] == shape[0]:
         return rows
     kept = views.part(rows, 0, 0, maps.minimum(as_index(rows.shape[0]), shape[0]))
-    return flow.choose(as_index(rows.shape[0]) >= shape[0], lambda: views.stored(views.part(rows, 0, 0, shape[0])),
-                       lambda: arrays.update(views.zeros(dtype, shape), kept, views.whole(len(shape))))
+    return flow.choose(
+        as_index(rows.shape[0]) >= shape[0],
+        lambda: views.stored(views.part(rows, 0, 0, shape[0])),
+        lambda: arrays.update(views.zeros(dtype, shape), kept, views.whole(len(shape))),
+    )
 
 
 @rule("ListStack")
@@ -181,8 +193,13 @@ def _sizes_of_first(table: Table, dims: Any) -> Shape:
             return spec.shape[axis]
         if column.sizes[axis].kind == layouts.FIXED:
             return column.sizes[axis].data.size
-        return as_size(flow.choose(_has_any(table), lambda: as_index(tables.get(table, _first(table)).shape[axis]),
-                                   lambda: as_index((dims and dims[axis]) or 0)))
+        return as_size(
+            flow.choose(
+                _has_any(table),
+                lambda: as_index(tables.get(table, _first(table)).shape[axis]),
+                lambda: as_index((dims and dims[axis]) or 0),
+            )
+        )
 
     return tuple(map(size_of, range(len(spec.shape))))
 
@@ -200,7 +217,9 @@ def _unstack(op: Operation, table: Table, rows: Value) -> Table:
     if table.layout.item is not None:
         return flow.repeat(count, lambda i, table: [_store(table, i, views.row(rows, i))], table)[0]
     check((as_index(count) <= table.size) | growable, lists.BAD_WRITE, table.size, table.size)
-    return tables.from_rows(rows, as_size(maps.maximum(table.size, as_index(count))) if growable else table.size, growable)
+    return tables.from_rows(
+        rows, as_size(maps.maximum(table.size, as_index(count))) if growable else table.size, growable
+    )
 
 
 @rule("ListConcat")
@@ -213,8 +232,10 @@ def _concat(op: Operation, table: Table, row_shape: Value) -> Any:
         raise ValueError("scalars cannot be joined")
     rows = tables.as_rows(table)
     if rows is not None and table.flags is None and table.length == table.size:
-        return (views.reshape(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:])),
-                views.fill(from_size(rows.shape[1], I32), (table.size,)))
+        return (
+            views.reshape(rows, (rows.shape[0] * rows.shape[1], *rows.shape[2:])),
+            views.fill(from_size(rows.shape[1], I32), (table.size,)),
+        )
     tail = rows.shape[2:] if rows is not None else _sizes_of_first(table, op.inputs[0].element.dims)[1:]
 
     def append(i: Value, item: Value, joined: Value) -> Value:
@@ -222,8 +243,10 @@ def _concat(op: Operation, table: Table, row_shape: Value) -> Any:
         grown = arrays.resize(joined, joined.shape[0] + item.shape[0], zeroed=False)
         return arrays.write_parts(grown, [item], 0, joined.shape[0])
 
-    return (tables.each_item(table, append, views.zeros(dtype, (0, *tail))),
-            tables.each_item(table, lambda i, item, x: arrays.update_row(x, i, from_size(item.shape[0], I32)), lengths))
+    return (
+        tables.each_item(table, append, views.zeros(dtype, (0, *tail))),
+        tables.each_item(table, lambda i, item, x: arrays.update_row(x, i, from_size(item.shape[0], I32)), lengths),
+    )
 
 
 @rule("ReadMarks")
@@ -235,7 +258,10 @@ def _marks(op: Operation, size: Value) -> Value:
 @rule("MarkRead")
 def _mark(op: Operation, marks: Value, index: Value) -> Any:
     at = _index(index)
-    seen = flow.choose((at >= 0) & (at < marks.shape[0]), lambda: placed("mark", [marks, at], [(BOOL, ())]).out,
-                       lambda: constant(False))
+    seen = flow.choose(
+        (at >= 0) & (at < marks.shape[0]),
+        lambda: placed("mark", [marks, at], [(BOOL, ())]).out,
+        lambda: constant(False),
+    )
     check(~seen, lists.READ_TWICE, at)
     return []

@@ -67,7 +67,9 @@ def counting_sort(labels: Value, starts: Value, *vectors: Value) -> list[Value]:
     def place(i: Value, ends: Value, *results: Value) -> Any:
         label = views.row(labels, i)
         end = views.row(ends, label)
-        return (arrays.update_row(ends, label, end + 1),
-                *(arrays.update_row(result, end, views.row(x, i)) for result, x in zip(results, vectors)))
+        return (
+            arrays.update_row(ends, label, end + 1),
+            *(arrays.update_row(result, end, views.row(x, i)) for result, x in zip(results, vectors)),
+        )
 
     return flow.repeat(labels.shape[0], place, starts, *(arrays.empty(x.dtype, x.shape) for x in vectors))[1:]

@@ -42,8 +42,9 @@ def _top_by_passes(x: Value, count: int) -> Any:
         return arrays.update(values, best, here), arrays.update(places, place, here), free & ~maps.equal(columns, place)
 
     shape = (*x.shape[:last], count)
-    return flow.repeat(count, step, arrays.empty(x.dtype, shape), arrays.empty(I32, shape),
-                       views.fill(constant(1, BOOL), x.shape))[:2]
+    return flow.repeat(
+        count, step, arrays.empty(x.dtype, shape), arrays.empty(I32, shape), views.fill(constant(1, BOOL), x.shape)
+    )[:2]
 
 
 def _sorted_by_counting(keys: Value, places: Value) -> Value:
@@ -71,8 +72,11 @@ def _sorted_by_digits(keys: Value, places: Value) -> Value:
 def _descending(keys: Value, places: Value) -> Value:
     """`places` in the order of falling keys. Of equal keys, the earlier stays first."""
     keys = views.stored(keys)
-    return flow.choose(as_index(keys.shape[0]) <= _MAX_COUNTED, lambda: _sorted_by_counting(keys, places),
-                       lambda: _sorted_by_digits(keys, places))
+    return flow.choose(
+        as_index(keys.shape[0]) <= _MAX_COUNTED,
+        lambda: _sorted_by_counting(keys, places),
+        lambda: _sorted_by_digits(keys, places),
+    )
 
 
 def _top_places(keys: Value, count: Size) -> Value:
@@ -103,8 +107,9 @@ def _top_k(op: Operation, x: Value, *given: Value) -> Any:
     def step(i: Value, places: Value) -> Any:
         return [arrays.update_row(places, i, _top_places(views.stored(order_keys(views.row(rows, i))), count))]
 
-    places, = flow.repeat(as_size(maps.select(as_index(count) > 0, rows.shape[0], 0)), step,
-                          arrays.empty(I32, (rows.shape[0], count)))
+    (places,) = flow.repeat(
+        as_size(maps.select(as_index(count) > 0, rows.shape[0], 0)), step, arrays.empty(I32, (rows.shape[0], count))
+    )
     return [views.reshape(each, (*outer, count)) for each in (take_along_last(rows, places), places)]
 
 

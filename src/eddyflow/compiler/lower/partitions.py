@@ -31,7 +31,7 @@ def _hashed(keys: Value, slots: Any) -> Value:
 
 def distinct(x: Value) -> tuple[Value, Value]:
     """The distinct values of a vector in the order of their first occurrence, and each element's number among them."""
-    length, = x.shape
+    (length,) = x.shape
     check(as_index(length) <= MAX_SIZE, "{} elements are too many", length, error=errors.ResourceExhaustedError)
     keys = maps.cast(order_keys(x), I64)
     if x.dtype.kind == "f":  # No NaN equals another.
@@ -44,17 +44,25 @@ def distinct(x: Value) -> tuple[Value, Value]:
             """Where the key in this slot first occurred. An empty slot goes to the present key."""
             return maps.minimum(maps.cast(views.row(table, slot), I64), i)
 
-        slot, = repeat_while(lambda slot: maps.apply("ne", views.row(keys, holder(slot)), views.row(keys, i)),
-                             lambda slot: [slot + 1], views.row(homes, i))
+        (slot,) = repeat_while(
+            lambda slot: maps.apply("ne", views.row(keys, holder(slot)), views.row(keys, i)),
+            lambda slot: [slot + 1],
+            views.row(homes, i),
+        )
         first = holder(slot)
         numbers = arrays.update_row(numbers, i, count)
-        return (arrays.update_row(table, slot, maps.cast(first, I32)), arrays.update_row(firsts, count, i),
-                arrays.update_row(numbers, i, views.row(numbers, first)), count + maps.cast(maps.equal(first, i), I64))
+        return (
+            arrays.update_row(table, slot, maps.cast(first, I32)),
+            arrays.update_row(firsts, count, i),
+            arrays.update_row(numbers, i, views.row(numbers, first)),
+            count + maps.cast(maps.equal(first, i), I64),
+        )
 
     # A search passes fewer than `length` full slots, so with that many to spare it need never wrap round.
     table = views.fill(constant(MAX_SIZE, I32), (3 * length,))
-    _, firsts, numbers, count = flow.repeat(length, number, table, arrays.empty(I64, (length,)),
-                                            arrays.empty(I64, (length,)), constant(0, I64))
+    _, firsts, numbers, count = flow.repeat(
+        length, number, table, arrays.empty(I64, (length,)), arrays.empty(I64, (length,)), constant(0, I64)
+    )
     return take(x, views.part(firsts, 0, 0, at_most(count, length))), numbers
 
 
@@ -89,7 +97,7 @@ def _sparse_apply(op: Operation, *given: Value) -> Any:
 
 def _as_rows(data: Value, labels: Value) -> Value:
     """`data` with one row for each label."""
-    rest = data.shape[labels.rank:]
+    rest = data.shape[labels.rank :]
     return views.reshape(maps.same_shape(data, (*labels.shape, *rest)), (views.count_of(labels.shape), *rest))
 
 
@@ -99,17 +107,19 @@ def _partition(op: Operation, data: Value, partitions: Value) -> list[Value]:
     labels, length = flat(arrays.checked_indices(partitions, count)), rows.shape[0]
     sizes = tally(labels, count)
     starts = accumulate("add", sizes, 0, exclusive=True)
-    order, = counting_sort(labels, starts, views.iota(length))
-    return [take(rows, views.part(order, 0, views.row(starts, k), at_most(views.row(sizes, k), length)))
-            for k in range(count)]
+    (order,) = counting_sort(labels, starts, views.iota(length))
+    return [
+        take(rows, views.part(order, 0, views.row(starts, k), at_most(views.row(sizes, k), length)))
+        for k in range(count)
+    ]
 
 
 @rule("DynamicStitch ParallelDynamicStitch")
 def _stitch(op: Operation, *inputs: Value) -> Value:
-    indices, data = inputs[:len(inputs) // 2], inputs[len(inputs) // 2:]
+    indices, data = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
     highest = [arrays.reduce("max", x) if x.const is None else constant(x.const.max(initial=-1)) for x in indices]
     count = checked_size(reduce(maps.maximum, [maps.cast(each, I64) for each in highest], constant(-1, I64)) + 1)
-    rest = data[0].shape[indices[0].rank:]
+    rest = data[0].shape[indices[0].rank :]
     merged = views.zeros(data[0].dtype, (count, *rest))
     for labels, rows in zip(indices, data):
         rows = maps.same_shape(rows, (*labels.shape, *rest))
@@ -119,9 +129,13 @@ def _stitch(op: Operation, *inputs: Value) -> Value:
 
 @rule("InvertPermutation")
 def _invert_permutation(op: Operation, x: Value) -> Value:
-    length, = x.shape
-    inverse = scatter_rows(views.fill(constant(-1, x.dtype), x.shape), arrays.checked_indices(x, length),
-                           maps.cast(views.iota(length), x.dtype), "set")
+    (length,) = x.shape
+    inverse = scatter_rows(
+        views.fill(constant(-1, x.dtype), x.shape),
+        arrays.checked_indices(x, length),
+        maps.cast(views.iota(length), x.dtype),
+        "set",
+    )
     arrays.require(inverse >= 0, "The input is not a permutation: a number is repeated")
     return inverse
 

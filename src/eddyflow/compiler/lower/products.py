@@ -75,8 +75,9 @@ def _by_panels(a: Value, b: Value) -> Value | None:
     result_shape, a = a.shape[:-1], _row_blocks(a, count)
     lead = a.rank - 1
     domain = (*a.shape[:-1], count, width, inner)
-    product = arrays.contract(views.spread(a, domain, [*range(lead), lead + 2]),
-                              views.spread(panels, domain, [lead, lead + 2, lead + 1]), 1)
+    product = arrays.contract(
+        views.spread(a, domain, [*range(lead), lead + 2]), views.spread(panels, domain, [lead, lead + 2, lead + 1]), 1
+    )
     return views.part(views.stored(product, (*result_shape, count * width)), len(result_shape), 0, columns)
 
 
@@ -85,14 +86,22 @@ def _panels(x: Value, width: int) -> Value:
     (rows, columns), whole = x.shape, x.shape[1] // width
     panels = views.view(x, (whole, rows, width), [(0, [(1, 1)]), (0, [(0, width), (2, 1)])])
     if columns % width:
-        rest = arrays.pad(views.part(x, 1, whole * width, columns % width), [(0, 0), (0, -columns % width)], constant(0, x.dtype))
+        rest = arrays.pad(
+            views.part(x, 1, whole * width, columns % width), [(0, 0), (0, -columns % width)], constant(0, x.dtype)
+        )
         panels = arrays.concat([panels, views.reshape(rest, (1, rows, width))], 0)
     return views.stored(panels)
 
 
 def _row_blocks(a: Value, uses: int) -> Value:
     """A large transposed matrix as [block, row within the block, column], copied so that a block is contiguous."""
-    if a.rank != 2 or unit_axis(a) != 0 or not is_static(a.shape) or uses < 3 or views.count_of(a.shape) < _LARGE_MATRIX // 4:
+    if (
+        a.rank != 2
+        or unit_axis(a) != 0
+        or not is_static(a.shape)
+        or uses < 3
+        or views.count_of(a.shape) < _LARGE_MATRIX // 4
+    ):
         return a
     height = next((size for size in (12, 16, 10, 6, 8, 5) if a.shape[0] % size == 0), None)
     return views.stored(a) if height is None else swapped(_panels(swapped(a), height))

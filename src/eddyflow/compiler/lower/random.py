@@ -60,8 +60,12 @@ def _random_uniform(op: Operation, state: Value, dims: Value) -> Any:
 def _random_integers(op: Operation, state: Value, dims: Value, low: Value, high: Value) -> Any:
     shape = shape_from(dims)
     count = views.count_of(shape)
-    check((scalar(low) < scalar(high)) | maps.equal(count, 0), "Need minval < maxval, got {} >= {}",
-          maps.cast(low, I64), maps.cast(high, I64))
+    check(
+        (scalar(low) < scalar(high)) | maps.equal(count, 0),
+        "Need minval < maxval, got {} >= {}",
+        maps.cast(low, I64),
+        maps.cast(high, I64),
+    )
     if low.dtype == I64:
         first, second = (maps.cast(half, U64) for half in _alternate(_words(state, 2 * count), count))
         bits = first | maps.apply("shl", second, 32)
@@ -107,10 +111,15 @@ def _truncated_normal(op: Operation, state: Value, dims: Value) -> Any:
             return *flow.repeat(tried, keep, result, filled), position + tried // width
 
         end = (group + 1) * width
-        return repeat_while(lambda result, filled, position: filled < end, draw,
-                            result, group * width, group * (width * BLOCKS_PER_OUTPUT // 4))[:1]
+        return repeat_while(
+            lambda result, filled, position: filled < end,
+            draw,
+            result,
+            group * width,
+            group * (width * BLOCKS_PER_OUTPUT // 4),
+        )[:1]
 
-    result, = flow.repeat(groups, fill_group, arrays.empty(dtype, (groups * width + 1,)))
+    (result,) = flow.repeat(groups, fill_group, arrays.empty(dtype, (groups * width + 1,)))
     return _advanced(state, count), views.reshape(views.part(result, 0, 0, count), shape)
 
 
@@ -127,7 +136,7 @@ def _shuffle(op: Operation, state: Value, x: Value) -> Any:
         own, other = views.row(order, i), views.row(order, partner)
         return [arrays.update_row(arrays.update_row(order, i, other), partner, own)]
 
-    order, = flow.repeat(swaps, swap, views.iota(length))
+    (order,) = flow.repeat(swaps, swap, views.iota(length))
     return _skipped(state, (swaps + 3) // 4), take(x, order)
 
 

@@ -22,8 +22,13 @@ _MAX_TAPS = 8  # Up to this many taps are written out. More are summed by a loop
 def _mirror_edge(op: Operation, size: Size, before: Size, after: Size) -> int:
     """How many entries at each end are left out of the mirror image."""
     edge = int(op.attrs["mode"] == "REFLECT")
-    check(maps.maximum(as_index(before), after) <= maps.maximum(as_index(size) - edge, 0),
-          "Paddings of {} and {} are too large to mirror a dimension of size {}", before, after, size)
+    check(
+        maps.maximum(as_index(before), after) <= maps.maximum(as_index(size) - edge, 0),
+        "Paddings of {} and {} are too large to mirror a dimension of size {}",
+        before,
+        after,
+        size,
+    )
     return edge
 
 
@@ -31,8 +36,10 @@ def _mirror_edge(op: Operation, size: Size, before: Size, after: Size) -> int:
 def _mirror_pad(op: Operation, x: Value, paddings: Value) -> Value:
     for axis, (size, (before, after)) in enumerate(zip(x.shape, margins_from(paddings, x.rank))):
         edge = _mirror_edge(op, size, before, after)
-        x = arrays.concat([views.part(x, axis, edge + before - 1, before, -1), x,
-                           views.part(x, axis, size - 1 - edge, after, -1)], axis)
+        x = arrays.concat(
+            [views.part(x, axis, edge + before - 1, before, -1), x, views.part(x, axis, size - 1 - edge, after, -1)],
+            axis,
+        )
     return x
 
 
@@ -63,14 +70,17 @@ def _divided(size: Size, divisor: int) -> Size:
 def _interleaved(block: list[int], rank: int) -> views.Addressing:
     """Where [*block, batch, *cells, *rest] lies in [batch, *spatial, *rest], which has this rank."""
     count = len(block)
-    return [(0, [(count, 1)]), *((0, [(k, 1), (count + 1 + k, factor)]) for k, factor in enumerate(block)),
-            *views.whole(rank - count - 1, 2 * count + 1)]
+    return [
+        (0, [(count, 1)]),
+        *((0, [(k, 1), (count + 1 + k, factor)]) for k, factor in enumerate(block)),
+        *views.whole(rank - count - 1, 2 * count + 1),
+    ]
 
 
 @rule("SpaceToBatchND SpaceToBatch")
 def _space_to_batch(op: Operation, x: Value, *inputs: Value) -> Value:
     block, margins = _blocks(op, x, inputs)
-    batch, rest = x.shape[0], x.shape[len(block) + 1:]
+    batch, rest = x.shape[0], x.shape[len(block) + 1 :]
     x = arrays.pad(x, [(0, 0), *margins, *[(0, 0)] * len(rest)], constant(0, x.dtype))
     cells = list(map(_divided, x.shape[1:], block))
     split = views.view(x, (*block, batch, *cells, *rest), _interleaved(block, x.rank))
@@ -81,7 +91,7 @@ def _space_to_batch(op: Operation, x: Value, *inputs: Value) -> Value:
 def _batch_to_space(op: Operation, x: Value, *inputs: Value) -> Value:
     block, crops = _blocks(op, x, inputs)
     batch, sizes = _divided(x.shape[0], math.prod(block)), [size * factor for size, factor in zip(x.shape[1:], block)]
-    blank = arrays.empty(x.dtype, (batch, *sizes, *x.shape[len(block) + 1:]))
+    blank = arrays.empty(x.dtype, (batch, *sizes, *x.shape[len(block) + 1 :]))
     whole = arrays.update(blank, views.reshape(x, (*block, batch, *x.shape[1:])), _interleaved(block, x.rank))
     for axis, (size, (before, after)) in enumerate(zip(sizes, crops), 1):
         whole = views.part(whole, axis, before, checked_size(size - before - after, "A cropped dimension"))

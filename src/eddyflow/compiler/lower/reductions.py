@@ -58,8 +58,14 @@ def _sum_to(op: Operation, x: Value, wanted: Value) -> Value:
     return branch.finish([same], [folded])[0]
 
 
-def accumulate(fn: str, x: Value, axis: int, exclusive: bool = False, reverse: bool = False,
-               combine: Callable[[Value, Value], Value] | None = None) -> Value:
+def accumulate(
+    fn: str,
+    x: Value,
+    axis: int,
+    exclusive: bool = False,
+    reverse: bool = False,
+    combine: Callable[[Value, Value], Value] | None = None,
+) -> Value:
     """Running totals by the map function `fn`, or by `combine`, which has the same identity."""
     length, combine = x.shape[axis], combine or partial(maps.apply, fn)
 
@@ -69,14 +75,19 @@ def accumulate(fn: str, x: Value, axis: int, exclusive: bool = False, reverse: b
         return arrays.update(result, before if exclusive else after, views.along(x.rank, axis, position)), after
 
     x = views.stored(x)
-    start = views.fill(constant(arrays.identity_of(fn, x.dtype), x.dtype), (*x.shape[:axis], 1, *x.shape[axis + 1:]))
+    start = views.fill(constant(arrays.identity_of(fn, x.dtype), x.dtype), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
     return flow.repeat(length, step, arrays.empty(x.dtype, x.shape), start)[0]
 
 
 @rule("Cumsum Cumprod")
 def _cumulative(op: Operation, x: Value, axis: Value) -> Value:
-    return accumulate("add" if op.type == "Cumsum" else "mul", x, known_axis(scalar(axis), x.rank),
-                      op.attrs["exclusive"], op.attrs["reverse"])
+    return accumulate(
+        "add" if op.type == "Cumsum" else "mul",
+        x,
+        known_axis(scalar(axis), x.rank),
+        op.attrs["exclusive"],
+        op.attrs["reverse"],
+    )
 
 
 @rule("CumulativeLogsumexp")

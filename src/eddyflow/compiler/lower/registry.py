@@ -55,7 +55,7 @@ def known_entries(x: Value) -> list[int]:
 
 
 def known_axis(x: Value, rank: int) -> int:
-    axis, = known_entries(x)
+    (axis,) = known_entries(x)
     return shapes.checked_axis(axis, rank)
 
 

@@ -36,10 +36,10 @@ def _combine(kind: str, data: Value, ids: Value, count: Size, empty: Any = 0) ->
     """A negative id drops its row, which goes to a spare one here. `empty` is the Max or Min of no rows."""
     if ids.rank > data.rank:
         raise ValueError("the ids have too many axes")
-    ids, fn = maps.same_shape(maps.cast(ids, I64), data.shape[:ids.rank]), _FUNCTIONS.get(kind, "add")
+    ids, fn = maps.same_shape(maps.cast(ids, I64), data.shape[: ids.rank]), _FUNCTIONS.get(kind, "add")
     highest = arrays.reduce("max", ids)
     check(highest < count, "Segment id {} is not in [0, {})", highest, count)
-    ids, shape = maps.select(ids < 0, count, ids), checked_shape((count + 1, *data.shape[ids.rank:]))
+    ids, shape = maps.select(ids < 0, count, ids), checked_shape((count + 1, *data.shape[ids.rank :]))
     result = scatter_rows(views.fill(constant(arrays.identity_of(fn, data.dtype), data.dtype), shape), ids, data, fn)
     if kind in ("Max", "Min"):
         result = maps.select(_per_row(tally(ids, shape[0]) > 0, result), result, empty)
@@ -58,8 +58,10 @@ def _sorted_count(ids: Value) -> Size:
     if ids.rank != 1:
         raise ValueError("the ids are not a vector")
     before, after = _neighbours(ids)
-    check(arrays.reduce("and", before <= after) & (arrays.reduce("min", ids) >= 0),
-          "The segment ids must be a vector of non-negative numbers in increasing order")
+    check(
+        arrays.reduce("and", before <= after) & (arrays.reduce("min", ids) >= 0),
+        "The segment ids must be a vector of non-negative numbers in increasing order",
+    )
     return checked_size(maps.maximum(maps.cast(arrays.reduce("max", ids), I64), -1) + 1)
 
 
@@ -98,9 +100,11 @@ def _bincount(op: Operation, values: Value, size: Value, weights: Value) -> Valu
         bins = views.zeros(amounts.dtype, (count + 1,))
         return views.part(scatter_rows(bins, maps.minimum(values, count), amounts, "add"), 0, 0, count)
 
-    return flow.choose(as_index(views.count_of(weights.shape)) > 0,
-                       lambda: summed(maps.same_shape(weights, values.shape)),
-                       lambda: summed(views.fill(constant(1, weights.dtype), values.shape)))
+    return flow.choose(
+        as_index(views.count_of(weights.shape)) > 0,
+        lambda: summed(maps.same_shape(weights, values.shape)),
+        lambda: summed(views.fill(constant(1, weights.dtype), values.shape)),
+    )
 
 
 @rule("SparseTensorDenseMatMul")

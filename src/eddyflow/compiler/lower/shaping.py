@@ -45,7 +45,8 @@ RULES.update(
     ConjugateTranspose=lambda op, x, order: transpose(x, known_entries(order)),
     Pack=lambda op, *xs: stack(xs, op.attrs["axis"]),
     ConcatV2=lambda op, *xs: concat(xs[:-1], known_axis(xs[-1], xs[0].rank)),
-    Concat=lambda op, axis, *xs: concat(xs, known_axis(axis, xs[0].rank)))
+    Concat=lambda op, axis, *xs: concat(xs, known_axis(axis, xs[0].rank)),
+)
 
 
 def reshape(x: Value, sizes: Sequence[Size]) -> Value:
@@ -76,7 +77,7 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
 
 
 def _with(shape: Shape, axis: int, size: Size) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1:])
+    return (*shape[:axis], size, *shape[axis + 1 :])
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
@@ -112,7 +113,7 @@ def _squeeze(op: Operation, x: Value) -> Value:
 def _unpack(op: Operation, x: Value) -> list[Value]:
     axis = shapes.checked_axis(op.attrs["axis"], x.rank)
     count = maps.same_size(x.shape[axis], op.attrs["num"], "Cannot unstack a dimension of size {} into {} parts")
-    shape = x.shape[:axis] + x.shape[axis + 1:]
+    shape = x.shape[:axis] + x.shape[axis + 1 :]
     return [views.reshape(views.part(x, axis, position, 1), shape) for position in range(count)]
 
 
@@ -164,8 +165,11 @@ def _pad(op: Operation, x: Value, paddings: Value, *filler: Value) -> Value:
 
 
 def flip(x: Value, axes: Sequence[int]) -> Value:
-    return views.view(x, x.shape, [(size - 1, [(axis, -1)]) if axis in axes else (0, [(axis, 1)])
-                                   for axis, size in enumerate(x.shape)])
+    return views.view(
+        x,
+        x.shape,
+        [(size - 1, [(axis, -1)]) if axis in axes else (0, [(axis, 1)]) for axis, size in enumerate(x.shape)],
+    )
 
 
 @rule("ReverseV2")
@@ -194,7 +198,7 @@ def _broadcast_args(op: Operation, a: Value, b: Value) -> Value:
 
 @rule("ConcatOffset")
 def _concat_offset(op: Operation, axis: Value, *parts: Value) -> list[Value]:
-    rank, = parts[0].shape
+    (rank,) = parts[0].shape
     along = as_index(maps.to_size(scalar(axis)))
     check((along >= -rank) & (along < rank), "Axis {} is out of range for a rank of {}", along, rank)
     here = maps.equal(views.iota(rank), maps.select(along < 0, along + rank, along))
@@ -213,11 +217,17 @@ def _ensure_shape(op: Operation, x: Value) -> Value:
 def _float_range(start: Value, limit: Value, delta: Value) -> Value:
     """By repeated addition, which rounds as the kernel does."""
     steps = maps.apply("ceil", maps.apply("abs", (limit - start) / delta))
-    check(maps.select(delta > 0, start <= limit, (delta < 0) & (start >= limit)) & (steps < np.inf),
-          "A range cannot lead from its start to its limit in steps of its delta")
+    check(
+        maps.select(delta > 0, start <= limit, (delta < 0) & (start >= limit)) & (steps < np.inf),
+        "A range cannot lead from its start to its limit in steps of its delta",
+    )
     count = checked_size(maps.to_size(maps.minimum(steps, 2.0**62)))
-    return flow.repeat(count, lambda i, values, value: (arrays.update_row(values, i, value), value + delta),
-                       arrays.empty(start.dtype, (count,)), start)[0]
+    return flow.repeat(
+        count,
+        lambda i, values, value: (arrays.update_row(values, i, value), value + delta),
+        arrays.empty(start.dtype, (count,)),
+        start,
+    )[0]
 
 
 @rule("Range")
@@ -228,8 +238,13 @@ def _range(op: Operation, start: Value, limit: Value, delta: Value) -> Value:
             return _float_range(start, limit, delta)
         return constant(op.definition.kernel(op, start.const, limit.const, delta.const))
     first, last, step = (as_index(maps.to_size(each)) for each in (start, limit, delta))
-    check(maps.select(step > 0, first <= last, (step < 0) & (first >= last)),
-          "A range cannot lead from {} to {} in steps of {}", first, last, step)
+    check(
+        maps.select(step > 0, first <= last, (step < 0) & (first >= last)),
+        "A range cannot lead from {} to {} in steps of {}",
+        first,
+        last,
+        step,
+    )
     stride, distance = maps.maximum(step, -step), maps.select(step > 0, last - first, first - last)
     steps = views.iota(checked_size((distance + stride - 1) // stride))
     return maps.cast(steps * step + first, start.dtype)
@@ -240,5 +255,7 @@ def _linspace(op: Operation, start: Value, stop: Value, count: Value) -> Value:
     number = as_index(maps.to_size(scalar(count)))
     check(number > 0, "Requires num > 0, but it is {}", number)
     steps = views.iota(checked_size(number))
-    spaced = start + (stop - start) / maps.cast(maps.maximum(number - 1, 1), start.dtype) * maps.cast(steps, start.dtype)
+    spaced = start + (stop - start) / maps.cast(maps.maximum(number - 1, 1), start.dtype) * maps.cast(
+        steps, start.dtype
+    )
     return maps.select(maps.equal(steps, number - 1) & (number > 1), stop, spaced)

@@ -26,8 +26,10 @@ def _range(entry: slice, size: Size) -> tuple[Size, Size, int]:
         raise NotNative("a stride is not a constant")
     low, high = (0, size) if step > 0 else (-1, size - 1)
     first, last = (low, high) if step > 0 else (high, low)
-    start, stop = (default if given is None else flow.clamp(_from_end(given, size), low, high)
-                   for given, default in ((entry.start, first), (entry.stop, last)))
+    start, stop = (
+        default if given is None else flow.clamp(_from_end(given, size), low, high)
+        for given, default in ((entry.start, first), (entry.stop, last))
+    )
     distance = maps.maximum(stop - start if step > 0 else start - stop, 0)
     return start, as_size((distance + (abs(step) - 1)) // abs(step)), step
 
@@ -40,7 +42,7 @@ def locate(shape: Shape, index: Sequence[Any]) -> tuple[Shape, views.Addressing]
     if spare < 0 or len(gaps) > 1:
         raise ValueError("too many indices")
     gap = gaps[0] if gaps else len(index)
-    index[gap:gap + 1] = [slice(None)] * spare
+    index[gap : gap + 1] = [slice(None)] * spare
     sizes, result = iter(shape), []
     addressing: list[tuple[Any, Any]] = []
     for entry in index:
@@ -90,8 +92,13 @@ def _slice(op: Operation, x: Value, begin: Value, sizes: Value) -> Value:
     starts, shape = [as_index(start) for start in entries(begin)], []
     for start, size, whole in zip(starts, entries(sizes), x.shape):
         length = maps.select(maps.equal(size, -1), whole - start, size)
-        check((start >= 0) & (start <= whole) & (length >= 0) & (length <= whole - start),
-              "A slice of size {} that begins at {} does not fit a dimension of size {}", size, start, whole)
+        check(
+            (start >= 0) & (start <= whole) & (length >= 0) & (length <= whole - start),
+            "A slice of size {} that begins at {} does not fit a dimension of size {}",
+            size,
+            start,
+            whole,
+        )
         shape.append(checked_size(length))
     return views.view(x, tuple(shape), [(start, [(axis, 1)]) for axis, start in enumerate(starts)])
 

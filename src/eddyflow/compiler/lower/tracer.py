@@ -32,8 +32,14 @@ class Tracer:
         # Python code that runs meanwhile may change any variable, even to another shape.
         self.interrupted = any(step.op.definition.blocks for step in walk(plan.steps))
         self.handlers: dict[type, Callable[[Any], None]] = {
-            Apply: self.apply, Read: self.read, Write: self.write, IsSet: self.is_set, Record: self.record,
-            LoopStep: self.loop, BranchStep: self.branch}
+            Apply: self.apply,
+            Read: self.read,
+            Write: self.write,
+            IsSet: self.is_set,
+            Record: self.record,
+            LoopStep: self.loop,
+            BranchStep: self.branch,
+        }
 
     def steps(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -59,8 +65,11 @@ class Tracer:
     def _expanded(self, op: Operation, inputs: list[Any], outputs: list[Any]) -> Sequence[Any]:
         if op.type == "Assert" and isinstance(inputs[0], Value) and inputs[0].dtype == BOOL:
             # Python is only needed to word the failure.
-            flow.when(~arrays.reduce("and", inputs[0]), lambda: [host_ops.call(op, inputs, [], ""), constant(0)][1],
-                      constant(0))
+            flow.when(
+                ~arrays.reduce("and", inputs[0]),
+                lambda: [host_ops.call(op, inputs, [], ""), constant(0)][1],
+                constant(0),
+            )
             return []
         expansion, kind = RULES.get(op.type), type(op.definition)
         has_formula = kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run
@@ -90,17 +99,26 @@ class Tracer:
         cell = self.cells[variable]
         if variable not in self.current:
             if self.interrupted or not cell.is_set:
-                check(placed("is_set", [], [(BOOL, ())], cell=cell.number).out,
-                      UNINITIALIZED.format(variable.name), error=errors.FailedPreconditionError)
+                check(
+                    placed("is_set", [], [(BOOL, ())], cell=cell.number).out,
+                    UNINITIALIZED.format(variable.name),
+                    error=errors.FailedPreconditionError,
+                )
             value = placed("read", [], [(cell.dtype, cell.shape)], cell=cell.number).out
-            self.current[variable] = views.pack(views.items(value), cell.dtype) if views.is_tiny(
-                cell.dtype, cell.shape) else value
+            self.current[variable] = (
+                views.pack(views.items(value), cell.dtype) if views.is_tiny(cell.dtype, cell.shape) else value
+            )
         return self.current[variable]
 
     def read(self, step: Read) -> None:
         variable = step.cell
-        self.values[step.outputs[0]] = self._read(variable) if variable in self.cells else hosts.call(
-            lambda context: [context.cell(variable).get()], [], [OBJECT], "the variable's shape is not fixed")[0]
+        self.values[step.outputs[0]] = (
+            self._read(variable)
+            if variable in self.cells
+            else hosts.call(
+                lambda context: [context.cell(variable).get()], [], [OBJECT], "the variable's shape is not fixed"
+            )[0]
+        )
 
     def write(self, step: Write) -> None:
         value, variable, writer = self.value(step.inputs[0]), step.cell, step.op
@@ -117,16 +135,22 @@ class Tracer:
     def is_set(self, step: IsSet) -> None:
         variable = step.cell
         self.values[step.outputs[0]] = (
-            placed("is_set", [], [(BOOL, ())], cell=self.cells[variable].number).out if variable in self.cells else
-            hosts.call(lambda context: [context.cell(variable).is_set], [], [Spec(BOOL, ())], "it asks of a variable")[0])
+            placed("is_set", [], [(BOOL, ())], cell=self.cells[variable].number).out
+            if variable in self.cells
+            else hosts.call(
+                lambda context: [context.cell(variable).is_set], [], [Spec(BOOL, ())], "it asks of a variable"
+            )[0]
+        )
 
     def _variables(self, construct: Step) -> tuple[list[Operation], set[Operation] | None]:
         """The variables that a construct uses, and those that may change while it runs (None: any)."""
         if construct not in self.touched:
             steps = list(walk([construct]))
             written = {step.cell for step in steps if isinstance(step, Write)}
-            self.touched[construct] = (list(dict.fromkeys(step.cell for step in steps if isinstance(step, CellStep))),
-                                       None if any(step.op.definition.blocks for step in steps) else written)
+            self.touched[construct] = (
+                list(dict.fromkeys(step.cell for step in steps if isinstance(step, CellStep))),
+                None if any(step.op.definition.blocks for step in steps) else written,
+            )
         return self.touched[construct]
 
     def _unchanged_by(self, construct: Step) -> dict[Operation, Value]:
@@ -165,7 +189,10 @@ class Tracer:
             for tape, recorded in self.recorded.items():
                 records.append((tape, recorded))
                 with branch.arm(1 - number):
-                    missing = [*(tapes.stand_in(leaf, branch.arms[number]) for leaf in recorded.leaves), constant(False)]
+                    missing = [
+                        *(tapes.stand_in(leaf, branch.arms[number]) for leaf in recorded.leaves),
+                        constant(False),
+                    ]
                 pairs = zip([*recorded.leaves, recorded.present], missing)
                 extra += [pair[::-1] if number else pair for pair in pairs]
         builder.begin(step.op)
@@ -174,7 +201,9 @@ class Tracer:
         merged, leaves = flow.merge(branch, results[0], results[1], extra)
         remaining = iter(leaves)
         for tape, recorded in records:
-            self.recorded[tape] = tapes.Recorded(recorded.layout, [next(remaining) for _ in recorded.leaves], next(remaining))
+            self.recorded[tape] = tapes.Recorded(
+                recorded.layout, [next(remaining) for _ in recorded.leaves], next(remaining)
+            )
         return merged
 
     def loop(self, step: LoopStep, carries: Sequence[Any] | None = None, offset: Size = 0) -> None:
@@ -187,10 +216,16 @@ class Tracer:
         starts = dict(zip(step.params, map(self.value, step.inputs) if carries is None else carries))
         starts[step.index] = maps.cast(as_index(offset), self.plan.tensors[step.index].dtype.numpy)
         self.values.update(starts)
-        counters = {slot: stride for slot, stride in counting.strides(self.plan, step).items()
-                    if layouts.layout_of(starts[slot]) == Spec(self.plan.tensors[slot].dtype.numpy, ())}
-        carried = {param: result for param, result in zip(step.params, step.body.results)
-                   if param != result and param not in counters}
+        counters = {
+            slot: stride
+            for slot, stride in counting.strides(self.plan, step).items()
+            if layouts.layout_of(starts[slot]) == Spec(self.plan.tensors[slot].dtype.numpy, ())
+        }
+        carried = {
+            param: result
+            for param, result in zip(step.params, step.body.results)
+            if param != result and param not in counters
+        }
         limit, trips = self._trips(step, counters, written)
 
         def count_to(index: Size) -> None:
@@ -215,8 +250,12 @@ class Tracer:
 
         builder.begin(step.op)
         outer_records = self.recorded
-        loop, last = flow.settle([starts[param] for param in carried], lambda: Loop(step.op.name, trips, offset), trace,
-                                 self.guesses.setdefault(step, flow.Guess()))
+        loop, last = flow.settle(
+            [starts[param] for param in carried],
+            lambda: Loop(step.op.name, trips, offset),
+            trace,
+            self.guesses.setdefault(step, flow.Guess()),
+        )
         kept = {slot: tapes.Tape(loop, recorded) for slot, recorded in self.recorded.items()}
         loop.finish(*predicates)
         self.current, self.recorded = steady, outer_records

@@ -44,16 +44,25 @@ class _Windows:
             raise NotNative("the filter's size is not static")
         self.input, self.axes = shape, windows.window_axes(attrs, shape[1:-1], taps)
         for axis in self.axes:
-            check(as_index(axis.output) >= 0, "A window of {} does not fit a dimension of size {}", axis.span, axis.size)
+            check(
+                as_index(axis.output) >= 0, "A window of {} does not fit a dimension of size {}", axis.span, axis.size
+            )
         self.count = count = len(self.axes)
-        self.margins = [(0, 0), *((_not_negative(axis.before), _not_negative(axis.after)) for axis in self.axes), (0, 0)]
+        self.margins = [
+            (0, 0),
+            *((_not_negative(axis.before), _not_negative(axis.after)) for axis in self.axes),
+            (0, 0),
+        ]
         self.padded = tuple(as_size(before + size + after) for size, (before, after) in zip(shape, self.margins))
         self.outer = (shape[0], *(_not_negative(axis.output) for axis in self.axes))
         self.taps = tuple(axis.taps for axis in self.axes)
         self.shape = (*self.outer, *self.taps, shape[-1])
         self.outer_axes, self.tap_axes = range(count + 1), range(count + 1, 2 * count + 1)
-        self.addressing = [(0, [(0, 1)]), *((0, [(1 + k, axis.stride), (1 + count + k, axis.dilation)])
-                                            for k, axis in enumerate(self.axes)), (0, [(2 * count + 1, 1)])]
+        self.addressing = [
+            (0, [(0, 1)]),
+            *((0, [(1 + k, axis.stride), (1 + count + k, axis.dilation)]) for k, axis in enumerate(self.axes)),
+            (0, [(2 * count + 1, 1)]),
+        ]
 
     def of(self, x: Value, filler: Any = 0) -> Value:
         x = rows_contiguous(arrays.pad(x, self.margins, constant(filler, x.dtype)))
@@ -66,8 +75,10 @@ class _Windows:
 
     def summed_back(self, values: Value) -> Value:
         """The transpose of `of`."""
-        tiled = all(axis.stride == axis.taps and axis.dilation == 1 and count * axis.taps == size
-                    for axis, count, size in zip(self.axes, self.outer[1:], self.padded[1:]))
+        tiled = all(
+            axis.stride == axis.taps and axis.dilation == 1 and count * axis.taps == size
+            for axis, count, size in zip(self.axes, self.outer[1:], self.padded[1:])
+        )
         blank = (arrays.empty if tiled else views.zeros)(values.dtype, self.padded)
         total = arrays.update(blank, values, self.addressing, "set" if tiled else "add")
         return views.view(total, self.input, [(before, [(k, 1)]) for k, (before, _) in enumerate(self.margins)])
@@ -106,8 +117,12 @@ def _suits_turning(where: _Windows) -> bool:
     padding, though, and fills its vectors with input channels."""
     if not all(axis.stride == 1 and max(axis.before, axis.after) < axis.span for axis in where.axes):
         return False
-    growth = math.prod(1 + (axis.span - 1 - axis.before - axis.after) / max(axis.output, 1) if type(axis.output) is int
-                       else 1 + (axis.span - 1 - axis.before - axis.after) / 32 for axis in where.axes)
+    growth = math.prod(
+        1 + (axis.span - 1 - axis.before - axis.after) / max(axis.output, 1)
+        if type(axis.output) is int
+        else 1 + (axis.span - 1 - axis.before - axis.after) / 32
+        for axis in where.axes
+    )
     return growth < 1.6 and (type(where.input[-1]) is not int or where.input[-1] >= 8)
 
 
@@ -118,8 +133,12 @@ def _convolution_to_input(op: Operation, sizes: Value, filter: Value, grad: Valu
     grad, count = maps.same_shape(_channels_last(op.attrs, grad), (*where.outer, filter.shape[-1])), where.count
     if _suits_turning(where):
         margins = [axis.span - 1 - side for axis in where.axes for side in (axis.before, axis.after)]
-        attrs = {"strides": [1] * (count + 2), "padding": "EXPLICIT", "explicit_paddings": [0, 0, *margins, 0, 0],
-                 "dilations": [1, *(axis.dilation for axis in where.axes), 1]}
+        attrs = {
+            "strides": [1] * (count + 2),
+            "padding": "EXPLICIT",
+            "explicit_paddings": [0, 0, *margins, 0, 0],
+            "dilations": [1, *(axis.dilation for axis in where.axes), 1],
+        }
         turned = views.stored(views.transpose(flip(filter, range(count)), [*range(count), count + 1, count]))
         return _in_data_format(op.attrs, views.relabel(_convolve(attrs, grad, turned), where.input))
     width, outputs = views.count_of(filter.shape[:-1]), filter.shape[-1]

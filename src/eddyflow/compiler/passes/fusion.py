@@ -122,17 +122,21 @@ class Fusion:
                 if node.op == "view" and arg is node.args[0]:
                     passed = replace(demand, views=(*demand.views, node), repeated=demand.repeated or _repeats(node))
                 demands[arg] = passed.joined(demands.get(arg))
-            self.stored.update(node.args[:1] if node.op == "update" else node.args[len(fused):])
+            self.stored.update(node.args[:1] if node.op == "update" else node.args[len(fused) :])
 
     def _fuses(self, node: Node, demand: _Demand, kernel_size: int) -> bool:
         if node.out in self._free:
             return True
         if node.op == "map":
             kernel = demand.kernel
-            return kernel is not None and kernel.region is node.region and not demand.repeated and kernel_size < _MAX_FUSED
+            return (
+                kernel is not None and kernel.region is node.region and not demand.repeated and kernel_size < _MAX_FUSED
+            )
         # A part of a tensor is copied out before that is overwritten, as otherwise the whole would have to be.
         overwritten = self._overwritten.get(_under_reshapes(node.args[0]), math.inf)
-        return len(demand.views) < _MAX_VIEWS and not (self._position[node] < overwritten <= demand.last and _shrinks(node))
+        return len(demand.views) < _MAX_VIEWS and not (
+            self._position[node] < overwritten <= demand.last and _shrinks(node)
+        )
 
     def _make_alias(self, value: Value) -> bool:
         """A view that is contiguous needs no copy, unless it would keep its base from being overwritten."""
@@ -161,7 +165,11 @@ class Fusion:
         expander = Expander(self.in_memory)
         if node.op in _LAZY:
             value = node.out
-            if (value.shape and value not in self.stored) or value in self.aliases or (node.op == "map" and not value.shape):
+            if (
+                (value.shape and value not in self.stored)
+                or value in self.aliases
+                or (node.op == "map" and not value.shape)
+            ):
                 return
             index = identity(value.shape)
             pieces = [Piece(value.shape, [expander.computed(value, index)], linear(value.shape, index))]
@@ -208,7 +216,9 @@ def _under_reshapes(value: Value) -> Value:
 def _repeats(view: Node) -> bool:
     starts, shape = view.args[1:], view.out.shape
     covered = {axis for pairs in view.attrs["terms"] for axis, _ in pairs}
-    if any(start.shape for start in starts) or any(size != 1 and axis not in covered for axis, size in enumerate(shape)):
+    if any(start.shape for start in starts) or any(
+        size != 1 and axis not in covered for axis, size in enumerate(shape)
+    ):
         return True
     return any(overlaps(pairs, shape) for pairs in view.attrs["terms"])
 

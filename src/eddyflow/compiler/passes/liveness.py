@@ -10,7 +10,9 @@ from eddyflow.compiler.passes.access import walk
 from eddyflow.compiler.passes.fusion import Fusion, expression_args, is_lazy_kind
 
 UNKNOWN_SIZE = 64  # Stands for a size or trip count that only the run knows, in estimates of work.
-_COSTLY = set("exp expm1 log log1p tanh sin cos pow div rem sqrt asin acos atan atan2 asinh acosh erf erfc lgamma".split())
+_COSTLY = set(
+    "exp expm1 log log1p tanh sin cos pow div rem sqrt asin acos atan atan2 asinh acosh erf erfc lgamma".split()
+)
 
 
 def has_buffer(value: Value) -> bool:
@@ -62,8 +64,9 @@ class Liveness:
         """Roughly, cycles."""
         kernel = self.fusion.kernels.get(node)
         if kernel is not None:
-            return 2 + sum(estimated_count(piece.domain) * self.element_work(node, piece.exprs) // 32
-                           for piece in kernel.pieces)
+            return 2 + sum(
+                estimated_count(piece.domain) * self.element_work(node, piece.exprs) // 32 for piece in kernel.pieces
+            )
         inner = [sum(map(self.work, region.nodes)) for region in node.regions]
         if node.op == "while":
             trips = node.args[1].const if node.attrs["counted"] else None
@@ -107,14 +110,18 @@ class Liveness:
                     passed += self.owners([arg for arg in node.args if arg not in expression_args(node)])
                 if not members.isdisjoint(passed):
                     return None
-        others = self.owners(body.results[:position] + body.results[position + 1:])
+        others = self.owners(body.results[:position] + body.results[position + 1 :])
         return chain if chain and members.isdisjoint(others) else None
 
     def is_parallel(self, loop: Node) -> bool:
         """Whether no iteration can see another: each has no effect but on its own row of each carry."""
         test, body = loop.regions
         nodes = list(body.all_nodes())
-        if not loop.attrs["counted"] or not body.results or any(node.op in EFFECTS - {"check", "mark"} for node in nodes):
+        if (
+            not loop.attrs["counted"]
+            or not body.results
+            or any(node.op in EFFECTS - {"check", "mark"} for node in nodes)
+        ):
             return False
         if any(value.dtype == REF for node in nodes for value in (*node.args, *node.outs)):
             return False
@@ -142,5 +149,6 @@ class Liveness:
 def _own_row(row: Value, index: Value) -> bool:
     """Whether `row` differs in every iteration."""
     terms = {} if row.shape else poly.of(row)
-    return (index,) in terms and all(term == (index,) or all(each.region.depth < index.region.depth for each in term)
-                                     for term in terms)
+    return (index,) in terms and all(
+        term == (index,) or all(each.region.depth < index.region.depth for each in term) for term in terms
+    )

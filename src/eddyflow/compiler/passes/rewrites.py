@@ -26,8 +26,13 @@ def accumulate_products(root: Region) -> None:
             continue
         for total, term in (node.args, node.args[::-1]):
             product = term.node.args[0] if term.op == "reshape" else term
-            if (product.op == "contract" and len(product.node.args) == 2 and product.region is node.region
-                    and uses[term] == uses[product] == 1 and total.op not in ("view", "map")):
+            if (
+                product.op == "contract"
+                and len(product.node.args) == 2
+                and product.region is node.region
+                and uses[term] == uses[product] == 1
+                and total.op not in ("view", "map")
+            ):
                 merged.update([product.node, term.node])
                 node.op, node.args, node.attrs = "contract", [*product.node.args, total], product.node.attrs
                 break

@@ -47,15 +47,19 @@ def remove(prefix: str) -> None:
         os.remove(path)
 
 
-def save_tensors(prefix: bytes, names: Sequence[bytes], specs: Sequence[bytes], values: Sequence[np.ndarray],
-                 as_bundle: bool) -> None:
-    pieces = [Piece.of(name.decode(), spec.decode(), np.asarray(value))
-              for name, spec, value in zip(names, specs, values, strict=True)]
+def save_tensors(
+    prefix: bytes, names: Sequence[bytes], specs: Sequence[bytes], values: Sequence[np.ndarray], as_bundle: bool
+) -> None:
+    pieces = [
+        Piece.of(name.decode(), spec.decode(), np.asarray(value))
+        for name, spec, value in zip(names, specs, values, strict=True)
+    ]
     (bundle if as_bundle else legacy).write(os.fsdecode(prefix), pieces)
 
 
-def restore_tensors(prefix: bytes, names: Sequence[bytes], specs: Sequence[bytes],
-                    types: Sequence[DType]) -> list[np.ndarray]:
+def restore_tensors(
+    prefix: bytes, names: Sequence[bytes], specs: Sequence[bytes], types: Sequence[DType]
+) -> list[np.ndarray]:
     reader = open_checkpoint(prefix)
     wanted = [(name.decode(), *parse_spec(spec.decode())) for name, spec in zip(names, specs, strict=True)]
     for (name, dims, _), dtype in zip(wanted, types, strict=True):

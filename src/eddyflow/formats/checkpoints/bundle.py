@@ -38,8 +38,11 @@ class BundleReader(Reader):
                 raise ValueError("its header is missing, or is that of a big-endian machine")
             self.shard_count: int = header.num_shards
             self.entries = {key: protos.BundleEntryProto.FromString(value) for key, value in items.items()}
-            self.tensors = {key.decode(): Stored.of(entry.dtype, entry.shape, entry.slices)
-                            for key, entry in self.entries.items() if key[0]}
+            self.tensors = {
+                key.decode(): Stored.of(entry.dtype, entry.shape, entry.slices)
+                for key, entry in self.entries.items()
+                if key[0]
+            }
 
     def _piece(self, name: str, region: Region | None, dtype: DType, dims: tuple[int, ...]) -> np.ndarray:
         entry = self.entries.get(name.encode() if region is None else slice_key(name, region))
@@ -68,7 +71,7 @@ def _chunks(value: np.ndarray) -> Iterator[np.ndarray]:
     """The bytes of `value` in pieces. They are views, unless its rows are not laid out in order."""
     if value.flags.c_contiguous:
         data = value.reshape(-1).view(np.uint8)
-        return (data[start:start + _CHUNK] for start in range(0, data.size, _CHUNK))
+        return (data[start : start + _CHUNK] for start in range(0, data.size, _CHUNK))
     pieces = np.nditer(value, ["external_loop", "buffered"], order="C", buffersize=_CHUNK // value.itemsize)
     return (np.ascontiguousarray(piece).view(np.uint8) for piece in pieces)
 
@@ -84,7 +87,7 @@ def _read_numbers(file: Any, dtype: DType, count: int) -> tuple[np.ndarray, int]
 def _read_strings(cursor: Cursor, count: int) -> tuple[np.ndarray, int]:
     """Strings are stored as their lengths, a checksum of those, and then their bytes."""
     lengths = [cursor.varint() for _ in range(count)]
-    rest = cursor.data[cursor.position:]
+    rest = cursor.data[cursor.position :]
     cursor.take(4)
     value = np.array([cursor.take(length) for length in lengths], object)
     return value, crc.extend(_lengths_checksum(lengths), rest)
@@ -122,13 +125,23 @@ def _write_data(writer: atomic.SyncingWriter, pieces: Sequence[Piece]) -> dict[b
     for piece in pieces:
         key, dtype, offset = piece.name.encode(), int(as_dtype(piece.value.dtype)), writer.file.tell()
         if piece.region is not None:
-            _add_entry(entries, key, protos.BundleEntryProto(dtype=dtype, shape=shape_proto(piece.dims),
-                                                             slices=[region_proto(piece.region)]))
+            _add_entry(
+                entries,
+                key,
+                protos.BundleEntryProto(
+                    dtype=dtype, shape=shape_proto(piece.dims), slices=[region_proto(piece.region)]
+                ),
+            )
             key = slice_key(piece.name, piece.region)
         checksum = _write_value(writer, piece.value)
         size = writer.file.tell() - offset
-        _add_entry(entries, key, protos.BundleEntryProto(dtype=dtype, shape=shape_proto(piece.value.shape),
-                                                         offset=offset, size=size, crc32c=checksum))
+        _add_entry(
+            entries,
+            key,
+            protos.BundleEntryProto(
+                dtype=dtype, shape=shape_proto(piece.value.shape), offset=offset, size=size, crc32c=checksum
+            ),
+        )
     return entries
 
 

@@ -62,8 +62,9 @@ def write(path: str, pieces: Sequence[Piece]) -> None:
     for piece in pieces:
         region = piece.region or whole(len(piece.dims))
         if piece.name not in metas:
-            metas[piece.name] = header.meta.tensor.add(name=piece.name, shape=tensors.shape_proto(piece.dims),
-                                                       type=int(as_dtype(piece.value.dtype)))
+            metas[piece.name] = header.meta.tensor.add(
+                name=piece.name, shape=tensors.shape_proto(piece.dims), type=int(as_dtype(piece.value.dtype))
+            )
         metas[piece.name].slice.append(region_proto(region))
         parts[slice_key(piece.name, region)] = piece, region
 

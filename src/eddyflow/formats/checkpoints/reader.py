@@ -62,8 +62,10 @@ class Reader:
             dims = reshaped
         if dtype not in (None, stored.dtype) or not shapes.compatible(dims, stored.dims):
             wanted = (dtype or stored.dtype).name + ("" if dims is None else f" of shape {shapes.show(dims)}")
-            raise errors.InvalidArgumentError.of(f"{name} in checkpoint {self.prefix} is {stored.dtype.name} of shape "
-                                                 f"{stored.dims}, but the graph needs {wanted}")
+            raise errors.InvalidArgumentError.of(
+                f"{name} in checkpoint {self.prefix} is {stored.dtype.name} of shape "
+                f"{stored.dims}, but the graph needs {wanted}"
+            )
         return stored
 
     def read(self, name: str, region: Region | None = None) -> np.ndarray:
@@ -108,8 +110,10 @@ class Reader:
     def debug_string(self) -> bytes:
         from eddyflow.formats.protos import DataType
 
-        return "".join(f"{name} ({DataType.Name(int(stored.dtype))}) [{','.join(map(str, stored.dims))}]\n"
-                       for name, stored in self.tensors.items()).encode()
+        return "".join(
+            f"{name} ({DataType.Name(int(stored.dtype))}) [{','.join(map(str, stored.dims))}]\n"
+            for name, stored in self.tensors.items()
+        ).encode()
 
 
 def _within(part: list[range], outer: list[range]) -> tuple[slice, ...]:

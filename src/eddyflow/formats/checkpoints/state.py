@@ -17,10 +17,13 @@ def state_path(folder: Any, latest_filename: str | None = None) -> str:
     return os.path.join(os.fsdecode(folder), latest_filename or "checkpoint")
 
 
-def generate_checkpoint_state_proto(save_dir: str, model_checkpoint_path: str,
-                                    all_model_checkpoint_paths: Sequence[str] | None = None,
-                                    all_model_checkpoint_timestamps: Sequence[float] | None = None,
-                                    last_preserved_timestamp: float | None = None) -> Any:
+def generate_checkpoint_state_proto(
+    save_dir: str,
+    model_checkpoint_path: str,
+    all_model_checkpoint_paths: Sequence[str] | None = None,
+    all_model_checkpoint_timestamps: Sequence[float] | None = None,
+    last_preserved_timestamp: float | None = None,
+) -> Any:
     paths = list(all_model_checkpoint_paths or [])
     if paths[-1:] != [model_checkpoint_path]:
         paths.append(model_checkpoint_path)
@@ -28,21 +31,33 @@ def generate_checkpoint_state_proto(save_dir: str, model_checkpoint_path: str,
         raise ValueError(f"There must be one timestamp for each of the checkpoints {paths}")
     if not os.path.isabs(save_dir):
         paths = [path if os.path.isabs(path) else os.path.relpath(path, save_dir or ".") for path in paths]
-    return protos.CheckpointState(model_checkpoint_path=paths[-1], all_model_checkpoint_paths=paths,
-                                  all_model_checkpoint_timestamps=all_model_checkpoint_timestamps,
-                                  last_preserved_timestamp=last_preserved_timestamp)
+    return protos.CheckpointState(
+        model_checkpoint_path=paths[-1],
+        all_model_checkpoint_paths=paths,
+        all_model_checkpoint_timestamps=all_model_checkpoint_timestamps,
+        last_preserved_timestamp=last_preserved_timestamp,
+    )
 
 
-def update_checkpoint_state(save_dir: str, model_checkpoint_path: str,
-                            all_model_checkpoint_paths: Sequence[str] | None = None,
-                            latest_filename: str | None = None,
-                            all_model_checkpoint_timestamps: Sequence[float] | None = None,
-                            last_preserved_timestamp: float | None = None, save_relative_paths: bool = False) -> None:
+def update_checkpoint_state(
+    save_dir: str,
+    model_checkpoint_path: str,
+    all_model_checkpoint_paths: Sequence[str] | None = None,
+    latest_filename: str | None = None,
+    all_model_checkpoint_timestamps: Sequence[float] | None = None,
+    last_preserved_timestamp: float | None = None,
+    save_relative_paths: bool = False,
+) -> None:
     path = state_path(save_dir, latest_filename)
     if path == model_checkpoint_path:
         raise RuntimeError(f"The save path '{path}' is that of the file which lists the checkpoints. Choose another.")
-    state = generate_checkpoint_state_proto(save_dir, model_checkpoint_path, all_model_checkpoint_paths,
-                                            all_model_checkpoint_timestamps, last_preserved_timestamp)
+    state = generate_checkpoint_state_proto(
+        save_dir,
+        model_checkpoint_path,
+        all_model_checkpoint_paths,
+        all_model_checkpoint_timestamps,
+        last_preserved_timestamp,
+    )
     if save_relative_paths:
         _rewrite(state, lambda each: os.path.relpath(each, save_dir or ".") if os.path.isabs(each) else each)
     messages.write_message(path, state, as_text=True)

@@ -43,7 +43,7 @@ class Cursor:
         if count > self.left:
             raise ValueError("an entry is longer than the data around it")
         self.position += count
-        return self.data[self.position - count:self.position]
+        return self.data[self.position - count : self.position]
 
     def fixed(self, width: int) -> int:
         return int.from_bytes(self.take(width), "little")
@@ -106,7 +106,7 @@ class Table:
             file.seek(offset)
             stored = Cursor(file.read(size + _TRAILER.size))
         block, (compression, checksum) = stored.take(size), _TRAILER.unpack(stored.take(_TRAILER.size))
-        if masked_crc32c(memoryview(stored.data)[:size + 1]) != checksum:
+        if masked_crc32c(memoryview(stored.data)[: size + 1]) != checksum:
             raise ValueError("a block's checksum does not match")
         if compression > 1:
             raise ValueError("a block is compressed in an unknown way")
@@ -129,7 +129,7 @@ def unsnap(data: bytes) -> bytes:
         if not 0 < distance <= len(result):
             raise ValueError("a compressed block refers to data before its start")
         start = len(result) - distance
-        result += (result[start:start + length] * -(-length // distance))[:length]
+        result += (result[start : start + length] * -(-length // distance))[:length]
     if len(result) != size:
         raise ValueError("a compressed block has the wrong length")
     return bytes(result)

@@ -16,12 +16,20 @@ from eddyflow.formats.nodes import make_node
 from eddyflow.graph import Graph, Operation, as_dtype, definition
 
 # Ops that read through a handle, and the op that does the same with a value.
-READERS = {"ReadVariableOp": "Identity", "ResourceGather": "GatherV2", "ResourceGatherNd": "GatherNd",
-           "VariableShape": "Shape"}
+READERS = {
+    "ReadVariableOp": "Identity",
+    "ResourceGather": "GatherV2",
+    "ResourceGatherNd": "GatherNd",
+    "VariableShape": "Shape",
+}
 _ASKERS = ("IsVariableInitialized", "VarIsInitializedOp")
 _ONLY_ON_RESOURCES = {"ApplyAdamWithAmsgrad", "ApplyKerasMomentum", "SparseApplyKerasMomentum"}
-_FOR_RESOURCES = {"Assign": "AssignVariableOp", "AssignAdd": "AssignAddVariableOp", "AssignSub": "AssignSubVariableOp",
-                  "IsVariableInitialized": "VarIsInitializedOp"}
+_FOR_RESOURCES = {
+    "Assign": "AssignVariableOp",
+    "AssignAdd": "AssignAddVariableOp",
+    "AssignSub": "AssignSubVariableOp",
+    "IsVariableInitialized": "VarIsInitializedOp",
+}
 
 
 def _on_resources(op_type: str) -> bool:

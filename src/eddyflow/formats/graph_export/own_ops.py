@@ -33,8 +33,9 @@ def _merge(attrs: Attrs, a: Tensor, b: Tensor) -> Tensor:
 
 
 def _concat(attrs: Attrs, items: Tensor, row_shape: Tensor) -> list[Tensor]:
-    joined, lengths = raw.TensorListConcatV2(items, _shape(items.element.dims), np.zeros(0, np.int64),
-                               element_dtype=attrs["dtype"])
+    joined, lengths = raw.TensorListConcatV2(
+        items, _shape(items.element.dims), np.zeros(0, np.int64), element_dtype=attrs["dtype"]
+    )
     return [joined, cast(lengths, dtypes.int32)]
 
 
@@ -54,21 +55,27 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "ListAdd": _add,
     "ListMerge": _merge,
     "ListGet": lambda attrs, items, index: raw.TensorListGetItem(
-        items, index, _shape(items.element.dims), element_dtype=attrs["dtype"]),
+        items, index, _shape(items.element.dims), element_dtype=attrs["dtype"]
+    ),
     "ListGetOrZeros": lambda attrs, items, index, shape: raw.TensorListGetItem(
-        _at_least(items, index + 1), index, shape, element_dtype=attrs["dtype"]),
+        _at_least(items, index + 1), index, shape, element_dtype=attrs["dtype"]
+    ),
     "ListStack": lambda attrs, items: raw.TensorListStack(
-        items, _shape(items.element.dims), element_dtype=attrs["dtype"]),
+        items, _shape(items.element.dims), element_dtype=attrs["dtype"]
+    ),
     "ListToDense": lambda attrs, items, shape: raw.TensorListStack(
-        raw.TensorListResize(items, shape[0]), shape[1:], element_dtype=attrs["dtype"]),
+        raw.TensorListResize(items, shape[0]), shape[1:], element_dtype=attrs["dtype"]
+    ),
     "ListUnstack": lambda attrs, items, rows: raw.TensorListScatterIntoExistingList(
-        items, rows, raw.Range(0, raw.Shape(rows)[0], 1)),
+        items, rows, raw.Range(0, raw.Shape(rows)[0], 1)
+    ),
     "ListConcat": _concat,
     "ItemsZeros": lambda attrs, items: raw.ZerosLike(items),
     "ItemsSum": lambda attrs, a, b: raw.AddN([a, b]),
     "ReadRow": lambda attrs, table, index: raw.GatherV2(table, index, 0),
     "AddRow": lambda attrs, table, index, row: raw.TensorScatterAdd(
-        table, raw.Reshape(index, [1, 1]), raw.ExpandDims(row, 0)),
+        table, raw.Reshape(index, [1, 1]), raw.ExpandDims(row, 0)
+    ),
     "SumTo": _sum_to,
     "StridedSliceAdd": _add_to_slice,
 }

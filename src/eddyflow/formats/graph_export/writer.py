@@ -60,9 +60,15 @@ class Export:
 class Writer:
     """Within a function, a value from outside is captured: it becomes a further argument."""
 
-    def __init__(self, export: Export, blocks: tuple[Block, ...], outer: Writer | None = None,
-                 params: Sequence[Any] | None = None, captures: dict[str, DType] | None = None,
-                 add_shapes: bool = True) -> None:
+    def __init__(
+        self,
+        export: Export,
+        blocks: tuple[Block, ...],
+        outer: Writer | None = None,
+        params: Sequence[Any] | None = None,
+        captures: dict[str, DType] | None = None,
+        add_shapes: bool = True,
+    ) -> None:
         self.export, self.blocks, self.outer, self.add_shapes = export, blocks, outer, add_shapes
         self.in_function, self.params = params is not None, list(params or [])
         self.captures = {} if captures is None else captures  # By their names outside. Shared within a construct.
@@ -133,16 +139,23 @@ class Writer:
         if op.block is not self.blocks[-1] and op not in self._written:
             inner = [] if op.construct is None else [each for block in op.construct.blocks for each in block.all_ops()]
             if any(each.definition.effect or each.definition.has_state for each in (op, *inner)):
-                raise NotImplementedError(f"A GraphDef cannot hold a loop whose body uses '{op.name}', which is an op "
-                                          "with an effect in its condition")
+                raise NotImplementedError(
+                    f"A GraphDef cannot hold a loop whose body uses '{op.name}', which is an op "
+                    "with an effect in its condition"
+                )
             self._write(op)
 
     def value(self, tensor: Tensor, reader: str = "", controls: Sequence[str] = ()) -> str:
         """The name of the tensor's value. A resource variable is read anew."""
         if not (tensor.is_live and tensor.variable_op in self.export.resources):
             return self._name(tensor)
-        return self._add(f"{reader}/ReadVariableOp", "ReadVariableOp",
-                         [self._name(tensor.variable_op.outputs[0]), *controls], "value", dtype=tensor.dtype.base_dtype)
+        return self._add(
+            f"{reader}/ReadVariableOp",
+            "ReadVariableOp",
+            [self._name(tensor.variable_op.outputs[0]), *controls],
+            "value",
+            dtype=tensor.dtype.base_dtype,
+        )
 
     def _token(self, awaited: Operation, thread: Thread | None) -> str:
         """A value that is ready once `awaited`, which lies in another block, has run."""
@@ -211,8 +224,9 @@ class Writer:
         """The node of an op that is not exported under its own type and inputs."""
         first = op.outputs[0] if op.outputs else None
         if op in self.export.resources:
-            return make_node(op.name, "VarHandleOp", dtype=op.attrs["dtype"], shape=op.outputs[0].dims,
-                             shared_name=op.name)
+            return make_node(
+                op.name, "VarHandleOp", dtype=op.attrs["dtype"], shape=op.outputs[0].dims, shared_name=op.name
+            )
         if first is not None and first.is_live and first.variable_op in self.export.resources:
             return make_node(op.name, "ReadVariableOp", [first.variable_op.name], dtype=first.dtype.base_dtype)
         if op.type == "Tape":
@@ -227,8 +241,10 @@ class Writer:
         if op.type == "MarkRead":
             return make_node(op.name, "NoOp")
         if isinstance(op.definition, definition.Unsupported) and hasattr(op.definition, "reason") and not op.outputs:
-            inputs = [self._constant(f"{op.name}/condition", False, dtypes.bool, controls),
-                      self._constant(f"{op.name}/reason", op.definition.reason.encode(), dtypes.string, controls)]
+            inputs = [
+                self._constant(f"{op.name}/condition", False, dtypes.bool, controls),
+                self._constant(f"{op.name}/reason", op.definition.reason.encode(), dtypes.string, controls),
+            ]
             return make_node(op.name, "Assert", inputs, T=[dtypes.string])
         return None
 
@@ -239,9 +255,14 @@ class Writer:
             # An assign's result or a loop variable: the variable is taken directly, once that is ready.
             if not tensor.is_live and (on_resources or not tensor.dtype._is_ref_dtype):
                 controls.append(self._after(f"{op.name}/after", self._name(tensor), tensor.dtype.base_dtype))
-        inputs = [self.value(tensor, op.name, controls) if position not in targets
-                  else self._name(tensor if tensor.dtype._is_ref_dtype and not on_resources
-                                  else tensor.variable_op.outputs[0]) for position, tensor in enumerate(op.inputs)]
+        inputs = [
+            self.value(tensor, op.name, controls)
+            if position not in targets
+            else self._name(
+                tensor if tensor.dtype._is_ref_dtype and not on_resources else tensor.variable_op.outputs[0]
+            )
+            for position, tensor in enumerate(op.inputs)
+        ]
         if op.type in EXPANSIONS:
             kinds = [(tensor.dtype.base_dtype, tensor.element) for tensor in op.inputs]
             return make_node(op.name, self.export.own_function(op.type, op.attrs, kinds), inputs, **_CALL)
@@ -249,8 +270,15 @@ class Writer:
         node = make_node(op.name, op_type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
         if op.type in HOST_ONLY:
             own = protos.NameAttrList(name=op.type, attr=dict(node.attr))
-            return make_node(op.name, "PyFunc", inputs, token=f"eddyflow.{op.type}", **{OWN_OP: own},
-                             Tin=[t.dtype.base_dtype for t in op.inputs], Tout=[t.dtype for t in op.outputs])
+            return make_node(
+                op.name,
+                "PyFunc",
+                inputs,
+                token=f"eddyflow.{op.type}",
+                **{OWN_OP: own},
+                Tin=[t.dtype.base_dtype for t in op.inputs],
+                Tout=[t.dtype for t in op.outputs],
+            )
         if op.type in handles.READERS and not targets:
             self.nodes += handles.read_from_value(node, int(op.inputs[0].dtype.base_dtype), self.in_function)
         if not on_resources:
@@ -270,10 +298,12 @@ class Writer:
     def _thread_output(self, op: Operation, thread: Thread) -> str:
         return self._output(op.name, index=len(op.outputs) + self.export.threads.through[op.construct].index(thread))
 
-    def _own(self, name: str, op_type: str, attrs: dict[str, Any], inputs: list[str], kinds: list[Any],
-             element: Element) -> str:
-        return self._add(name, self.export.own_function(op_type, attrs, kinds), inputs, "result0",
-                         **element_attrs(element), **_CALL)
+    def _own(
+        self, name: str, op_type: str, attrs: dict[str, Any], inputs: list[str], kinds: list[Any], element: Element
+    ) -> str:
+        return self._add(
+            name, self.export.own_function(op_type, attrs, kinds), inputs, "result0", **element_attrs(element), **_CALL
+        )
 
     def _thread_input(self, op: Operation, thread: Thread) -> str:
         name = f"{thread.op.name}/start"
@@ -317,8 +347,9 @@ class Writer:
     def _threads_out(self, threads: list[Thread]) -> list[tuple[str, DType]]:
         return [(self.known[thread], thread.dtype) for thread in threads]
 
-    def _construct(self, op: Operation, inputs: list[str], inner: Sequence[Writer], dims: list[Dims],
-                   **attrs: Any) -> Any:
+    def _construct(
+        self, op: Operation, inputs: list[str], inner: Sequence[Writer], dims: list[Dims], **attrs: Any
+    ) -> Any:
         threads = self.export.threads.through[op.construct]
         inputs = [*inputs, *(self._thread_input(op, thread) for thread in threads), *inner[0].captures]
         self.known.update({thread: self._thread_output(op, thread) for thread in threads})
@@ -344,10 +375,16 @@ class Writer:
         results += [(f"captured{position}", dtype) for position, dtype in enumerate(captures.values())]
         starts = [self.value(tensor, op.name, controls) for tensor in op.inputs]
         dims = [param.dims for param in loop.params] + [()] * (1 + len(threads)) + [None] * len(captures)
-        return self._construct(op, [*starts, self._constant(f"{op.name}/zero", 0, dtypes.int32)], [test, body], dims,
-                               T=[dtype.base_dtype for _, dtype in results], parallel_iterations=1,
-                               cond=self.export.add_function("while_cond", test.function(more)),
-                               body=self.export.add_function("while_body", body.function(results)))
+        return self._construct(
+            op,
+            [*starts, self._constant(f"{op.name}/zero", 0, dtypes.int32)],
+            [test, body],
+            dims,
+            T=[dtype.base_dtype for _, dtype in results],
+            parallel_iterations=1,
+            cond=self.export.add_function("while_cond", test.function(more)),
+            body=self.export.add_function("while_body", body.function(results)),
+        )
 
     def _branch(self, op: Operation, branch: Branch, controls: list[str]) -> Any:
         threads, captures = self.export.threads.through[branch], dict[str, DType]()
@@ -356,13 +393,21 @@ class Writer:
         for arm, block in zip(arms, branch.blocks):
             arm.write_block(block)
             results.append(arm._results(op, block.results) + arm._threads_out(threads))
-        first, second = (self.export.add_function(label, arm.function(result))
-                         for label, arm, result in zip(("cond_true", "cond_false"), arms, results))
-        return self._construct(op, [self.value(op.inputs[0], op.name, controls)], arms,
-                               [tensor.dims for tensor in op.outputs] + [()] * len(threads), Tcond=dtypes.bool,
-                               Tin=[thread.dtype for thread in threads] + list(captures.values()),
-                               Tout=[dtype.base_dtype for _, dtype in results[0]],
-                               then_branch=first, else_branch=second)
+        first, second = (
+            self.export.add_function(label, arm.function(result))
+            for label, arm, result in zip(("cond_true", "cond_false"), arms, results)
+        )
+        return self._construct(
+            op,
+            [self.value(op.inputs[0], op.name, controls)],
+            arms,
+            [tensor.dims for tensor in op.outputs] + [()] * len(threads),
+            Tcond=dtypes.bool,
+            Tin=[thread.dtype for thread in threads] + list(captures.values()),
+            Tout=[dtype.base_dtype for _, dtype in results[0]],
+            then_branch=first,
+            else_branch=second,
+        )
 
 
 def _constant_attrs(op: Operation) -> dict[str, Any] | None:

@@ -15,8 +15,15 @@ from eddyflow.formats.nodes import split_input
 from eddyflow.graph import Graph, Tensor
 
 
-def import_graph(graph: Graph, graph_def: Any, prefix: str = "", input_map: dict[str, Any] | None = None,
-                 wanted: Sequence[str] = (), op_list: Any = None, keep_devices: bool = True) -> Callable[[str], str]:
+def import_graph(
+    graph: Graph,
+    graph_def: Any,
+    prefix: str = "",
+    input_map: dict[str, Any] | None = None,
+    wanted: Sequence[str] = (),
+    op_list: Any = None,
+    keep_devices: bool = True,
+) -> Callable[[str], str]:
     """Returns the function from a name in `graph_def` to that in `graph`. The names in `wanted` must exist."""
     shared = Import(graph, graph_def, op_list, keep_devices)
     mapped = {split_input(key): value for key, value in (input_map or {}).items()}
@@ -37,7 +44,8 @@ def import_graph(graph: Graph, graph_def: Any, prefix: str = "", input_map: dict
     with graph.as_default(), graph.name_scope(None):
         builder.build()
     graph.extras.setdefault("imported_functions", {}).update(
-        {name: function for name, function in shared.library.functions.items() if name not in shared.inlined})
+        {name: function for name, function in shared.library.functions.items() if name not in shared.inlined}
+    )
 
     def rename(text: str) -> str:
         name, colon, index = text.partition(":")

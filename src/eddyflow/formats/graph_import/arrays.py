@@ -36,9 +36,17 @@ def nodes_on_lists(source: Source) -> dict[Node, bool]:
         flows, takers = _spread(source, (array.name, 1), _FLOW_ROUTERS | _WRITERS)
         merges = [source.nodes[name] for name, _ in flows if source.nodes[name].type == "Merge"]
         takers |= {source.nodes[name] for name, _ in flows if source.nodes[name].type in _WRITERS}
-        if (users == takers and all(set(merge.inputs) <= flows for merge in merges)
-                and all(user.type in _WRITERS | _READERS and user.inputs[0] in handles and user.inputs[-1] in flows
-                        and not flows.intersection(user.inputs[:-1]) for user in users)):
+        if (
+            users == takers
+            and all(set(merge.inputs) <= flows for merge in merges)
+            and all(
+                user.type in _WRITERS | _READERS
+                and user.inputs[0] in handles
+                and user.inputs[-1] in flows
+                and not flows.intersection(user.inputs[:-1])
+                for user in users
+            )
+        ):
             found.update(dict.fromkeys([array, *users], sum(user.type in _WRITERS for user in users) == 1))
     return found
 
@@ -48,15 +56,22 @@ def lists_go_forward(graph_def: Any) -> bool:
     functions = [function for function in graph_def.library.function if OWN_OP not in function.attr]
     nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]
     sums = (node.attr["T"].type for node in nodes if node.op in ("ZerosLike", "AddN") and "T" in node.attr)
-    return (int(dtypes.variant) not in sums and not any(map(_may_overwrite, functions))
-            and all(node.op in LIST_TYPES for node in nodes if node.op.startswith("TensorList")))
+    return (
+        int(dtypes.variant) not in sums
+        and not any(map(_may_overwrite, functions))
+        and all(node.op in LIST_TYPES for node in nodes if node.op.startswith("TensorList"))
+    )
 
 
 def _may_overwrite(function: Any) -> bool:
     """Whether it sets an item at a constant index, as the body of a loop that keeps only its last output does."""
     constants = {node.name for node in function.node_def if node.op == "Const"}
-    return any(index.partition(":")[0] in constants
-               for node in function.node_def if node.op == "TensorListSetItem" for index in node.input[1:2])
+    return any(
+        index.partition(":")[0] in constants
+        for node in function.node_def
+        if node.op == "TensorListSetItem"
+        for index in node.input[1:2]
+    )
 
 
 def _spread(source: Source, start: Ref, through: set[str]) -> tuple[set[Ref], set[Node]]:
@@ -140,8 +155,9 @@ def _repeat(count: Any, items: Tensor, step: Callable[[Tensor, Tensor], Tensor])
 def _scatter(items: Tensor, indices: Tensor, rows: Tensor) -> Tensor:
     if _count_up_to(indices) is not None:
         return raw.ListUnstack(items, rows)
-    return _repeat(raw.Size(indices), items,
-                   lambda i, items: raw.ListSet(items, raw.ReadRow(indices, i), raw.ReadRow(rows, i)))
+    return _repeat(
+        raw.Size(indices), items, lambda i, items: raw.ListSet(items, raw.ReadRow(indices, i), raw.ReadRow(rows, i))
+    )
 
 
 def _picked(items: Tensor, count: Any, index_at: Callable[[Tensor], Tensor]) -> Tensor:

@@ -55,8 +55,9 @@ class Import:
         self._calls: list[str] = []
         self._nodes_left = limits.INLINED_NODES
 
-    def call(self, target: Any, arguments: Sequence[Tensor], caller: Node, scope: str,
-             controls: Sequence[Operation] = ()) -> tuple[list[Tensor], list[Operation]]:
+    def call(
+        self, target: Any, arguments: Sequence[Tensor], caller: Node, scope: str, controls: Sequence[Operation] = ()
+    ) -> tuple[list[Tensor], list[Operation]]:
         """Inline the function that `target` names. Returns its results, and the ops that it runs for their effects."""
         function = self.library.functions[target.name]
         self._nodes_left -= len(function.node_def) + 1
@@ -79,8 +80,9 @@ class Import:
 
 
 class Builder:
-    def __init__(self, shared: Import, source: Source, full_name: Callable[[str], str],
-                 controls: Sequence[Operation]) -> None:
+    def __init__(
+        self, shared: Import, source: Source, full_name: Callable[[str], str], controls: Sequence[Operation]
+    ) -> None:
         self.shared, self.graph, self.source, self.controls = shared, shared.graph, source, list(controls)
         self.frames = Frames(source)
         self.mapped: dict[Ref, Tensor] = {}

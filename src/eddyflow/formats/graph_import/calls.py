@@ -22,8 +22,13 @@ def add(builder: Builder, node: Node, inputs: list[Tensor]) -> None:
 
 def _call(builder: Builder, node: Node, inputs: list[Tensor]) -> None:
     direct = protos.NameAttrList(name=node.type, attr=dict(node.proto.attr))
-    results, effects = builder.shared.call(node.attr("f") if node.type in TYPES else direct, inputs, node,
-                                           builder.names[node.name], builder.graph.building.controls)
+    results, effects = builder.shared.call(
+        node.attr("f") if node.type in TYPES else direct,
+        inputs,
+        node,
+        builder.names[node.name],
+        builder.graph.building.controls,
+    )
     with builder.graph.control_dependencies(effects):
         builder.named(node, results)
     _keep_handles(builder, node, results, effects)
@@ -87,24 +92,32 @@ def _while(builder: Builder, node: Node, inputs: list[Tensor]) -> None:
     inputs = [graph.visible(tensor) for tensor in inputs]
     loop = LoopBuilder(graph, name)
     with _or_nothing(graph, loop.loop):
-        params = [loop.carry(start, start.dims if same else dims if shapes.compatible(dims, start.dims) else None)
-                  for start, same, dims in zip(inputs, unchanged, declared, strict=True)]
+        params = [
+            loop.carry(start, start.dims if same else dims if shapes.compatible(dims, start.dims) else None)
+            for start, same, dims in zip(inputs, unchanged, declared, strict=True)
+        ]
         arguments = [start if same else param for start, same, param in zip(inputs, unchanged, params)]
         with loop.test():
             (more,), effects = call(node.attr("cond"), arguments, node, name)
             (more,) = _after(graph, effects, [_truth(more)])
         with loop.body():
             results, body_effects = call(node.attr("body"), arguments, node, name)
-            results = [param if same else _after(graph, body_effects, [result])[0]
-                       for param, same, result in zip(params, unchanged, results)]
+            results = [
+                param if same else _after(graph, body_effects, [result])[0]
+                for param, same, result in zip(params, unchanged, results)
+            ]
         _checked(results, params)
         for param, same in zip(params, unchanged):
             param.variable_op = param.variable_op if same else None
         op = loop.finish(more, results)[0].op
     builder.bind(node, op)
     builder.ops[node.name] += body_effects
-    _keep_handles(builder, node, [start if same else out for start, same, out in zip(inputs, unchanged, op.outputs)],
-                  [op, *body_effects])
+    _keep_handles(
+        builder,
+        node,
+        [start if same else out for start, same, out in zip(inputs, unchanged, op.outputs)],
+        [op, *body_effects],
+    )
 
 
 def _branch(builder: Builder, node: Node, inputs: list[Tensor]) -> None:
@@ -139,6 +152,8 @@ def _branch(builder: Builder, node: Node, inputs: list[Tensor]) -> None:
     builder.ops[node.name] += all_effects
 
 
-_BUILDERS = {**dict.fromkeys(["While", "StatelessWhile"], _while),
-             **dict.fromkeys(["If", "StatelessIf", "Case", "StatelessCase"], _branch)}
+_BUILDERS = {
+    **dict.fromkeys(["While", "StatelessWhile"], _while),
+    **dict.fromkeys(["If", "StatelessIf", "Case", "StatelessCase"], _branch),
+}
 TYPES = {*_BUILDERS, "PartitionedCall", "StatefulPartitionedCall"}

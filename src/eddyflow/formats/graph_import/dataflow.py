@@ -38,8 +38,9 @@ class _OpenIf:
 class Region:
     """Builds the members of one frame. In a loop, `block` is its test and `body` is where its condition holds."""
 
-    def __init__(self, builder: Builder, frame: Frame, block: Block, body: Block | None = None,
-                 loop_condition: Ref | None = None) -> None:
+    def __init__(
+        self, builder: Builder, frame: Frame, block: Block, body: Block | None = None, loop_condition: Ref | None = None
+    ) -> None:
         self.builder, self.graph, self.frame = builder, builder.graph, frame
         self.block, self.body, self.loop_condition = block, body, loop_condition
         self.guards: dict[str, Guard] = {}
@@ -99,7 +100,7 @@ class Region:
         if self.open:
             for op in sources:
                 for block in op.block.chain():
-                    if block in self.arms and self.arms[block][1] != path[:len(self.arms[block][1])]:
+                    if block in self.arms and self.arms[block][1] != path[: len(self.arms[block][1])]:
                         self._finish(self.arms[block][0])
 
     def _block(self, path: Path, sources: Iterable[Operation] = ()) -> Block:
@@ -216,7 +217,7 @@ class Region:
         for taken in (True, False):
             alive = [position for position, more in rest.items() if (splits[0], not taken) not in more]
             choice = self._choose(node, alive, guard | {(splits[0], taken)}, numbered)
-            arms.append(self._finish(choice).outputs[-1 - numbered:] if isinstance(choice, _OpenIf) else choice)
+            arms.append(self._finish(choice).outputs[-1 - numbered :] if isinstance(choice, _OpenIf) else choice)
         for taken, tensors in zip((True, False), arms):
             self._leave((*path, (splits[0], taken)), [tensor.op for tensor in tensors])
         self._leave(path, [self.builder.value(splits[0]).op])
@@ -231,8 +232,11 @@ class Region:
         builder, enters = self.builder, frame.nodes("Enter")
         guard = self._joint_guard(enters)
         try:
-            sources = [op for node in enters for op in (*builder.awaited(node.inputs, node.controls),
-                                                        builder.value(node.inputs[0]).op)]
+            sources = [
+                op
+                for node in enters
+                for op in (*builder.awaited(node.inputs, node.controls), builder.value(node.inputs[0]).op)
+            ]
             loop = _Loop(builder, frame)
             with self.graph.inside(self._block(self._path(guard), sources)):
                 loop.build()
@@ -327,5 +331,7 @@ class _Loop:
         if any(known[merge] != param.dims for merge, param in params.items()):
             return None
         outputs = dict(zip(params, loop.finish(builder.value(self.condition), results)))
-        return {merge: outputs.get(merge) if merge in outputs else start.variable_op.outputs[0]  # type: ignore[misc]
-                for merge, start in starts.items()}
+        return {
+            merge: outputs.get(merge) if merge in outputs else start.variable_op.outputs[0]  # type: ignore[misc]
+            for merge, start in starts.items()
+        }

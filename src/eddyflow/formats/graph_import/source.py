@@ -72,12 +72,27 @@ class Library:
                 defaults = {name: attr.default for name, attr in found.spec.attrs.items()}
             else:
                 op_def = self._op_defs[node.type]
-                args = [Arg(arg.name, as_dtype(arg.type) if arg.type else None, arg.type_attr, arg.number_attr,
-                            arg.type_list_attr) for arg in (op_def.output_arg if outputs else op_def.input_arg)]
-                defaults = {attr.name: attr_from_proto(attr.default_value) for attr in op_def.attr
-                            if attr.HasField("default_value")}
-            attrs = {key: node.attr(key, defaults.get(key, REQUIRED)) for arg in args
-                     for key in (arg.type_attr, arg.count_attr, arg.type_list_attr) if key}
+                args = [
+                    Arg(
+                        arg.name,
+                        as_dtype(arg.type) if arg.type else None,
+                        arg.type_attr,
+                        arg.number_attr,
+                        arg.type_list_attr,
+                    )
+                    for arg in (op_def.output_arg if outputs else op_def.input_arg)
+                ]
+                defaults = {
+                    attr.name: attr_from_proto(attr.default_value)
+                    for attr in op_def.attr
+                    if attr.HasField("default_value")
+                }
+            attrs = {
+                key: node.attr(key, defaults.get(key, REQUIRED))
+                for arg in args
+                for key in (arg.type_attr, arg.count_attr, arg.type_list_attr)
+                if key
+            }
             if any(attrs[arg.count_attr] > limits.OP_OUTPUTS for arg in args if arg.count_attr):
                 return None
             return [(arg.name, [as_dtype(dtype).base_dtype for dtype in arg.dtypes(attrs)]) for arg in args]
@@ -131,8 +146,10 @@ class Source:
             # Without a signature the op cannot run, so any numbering of its outputs will do.
             return name, offset + unknown[name].setdefault((rest[0], int(rest[1])), len(unknown[name]))
 
-        source = cls([_node(node.proto, map(flat, node.proto.input)) for node in nodes],
-                     {arg.name for arg in function.signature.input_arg})
+        source = cls(
+            [_node(node.proto, map(flat, node.proto.input)) for node in nodes],
+            {arg.name for arg in function.signature.input_arg},
+        )
         results = [flat(function.ret.get(arg.name, "")) for arg in function.signature.output_arg]
         source.asked.update(results)
         return source, results
@@ -145,8 +162,12 @@ class Source:
 
     def uses(self, node: Node) -> list[tuple[int, Node, int]]:
         """Each use of an output of `node`: which output, by which node, and as which of its inputs."""
-        return [(index, user, position) for user in self.consumers.get(node.name, [])
-                for position, (name, index) in enumerate(user.inputs) if name == node.name]
+        return [
+            (index, user, position)
+            for user in self.consumers.get(node.name, [])
+            for position, (name, index) in enumerate(user.inputs)
+            if name == node.name
+        ]
 
     def output_types(self, node: Node, library: Library) -> list[DType]:
         """The types of a node's outputs. Without a signature, they are what its consumers take."""

@@ -12,16 +12,30 @@ from eddyflow.horovod.keras import callbacks  # noqa: F401
 from eddyflow.keras import keras as _keras
 
 
-def _distributed(kind: Any, name: str | None = None, compression: Any = Compression.none, sparse_as_dense: bool = False,
-                 backward_passes_per_step: int = 1, op: Any = Average, gradient_predivide_factor: float = 1.0) -> Any:
+def _distributed(
+    kind: Any,
+    name: str | None = None,
+    compression: Any = Compression.none,
+    sparse_as_dense: bool = False,
+    backward_passes_per_step: int = 1,
+    op: Any = Average,
+    gradient_predivide_factor: float = 1.0,
+) -> Any:
     """A subclass of the same name, so that a saved model also loads without Horovod."""
-    reduced = collectives.gradient_reducer(name or f"Distributed{kind.__name__}", compression, sparse_as_dense,
-                                           backward_passes_per_step, op, gradient_predivide_factor)
+    reduced = collectives.gradient_reducer(
+        name or f"Distributed{kind.__name__}",
+        compression,
+        sparse_as_dense,
+        backward_passes_per_step,
+        op,
+        gradient_predivide_factor,
+    )
     return type(kind.__name__, (kind,), {"get_gradients": lambda self, *args: reduced(kind.get_gradients(self, *args))})
 
 
-def DistributedOptimizer(optimizer: Any, name: str | None = None, device_dense: str = "", device_sparse: str = "",
-                         *args: Any, **kwargs: Any) -> Any:
+def DistributedOptimizer(
+    optimizer: Any, name: str | None = None, device_dense: str = "", device_sparse: str = "", *args: Any, **kwargs: Any
+) -> Any:
     """An optimizer like this one, whose gradients are the average over all ranks."""
     if not isinstance(optimizer, _keras.optimizers.Optimizer):
         raise ValueError(f"Expected a Keras optimizer, not {optimizer!r}. For tf.train's, use horovod.tensorflow.")
@@ -29,13 +43,17 @@ def DistributedOptimizer(optimizer: Any, name: str | None = None, device_dense: 
 
 
 def _loader(models: Any, optimizers: Any) -> Callable[..., Any]:
-    def load_model(filepath: Any, custom_optimizers: Any = None, custom_objects: Any = None,
-                   compression: Any = Compression.none) -> Any:
+    def load_model(
+        filepath: Any, custom_optimizers: Any = None, custom_objects: Any = None, compression: Any = Compression.none
+    ) -> Any:
         """A saved model whose optimizer is distributed, with the optimizer's state restored."""
         own = [kind for kind in vars(optimizers).values() if isinstance(kind, type) and hasattr(kind, "get_updates")]
         # Keras looks up its own optimizers in lower case.
-        classes = {key: _distributed(kind, compression=compression)
-                   for kind in (*own, *(custom_optimizers or ())) for key in (kind.__name__, kind.__name__.lower())}
+        classes = {
+            key: _distributed(kind, compression=compression)
+            for kind in (*own, *(custom_optimizers or ()))
+            for key in (kind.__name__, kind.__name__.lower())
+        }
         return models.load_model(filepath, custom_objects={**classes, **(custom_objects or {})})
 
     return load_model

@@ -36,9 +36,16 @@ class MetricAverageCallback(keras.callbacks.Callback):
 class LearningRateScheduleCallback(keras.callbacks.Callback):
     """Sets the learning rate to `initial_lr * multiplier(epoch)` from `start_epoch` until `end_epoch`."""
 
-    def __init__(self, multiplier: Any, start_epoch: int = 0, end_epoch: int | None = None, staircase: bool = True,
-                 momentum_correction: bool = True, steps_per_epoch: int | None = None,
-                 initial_lr: float | None = None) -> None:
+    def __init__(
+        self,
+        multiplier: Any,
+        start_epoch: int = 0,
+        end_epoch: int | None = None,
+        staircase: bool = True,
+        momentum_correction: bool = True,
+        steps_per_epoch: int | None = None,
+        initial_lr: float | None = None,
+    ) -> None:
         super().__init__()
         self.multiplier = multiplier if callable(multiplier) else lambda epoch: multiplier
         self.staircase = staircase or not callable(multiplier)
@@ -86,8 +93,14 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
 class LearningRateWarmupCallback(LearningRateScheduleCallback):
     """Raises the learning rate evenly from `initial_lr / size()` to `initial_lr`."""
 
-    def __init__(self, warmup_epochs: int = 5, momentum_correction: bool = True, steps_per_epoch: int | None = None,
-                 verbose: int = 0, initial_lr: float | None = None) -> None:
+    def __init__(
+        self,
+        warmup_epochs: int = 5,
+        momentum_correction: bool = True,
+        steps_per_epoch: int | None = None,
+        verbose: int = 0,
+        initial_lr: float | None = None,
+    ) -> None:
         def multiplier(epoch: float) -> float:
             done = (epoch + 1 / self._steps()) / warmup_epochs
             return (1 + done * (job.size() - 1)) / job.size()

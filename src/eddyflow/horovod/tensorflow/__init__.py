@@ -29,15 +29,25 @@ class BroadcastGlobalVariablesHook(tf.train.SessionRunHook):  # type: ignore[nam
 class DistributedOptimizer(WrappingOptimizer):
     """An optimizer whose `compute_gradients` gives the average over all ranks."""
 
-    def __init__(self, optimizer: Any, name: str | None = None, use_locking: bool = False, device_dense: str = "",
-                 device_sparse: str = "", compression: Any = collectives.Compression.none,
-                 sparse_as_dense: bool = False, backward_passes_per_step: int = 1, op: Any = collectives.Average,
-                 gradient_predivide_factor: float = 1.0) -> None:
+    def __init__(
+        self,
+        optimizer: Any,
+        name: str | None = None,
+        use_locking: bool = False,
+        device_dense: str = "",
+        device_sparse: str = "",
+        compression: Any = collectives.Compression.none,
+        sparse_as_dense: bool = False,
+        backward_passes_per_step: int = 1,
+        op: Any = collectives.Average,
+        gradient_predivide_factor: float = 1.0,
+    ) -> None:
         if not hasattr(optimizer, "compute_gradients"):
             raise ValueError(f"Expected a tf.train optimizer, not {optimizer!r}. For Keras, use horovod.keras.")
         super().__init__(optimizer, name or f"Distributed{type(optimizer).__name__}", use_locking)
-        self._reduced = collectives.gradient_reducer(self._name, compression, sparse_as_dense, backward_passes_per_step,
-                                                     op, gradient_predivide_factor)
+        self._reduced = collectives.gradient_reducer(
+            self._name, compression, sparse_as_dense, backward_passes_per_step, op, gradient_predivide_factor
+        )
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> list[tuple[Any, Any]]:
         grads, variables = zip(*super().compute_gradients(*args, **kwargs))

@@ -105,19 +105,38 @@ primitive("Pow", BINARY, "number", _power, _power_derivative)
 primitive("Maximum", BINARY, "real", np.maximum, lambda g, x, y, z: _route(x >= y, g))
 primitive("Minimum", BINARY, "real", np.minimum, lambda g, x, y, z: _route(x <= y, g))
 primitive("Atan2", "y: T, x: T -> z: T", "floating", np.arctan2, _angle_derivative)
-primitive("NextAfter", "x1: T, x2: T -> output: T", "floating = float32", np.nextafter,
-          lambda g, x, y, z: (g, g * 0))
+primitive("NextAfter", "x1: T, x2: T -> output: T", "floating = float32", np.nextafter, lambda g, x, y, z: (g, g * 0))
 
 derived("SquaredDifference", BINARY, "number", _squared_difference, _squared_difference_derivative)
 derived("DivNoNan", BINARY, "inexact", lambda xp, x, y: xp.where(y == 0, 0, x / y), _quotient_derivative("DivNoNan"))
-derived("MulNoNan", BINARY, "inexact", lambda xp, x, y: xp.where(y == 0, 0, x * y),
-        lambda g, x, y, z: (raw.MulNoNan(g, y), raw.MulNoNan(x, g)))
-derived("Xlogy", BINARY, "inexact", lambda xp, x, y: xp.where(x == 0, 0, x * xp.log(y)),
-        lambda g, x, y, z: (g * raw.Xlogy(_nonzero(x), y), g * raw.Xdivy(x, y)))
-derived("Xdivy", BINARY, "inexact", lambda xp, x, y: xp.where(x == 0, 0, x / y),
-        lambda g, x, y, z: (g * raw.Xdivy(_nonzero(x), y), g * raw.Xdivy(-x, raw.Square(y))))
-derived("ClipByValue", "t: T, clip_value_min: T, clip_value_max: T -> output: T", "real",
-        lambda xp, x, low, high: xp.maximum(xp.minimum(x, high), low), _clip_derivative)
+derived(
+    "MulNoNan",
+    BINARY,
+    "inexact",
+    lambda xp, x, y: xp.where(y == 0, 0, x * y),
+    lambda g, x, y, z: (raw.MulNoNan(g, y), raw.MulNoNan(x, g)),
+)
+derived(
+    "Xlogy",
+    BINARY,
+    "inexact",
+    lambda xp, x, y: xp.where(x == 0, 0, x * xp.log(y)),
+    lambda g, x, y, z: (g * raw.Xlogy(_nonzero(x), y), g * raw.Xdivy(x, y)),
+)
+derived(
+    "Xdivy",
+    BINARY,
+    "inexact",
+    lambda xp, x, y: xp.where(x == 0, 0, x / y),
+    lambda g, x, y, z: (g * raw.Xdivy(_nonzero(x), y), g * raw.Xdivy(-x, raw.Square(y))),
+)
+derived(
+    "ClipByValue",
+    "t: T, clip_value_min: T, clip_value_max: T -> output: T",
+    "real",
+    lambda xp, x, low, high: xp.maximum(xp.minimum(x, high), low),
+    _clip_derivative,
+)
 
 
 @register

@@ -45,11 +45,21 @@ def _imaginary(grad: Tensor, like: Tensor) -> Tensor:
     return raw.Complex(scalar(0, grad), grad, Tout=like.dtype)
 
 
-primitive("Complex", "real: T, imag: T -> out: Tout", "floating = float32; Tout: complex = complex64", _complex,
-          lambda g, real, imag, z: (raw.Real(g, Tout=real.dtype), raw.Imag(g, Tout=real.dtype)))
+primitive(
+    "Complex",
+    "real: T, imag: T -> out: Tout",
+    "floating = float32; Tout: complex = complex64",
+    _complex,
+    lambda g, real, imag, z: (raw.Real(g, Tout=real.dtype), raw.Imag(g, Tout=real.dtype)),
+)
 primitive("Real", _PART, _PART_TYPES, np.real, lambda g, x, y: cast(g, x.dtype))
 primitive("Imag", _PART, _PART_TYPES, np.imag, lambda g, x, y: _imaginary(g, x))
 primitive("Angle", _PART, _PART_TYPES, np.angle, lambda g, x, y: _imaginary(g, x) / raw.Conj(x))
-primitive("ComplexAbs", "x: T -> y: Tout", _PART_TYPES, np.abs,
-          lambda g, x, y: raw.DivNoNan(cast(g, x.dtype) * x, cast(y, x.dtype)))
+primitive(
+    "ComplexAbs",
+    "x: T -> y: Tout",
+    _PART_TYPES,
+    np.abs,
+    lambda g, x, y: raw.DivNoNan(cast(g, x.dtype) * x, cast(y, x.dtype)),
+)
 primitive("Conj", "input: T -> output: T", "complex = complex64", np.conj, lambda g, x, y: raw.Conj(g))

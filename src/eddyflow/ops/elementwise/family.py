@@ -52,8 +52,14 @@ class Derived(Elementwise):
 
 
 def _definer(kind: type[Primitive | Derived]) -> Callable[..., None]:
-    def define(types: str, signature: str, dtypes: str, function: Callable[..., Value],
-               derivative: Derivative | None = None, differentiable: bool = True) -> None:
+    def define(
+        types: str,
+        signature: str,
+        dtypes: str,
+        function: Callable[..., Value],
+        derivative: Derivative | None = None,
+        differentiable: bool = True,
+    ) -> None:
         """`types` is the op type followed by its aliases, and `dtypes` the class of T followed by other attrs."""
         definition = kind()
         definition.type, *aliases = types.split()

@@ -38,8 +38,13 @@ for _type, _signature, _dtypes, _function in [
 ]:
     primitive(_type, _signature, _dtypes, _function, differentiable=False)
 
-primitive("SelectV2", "condition: bool, t: T, e: T -> output: T", "type", np.where,
-          lambda g, c, t, e, z: (None, raw.SelectV2(c, g, scalar(0, g)), raw.SelectV2(c, scalar(0, g), g)))
+primitive(
+    "SelectV2",
+    "condition: bool, t: T, e: T -> output: T",
+    "type",
+    np.where,
+    lambda g, c, t, e, z: (None, raw.SelectV2(c, g, scalar(0, g)), raw.SelectV2(c, scalar(0, g), g)),
+)
 
 
 class Equality(Elementwise):

@@ -76,12 +76,32 @@ derived("Sinh", UNARY, "inexact", _sinh, lambda g, x, y: g * raw.Cosh(conj(x)))
 derived("Cosh", UNARY, "inexact", _cosh, lambda g, x, y: g * raw.Sinh(conj(x)))
 derived("Atanh", UNARY, "inexact", _atanh, lambda g, x, y: g / _one_minus_square(x))
 
-derived("TanhGrad", _FUSED, "inexact", lambda xp, y, dy: dy * (1 - y * y),
-        lambda g, y, dy, z: (g * conj(-2 * dy * y), raw.TanhGrad(conj(y), g)))
+derived(
+    "TanhGrad",
+    _FUSED,
+    "inexact",
+    lambda xp, y, dy: dy * (1 - y * y),
+    lambda g, y, dy, z: (g * conj(-2 * dy * y), raw.TanhGrad(conj(y), g)),
+)
 derived("SigmoidGrad", _FUSED, "inexact", lambda xp, y, dy: dy * y * (1 - y), _sigmoid_second)
-derived("SqrtGrad", _FUSED, "inexact", _unless_unused(lambda y, dy: 0.5 * dy / y),
-        lambda g, y, dy, z: (-conj(g / y) * z, 0.5 * g / y))
-derived("RsqrtGrad", _FUSED, "inexact", _unless_unused(lambda y, dy: -0.5 * (dy * y) * (y * y)),
-        lambda g, y, dy, z: (-1.5 * conj(g * y * y) * dy, raw.RsqrtGrad(conj(y), g)))
-derived("ReciprocalGrad InvGrad", _FUSED, "inexact", _unless_unused(lambda y, dy: -dy * y * y),
-        lambda g, y, dy, z: (-2 * conj(g * y) * dy, raw.ReciprocalGrad(conj(y), g)))
+derived(
+    "SqrtGrad",
+    _FUSED,
+    "inexact",
+    _unless_unused(lambda y, dy: 0.5 * dy / y),
+    lambda g, y, dy, z: (-conj(g / y) * z, 0.5 * g / y),
+)
+derived(
+    "RsqrtGrad",
+    _FUSED,
+    "inexact",
+    _unless_unused(lambda y, dy: -0.5 * (dy * y) * (y * y)),
+    lambda g, y, dy, z: (-1.5 * conj(g * y * y) * dy, raw.RsqrtGrad(conj(y), g)),
+)
+derived(
+    "ReciprocalGrad InvGrad",
+    _FUSED,
+    "inexact",
+    _unless_unused(lambda y, dy: -dy * y * y),
+    lambda g, y, dy, z: (-2 * conj(g * y) * dy, raw.ReciprocalGrad(conj(y), g)),
+)

@@ -23,8 +23,8 @@ def _aligned(*inputs: Value) -> tuple[Value, Value, Value]:
     shapes.merge(a_values.shape + b_values.shape, (len(a_indices), len(b_indices)))
     indices, groups = grouped(np.concatenate([a_indices, b_indices]))
     both = np.zeros((2, len(indices)), a_values.dtype)
-    np.add.at(both[0], groups[:len(a_values)], a_values)
-    np.add.at(both[1], groups[len(a_values):], b_values)
+    np.add.at(both[0], groups[: len(a_values)], a_values)
+    np.add.at(both[1], groups[len(a_values) :], b_values)
     return indices, both[0], both[1]
 
 
@@ -47,8 +47,9 @@ class SparseAdd(SparseResult):
 
 @register
 class SparseAddGrad(Op):
-    signature = ("backprop_val_grad: T, a_indices: int64, b_indices: int64, sum_indices: int64 "
-                 "-> a_val_grad: T, b_val_grad: T")
+    signature = (
+        "backprop_val_grad: T, a_indices: int64, b_indices: int64, sum_indices: int64 -> a_val_grad: T, b_val_grad: T"
+    )
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         return [shapes.with_rank(indices.dims, 2)[:1] for indices in op.inputs[1:3]]
@@ -123,7 +124,7 @@ class SparseDenseCwise(Op):
         indices, values, shape, dense = op.inputs
         sizes = shape_of(dense, indices.dtype)
         # An axis of size 1 is broadcast, and a leading one is added so that a scalar needs no case of its own.
-        places = raw.Pad(indices[:, raw.Size(shape) - raw.Size(sizes):] % sizes, [[0, 0], [1, 0]])
+        places = raw.Pad(indices[:, raw.Size(shape) - raw.Size(sizes) :] % sizes, [[0, 0], [1, 0]])
         picked = shaped(raw.GatherNd(dense[None], places), grad.dims)
         if self.combine is np.add:
             mine, theirs = grad, grad
@@ -145,8 +146,10 @@ class SparseTensorDenseMatMul(Op):
     attrs = "T: number; Tindices: index = int64; adjoint_a: bool = False; adjoint_b: bool = False"
 
     def _dims(self, op: Operation, a: Dims, b: Dims) -> Dims:
-        (rows, inner), (other, columns) = (shapes.with_rank(dims, 2)[::-1 if op.attrs[flag] else 1]
-                                           for dims, flag in ((a, "adjoint_a"), (b, "adjoint_b")))
+        (rows, inner), (other, columns) = (
+            shapes.with_rank(dims, 2)[:: -1 if op.attrs[flag] else 1]
+            for dims, flag in ((a, "adjoint_a"), (b, "adjoint_b"))
+        )
         shapes.merge_size(inner, other)
         return rows, columns
 
@@ -201,7 +204,8 @@ class SparseReduce(SparseResult):
     def __init__(self, kind: str, combine: np.ufunc, sparse: bool) -> None:
         self.type, self.combine, self.sparse = f"SparseReduce{kind}{'Sparse' * sparse}", combine, sparse
         self.signature = "input_indices: int64, input_values: T, input_shape: int64, reduction_axes: int32 -> " + (
-            "output_indices: int64, output_values: T, output_shape: int64" if sparse else "output: T")
+            "output_indices: int64, output_values: T, output_shape: int64" if sparse else "output: T"
+        )
 
     def _dims(self, op: Operation, dims: Dims, axes: Value) -> Dims:
         return None if dims is None or axes is None else reduced_dims(dims, axes, op.attrs["keep_dims"])

@@ -11,12 +11,15 @@ from eddyflow.graph import Dims, Op, Operation, Value, shapes
 
 def check_bounds(indices: Value, values: Value, shape: Value) -> None:
     if indices.ndim != 2 or values.shape != indices.shape[:1] or np.shape(shape) != indices.shape[1:]:
-        raise ValueError(f"Indices of shape {indices.shape} and values of shape {values.shape} do not make a sparse "
-                         f"tensor of shape {np.asarray(shape).tolist()}")
+        raise ValueError(
+            f"Indices of shape {indices.shape} and values of shape {values.shape} do not make a sparse "
+            f"tensor of shape {np.asarray(shape).tolist()}"
+        )
     if indices.size and (indices.min() < 0 or any(column.max() >= size for column, size in zip(indices.T, shape))):
         row = ((indices < 0) | (indices >= shape)).any(1).argmax()
-        raise ValueError(f"indices[{row}] = {indices[row].tolist()} is out of bounds: "
-                         f"need 0 <= index < {np.asarray(shape).tolist()}")
+        raise ValueError(
+            f"indices[{row}] = {indices[row].tolist()} is out of bounds: need 0 <= index < {np.asarray(shape).tolist()}"
+        )
 
 
 def check_order(indices: Value) -> None:
@@ -49,8 +52,8 @@ def values_at(wanted: Value, indices: Value, values: Value) -> Value:
     """The elements of a sparse tensor at the rows `wanted`, with zero where it has none."""
     distinct, groups = grouped(np.concatenate([indices, wanted]))
     table = np.zeros(len(distinct), values.dtype)
-    table[groups[:len(indices)]] = values
-    return table[groups[len(indices):]]
+    table[groups[: len(indices)]] = values
+    return table[groups[len(indices) :]]
 
 
 def rows_of(indices: Value, values: Value) -> dict[tuple[int, ...], list[Value]]:
@@ -77,4 +80,4 @@ class SparseResult(Op):
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         rank = self.rank(op)
-        return [(None, rank), (None,), (rank,)][:len(op.outputs)]
+        return [(None, rank), (None,), (rank,)][: len(op.outputs)]

@@ -12,10 +12,14 @@ from eddyflow.ops.sparse.coordinates import SparseResult, from_rows, rows_of
 
 @register
 class SparseCross(SparseResult):
-    signature = ("indices: N*int64, values: sparse_types, shapes: N*int64, dense_inputs: dense_types "
-                 "-> output_indices: int64, output_values: out_type, output_shape: int64")
-    attrs = ("hashed_output: bool; num_buckets: int; hash_key: int; sparse_types: list(type); dense_types: list(type); "
-             "internal_type: type")
+    signature = (
+        "indices: N*int64, values: sparse_types, shapes: N*int64, dense_inputs: dense_types "
+        "-> output_indices: int64, output_values: out_type, output_shape: int64"
+    )
+    attrs = (
+        "hashed_output: bool; num_buckets: int; hash_key: int; sparse_types: list(type); dense_types: list(type); "
+        "internal_type: type"
+    )
     differentiable = False
 
     def rank(self, op: Operation) -> int:
@@ -29,12 +33,14 @@ class SparseCross(SparseResult):
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
         count = op.attrs["N"]
-        sparse_shapes, dense = inputs[2 * count:3 * count], inputs[3 * count:]
+        sparse_shapes, dense = inputs[2 * count : 3 * count], inputs[3 * count :]
         dims = [shape.tolist() for shape in sparse_shapes] + [list(matrix.shape) for matrix in dense]
         if any(len(each) != 2 or each[0] != dims[0][0] for each in dims):
             raise ValueError(f"The columns must be matrices with one number of rows, but have shapes {dims}")
         columns = [rows_of(*pair) for pair in zip(inputs[:count], inputs[count:])]
         columns += [{(row,): items for row, items in enumerate(matrix.tolist())} for matrix in dense]
-        rows = {key: [self._crossed(op, features) for features in itertools.product(*(c.get(key, ()) for c in columns))]
-                for key in columns[0]}
+        rows = {
+            key: [self._crossed(op, features) for features in itertools.product(*(c.get(key, ()) for c in columns))]
+            for key in columns[0]
+        }
         return from_rows(rows, dims[0][:1], op.attrs["out_type"].numpy)

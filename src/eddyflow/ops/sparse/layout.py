@@ -68,8 +68,9 @@ class SparseReorder(Op):
 
 @register
 class SparseReshape(Op):
-    signature = ("input_indices: int64, input_shape: int64, new_shape: int64 "
-                 "-> output_indices: int64, output_shape: int64")
+    signature = (
+        "input_indices: int64, input_shape: int64, new_shape: int64 -> output_indices: int64, output_shape: int64"
+    )
     differentiable = False
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
@@ -84,7 +85,7 @@ class SparseReshape(Op):
 
 
 def _steps(sizes: list[int]) -> Value:
-    return np.array([math.prod(sizes[axis + 1:]) for axis in range(len(sizes))], np.int64)
+    return np.array([math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))], np.int64)
 
 
 def resolved_sizes(old: Sequence[int], new: Sequence[Any]) -> list[int]:
@@ -98,21 +99,22 @@ def resolved_sizes(old: Sequence[int], new: Sequence[Any]) -> list[int]:
 
 @register
 class SparseConcat(SparseResult):
-    signature = ("indices: N*int64, values: N*T, shapes: N*int64 "
-                 "-> output_indices: int64, output_values: T, output_shape: int64")
+    signature = (
+        "indices: N*int64, values: N*T, shapes: N*int64 -> output_indices: int64, output_values: T, output_shape: int64"
+    )
     attrs = "concat_dim: int"
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
-        count = total(shapes.with_rank(indices.dims, 2)[0] for indices in op.inputs[:op.attrs["N"]])
+        count = total(shapes.with_rank(indices.dims, 2)[0] for indices in op.inputs[: op.attrs["N"]])
         return [(count, self.rank(op)), (count,), (self.rank(op),)]
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
         count = len(inputs) // 3
-        sizes = np.stack(inputs[2 * count:])
+        sizes = np.stack(inputs[2 * count :])
         axis = shapes.checked_axis(op.attrs["concat_dim"], sizes.shape[1])
         if np.delete(sizes != sizes[0], axis, 1).any():
             raise ValueError(f"Input shapes must match outside axis {axis}, but are {sizes.tolist()}")
-        indices, values = np.concatenate(inputs[:count]), np.concatenate(inputs[count:2 * count])
+        indices, values = np.concatenate(inputs[:count]), np.concatenate(inputs[count : 2 * count])
         indices[:, axis] += np.repeat(sizes[:, axis].cumsum() - sizes[:, axis], [len(part) for part in inputs[:count]])
         sizes[0, axis] = sizes[:, axis].sum()
         order = row_major(indices)
@@ -120,10 +122,11 @@ class SparseConcat(SparseResult):
 
     def gradient(self, op: Operation, unused: Any, grad: Tensor, unused_shape: Any) -> Any:
         count = len(op.inputs) // 3
-        lengths = [size_along(values, 0) for values in op.inputs[count:2 * count]]
+        lengths = [size_along(values, 0) for values in op.inputs[count : 2 * count]]
         numbers = raw.SplitV(_numbered(grad), lengths, 0, num_split=count)
-        origins = raw.SparseConcat(op.inputs[:count], numbers, op.inputs[2 * count:],
-                                   concat_dim=op.attrs["concat_dim"])[1]
+        origins = raw.SparseConcat(
+            op.inputs[:count], numbers, op.inputs[2 * count :], concat_dim=op.attrs["concat_dim"]
+        )[1]
         return [None] * count + raw.SplitV(_returned(grad, origins, grad), lengths, 0, num_split=count) + [None] * count
 
 
@@ -136,8 +139,10 @@ def _window(indices: Value, values: Value, shape: Value, start: Value, size: Val
 
 @register
 class SparseSlice(SparseResult):
-    signature = ("indices: int64, values: T, shape: int64, start: int64, size: int64 "
-                 "-> output_indices: int64, output_values: T, output_shape: int64")
+    signature = (
+        "indices: int64, values: T, shape: int64, start: int64, size: int64 "
+        "-> output_indices: int64, output_values: T, output_shape: int64"
+    )
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
         return _window(*inputs)
@@ -161,8 +166,10 @@ class SparseSliceGrad(Op):
 
 @register
 class SparseSplit(Op):
-    signature = ("split_dim: int64, indices: int64, values: T, shape: int64 -> output_indices: num_split*int64, "
-                 "output_values: num_split*T, output_shape: num_split*int64")
+    signature = (
+        "split_dim: int64, indices: int64, values: T, shape: int64 -> output_indices: num_split*int64, "
+        "output_values: num_split*T, output_shape: num_split*int64"
+    )
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         rank = shapes.with_rank(op.inputs[3].dims, 1)
@@ -181,14 +188,16 @@ class SparseSplit(Op):
 
     def gradient(self, op: Operation, *grads: Any) -> Any:
         (axis, indices, values, shape), count = op.inputs, op.attrs["num_split"]
-        origins = raw.SparseSplit(axis, indices, _numbered(values), shape, num_split=count)[count:2 * count]
-        return None, None, shaped(raw.DynamicStitch(origins, grads[count:2 * count]), values.dims), None
+        origins = raw.SparseSplit(axis, indices, _numbered(values), shape, num_split=count)[count : 2 * count]
+        return None, None, shaped(raw.DynamicStitch(origins, grads[count : 2 * count]), values.dims), None
 
 
 @register
 class SparseFillEmptyRows(SparseResult):
-    signature = ("indices: int64, values: T, dense_shape: int64, default_value: T -> output_indices: int64, "
-                 "output_values: T, empty_row_indicator: bool, reverse_index_map: int64")
+    signature = (
+        "indices: int64, values: T, dense_shape: int64, default_value: T -> output_indices: int64, "
+        "output_values: T, empty_row_indicator: bool, reverse_index_map: int64"
+    )
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         rows = (static_dims(op.inputs[2]) or (None,))[:1]
@@ -202,7 +211,7 @@ class SparseFillEmptyRows(SparseResult):
         indices = np.concatenate([indices, added])
         order = np.argsort(indices[:, 0], kind="stable")
         filled = np.concatenate([values, np.full(len(added), default.reshape(()))])
-        return indices[order], filled[order], is_empty, np.argsort(order)[:len(values)]
+        return indices[order], filled[order], is_empty, np.argsort(order)[: len(values)]
 
     def gradient(self, op: Operation, unused: Any, grad: Tensor, *others: Any) -> Any:
         default, moved = op.inputs[3], raw.GatherV2(grad, op.outputs[3], 0)

@@ -37,16 +37,19 @@ class SetOperation(SparseResult):
 
     def __init__(self, first: str, second: str) -> None:
         self.type, self.split = f"{first}To{second}SetOperation", 1 if first == "Dense" else 3
-        operands = (f"{name}: T" if kind == "Dense" else _sparse_inputs(name)
-                    for name, kind in (("set1", first), ("set2", second)))
+        operands = (
+            f"{name}: T" if kind == "Dense" else _sparse_inputs(name)
+            for name, kind in (("set1", first), ("set2", second))
+        )
         self.signature = f"{', '.join(operands)} -> {_sparse_inputs('result')}"
 
     def rank(self, op: Operation) -> int | None:
         return op.inputs[0].rank if self.split == 1 else super().rank(op)
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
-        (a, outer), (b, other) = (_rows(parts, op.attrs["validate_indices"])
-                                  for parts in (inputs[:self.split], inputs[self.split:]))
+        (a, outer), (b, other) = (
+            _rows(parts, op.attrs["validate_indices"]) for parts in (inputs[: self.split], inputs[self.split :])
+        )
         if outer != other:
             raise ValueError(f"The sets must be laid out in one shape, but have {outer} and {other}")
         combine: Any = _OPERATIONS[op.attrs["set_operation"]]

@@ -4,12 +4,20 @@ from eddyflow.v1.names import export, include
 
 export("v1", "v1=", "compat")
 _SWITCHES = "api.legacy.switches"
-export(_SWITCHES, """COMPILER_VERSION GIT_VERSION GRAPH_DEF_VERSION GRAPH_DEF_VERSION_MIN_CONSUMER
-    GRAPH_DEF_VERSION_MIN_PRODUCER VERSION""", "", "version")
-export(_SWITCHES, """__compiler_version__=COMPILER_VERSION __git_version__=GIT_VERSION control_flow_v2_enabled=never
+export(
+    _SWITCHES,
+    """COMPILER_VERSION GIT_VERSION GRAPH_DEF_VERSION GRAPH_DEF_VERSION_MIN_CONSUMER
+    GRAPH_DEF_VERSION_MIN_PRODUCER VERSION""",
+    "",
+    "version",
+)
+export(
+    _SWITCHES,
+    """__compiler_version__=COMPILER_VERSION __git_version__=GIT_VERSION control_flow_v2_enabled=never
     disable_control_flow_v2=no_change disable_eager_execution=no_change disable_tensor_equality=no_change
     disable_v2_behavior=no_change disable_v2_tensorshape=no_change enable_control_flow_v2=no_change
-    executing_eagerly=never""")
+    executing_eagerly=never""",
+)
 export(_SWITCHES, "forward_compatibility_horizon=no_context forward_compatible", "compat")
 export(_SWITCHES, "get_data_files_path get_path_to_datafile", "resource_loader")
 export(_SWITCHES, "set_verbosity=no_change", "autograph")
@@ -19,14 +27,25 @@ export(_SWITCHES, "is_built_with_cuda=never is_built_with_gpu_support=never is_b
 export("api.legacy.decorators", "recompute_grad=unchanged", "", "contrib.layers")  # It only trades time for memory.
 include("raw_ops", ":eddyflow.api.legacy.generated")
 
-export("api.devices", "experimental_list_devices=list_device_names get_soft_device_placement set_soft_device_placement",
-       "config")
-export("api.devices", """VirtualDeviceConfiguration=ignore_hint get_visible_devices=list_physical_devices
+export(
+    "api.devices",
+    "experimental_list_devices=list_device_names get_soft_device_placement set_soft_device_placement",
+    "config",
+)
+export(
+    "api.devices",
+    """VirtualDeviceConfiguration=ignore_hint get_visible_devices=list_physical_devices
     list_logical_devices list_physical_devices set_memory_growth=ignore_hint
-    set_virtual_device_configuration=ignore_hint set_visible_devices=ignore_hint""", "config.experimental")
+    set_virtual_device_configuration=ignore_hint set_visible_devices=ignore_hint""",
+    "config.experimental",
+)
 export("api.devices", "get_experimental_options get_jit set_experimental_options set_jit", "config.optimizer")
-export("api.devices", """get_inter_op_parallelism_threads get_intra_op_parallelism_threads
-    set_inter_op_parallelism_threads set_intra_op_parallelism_threads""", "config.threading")
+export(
+    "api.devices",
+    """get_inter_op_parallelism_threads get_intra_op_parallelism_threads
+    set_inter_op_parallelism_threads set_intra_op_parallelism_threads""",
+    "config.threading",
+)
 export("api.devices", "get_log_device_placement set_log_device_placement", "debugging")
 
 export("api.devices", "gpu_device_name is_gpu_available", "test")

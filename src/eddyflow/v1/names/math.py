@@ -2,28 +2,48 @@
 
 from eddyflow.v1.names import export, include
 
-export("api.math", """abs accumulate_n acos acosh add add_n angle asin asinh atan atan2 atanh ceil conj cos cosh divide
+export(
+    "api.math",
+    """abs accumulate_n acos acosh add add_n angle asin asinh atan atan2 atanh ceil conj cos cosh divide
     equal erf exp expm1 floor floordiv floormod greater greater_equal imag is_finite is_inf is_nan less less_equal log
     log1p log_sigmoid logical_and logical_not logical_or logical_xor maximum minimum mod=floormod multiply negative
     not_equal pow real reciprocal rint round rsqrt scalar_mul sigmoid sign sin sinh sqrt square squared_difference
-    subtract tan tanh truediv""", "", "math")
-export("api.math", """div div_no_nan floor_div realdiv to_complex128 to_complex64 to_double to_float to_int32 to_int64
-    truncatediv truncatemod""")
+    subtract tan tanh truediv""",
+    "",
+    "math",
+)
+export(
+    "api.math",
+    """div div_no_nan floor_div realdiv to_complex128 to_complex64 to_double to_float to_int32 to_int64
+    truncatediv truncatemod""",
+)
 export("api.math", "divide_no_nan=div_no_nan multiply_no_nan nextafter polyval reciprocal_no_nan xdivy xlogy", "math")
 export("api.math", "cast complex saturate_cast", "", "dtypes")
 export("api.math", "is_finite is_inf is_nan", "debugging")
 export("api.math", "sigmoid tanh", "nn")
 export("api.math", "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift", "bitwise")
 
-export("api.reductions", """argmax argmin count_nonzero cumprod cumsum reduce_all reduce_any reduce_logsumexp reduce_max
+export(
+    "api.reductions",
+    """argmax argmin count_nonzero cumprod cumsum reduce_all reduce_any reduce_logsumexp reduce_max
     reduce_mean reduce_min reduce_prod reduce_sum segment_max segment_mean segment_min segment_prod segment_sum
     unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod unsorted_segment_sqrt_n
-    unsorted_segment_sum""", "", "math")
-export("api.reductions", """arg_max arg_min lin_space=linspace linspace range sparse_segment_mean sparse_segment_sqrt_n
-    sparse_segment_sum""")
+    unsorted_segment_sum""",
+    "",
+    "math",
+)
+export(
+    "api.reductions",
+    """arg_max arg_min lin_space=linspace linspace range sparse_segment_mean sparse_segment_sqrt_n
+    sparse_segment_sum""",
+)
 export("api.reductions", "cumulative_logsumexp reduce_euclidean_norm reduce_std reduce_variance", "math")
-export("api.reductions", """segment_mean=sparse_segment_mean segment_sqrt_n=sparse_segment_sqrt_n
-    segment_sum=sparse_segment_sum""", "sparse")
+export(
+    "api.reductions",
+    """segment_mean=sparse_segment_mean segment_sqrt_n=sparse_segment_sqrt_n
+    segment_sum=sparse_segment_sum""",
+    "sparse",
+)
 
 export("api.products", "cross matmul", "", "linalg")
 export("api.products", "sparse_matmul")
@@ -35,15 +55,28 @@ export("api.clipping", "l2_normalize", "linalg", "math", "nn")
 
 export("api.random", "get_seed multinomial set_random_seed truncated_normal", "", "random")
 export("api.random", "random_crop random_gamma random_normal random_poisson random_shuffle random_uniform")
-export("api.random", """categorical gamma=random_gamma normal=random_normal poisson=random_poisson
+export(
+    "api.random",
+    """categorical gamma=random_gamma normal=random_normal poisson=random_poisson
     shuffle=random_shuffle stateless_categorical stateless_multinomial stateless_normal stateless_truncated_normal
-    stateless_uniform uniform=random_uniform""", "random")
-export("api.random", """all_candidate_sampler fixed_unigram_candidate_sampler learned_unigram_candidate_sampler
-    log_uniform_candidate_sampler uniform_candidate_sampler""", "nn", "random")
+    stateless_uniform uniform=random_uniform""",
+    "random",
+)
+export(
+    "api.random",
+    """all_candidate_sampler fixed_unigram_candidate_sampler learned_unigram_candidate_sampler
+    log_uniform_candidate_sampler uniform_candidate_sampler""",
+    "nn",
+    "random",
+)
 export("api.random", "compute_accidental_hits", "nn")
 export("api.random", "random_crop", "image")
-export("api.random", """stateless_multinomial stateless_random_normal=stateless_normal
-    stateless_random_uniform=stateless_uniform stateless_truncated_normal""", "contrib.stateless")
+export(
+    "api.random",
+    """stateless_multinomial stateless_random_normal=stateless_normal
+    stateless_random_uniform=stateless_uniform stateless_truncated_normal""",
+    "contrib.stateless",
+)
 
 export("api.ordering", "argsort searchsorted sort")
 export("api.ordering", "in_top_k top_k", "math", "nn")
@@ -56,51 +89,95 @@ export("api.contraction", "einsum tensordot", "", "linalg")
 export("api.special", "betainc digamma erfc igamma igammac lbeta lgamma polygamma zeta", "", "math")
 export("api.special", "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", "math")
 
-export("api.linalg", """adjoint band_part det diag diag_part eigh eigvalsh expm inv logdet logm lstsq lu
+export(
+    "api.linalg",
+    """adjoint band_part det diag diag_part eigh eigvalsh expm inv logdet logm lstsq lu
     matrix_rank matrix_transpose normalize pinv set_diag slogdet solve sqrtm tensor_diag tensor_diag_part
-    transpose=matrix_transpose triangular_solve tridiagonal_matmul tridiagonal_solve""", "linalg")
+    transpose=matrix_transpose triangular_solve tridiagonal_matmul tridiagonal_solve""",
+    "linalg",
+)
 export("api.linalg", "cholesky cholesky_solve eye norm qr svd trace", "", "linalg")
-export("api.linalg", """diag=tensor_diag diag_part=tensor_diag_part matrix_band_part=band_part matrix_determinant=det
+export(
+    "api.linalg",
+    """diag=tensor_diag diag_part=tensor_diag_part matrix_band_part=band_part matrix_determinant=det
     matrix_diag=diag matrix_diag_part=diag_part matrix_inverse=inv matrix_set_diag=set_diag matrix_solve=solve
     matrix_solve_ls=lstsq matrix_square_root=sqrtm matrix_transpose matrix_triangular_solve=triangular_solve
-    self_adjoint_eig=eigh self_adjoint_eigvals=eigvalsh""")
+    self_adjoint_eig=eigh self_adjoint_eigvals=eigvalsh""",
+)
 
 export("api.fourier", "fft fft2d fft3d ifft ifft2d ifft3d", "", "signal", "spectral")
 export("api.fourier", "dct idct irfft irfft2d irfft3d rfft rfft2d rfft3d", "signal", "spectral")
 export("api.fourier", "fftshift ifftshift", "signal")
-export("api.signal", """frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix
-    mfccs_from_log_mel_spectrograms overlap_and_add stft""", "signal")
+export(
+    "api.signal",
+    """frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix
+    mfccs_from_log_mel_spectrograms overlap_and_add stft""",
+    "signal",
+)
 include("contrib.signal", "signal")
 
-export("api.linear_operators", """LinearOperator LinearOperatorDiag LinearOperatorFullMatrix LinearOperatorIdentity
-    LinearOperatorLowerTriangular LinearOperatorScaledIdentity""", "linalg")
+export(
+    "api.linear_operators",
+    """LinearOperator LinearOperatorDiag LinearOperatorFullMatrix LinearOperatorIdentity
+    LinearOperatorLowerTriangular LinearOperatorScaledIdentity""",
+    "linalg",
+)
 export("api.integrate", "odeint odeint_fixed", "contrib.integrate")
 
-export("api.distributions.base", """Distribution FULLY_REPARAMETERIZED NOT_REPARAMETERIZED RegisterKL
-    ReparameterizationType kl_divergence""", "distributions")
+export(
+    "api.distributions.base",
+    """Distribution FULLY_REPARAMETERIZED NOT_REPARAMETERIZED RegisterKL
+    ReparameterizationType kl_divergence""",
+    "distributions",
+)
 export("api.distributions.location_scale", "Laplace Normal StudentT Uniform", "distributions")
 export("api.distributions.gamma", "Beta Dirichlet Exponential Gamma", "distributions")
 export("api.distributions.discrete", "Bernoulli Categorical DirichletMultinomial Multinomial", "distributions")
 
 include("contrib.distributions", "distributions")
-export("api.distributions.location_scale", "Cauchy HalfNormal Logistic NormalWithSoftplusScale",
-       "contrib.distributions")
+export(
+    "api.distributions.location_scale", "Cauchy HalfNormal Logistic NormalWithSoftplusScale", "contrib.distributions"
+)
 export("api.distributions.gamma", "Chi2 InverseGamma", "contrib.distributions")
-export("api.distributions.discrete", """Binomial Deterministic Geometric NegativeBinomial OneHotCategorical
-    Poisson""", "contrib.distributions")
-export("api.distributions.multivariate", """MultivariateNormalDiag MultivariateNormalDiagPlusLowRank
+export(
+    "api.distributions.discrete",
+    """Binomial Deterministic Geometric NegativeBinomial OneHotCategorical
+    Poisson""",
+    "contrib.distributions",
+)
+export(
+    "api.distributions.multivariate",
+    """MultivariateNormalDiag MultivariateNormalDiagPlusLowRank
     MultivariateNormalDiagWithSoftplusScale MultivariateNormalFullCovariance MultivariateNormalTriL""",
-       "contrib.distributions")
-export("api.distributions.compound", "Independent Mixture MixtureSameFamily TransformedDistribution",
-       "contrib.distributions")
-export("api.distributions.relaxed", "ExpRelaxedOneHotCategorical RelaxedBernoulli RelaxedOneHotCategorical",
-       "contrib.distributions")
-export("api.distributions.utilities", "fill_triangular matrix_diag_transform percentile softplus_inverse",
-       "contrib.distributions")
-export("api.distributions.bijectors", """Affine AffineLinearOperator AffineScalar Bijector Chain Exp Identity Inline
-    Invert Permute Sigmoid SoftmaxCentered Softplus Softsign Square""", "contrib.distributions.bijectors")
-export("api.distributions.flows", """MaskedAutoregressiveFlow RealNVP masked_autoregressive_default_template
-    masked_dense real_nvp_default_template""", "contrib.distributions.bijectors")
+    "contrib.distributions",
+)
+export(
+    "api.distributions.compound",
+    "Independent Mixture MixtureSameFamily TransformedDistribution",
+    "contrib.distributions",
+)
+export(
+    "api.distributions.relaxed",
+    "ExpRelaxedOneHotCategorical RelaxedBernoulli RelaxedOneHotCategorical",
+    "contrib.distributions",
+)
+export(
+    "api.distributions.utilities",
+    "fill_triangular matrix_diag_transform percentile softplus_inverse",
+    "contrib.distributions",
+)
+export(
+    "api.distributions.bijectors",
+    """Affine AffineLinearOperator AffineScalar Bijector Chain Exp Identity Inline
+    Invert Permute Sigmoid SoftmaxCentered Softplus Softsign Square""",
+    "contrib.distributions.bijectors",
+)
+export(
+    "api.distributions.flows",
+    """MaskedAutoregressiveFlow RealNVP masked_autoregressive_default_template
+    masked_dense real_nvp_default_template""",
+    "contrib.distributions.bijectors",
+)
 
 export("api.distributions.bijectors", "Bijector", "python.ops.distributions.bijector")
 export("api.distributions.compound", "TransformedDistribution", "python.ops.distributions.transformed_distribution")

@@ -51,24 +51,36 @@ for _pattern, _namespaces in {
     include_matching(_pattern, *_namespaces)
 
 include("python", "")
-export("api.legacy.framework", """_as_graph_element=as_graph_element _get_graph_from_inputs=get_graph_from_inputs
+export(
+    "api.legacy.framework",
+    """_as_graph_element=as_graph_element _get_graph_from_inputs=get_graph_from_inputs
     convert_n_to_tensor convert_n_to_tensor_or_indexed_slices get_name_scope has_default_graph
     internal_convert_to_tensor is_dense_tensor_like prepend_name_scope register_dense_tensor_like_type strip_name_scope
-    uid""", "python.framework.ops")
+    uid""",
+    "python.framework.ops",
+)
 export("api.legacy.switches", "executing_eagerly_outside_functions=never inside_function=never", "python.framework.ops")
 export("api.legacy.decorators", "RegisterShape=annotation RegisterStatistics=annotation", "python.framework.ops")
 export("ops.sparse_gradients", "IndexedSlicesValue", "python.framework.ops")
 export("api.legacy.defun", "Defun", "python.framework.function")
 export("graph", "_TensorLike=TensorLike", "python.framework.ops", "python.framework.tensor_like")
-export("api.legacy.framework", """as_dimension as_shape matrix=shape_of_sizes scalar=shape_of_sizes unknown_shape
-    vector=shape_of_sizes""", "python.framework.tensor_shape")
+export(
+    "api.legacy.framework",
+    """as_dimension as_shape matrix=shape_of_sizes scalar=shape_of_sizes unknown_shape
+    vector=shape_of_sizes""",
+    "python.framework.tensor_shape",
+)
 export("api.arrays", "constant_value constant_value_as_shape", "python.framework.tensor_util")
 export("api.specs", "canonical_name", "python.framework.device")
 export("api.testing.case", "TensorFlowTestCase=TestCase", "python.framework.test_util")
-export("api.testing.environment", """deprecated_graph_mode_only=in_graph_mode disable_control_flow_v2=in_graph_mode
+export(
+    "api.testing.environment",
+    """deprecated_graph_mode_only=in_graph_mode disable_control_flow_v2=in_graph_mode
     disable_xla=in_graph_mode run_all_in_graph_and_eager_modes=in_graph_mode run_cuda_only=skipped
     run_deprecated_v1=in_graph_mode run_gpu_only=skipped run_in_graph_and_eager_modes=in_graph_mode
-    run_v1_only=in_graph_mode run_v2_only=skipped with_control_flow_v2=in_graph_mode""", "python.framework.test_util")
+    run_v1_only=in_graph_mode run_v2_only=skipped with_control_flow_v2=in_graph_mode""",
+    "python.framework.test_util",
+)
 export("api.testing.environment", "GetTempDir=get_temp_dir", "python.platform.googletest")
 export("api.testing.gradient_checker", "compute_gradient compute_gradient_error", "python.ops.gradient_checker")
 export(":absl.testing.parameterized", "parameterized=", "python.platform")
@@ -82,23 +94,39 @@ export("api.variables", "variable=Variable", "python.ops.variable_scope")
 export("api.initializers", "identity_initializer=Identity", "python.ops.init_ops")
 export("api.weighting", "broadcast_weights", "python.ops.weights_broadcast_ops")
 export("api.legacy.framework", "_concat=concat_sizes", "python.ops.rnn_cell_impl")
-export("api.legacy.framework", """constant_value=smart_constant_value conv_output_length deconv_output_length
-    normalize_tuple smart_cond""", "python.layers.utils")
+export(
+    "api.legacy.framework",
+    """constant_value=smart_constant_value conv_output_length deconv_output_length
+    normalize_tuple smart_cond""",
+    "python.layers.utils",
+)
 export("api.training.averages", "assign_moving_average weighted_moving_average", "python.training.moving_averages")
-export("api.training.slots", "create_slot create_slot_with_initializer create_zeros_slot",
-       "python.training.slot_creator")
+export(
+    "api.training.slots", "create_slot create_slot_with_initializer create_zeros_slot", "python.training.slot_creator"
+)
 export("api.saving.checkpoint_utils", "NewCheckpointReader", "python.pywrap_tensorflow")
 export("api.devices", "list_local_devices", "python.client.device_lib")
-export("api.gfile", """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree
+export(
+    "api.gfile",
+    """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree
     file_exists=exists get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string
-    recursive_create_dir=makedirs rename stat walk write_string_to_file""", "python.lib.io.file_io")
+    recursive_create_dir=makedirs rename stat walk write_string_to_file""",
+    "python.lib.io.file_io",
+)
 
-export("api.legacy.switches", "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
-       "python.eager.context")
+export(
+    "api.legacy.switches",
+    "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
+    "python.eager.context",
+)
 export("api.legacy.switches", "enabled=never", "python.tf2")
 export("api.legacy.switches", "silence=no_context", "python.util.deprecation")
-export("api.legacy.decorators", """deprecated=annotation deprecated_arg_values=annotation deprecated_args=annotation
-    deprecated_endpoints=annotation""", "python.util.deprecation")
+export(
+    "api.legacy.decorators",
+    """deprecated=annotation deprecated_arg_values=annotation deprecated_args=annotation
+    deprecated_endpoints=annotation""",
+    "python.util.deprecation",
+)
 export("api.legacy.decorators", "keras_export=annotation tf_export=annotation", "python.util.tf_export")
 export("api.legacy.decorators", "add_dispatch_support=unchanged", "python.util.dispatch")
 export("api.legacy.decorators", "should_use_result=unchanged", "python.util.tf_should_use")

@@ -18,12 +18,20 @@ from eddyflow.api.legacy.framework import smart_cond
 
 
 def _pooling(kind: str, rank: int) -> Any:
-    def layer_function(inputs: Any, kernel_size: Any, stride: Any = 2, padding: str = "VALID",
-                       data_format: str = "NHWC" if rank == 2 else "NDHWC", outputs_collections: Any = None,
-                       scope: Any = None) -> Any:
+    def layer_function(
+        inputs: Any,
+        kernel_size: Any,
+        stride: Any = 2,
+        padding: str = "VALID",
+        data_format: str = "NHWC" if rank == 2 else "NDHWC",
+        outputs_collections: Any = None,
+        scope: Any = None,
+    ) -> Any:
         with tf.name_scope(scope, f"{kind.title()}Pool{rank}D", [inputs]) as name:
-            window, strides = (with_batch_and_channels(n_positive_integers(rank, sizes), data_format)
-                               for sizes in (kernel_size, stride))
+            window, strides = (
+                with_batch_and_channels(n_positive_integers(rank, sizes), data_format)
+                for sizes in (kernel_size, stride)
+            )
             function = getattr(tf.nn, f"{kind}_pool" if rank == 2 else f"{kind}_pool3d")
             outputs = function(inputs, window, strides, padding.upper(), data_format)
             return collect_named_outputs(outputs_collections, name, outputs)
@@ -36,24 +44,43 @@ avg_pool2d, avg_pool3d, max_pool2d, max_pool3d = (_pooling(kind, rank) for kind 
 
 
 @add_arg_scope
-def pool(inputs: Any, kernel_size: Any, pooling_type: str, padding: str = "VALID", data_format: str | None = None,
-         dilation_rate: Any = 1, stride: Any = 1, outputs_collections: Any = None, scope: Any = None) -> Any:
+def pool(
+    inputs: Any,
+    kernel_size: Any,
+    pooling_type: str,
+    padding: str = "VALID",
+    data_format: str | None = None,
+    dilation_rate: Any = 1,
+    stride: Any = 1,
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
     with tf.name_scope(scope, f"{pooling_type.lower()}_pool", [inputs]) as name:
         inputs = tf.convert_to_tensor(inputs)
-        window, rates, strides = (n_positive_integers(len(inputs.shape) - 2, sizes)
-                                  for sizes in (kernel_size, dilation_rate, stride))
+        window, rates, strides = (
+            n_positive_integers(len(inputs.shape) - 2, sizes) for sizes in (kernel_size, dilation_rate, stride)
+        )
         outputs = tf.nn.pool(inputs, window, pooling_type, padding, rates, strides, name, data_format)
         return collect_named_outputs(outputs_collections, name, outputs)
 
 
 @add_arg_scope
-def dropout(inputs: Any, keep_prob: Any = 0.5, noise_shape: Any = None, is_training: Any = True,
-            outputs_collections: Any = None, scope: Any = None, seed: Any = None) -> Any:
+def dropout(
+    inputs: Any,
+    keep_prob: Any = 0.5,
+    noise_shape: Any = None,
+    is_training: Any = True,
+    outputs_collections: Any = None,
+    scope: Any = None,
+    seed: Any = None,
+) -> Any:
     with tf.variable_scope(scope, "Dropout", [inputs]) as entered:
         inputs = tf.convert_to_tensor(inputs)
         outputs = smart_cond(
-            is_training, lambda: tf.nn.dropout(inputs, rate=1 - keep_prob, noise_shape=noise_shape, seed=seed),
-            lambda: tf.identity(inputs))
+            is_training,
+            lambda: tf.nn.dropout(inputs, rate=1 - keep_prob, noise_shape=noise_shape, seed=seed),
+            lambda: tf.identity(inputs),
+        )
         return collect_named_outputs(outputs_collections, entered.name, outputs)
 
 
@@ -64,8 +91,14 @@ def flatten(inputs: Any, outputs_collections: Any = None, scope: Any = None) -> 
 
 
 @add_arg_scope
-def one_hot_encoding(labels: Any, num_classes: Any, on_value: Any = 1.0, off_value: Any = 0.0,
-                     outputs_collections: Any = None, scope: Any = None) -> Any:
+def one_hot_encoding(
+    labels: Any,
+    num_classes: Any,
+    on_value: Any = 1.0,
+    off_value: Any = 0.0,
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
     with tf.name_scope(scope, "OneHotEncoding", [labels, num_classes]) as name:
         return collect_named_outputs(outputs_collections, name, tf.one_hot(labels, num_classes, on_value, off_value))
 
@@ -81,14 +114,21 @@ def softmax(logits: Any, scope: Any = None) -> Any:
 
 
 @add_arg_scope
-def spatial_softmax(features: Any, temperature: Any = None, name: str | None = None, variables_collections: Any = None,
-                    trainable: bool = True, data_format: str = "NHWC") -> Any:
+def spatial_softmax(
+    features: Any,
+    temperature: Any = None,
+    name: str | None = None,
+    variables_collections: Any = None,
+    trainable: bool = True,
+    data_format: str = "NHWC",
+) -> Any:
     """Each channel's expected position in [-1, 1] x [-1, 1], under a softmax over the image."""
     with tf.variable_scope(name, "spatial_softmax"):
         planes = features if channel_axis(data_format) == 1 else tf.transpose(features, [0, 3, 1, 2])
         start = tf.constant_initializer(1.0 if temperature is None else temperature)
-        temperature = model_variable("temperature", (), initializer=start, trainable=trainable,
-                                     collections=variables_collections)
+        temperature = model_variable(
+            "temperature", (), initializer=start, trainable=trainable, collections=variables_collections
+        )
         height, width = tf.unstack(tf.shape(planes))[2:]
         grid = tf.meshgrid(tf.linspace(-1.0, 1.0, height), tf.linspace(-1.0, 1.0, width), indexing="ij")
         attention = tf.nn.softmax(tf.reshape(planes, [-1, height * width]) / temperature)

@@ -90,15 +90,37 @@ class Layer:
         self.variables_collections, self.outputs_collections = variables_collections, outputs_collections
         self.trainable = trainable
 
-    def variable(self, name: str, shape: Any, initializer: Any, regularizer: Any = None, trainable: bool = True,
-                 dtype: Any = None) -> Any:
-        collections = get_variable_collections(self.variables_collections, name.replace("depthwise_", "")
-                                               .replace("pointwise_", ""))
-        return model_variable(name, shape=shape, dtype=dtype or self.inputs.dtype.base_dtype, initializer=initializer,
-                              regularizer=regularizer, trainable=self.trainable and trainable, collections=collections)
+    def variable(
+        self,
+        name: str,
+        shape: Any,
+        initializer: Any,
+        regularizer: Any = None,
+        trainable: bool = True,
+        dtype: Any = None,
+    ) -> Any:
+        collections = get_variable_collections(
+            self.variables_collections, name.replace("depthwise_", "").replace("pointwise_", "")
+        )
+        return model_variable(
+            name,
+            shape=shape,
+            dtype=dtype or self.inputs.dtype.base_dtype,
+            initializer=initializer,
+            regularizer=regularizer,
+            trainable=self.trainable and trainable,
+            collections=collections,
+        )
 
-    def shifted(self, outputs: Any, normalizer_fn: Any, normalizer_params: Any, biases_initializer: Any,
-                biases_regularizer: Any, data_format: str | None = None) -> Any:
+    def shifted(
+        self,
+        outputs: Any,
+        normalizer_fn: Any,
+        normalizer_params: Any,
+        biases_initializer: Any,
+        biases_regularizer: Any,
+        data_format: str | None = None,
+    ) -> Any:
         """`outputs` normalised, or else with biases added."""
         if normalizer_fn is not None:
             return normalizer_fn(outputs, **(normalizer_params or {}))

@@ -23,10 +23,25 @@ from eddyflow.graph import DType, Tensor, TensorShape
 class LSTMBlockCell(LSTMCell):
     _peephole_order = "ifo"
 
-    def __init__(self, num_units: Any, forget_bias: float = 1.0, cell_clip: float | None = None,
-                 use_peephole: bool = False, dtype: Any = None, reuse: Any = None, name: Any = "lstm_cell") -> None:
-        super().__init__(num_units, use_peephole, cell_clip if cell_clip and cell_clip > 0 else None,
-                         forget_bias=forget_bias, reuse=reuse, name=name, dtype=dtype)
+    def __init__(
+        self,
+        num_units: Any,
+        forget_bias: float = 1.0,
+        cell_clip: float | None = None,
+        use_peephole: bool = False,
+        dtype: Any = None,
+        reuse: Any = None,
+        name: Any = "lstm_cell",
+    ) -> None:
+        super().__init__(
+            num_units,
+            use_peephole,
+            cell_clip if cell_clip and cell_clip > 0 else None,
+            forget_bias=forget_bias,
+            reuse=reuse,
+            name=name,
+            dtype=dtype,
+        )
 
 
 class GRUBlockCellV2(GRUCell):
@@ -40,17 +55,29 @@ class GRUBlockCell(GRUBlockCellV2):
 
 def _layer_normalized(x: Tensor, scope: str, gain: float, shift: float) -> Tensor:
     with variable_scope(scope):
-        gamma, beta = (get_variable(name, [static_width(x)], x.dtype, constant_initializer(start))
-                       for name, start in (("gamma", gain), ("beta", shift)))
+        gamma, beta = (
+            get_variable(name, [static_width(x)], x.dtype, constant_initializer(start))
+            for name, start in (("gamma", gain), ("beta", shift))
+        )
         return batch_normalization(x, *moments(x, [1], keepdims=True), beta, gamma, 1e-12)
 
 
 class LayerNormBasicLSTMCell(MemoryCell):
     """An LSTM with layer normalization (Ba et al., 2016) and dropout on its candidate (Semeniuta et al., 2016)."""
 
-    def __init__(self, num_units: Any, forget_bias: float = 1.0, input_size: Any = None, activation: Any = None,
-                 layer_norm: bool = True, norm_gain: float = 1.0, norm_shift: float = 0.0,
-                 dropout_keep_prob: Any = 1.0, dropout_prob_seed: int | None = None, reuse: Any = None) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        forget_bias: float = 1.0,
+        input_size: Any = None,
+        activation: Any = None,
+        layer_norm: bool = True,
+        norm_gain: float = 1.0,
+        norm_shift: float = 0.0,
+        dropout_keep_prob: Any = 1.0,
+        dropout_prob_seed: int | None = None,
+        reuse: Any = None,
+    ) -> None:
         super().__init__(num_units, activation, reuse)
         self._forget_bias, self._keep_prob, self._seed = forget_bias, dropout_keep_prob, dropout_prob_seed
         self._layer_norm, self._norm_gain, self._norm_shift = layer_norm, norm_gain, norm_shift
@@ -78,10 +105,23 @@ def _sharded_matrix(name: str, rows: int, columns: int, dtype: DType, count: int
 class CoupledInputForgetGateLSTMCell(LayerNormBasicLSTMCell):
     """An LSTM whose input gate is one minus its forget gate (Greff et al., 2015)."""
 
-    def __init__(self, num_units: Any, use_peepholes: bool = False, initializer: Any = None,
-                 num_proj: int | None = None, proj_clip: Any = None, num_unit_shards: int = 1, num_proj_shards: int = 1,
-                 forget_bias: float = 1.0, state_is_tuple: bool = True, activation: Any = None, reuse: Any = None,
-                 layer_norm: bool = False, norm_gain: float = 1.0, norm_shift: float = 0.0) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        use_peepholes: bool = False,
+        initializer: Any = None,
+        num_proj: int | None = None,
+        proj_clip: Any = None,
+        num_unit_shards: int = 1,
+        num_proj_shards: int = 1,
+        forget_bias: float = 1.0,
+        state_is_tuple: bool = True,
+        activation: Any = None,
+        reuse: Any = None,
+        layer_norm: bool = False,
+        norm_gain: float = 1.0,
+        norm_shift: float = 0.0,
+    ) -> None:
         super().__init__(num_units, forget_bias, None, activation, layer_norm, norm_gain, norm_shift, reuse=reuse)
         self._use_peepholes, self._num_proj, self._proj_clip = use_peepholes, num_proj, proj_clip
         self._shards, self._state_is_tuple = (num_unit_shards, num_proj_shards), state_is_tuple
@@ -91,23 +131,28 @@ class CoupledInputForgetGateLSTMCell(LayerNormBasicLSTMCell):
         kernel = _sharded_matrix("W", static_width(inputs) + self.output_size, 3 * units, dtype, self._shards[0])
         bias = get_variable("B", [3 * units], dtype, zeros_initializer())
         logits = matmul(concat([inputs, h], 1), kernel)
-        j, f, o = map(self._norm, split(logits if self._layer_norm else bias_add(logits, bias), 3, 1),
-                      ("transform", "forget", "output"))
+        j, f, o = map(
+            self._norm,
+            split(logits if self._layer_norm else bias_add(logits, bias), 3, 1),
+            ("transform", "forget", "output"),
+        )
         peepholes = [get_variable(f"W_{gate}_diag", [units], dtype) for gate in "FO" if self._use_peepholes]
         keep = sigmoid(f + self._forget_bias + peepholes[0] * c if peepholes else f + self._forget_bias)
         c = self._norm(keep * c + (1 - keep) * self._activation(j), "state")
         h = sigmoid(o + peepholes[1] * c if peepholes else o) * self._activation(c)
         if self._num_proj:
-            h = clipped(matmul(h, _sharded_matrix("W_P", units, self._num_proj, dtype, self._shards[1])),
-                        self._proj_clip)
+            h = clipped(
+                matmul(h, _sharded_matrix("W_P", units, self._num_proj, dtype, self._shards[1])), self._proj_clip
+            )
         return self._result(c, h)
 
 
 class NASCell(MemoryCell, LayerRNNCell):
     """The cell that architecture search found (Zoph and Le, 2017)."""
 
-    def __init__(self, num_units: Any, num_proj: int | None = None, use_bias: bool = False, reuse: Any = None,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self, num_units: Any, num_proj: int | None = None, use_bias: bool = False, reuse: Any = None, **kwargs: Any
+    ) -> None:
         super().__init__(num_units, reuse=reuse, **kwargs)
         self._num_proj, self._use_bias = num_proj, use_bias
 
@@ -123,8 +168,10 @@ class NASCell(MemoryCell, LayerRNNCell):
     def call(self, inputs: Any, state: Any) -> Any:
         c, h = state
         recurrent = matmul(h, self.recurrent_kernel)
-        pairs = zip(split(matmul(inputs, self.kernel), 8, 1),
-                    split(bias_add(recurrent, self.bias) if self._use_bias else recurrent, 8, 1))
+        pairs = zip(
+            split(matmul(inputs, self.kernel), 8, 1),
+            split(bias_add(recurrent, self.bias) if self._use_bias else recurrent, 8, 1),
+        )
         functions: list[Any] = [sigmoid, relu, sigmoid, relu, tanh, sigmoid, tanh, sigmoid]
         leaf = [functions[k](a * b if k == 3 else a + b) for k, (a, b) in enumerate(pairs)]
         c = tanh(tanh(leaf[0] * leaf[1]) + c) * tanh(leaf[2] + leaf[3])
@@ -135,8 +182,14 @@ class NASCell(MemoryCell, LayerRNNCell):
 class UGRNNCell(SizedCell):
     """A plain RNN with one update gate (Collins et al., 2017)."""
 
-    def __init__(self, num_units: Any, initializer: Any = None, forget_bias: float = 1.0, activation: Any = None,
-                 reuse: Any = None) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        initializer: Any = None,
+        forget_bias: float = 1.0,
+        activation: Any = None,
+        reuse: Any = None,
+    ) -> None:
         super().__init__(num_units, activation, reuse)
         self._initializer, self._forget_bias = initializer, forget_bias
 
@@ -167,12 +220,15 @@ class _Independent(SizedCell, LayerRNNCell):
 
     _kernel_initializer = _bias_initializer = None
 
-    def _gates(self, prefix: str, inputs_shape: Any, count: int, bias: str = "zeros",
-               kernel: str = "kernel_w") -> list[Any]:
+    def _gates(
+        self, prefix: str, inputs_shape: Any, count: int, bias: str = "zeros", kernel: str = "kernel_w"
+    ) -> list[Any]:
         width = count * self._num_units
-        return [self.add_weight(prefix + kernel, [static_width(inputs_shape), width], None, self._kernel_initializer),
-                self.add_weight(prefix + "kernel_u", [1, width], None, random_uniform_initializer(-1, 1)),
-                self.add_weight(prefix + "bias", [width], None, self._bias_initializer or bias)]
+        return [
+            self.add_weight(prefix + kernel, [static_width(inputs_shape), width], None, self._kernel_initializer),
+            self.add_weight(prefix + "kernel_u", [1, width], None, random_uniform_initializer(-1, 1)),
+            self.add_weight(prefix + "bias", [width], None, self._bias_initializer or bias),
+        ]
 
     def _logits(self, gates: list[Any], inputs: Tensor, state: Tensor) -> Tensor:
         kernel, diagonal, bias = gates
@@ -190,8 +246,16 @@ class IndRNNCell(_Independent):
 
 
 class IndyGRUCell(_Independent):
-    def __init__(self, num_units: Any, activation: Any = None, reuse: Any = None, kernel_initializer: Any = None,
-                 bias_initializer: Any = None, name: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        activation: Any = None,
+        reuse: Any = None,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = None,
+        name: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__(num_units, activation, reuse, name, dtype)
         self._kernel_initializer, self._bias_initializer = kernel_initializer, bias_initializer
 
@@ -212,9 +276,17 @@ def _lstm_update(logits: Tensor, c: Tensor, forget_bias: float, activation: Any)
 
 
 class IndyLSTMCell(MemoryCell, _Independent):
-    def __init__(self, num_units: Any, forget_bias: float = 1.0, activation: Any = None, reuse: Any = None,
-                 kernel_initializer: Any = None, bias_initializer: Any = None, name: Any = None,
-                 dtype: Any = None) -> None:
+    def __init__(
+        self,
+        num_units: Any,
+        forget_bias: float = 1.0,
+        activation: Any = None,
+        reuse: Any = None,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = None,
+        name: Any = None,
+        dtype: Any = None,
+    ) -> None:
         super().__init__(num_units, activation, reuse, name, dtype)
         self._forget_bias = forget_bias
         self._kernel_initializer, self._bias_initializer = kernel_initializer, bias_initializer
@@ -230,9 +302,18 @@ class IndyLSTMCell(MemoryCell, _Independent):
 class ConvLSTMCell(RNNCell):
     """An LSTM over images, with convolutions in place of products (Shi et al., 2015)."""
 
-    def __init__(self, conv_ndims: int, input_shape: Any, output_channels: int, kernel_shape: Any,
-                 use_bias: bool = True, skip_connection: bool = False, forget_bias: float = 1.0,
-                 initializers: Any = None, name: Any = "conv_lstm_cell") -> None:
+    def __init__(
+        self,
+        conv_ndims: int,
+        input_shape: Any,
+        output_channels: int,
+        kernel_shape: Any,
+        use_bias: bool = True,
+        skip_connection: bool = False,
+        forget_bias: float = 1.0,
+        initializers: Any = None,
+        name: Any = "conv_lstm_cell",
+    ) -> None:
         super().__init__(name=name)
         if conv_ndims != len(input_shape) - 1:
             raise ValueError(f"Invalid input_shape {input_shape} for conv_ndims={conv_ndims}.")
@@ -250,8 +331,9 @@ class ConvLSTMCell(RNNCell):
 
     def call(self, inputs: Any, state: Any) -> Any:
         joined, width = concat([inputs, state[1]], -1), 4 * self._channels
-        logits = convolution(joined, get_variable("kernel", [*self._taps, static_width(joined), width], joined.dtype),
-                             "SAME")
+        logits = convolution(
+            joined, get_variable("kernel", [*self._taps, static_width(joined), width], joined.dtype), "SAME"
+        )
         if self._use_bias:
             logits = bias_add(logits, get_variable("biases", [width], joined.dtype, zeros_initializer()))
         c, h = _lstm_update(logits, state[0], self._forget_bias, tanh)

@@ -37,8 +37,10 @@ class CudnnCompatibleGRUCell(GRUCell):
         units, depth = self._num_units, static_width(inputs_shape)
         self._gate_kernel, self._gate_bias = self._pair(self._weight_names[:2], depth + units, 2 * units, "ones")
         parts = {"candidate/input_projection": depth, "candidate/hidden_projection": units}
-        self._kernels = [self.add_weight(f"{part}/kernel", [rows, units], initializer=self._kernel_initializer)
-                         for part, rows in parts.items()]
+        self._kernels = [
+            self.add_weight(f"{part}/kernel", [rows, units], initializer=self._kernel_initializer)
+            for part, rows in parts.items()
+        ]
         self._biases = [self.add_weight(f"{part}/bias", [units], initializer="zeros") for part in parts]
 
     def _candidate(self, inputs: Tensor, state: Tensor, reset: Tensor) -> Tensor:
@@ -51,10 +53,19 @@ class _CudnnRNN(Layer):
 
     cell_class: Any
 
-    def __init__(self, num_layers: int, num_units: int, input_mode: str = "linear_input",
-                 direction: str = "unidirectional", dropout: Any = 0.0, seed: int | None = None,
-                 dtype: Any = dtypes.float32, kernel_initializer: Any = None, bias_initializer: Any = None,
-                 name: Any = None) -> None:
+    def __init__(
+        self,
+        num_layers: int,
+        num_units: int,
+        input_mode: str = "linear_input",
+        direction: str = "unidirectional",
+        dropout: Any = 0.0,
+        seed: int | None = None,
+        dtype: Any = dtypes.float32,
+        kernel_initializer: Any = None,
+        bias_initializer: Any = None,
+        name: Any = None,
+    ) -> None:
         super().__init__(dtype=dtype, name=name)
         if input_mode != "linear_input":
             raise NotImplementedError(f"The input_mode '{input_mode}' of {type(self).__name__} is not supported")
@@ -75,18 +86,27 @@ class _CudnnRNN(Layer):
         kwargs["initializer"] = self._initializers[name.rpartition("/")[2]] or kwargs["initializer"]
         return getter(name, *args, **kwargs)
 
-    def call(self, inputs: Any, initial_state: Any = None, sequence_lengths: Any = None, time_major: bool = True,
-             training: Any = True) -> Any:
+    def call(
+        self,
+        inputs: Any,
+        initial_state: Any = None,
+        sequence_lengths: Any = None,
+        time_major: bool = True,
+        training: Any = True,
+    ) -> Any:
         if initial_state is not None and not isinstance(initial_state, tuple):
             raise TypeError(f"Invalid initial_state type: {type(initial_state)}, expecting tuple.")
-        starts = [initial_state and nest.pack_sequence_as(cell.state_size, [part[k] for part in initial_state[::-1]])
-                  for k, cell in enumerate(self._cells)]
+        starts = [
+            initial_state and nest.pack_sequence_as(cell.state_size, [part[k] for part in initial_state[::-1]])
+            for k, cell in enumerate(self._cells)
+        ]
         finals: list[Any] = []
         stem = "stack_bidirectional_rnn" if self.num_dirs == 2 else "rnn/multi_rnn_cell"
         for level in range(self.num_layers):
             if level:
-                inputs = by_mode(training, partial(dropout, inputs, seed=self._seed, rate=self._dropout),
-                                 partial(identity, inputs))
+                inputs = by_mode(
+                    training, partial(dropout, inputs, seed=self._seed, rate=self._dropout), partial(identity, inputs)
+                )
             with variable_scope(f"{stem}/cell_{level}", custom_getter=self._initialized) as scope:
                 inputs, states = self._level(level * self.num_dirs, inputs, starts, sequence_lengths, time_major, scope)
             finals += states
@@ -94,11 +114,20 @@ class _CudnnRNN(Layer):
 
     def _level(self, k: int, inputs: Any, starts: list[Any], lengths: Any, time_major: bool, scope: Any) -> Any:
         if self.num_dirs == 1:
-            outputs, state = dynamic_rnn(self._cells[k], inputs, lengths, starts[k], self.dtype, time_major=time_major,
-                                         scope=scope)
+            outputs, state = dynamic_rnn(
+                self._cells[k], inputs, lengths, starts[k], self.dtype, time_major=time_major, scope=scope
+            )
             return outputs, [state]
-        outputs, states = bidirectional_dynamic_rnn(self._cells[k], self._cells[k + 1], inputs, lengths, starts[k],
-                                                    starts[k + 1], self.dtype, time_major=time_major)
+        outputs, states = bidirectional_dynamic_rnn(
+            self._cells[k],
+            self._cells[k + 1],
+            inputs,
+            lengths,
+            starts[k],
+            starts[k + 1],
+            self.dtype,
+            time_major=time_major,
+        )
         return concat(outputs, 2), states
 
 

@@ -13,8 +13,9 @@ from eddyflow.api.rnn.drivers import bidirectional_dynamic_rnn, dynamic_rnn, rev
 from eddyflow.api.variable_scope import get_variable_scope, variable_scope
 
 
-def _stacked(run: Callable[..., Any], cells_fw: Any, cells_bw: Any, inputs: Any, states_fw: Any, states_bw: Any,
-             scope: Any) -> tuple[Any, Any, Any]:
+def _stacked(
+    run: Callable[..., Any], cells_fw: Any, cells_bw: Any, inputs: Any, states_fw: Any, states_bw: Any, scope: Any
+) -> tuple[Any, Any, Any]:
     """Applies `run(cell_fw, cell_bw, inputs, state_fw, state_bw)` level by level."""
     columns = [cells_fw, cells_bw, *([None] * len(cells_fw) if x is None else x for x in (states_fw, states_bw))]
     if not cells_fw or any(len(column) != len(cells_fw) for column in columns):
@@ -29,23 +30,41 @@ def _stacked(run: Callable[..., Any], cells_fw: Any, cells_bw: Any, inputs: Any,
     return inputs, last_fw, last_bw
 
 
-def stack_bidirectional_rnn(cells_fw: Any, cells_bw: Any, inputs: Any, initial_states_fw: Any = None,
-                            initial_states_bw: Any = None, dtype: Any = None, sequence_length: Any = None,
-                            scope: Any = None) -> tuple[Any, Any, Any]:
+def stack_bidirectional_rnn(
+    cells_fw: Any,
+    cells_bw: Any,
+    inputs: Any,
+    initial_states_fw: Any = None,
+    initial_states_bw: Any = None,
+    dtype: Any = None,
+    sequence_length: Any = None,
+    scope: Any = None,
+) -> tuple[Any, Any, Any]:
     def run(forward: Any, backward: Any, x: Any, state_fw: Any, state_bw: Any) -> Any:
-        return static_bidirectional_rnn(forward, backward, x, state_fw, state_bw, dtype, sequence_length,
-                                        get_variable_scope())
+        return static_bidirectional_rnn(
+            forward, backward, x, state_fw, state_bw, dtype, sequence_length, get_variable_scope()
+        )
 
     return _stacked(run, cells_fw, cells_bw, inputs, initial_states_fw, initial_states_bw, scope)
 
 
 def stack_bidirectional_dynamic_rnn(
-        cells_fw: Any, cells_bw: Any, inputs: Any, initial_states_fw: Any = None, initial_states_bw: Any = None,
-        dtype: Any = None, sequence_length: Any = None, parallel_iterations: int | None = None,
-        time_major: bool = False, scope: Any = None, swap_memory: bool = False) -> tuple[Any, Any, Any]:
+    cells_fw: Any,
+    cells_bw: Any,
+    inputs: Any,
+    initial_states_fw: Any = None,
+    initial_states_bw: Any = None,
+    dtype: Any = None,
+    sequence_length: Any = None,
+    parallel_iterations: int | None = None,
+    time_major: bool = False,
+    scope: Any = None,
+    swap_memory: bool = False,
+) -> tuple[Any, Any, Any]:
     def run(forward: Any, backward: Any, x: Any, state_fw: Any, state_bw: Any) -> Any:
-        outputs, states = bidirectional_dynamic_rnn(forward, backward, x, sequence_length, state_fw, state_bw, dtype,
-                                                    time_major=time_major)
+        outputs, states = bidirectional_dynamic_rnn(
+            forward, backward, x, sequence_length, state_fw, state_bw, dtype, time_major=time_major
+        )
         return concat(outputs, 2), *states
 
     return _stacked(run, cells_fw, cells_bw, inputs, initial_states_fw, initial_states_bw, scope)
@@ -54,8 +73,9 @@ def stack_bidirectional_dynamic_rnn(
 class FusedRNNCell:
     """Called with a time-major tensor or a list of steps. Gives outputs in the same form, and the last state."""
 
-    def __call__(self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None,
-                 scope: Any = None) -> Any:
+    def __call__(
+        self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None, scope: Any = None
+    ) -> Any:
         as_list = isinstance(inputs, list)
         outputs, state = self._run(stack(inputs) if as_list else inputs, initial_state, dtype, sequence_length, scope)
         return unstack(outputs) if as_list else outputs, state
@@ -77,15 +97,27 @@ class TimeReversedFusedRNN(FusedRNNCell):
         self._cell = cell
 
     def _run(self, inputs: Any, initial_state: Any, dtype: Any, sequence_length: Any, scope: Any) -> Any:
-        outputs, state = self._cell(reversed_in_time(inputs, sequence_length, True), initial_state=initial_state,
-                                    dtype=dtype, sequence_length=sequence_length, scope=scope)
+        outputs, state = self._cell(
+            reversed_in_time(inputs, sequence_length, True),
+            initial_state=initial_state,
+            dtype=dtype,
+            sequence_length=sequence_length,
+            scope=scope,
+        )
         return reversed_in_time(outputs, sequence_length, True), state
 
 
 class LSTMBlockFusedCell(Layer):
-    def __init__(self, num_units: int, forget_bias: float = 1.0, cell_clip: float | None = None,
-                 use_peephole: bool = False, reuse: Any = None, dtype: Any = None,
-                 name: Any = "lstm_fused_cell") -> None:
+    def __init__(
+        self,
+        num_units: int,
+        forget_bias: float = 1.0,
+        cell_clip: float | None = None,
+        use_peephole: bool = False,
+        reuse: Any = None,
+        dtype: Any = None,
+        name: Any = "lstm_fused_cell",
+    ) -> None:
         super().__init__(_reuse=reuse, name=name, dtype=dtype)
         self.num_units, self._cell = num_units, LSTMBlockCell(num_units, forget_bias, cell_clip, use_peephole, dtype)
 
@@ -94,5 +126,10 @@ class LSTMBlockFusedCell(Layer):
 
     def call(self, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None) -> Any:
         self._cell._set_scope(get_variable_scope())  # Its variables lie directly in this layer's scope.
-        return FusedRNNCellAdaptor(self._cell)(inputs, initial_state and LSTMStateTuple(*initial_state),
-                                               dtype or self.dtype, sequence_length, get_variable_scope())
+        return FusedRNNCellAdaptor(self._cell)(
+            inputs,
+            initial_state and LSTMStateTuple(*initial_state),
+            dtype or self.dtype,
+            sequence_length,
+            get_variable_scope(),
+        )

@@ -23,8 +23,14 @@ from eddyflow.ops import convert
 class Linear:
     """`linear` as an object: the variables are made once, and each call multiplies."""
 
-    def __init__(self, args: Any, output_size: Any, build_bias: bool, bias_initializer: Any = None,
-                 kernel_initializer: Any = None) -> None:
+    def __init__(
+        self,
+        args: Any,
+        output_size: Any,
+        build_bias: bool,
+        bias_initializer: Any = None,
+        kernel_initializer: Any = None,
+    ) -> None:
         self._scope, self._settings = get_variable_scope(), (output_size, build_bias)
         linear(args, output_size, build_bias, bias_initializer, kernel_initializer)
 
@@ -50,8 +56,9 @@ class OutputProjectionWrapper(Wrapper):
 
 
 class InputProjectionWrapper(Wrapper):
-    def __init__(self, cell: Any, num_proj: int, activation: Any = None, input_size: Any = None,
-                 reuse: Any = None) -> None:
+    def __init__(
+        self, cell: Any, num_proj: int, activation: Any = None, input_size: Any = None, reuse: Any = None
+    ) -> None:
         super().__init__(cell, _reuse=reuse)
         self._num_proj, self._activation = num_proj, activation or convert
 
@@ -60,8 +67,9 @@ class InputProjectionWrapper(Wrapper):
 
 
 class EmbeddingWrapper(Wrapper):
-    def __init__(self, cell: Any, embedding_classes: int, embedding_size: int, initializer: Any = None,
-                 reuse: Any = None) -> None:
+    def __init__(
+        self, cell: Any, embedding_classes: int, embedding_size: int, initializer: Any = None, reuse: Any = None
+    ) -> None:
         super().__init__(cell, _reuse=reuse)
         if embedding_classes <= 0 or embedding_size <= 0:
             raise ValueError(f"An embedding needs positive sizes, not {embedding_classes}, {embedding_size}.")
@@ -69,8 +77,12 @@ class EmbeddingWrapper(Wrapper):
 
     def call(self, inputs: Any, state: Any) -> Any:
         unit_variance = random_uniform_initializer(-math.sqrt(3), math.sqrt(3))
-        table = get_variable("embedding", self._shape, nest.flatten(state)[0].dtype,
-                             self._initializer or get_variable_scope().initializer or unit_variance)
+        table = get_variable(
+            "embedding",
+            self._shape,
+            nest.flatten(state)[0].dtype,
+            self._initializer or get_variable_scope().initializer or unit_variance,
+        )
         return self._cell(embedding_lookup(table, reshape(inputs, [-1])), state)
 
 
@@ -94,8 +106,13 @@ class HighwayWrapper(Wrapper):
     def _mixed(self, x: Tensor, y: Tensor) -> Tensor:
         def gate(name: str, start: float) -> Tensor:
             width = static_width(x)
-            return sigmoid(xw_plus_b(x, get_variable(f"{name}_w", [width, width], x.dtype),
-                                     get_variable(f"{name}_b", [width], x.dtype, constant_initializer(start))))
+            return sigmoid(
+                xw_plus_b(
+                    x,
+                    get_variable(f"{name}_w", [width, width], x.dtype),
+                    get_variable(f"{name}_b", [width], x.dtype, constant_initializer(start)),
+                )
+            )
 
         x.shape.assert_is_compatible_with(y.shape)
         carry = gate("carry", self._carry_bias)
@@ -116,8 +133,16 @@ def additive_read(memory: Tensor, keys: Tensor, query: Any, vector: Any) -> Tens
 class AttentionCellWrapper(Wrapper):
     """Attends to its own last `attn_length` outputs. The state is the cell's, the last read, and those outputs."""
 
-    def __init__(self, cell: Any, attn_length: int, attn_size: int | None = None, attn_vec_size: int | None = None,
-                 input_size: int | None = None, state_is_tuple: bool = True, reuse: Any = None) -> None:
+    def __init__(
+        self,
+        cell: Any,
+        attn_length: int,
+        attn_size: int | None = None,
+        attn_vec_size: int | None = None,
+        input_size: int | None = None,
+        state_is_tuple: bool = True,
+        reuse: Any = None,
+    ) -> None:
         super().__init__(cell, _reuse=reuse)
         if attn_length <= 0 or (nest.is_nested(cell.state_size) and not state_is_tuple):
             raise ValueError("attn_length must be positive, and a cell with a tuple of states needs state_is_tuple")
@@ -145,5 +170,5 @@ class AttentionCellWrapper(Wrapper):
             read = additive_read(memory, last_axis_product(memory, kernel[0, 0]), state, vector)
         with variable_scope("attn_output_projection"):
             output = linear([output, read], self._size, True)
-        parts = (state, read, concat([window[:, self._size:], output], 1))
+        parts = (state, read, concat([window[:, self._size :], output], 1))
         return output, parts if self._state_is_tuple else concat(parts, 1)

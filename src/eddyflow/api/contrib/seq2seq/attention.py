@@ -39,9 +39,18 @@ class AttentionMechanism:
 class BaseAttentionMechanism(AttentionMechanism):
     """Holds the memory, zeroed past each row's length, and its keys. `probability_fn` takes scores and the state."""
 
-    def __init__(self, query_layer: Any, memory: Any, probability_fn: Any, memory_sequence_length: Any = None,
-                 memory_layer: Any = None, check_inner_dims_defined: bool = True, score_mask_value: Any = None,
-                 custom_key_value_fn: Any = None, name: str | None = None) -> None:
+    def __init__(
+        self,
+        query_layer: Any,
+        memory: Any,
+        probability_fn: Any,
+        memory_sequence_length: Any = None,
+        memory_layer: Any = None,
+        check_inner_dims_defined: bool = True,
+        score_mask_value: Any = None,
+        custom_key_value_fn: Any = None,
+        name: str | None = None,
+    ) -> None:
         if not callable(probability_fn):
             raise TypeError(f"probability_fn must be callable, saw type: {type(probability_fn).__name__}")
         self._query_layer, self._memory_layer, self._name = query_layer, memory_layer, name
@@ -59,7 +68,8 @@ class BaseAttentionMechanism(AttentionMechanism):
             self._batch_size, self._alignments_size = sizes_of(self._keys)[:2]
         hidden = -np.inf if score_mask_value is None else score_mask_value
         self._probability_fn = lambda score, state: probability_fn(
-            score if mask is None else raw.Select(mask, score, zeros_like(score) + hidden), state)
+            score if mask is None else raw.Select(mask, score, zeros_like(score) + hidden), state
+        )
 
     memory_layer = property(lambda self: self._memory_layer)
     query_layer = property(lambda self: self._query_layer)
@@ -78,14 +88,17 @@ class BaseAttentionMechanism(AttentionMechanism):
 def luong_score(query: Tensor, keys: Tensor, scale: Any) -> Tensor:
     """Dot products. `scale` is a factor, or None."""
     if query.shape[-1] != keys.shape[-1]:
-        raise ValueError(f"The query ({query.shape}) and the keys ({keys.shape}) must have the same depth. "
-                         "Perhaps num_units should be the query's depth?")
+        raise ValueError(
+            f"The query ({query.shape}) and the keys ({keys.shape}) must have the same depth. "
+            "Perhaps num_units should be the query's depth?"
+        )
     score = squeeze(matmul(keys, query[:, :, None]), [2])
     return score if scale is None else scale * score
 
 
-def bahdanau_score(processed_query: Tensor, keys: Tensor, attention_v: Any, attention_g: Any = None,
-                   attention_b: Any = None) -> Tensor:
+def bahdanau_score(
+    processed_query: Tensor, keys: Tensor, attention_v: Any, attention_g: Any = None, attention_b: Any = None
+) -> Tensor:
     """Additive scores, with weight normalization if `attention_g` and `attention_b` are given."""
     hidden = keys + processed_query[:, None]
     if attention_g is not None and attention_b is not None:
@@ -101,14 +114,22 @@ class _Scored(BaseAttentionMechanism):
     _projects_query: bool
     _score_bias_init: float | None = None
 
-    def _set_up(self, num_units: int, memory: Any, lengths: Any, probability_fn: Any, dtype: Any,
-                **options: Any) -> None:
+    def _set_up(
+        self, num_units: int, memory: Any, lengths: Any, probability_fn: Any, dtype: Any, **options: Any
+    ) -> None:
         def projection(name: str) -> Dense:
             return Dense(num_units, name=name, use_bias=False, dtype=dtype or dtypes.float32)
 
         self._num_units = num_units
-        BaseAttentionMechanism.__init__(self, projection("query_layer") if self._projects_query else None, memory,
-                                        probability_fn, lengths, projection("memory_layer"), **options)
+        BaseAttentionMechanism.__init__(
+            self,
+            projection("query_layer") if self._projects_query else None,
+            memory,
+            probability_fn,
+            lengths,
+            projection("memory_layer"),
+            **options,
+        )
 
     def _score(self, query: Tensor) -> Tensor:
         raise NotImplementedError
@@ -117,8 +138,9 @@ class _Scored(BaseAttentionMechanism):
         with variable_scope(None, self._scope_name, [query]):
             score = self._score(query)
             if self._score_bias_init is not None:
-                score += get_variable("attention_score_bias", (), score.dtype,
-                                      constant_initializer(self._score_bias_init))
+                score += get_variable(
+                    "attention_score_bias", (), score.dtype, constant_initializer(self._score_bias_init)
+                )
         alignments = self._probability_fn(score, state)
         return alignments, alignments
 
@@ -128,12 +150,29 @@ class LuongAttention(_Scored):
 
     _scope_name, _projects_query = "luong_attention", False
 
-    def __init__(self, num_units: int, memory: Any, memory_sequence_length: Any = None, scale: bool = False,
-                 probability_fn: Any = None, score_mask_value: Any = None, dtype: Any = None,
-                 custom_key_value_fn: Any = None, name: str = "LuongAttention") -> None:
+    def __init__(
+        self,
+        num_units: int,
+        memory: Any,
+        memory_sequence_length: Any = None,
+        scale: bool = False,
+        probability_fn: Any = None,
+        score_mask_value: Any = None,
+        dtype: Any = None,
+        custom_key_value_fn: Any = None,
+        name: str = "LuongAttention",
+    ) -> None:
         self._scale = scale
-        self._set_up(num_units, memory, memory_sequence_length, lambda score, _: (probability_fn or softmax)(score),
-                     dtype, score_mask_value=score_mask_value, custom_key_value_fn=custom_key_value_fn, name=name)
+        self._set_up(
+            num_units,
+            memory,
+            memory_sequence_length,
+            lambda score, _: (probability_fn or softmax)(score),
+            dtype,
+            score_mask_value=score_mask_value,
+            custom_key_value_fn=custom_key_value_fn,
+            name=name,
+        )
 
     def _score(self, query: Tensor) -> Tensor:
         scale = get_variable("attention_g", (), query.dtype, ones_initializer()) if self._scale else None
@@ -145,19 +184,38 @@ class BahdanauAttention(_Scored):
 
     _scope_name, _projects_query = "bahdanau_attention", True
 
-    def __init__(self, num_units: int, memory: Any, memory_sequence_length: Any = None, normalize: bool = False,
-                 probability_fn: Any = None, score_mask_value: Any = None, dtype: Any = None,
-                 custom_key_value_fn: Any = None, name: str = "BahdanauAttention") -> None:
+    def __init__(
+        self,
+        num_units: int,
+        memory: Any,
+        memory_sequence_length: Any = None,
+        normalize: bool = False,
+        probability_fn: Any = None,
+        score_mask_value: Any = None,
+        dtype: Any = None,
+        custom_key_value_fn: Any = None,
+        name: str = "BahdanauAttention",
+    ) -> None:
         self._normalize = normalize
-        self._set_up(num_units, memory, memory_sequence_length, lambda score, _: (probability_fn or softmax)(score),
-                     dtype, score_mask_value=score_mask_value, custom_key_value_fn=custom_key_value_fn, name=name)
+        self._set_up(
+            num_units,
+            memory,
+            memory_sequence_length,
+            lambda score, _: (probability_fn or softmax)(score),
+            dtype,
+            score_mask_value=score_mask_value,
+            custom_key_value_fn=custom_key_value_fn,
+            name=name,
+        )
 
     def _score(self, query: Tensor) -> Tensor:
         query, units, dtype = self.query_layer(query), self._num_units, query.dtype
         weights = [get_variable("attention_v", [units], dtype)]
         if self._normalize:
-            weights += [get_variable("attention_g", (), dtype, constant_initializer(units ** -0.5)),
-                        get_variable("attention_b", [units], dtype, zeros_initializer())]
+            weights += [
+                get_variable("attention_g", (), dtype, constant_initializer(units**-0.5)),
+                get_variable("attention_b", [units], dtype, zeros_initializer()),
+            ]
         return bahdanau_score(query, self._keys, *weights)
 
 
@@ -196,8 +254,19 @@ def monotonic_attention(p_choose_i: Any, previous_attention: Any, mode: str) -> 
 class _Monotonic(_Scored):
     """Attention that only moves forwards (Raffel et al., 2017). It starts at the first step."""
 
-    def _set_up_monotonic(self, num_units: int, memory: Any, lengths: Any, mask_value: Any, noise: float,
-                          seed: int | None, bias: float, mode: str, dtype: Any, name: str) -> None:
+    def _set_up_monotonic(
+        self,
+        num_units: int,
+        memory: Any,
+        lengths: Any,
+        mask_value: Any,
+        noise: float,
+        seed: int | None,
+        bias: float,
+        mode: str,
+        dtype: Any,
+        name: str,
+    ) -> None:
         def probabilities(score: Tensor, previous: Tensor) -> Tensor:
             if noise > 0:
                 score += noise * random_normal(shape_of(score), dtype=score.dtype, seed=seed)
@@ -214,22 +283,62 @@ class _Monotonic(_Scored):
 class BahdanauMonotonicAttention(_Monotonic, BahdanauAttention):
     _scope_name = "bahdanau_monotonic_attention"
 
-    def __init__(self, num_units: int, memory: Any, memory_sequence_length: Any = None, normalize: bool = False,
-                 score_mask_value: Any = None, sigmoid_noise: float = 0.0, sigmoid_noise_seed: int | None = None,
-                 score_bias_init: float = 0.0, mode: str = "parallel", dtype: Any = None,
-                 name: str = "BahdanauMonotonicAttention") -> None:
+    def __init__(
+        self,
+        num_units: int,
+        memory: Any,
+        memory_sequence_length: Any = None,
+        normalize: bool = False,
+        score_mask_value: Any = None,
+        sigmoid_noise: float = 0.0,
+        sigmoid_noise_seed: int | None = None,
+        score_bias_init: float = 0.0,
+        mode: str = "parallel",
+        dtype: Any = None,
+        name: str = "BahdanauMonotonicAttention",
+    ) -> None:
         self._normalize = normalize
-        self._set_up_monotonic(num_units, memory, memory_sequence_length, score_mask_value, sigmoid_noise,
-                               sigmoid_noise_seed, score_bias_init, mode, dtype, name)
+        self._set_up_monotonic(
+            num_units,
+            memory,
+            memory_sequence_length,
+            score_mask_value,
+            sigmoid_noise,
+            sigmoid_noise_seed,
+            score_bias_init,
+            mode,
+            dtype,
+            name,
+        )
 
 
 class LuongMonotonicAttention(_Monotonic, LuongAttention):
     _scope_name = "luong_monotonic_attention"
 
-    def __init__(self, num_units: int, memory: Any, memory_sequence_length: Any = None, scale: bool = False,
-                 score_mask_value: Any = None, sigmoid_noise: float = 0.0, sigmoid_noise_seed: int | None = None,
-                 score_bias_init: float = 0.0, mode: str = "parallel", dtype: Any = None,
-                 name: str = "LuongMonotonicAttention") -> None:
+    def __init__(
+        self,
+        num_units: int,
+        memory: Any,
+        memory_sequence_length: Any = None,
+        scale: bool = False,
+        score_mask_value: Any = None,
+        sigmoid_noise: float = 0.0,
+        sigmoid_noise_seed: int | None = None,
+        score_bias_init: float = 0.0,
+        mode: str = "parallel",
+        dtype: Any = None,
+        name: str = "LuongMonotonicAttention",
+    ) -> None:
         self._scale = scale
-        self._set_up_monotonic(num_units, memory, memory_sequence_length, score_mask_value, sigmoid_noise,
-                               sigmoid_noise_seed, score_bias_init, mode, dtype, name)
+        self._set_up_monotonic(
+            num_units,
+            memory,
+            memory_sequence_length,
+            score_mask_value,
+            sigmoid_noise,
+            sigmoid_noise_seed,
+            score_bias_init,
+            mode,
+            dtype,
+            name,
+        )

@@ -45,6 +45,7 @@ class FinalBeamSearchDecoderOutput(NamedTuple):
 
 def tile_batch(t: Any, multiplier: Any, name: str | None = None) -> Any:
     """Each row of each tensor in `t`, `multiplier` times in a row."""
+
     def tiled(x: Any) -> Tensor:
         x = convert(x, name="t")
         if not x.rank:
@@ -56,8 +57,9 @@ def tile_batch(t: Any, multiplier: Any, name: str | None = None) -> Any:
         return nest.map_structure(tiled, t)
 
 
-def gather_tree(step_ids: Any, parent_ids: Any, max_sequence_lengths: Any, end_token: Any,
-                name: str | None = None) -> Tensor:
+def gather_tree(
+    step_ids: Any, parent_ids: Any, max_sequence_lengths: Any, end_token: Any, name: str | None = None
+) -> Tensor:
     return raw.GatherTree(step_ids, parent_ids, max_sequence_lengths, end_token, name=name)
 
 
@@ -82,17 +84,34 @@ def _picked(x: Tensor, places: Tensor) -> Tensor:
 def _attention_probs(cell_state: Any) -> Tensor | None:
     """The alignments, averaged over the attention cells and their mechanisms; None if there are none."""
     states = [cell_state] if isinstance(cell_state, AttentionWrapperState) else cell_state
-    found = [reduce_mean(stack(nest.flatten(state.alignments)), 0) for state in states
-             if isinstance(state, AttentionWrapperState)] if isinstance(states, (tuple, list)) else []
+    found = (
+        [
+            reduce_mean(stack(nest.flatten(state.alignments)), 0)
+            for state in states
+            if isinstance(state, AttentionWrapperState)
+        ]
+        if isinstance(states, (tuple, list))
+        else []
+    )
     return reduce_mean(stack(found), 0) if found else None
 
 
 class BeamSearchDecoder(CellDecoder):
     """Scores have the length and coverage penalties of Wu et al. (2016)."""
 
-    def __init__(self, cell: Any, embedding: Any, start_tokens: Any, end_token: Any, initial_state: Any,
-                 beam_width: Any, output_layer: Any = None, length_penalty_weight: Any = 0.0,
-                 coverage_penalty_weight: float = 0.0, reorder_tensor_arrays: bool = True) -> None:
+    def __init__(
+        self,
+        cell: Any,
+        embedding: Any,
+        start_tokens: Any,
+        end_token: Any,
+        initial_state: Any,
+        beam_width: Any,
+        output_layer: Any = None,
+        length_penalty_weight: Any = 0.0,
+        coverage_penalty_weight: float = 0.0,
+        reorder_tensor_arrays: bool = True,
+    ) -> None:
         super().__init__(cell, output_layer)
         start, self._end_token = checked_tokens(start_tokens, end_token)
         self._embedding_fn, self._batch_size, self._beam_width = as_lookup(embedding), sizes_of(start)[0], beam_width
@@ -159,11 +178,17 @@ class BeamSearchDecoder(CellDecoder):
             flat = [self._batch_size, self._beam_width * classes]
             scores, best = raw.TopKV2(reshape(self._scores(totals, is_end, state, covered), flat), self._beam_width)
             ids, parents = best % classes, best // classes
-            cell_state, ended, lengths, covered = _on_rows(partial(_picked, places=parents),
-                                                           (cell_state, state.finished, state.lengths, covered))
+            cell_state, ended, lengths, covered = _on_rows(
+                partial(_picked, places=parents), (cell_state, state.finished, state.lengths, covered)
+            )
             finished = ended | equal(ids, self._end_token)
-            state = BeamSearchDecoderState(cell_state, _picked(reshape(totals, flat), best), finished,
-                                           lengths + cast(~ended, dtypes.int64), covered)
+            state = BeamSearchDecoderState(
+                cell_state,
+                _picked(reshape(totals, flat), best),
+                finished,
+                lengths + cast(~ended, dtypes.int64),
+                covered,
+            )
             inputs = self._embedding_fn(raw.Select(reduce_all(finished), self._start_tokens, ids))
         return BeamSearchDecoderOutput(scores, ids, parents), state, inputs, finished
 
@@ -175,11 +200,17 @@ class BeamSearchDecoder(CellDecoder):
             """A TensorArray with an item for each step, stacked along the final beams."""
             if not isinstance(array, TensorArray) or not array.element_shape.rank:
                 return array
-            if isinstance(self._batch_size, int) and array.element_shape.rank > 1 and shapes.is_known(
-                    array.element_shape.sizes[:2]):
+            if (
+                isinstance(self._batch_size, int)
+                and array.element_shape.rank > 1
+                and shapes.is_known(array.element_shape.sizes[:2])
+            ):
                 # Programs written for TensorFlow call `stack` on it in this case.
-                warnings.warn("As in TensorFlow, a TensorArray whose items have static sizes is not put in the order "
-                              "of the final beams.", stacklevel=2)
+                warnings.warn(
+                    "As in TensorFlow, a TensorArray whose items have static sizes is not put in the order "
+                    "of the final beams.",
+                    stacklevel=2,
+                )
                 return array
             own = zeros_like(outputs.parent_ids) + raw.Range(0, self._beam_width, 1)
             live = raw.Range(0, shape_of(own)[0], 1)[:, None, None] < cast(final_state.lengths, dtypes.int32)

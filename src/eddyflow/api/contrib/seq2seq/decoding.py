@@ -85,8 +85,9 @@ class BasicDecoder(CellDecoder):
     @property
     def output_dtype(self) -> Any:
         dtype = nest.flatten(self._initial_state)[0].dtype
-        return BasicDecoderOutput(nest.map_structure(lambda _: dtype, self._rnn_output_size()),
-                                  self._helper.sample_ids_dtype)
+        return BasicDecoderOutput(
+            nest.map_structure(lambda _: dtype, self._rnn_output_size()), self._helper.sample_ids_dtype
+        )
 
     def initialize(self, name: str | None = None) -> tuple[Any, Any, Any]:
         finished, inputs = self._helper.initialize()
@@ -97,14 +98,21 @@ class BasicDecoder(CellDecoder):
             outputs, state = self._cell(inputs, state)
             outputs = self._projected(outputs)
             sample_ids = self._helper.sample(time=time, outputs=outputs, state=state)
-            finished, inputs, state = self._helper.next_inputs(time=time, outputs=outputs, state=state,
-                                                               sample_ids=sample_ids)
+            finished, inputs, state = self._helper.next_inputs(
+                time=time, outputs=outputs, state=state, sample_ids=sample_ids
+            )
         return BasicDecoderOutput(outputs, sample_ids), state, inputs, finished
 
 
-def dynamic_decode(decoder: Any, output_time_major: bool = False, impute_finished: bool = False,
-                   maximum_iterations: Any = None, parallel_iterations: int = 32, swap_memory: bool = False,
-                   scope: Any = None) -> tuple[Any, Any, Tensor]:
+def dynamic_decode(
+    decoder: Any,
+    output_time_major: bool = False,
+    impute_finished: bool = False,
+    maximum_iterations: Any = None,
+    parallel_iterations: int = 32,
+    swap_memory: bool = False,
+    scope: Any = None,
+) -> tuple[Any, Any, Tensor]:
     """Steps `decoder` until every row is finished. Returns the outputs, the last state and each row's length."""
     if not isinstance(decoder, Decoder):
         raise TypeError(f"Expected decoder to be type Decoder, but saw: {type(decoder)}")
@@ -115,25 +123,40 @@ def dynamic_decode(decoder: Any, output_time_major: bool = False, impute_finishe
         if impute_finished:
             outputs, following = blanked_rows(finished, outputs), frozen_rows(finished, state, following)
         emitted[:] = [nest.map_structure(identity, outputs)]
-        return (time + 1, following, inputs, ended if decoder.tracks_own_finished else finished | ended,
-                raw.Select(finished, lengths, zeros_like(lengths) + (time + 1)))
+        return (
+            time + 1,
+            following,
+            inputs,
+            ended if decoder.tracks_own_finished else finished | ended,
+            raw.Select(finished, lengths, zeros_like(lengths) + (time + 1)),
+        )
 
     with variable_scope(scope, "decoder"):
         finished, inputs, state = decoder.initialize()
         finished = convert(finished)
         _, state, _, _, lengths = while_loop(
-            lambda time, state, inputs, finished, lengths: ~reduce_all(finished), body,
+            lambda time, state, inputs, finished, lengths: ~reduce_all(finished),
+            body,
             (0, state, inputs, finished, zeros_like(cast(finished, dtypes.int32))),
-            maximum_iterations=maximum_iterations)
+            maximum_iterations=maximum_iterations,
+        )
         outputs = nest.map_structure(history, emitted[0])
         with contextlib.suppress(NotImplementedError):
             outputs, state = decoder.finalize(outputs, state, lengths)
         return outputs if output_time_major else nest.map_structure(transpose_batch_time, outputs), state, lengths
 
 
-def sequence_loss(logits: Any, targets: Any, weights: Any, average_across_timesteps: bool = True,
-                  average_across_batch: bool = True, sum_over_timesteps: bool = False, sum_over_batch: bool = False,
-                  softmax_loss_function: Any = None, name: str | None = None) -> Tensor:
+def sequence_loss(
+    logits: Any,
+    targets: Any,
+    weights: Any,
+    average_across_timesteps: bool = True,
+    average_across_batch: bool = True,
+    sum_over_timesteps: bool = False,
+    sum_over_batch: bool = False,
+    softmax_loss_function: Any = None,
+    name: str | None = None,
+) -> Tensor:
     """An average divides by the sum of the weights, and a "sum" by how many of them are not zero."""
     averaged = [axis for axis, on in enumerate((average_across_batch, average_across_timesteps)) if on]
     summed = [axis for axis, on in enumerate((sum_over_batch, sum_over_timesteps)) if on]
@@ -144,7 +167,8 @@ def sequence_loss(logits: Any, targets: Any, weights: Any, average_across_timest
         if (logits.rank, targets.rank, weights.rank) != (3, 2, 2):
             raise ValueError("logits must have the shape [batch, time, classes], and targets and weights [batch, time]")
         losses = (softmax_loss_function or sparse_softmax_cross_entropy_with_logits)(
-            labels=reshape(targets, [-1]), logits=as_matrix(logits))
+            labels=reshape(targets, [-1]), logits=as_matrix(logits)
+        )
         losses = reshape(losses, sizes_of(logits)[:2]) * weights
         if not averaged + summed:
             return losses

@@ -70,8 +70,14 @@ def _drawn_class(logits: Any, seed: int | None) -> Tensor:
 
 
 class CustomHelper(_Sampler):
-    def __init__(self, initialize_fn: Any, sample_fn: Any, next_inputs_fn: Any, sample_ids_shape: Any = None,
-                 sample_ids_dtype: Any = None) -> None:
+    def __init__(
+        self,
+        initialize_fn: Any,
+        sample_fn: Any,
+        next_inputs_fn: Any,
+        sample_ids_shape: Any = None,
+        sample_ids_dtype: Any = None,
+    ) -> None:
         self._initialize_fn, self._sample_fn, self._next_inputs_fn = initialize_fn, sample_fn, next_inputs_fn
         self._sample_ids_shape, self._sample_ids_dtype = sample_ids_shape or [], sample_ids_dtype or dtypes.int32
 
@@ -135,9 +141,17 @@ def _with_rows(inputs: Tensor, chosen: Tensor, function: Callable[[Any], Tensor]
 class ScheduledEmbeddingTrainingHelper(_Scheduled):
     """The sample is -1 for a row that reads the given input."""
 
-    def __init__(self, inputs: Any, sequence_length: Any, embedding: Any, sampling_probability: Any,
-                 time_major: bool = False, seed: int | None = None, scheduling_seed: int | None = None,
-                 name: str | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Any,
+        sequence_length: Any,
+        embedding: Any,
+        sampling_probability: Any,
+        time_major: bool = False,
+        seed: int | None = None,
+        scheduling_seed: int | None = None,
+        name: str | None = None,
+    ) -> None:
         super().__init__(inputs, sequence_length, time_major, name)
         self._set_probability(sampling_probability)
         self._embedding_fn, self._seed, self._scheduling_seed = as_lookup(embedding), seed, scheduling_seed
@@ -154,13 +168,22 @@ class ScheduledEmbeddingTrainingHelper(_Scheduled):
 class ScheduledOutputTrainingHelper(_Scheduled):
     """The sample is 1 for a row that reads its own output, and 0 otherwise."""
 
-    def __init__(self, inputs: Any, sequence_length: Any, sampling_probability: Any, time_major: bool = False,
-                 seed: int | None = None, next_inputs_fn: Any = None, auxiliary_inputs: Any = None,
-                 name: str | None = None) -> None:
+    def __init__(
+        self,
+        inputs: Any,
+        sequence_length: Any,
+        sampling_probability: Any,
+        time_major: bool = False,
+        seed: int | None = None,
+        next_inputs_fn: Any = None,
+        auxiliary_inputs: Any = None,
+        name: str | None = None,
+    ) -> None:
         self._own_width = convert(inputs).shape[-1].value
         self._has_extras = auxiliary_inputs is not None
-        super().__init__(concat([inputs, auxiliary_inputs], -1) if self._has_extras else inputs, sequence_length,
-                         time_major, name)
+        super().__init__(
+            concat([inputs, auxiliary_inputs], -1) if self._has_extras else inputs, sequence_length, time_major, name
+        )
         self._set_probability(sampling_probability)
         self._seed, self._next_inputs_fn = seed, next_inputs_fn
 
@@ -169,10 +192,13 @@ class ScheduledOutputTrainingHelper(_Scheduled):
 
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None) -> Any:
         finished, given, state = super().next_inputs(time, outputs, state)
-        own, chosen = given[..., :self._own_width], cast(sample_ids, dtypes.bool)
-        own = (raw.Select(chosen, outputs, own) if self._next_inputs_fn is None
-               else _with_rows(own, chosen, self._next_inputs_fn, outputs))
-        return finished, concat([own, given[..., self._own_width:]], -1) if self._has_extras else own, state
+        own, chosen = given[..., : self._own_width], cast(sample_ids, dtypes.bool)
+        own = (
+            raw.Select(chosen, outputs, own)
+            if self._next_inputs_fn is None
+            else _with_rows(own, chosen, self._next_inputs_fn, outputs)
+        )
+        return finished, concat([own, given[..., self._own_width :]], -1) if self._has_extras else own, state
 
 
 def checked_tokens(start_tokens: Any, end_token: Any) -> tuple[Tensor, Tensor]:
@@ -200,19 +226,33 @@ class GreedyEmbeddingHelper(_Sampler):
 
 
 class SampleEmbeddingHelper(GreedyEmbeddingHelper):
-    def __init__(self, embedding: Any, start_tokens: Any, end_token: Any, softmax_temperature: Any = None,
-                 seed: int | None = None) -> None:
+    def __init__(
+        self,
+        embedding: Any,
+        start_tokens: Any,
+        end_token: Any,
+        softmax_temperature: Any = None,
+        seed: int | None = None,
+    ) -> None:
         super().__init__(embedding, start_tokens, end_token)
         self._softmax_temperature, self._seed = softmax_temperature, seed
 
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
-        return _drawn_class(outputs if self._softmax_temperature is None else outputs / self._softmax_temperature,
-                            self._seed)
+        return _drawn_class(
+            outputs if self._softmax_temperature is None else outputs / self._softmax_temperature, self._seed
+        )
 
 
 class InferenceHelper(_Sampler):
-    def __init__(self, sample_fn: Any, sample_shape: Any, sample_dtype: Any, start_inputs: Any, end_fn: Any,
-                 next_inputs_fn: Any = None) -> None:
+    def __init__(
+        self,
+        sample_fn: Any,
+        sample_shape: Any,
+        sample_dtype: Any,
+        start_inputs: Any,
+        end_fn: Any,
+        next_inputs_fn: Any = None,
+    ) -> None:
         self._sample_fn, self._end_fn, self._next_inputs_fn = sample_fn, end_fn, next_inputs_fn or convert
         self._sample_ids_shape, self._sample_ids_dtype = sample_shape, sample_dtype
         self._start_inputs = convert(start_inputs, name="start_inputs")

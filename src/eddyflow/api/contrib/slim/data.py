@@ -10,8 +10,9 @@ import eddyflow.v1 as tf
 
 
 class Dataset:
-    def __init__(self, data_sources: Any, reader: Any, decoder: Any, num_samples: int, items_to_descriptions: Any,
-                 **kwargs: Any) -> None:
+    def __init__(
+        self, data_sources: Any, reader: Any, decoder: Any, num_samples: int, items_to_descriptions: Any, **kwargs: Any
+    ) -> None:
         self.data_sources, self.reader, self.decoder = data_sources, reader, decoder
         self.num_samples, self.items_to_descriptions = num_samples, items_to_descriptions
         vars(self).update(kwargs)
@@ -25,14 +26,27 @@ def get_data_files(data_sources: Any) -> list[str]:
     return files
 
 
-def parallel_read(data_sources: Any, reader_class: Any, num_epochs: int | None = None, num_readers: int = 4,
-                  reader_kwargs: Any = None, shuffle: bool = True, dtypes: Any = None, capacity: int = 256,
-                  min_after_dequeue: int = 128, seed: Any = None, scope: Any = None) -> Any:
+def parallel_read(
+    data_sources: Any,
+    reader_class: Any,
+    num_epochs: int | None = None,
+    num_readers: int = 4,
+    reader_kwargs: Any = None,
+    shuffle: bool = True,
+    dtypes: Any = None,
+    capacity: int = 256,
+    min_after_dequeue: int = 128,
+    seed: Any = None,
+    scope: Any = None,
+) -> Any:
     with tf.name_scope(scope, "parallel_read"):
         files = tf.train.string_input_producer(get_data_files(data_sources), num_epochs, shuffle, seed)
         dtypes = dtypes or [tf.string, tf.string]
-        queue = (tf.RandomShuffleQueue(capacity, min_after_dequeue, dtypes, seed=seed, name="common_queue") if shuffle
-                 else tf.FIFOQueue(capacity, dtypes, name="common_queue"))
+        queue = (
+            tf.RandomShuffleQueue(capacity, min_after_dequeue, dtypes, seed=seed, name="common_queue")
+            if shuffle
+            else tf.FIFOQueue(capacity, dtypes, name="common_queue")
+        )
         reads = [queue.enqueue(reader_class(**(reader_kwargs or {})).read(files)) for _ in range(num_readers)]
         tf.train.add_queue_runner(tf.train.QueueRunner(queue, reads))
         return queue.dequeue()
@@ -45,11 +59,32 @@ def single_pass_read(data_sources: Any, reader_class: Any, reader_kwargs: Any = 
 
 
 class DatasetDataProvider:
-    def __init__(self, dataset: Dataset, num_readers: int = 1, reader_kwargs: Any = None, shuffle: bool = True,
-                 num_epochs: int | None = None, common_queue_capacity: int = 256, common_queue_min: int = 128,
-                 record_key: str = "record_key", seed: Any = None, scope: Any = None) -> None:
-        key, record = parallel_read(dataset.data_sources, dataset.reader, num_epochs, num_readers, reader_kwargs,
-                                    shuffle, None, common_queue_capacity, common_queue_min, seed, scope)
+    def __init__(
+        self,
+        dataset: Dataset,
+        num_readers: int = 1,
+        reader_kwargs: Any = None,
+        shuffle: bool = True,
+        num_epochs: int | None = None,
+        common_queue_capacity: int = 256,
+        common_queue_min: int = 128,
+        record_key: str = "record_key",
+        seed: Any = None,
+        scope: Any = None,
+    ) -> None:
+        key, record = parallel_read(
+            dataset.data_sources,
+            dataset.reader,
+            num_epochs,
+            num_readers,
+            reader_kwargs,
+            shuffle,
+            None,
+            common_queue_capacity,
+            common_queue_min,
+            seed,
+            scope,
+        )
         names = list(dataset.decoder.list_items())
         if record_key in names:
             raise ValueError(f"The record_key '{record_key}' is also the name of an item")
@@ -68,13 +103,20 @@ class DatasetDataProvider:
         return self._num_samples
 
 
-def prefetch_queue(tensors: Any, capacity: int = 8, num_threads: int = 1, dynamic_pad: bool = False,
-                   shared_name: str | None = None, name: str | None = None) -> Any:
+def prefetch_queue(
+    tensors: Any,
+    capacity: int = 8,
+    num_threads: int = 1,
+    dynamic_pad: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
     names = sorted(tensors) if isinstance(tensors, dict) else None
     members = [tensors[key] for key in names] if names else list(tensors)
     with tf.name_scope(name, "prefetch_queue", members):
         queue = (tf.PaddingFIFOQueue if dynamic_pad else tf.FIFOQueue)(
-            capacity, [each.dtype for each in members], [each.shape for each in members], names, shared_name)
+            capacity, [each.dtype for each in members], [each.shape for each in members], names, shared_name
+        )
         tf.train.add_queue_runner(tf.train.QueueRunner(queue, [queue.enqueue(tensors)] * num_threads))
         return queue
 
@@ -137,8 +179,16 @@ class Tensor(ItemHandler):
 
 
 class Image(ItemHandler):
-    def __init__(self, image_key: str | None = None, format_key: str | None = None, shape: Any = None,
-                 channels: int = 3, dtype: Any = "uint8", repeated: bool = False, dct_method: str = "") -> None:
+    def __init__(
+        self,
+        image_key: str | None = None,
+        format_key: str | None = None,
+        shape: Any = None,
+        channels: int = 3,
+        dtype: Any = "uint8",
+        repeated: bool = False,
+        dct_method: str = "",
+    ) -> None:
         super().__init__([image_key or "image/encoded", format_key or "image/format"])
         self._shape, self._channels, self._dtype, self._repeated = shape, channels, tf.as_dtype(dtype), repeated
 
@@ -146,8 +196,11 @@ class Image(ItemHandler):
         encoded, kind = (keys_to_tensors[key] for key in self.keys)
 
         def decode(data: Any) -> Any:
-            image = tf.cond(tf.reduce_any(tf.equal(kind, ["raw", "RAW"])), lambda: tf.decode_raw(data, self._dtype),
-                            lambda: tf.cast(tf.image.decode_image(data, self._channels), self._dtype))
+            image = tf.cond(
+                tf.reduce_any(tf.equal(kind, ["raw", "RAW"])),
+                lambda: tf.decode_raw(data, self._dtype),
+                lambda: tf.cast(tf.image.decode_image(data, self._channels), self._dtype),
+            )
             if self._shape is not None:
                 return tf.reshape(image, self._shape)
             image.set_shape([None, None, self._channels])

@@ -24,8 +24,17 @@ def _network(scope: Any, default_name: str, inputs: Any, collected: list[Any], r
             yield entered.name, partial(slim.utils.convert_collection_to_dict, collection)
 
 
-def _classifier(net: Any, name: str, end_points: Any, first_kernel: int, num_classes: int, is_training: Any,
-                keep_prob: float, spatial_squeeze: bool, **last_options: Any) -> Any:
+def _classifier(
+    net: Any,
+    name: str,
+    end_points: Any,
+    first_kernel: int,
+    num_classes: int,
+    is_training: Any,
+    keep_prob: float,
+    spatial_squeeze: bool,
+    **last_options: Any,
+) -> Any:
     for number, kernel in ((6, first_kernel), (7, 1)):
         net = slim.conv2d(net, 4096, kernel, padding="VALID", scope=f"fc{number}")
         net = slim.dropout(net, keep_prob, is_training=is_training, scope=f"dropout{number}")
@@ -37,8 +46,14 @@ def _classifier(net: Any, name: str, end_points: Any, first_kernel: int, num_cla
 
 
 def _vgg(default_name: str, depths: tuple[int, ...]) -> Callable[..., Any]:
-    def network(inputs: Any, num_classes: int = 1000, is_training: Any = True, dropout_keep_prob: float = 0.5,
-                spatial_squeeze: bool = True, scope: Any = default_name) -> Any:
+    def network(
+        inputs: Any,
+        num_classes: int = 1000,
+        is_training: Any = True,
+        dropout_keep_prob: float = 0.5,
+        spatial_squeeze: bool = True,
+        scope: Any = default_name,
+    ) -> Any:
         with _network(scope, default_name, inputs, [slim.conv2d, slim.max_pool2d]) as (name, end_points):
             net = inputs
             for stage, (depth, width) in enumerate(zip(depths, (64, 128, 256, 512, 512)), 1):
@@ -56,9 +71,12 @@ vgg_19 = _vgg("vgg_19", (2, 2, 4, 4, 4))
 
 
 def vgg_arg_scope(weight_decay: float = 0.0005, biases_initializer: Any = None) -> Any:
-    with slim.arg_scope([slim.conv2d, slim.fully_connected], activation_fn=tf.nn.relu,
-                        weights_regularizer=slim.l2_regularizer(weight_decay),
-                        biases_initializer=biases_initializer or tf.zeros_initializer()):
+    with slim.arg_scope(
+        [slim.conv2d, slim.fully_connected],
+        activation_fn=tf.nn.relu,
+        weights_regularizer=slim.l2_regularizer(weight_decay),
+        biases_initializer=biases_initializer or tf.zeros_initializer(),
+    ):
         with slim.arg_scope([slim.conv2d], padding="SAME") as scope:
             return scope
 
@@ -69,17 +87,35 @@ def alexnet_v2_arg_scope(weight_decay: float = 0.0005) -> Any:
             return scope
 
 
-def alexnet_v2(inputs: Any, num_classes: int = 1000, is_training: Any = True, dropout_keep_prob: float = 0.5,
-               spatial_squeeze: bool = True, scope: Any = "alexnet_v2") -> Any:
+def alexnet_v2(
+    inputs: Any,
+    num_classes: int = 1000,
+    is_training: Any = True,
+    dropout_keep_prob: float = 0.5,
+    spatial_squeeze: bool = True,
+    scope: Any = "alexnet_v2",
+) -> Any:
     with _network(scope, "alexnet_v2", inputs, [slim.conv2d, slim.max_pool2d]) as (name, end_points):
         net = slim.max_pool2d(slim.conv2d(inputs, 64, 11, 4, padding="VALID", scope="conv1"), 3, scope="pool1")
         for stage, (width, kernel) in enumerate([(192, 5), (384, 3), (384, 3), (256, 3)], 2):
             net = slim.conv2d(net, width, kernel, scope=f"conv{stage}")
             net = slim.max_pool2d(net, 3, scope=f"pool{stage}") if stage in (2, 5) else net
-        with slim.arg_scope([slim.conv2d], weights_initializer=tf.truncated_normal_initializer(0.0, 0.005),
-                            biases_initializer=tf.constant_initializer(0.1)):
-            return _classifier(net, name, end_points, 5, num_classes, is_training, dropout_keep_prob, spatial_squeeze,
-                               biases_initializer=tf.zeros_initializer())
+        with slim.arg_scope(
+            [slim.conv2d],
+            weights_initializer=tf.truncated_normal_initializer(0.0, 0.005),
+            biases_initializer=tf.constant_initializer(0.1),
+        ):
+            return _classifier(
+                net,
+                name,
+                end_points,
+                5,
+                num_classes,
+                is_training,
+                dropout_keep_prob,
+                spatial_squeeze,
+                biases_initializer=tf.zeros_initializer(),
+            )
 
 
 def subsample(inputs: Any, factor: int, scope: Any = None) -> Any:
@@ -91,8 +127,15 @@ def conv2d_same(inputs: Any, num_outputs: int, kernel_size: int, stride: int, ra
     if stride != 1:
         before, odd = divmod((kernel_size - 1) * rate, 2)
         inputs = tf.pad(inputs, [[0, 0], [before, before + odd], [before, before + odd], [0, 0]])
-    return slim.conv2d(inputs, num_outputs, kernel_size, stride=stride, rate=rate,
-                       padding="SAME" if stride == 1 else "VALID", scope=scope)
+    return slim.conv2d(
+        inputs,
+        num_outputs,
+        kernel_size,
+        stride=stride,
+        rate=rate,
+        padding="SAME" if stride == 1 else "VALID",
+        scope=scope,
+    )
 
 
 @slim.add_arg_scope
@@ -113,13 +156,29 @@ def stack_blocks_dense(net: Any, blocks: Any, output_stride: Any = None, outputs
     return net
 
 
-def resnet_arg_scope(weight_decay: float = 0.0001, batch_norm_decay: float = 0.997, batch_norm_epsilon: float = 1e-5,
-                     batch_norm_scale: bool = True) -> Any:
-    normalizer = dict(decay=batch_norm_decay, epsilon=batch_norm_epsilon, scale=batch_norm_scale,
-                      updates_collections=tf.GraphKeys.UPDATE_OPS)
-    with slim.arg_scope([slim.conv2d], weights_regularizer=slim.l2_regularizer(weight_decay), activation_fn=tf.nn.relu,
-                        weights_initializer=slim.variance_scaling_initializer(), normalizer_fn=slim.batch_norm,
-                        normalizer_params=normalizer), slim.arg_scope([slim.batch_norm], **normalizer):
+def resnet_arg_scope(
+    weight_decay: float = 0.0001,
+    batch_norm_decay: float = 0.997,
+    batch_norm_epsilon: float = 1e-5,
+    batch_norm_scale: bool = True,
+) -> Any:
+    normalizer = dict(
+        decay=batch_norm_decay,
+        epsilon=batch_norm_epsilon,
+        scale=batch_norm_scale,
+        updates_collections=tf.GraphKeys.UPDATE_OPS,
+    )
+    with (
+        slim.arg_scope(
+            [slim.conv2d],
+            weights_regularizer=slim.l2_regularizer(weight_decay),
+            activation_fn=tf.nn.relu,
+            weights_initializer=slim.variance_scaling_initializer(),
+            normalizer_fn=slim.batch_norm,
+            normalizer_params=normalizer,
+        ),
+        slim.arg_scope([slim.batch_norm], **normalizer),
+    ):
         with slim.arg_scope([slim.max_pool2d], padding="SAME") as scope:
             return scope
 
@@ -129,8 +188,15 @@ def _resnets(version: int) -> SimpleNamespace:
     family = f"resnet_v{version}"
     unfinished = {"activation_fn": None} if version == 1 else {"activation_fn": None, "normalizer_fn": None}
 
-    def bottleneck(inputs: Any, depth: int, depth_bottleneck: int, stride: int, rate: int = 1,
-                   outputs_collections: Any = None, scope: Any = None) -> Any:
+    def bottleneck(
+        inputs: Any,
+        depth: int,
+        depth_bottleneck: int,
+        stride: int,
+        rate: int = 1,
+        outputs_collections: Any = None,
+        scope: Any = None,
+    ) -> Any:
         with tf.variable_scope(scope, f"bottleneck_v{version}", [inputs]) as entered:
             ready = inputs if version == 1 else slim.batch_norm(inputs, activation_fn=tf.nn.relu, scope="preact")
             if depth == slim.utils.last_dimension(inputs.shape, 4):
@@ -140,20 +206,37 @@ def _resnets(version: int) -> SimpleNamespace:
             net = slim.conv2d(ready, depth_bottleneck, 1, stride=1, scope="conv1")
             net = conv2d_same(net, depth_bottleneck, 3, stride, rate, "conv2")
             net = shortcut + slim.conv2d(net, depth, 1, stride=1, scope="conv3", **unfinished)
-            return slim.utils.collect_named_outputs(outputs_collections, entered.name,
-                                                    tf.nn.relu(net) if version == 1 else net)
+            return slim.utils.collect_named_outputs(
+                outputs_collections, entered.name, tf.nn.relu(net) if version == 1 else net
+            )
 
     unit = slim.add_arg_scope(bottleneck)
 
     def block(scope: str, base_depth: int, num_units: int, stride: int) -> Block:
-        return Block(scope, unit, [dict(depth=4 * base_depth, depth_bottleneck=base_depth, stride=each)
-                                   for each in [1] * (num_units - 1) + [stride]])
+        return Block(
+            scope,
+            unit,
+            [
+                dict(depth=4 * base_depth, depth_bottleneck=base_depth, stride=each)
+                for each in [1] * (num_units - 1) + [stride]
+            ],
+        )
 
-    def resnet(inputs: Any, blocks: Any, num_classes: int | None = None, is_training: Any = True,
-               global_pool: bool = True, output_stride: int | None = None, include_root_block: bool = True,
-               reuse: Any = None, scope: Any = None) -> Any:
-        with _network(scope, family, inputs, [slim.conv2d, unit, stack_blocks_dense], reuse) as (_, end_points), \
-                slim.arg_scope([slim.batch_norm], is_training=is_training):
+    def resnet(
+        inputs: Any,
+        blocks: Any,
+        num_classes: int | None = None,
+        is_training: Any = True,
+        global_pool: bool = True,
+        output_stride: int | None = None,
+        include_root_block: bool = True,
+        reuse: Any = None,
+        scope: Any = None,
+    ) -> Any:
+        with (
+            _network(scope, family, inputs, [slim.conv2d, unit, stack_blocks_dense], reuse) as (_, end_points),
+            slim.arg_scope([slim.batch_norm], is_training=is_training),
+        ):
             net = inputs
             if include_root_block:
                 with slim.arg_scope([slim.conv2d], **({} if version == 1 else unfinished)):
@@ -169,8 +252,15 @@ def _resnets(version: int) -> SimpleNamespace:
             return net, {**end_points(), "predictions": slim.softmax(net, scope="predictions")}
 
     def sized(layers: int, units: tuple[int, ...]) -> Callable[..., Any]:
-        def network(inputs: Any, num_classes: int | None = None, is_training: Any = True, global_pool: bool = True,
-                    output_stride: int | None = None, reuse: Any = None, scope: Any = f"{family}_{layers}") -> Any:
+        def network(
+            inputs: Any,
+            num_classes: int | None = None,
+            is_training: Any = True,
+            global_pool: bool = True,
+            output_stride: int | None = None,
+            reuse: Any = None,
+            scope: Any = f"{family}_{layers}",
+        ) -> Any:
             blocks = [block(f"block{i + 1}", 64 << i, count, 2 if i < 3 else 1) for i, count in enumerate(units)]
             return resnet(inputs, blocks, num_classes, is_training, global_pool, output_stride, True, reuse, scope)
 
@@ -178,9 +268,12 @@ def _resnets(version: int) -> SimpleNamespace:
 
     resnet.__dict__["default_image_size"] = 224
     sizes = {50: (3, 4, 6, 3), 101: (3, 4, 23, 3), 152: (3, 8, 36, 3), 200: (3, 24, 36, 3)}
-    return SimpleNamespace(bottleneck=unit, resnet_arg_scope=resnet_arg_scope,
-                           **{family: resnet, f"{family}_block": block},
-                           **{f"{family}_{layers}": sized(layers, units) for layers, units in sizes.items()})
+    return SimpleNamespace(
+        bottleneck=unit,
+        resnet_arg_scope=resnet_arg_scope,
+        **{family: resnet, f"{family}_block": block},
+        **{f"{family}_{layers}": sized(layers, units) for layers, units in sizes.items()},
+    )
 
 
 resnet_v1, resnet_v2 = _resnets(1), _resnets(2)
