@@ -89,22 +89,22 @@ class Value:
         __sub__: Any
         __rsub__: Any
         __mul__: Any
-        __rmul__: Any  # noqa: E702
+        __rmul__: Any
         __truediv__: Any
         __rtruediv__: Any
         __floordiv__: Any
         __rfloordiv__: Any
-        __mod__: Any  # noqa: E702
+        __mod__: Any
         __and__: Any
         __rand__: Any
         __or__: Any
         __ror__: Any
         __invert__: Any
-        __neg__: Any  # noqa: E702
+        __neg__: Any
         __lt__: Any
         __le__: Any
         __gt__: Any
-        __ge__: Any  # noqa: E702
+        __ge__: Any
 
 
 class NotNative(Exception):
