@@ -28,8 +28,8 @@ NOT_API = {
 }
 PRIVATE_FOLDERS = ["python", "core", "examples/tutorials/mnist", "contrib/tensorboard"] + [
     f"contrib/{name}/python"
-    for name in """crf cudnn_rnn data distributions framework layers learn legacy_seq2seq
-    losses metrics nn opt rnn seq2seq slim tpu training""".split()
+    for name in """crf cudnn_rnn data distributions eager factorization framework image layers learn
+    legacy_seq2seq losses metrics nn opt quantize rnn seq2seq signal slim tensor_forest tpu training""".split()
 ]
 # Programs reach for the underscored functions of these too.
 OPEN_FOLDERS = ("python/ops/rnn", "python/framework/ops", "contrib/rnn/", "contrib/seq2seq/", "contrib/legacy_seq2seq/")

@@ -81,6 +81,35 @@ def test_ragged_arrays_hold_objects_in_the_programs_own_code(command):
     assert "np.asarray" in done.stderr and "dtype=object" in done.stderr
 
 
+def test_an_array_of_one_element_is_a_number(command):
+    source = """
+        import numpy as np
+        row = np.zeros(2)
+        row[0] = np.array([1.5])
+        print(row, int(np.array([[3]])), "%.1f" % np.ones(1))
+        float(row)
+    """
+    done = command("run", "main.py", files={"main.py": source})
+    assert done.stdout == "[1.5 0. ] 3 1.0\n" and "TypeError" in done.stderr
+
+
+def test_files_from_an_old_protoc(command):
+    from google.protobuf.descriptor_pb2 import FileDescriptorProto
+
+    width = {"name": "width", "number": 1, "type": "TYPE_INT32", "default_value": "7"}
+    kinds = {"name": "Kind", "value": [{"name": "WIDE", "number": 2}]}
+    schema = FileDescriptorProto(name="box.proto", message_type=[{"name": "Box", "field": [width]}], enum_type=[kinds])
+    generated = f"""
+        from google.protobuf import descriptor as _descriptor
+        _b = bytes
+        DESCRIPTOR = _descriptor.FileDescriptor(name="box.proto", serialized_pb=_b({schema.SerializeToString()}))
+        _BOX = _descriptor.Descriptor(name="Box", full_name="Box")
+    """
+    source = "import box_pb2 as m; print(m.Box().width, m.Box(width=3).SerializeToString(), m.WIDE, m._BOX.name)"
+    done = command("run", "main.py", files={"main.py": source, "box_pb2.py": generated})
+    assert done.stdout == "7 b'\\x08\\x03' 2 Box\n", done.stderr
+
+
 def test_calls_that_numpy_has_retired(command):
     done = command(
         "run",

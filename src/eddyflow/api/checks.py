@@ -24,6 +24,7 @@ from eddyflow.ops import convert, raw
 from eddyflow.ops.build import apply, dtype_of
 from eddyflow.ops.sizes import size_along
 
+_PLAINLY_CONSTANT = {"Const", "Shape", "Size", "Rank", "Range", "Cast", "ConcatV2", "Pack", "Fill", "Identity"}
 _RELATIONS = {
     "==": ("Equal", np.equal),
     "!=": ("NotEqual", np.not_equal),
@@ -68,7 +69,8 @@ def _assert_relation(
 ) -> Operation:
     op_type, compare = _RELATIONS[symbol]
     condition, data = _all(apply(op_type, x, y)), [message, *data] if message else data
-    left, right = static_value(x), static_value(y)
+    # Only what TensorFlow too works out while building may fail now: a check that never runs must do no harm.
+    left, right = (static_value(each) if each.op.type in _PLAINLY_CONSTANT else None for each in (x, y))
     if left is not None and right is not None and not np.all(compare(left, right)):
         raise errors.InvalidArgumentError.of("\n".join(_static_text(item, summarize) for item in data))
     return Assert(condition, data, summarize)

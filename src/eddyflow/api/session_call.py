@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,34 @@ from eddyflow.api.session_handles import TensorHandle
 from eddyflow.graph import Composite, Graph, Loop, Operation, Tensor, TensorLike, Value, errors, nest, shapes
 from eddyflow.ops.arrays import string_array
 from eddyflow.runtime.engine import Engine
+
+# Type -> the functions that take its objects apart, to fetch them and to feed them.
+_CONVERSIONS: dict[type, tuple[Any, Any]] = {}
+
+
+def register_session_run_conversion_functions(
+    tensor_type: type, fetch_function: Any, feed_function: Any = None, feed_function_for_partial_run: Any = None
+) -> None:
+    """Let a program's own type be fetched and fed.
+
+    `fetch_function(x)` gives tensors and a function that joins their values. `feed_function(x, value)` gives pairs of
+    a tensor and its value.
+    """
+    if issubclass(tensor_type, (Tensor, Operation, Composite, *_CONVERSIONS)):
+        raise ValueError(f"{tensor_type} has already been registered")
+    _CONVERSIONS[tensor_type] = fetch_function, feed_function
+
+
+def _conversions(item: Any) -> tuple[Any, Any]:
+    return next((pair for kind, pair in _CONVERSIONS.items() if isinstance(item, kind)), (None, None))
+
+
+def _taken_apart(item: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+    """What to fetch for `item`, and the function that makes its result from their values."""
+    if isinstance(item, Composite):
+        return item._components(), item._fetched
+    fetch_function = _conversions(item)[0]
+    return fetch_function(item) if fetch_function else ([item], itemgetter(0))
 
 
 class Call:
@@ -21,14 +50,16 @@ class Call:
         self.engine, self.fetches, self.keys = engine, fetches, keys
         self.feeds = [feedable(graph, part) for key in keys for part in parts_of(key)]
         self.converters = [converter(tensor) for tensor in self.feeds]
-        targets = [fetchable(graph, part) for item in fetches for part in parts_of(item)]
+        self.fetched = [_taken_apart(item) for item in fetches]
+        targets = [fetchable(graph, part) for parts, _ in self.fetched for part in parts]
         tensors = {position: target for position, target in enumerate(targets) if isinstance(target, Tensor)}
         self.handles = [position for position, tensor in tensors.items() if tensor.op.type == "GetSessionHandle"]
         self.flows = [position for position, tensor in tensors.items() if tensor.element is not None]
         for position in self.flows:
             targets[position] = tensors[position].op
         self.runner = engine.runner(targets, self.feeds)
-        self.is_plain = not (self.handles or self.flows or any(isinstance(x, Composite) for x in (*fetches, *keys)))
+        has_parts = any(isinstance(item, (Composite, *_CONVERSIONS)) for item in (*fetches, *keys))
+        self.is_plain = not (self.handles or self.flows or has_parts)
 
     def run(self, values: Any, timeout_ms: float) -> list[Any]:
         try:
@@ -54,16 +85,11 @@ class Call:
         for position in self.flows:
             results[position] = np.float32(0)  # What TensorFlow gives for a TensorArray's flow.
         remaining = iter(results)
-        return [
-            item._fetched([next(remaining) for _ in item._components()])
-            if isinstance(item, Composite)
-            else next(remaining)
-            for item in self.fetches
-        ]
+        return [join([next(remaining) for _ in parts]) for parts, join in self.fetched]
 
 
 def parts_of(item: Any) -> list[Any]:
-    return item._components() if isinstance(item, Composite) else [item]
+    return _taken_apart(item)[0]
 
 
 def fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:
@@ -139,8 +165,12 @@ def flatten_feeds(feed_dict: Any) -> dict[Any, Any]:
     """A key may be a nest of tensors, such as an RNN's state tuple."""
     if not hasattr(feed_dict, "items"):
         raise TypeError(f"feed_dict must be a dictionary, not a {type(feed_dict).__name__}")
-    return {
+    flat = {
         key: value
         for keys, values in feed_dict.items()
         for key, value in zip(nest.flatten(keys), nest.flatten_up_to(keys, values))
     }
+    for key in list(flat) if _CONVERSIONS else ():
+        if feed_function := _conversions(key)[1]:
+            flat.update(feed_function(key, flat.pop(key)))
+    return flat

@@ -300,6 +300,11 @@ class variable_scope:
             scope.custom_getter = self._custom_getter if outer is None else _chained(self._custom_getter, outer)
 
 
+def pure_variable_scope(name_or_scope: Any, reuse: Any = None, **settings: Any) -> variable_scope:
+    """A variable scope that leaves the names of ops alone."""
+    return variable_scope(name_or_scope, reuse=reuse, auxiliary_name_scope=False, **settings)
+
+
 def variable_op_scope(
     values: Any, name_or_scope: Any, default_name: str | None = None, *args: Any, **kwargs: Any
 ) -> variable_scope:

@@ -95,7 +95,7 @@ class VariableStore:
         key, place = self._members.get(key) or (key, banks.picked_by(name))
         if key in self._dropped and get_default_graph().journal.tracing:
             self._claim(key)
-        elif not reuse:
+        elif reuse is False:  # A custom getter may pass None, which allows both.
             raise ValueError(
                 f"Variable {key} already exists, disallowed. Did you mean to set reuse=True or "
                 "reuse=tf.AUTO_REUSE in VarScope? Originally defined at {}:{}".format(*self._origins[key])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import gc
 from functools import wraps
 from types import GeneratorType
 from typing import Any
+
+_FLAGS_WORD, _IMMUTABLE = 21, 1 << 8  # The place of tp_flags in a PyTypeObject, and Py_TPFLAGS_IMMUTABLETYPE.
 
 
 def allow(numpy: Any) -> None:
@@ -30,6 +31,27 @@ def allow(numpy: Any) -> None:
 
     numpy.sum, numpy.reshape, numpy.fromstring = total, reshape, fromstring
     if not hasattr(numpy.ndarray, "tostring"):
-        # A type written in C refuses setattr, so the name goes into the dictionary behind its read-only view.
-        gc.get_referents(vars(numpy.ndarray))[0]["tostring"] = numpy.ndarray.tobytes
-        ctypes.pythonapi.PyType_Modified(ctypes.py_object(numpy.ndarray))
+        _set_on_c_type(numpy.ndarray, "tostring", numpy.ndarray.tobytes)
+    if numpy.lib.NumpyVersion(numpy.__version__) >= "2.4.0":
+        # These also serve `"%f" % x` and `row[i] = x`.
+        for name in ("__int__", "__float__", "__complex__"):
+            _set_on_c_type(numpy.ndarray, name, _of_any_rank(getattr(numpy.ndarray, name), numpy.asarray))
+
+
+def _of_any_rank(convert: Any, asarray: Any) -> Any:
+    def converted(array: Any) -> Any:
+        return convert(asarray(array).reshape(()) if array.ndim and array.size == 1 else array)
+
+    return converted
+
+
+def _set_on_c_type(owner: type, name: str, value: Any) -> None:
+    """`setattr`, which a type written in C allows only while its flag for being immutable is down."""
+    flags = ctypes.c_ulong.from_address(id(owner) + _FLAGS_WORD * ctypes.sizeof(ctypes.c_void_p))
+    if flags.value != owner.__flags__:
+        return  # This build of Python lays types out differently.
+    flags.value &= ~_IMMUTABLE
+    try:
+        setattr(owner, name, value)
+    finally:
+        flags.value |= _IMMUTABLE

@@ -10,7 +10,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from eddyflow.importing import Alias, after_import
-from eddyflow.launch import old_calls, ragged
+from eddyflow.launch import old_calls, old_protos, ragged
 
 
 def _from(home: str, names: str) -> dict[str, str]:
@@ -121,6 +121,7 @@ def restore_all() -> None:
     restore(ATTRIBUTES)
     after_import("numpy", ragged.allow)
     after_import("numpy", old_calls.allow)
+    old_protos.allow()
 
 
 def restore(owners: Iterable[str]) -> None:

@@ -62,8 +62,10 @@ def _scalar(item: Any, default: Any) -> Any:
         return int(item)
     if isinstance(item, np.ndarray) and item.dtype.kind in "iu" and item.ndim == 0:
         return int(item)
-    if isinstance(item, TensorLike) and item.dtype.kind == "i" and item.shape.rank in (0, None):
-        return convert(item)
+    # A library's own tensor type is known by its dtype.
+    if isinstance(getattr(item, "dtype", None), dtypes.DType) and item.dtype.kind == "i":
+        if (tensor := convert(item)).rank in (0, None):
+            return tensor
     raise TypeError(
         "Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar tf.int32/tf.int64 "
         f"tensors are valid indices, got {item!r}. Use tf.gather to index by a vector."

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from eddyflow.graph import Operation, Tensor, Value, errors
+
+_NUMPY_MISMATCH = re.compile(r"operands could not be broadcast together with shapes|shape mismatch: .* is between")
 
 
 def as_op_error(error: Exception, op: Operation) -> Exception:
@@ -18,7 +21,7 @@ def as_op_error(error: Exception, op: Operation) -> Exception:
     if isinstance(error, MemoryError) or "array is too big" in str(error) or "Maximum allowed" in str(error):
         return errors.out_of_memory(str(error), op)
     if isinstance(error, (ValueError, IndexError, ArithmeticError, TypeError)):
-        text = str(error).replace("operands could not be broadcast together with shapes", "Incompatible shapes:")
+        text = _NUMPY_MISMATCH.sub("Incompatible shapes:", str(error))
         return errors.InvalidArgumentError.of(text.strip(), op)
     if isinstance(error, NotImplementedError):
         return errors.UnimplementedError.of(str(error), op)

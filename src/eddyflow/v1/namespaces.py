@@ -63,6 +63,11 @@ def lookup(path: str, name: str) -> Any:
             return _namespace(_join(path, name))
         if name in missing.names_in(path):
             return missing.stand_in(_join(path, name))
+        if missing.is_private(path) and missing.names_in(path):
+            # Programs also reach a private module through another that imports it.
+            for package in (path.rpartition(".")[0], "python.ops", "python.framework", "python.util"):
+                if missing.is_module(_join(package, name)):
+                    return _namespace(_join(package, name))
     raise AttributeError(f"module '{_join('tensorflow', path).rstrip('.')}' has no attribute '{name}'")
 
 

@@ -29,6 +29,18 @@ class ReparameterizationType:
 
 FULLY_REPARAMETERIZED = ReparameterizationType("FULLY_REPARAMETERIZED")
 NOT_REPARAMETERIZED = ReparameterizationType("NOT_REPARAMETERIZED")
+# The families whose parameters each have the shape of a sample.
+_ELEMENTWISE = {
+    **dict.fromkeys(["Normal", "Laplace", "Logistic", "Cauchy"], ("loc", "scale")),
+    **dict.fromkeys(["Gamma", "InverseGamma"], ("concentration", "rate")),
+    "Bernoulli": ("logits",),
+    "Beta": ("concentration1", "concentration0"),
+    "Chi2": ("df",),
+    "Exponential": ("rate",),
+    "HalfNormal": ("scale",),
+    "StudentT": ("df", "loc", "scale"),
+    "Uniform": ("low", "high"),
+}
 
 
 def joined(*parts: Any) -> Tensor:
@@ -167,6 +179,26 @@ class Distribution:
     def cross_entropy(self, other: Distribution, name: str = "cross_entropy") -> Tensor:
         with self._name_scope(name):
             return self.entropy() + self.kl_divergence(other)
+
+    @classmethod
+    def param_shapes(cls, sample_shape: Any, name: str = "DistributionParamShapes") -> dict[str, Tensor]:
+        """The shape to give each parameter so that one sample has `sample_shape`."""
+        with name_scope(name, None, [sample_shape]):
+            return cls._param_shapes(sample_shape)
+
+    @classmethod
+    def _param_shapes(cls, sample_shape: Any) -> dict[str, Tensor]:
+        names = next((_ELEMENTWISE[each.__name__] for each in cls.__mro__ if each.__name__ in _ELEMENTWISE), None)
+        if names is None:
+            raise NotImplementedError(f"param_shapes is not implemented: {cls.__name__}")
+        return dict.fromkeys(names, convert(sample_shape, dtypes.int32))
+
+    @classmethod
+    def param_static_shapes(cls, sample_shape: Any) -> dict[str, TensorShape]:
+        found = {name: TensorShape(static_dims(shape)) for name, shape in cls.param_shapes(sample_shape).items()}
+        if not all(shape.is_fully_defined() for shape in found.values()):
+            raise ValueError(f"sample_shape must be fully known while building, but is {sample_shape}")
+        return found
 
     def copy(self, **override_parameters_kwargs: Any) -> Distribution:
         return type(self)(**{**self.parameters, **override_parameters_kwargs})

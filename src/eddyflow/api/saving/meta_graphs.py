@@ -32,6 +32,18 @@ _VARIABLE_KEYS = {
 }
 _CONTEXT_KEYS = (GraphKeys.COND_CONTEXT, GraphKeys.WHILE_CONTEXT)  # They describe Switch and Merge nodes.
 _SAVER_NAMES = ("filename_tensor_name", "save_tensor_name", "restore_op_name")
+# Collection key -> the message type of a library's own items, and its functions to and from that.
+_PROTO_FUNCTIONS: dict[str, tuple[Any, Any, Any]] = {}
+
+
+def register_proto_function(
+    collection_name: str, proto_type: Any = None, to_proto: Any = None, from_proto: Any = None
+) -> None:
+    if not all(function is None or callable(function) for function in (to_proto, from_proto)):
+        raise TypeError("to_proto and from_proto must be callable")
+    if collection_name in _PROTO_FUNCTIONS:
+        raise KeyError(f"The collection '{collection_name}' already has proto functions")
+    _PROTO_FUNCTIONS[collection_name] = proto_type, to_proto, from_proto
 
 
 def renamed_saver(saver_def: Any, rename: Callable[[str], str]) -> Any:
@@ -139,7 +151,14 @@ def _collection_def(key: str, items: list[Any], types: dict[str, str], scope: st
     def exported(item: Any) -> bool:
         return split_input(name_of(item))[0] in types and (not scope or item.name.startswith(scope))
 
-    if key in _VARIABLE_KEYS and all(isinstance(item, Variable) for item in items):
+    _, to_proto, _ = _PROTO_FUNCTIONS.get(key, (None, None, None))
+    if to_proto:
+        try:
+            defs = [to_proto(item, export_scope=scope) for item in items]
+        except Exception as error:  # Whatever a library's function raises must not stop a checkpoint.
+            raise ValueError(error) from error
+        kind, values = "bytes_list", [each.SerializeToString() for each in defs if each]
+    elif key in _VARIABLE_KEYS and all(isinstance(item, Variable) for item in items):
         defs = [item.to_proto(scope) for item in items if exported(item)]
         for each in defs:
             each.is_resource = types[split_input(each.variable_name)[0]] == "VarHandleOp"
@@ -216,7 +235,7 @@ def load(
             meta_graph.meta_info_def.stripped_op_list,
             keep_devices=not clear_devices,
         )
-        reader = _Collections(graph, rename)
+        reader = _Collections(graph, rename, rename("").rstrip("/"))
         # Variables come first, since other collections may name them.
         for key in sorted(meta_graph.collection_def, key=lambda key: (key != GraphKeys.GLOBAL_VARIABLES, key)):
             if key not in _CONTEXT_KEYS and restore_collections_predicate(key):
@@ -231,8 +250,8 @@ def load(
 
 
 class _Collections:
-    def __init__(self, graph: Graph, rename: Callable[[str], str]) -> None:
-        self.graph, self.rename = graph, rename
+    def __init__(self, graph: Graph, rename: Callable[[str], str], scope: str) -> None:
+        self.graph, self.rename, self.scope = graph, rename, scope
         self.variables: dict[str, Variable] = {}
 
     def items(self, key: str, collection: Any) -> list[Any]:
@@ -240,6 +259,9 @@ class _Collections:
         values = list(getattr(collection, kind).value) if kind else []
         if kind == "node_list":
             return [self.graph.as_graph_element(self.rename(name)) for name in values]
+        proto_type, _, from_proto = _PROTO_FUNCTIONS.get(key, (None, None, None))
+        if kind == "bytes_list" and from_proto:
+            return [from_proto(proto_type.FromString(value), import_scope=self.scope) for value in values]
         if kind == "bytes_list" and key in _VARIABLE_KEYS:
             return [self._variable(protos.VariableDef.FromString(value)) for value in values]
         if kind == "bytes_list" and key == GraphKeys.SAVERS:

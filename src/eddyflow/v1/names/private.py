@@ -2,18 +2,21 @@
 
 from eddyflow.v1.names import export, include, include_matching
 
+_GENERATED = ":eddyflow.api.legacy.generated"
 for _pattern, _namespaces in {
     r".*_pb2": (":eddyflow.formats.protos",),
-    r".*\.gen_\w+|python\.training\.training_ops": (":eddyflow.api.legacy.generated",),
+    r".*\.gen_\w+|python\.training\.training_ops": (_GENERATED,),
     r"python\.ops\.(nn|nn_impl|nn_ops|ctc_ops|embedding_ops|candidate_sampling_ops|rnn)": ("nn",),
     r"python\.ops\.rnn_cell(_impl)?": ("nn.rnn_cell",),
     r"python\.ops\.init_ops": (":eddyflow.api.initializers", ""),
     r"python\.ops\.(image|lookup|bitwise)_ops(_impl)?": (r"\1", r"contrib.\1", ""),
     r"python\.ops\.(metrics|sets)(_impl)?": (r"\1",),
     r"python\.ops\.(losses|signal|distributions|linalg)\.\w+": (r"\1",),
-    r"python\.ops\.(math|special_math|array|manip|linalg|check|clip)_ops(_impl)?": ("", "math", "linalg", "debugging"),
+    r"python\.ops\.(math|array|linalg)_ops": ("", "math", "linalg", "debugging", _GENERATED),
+    r"python\.ops\.(special_math|manip|linalg|check|clip)_ops(_impl)?": ("", "math", "linalg", "debugging"),
     r"python\.ops\.(random|stateless_random)_ops": ("", "random"),
-    r"python\.ops\.(io|parsing|string)_ops": ("", "io", "strings"),
+    r"python\.ops\.(io|parsing|string)_ops": ("", "io", "strings", _GENERATED),
+    r"python\.ops\.(state|data_flow|sparse)_ops": ("", _GENERATED),
     r"python\.ops\.(\w+_v2\w*|ragged|parallel_for|nccl_ops|list_ops|linalg|losses|signal|distributions)": (),
     r"python\.ops\.\w+": ("",),
     r"python\.framework\.(errors|graph_util|dtypes)(_impl)?": (r"\1",),
@@ -62,6 +65,9 @@ export(
 export("api.legacy.switches", "executing_eagerly_outside_functions=never inside_function=never", "python.framework.ops")
 export("api.legacy.decorators", "RegisterShape=annotation RegisterStatistics=annotation", "python.framework.ops")
 export("ops.sparse_gradients", "IndexedSlicesValue", "python.framework.ops")
+export("api.saving.meta_graphs", "register_proto_function", "python.framework.ops")
+export("api.session_call", "register_session_run_conversion_functions", "python.client.session")
+export("api.session", "BaseSession=Session", "python.client.session")
 export("api.legacy.defun", "Defun", "python.framework.function")
 export("graph", "_TensorLike=TensorLike", "python.framework.ops", "python.framework.tensor_like")
 export(
@@ -81,16 +87,23 @@ export(
     run_v1_only=in_graph_mode run_v2_only=skipped with_control_flow_v2=in_graph_mode""",
     "python.framework.test_util",
 )
+export(
+    "api.testing.environment",
+    "run_all_tests_in_graph_and_eager_modes=in_graph_mode run_test_in_graph_and_eager_modes=in_graph_mode",
+    "contrib.eager",
+)
 export("api.testing.environment", "GetTempDir=get_temp_dir", "python.platform.googletest")
 export("api.testing.gradient_checker", "compute_gradient compute_gradient_error", "python.ops.gradient_checker")
 export(":absl.testing.parameterized", "parameterized=", "python.platform")
 
 export("api.graphs", "with_dependencies", "python.ops.control_flow_ops")
 export("api.legacy.framework", "IsInCond=is_in_cond IsInWhileLoop=is_in_while_loop", "python.ops.control_flow_util")
+export("api.queues", "StagingArea", "python.ops.data_flow_ops")
 export("api.variables", "RefVariable VariableV1=Variable", "python.ops.variables")
 export("api.partitioned", "PartitionedVariable", "python.ops.variables")
 export("api.variables", "ResourceVariable is_resource_variable", "python.ops.resource_variable_ops")
 export("api.variables", "variable=Variable", "python.ops.variable_scope")
+export("api.variable_scope", "_pure_variable_scope=pure_variable_scope", "python.ops.variable_scope")
 export("api.initializers", "identity_initializer=Identity", "python.ops.init_ops")
 export("api.weighting", "broadcast_weights", "python.ops.weights_broadcast_ops")
 export("api.legacy.framework", "_concat=concat_sizes", "python.ops.rnn_cell_impl")
