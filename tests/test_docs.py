@@ -19,7 +19,7 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", filter(samples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if samples(page)], ids=lambda page: page.name)
 def test_a_pages_samples_run_as_one_program(page, command):
     done = command("run", "page.py", files={"page.py": "\n".join(samples(page))})
     assert done.returncode == 0, done.stderr

@@ -12,6 +12,7 @@ from eddyflow.compiler import build
 from eddyflow.compiler.llvm.jit import LOCK
 from eddyflow.compiler.memory import NativeCell
 from eddyflow.compiler.program import Program
+from eddyflow.compiler.target import usable_cores
 from eddyflow.graph import Operation, Value, shapes
 from eddyflow.ops.list_value import ListValue
 from eddyflow.plan import LoopStep, Plan, Read, Step, Write, walk
@@ -21,7 +22,7 @@ from eddyflow.plan.types import NATIVE_DTYPES, ArrayType, CellType, InputType, L
 
 def thread_count(configured: int) -> int:
     """`intra_op_parallelism_threads`, or else OMP_NUM_THREADS, or else one for each core that we may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = usable_cores()
     from_environment = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     wanted = configured if configured > 0 else int(from_environment) if from_environment.isdigit() else 0
     return min(wanted or cores, cores)

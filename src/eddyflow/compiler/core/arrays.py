@@ -131,6 +131,8 @@ def reduce(fn: str, x: Value, axes: Sequence[int] | None = None, keep: bool = Fa
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     if all(x.shape[axis] == 1 for axis in axes):
         result = views.reshape(x, shape)
+    elif any(x.shape[axis] == 0 for axis in axes):
+        result = views.fill(constant(identity_of(fn, x.dtype), x.dtype), shape)
     elif views.is_tiny(x.dtype, x.shape) and static_count(x.shape):
         rows = np.moveaxis(views.items(x), axes, range(len(axes))).reshape(-1, *shape)
         result = views.pack(fold(np.frompyfunc(lambda a, b: maps.apply(fn, a, b), 2, 1), rows[:, None])[0], x.dtype)

@@ -6,6 +6,7 @@ A node's `source` is the graph op that it came from. Nodes, by `op` (a size is a
     view      args: x, then a start for each axis of x: a scalar, or a tensor of the result's shape.
               `terms` lists, for each axis of x, the (result axis, step) pairs added to its start.
     update    args: x, value, starts. The same addressing, but writing: `mode` is "set" or a map function.
+              One that is `in_place` changes x itself, and its result is not used.
     iota      0, 1, 2, ...
     pack      args: the scalars of a small tensor, in order.
     reshape   x in contiguous memory, under another shape.
@@ -26,6 +27,7 @@ A node's `source` is the graph op that it came from. Nodes, by `op` (a size is a
     while     args: the number of iterations already run elsewhere, the trip count (if `counted`), and the
               carries' starts. Two regions: `test`, whose params are the iteration number and the carries
               and whose result is the predicate, and `body` inside it. The outputs are the params' last values.
+              Threads may share one that is `independent`.
 """
 
 from __future__ import annotations

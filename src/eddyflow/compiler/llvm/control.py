@@ -10,10 +10,10 @@ from eddyflow.compiler.core.ir import I64, REF, Node, Region, Value
 from eddyflow.compiler.llvm import abi
 from eddyflow.compiler.llvm.buffers import Buffer, Unit, is_by_value, static_bytes
 from eddyflow.compiler.llvm.code import NULL, Index, Module, Reg, word
-from eddyflow.compiler.llvm.nodes import MIN_SHARED_WORK, SHARED_PARAMETERS, Dying, Nodes
+from eddyflow.compiler.llvm.nodes import SHARED_PARAMETERS, Dying, Nodes
 from eddyflow.compiler.llvm.sampling import Marker, Sampler
 from eddyflow.compiler.passes.fusion import Fusion
-from eddyflow.compiler.passes.liveness import has_buffer
+from eddyflow.compiler.passes.liveness import MIN_SHARED_WORK, has_buffer
 from eddyflow.compiler.target import Target
 
 _POLL_WORK = 2**20  # Cycles between looks at the clock.

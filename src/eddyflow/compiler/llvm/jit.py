@@ -22,6 +22,7 @@ from eddyflow.compiler.target import Target, host_target
 
 LOCK = threading.RLock()  # LLVM's global context is not safe to use from two threads.
 _MAX_LIBRARIES = 128
+_POOLS, _POOL_BYTES = 64, 2048
 
 _X86_MODE = """
 define internal i64 @flush_denormals() {
@@ -82,7 +83,10 @@ def runtime_text(target: Target) -> str:
         "DETAIL_BYTES": 8 * abi.DETAIL_WORDS,
         "CLOCK": time.CLOCK_MONOTONIC,
         "POLL_NANOSECONDS": 40_000_000,
+        "POOLS": _POOLS,
+        "MAX_SMALL": 2**17,
         "MAX_CACHED": 192 * 2**20,
+        "MAX_CACHED_SMALL": 32 * 2**20,
         "MIN_REALLOCATED": 2**20,
         "SPINS": 6000,
         "MODE_FUNCTIONS": _X86_MODE if target.is_x86 else _PLAIN_MODE,
@@ -136,7 +140,9 @@ class Runtime:
         """A child of `fork` has none of the pool's threads, and no thread that could release a lock."""
         self._workers = 0
         ctypes.memset(self._library["ef_job"], 0, 72)
-        ctypes.memset(self._library["ef_heap_lock"], 0, 8)
+        pools = self._library["ef_pools"]
+        for lock in (self._library["ef_failure_lock"], *range(pools, pools + _POOLS * _POOL_BYTES, _POOL_BYTES)):
+            ctypes.memset(lock, 0, 8)
         self._libc.pthread_mutex_init(ctypes.c_void_p(self._library["ef_mutex"]), None)
         self._libc.pthread_cond_init(ctypes.c_void_p(self._library["ef_wakeup"]), None)
 

@@ -1,6 +1,6 @@
 """Exponentials, logarithms and circular functions as inline polynomials, which work on whole vectors.
 
-Each reduces its argument to a small interval and sums a Taylor series there, to within a few units in
+Each reduces its argument to a small interval and sums a series there, to within a few units in
 the last place. NaN and infinity come out as they should.
 """
 
@@ -19,6 +19,9 @@ from eddyflow.compiler.llvm.code import Code, Reg, literal
 _LN2 = Fraction("0.693147180559945309417232121458176568075500134")
 _HALF_PI = Fraction("1.570796326794896619231321691639751442098584699687552910487")
 _LARGEST_REDUCED = 1e5  # Beyond this, reducing an angle needs more digits of pi than are kept here.
+# tanh(x) / x on [0, 9] as a ratio of polynomials in x squared, fitted for the least relative error: 2e-8.
+_TANH_ABOVE = (1, 0.133839652, 0.00349897845, 2.06609657e-05, 1.34193963e-08)
+_TANH_BELOW = (1, 0.467172861, 0.0258901399, 0.000329100934, 7.80455821e-07)
 
 
 def _split(number: Fraction, bits: int, count: int) -> list[float]:
@@ -32,6 +35,10 @@ def _split(number: Fraction, bits: int, count: int) -> list[float]:
 
 def _erf_over_x(square: float) -> float:
     return math.erf(math.sqrt(square)) / math.sqrt(square)
+
+
+def _exp_tail(x: float) -> float:
+    return (math.expm1(x) - x) / (x * x)
 
 
 def _log_erfc(x: float) -> float:
@@ -88,8 +95,8 @@ class Math:
     def at_most(self, x: Reg, limit: float) -> Reg:
         return self.code.select(self.op("fcmp olt", limit, x), limit, x)
 
-    def at_least(self, x: Reg, limit: float) -> Reg:
-        return self.code.select(self.op("fcmp ogt", limit, x), limit, x)
+    def clamp(self, x: Reg, low: float, high: float) -> Reg:
+        return self.at_most(self.code.select(self.op("fcmp ogt", low, x), low, x), high)
 
     def nearest(self, x: Reg, scale: float) -> tuple[Reg, Reg]:
         """`x * scale` rounded, as a float and as an integer. Adding a large constant does the rounding."""
@@ -112,9 +119,22 @@ class Math:
         tail = self.series(x, [1 / math.factorial(k) for k in range(2, 8 if self.single else 14)])
         return exponent, self.fma(self.op("fmul", x, x), tail, x)
 
+    def _single_exp(self, x: Reg) -> Reg:
+        """The power of two is rounded down, so its bits are 0 or infinity just where the result is out of range."""
+        x, shifter = self.clamp(x, -87.5, 89), 1.5 * 2**self.digits + self.bias
+        shifted = self.op("fadd", self.fma(x, 1 / math.log(2), -0.4999999), shifter)
+        count = self.op("fsub", shifted, shifter)
+        for part in _split(_LN2, 12, 2):
+            x = self.fma(count, -part, x)
+        tail = self.series(x, _fit(_exp_tail, 0, math.log(2), 0, 4))
+        bits = self.code.binary("shl", self.code.convert("bitcast", shifted, self.integer), self.digits)
+        mantissa = self.fma(self.op("fmul", x, x), tail, self.op("fadd", x, 1))
+        return self.op("fmul", mantissa, self.code.convert("bitcast", bits, self.element))
+
     def exp(self, x: Reg) -> Reg:
-        limit = 104 if self.single else 746
-        exponent, fraction = self._exp_parts(self.at_most(self.at_least(x, -limit), limit))
+        if self.single:
+            return self._single_exp(x)
+        exponent, fraction = self._exp_parts(self.clamp(x, -746, 746))
         half = self.code.binary("ashr", exponent, 1)  # Two factors, as the whole may be out of range.
         first, second = self.power_of_two(half), self.power_of_two(self.code.binary("sub", exponent, half))
         return self.op("fmul", self.fma(fraction, first, first), second)
@@ -125,10 +145,14 @@ class Math:
         return self.fma(fraction, scale, self.op("fsub", scale, 1))
 
     def expm1(self, x: Reg) -> Reg:
-        small = self._small_expm1(self.at_most(self.at_least(x, -50), 50))
+        small = self._small_expm1(self.clamp(x, -50, 50))
         return self.code.select(self.op("fcmp ogt", x, 50), self.exp(x), small)
 
     def tanh(self, x: Reg) -> Reg:
+        if self.single:
+            x = self.clamp(x, -10, 10)  # The ratio has passed 1 by then.
+            above, below = (self.series(self.op("fmul", x, x), each) for each in (_TANH_ABOVE, _TANH_BELOW))
+            return self.clamp(self.op("fdiv", self.op("fmul", x, above), below), -1, 1)
         size = self.at_most(self.code.intrinsic("fabs", x), 20)
         grown = self._small_expm1(self.op("fadd", size, size))
         return self.code.intrinsic("copysign", self.op("fdiv", grown, self.op("fadd", grown, 2)), x)

@@ -14,12 +14,11 @@ from eddyflow.compiler.llvm.nest import evaluate
 from eddyflow.compiler.llvm.products import Product
 from eddyflow.compiler.llvm.transposes import Transpose
 from eddyflow.compiler.passes.fusion import Piece
-from eddyflow.compiler.passes.liveness import estimated_count
+from eddyflow.compiler.passes.liveness import MIN_SHARED_WORK, estimated_count
 
 Dying = dict[Value, Buffer]  # The buffers that this node is the last to use. It removes those that it takes over.
 
 _MAX_INLINE_WORK = 600  # Cycles. A call would cost a smaller kernel in a loop too much.
-MIN_SHARED_WORK = 24_000  # Cycles. Less than this is not worth waking a thread for.
 SHARED_PARAMETERS = "ptr noalias %args, i64 %first, i64 %last"
 
 
@@ -47,6 +46,8 @@ class Nodes(Frame):
         kernel, out = self.fusion.kernels[node], node.out
         if not out.shape:
             buffer = Buffer(NULL)
+        elif node.attrs.get("in_place"):
+            buffer = Buffer(self.pointer(node.args[0]))
         elif node.op == "update" or (node.op == "contract" and len(node.args) > 2):
             base = node.args[0 if node.op == "update" else 2]
             read_too = self.fusion.owner(base) in self.liveness.owners([load.value for load in kernel.loads])
@@ -105,7 +106,7 @@ class Nodes(Frame):
         work = estimated_count(piece.domain) * per_element // 32
         if not loops.axes or (self.loops and count is not None and work <= _MAX_INLINE_WORK):
             return loops.write(self, out, None)
-        shared = loops.split is not None and (count is None or work >= MIN_SHARED_WORK)
+        shared = self.caller is None and loops.split is not None and (count is None or work >= MIN_SHARED_WORK)
         callee = Operands(code.module, self)
         target = callee.receive(out if node.out.shape else self.details)
         result = loops.write(callee, target, ("%first", "%last") if shared else None)

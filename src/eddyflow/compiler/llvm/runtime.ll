@@ -24,9 +24,9 @@ declare void @Py_DecRef(ptr)
 
 @ef_memory_limit = global i64 9223372036854775807
 @ef_memory_held = global i64 0
-@ef_heap_lock = global i64 0
-@cached_bytes = internal global i64 0
-@free_lists = internal global [256 x ptr] zeroinitializer
+@ef_failure_lock = global i64 0
+%Pool = type {i64, i64, [254 x ptr]}  ; a lock, the bytes kept, and a list of free buffers for each size class
+@ef_pools = global [{POOLS} x %Pool] zeroinitializer, align 64
 @two_words = private constant [3 x i8] c"LL\00"
 
 {MODE_FUNCTIONS}
@@ -76,9 +76,27 @@ define internal i64 @bytes_of(i64 %class) {
   ret i64 %bytes
 }
 
+; Large buffers share pool 0. A small one goes to a pool of its thread's own, and so stays in that core's cache.
+define internal i64 @pool_number(i64 %class) {
+  %self = call i64 @pthread_self()
+  %mixed = mul i64 %self, -7046029254386353131
+  %high = lshr i64 %mixed, 32
+  %others = sub i64 {POOLS}, 1
+  %scaled = mul i64 %high, %others
+  %picked = lshr i64 %scaled, 32
+  %own = add i64 %picked, 1
+  %bytes = call i64 @bytes_of(i64 %class)
+  %small = icmp ule i64 %bytes, {MAX_SMALL}
+  %number = select i1 %small, i64 %own, i64 0
+  ret i64 %number
+}
+
 define internal ptr @take_cached(i64 %class) {
-  %list = getelementptr ptr, ptr @free_lists, i64 %class
-  call void @lock(ptr @ef_heap_lock)
+  %number = call i64 @pool_number(i64 %class)
+  %pool = getelementptr %Pool, ptr @ef_pools, i64 %number
+  %cached_at = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  %list = getelementptr %Pool, ptr %pool, i64 0, i32 2, i64 %class
+  call void @lock(ptr %pool)
   %buffer = load ptr, ptr %list
   %none = icmp eq ptr %buffer, null
   br i1 %none, label %done, label %take
@@ -87,12 +105,12 @@ take:
   %next = load ptr, ptr %link
   store ptr %next, ptr %list
   %bytes = call i64 @bytes_of(i64 %class)
-  %cached = load i64, ptr @cached_bytes
+  %cached = load i64, ptr %cached_at
   %less = sub i64 %cached, %bytes
-  store i64 %less, ptr @cached_bytes
+  store i64 %less, ptr %cached_at
   br label %done
 done:
-  store atomic i64 0, ptr @ef_heap_lock release, align 8
+  store atomic i64 0, ptr %pool release, align 8
   ret ptr %buffer
 }
 
@@ -196,21 +214,26 @@ python:
   call void @PyGILState_Release(i32 %state)
   br label %release
 release:
-  call void @lock(ptr @ef_heap_lock)
-  %cached = load i64, ptr @cached_bytes
+  %number = call i64 @pool_number(i64 %class)
+  %pool = getelementptr %Pool, ptr @ef_pools, i64 %number
+  %cached_at = getelementptr %Pool, ptr %pool, i64 0, i32 1
+  %common = icmp eq i64 %number, 0
+  %most = select i1 %common, i64 {MAX_CACHED}, i64 {MAX_CACHED_SMALL}
+  call void @lock(ptr %pool)
+  %cached = load i64, ptr %cached_at
   %more = add i64 %cached, %bytes
-  %room = icmp ule i64 %more, {MAX_CACHED}
+  %room = icmp ule i64 %more, %most
   br i1 %room, label %keep, label %give_back
 keep:
-  store i64 %more, ptr @cached_bytes
-  %list = getelementptr ptr, ptr @free_lists, i64 %class
+  store i64 %more, ptr %cached_at
+  %list = getelementptr %Pool, ptr %pool, i64 0, i32 2, i64 %class
   %next = load ptr, ptr %list
   store ptr %next, ptr %link
   store ptr %buffer, ptr %list
-  store atomic i64 0, ptr @ef_heap_lock release, align 8
+  store atomic i64 0, ptr %pool release, align 8
   ret void
 give_back:
-  store atomic i64 0, ptr @ef_heap_lock release, align 8
+  store atomic i64 0, ptr %pool release, align 8
   atomicrmw sub ptr @ef_memory_held, i64 %bytes monotonic
   %block_at = getelementptr i64, ptr %buffer, i64 5
   %block = load ptr, ptr %block_at
@@ -545,7 +568,7 @@ go:
 
 ; Records why a function failed, unless an earlier iteration has failed too.
 define void @ef_fail(ptr %run, i64 %order, ptr %details) cold {
-  call void @lock(ptr @ef_heap_lock)
+  call void @lock(ptr @ef_failure_lock)
   %failed_at = getelementptr i64, ptr %run, i64 {FAILED_ORDER}
   %failed = load atomic i64, ptr %failed_at monotonic, align 8
   %earlier = icmp slt i64 %order, %failed
@@ -556,7 +579,7 @@ record:
   call void @llvm.memcpy.p0.p0.i64(ptr %target, ptr %details, i64 {DETAIL_BYTES}, i1 false)
   br label %done
 done:
-  store atomic i64 0, ptr @ef_heap_lock release, align 8
+  store atomic i64 0, ptr @ef_failure_lock release, align 8
   ret void
 }
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 from eddyflow.compiler.core import maps
 from eddyflow.compiler.core.builder import as_index, as_size
@@ -42,20 +43,30 @@ def strides(plan: Plan, loop: LoopStep) -> dict[int, int]:
 
 @dataclass
 class Limit:
-    """The test is `counter < limit`, or the like, and its other steps give the same in every iteration."""
+    """A comparison of a counter with something that is the same in every iteration."""
 
     counter: int
     limit: int
     inclusive: bool
-    setup: list[Step]
-    always_true: list[int]  # Slots that hold true in the body.
 
     def trips(self, start: Size, limit: Size, stride: int) -> Size:
         distance = as_index(limit - start if stride > 0 else start - limit) + int(self.inclusive)
         return as_size((maps.maximum(distance, 0) + (abs(stride) - 1)) // abs(stride))
 
 
-def limit_of(plan: Plan, loop: LoopStep, counters: dict[int, int], written: set[Operation] | None) -> Limit | None:
+@dataclass
+class Counting:
+    """A test that holds until one of its `limits` is reached."""
+
+    limits: list[Limit]
+    setup: list[Step]  # The steps that give the same in every iteration.
+    for_body: list[Step]  # Those that the predicate does not need, such as the shape of a carry for a gradient.
+    always_true: list[int]  # Slots that hold true in the body.
+
+
+def counting_of(
+    plan: Plan, loop: LoopStep, counters: dict[int, int], written: set[Operation] | None
+) -> Counting | None:
     """`written` holds the variables that may change during the loop, or is None if any may."""
     varying = {loop.index} | {param for param, result in zip(loop.params, loop.body.results) if param != result}
     setup, tests = [], []
@@ -68,15 +79,33 @@ def limit_of(plan: Plan, loop: LoopStep, counters: dict[int, int], written: set[
         else:
             tests.append(step)
             varying.update(step.outputs)
-    if not tests or tests[-1].outputs != loop.test.results or tests[0].op.type not in _COMPARISONS:
-        return None
-    for step in tests[1:]:  # `maximum_iterations` with a condition that is always true.
-        others = [plan.constants.get(slot) for slot in step.inputs if slot != tests[0].outputs[0]]
-        if step.op.type != "LogicalAnd" or len(others) != 1 or others[0] is None or others[0].shape or not others[0]:
+    for_body: list[Step] = []
+    limits, joined = [], set(loop.test.results)
+    for step in reversed(tests):
+        if joined.isdisjoint(step.outputs):
+            for_body.insert(0, step)
+            continue
+        joined.difference_update(step.outputs)
+        if step.op.type == "LogicalAnd":  # As `maximum_iterations` adds.
+            joined.update(slot for slot in step.inputs if not _is_true(plan.constants.get(slot)))
+        elif (limit := _limit(step, counters, varying)) is not None:
+            limits.append(limit)
+        else:
             return None
-    swapped, inclusive = _COMPARISONS[tests[0].op.type]
-    low, high = tests[0].inputs[::-1] if swapped else tests[0].inputs
+    always_true = [step.outputs[0] for step in tests if step not in for_body]
+    return Counting(limits, setup, for_body, always_true) if limits and not joined else None
+
+
+def _is_true(constant: Any) -> bool:
+    return constant is not None and not constant.shape and bool(constant)
+
+
+def _limit(step: Step, counters: dict[int, int], varying: set[int]) -> Limit | None:
+    if step.op.type not in _COMPARISONS:
+        return None
+    swapped, inclusive = _COMPARISONS[step.op.type]
+    low, high = step.inputs[::-1] if swapped else step.inputs
     counter, limit = (low, high) if counters.get(low, 0) > 0 else (high, low)
     if counter not in counters or limit in varying or (counters[counter] > 0) != (counter == low):
         return None
-    return Limit(counter, limit, inclusive, setup, [step.outputs[0] for step in tests])
+    return Limit(counter, limit, inclusive)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
 
 from eddyflow.compiler.core import arrays, builder, flow, hosts, layouts, maps, tables, tapes, views
-from eddyflow.compiler.core.builder import as_index, check, constant, inside, placed
+from eddyflow.compiler.core.builder import as_index, as_size, check, constant, inside, placed
 from eddyflow.compiler.core.ir import BOOL, I64, NotNative, Size, Value
 from eddyflow.compiler.core.layouts import OBJECT, Spec, Table, TableLayout
 from eddyflow.compiler.core.regions import Branch, Loop
@@ -226,7 +227,9 @@ class Tracer:
             for param, result in zip(step.params, step.body.results)
             if param != result and param not in counters
         }
-        limit, trips = self._trips(step, counters, written)
+        test = counting.counting_of(self.plan, step, counters, written)
+        trips = None if test is None else self._trips(test, counters)
+        for_body = [] if test is None or trips is None else test.for_body
 
         def count_to(index: Size) -> None:
             for slot, stride in counters.items():
@@ -237,14 +240,14 @@ class Tracer:
         def trace(loop: Loop, values: list[Any]) -> list[Any]:
             self.values.update(zip(carried, values))
             self.current, self.recorded = dict(steady), {}
-            if limit is None:
+            if trips is None:
                 with inside(loop.test):
                     count_to(loop.index)
                     self.steps(step.test.steps)
                     predicates[:] = [self._predicate(step.test.results[0])]
             with inside(loop.body):
                 count_to(loop.index)
-                self.steps(step.body.steps)
+                self.steps([*for_body, *step.body.steps])
                 builder.begin(step.op)
                 return [self.value(slot) for slot in carried.values()]
 
@@ -267,17 +270,17 @@ class Tracer:
         for slot in step.tapes:
             self.values[slot] = kept[slot].table() if slot in kept else Table(TableLayout(True), count)
 
-    def _trips(self, step: LoopStep, counters: dict[int, int], written: Any) -> tuple[Any, Size | None]:
-        limit = counting.limit_of(self.plan, step, counters, written)
-        if limit is None:
-            return None, None
-        self.steps(limit.setup)
-        bound = self.values[limit.limit]
-        if not isinstance(bound, Value) or bound.shape or bound.dtype.kind != "i":
-            return None, None
-        self.values.update(dict.fromkeys(limit.always_true, constant(True)))
-        start = maps.to_size(self.values[limit.counter])
-        return limit, limit.trips(start, maps.to_size(bound), counters[limit.counter])
+    def _trips(self, test: counting.Counting, counters: dict[int, int]) -> Size | None:
+        self.steps(test.setup)
+        counts = []
+        for limit in test.limits:
+            bound = self.values[limit.limit]
+            if not isinstance(bound, Value) or bound.shape or bound.dtype.kind != "i":
+                return None
+            start = maps.to_size(self.values[limit.counter])
+            counts.append(limit.trips(start, maps.to_size(bound), counters[limit.counter]))
+        self.values.update(dict.fromkeys(test.always_true, constant(True)))
+        return as_size(reduce(maps.minimum, counts))
 
     def result(self, slot: int) -> Value:
         value = self.value(slot)

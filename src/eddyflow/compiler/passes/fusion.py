@@ -63,7 +63,7 @@ def expression_args(node: Node) -> list[Value]:
 def overwritten_args(node: Node) -> list[Value]:
     """The args whose memory a node would like to take over."""
     if node.op in ("update", "resize"):
-        return node.args[:1]
+        return [] if node.attrs.get("in_place") else node.args[:1]
     return node.args[2:] if node.op in ("contract", "while") else []
 
 

@@ -10,7 +10,8 @@ from eddyflow.compiler.passes.access import walk
 from eddyflow.compiler.passes.fusion import Fusion, expression_args, is_lazy_kind
 
 UNKNOWN_SIZE = 64  # Stands for a size or trip count that only the run knows, in estimates of work.
-_COSTLY = set(
+MIN_SHARED_WORK = 24_000  # Cycles. Less than this is not worth waking a thread for.
+COSTLY = set(
     "exp expm1 log log1p tanh sin cos pow div rem sqrt asin acos atan atan2 asinh acosh erf erfc lgamma".split()
 )
 
@@ -71,11 +72,11 @@ class Liveness:
         if node.op == "while":
             trips = node.args[1].const if node.attrs["counted"] else None
             return (2 + sum(inner)) * (UNKNOWN_SIZE if trips is None else int(trips))
-        return 1 + max(inner) if inner else 10 if node.attrs.get("fn") in _COSTLY and self.runs(node) else 1
+        return 1 + max(inner) if inner else 10 if node.attrs.get("fn") in COSTLY and self.runs(node) else 1
 
     def element_work(self, node: Node, exprs: list) -> int:
         """In 32nds of a cycle."""
-        return 1 if node.op == "contract" else 4 + sum(24 if expr.kind in _COSTLY else 3 for expr in walk(exprs))
+        return 1 if node.op == "contract" else 4 + sum(24 if expr.kind in COSTLY else 3 for expr in walk(exprs))
 
     def is_bounded(self, node: Node) -> bool:
         """Whether `work` is more than a guess."""
@@ -117,6 +118,8 @@ class Liveness:
         """Whether no iteration can see another: each has no effect but on its own row of each carry."""
         test, body = loop.regions
         nodes = list(body.all_nodes())
+        if loop.attrs.get("independent"):
+            return True
         if (
             not loop.attrs["counted"]
             or not body.results
@@ -125,7 +128,7 @@ class Liveness:
             return False
         if any(value.dtype == REF for node in nodes for value in (*node.args, *node.outs)):
             return False
-        if any(node.op == "mark" and not _own_row(node.args[1], test.params[0]) for node in nodes):
+        if any(node.op == "mark" and not is_own_row(node.args[1], test.params[0]) for node in nodes):
             return False
         if sum(node.op == "mark" for node in nodes) != len({node.args[0] for node in nodes if node.op == "mark"}):
             return False
@@ -141,12 +144,12 @@ class Liveness:
                         continue
                 if not members.isdisjoint(node.args):
                     return False
-            if len(rows) != 1 or not _own_row(rows.pop(), test.params[0]):
+            if len(rows) != 1 or not is_own_row(rows.pop(), test.params[0]):
                 return False
         return True
 
 
-def _own_row(row: Value, index: Value) -> bool:
+def is_own_row(row: Value, index: Value) -> bool:
     """Whether `row` differs in every iteration."""
     terms = {} if row.shape else poly.of(row)
     return (index,) in terms and all(

@@ -28,7 +28,7 @@ def prune(root: Region) -> None:
     need(root.results)
     for node in root.all_nodes():
         # A loop that may never end is an effect too: a run must wait for it.
-        if node.op in EFFECTS or (node.op == "while" and not node.attrs["counted"]):
+        if node.op in EFFECTS or node.attrs.get("in_place") or (node.op == "while" and not node.attrs["counted"]):
             keep(node)
     while pending:
         value = pending.pop()

@@ -1,11 +1,13 @@
-"""Changes to the IR that let more work happen in place."""
+"""Changes to the IR that save work, or let more of it happen in place."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
 
+from eddyflow.compiler.core.builder import constant
 from eddyflow.compiler.core.ir import Node, Region, Value
+from eddyflow.compiler.passes.liveness import is_own_row
 
 
 def operands(node: Node) -> Iterator[Value]:
@@ -38,6 +40,17 @@ def accumulate_products(root: Region) -> None:
                 break
     for region in {node.region for node in merged}:
         region.nodes = [node for node in region.nodes if node not in merged]
+
+
+def drop_safe_marks(root: Region) -> None:
+    """A TensorArray that one loop reads at its counter, and nothing else reads, has no item read twice."""
+    uses = Counter([*root.results, *(value for node in root.nodes for value in operands(node))])
+    for node in root.all_nodes():
+        if node.op == "mark" and node.args[0].op == "empty" and uses[node.args[0]] == 1:
+            marks, row = node.args
+            tests = [each for each in node.region.chain() if each.kind == "test" and each.depth > marks.region.depth]
+            if len(tests) == 1 and is_own_row(row, tests[0].params[0]):
+                node.op, node.args = "assume", [constant(False)]
 
 
 def sink_updates(region: Region) -> None:

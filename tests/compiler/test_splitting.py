@@ -1,0 +1,132 @@
+"""Loops that run once for each part of their batch."""
+
+import numpy as np
+import pytest
+from native import agree, assert_close, compiled_units, fed, session
+from random_programs.cuts import cutting_every_loop
+
+import eddyflow.v1 as tf
+
+
+def split_loops(unit):
+    return sum(bool(node.attrs.get("independent")) for node in unit.fusion.root.all_nodes())
+
+
+def ragged_lstm(batch):
+    x, lengths = tf.placeholder(tf.float32, [batch, 30, 16]), tf.placeholder(tf.int32, [batch])
+    cell = tf.nn.rnn_cell.LSTMCell(32, initializer=tf.random_normal_initializer(stddev=0.2, seed=1))
+    outputs = tf.nn.dynamic_rnn(cell, x, lengths, dtype=tf.float32)[0]
+
+    def feeds(rows):
+        random = np.random.default_rng(rows)
+        return {x: random.normal(size=(rows, 30, 16)), lengths: random.integers(0, 31, rows)}
+
+    return [outputs, tf.gradients(outputs**2, [x, *tf.trainable_variables()])], feeds
+
+
+def test_both_passes_of_a_recurrent_network_are_split_and_threads_change_no_bit():
+    fetches, feeds = ragged_lstm(16)
+    assert split_loops(agree(fetches, feeds(16))) == 2
+    one, two = (tf.nest.flatten(session("compile", threads).run(fetches, feeds(16))) for threads in (1, 2))
+    assert all(map(np.array_equal, one, two))
+
+
+def test_a_batch_of_unknown_size(monkeypatch):
+    monkeypatch.setattr("eddyflow.runtime.specialize._MAX_STATIC_VALUES", 0)
+    (fetches, feeds), compiled, interpreted = ragged_lstm(None), session("compile"), session("interpret")
+    with compiled_units() as units:
+        for rows in (2, 7, 9, 23):
+            assert_close(compiled.run(fetches, feeds(rows)), interpreted.run(fetches, feeds(rows)))
+    assert list(map(split_loops, units)) == [2]
+
+
+def test_a_loop_over_tensor_arrays_is_split():
+    x, feeds = fed(200, 32, 64)
+    rows = tf.TensorArray(tf.float32, 200).unstack(x)
+
+    def body(i, h, kept):
+        return i + 1, tf.tanh(h + rows.read(i)), kept.write(i, h)
+
+    kept = tf.while_loop(
+        lambda i, *_: i < 200, body, [0, x[0], tf.TensorArray(tf.float32, 200)], maximum_iterations=900
+    )
+    assert split_loops(agree(kept[2].stack(), feeds)) == 1
+
+
+def test_rows_that_meet_are_not_split():
+    x, feeds = fed(200, 32, 64)
+    y = tf.scan(lambda h, row: tf.tanh(h + row - tf.reduce_mean(h)), x)
+    assert split_loops(agree(y, feeds)) == 0
+
+
+def test_an_error_in_a_split_loop_gives_its_iteration():
+    x, feeds = fed(300, 32, 64)
+    y = tf.while_loop(lambda i, _: i < 400, lambda i, h: (i + 1, tf.tanh(h + x[i])), [0, x[0]], name="steps")
+    with compiled_units() as units, pytest.raises(tf.errors.InvalidArgumentError, match="iteration 300 of 'steps'"):
+        session("compile").run(y, feeds)
+    assert split_loops(units[-1]) == 1
+
+
+def inner_loop(h, c):
+    return tf.while_loop(lambda j, _: j < 2, lambda j, g: (j + 1, tf.sin(g) + c.row), [0, h])[1]
+
+
+# Changes of a 12 x 12 tensor. Some keep its rows apart, some its columns, and some neither.
+STEPS = [
+    lambda h, c: tf.tanh(h + c.row),
+    lambda h, c: h @ c.w / 4,
+    lambda h, c: c.w @ h / 4,
+    lambda h, c: h * tf.transpose(c.w),
+    lambda h, c: tf.transpose(tf.sin(tf.transpose(h)) + c.w),
+    lambda h, c: tf.transpose(h),
+    lambda h, c: h - tf.reduce_mean(h, 0),
+    lambda h, c: h - tf.reduce_max(h, 1, keepdims=True),
+    lambda h, c: tf.nn.softmax(h),
+    lambda h, c: h[::-1],
+    lambda h, c: h + c.w[::-1],
+    lambda h, c: tf.concat([h[:, 5:], c.row[:, :5]], 1),
+    lambda h, c: tf.concat([h[:6], h[:6]], 0),
+    lambda h, c: tf.reshape(tf.sin(tf.reshape(h, [-1, 4])), [12, 12]),
+    lambda h, c: tf.reshape(tf.nn.softmax(tf.reshape(h, [4, 36])), [12, 12]),
+    lambda h, c: tf.reshape(tf.transpose(tf.reshape(h, [3, 4, 12]), [1, 0, 2]), [12, 12]),
+    lambda h, c: h + tf.gather(c.w, tf.argmax(h, 1)),
+    lambda h, c: tf.gather(h, tf.argmax(c.row, 1)),
+    lambda h, c: h + tf.cast(tf.range(12), tf.float64)[:, None] / 12,
+    lambda h, c: h + tf.linalg.diag_part(h)[:, None],
+    lambda h, c: tf.pad(h[:, 1:], [[0, 0], [1, 0]]),
+    lambda h, c: tf.cumsum(h, 1) / 4,
+    lambda h, c: tf.cond(c.i < 2, lambda: h * c.w, lambda: c.row),
+    lambda h, c: tf.where(c.row[:, 0] > 0, h, c.w),
+    inner_loop,
+]
+TOTALS = [
+    lambda total, h, c: total + tf.matmul(h, c.row, transpose_a=True),
+    lambda total, h, c: 0.5 * total - tf.reduce_mean(h, 0),
+    lambda total, h, c: total + tf.reduce_sum(h),
+    lambda total, h, c: total + tf.reduce_sum(h, 0) + 1,
+    lambda total, h, c: total + tf.square(tf.reduce_sum(h, 0)),
+    lambda total, h, c: tf.cond(c.i < 2, lambda: total + tf.reduce_sum(h, 0), lambda: total),
+    lambda total, h, c: tf.cond(tf.reduce_sum(h) < 0.3, lambda: total + 1, lambda: total),
+    lambda total, h, c: total + c.w,
+]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_cut_that_is_allowed_gives_the_same_results(seed):
+    random, (x, feeds), (w, more) = (
+        np.random.default_rng(seed),
+        fed(4, 12, 12, dtype=np.float64),
+        fed(12, 12, dtype=np.float64),
+    )
+    steps, add = random.choice(STEPS, random.integers(1, 4)), random.choice(TOTALS)
+
+    def body(i, h, total, kept):
+        context = type("Context", (), {"i": i, "row": x[i], "w": w})
+        for step in steps:
+            h = step(h, context)
+        return i + 1, h, add(total, h, context), kept.write(i, h)
+
+    _, last, total, kept = tf.while_loop(lambda i, *_: i < 4, body, [0, x[0], w, tf.TensorArray(tf.float64, 4)])
+    slopes = tf.gradients([tf.sin(kept.stack()), total], [x, w]) if seed % 2 else []
+    with cutting_every_loop(random):
+        agree([last, total, kept.stack(), *map(tf.convert_to_tensor, slopes)], {**feeds, **more}, 1e-9)
