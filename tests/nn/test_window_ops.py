@@ -124,6 +124,20 @@ def test_op(case):
     check(case)
 
 
+@pytest.mark.parametrize("stride", [1, 2])
+def test_wide_convolutions_agree_on_both_tiers(stride, monkeypatch):
+    """Native code packs these filters and gradients into panels."""
+    x, w = tf.placeholder(tf.float64, [None, 9, None, 128]), tf.constant(floats(3, 2, 128, 128))
+    y = tf.nn.conv2d(x, w, stride, "SAME")
+    fetches, results = [y, *tf.gradients(tf.square(y), [x, w])], []
+    for mode in ("interpret", "compile"):
+        monkeypatch.setenv("EDDYFLOW_MODE", mode)
+        with tf.Session() as session:  # The third size compiles as a run-time one.
+            results.append([each for n in (7, 2, 3) for each in session.run(fetches, {x: floats(n, 9, n + 1, 128)})])
+    for expected, found in zip(*results):
+        np.testing.assert_allclose(found, expected, atol=1e-8)
+
+
 def test_same_padding_is_never_negative():
     for size, taps, stride in itertools.product(range(1, 9), range(1, 5), range(1, 6)):
         (axis,) = window_axes({"strides": [1, stride, 1], "padding": "SAME"}, [size], [taps])

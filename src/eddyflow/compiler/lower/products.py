@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from eddyflow.compiler.core import arrays, maps, views
 from eddyflow.compiler.core.builder import constant, state
 from eddyflow.compiler.core.ir import Value, is_static
@@ -10,7 +12,7 @@ from eddyflow.compiler.target import host_target
 from eddyflow.graph import Operation
 
 _ROWS_THAT_REPAY_A_COPY = 8
-_ROWS_THAT_REPAY_PACKING = 96
+ROWS_THAT_REPAY_PACKING = 96
 _LARGE_MATRIX = 2**16  # Elements.
 
 
@@ -61,36 +63,40 @@ def matmul(a: Value, b: Value) -> Value:
 
 def _by_panels(a: Value, b: Value) -> Value | None:
     """A wide matrix that is used often is first copied into panels one register tile wide, which stay in cache."""
-    width = host_target().tile_vectors * host_target().lanes(a.dtype)
+    width = panel_width(a.dtype)
     (inner, columns), rows = b.shape, views.count_of(a.shape[:-1])
     if not is_static(b.shape) or columns <= width or inner * columns < 4096:
         return None
     count = -(-columns // width)
-    many = type(rows) is not int or rows >= _ROWS_THAT_REPAY_PACKING
+    many = type(rows) is not int or rows >= ROWS_THAT_REPAY_PACKING
     if columns % width and not (many and inner * columns >= _LARGE_MATRIX and count > 4):
         return None
     if not (_leaves_a_loop(b) or many or unit_axis(b) != 1):
         return None
-    panels = _panels(b, width)
+    packed = panels(b, width)
     result_shape, a = a.shape[:-1], _row_blocks(a, count)
     lead = a.rank - 1
     domain = (*a.shape[:-1], count, width, inner)
     product = arrays.contract(
-        views.spread(a, domain, [*range(lead), lead + 2]), views.spread(panels, domain, [lead, lead + 2, lead + 1]), 1
+        views.spread(a, domain, [*range(lead), lead + 2]), views.spread(packed, domain, [lead, lead + 2, lead + 1]), 1
     )
     return views.part(views.stored(product, (*result_shape, count * width)), len(result_shape), 0, columns)
 
 
-def _panels(x: Value, width: int) -> Value:
-    """The matrix as [panel, row, column within the panel], with zeros to fill out the last."""
-    (rows, columns), whole = x.shape, x.shape[1] // width
-    panels = views.view(x, (whole, rows, width), [(0, [(1, 1)]), (0, [(0, width), (2, 1)])])
+def panel_width(dtype: np.dtype) -> int:
+    return host_target().tile_vectors * host_target().lanes(dtype)
+
+
+def panels(x: Value, width: int) -> Value:
+    """`x` as [panel, *rows, column within the panel], with zeros to fill out the last."""
+    *rows, columns = x.shape
+    whole, last = columns // width, len(rows)
+    cut = views.view(x, (whole, *rows, width), [*views.whole(last, 1), (0, [(0, width), (last + 1, 1)])])
     if columns % width:
-        rest = arrays.pad(
-            views.part(x, 1, whole * width, columns % width), [(0, 0), (0, -columns % width)], constant(0, x.dtype)
-        )
-        panels = arrays.concat([panels, views.reshape(rest, (1, rows, width))], 0)
-    return views.stored(panels)
+        margins = [*[(0, 0)] * last, (0, -columns % width)]
+        rest = arrays.pad(views.part(x, last, whole * width, columns % width), margins, constant(0, x.dtype))
+        cut = arrays.concat([cut, views.reshape(rest, (1, *rows, width))], 0)
+    return views.stored(cut)
 
 
 def _row_blocks(a: Value, uses: int) -> Value:
@@ -104,7 +110,7 @@ def _row_blocks(a: Value, uses: int) -> Value:
     ):
         return a
     height = next((size for size in (12, 16, 10, 6, 8, 5) if a.shape[0] % size == 0), None)
-    return views.stored(a) if height is None else swapped(_panels(swapped(a), height))
+    return views.stored(a) if height is None else swapped(panels(swapped(a), height))
 
 
 @rule("MatMul BatchMatMul BatchMatMulV2")

@@ -8,12 +8,14 @@ from typing import Any
 
 from eddyflow.compiler.core import arrays, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
-from eddyflow.compiler.core.ir import I32, NotNative, Shape, Value, is_static
-from eddyflow.compiler.lower.products import rows_contiguous
+from eddyflow.compiler.core.ir import I32, NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.lower.products import ROWS_THAT_REPAY_PACKING, panel_width, panels, rows_contiguous, unit_axis
 from eddyflow.compiler.lower.registry import known_entries, rule, shape_from
 from eddyflow.compiler.lower.shaping import flip
 from eddyflow.graph import Operation
 from eddyflow.ops import windows
+
+_LARGE_OPERAND = 2**14  # Elements.
 
 
 def _channels_last(attrs: Mapping[str, Any], x: Value) -> Value:
@@ -86,8 +88,23 @@ class _Windows:
 
 def _product(a: Value, a_axes: Sequence[int], b: Value, b_axes: Sequence[int], rank: int, depth: int) -> Value:
     sizes = {**dict(zip(b_axes, b.shape)), **dict(zip(a_axes, a.shape))}
-    domain = tuple(sizes[axis] for axis in range(rank))
-    return arrays.contract(views.spread(a, domain, a_axes), views.spread(rows_contiguous(b), domain, b_axes), depth)
+    domain, column, width = tuple(sizes[axis] for axis in range(rank)), b_axes[-1], panel_width(b.dtype)
+    if not _repays_packing(b, views.count_of(domain[:column]), width):
+        return arrays.contract(views.spread(a, domain, a_axes), views.spread(rows_contiguous(b), domain, b_axes), depth)
+    # The result's last axis becomes two: the panel, and the column within it.
+    split = (*domain[:column], b.shape[-1] // width, width, *domain[column + 1 :])
+    a_axes, b_axes = ([axis + (axis >= column) for axis in axes] for axes in (a_axes, b_axes))
+    left, right = views.spread(a, split, a_axes), views.spread(panels(b, width), split, [column, *b_axes])
+    return views.stored(arrays.contract(left, right, depth), domain[: column + 1])
+
+
+def _repays_packing(b: Value, uses: Size, width: int) -> bool:
+    """The rows of a wide operand compete for the same few lines of the cache, and those of a panel do not."""
+    columns, count = b.shape[-1], views.count_of(b.shape)
+    if type(columns) is not int or columns % width or columns < 4 * width:
+        return False
+    copied_anyway = unit_axis(b) != b.rank - 1
+    return as_index(count).hi >= _LARGE_OPERAND and (copied_anyway or as_index(uses).hi >= ROWS_THAT_REPAY_PACKING)
 
 
 def _convolve(attrs: Mapping[str, Any], x: Value, filter: Value) -> Value:
@@ -139,10 +156,10 @@ def _convolution_to_input(op: Operation, sizes: Value, filter: Value, grad: Valu
             "explicit_paddings": [0, 0, *margins, 0, 0],
             "dilations": [1, *(axis.dilation for axis in where.axes), 1],
         }
-        turned = views.stored(views.transpose(flip(filter, range(count)), [*range(count), count + 1, count]))
+        turned = views.transpose(flip(filter, range(count)), [*range(count), count + 1, count])
         return _in_data_format(op.attrs, views.relabel(_convolve(attrs, grad, turned), where.input))
     width, outputs = views.count_of(filter.shape[:-1]), filter.shape[-1]
-    matrix = views.stored(views.transpose(views.reshape(filter, (width, outputs)), [1, 0]))
+    matrix = views.transpose(views.reshape(filter, (width, outputs)), [1, 0])
     columns = _product(grad, [*where.outer_axes, count + 2], matrix, [count + 2, count + 1], count + 3, 1)
     return _in_data_format(op.attrs, where.summed_back(views.stored(columns, where.shape)))
 
