@@ -125,3 +125,16 @@ def test_calls_that_numpy_has_retired(command):
         },
     )
     assert done.stdout == "[[7, 1], [2, 3]] [[7, 2], [1, 3]]\n14 [13] [1 2]\n", done.stderr
+
+
+def test_a_latex_preamble_may_be_a_list(command):
+    files = {
+        "matplotlib.py": "class RcParams: validate = {'pgf.preamble': str.upper}",
+        "main.py": """
+        import matplotlib
+        validate = matplotlib.RcParams.validate["pgf.preamble"]
+        print([validate(["a", "b"]), validate("ab")])
+    """,
+    }
+    done = command("run", "main.py", files=files)
+    assert done.stdout == "['A\\nB', 'AB']\n", done.stderr

@@ -1,9 +1,9 @@
-"""Calls that NumPy once accepted and now refuses. Each has an exact modern equal, and valid calls are unchanged."""
+"""Calls that NumPy and Matplotlib once accepted. Each has an exact modern equal, and valid calls are unchanged."""
 
 from __future__ import annotations
 
 import ctypes
-from functools import wraps
+from functools import partial, wraps
 from types import GeneratorType
 from typing import Any
 
@@ -55,3 +55,14 @@ def _set_on_c_type(owner: type, name: str, value: Any) -> None:
         setattr(owner, name, value)
     finally:
         flags.value |= _IMMUTABLE
+
+
+def allow_preamble_lists(matplotlib: Any) -> None:
+    """A LaTeX preamble could be set as a list of lines."""
+
+    def joined(validate: Any, value: Any) -> Any:
+        return validate("\n".join(value) if isinstance(value, list | tuple) else value)
+
+    validators = matplotlib.RcParams.validate
+    for key in validators.keys() & {"pgf.preamble", "text.latex.preamble"}:
+        validators[key] = partial(joined, validators[key])

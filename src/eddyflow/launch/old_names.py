@@ -121,6 +121,7 @@ def restore_all() -> None:
     restore(ATTRIBUTES)
     after_import("numpy", ragged.allow)
     after_import("numpy", old_calls.allow)
+    after_import("matplotlib", old_calls.allow_preamble_lists)
     old_protos.allow()
 
 
