@@ -91,3 +91,8 @@ export("api.training.clusters", "ClusterSpec Server replica_device_setter", "tra
 
 export("api.variable_scope", "_get_unique_variable_scope=unique_scope_name", "python.ops.variable_scope")
 export("api.variable_store", "_get_default_variable_store=default_store", "python.ops.variable_scope")
+export(
+    "api.contrib.kmeans",
+    "COSINE_DISTANCE KMEANS_PLUS_PLUS_INIT KMeans RANDOM_INIT SQUARED_EUCLIDEAN_DISTANCE",
+    "contrib.factorization",
+)
