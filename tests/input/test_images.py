@@ -124,6 +124,24 @@ def test_gradients_of_a_linear_op_are_its_transpose_and_itself(function):
     np.testing.assert_allclose(second, y, atol=1e-5)
 
 
+@pytest.mark.parametrize("method, size", [("bilinear", [3, 5]), ("bilinear", [2, 1]), ("nearest", [4, 2])])
+def test_crops_agree_on_both_tiers(method, size, monkeypatch):
+    x, boxes = tf.placeholder(tf.float32, [None] * 4), tf.placeholder(tf.float32, [None, 4])
+    owners = tf.placeholder(tf.int32, [None])
+    crops = image.crop_and_resize(x, boxes, owners, size, method, extrapolation_value=7)
+    fetches, results = [crops, *tf.gradients(crops**2, x)], []
+    # Boxes may be flipped or reach outside. A size is compiled as a run-time one from its third value on.
+    feeds = [{x: floats(2, n + 1, n + 2, 9), boxes: floats(n, 4) + 0.5, owners: np.arange(n) % 2} for n in (0, 1, 6, 9)]
+    for mode in ("interpret", "compile"):
+        monkeypatch.setenv("EDDYFLOW_MODE", mode)
+        with tf.Session() as session:
+            results.append([each for feed in feeds for each in session.run(fetches, feed)])
+            with pytest.raises(tf.errors.OutOfRangeError):
+                session.run(fetches, {**feeds[-1], owners: np.arange(9)})
+    for expected, found in zip(*results):
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
 def test_gradient_of_crop_boxes():
     boxes, step = tf.placeholder(tf.float32, [3, 4]), 1e-3 * floats(3, 4)
     loss = tf.reduce_sum(image.crop_and_resize(X, boxes, [0, 1, 1], [3, 2]) ** 2)

@@ -1,6 +1,7 @@
 """Each op type's expansion into the core IR, by family. An op with none runs its formula, or else a host call."""
 
 from eddyflow.compiler.lower import (  # noqa: F401
+    crops,
     elementwise,
     gathering,
     linalg,
