@@ -1,12 +1,17 @@
 """The name tables, the private paths, and the names that we lack."""
 
 import json
+import runpy
+from collections import defaultdict
+from itertools import product
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import eddyflow.v1 as tf
 from eddyflow.v1 import missing
+from eddyflow.v1 import names as tables
 from eddyflow.v1.names import TABLE
 from eddyflow.v1.namespaces import resolve
 
@@ -141,3 +146,17 @@ def test_defun_uses_the_gradient_that_it_is_given():
 
 def test_unbuilt_slim_networks_still_import():
     assert isinstance(tf.contrib.slim.nets.inception_v3.inception_v3, missing.Missing)
+
+
+def test_no_name_is_given_two_meanings(monkeypatch):
+    meanings = defaultdict(set)
+
+    def export(module, entries, *paths):
+        for path, entry in product(paths or [""], entries.split()):
+            meanings[path, entry.partition("=")[0]].add(module)
+
+    monkeypatch.setattr(tables, "export", export)
+    monkeypatch.setattr(tables, "include", lambda *paths: None)
+    for area in Path(tables.__file__).parent.glob("[a-z]*.py"):
+        runpy.run_path(str(area))
+    assert len(meanings) > 1000 and not {name: modules for name, modules in meanings.items() if len(modules) > 1}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from eddyflow.api.wrapping import with_keywords
 from eddyflow.formats import atomic
 from eddyflow.graph import errors
 from eddyflow.inputs.files import local_path, matching_paths
@@ -199,18 +200,11 @@ def write_string_to_file(filename: Any, file_content: Any) -> None:
     atomic.write_file(local_path(filename), file_content)
 
 
-def _with_old_names(function: Callable[..., Any], **renamed: str) -> Callable[..., Any]:
-    def call(*args: Any, **kwargs: Any) -> Any:
-        return function(*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
-
-    return call
-
-
-Copy = _with_old_names(copy, oldpath="src", newpath="dst")
-Rename = _with_old_names(rename, oldname="src", newname="dst")
-Glob = _with_old_names(glob, filename="pattern")
-Walk = _with_old_names(walk, in_order="topdown")
-Exists, Remove, Stat = (_with_old_names(function, filename="path") for function in (exists, remove, stat))
+Copy = with_keywords(copy, oldpath="src", newpath="dst")
+Rename = with_keywords(rename, oldname="src", newname="dst")
+Glob = with_keywords(glob, filename="pattern")
+Walk = with_keywords(walk, in_order="topdown")
+Exists, Remove, Stat = (with_keywords(function, filename="path") for function in (exists, remove, stat))
 DeleteRecursively, IsDirectory, ListDirectory, MakeDirs, MkDir = (
-    _with_old_names(function, dirname="path") for function in (rmtree, isdir, listdir, makedirs, mkdir)
+    with_keywords(function, dirname="path") for function in (rmtree, isdir, listdir, makedirs, mkdir)
 )

@@ -159,6 +159,15 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
     return decorated
 
 
+def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, with the gradient of the identity."""
+
+    def gradient(*grads: Any, variables: Any = None) -> Any:
+        return grads if variables is None else (grads, [None] * len(variables))
+
+    return custom_gradient(lambda *args: (f(*args), gradient))
+
+
 def _variables_used(outputs: list[Tensor], inputs: list[Tensor], first_id: int) -> list[Any]:
     """The trainable variables that ops made after `first_id` read on the way to `outputs`."""
     used, seen, pending = set(), set(inputs), list(outputs)

@@ -95,6 +95,8 @@ class LinearOperator:
     def adjoint(self, name: str = "adjoint") -> LinearOperator:
         return LinearOperatorFullMatrix(linalg.adjoint(self.to_dense(), name))
 
+    H = property(adjoint)
+
     def inverse(self, name: str = "inverse") -> LinearOperator:
         return LinearOperatorFullMatrix(linalg.inv(self.to_dense(), name=name))
 

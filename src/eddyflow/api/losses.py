@@ -10,7 +10,6 @@ from eddyflow.api.arrays import identity
 from eddyflow.api.graphs import add_to_collection, get_collection
 from eddyflow.api.math import add_n, maximum, minimum, not_equal, square
 from eddyflow.api.nn.activations import relu
-from eddyflow.api.nn.arguments import either
 from eddyflow.api.nn.cross_entropy import (
     sigmoid_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits,
@@ -18,6 +17,7 @@ from eddyflow.api.nn.cross_entropy import (
 )
 from eddyflow.api.reductions import reduce_sum
 from eddyflow.api.weighting import aligned, aligned_weights, broadcast_weights
+from eddyflow.api.wrapping import either
 from eddyflow.graph import GraphKeys, Tensor, TensorLike, dtypes, name_scope
 from eddyflow.ops import cast, constant, convert, raw, shape_of
 

@@ -1,4 +1,4 @@
-"""Products of matrices and tensors: matmul, tensordot and einsum."""
+"""Products of matrices and vectors."""
 
 from __future__ import annotations
 

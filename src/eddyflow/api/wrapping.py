@@ -1,8 +1,9 @@
-"""Helpers for functions that are little more than one op."""
+"""Helpers for functions that are little more than one op, or than another function."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from inspect import Parameter, Signature
 from typing import Any
 
@@ -35,8 +36,18 @@ def op_function(op_type: str, parameters: str, **defaults: Any) -> Callable[...,
     return function
 
 
-def either(name: str, value: Any, old_name: str, old_value: Any) -> Any:
-    """The value of an argument that also has an older name."""
-    if old_value is not None and value is not None:
-        raise ValueError(f"Cannot specify both '{old_name}' and '{name}'")
-    return value if old_value is None else old_value
+def either(name: str, value: Any, other_name: str, other: Any, default: Any = None) -> Any:
+    """The value of an argument that has two names."""
+    if value is not None and other is not None:
+        raise ValueError(f"Cannot specify both '{other_name}' and '{name}'")
+    return next((each for each in (value, other) if each is not None), default)
+
+
+def with_keywords(function: Callable[..., Any], **renamed: str) -> Callable[..., Any]:
+    """`function`, also taking each keyword of `renamed` for the parameter that it maps to."""
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return function(*args, **{renamed.get(key, key): value for key, value in kwargs.items()})
+
+    return call

@@ -8,7 +8,7 @@ from typing import Any
 from eddyflow.graph import Operation, Tensor, shapes
 from eddyflow.graph.building import Using
 from eddyflow.graph.definition import Op, find
-from eddyflow.ops import IndexedSlices, PartialGradient, convert, zeros_like
+from eddyflow.ops import IndexedSlices, PartialGradient, convert, raw, zeros_like
 from eddyflow.ops.tapes import value_inputs
 
 # Users' gradient functions, by op type or by the name that gradient_override_map gives. None means no gradient.
@@ -84,6 +84,8 @@ def _checked(op: Operation, tensor: Tensor, grad: Any) -> Any:
             f"The gradient of '{op.name}' ({op.type}, created at {op.where}) for the input {tensor} "
             f"does not match it: {grad}"
         )
-    if not grad.is_live:
+    if not grad.is_live and shapes.merge(grad.dims, tensor.dims) != grad.dims:
+        if grad.op.block is not op.graph.building.block:
+            grad = raw.Identity(grad)  # What one branch knows of the shape need not hold in the other.
         grad.set_shape(tensor.dims)
     return grad

@@ -262,12 +262,12 @@ class TensorShape:
             raise ValueError(f"Shape {self} is not fully defined")
 
     def __eq__(self, other: object) -> bool:
-        """As in TensorFlow 1, unknown sizes equal nothing, but two unknown ranks are equal."""
+        """As in TensorFlow 1, an unknown size equals no other, but two unknown ranks are equal."""
         try:
             theirs = as_dims(other)
         except (TypeError, ValueError):
             return NotImplemented
-        return self.sizes == theirs and (theirs is None or None not in theirs)
+        return self is other or (self.sizes == theirs and (theirs is None or None not in theirs))
 
     def __repr__(self) -> str:
         return f"TensorShape({self.dims})"

@@ -98,7 +98,8 @@ class HParams:
             self.set_hparam(name, value)
         return self
 
-    set_from_map = override_from_dict
+    def set_from_map(self, values_map: dict[str, Any]) -> HParams:
+        return self.override_from_dict(values_map)
 
     def parse(self, values: str) -> HParams:
         return self.override_from_dict(
@@ -131,4 +132,4 @@ class HParams:
         return ",".join(f"{name}={value}" for name, value in self.values().items())
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}({self})"
+        return f"{type(self).__name__}({sorted(self.values().items())})"

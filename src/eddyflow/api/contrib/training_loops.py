@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import eddyflow.v1 as tf
 from eddyflow.api.contrib.train_ops import DEFAULT
 from eddyflow.api.contrib.variables import get_variables_to_restore
+from eddyflow.api.saving.checkpoint_utils import checkpoints_iterator
 
 
 def train(
@@ -123,33 +124,6 @@ def slim_train(
         if logdir and is_chief:
             supervisor.saver.save(session, supervisor.save_path, global_step=global_step)
     return loss
-
-
-def wait_for_new_checkpoint(
-    checkpoint_dir: str, last_checkpoint: str | None = None, seconds_to_sleep: float = 1, timeout: float | None = None
-) -> str | None:
-    started = time.monotonic()
-    while (found := tf.train.latest_checkpoint(checkpoint_dir)) in (None, last_checkpoint):
-        if timeout is not None and time.monotonic() - started + seconds_to_sleep > timeout:
-            return None
-        time.sleep(seconds_to_sleep)
-    return found
-
-
-def checkpoints_iterator(
-    checkpoint_dir: str,
-    min_interval_secs: float = 0,
-    timeout: float | None = None,
-    timeout_fn: Callable[[], bool] | None = None,
-) -> Iterator[str]:
-    last = None
-    while True:
-        if (found := wait_for_new_checkpoint(checkpoint_dir, last, timeout=timeout)) is not None:
-            last, due = found, time.monotonic() + min_interval_secs
-            yield found
-            time.sleep(max(0, due - time.monotonic()))
-        elif timeout_fn is None or timeout_fn():
-            return
 
 
 class StopAfterNEvalsHook(tf.train.SessionRunHook):

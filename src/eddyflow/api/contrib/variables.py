@@ -11,6 +11,8 @@ import numpy as np
 
 import eddyflow.v1 as tf
 from eddyflow.api.contrib.arg_scope import add_arg_scope
+from eddyflow.api.saving import checkpoint_utils
+from eddyflow.api.wrapping import with_keywords
 from eddyflow.graph import GraphKeys, dtypes
 
 _log = logging.getLogger("tensorflow")
@@ -221,3 +223,9 @@ def assert_or_get_global_step(graph: Any = None, global_step_tensor: Any = None)
         return tf.train.get_global_step(graph)
     tf.train.assert_global_step(global_step_tensor)
     return global_step_tensor
+
+
+init_from_checkpoint, list_variables, load_checkpoint, load_variable = (
+    with_keywords(getattr(checkpoint_utils, name), checkpoint_dir="ckpt_dir_or_file", filepattern="ckpt_dir_or_file")
+    for name in ("init_from_checkpoint", "list_variables", "load_checkpoint", "load_variable")
+)

@@ -11,6 +11,7 @@ import numpy as np
 from eddyflow.api import parsing
 from eddyflow.api.data import elements
 from eddyflow.api.data.dataset import Dataset, seeds_of, whole_number
+from eddyflow.api.random import stateless_categorical
 from eddyflow.api.specs import SparseTensorSpec, TensorSpec
 from eddyflow.graph import Tensor, TensorShape, dtypes, nest, static_dims
 from eddyflow.inputs import streams
@@ -66,12 +67,10 @@ def sample_from_datasets(datasets: Sequence[Dataset], weights: Any = None, seed:
             raise ValueError("`weights` must be a vector of length `len(datasets)`.")
         weights = Dataset.from_tensors(weights).repeat()
 
-    def choice(element: tuple[Any, ...]) -> tuple[Any, ...]:
-        totals = element[0].cumsum()
-        return (np.searchsorted(totals, element[1] / 2**32 * totals[-1], "right"),)
+    def choice(shares: Tensor, key: Tensor) -> Tensor:
+        return stateless_categorical(raw.Log(shares)[None], 1, key)[0, 0]
 
-    draws = Dataset.zip((weights, RandomDataset(seed)))
-    return choose_from_datasets(datasets, draws._then(_KEY, [], lambda _, stream: map(choice, stream)))
+    return choose_from_datasets(datasets, Dataset.zip((weights, RandomDataset(seed).batch(2))).map(choice))
 
 
 def map_and_batch(

@@ -177,7 +177,7 @@ def resize_image_with_pad(
 ) -> Tensor:
     with name_scope(None, "resize_image_with_pad", [image]):
         image, targets = _image(image), [_plain(target_height), _plain(target_width)]
-        old, new = cast(_extent(image), dtypes.float32), cast(targets, dtypes.float32)
+        old, new = cast(_extent(image), dtypes.float64), cast(targets, dtypes.float64)
         fitted = old / raw.Max(old / new, 0)
         offsets = raw.Maximum(cast(raw.Floor((new - fitted) / 2), dtypes.int32), 0)
         resized = resize_images(image, cast(fitted, dtypes.int32), method, align_corners)

@@ -1,10 +1,14 @@
-"""`tf.contrib.image`: rotating, shifting and other projective transforms."""
+"""`tf.contrib.image`: projective transforms such as rotations, and warps that follow a flow."""
 
 from __future__ import annotations
 
 import functools
 from typing import Any
 
+import numpy as np
+
+from eddyflow.api.linalg import eye, solve
+from eddyflow.api.products import matmul
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
 from eddyflow.ops.image_warping import as_matrices, flattened
@@ -35,7 +39,8 @@ def angles_to_projective_transforms(
     with name_scope(name, "angles_to_projective_transforms", [angles]):
         angles = raw.Reshape(convert(angles, dtypes.float32), [-1])
         cos, sin, zero = raw.Cos(angles), raw.Sin(angles), zeros_like(angles)
-        x, y = image_width - 1, image_height - 1  # Twice the centre, which stays where it is.
+        # Twice the centre, which stays where it is.
+        x, y = (cast(size, dtypes.float32) - 1 for size in (image_width, image_height))
         return raw.Pack(
             [cos, -sin, (x - (cos * x - sin * y)) / 2, sin, cos, (y - (sin * x + cos * y)) / 2, zero, zero], axis=1
         )
@@ -59,7 +64,107 @@ def translate(images: Any, translations: Any, interpolation: str = "NEAREST", na
         return transform(images, translations_to_projective_transforms(translations), interpolation)
 
 
+def flat_transforms_to_matrices(transforms: Any) -> Tensor:
+    return as_matrices(convert(transforms, dtypes.float32))
+
+
+def matrices_to_flat_transforms(transform_matrices: Any) -> Tensor:
+    return flattened(convert(transform_matrices))
+
+
 def compose_transforms(*transforms: Any) -> Tensor:
-    return flattened(
-        functools.reduce(raw.BatchMatMulV2, (as_matrices(convert(each, dtypes.float32)) for each in transforms))
+    return flattened(functools.reduce(raw.BatchMatMulV2, map(flat_transforms_to_matrices, transforms)))
+
+
+def _pixels(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    """Each image's pixels at its own whole coordinates. Those outside it are zero."""
+    count, height, width, depth = raw.Unpack(shape_of(images), num=4)
+    y, x = cast(y, dtypes.int32), cast(x, dtypes.int32)
+    rows, columns = raw.ClipByValue(y, 0, height - 1), raw.ClipByValue(x, 0, width - 1)
+    image = raw.Reshape(raw.Range(0, count, 1), [-1] + [1] * (y.rank - 1))
+    found = raw.GatherV2(raw.Reshape(images, [-1, depth]), (image * height + rows) * width + columns, 0)
+    return found * cast(raw.Equal(rows, y) & raw.Equal(columns, x), images.dtype)[..., None]
+
+
+def _bilinear(images: Tensor, y: Tensor, x: Tensor) -> Tensor:
+    top, left = raw.Floor(y), raw.Floor(x)
+    down, right = (cast(part, images.dtype)[..., None] for part in (y - top, x - left))
+    upper, lower = (
+        _pixels(images, row, left) * (1 - right) + _pixels(images, row, left + 1) * right for row in (top, top + 1)
     )
+    result = upper * (1 - down) + lower * down
+    result.set_shape(y.shape + images.shape[-1:])
+    return result
+
+
+def resampler(data: Any, warp: Any, name: str = "resampler") -> Tensor:
+    """`data` at the points (x, y) along the last axis of `warp`."""
+    with name_scope(name, "resampler", [data, warp]):
+        warp = convert(warp, name="warp")
+        return _bilinear(convert(data, name="data"), warp[..., 1], warp[..., 0])
+
+
+def dense_image_warp(image: Any, flow: Any, name: str = "dense_image_warp") -> Tensor:
+    """Each pixel shows the input at its own (y, x) minus the flow, kept within the image."""
+    with name_scope(name, "dense_image_warp", [image, flow]):
+        image, flow = convert(image, name="image"), convert(flow, name="flow")
+        rows, columns = (cast(raw.Range(0, shape_of(image)[axis], 1), flow.dtype) for axis in (1, 2))
+        y = raw.ClipByValue(rows[:, None] - flow[..., 0], 0, rows[-1])
+        result = _bilinear(image, y, raw.ClipByValue(columns - flow[..., 1], 0, columns[-1]))
+        result.set_shape(image.shape)
+        return result
+
+
+def interpolate_spline(
+    train_points: Any,
+    train_values: Any,
+    query_points: Any,
+    order: int,
+    regularization_weight: float = 0.0,
+    name: str = "interpolate_spline",
+) -> Tensor:
+    """For each batch entry, the polyharmonic spline through the training points, at the queries."""
+
+    def basis(at: Tensor) -> tuple[Tensor, Tensor]:
+        """The radial functions around the training points, and the terms of an affine function."""
+        squares = raw.Maximum(raw.Sum(raw.SquaredDifference(at[:, :, None], points[:, None]), -1), 1e-10)
+        radial = squares ** (order / 2) * (1.0 if order % 2 else 0.5 * raw.Log(squares))
+        return radial, raw.ConcatV2([at, ones_like(at[..., :1])], -1)
+
+    with name_scope(name, "interpolate_spline", [train_points, train_values, query_points]):
+        points, values, queries = map(convert, (train_points, train_values, query_points))
+        radial, affine = basis(points)
+        radial += regularization_weight * eye(shape_of(points)[1], dtype=points.dtype)
+        extra = shape_of(affine)[-1]
+        # The last rows make the radial weights orthogonal to the affine terms.
+        conditions = raw.Pad(raw.Transpose(affine, [0, 2, 1]), [[0, 0], [0, 0], [0, extra]])
+        system = raw.ConcatV2([raw.ConcatV2([radial, affine], 2), conditions], 1)
+        weights = solve(system, raw.Pad(values, [[0, 0], [0, extra], [0, 0]]))
+        return matmul(raw.ConcatV2(list(basis(queries)), 2), weights)
+
+
+def sparse_image_warp(
+    image: Any,
+    source_control_point_locations: Any,
+    dest_control_point_locations: Any,
+    interpolation_order: int = 2,
+    regularization_weight: float = 0.0,
+    num_boundary_points: int = 0,
+    name: str = "sparse_image_warp",
+) -> tuple[Tensor, Tensor]:
+    """The image with its control points moved and its boundary points held, and the flow that does so."""
+
+    def for_each_image(points: np.ndarray) -> Tensor:
+        return raw.Tile(points.reshape(1, -1, 2).astype(image.dtype.numpy), [shape_of(image)[0], 1, 1])
+
+    with name_scope(name, "sparse_image_warp", [image]):
+        image, targets = convert(image, name="image"), convert(dest_control_point_locations)
+        moves, (height, width) = targets - source_control_point_locations, image.dims[1:3]
+        if num_boundary_points > 0:
+            lattice = np.indices([num_boundary_points + 1] * 2).reshape(2, -1).T / num_boundary_points
+            held = for_each_image(lattice[np.isin(lattice, (0, 1)).any(1)] * (height - 1, width - 1))
+            targets, moves = raw.ConcatV2([targets, held], 1), raw.ConcatV2([moves, zeros_like(held)], 1)
+        pixels = for_each_image(np.indices((height, width)).transpose(1, 2, 0))
+        flow = interpolate_spline(targets, moves, pixels, interpolation_order, regularization_weight)
+        flow = raw.Reshape(flow, [shape_of(image)[0], height, width, 2])
+        return dense_image_warp(image, flow), flow

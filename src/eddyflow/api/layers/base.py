@@ -172,6 +172,14 @@ class Layer:
             raise ValueError(f"The layer '{self._name}' is not built yet, so its parameters cannot be counted.")
         return sum(weight.shape.num_elements() for weight in self.weights)
 
+    def get_weights(self) -> list[np.ndarray]:
+        """The values in the default session."""
+        return [weight.eval() for weight in self.weights]
+
+    def set_weights(self, weights: Sequence[Any]) -> None:
+        for variable, value in zip(self.weights, weights, strict=True):
+            variable.load(value)
+
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "trainable": self.trainable, "dtype": self.dtype}
 

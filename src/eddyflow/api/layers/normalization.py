@@ -200,8 +200,16 @@ class BatchNormalization(Layer):
         return tuple(self._lined_up(raw.StopGradient(x)) for x in (gain, shift)), updates
 
 
-def batch_normalization(inputs: Any, *args: Any, training: Any = False, reuse: Any = None, **kwargs: Any) -> Tensor:
-    """Applies a new `BatchNormalization`, which takes the other arguments."""
+# The function takes its arguments in another order than the class.
+_POSITIONS = """axis momentum epsilon center scale beta_initializer gamma_initializer moving_mean_initializer
+moving_variance_initializer beta_regularizer gamma_regularizer beta_constraint gamma_constraint training trainable name
+reuse renorm renorm_clipping renorm_momentum fused virtual_batch_size adjustment""".split()
+
+
+def batch_normalization(inputs: Any, *args: Any, **kwargs: Any) -> Tensor:
+    """Applies a new `BatchNormalization`, which takes every argument but `training` and `reuse`."""
+    options = dict(**dict(zip(_POSITIONS[: len(args)], args, strict=True)), **kwargs)
+    training, reuse = options.pop("training", False), options.pop("reuse", None)
     with graph_of([inputs]).as_default():
-        layer = BatchNormalization(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)
+        layer = BatchNormalization(_scope=options.get("name"), _reuse=reuse, **options)
         return layer(convert(inputs), training=training)

@@ -10,10 +10,10 @@ import numpy as np
 
 from eddyflow.api.arrays import concat, identity, transpose
 from eddyflow.api.math import equal
-from eddyflow.api.nn.arguments import either
 from eddyflow.api.products import matmul
 from eddyflow.api.random import random_uniform
 from eddyflow.api.reductions import reduce_sum
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, errors, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of

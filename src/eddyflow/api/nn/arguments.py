@@ -10,13 +10,6 @@ from eddyflow.graph import Tensor
 from eddyflow.ops import shape_of
 
 
-def either(name: str, value: Any, other_name: str, other: Any, default: Any = None) -> Any:
-    """The value of an argument that has two names."""
-    if value is not None and other is not None:
-        raise ValueError(f"Cannot specify both '{other_name}' and '{name}'")
-    return next((each for each in (value, other) if each is not None), default)
-
-
 def is_channels_first(data_format: str | None) -> bool:
     if data_format not in (None, "NWC", "NHWC", "NDHWC", "NCW", "NCHW", "NCDHW", "NHC"):
         raise ValueError(f"Unknown data_format '{data_format}'")

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eddyflow.api.arrays import concat, expand_dims, squeeze
-from eddyflow.api.nn.arguments import either, format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
+from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw
 from eddyflow.ops.build import apply

@@ -8,11 +8,12 @@ from typing import Any
 from eddyflow.api.arrays import concat, reshape, transpose
 from eddyflow.api.math import equal
 from eddyflow.api.nn.activations import is_last_axis
-from eddyflow.api.nn.arguments import either, sizes_of
+from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.nn.embeddings import embedding_lookup
 from eddyflow.api.products import matmul
 from eddyflow.api.random import log_uniform_candidate_sampler
 from eddyflow.api.reductions import reduce_any, reduce_sum
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
 

@@ -6,9 +6,10 @@ from typing import Any
 
 from eddyflow.api.arrays import concat, sequence_mask, transpose
 from eddyflow.api.math import equal, not_equal
-from eddyflow.api.nn.arguments import either, sizes_of
+from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.reductions import reduce_sum
 from eddyflow.api.sparse_tensor import SparseTensor
+from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from eddyflow.api.arrays import squeeze, stack
 from eddyflow.api.math import square
-from eddyflow.api.nn.arguments import either
 from eddyflow.api.reductions import reduce_mean, reduce_prod, reduce_sum
+from eddyflow.api.wrapping import either
 from eddyflow.graph import DType, Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 

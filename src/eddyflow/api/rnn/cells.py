@@ -126,13 +126,16 @@ class LSTMCell(MemoryCell, LayerRNNCell):
             self._proj_kernel = self._matrix("projection/kernel", [units, self._num_proj], self._num_proj_shards)
         self.built = True
 
+    def _limited(self, memory: Tensor) -> Tensor:
+        return clipped(memory, self._cell_clip)
+
     def call(self, inputs: Any, state: Any) -> Any:
         def gate(name: str, logits: Tensor, memory: Tensor) -> Tensor:
             return sigmoid(logits + memory * self._peepholes[name] if self._peepholes else logits)
 
         c, h = self._parts(state)
         i, j, f, o = split(affine([inputs, h], self._kernel, self._bias), 4, 1)
-        c = clipped(gate("f", f + self._forget_bias, c) * c + gate("i", i, c) * self._activation(j), self._cell_clip)
+        c = self._limited(gate("f", f + self._forget_bias, c) * c + gate("i", i, c) * self._activation(j))
         h = gate("o", o, c) * self._activation(c)
         if self._num_proj:
             h = clipped(matmul(h, self._proj_kernel), self._proj_clip)

@@ -47,6 +47,17 @@ def print_tensors_in_checkpoint_file(
             print(reader.get_tensor(name))
 
 
+def wait_for_new_checkpoint(
+    checkpoint_dir: Any, last_checkpoint: str | None = None, seconds_to_sleep: float = 1, timeout: float | None = None
+) -> str | None:
+    started = time.monotonic()
+    while (found := latest_checkpoint(checkpoint_dir)) in (None, last_checkpoint):
+        if timeout is not None and time.monotonic() - started + seconds_to_sleep > timeout:
+            return None
+        time.sleep(seconds_to_sleep)
+    return found
+
+
 def checkpoints_iterator(
     checkpoint_dir: Any,
     min_interval_secs: float = 0,
@@ -54,20 +65,14 @@ def checkpoints_iterator(
     timeout_fn: Callable[[], bool] | None = None,
 ) -> Iterator[str]:
     """Each new latest checkpoint of a folder, until none has come for `timeout` seconds."""
-    seen, waiting_since = None, time.monotonic()
+    last = None
     while True:
-        latest = latest_checkpoint(checkpoint_dir)
-        if latest not in (None, seen):
-            seen, found_at = latest, time.monotonic()
-            yield str(latest)
-            time.sleep(max(0, found_at + min_interval_secs - time.monotonic()))
-            waiting_since = time.monotonic()
-        elif timeout is None or time.monotonic() < waiting_since + timeout:
-            time.sleep(1 if timeout is None else min(1, timeout))
+        if (found := wait_for_new_checkpoint(checkpoint_dir, last, timeout=timeout)) is not None:
+            last, due = found, time.monotonic() + min_interval_secs
+            yield found
+            time.sleep(max(0, due - time.monotonic()))
         elif timeout_fn is None or timeout_fn():
             return
-        else:
-            waiting_since = time.monotonic()
 
 
 def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: dict[str, Any]) -> None:

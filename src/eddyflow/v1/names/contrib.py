@@ -28,7 +28,7 @@ export(
     "contrib.framework",
 )
 export(
-    "api.saving.checkpoint_utils",
+    "api.contrib.variables",
     "init_from_checkpoint list_variables load_checkpoint load_variable",
     "contrib.framework",
 )
@@ -90,8 +90,8 @@ export(
 export("api.contrib.summaries", "add_gradients_summaries", "contrib.training", "contrib.slim.learning")
 export(
     "api.contrib.training_loops",
-    """StopAfterNEvalsHook SummaryAtEndHook checkpoints_iterator evaluate_once
-    evaluate_repeatedly train wait_for_new_checkpoint""",
+    """StopAfterNEvalsHook SummaryAtEndHook evaluate_once
+    evaluate_repeatedly train""",
     "contrib.training",
 )
 
@@ -120,8 +120,7 @@ export(
 export("api.contrib.training_loops", "train=slim_train train_step", "contrib.slim.learning")
 export(
     "api.contrib.training_loops",
-    """checkpoints_iterator evaluate_once=slim_evaluate_once evaluation_loop
-    wait_for_new_checkpoint""",
+    "evaluate_once=slim_evaluate_once evaluation_loop",
     "contrib.slim.evaluation",
 )
 include("contrib.slim.summaries", ":eddyflow.api.contrib.summaries")
@@ -145,21 +144,13 @@ for _module, _names in {
 include("contrib.slim.nets", "contrib.slim.python.slim.nets")
 
 export(
-    "api.contrib.step_summaries",
-    """SummaryWriter all_summary_ops always_record_summaries audio create_file_writer
-    create_summary_file_writer=create_file_writer flush histogram image initialize never_record_summaries
-    record_summaries_every_n_global_steps scalar should_record_summaries summary_writer_initializer_op=flush""",
-    "contrib.summary",
-)
-export(
     "api.contrib.projector",
     "EmbeddingInfo ProjectorConfig SpriteMetadata visualize_embeddings",
     "contrib.tensorboard.plugins.projector",
 )
 export(
-    "api.contrib.warping",
-    """angles_to_projective_transforms compose_transforms dense_image_warp
-    flat_transforms_to_matrices matrices_to_flat_transforms rotate transform translate
-    translations_to_projective_transforms""",
-    "contrib.image",
+    "api.saving.checkpoint_utils",
+    "checkpoints_iterator wait_for_new_checkpoint",
+    "contrib.training",
+    "contrib.slim.evaluation",
 )

@@ -31,6 +31,7 @@ export("api.tensor_array", "TensorArray")
 export(
     "api.gradients",
     """AggregationMethod NoGradient=NotDifferentiable NotDifferentiable RegisterGradient
-    UnconnectedGradients custom_gradient gradients hessians no_gradient=NotDifferentiable stop_gradient""",
+    UnconnectedGradients custom_gradient grad_pass_through gradients hessians
+    no_gradient=NotDifferentiable stop_gradient""",
 )
 export("api.session_handles", "delete_session_tensor get_session_handle get_session_tensor")

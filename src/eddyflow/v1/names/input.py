@@ -78,10 +78,12 @@ export(
 export("api.media", "encode_png", "image")
 export(
     "api.image.warping",
-    """angles_to_projective_transforms compose_transforms rotate transform translate
+    """angles_to_projective_transforms compose_transforms dense_image_warp flat_transforms_to_matrices
+    interpolate_spline matrices_to_flat_transforms rotate sparse_image_warp transform translate
     translations_to_projective_transforms""",
     "contrib.image",
 )
+export("api.image.warping", "resampler", "contrib.resampler")
 export("api.media", "decode_wav encode_wav", "audio")
 export(
     "api.media",

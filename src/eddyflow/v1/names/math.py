@@ -81,7 +81,6 @@ export(
 export("api.ordering", "argsort searchsorted sort")
 export("api.ordering", "in_top_k top_k", "math", "nn")
 export("api.ordering", "nth_element", "contrib.nn")
-export("api.ordering", "argsort sort", "contrib.framework")
 export("api.counting", "bincount confusion_matrix", "", "math")
 export("api.counting", "histogram_fixed_width histogram_fixed_width_bins")
 export("api.contraction", "einsum tensordot", "", "linalg")

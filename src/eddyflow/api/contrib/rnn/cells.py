@@ -5,18 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from eddyflow.api.arrays import concat, split, tile
+from eddyflow.api.gradients import grad_pass_through
 from eddyflow.api.initializers import Constant as constant_initializer
 from eddyflow.api.initializers import RandomUniform as random_uniform_initializer
 from eddyflow.api.initializers import Zeros as zeros_initializer
 from eddyflow.api.math import sigmoid, tanh
 from eddyflow.api.nn.activations import bias_add, dropout, relu
-from eddyflow.api.nn.arguments import either
 from eddyflow.api.nn.convolutions import convolution
 from eddyflow.api.nn.normalization import batch_normalization, moments
 from eddyflow.api.products import matmul
 from eddyflow.api.rnn.base import LayerRNNCell, LSTMStateTuple, MemoryCell, RNNCell, SizedCell, linear, static_width
 from eddyflow.api.rnn.cells import GRUCell, LSTMCell, clipped
 from eddyflow.api.variable_scope import get_variable, variable_scope
+from eddyflow.api.wrapping import either
 from eddyflow.graph import DType, Tensor, TensorShape
 
 
@@ -42,6 +43,10 @@ class LSTMBlockCell(LSTMCell):
             name=name,
             dtype=dtype,
         )
+
+    def _limited(self, memory: Tensor) -> Tensor:
+        """The gradient of TensorFlow's block op takes no notice of the clipping."""
+        return memory if self._cell_clip is None else grad_pass_through(super()._limited)(memory)
 
 
 class GRUBlockCellV2(GRUCell):
