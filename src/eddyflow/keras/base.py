@@ -54,7 +54,7 @@ def mask_of(tensor: Any) -> Any:
 
 
 def _is_stock(method: Any) -> bool:
-    return method.__module__.startswith("keras.")
+    return method.__module__.startswith(("keras.", "eddyflow.keras.recurrent"))
 
 
 def _sizes(tensor: Any) -> Any:
@@ -147,8 +147,13 @@ class Layer(keras.layers.Layer):
         regularizer: Any = None,
         trainable: bool | None = None,
         constraint: Any = None,
+        partitioner: Any = None,
         use_resource: bool | None = None,
+        synchronization: Any = None,
+        aggregation: Any = None,
     ) -> Any:
+        if partitioner is not None:
+            raise NotImplementedError("The weights of a tf.keras layer cannot have a partitioner.")
         dtype = tf.as_dtype(dtype or getattr(self, "dtype", None) or K.floatx())
         trainable = trainable is None or trainable
         initializer = initializers.seeded_by_graph(initializer or ("glorot_uniform" if dtype.is_floating else "zeros"))
@@ -156,7 +161,7 @@ class Layer(keras.layers.Layer):
         options = {"dtype": dtype} if "dtype" in inspect.signature(initializer).parameters else {}
         weight = tf.Variable(
             lambda: initializer(sizes, **options),
-            trainable and self.trainable,
+            trainable,
             name=name,
             dtype=dtype,
             constraint=keras.constraints.get(constraint),
@@ -306,8 +311,12 @@ class Layer(keras.layers.Layer):
 
     def _sharpen(self, inputs: Any, results: list[Any]) -> None:
         """Keras's own layers may know sizes that their ops do not."""
+        if _is_stock(self.compute_output_shape) and _is_stock(self.call):
+            self._set_stock_shapes(inputs, results)
+
+    def _set_stock_shapes(self, inputs: Any, results: list[Any]) -> None:
         shapes = [_sizes(x) for x in tensors_in(inputs)]
-        if _is_stock(self.compute_output_shape) and _is_stock(self.call) and None not in shapes:
+        if None not in shapes:
             known = self.compute_output_shape(shapes if nest.is_nested(inputs) else shapes[0])
             for result, sizes in zip(results, known if isinstance(known, list) else [known]):
                 if result.shape.is_compatible_with(sizes):

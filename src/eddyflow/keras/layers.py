@@ -7,11 +7,14 @@ from typing import Any
 
 import keras
 from keras import backend as K
+from keras.utils.generic_utils import has_arg
 
 import eddyflow.v1 as tf
 from eddyflow.api.legacy.framework import smart_cond, smart_constant_value
-from eddyflow.keras import initializers
+from eddyflow.keras import backend, initializers, recurrent
+from eddyflow.keras.attention import AdditiveAttention, Attention
 from eddyflow.keras.base import Layer, adapted
+from eddyflow.keras.recurrent import AbstractRNNCell  # noqa: F401
 
 _MERGES = {name.lower(): name for name in "Add Average Concatenate Dot Maximum Minimum Multiply Subtract".split()}
 
@@ -24,7 +27,10 @@ def Input(
     sparse: bool = False,
     tensor: Any = None,
     batch_shape: Any = None,
+    ragged: bool = False,
 ) -> Any:
+    if ragged:
+        raise NotImplementedError("Ragged inputs are not supported.")
     if shape is not None and batch_shape is None:
         batch_shape = (batch_size, *tf.TensorShape(shape).as_list())
     return keras.Input(None, batch_shape, name, dtype and tf.as_dtype(dtype).name, sparse, tensor)
@@ -53,7 +59,9 @@ class BatchNormalization(adapted(keras.layers.BatchNormalization)):  # type: ign
     """Its moving averages are plain ones, where Keras's are corrected for their start and the batch's size."""
 
     def __init__(self, axis: Any = -1, *args: Any, fused: bool | None = None, **kwargs: Any) -> None:
-        (axis,) = axis if isinstance(axis, (list, tuple)) else [axis]
+        axis, *others = tf.nest.flatten(axis)
+        if others or kwargs.pop("renorm", False):
+            raise NotImplementedError("For several axes or renorm, use tf.layers.BatchNormalization.")
         super().__init__(axis, *args, **kwargs)
         self.fused = fused
 
@@ -133,44 +141,53 @@ class LayerNormalization(Layer):
 
 
 class Lambda(adapted(keras.layers.Lambda)):  # type: ignore[misc]
+    def call(self, inputs: Any, mask: Any = None, training: Any = None) -> Any:
+        known = {"mask": mask, "training": training}
+        return self.function(
+            inputs, **{**self.arguments, **{key: known[key] for key in known if has_arg(self.function, key)}}
+        )
+
     def _sharpen(self, inputs: Any, results: list[Any]) -> None:
         if self._output_shape is not None:  # Without it, Keras would call the function once more.
-            super()._sharpen(inputs, results)
+            self._set_stock_shapes(inputs, results)
 
 
-class _Recurrent:
-    """Keras builds the cell of an LSTM or GRU from its own classes."""
+class UpSampling2D(adapted(keras.layers.UpSampling2D)):  # type: ignore[misc]
+    def call(self, inputs: Any) -> Any:
+        return backend.resize_images(inputs, self.size[0], self.size[1], self.data_format, self.interpolation)
 
-    def __init__(self, *args: Any, time_major: bool = False, zero_output_for_mask: bool = False, **kwargs: Any) -> None:
-        if time_major:
-            raise NotImplementedError("time_major is not supported in recurrent layers. Transpose the input.")
+
+class Bidirectional(adapted(keras.layers.Bidirectional)):  # type: ignore[misc]
+    """Its masked steps give zeros."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        kind: Any = type(cell := vars(self)["cell"])
-        if kind.__module__.startswith("keras."):
-            cell.__class__ = _layer_class(kind)
-
-
-class _Cell:
-    """What tf.nn.dynamic_rnn asks of a cell."""
-
-    state_size: Any
-
-    def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> list[Any]:
-        if inputs is not None:
-            batch_size, dtype = tf.shape(inputs)[0], inputs.dtype
-        return [tf.zeros([batch_size, size], dtype) for size in tf.nest.flatten(self.state_size)]
+        if getattr(self.layer, "time_major", False):
+            raise NotImplementedError("A bidirectional layer cannot be time_major. Transpose the input.")
+        for layer in (self.forward_layer, self.backward_layer):
+            layer.zero_output_for_mask = layer.return_sequences
 
 
 @cache
 def _layer_class(kind: Any) -> type:
-    extra = _Recurrent if issubclass(kind, keras.layers.RNN) else _Cell if "Cell" in kind.__name__ else None
-    return adapted(kind) if extra is None else type(kind.__name__, (extra, adapted(kind)), {"__module__": __name__})
+    def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
+        if "cell" in kwargs:
+            args = (kwargs.pop("cell"), *args)
+        recurrent.Recurrent.__init__(self, *map(recurrent.as_keras_cells, args), **kwargs)
+        if type(self.cell).__module__.startswith("keras."):  # Keras builds an LSTM's cell from its own classes.
+            self.cell.__class__ = _layer_class(self.cell.__class__)
+
+    if issubclass(kind, keras.layers.RNN):
+        return type(kind.__name__, (recurrent.Recurrent, adapted(kind)), {"__init__": __init__, "__module__": __name__})
+    if "Cell" in kind.__name__:
+        return type(kind.__name__, (recurrent.Cell, adapted(kind)), {"__module__": __name__})
+    return adapted(kind)
 
 
 def __getattr__(name: str) -> Any:
     if name in _MERGES:
         return lambda inputs, *args, **kwargs: __getattr__(_MERGES[name])(*args, **kwargs)(inputs)
-    found = getattr(keras.layers, name)
+    found = getattr(keras.layers, "Conv3DTranspose" if name == "Convolution3DTranspose" else name)
     if not isinstance(found, type) or name.startswith("CuDNN"):
         raise AttributeError(name)
     if not issubclass(found, keras.layers.Layer):
@@ -185,7 +202,7 @@ def classes() -> dict[str, Any]:
     return {
         **{name: globals().get(name) or __getattr__(name) for name in stock},
         **initializers.CLASSES,
-        "LayerNormalization": LayerNormalization,
+        **{kind.__name__: kind for kind in (AdditiveAttention, Attention, LayerNormalization)},
         "BatchNormalizationV1": BatchNormalization,
     }
 

@@ -14,9 +14,12 @@ from keras import backend as K
 from keras.utils.generic_utils import has_arg
 
 import eddyflow.v1 as tf
+from eddyflow.api.wrapping import with_keywords
 from eddyflow.graph import nest
-from eddyflow.keras import functional, layers, losses, metrics, optimizers
+from eddyflow.keras import functional, layers, losses, metrics, objectives, optimizers
 from eddyflow.keras.base import Layer, default_name, mask_of, unique
+
+_STREAM_OPTIONS = ("max_queue_size", "workers", "use_multiprocessing")
 
 
 def _batches(data: Any, steps: int | None, with_targets: bool = True) -> tuple[Any, int | None]:
@@ -51,6 +54,13 @@ def _batches(data: Any, steps: int | None, with_targets: bool = True) -> tuple[A
     return passes(), sum(1 for _ in one_pass()) if steps is None else steps
 
 
+def _checked(stream_options: dict[str, Any]) -> dict[str, Any]:
+    """The options of `evaluate` or `predict` that matter only for a generator."""
+    if others := [key for key, value in stream_options.items() if key not in _STREAM_OPTIONS and value]:
+        raise NotImplementedError(f"Only `fit` takes {others}.")
+    return {"workers": 0, **{key: stream_options[key] for key in _STREAM_OPTIONS if key in stream_options}}
+
+
 def _is_stream(data: Any) -> bool:
     return inspect.isgenerator(data) or hasattr(data, "__next__") or isinstance(data, keras.utils.Sequence)
 
@@ -59,7 +69,8 @@ class Model(keras.Model, Layer):
     trainable_weights, non_trainable_weights = Layer.trainable_weights, Layer.non_trainable_weights
     compute_output_shape = Layer.compute_output_shape
     uses_learning_phase = True  # Keras's marks on tensors do not survive plain ops.
-    _building = False
+    _building = _in_loop = False
+    _added_metrics: dict[str, Any] = {}
 
     def __init__(self, *args: Any, trainable: bool = True, dtype: Any = None, **kwargs: Any) -> None:
         keras.Model.__init__(self, *args, **kwargs)
@@ -152,15 +163,55 @@ class Model(keras.Model, Layer):
         if kwargs.pop("run_eagerly", None):
             raise NotImplementedError("run_eagerly needs eager execution, which is not supported.")
         kwargs.pop("experimental_run_tf_function", None)
-        loss, metrics = _revived(loss), _revived(metrics, as_metric=True)
-        with self._built_as_keras_means_it():
+        loss, metrics = objectives.revived(loss), objectives.revived(metrics, as_metric=True)
+        with self._built_as_keras_means_it(), objectives.weighted_as_in_tf_keras(len(self.outputs or ())):
             super().compile(
                 optimizers.get(optimizer),
-                nest.map_structure(losses.per_sample, loss),
-                _accuracy_for(loss, metrics),
+                nest.map_structure(losses.for_compile, loss),
+                objectives.with_accuracy_for(loss, metrics),
                 *args,
                 **kwargs,
             )
+        if self.inputs:
+            self.metrics_names += self._added_metrics
+            self.metrics_tensors += self._added_metrics.values()
+
+    def add_metric(self, value: Any, aggregation: str | None = None, name: str | None = None) -> None:
+        if aggregation != "mean" or name is None:
+            raise ValueError("add_metric needs a name, and aggregation='mean'.")
+        self._added_metrics = {**self._added_metrics, name: tf.reduce_mean(value)}
+
+    def reset_metrics(self) -> None:
+        for metric in getattr(self, "stateful_metric_functions", ()):
+            metric.reset_states()
+
+    def train_on_batch(
+        self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, reset_metrics: bool = True
+    ) -> Any:
+        results = super().train_on_batch(x, y, sample_weight, class_weight)
+        if reset_metrics and not self._in_loop:
+            self.reset_metrics()
+        return results
+
+    def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, reset_metrics: bool = True) -> Any:
+        results = super().test_on_batch(x, y, sample_weight)
+        if reset_metrics and not self._in_loop:
+            self.reset_metrics()
+        return results
+
+    def _looping(self, loop: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        """Keras's loops over streams call the two methods above, and need the metrics' totals to last."""
+        before, self._in_loop = self._in_loop, True
+        try:
+            return loop(*args, **kwargs)
+        finally:
+            self._in_loop = before
+
+    def fit_generator(self, *args: Any, **kwargs: Any) -> Any:
+        return self._looping(super().fit_generator, *args, **kwargs)
+
+    def evaluate_generator(self, *args: Any, **kwargs: Any) -> Any:
+        return self._looping(super().evaluate_generator, *args, **kwargs)
 
     def _standardize_user_data(self, *args: Any, **kwargs: Any) -> Any:
         with self._built_as_keras_means_it():
@@ -197,6 +248,8 @@ class Model(keras.Model, Layer):
             steps_per_epoch=steps_per_epoch,
             validation_steps=validation_steps,
         )
+        if stream_options.pop("validation_freq", 1) != 1:
+            raise NotImplementedError("validation_freq is not supported. Call `evaluate` in a callback.")
         if not _is_stream(x):
             return super().fit(
                 x,
@@ -205,7 +258,7 @@ class Model(keras.Model, Layer):
                 validation_split=validation_split,
                 sample_weight=sample_weight,
                 **common,
-                **stream_options,
+                **{key: value for key, value in stream_options.items() if key not in _STREAM_OPTIONS},
             )
         if y is not None or sample_weight is not None or validation_split:
             raise ValueError("A dataset or generator gives its own targets and weights, and cannot be split.")
@@ -219,16 +272,21 @@ class Model(keras.Model, Layer):
         verbose: int = 1,
         sample_weight: Any = None,
         steps: int | None = None,
+        **stream_options: Any,
     ) -> Any:
         x, steps = _batches(x, steps)
+        options = _checked(stream_options)
         if _is_stream(x):
-            return self.evaluate_generator(self._prepared(x), steps, workers=0, verbose=verbose)
+            return self.evaluate_generator(self._prepared(x), steps, verbose=verbose, **options)
         return super().evaluate(x, y, batch_size, verbose, sample_weight, steps)
 
-    def predict(self, x: Any, batch_size: int | None = None, verbose: int = 0, steps: int | None = None) -> Any:
+    def predict(
+        self, x: Any, batch_size: int | None = None, verbose: int = 0, steps: int | None = None, **stream_options: Any
+    ) -> Any:
         x, steps = _batches(x, steps, with_targets=False)
+        options = _checked(stream_options)
         if _is_stream(x):
-            return self.predict_generator(self._prepared(x), steps, workers=0, verbose=verbose)
+            return self.predict_generator(self._prepared(x), steps, verbose=verbose, **options)
         return super().predict(x, batch_size, verbose, steps)
 
     def _prepared(self, stream: Any) -> Any:
@@ -259,29 +317,6 @@ class Model(keras.Model, Layer):
 def _require_hdf5(save_format: str | None) -> None:
     if save_format not in (None, "h5", "hdf5", "keras"):
         raise NotImplementedError(f"save_format={save_format!r} is not supported. Use 'h5', or tf.train.Saver.")
-
-
-def _revived(saved: Any, as_metric: bool = False) -> Any:
-    """Loss and metric objects from their saved form, in which Keras has already looked up the class."""
-    if isinstance(saved, dict) and saved.keys() == {"class_name", "config"}:
-        if isinstance(saved["class_name"], str):
-            raise ValueError(f"Unknown loss or metric {saved['class_name']}. Give it in custom_objects.")
-        kind = saved["class_name"]
-        if as_metric and issubclass(kind, losses.Loss):  # The two modules share some names.
-            kind = metrics.CLASSES.get(kind.__name__, kind)
-        return kind(**saved["config"])
-    if isinstance(saved, dict):
-        return {name: _revived(item, as_metric) for name, item in saved.items()}
-    return [_revived(item, as_metric) for item in saved] if isinstance(saved, list) else saved
-
-
-def _accuracy_for(loss: Any, chosen: Any) -> Any:
-    """Keras tells which accuracy is meant from the loss function, but cannot from a loss object."""
-    if not isinstance(loss, losses.SparseCategoricalCrossentropy):
-        return chosen
-    return nest.map_structure(
-        lambda each: metrics.SparseCategoricalAccuracy("acc") if each in ("acc", "accuracy") else each, chosen
-    )
 
 
 class Sequential(Model, keras.Sequential):
@@ -320,7 +355,7 @@ def _with_our_classes(load: Callable[..., Any]) -> Callable[..., Any]:
         with keras.utils.custom_object_scope(everything):
             return load(os.fspath(source) if isinstance(source, os.PathLike) else source, everything, *args, **kwargs)
 
-    return function
+    return with_keywords(function, **dict.fromkeys(("filepath", "config", "json_string", "yaml_string"), "source"))
 
 
 load_model, model_from_config, model_from_json, model_from_yaml, deserialize = map(

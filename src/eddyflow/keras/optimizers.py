@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import keras
+from keras import backend as K
 from keras.optimizers import Optimizer, serialize  # noqa: F401
 
 import eddyflow.v1 as tf
 from eddyflow.api.additions import run_after
-
-# Arguments of tf.keras that Keras lacks. Saved configurations give them, with these harmless values.
-_NEUTRAL = {"momentum": 0.0, "centered": False}
+from eddyflow.keras import schedules
+from eddyflow.keras.losses import by_position
 
 
 def _untrained(create: Callable[..., Any], **options: Any) -> Any:
@@ -22,6 +21,7 @@ def _untrained(create: Callable[..., Any], **options: Any) -> Any:
 
 class _Adapted(Optimizer):
     _given: Any = None
+    _schedule: Any = None
 
     def __init__(self, *args: Any, name: str | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
@@ -49,18 +49,25 @@ class _Adapted(Optimizer):
         return self.weights
 
 
-def _adapt(kind: Any, default_rate: float) -> Any:
-    accepted = inspect.signature(kind).parameters
+def _adapt(kind: Any, default_rate: float, positions: str) -> Any:
+    """`positions` are the parameters after the rate, in tf.keras's order."""
 
     def __init__(self: Any, learning_rate: Any = default_rate, *args: Any, **kwargs: Any) -> None:
-        kwargs = {key: value for key, value in kwargs.items() if key in accepted or _NEUTRAL.get(key, self) != value}
-        if tf.is_tensor(rate := kwargs.pop("lr", learning_rate)) or callable(rate):
-            given, rate = rate() if callable(rate) else rate, 0.0
-        else:
-            given = None
+        kwargs = by_position([*positions.split(), "name"], args, kwargs)
+        rate = kwargs.pop("lr", learning_rate)
+        rate = schedules.deserialize(rate) if isinstance(rate, dict) else rate
+        is_computed = tf.is_tensor(rate) or callable(rate)
         with tf.variable_creator_scope(_untrained):
-            kind.__init__(self, rate, *args, **kwargs)
-        self.lr = self.lr if given is None else given
+            kind.__init__(self, 0.0 if is_computed else rate, **kwargs)
+        if isinstance(rate, schedules.LearningRateSchedule):
+            self._schedule, self.lr = rate, tf.cast(rate(self.iterations), K.floatx())
+        elif is_computed:
+            self.lr = rate() if callable(rate) else rate
+
+    def get_config(self: Any) -> dict[str, Any]:
+        config = kind.get_config(self)
+        rate = config.pop("lr")
+        return {"learning_rate": schedules.serialize(self._schedule) if self._schedule else rate, **config}
 
     def get_updates(self: Any, loss: Any, params: Any) -> Any:
         with tf.variable_creator_scope(_untrained):
@@ -70,18 +77,50 @@ def _adapt(kind: Any, default_rate: float) -> Any:
             run_after(count, update)
         return updates
 
-    return type(
-        kind.__name__, (kind, _Adapted), {"__init__": __init__, "get_updates": get_updates, "__module__": __name__}
-    )
+    methods = {"__init__": __init__, "get_config": get_config, "get_updates": get_updates}
+    return type(kind.__name__.lstrip("_"), (kind, _Adapted), {**methods, "__module__": __name__})
 
 
-SGD = _adapt(keras.optimizers.SGD, 0.01)
-Adadelta, Adam, Adamax, Nadam, RMSprop = (
-    _adapt(getattr(keras.optimizers, name), 0.001) for name in ("Adadelta", "Adam", "Adamax", "Nadam", "RMSprop")
+class _RMSprop(keras.optimizers.RMSprop):
+    """Keras's, with tf.keras's `momentum` and `centered`."""
+
+    def __init__(self, *args: Any, momentum: float = 0.0, centered: bool = False, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.momentum, self.centered = momentum, centered
+
+    def get_updates(self, loss: Any, params: Any) -> Any:
+        if not self.momentum and not self.centered:
+            return super().get_updates(loss, params)
+        grads = map(tf.convert_to_tensor, self.get_gradients(loss, params))
+        self.updates = [K.update_add(self.iterations, 1)]
+        rate = self.lr / (1 + self.decay * K.cast(self.iterations, K.floatx()))
+        squares, moves, means = ([K.zeros(K.int_shape(p), K.dtype(p)) for p in params] for _ in range(3))
+        self.weights = [self.iterations, *squares, *moves * bool(self.momentum), *means * self.centered]
+        for p, grad, square, move, mean in zip(params, grads, squares, moves, means):
+            spread = K.update(square, self.rho * square + (1 - self.rho) * grad * grad)
+            if self.centered:
+                spread -= K.square(K.update(mean, self.rho * mean + (1 - self.rho) * grad))
+            if self.momentum:
+                step = K.update(move, self.momentum * move + rate * grad * tf.rsqrt(spread + self.epsilon))
+            else:
+                step = rate * grad / (tf.sqrt(spread) + self.epsilon)
+            self.updates.append(K.update(p, p.constraint(p - step) if p.constraint else p - step))
+        return self.updates
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "momentum": self.momentum, "centered": self.centered}
+
+
+SGD = _adapt(keras.optimizers.SGD, 0.01, "momentum nesterov")
+RMSprop = _adapt(_RMSprop, 0.001, "rho momentum epsilon centered")
+Adadelta = _adapt(keras.optimizers.Adadelta, 0.001, "rho epsilon")
+Adam = _adapt(keras.optimizers.Adam, 0.001, "beta_1 beta_2 epsilon amsgrad")
+Adamax, Nadam = (
+    _adapt(kind, 0.001, "beta_1 beta_2 epsilon") for kind in (keras.optimizers.Adamax, keras.optimizers.Nadam)
 )
 
 
-class Adagrad(_adapt(keras.optimizers.Adagrad, 0.001)):  # type: ignore[misc]
+class Adagrad(_adapt(keras.optimizers.Adagrad, 0.001, "epsilon")):  # type: ignore[misc]
     def __init__(
         self, learning_rate: Any = 0.001, initial_accumulator_value: float = 0.1, *args: Any, **kwargs: Any
     ) -> None:

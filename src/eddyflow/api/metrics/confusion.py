@@ -117,7 +117,7 @@ def _spaced(count: int) -> list[float]:
     return [(i + 1) / (count - 1) for i in range(count - 2)]
 
 
-def _interpolated_pr_area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
+def interpolated_pr_area(tp: Tensor, fn: Tensor, fp: Tensor) -> Tensor:
     """The area if the counts, and not the precision, vary linearly between thresholds (Davis and Goadrich, 2006)."""
     guessed, gained = tp + fp, tp[:-1] - tp[1:]
     slope = ratio(gained, guessed[:-1] - guessed[1:])
@@ -147,7 +147,7 @@ def auc(
 
     def area(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         if (curve, summation_method) == ("PR", "careful_interpolation"):
-            return _interpolated_pr_area(tp, fn, tn, fp)
+            return interpolated_pr_area(tp, fn, fp)
         found = (tp + 1e-6) / (tp + fn + 1e-6)
         x, y = (fp / (fp + tn + 1e-6), found) if curve == "ROC" else (found, (tp + 1e-6) / (tp + fp + 1e-6))
         return reduce_sum((x[:-1] - x[1:]) * heights[summation_method](y[:-1], y[1:]))
