@@ -14,10 +14,21 @@ from eddyflow.ops import constant, convert, raw
 from eddyflow.ops.control import BranchBuilder
 
 Guard = frozenset[tuple[Tensor, bool]]  # The predicates, and their values, under which an op runs.
+_TESTS = {"Equal", "NotEqual", "Less", "LessEqual", "Greater", "GreaterEqual", "LogicalAnd", "LogicalOr", "LogicalNot"}
 
 
 def _guards(graph: Graph) -> dict[Operation, Guard]:
     return graph.extras.setdefault(_guards, {})
+
+
+def _expression(tensor: Tensor) -> Any:
+    """A key that is equal for two copies of one test."""
+    op = tensor.op
+    if op.type == "Const":
+        return tensor.dtype, tensor.dims, repr(op.attrs["value"].tolist())
+    if op.type in _TESTS and not op.control_inputs and not any(each.is_live for each in op.inputs):
+        return op.type, *map(_expression, op.inputs)
+    return tensor
 
 
 def switch(data: Any, pred: Any, dtype: Any = None, name: str | None = None) -> tuple[Tensor, Tensor]:
@@ -26,6 +37,9 @@ def switch(data: Any, pred: Any, dtype: Any = None, name: str | None = None) -> 
         data, pred = convert(data, dtype), convert(pred, dtypes.bool)
         graph = data.graph
         pred, sides = graph.visible(pred), []
+        # Switches that each build the same test must end up in one branch.
+        seen = graph.extras.setdefault(switch, {})
+        pred = seen.setdefault((graph.building.block, pred.op.block, _expression(pred)), pred)
         for taken in (False, True):
             check = raw.Assert(raw.Equal(pred, taken), [f"The {taken} output of '{scope[:-1]}' has no value"])
             _learn_guards(graph.building.block)

@@ -10,12 +10,30 @@ from itertools import takewhile
 from typing import Any
 
 from eddyflow.graph import defaults, definition, edges, shapes, upward
-from eddyflow.graph.blocks import Block
+from eddyflow.graph.blocks import Block, Branch
 from eddyflow.graph.building import Building, ControlDependencies, NameScope, Using, check_name
 from eddyflow.graph.dtypes import as_dtype
 from eddyflow.graph.journal import Journal
 from eddyflow.graph.origin import user_line
 from eddyflow.graph.tensor import Operation, Tensor
+
+
+def _output_shapes(op: Operation) -> Any:
+    try:
+        return list(op.definition.shapes(op))
+    except ValueError:
+        if not any(isinstance(block.owner, Branch) for block in op.block.chain()):
+            raise
+    # TensorFlow works out no values across the edge of a branch, and programs rely on that in a branch that is not
+    # taken. So try again without the computed values; the op then fails only if it runs.
+    known = {tensor: vars(tensor)["_static"] for tensor in op.inputs if "_static" in vars(tensor)}
+    try:
+        for tensor in known:
+            vars(tensor)["_static"] = None
+        return list(op.definition.shapes(op))
+    finally:
+        for tensor, value in known.items():
+            vars(tensor)["_static"] = value
 
 
 class Graph:
@@ -91,7 +109,7 @@ class Graph:
                 op.attrs = found.spec.complete(attrs, [tensor.dtype for tensor in inputs])
                 dtypes = [dtype for arg in found.spec.outputs for dtype in arg.dtypes(op.attrs)]
             op.outputs = [Tensor(op, i, as_dtype(dtype)) for i, dtype in enumerate(dtypes)]
-            for tensor, dims in zip(op.outputs, found.shapes(op)):
+            for tensor, dims in zip(op.outputs, _output_shapes(op)):
                 tensor.dims = dims if dims is None else tuple(None if size is None else int(size) for size in dims)
             found.created(op)
         except (TypeError, ValueError, IndexError) as error:

@@ -224,3 +224,31 @@ class SampleDistortedBoundingBox(Op):
 class SampleDistortedBoundingBoxV2(SampleDistortedBoundingBox):
     signature = SampleDistortedBoundingBox.signature.replace(" ->", ", min_object_covered: float32 ->")
     attrs = _CROP_ATTRS
+
+
+@register
+class BipartiteMatch(Op):
+    """Pairs rows with columns greedily, nearest first. Those left over get -1."""
+
+    signature = "distance_mat: float32, num_valid_rows: float32 -> row_to_col: int32, col_to_row: int32"
+    attrs = "top_k: int = -1"
+    differentiable = False
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        rows, columns = shapes.merge(op.inputs[0].dims, (None, None)) or (None, None)
+        return [(rows,), (columns,)]
+
+    def kernel(self, op: Operation, distances: Value, num_valid_rows: Value) -> Any:
+        (rows, columns), valid = distances.shape, int(num_valid_rows.item())
+        if valid > rows:
+            raise ValueError(f"num_valid_rows is {valid}, but there are only {rows} rows")
+        valid = rows if valid < 0 else valid
+        to_column, to_row = np.full(rows, -1), np.full(columns, -1)
+        left = min(valid, columns, op.attrs["top_k"] if op.attrs["top_k"] > 0 else columns)
+        for place in np.argsort(distances[:valid], axis=None, kind="stable"):
+            if not left:
+                break
+            row, column = divmod(place, columns)
+            if to_column[row] < 0 and to_row[column] < 0:
+                to_column[row], to_row[column], left = column, row, left - 1
+        return to_column, to_row

@@ -144,3 +144,7 @@ def draw_bounding_boxes(images: Any, boxes: Any, name: str | None = None, colors
     if colors is None:
         return raw.DrawBoundingBoxes(images, boxes, name=name)
     return raw.DrawBoundingBoxesV2(images, boxes, colors, name=name)
+
+
+def bipartite_match(distance_mat: Any, num_valid_rows: Any, top_k: int = -1, name: str = "bipartite_match") -> Any:
+    return raw.BipartiteMatch(distance_mat, num_valid_rows, top_k=top_k, name=name)

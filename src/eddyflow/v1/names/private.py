@@ -82,7 +82,8 @@ export("api.testing.case", "TensorFlowTestCase=TestCase", "python.framework.test
 export(
     "api.testing.environment",
     """deprecated_graph_mode_only=in_graph_mode disable_control_flow_v2=in_graph_mode
-    disable_xla=in_graph_mode run_all_in_graph_and_eager_modes=in_graph_mode run_cuda_only=skipped
+    disable_xla=in_graph_mode enable_c_shapes=in_graph_mode
+    run_all_in_graph_and_eager_modes=in_graph_mode run_cuda_only=skipped
     run_deprecated_v1=in_graph_mode run_gpu_only=skipped run_in_graph_and_eager_modes=in_graph_mode
     run_v1_only=in_graph_mode run_v2_only=skipped with_control_flow_v2=in_graph_mode""",
     "python.framework.test_util",
@@ -92,6 +93,8 @@ export(
     "run_all_tests_in_graph_and_eager_modes=in_graph_mode run_test_in_graph_and_eager_modes=in_graph_mode",
     "contrib.eager",
 )
+export("api.legacy.switches", "IsMklEnabled=never is_xla_enabled=never", "python.framework.test_util")
+export("api.image.boxes", "bipartite_match", "contrib.image")
 export("api.testing.environment", "GetTempDir=get_temp_dir", "python.platform.googletest")
 export("api.testing.gradient_checker", "compute_gradient compute_gradient_error", "python.ops.gradient_checker")
 export(":absl.testing.parameterized", "parameterized=", "python.platform")
