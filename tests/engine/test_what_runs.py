@@ -108,7 +108,10 @@ def test_identical_writes_and_draws_are_not_merged(run):
 
 def test_a_dequeue_lets_a_later_enqueue_go_ahead(run):
     queue = tf.FIFOQueue(1, tf.int32, [()])
-    assert run([queue.dequeue(), queue.enqueue(7)])[0] == 7
+    taken, put = queue.dequeue(), queue.enqueue(7)
+    assert run([taken, put])[0] == 7
+    run(queue.enqueue(3))
+    assert [run([taken, put])[0] for _ in range(2)] == [3, 7]  # Nothing waits now, so this can be native.
 
 
 def test_iterations_are_sequential(run):

@@ -110,6 +110,7 @@ def test_how_loops_run(monkeypatch):
     independent = tf.map_fn(lambda row: tf.reduce_sum(tf.sin(row)), x)
     assert remarks(eddyflow.explain(independent), "native") == ["^ native, threads share its iterations"]
     assert remarks(eddyflow.explain(repeat(lambda i, a: [tf.sin(a)], x[0, 0])), "native") == ["^ native"]
+    assert remarks(eddyflow.explain(tf.scan(lambda a, row: tf.sin(a + row), x)), "native, threads each run it")
     monkeypatch.setenv("EDDYFLOW_MODE", "interpret")
     assert remarks(eddyflow.explain(independent), "interpreted")
 

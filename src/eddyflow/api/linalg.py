@@ -118,43 +118,6 @@ def lstsq(matrix: Any, rhs: Any, l2_regularizer: Any = 0.0, fast: bool = True, n
         return raw.MatrixSolveLs(matrix, rhs, ridge, fast=fast)
 
 
-def tridiagonal_solve(
-    diagonals: Any,
-    rhs: Any,
-    diagonals_format: str = "compact",
-    transpose_rhs: bool = False,
-    conjugate_rhs: bool = False,
-    name: str | None = None,
-    partial_pivoting: bool = True,
-) -> Tensor:
-    """Solved as a dense system, so the cost is cubic."""
-    with name_scope(name, "tridiagonal_solve", [diagonals, rhs]):
-        matrix = _tridiagonal(diagonals, diagonals_format)
-        rhs = convert(rhs, matrix.dtype)
-        rhs = elementwise.conj(rhs) if conjugate_rhs else rhs
-        if rhs.rank is not None and rhs.rank + 1 == matrix.rank:
-            return solve(matrix, rhs[..., None])[..., 0]
-        return solve(matrix, transposed(rhs) if transpose_rhs else rhs)
-
-
-def tridiagonal_matmul(diagonals: Any, rhs: Any, diagonals_format: str = "compact", name: str | None = None) -> Tensor:
-    with name_scope(name, "tridiagonal_matmul", [diagonals, rhs]):
-        return matmul(_tridiagonal(diagonals, diagonals_format), rhs)
-
-
-def _tridiagonal(diagonals: Any, layout: str) -> Tensor:
-    if layout == "matrix":
-        return band_part(diagonals, 1, 1)
-    if layout not in ("compact", "sequence"):
-        raise ValueError(f"Unrecognized diagonals_format: {layout}")
-    upper, main, lower = (
-        convert(diagonals[i]) if layout == "sequence" else convert(diagonals)[..., i, :] for i in range(3)
-    )
-    count = shape_of(main)[-1] - 1  # An outer diagonal may come padded to the main one's length.
-    banded = set_diag(diag(main), upper[..., :count], k=1)
-    return set_diag(banded, lower[..., shape_of(lower)[-1] - count :], k=-1)
-
-
 def qr(input: Any, full_matrices: bool = False, name: str | None = None) -> Qr:
     return Qr(*raw.Qr(input, full_matrices=full_matrices, name=name))
 

@@ -130,7 +130,7 @@ def _note_loops(engine: Engine, runner: Runner, shapes: dict[Tensor, Any], notes
     manners: dict[str, str] = {}
     if engine.mode == "interpret":
         otherwise = "interpreted, as EDDYFLOW_MODE says"
-    elif runner.may_overtake:
+    elif not runner.overtaking.can_be_foreseen:
         otherwise = "interpreted, as ops of this run may wait for each other on a queue"
     elif loops:
         from eddyflow.inspect.native_notes import native_notes

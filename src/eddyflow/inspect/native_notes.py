@@ -45,6 +45,8 @@ def native_notes(
 def _manner(unit: Unit, loop: Node) -> str:
     if loop in unit.threaded:
         return "native, threads share its iterations"
+    if any(node.attrs.get("independent") and loop in node.regions[1].nodes for node in unit.threaded):
+        return "native, threads each run it on some rows of its tensors"
     if any(node in unit.threaded for region in loop.regions for node in region.all_nodes()):
         return "native, threads share its large steps"
     return "native"

@@ -154,7 +154,7 @@ class Parameterized(Random):
     def sample(self, state: Value, dtype: np.dtype, shape: Value, parameter: Value) -> Value:
         count = _count(shape)
         values = self.draw(philox.Lanes(state, parameter.size * count), np.repeat(parameter.ravel(), count))
-        return values.reshape(parameter.size, count).T.reshape(*shape, *parameter.shape).astype(dtype)
+        return values.reshape(parameter.size, count).T.reshape((*shape, *parameter.shape)).astype(dtype)
 
     def draw(self, lanes: philox.Lanes, parameter: Value) -> Value:
         raise NotImplementedError

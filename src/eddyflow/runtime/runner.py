@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Op, Operation, Tensor, Value, errors
-from eddyflow.plan import Apply, LoopStep, Write, make_plan, walk
+from eddyflow.graph import Operation, Tensor, Value, errors
+from eddyflow.plan import LoopStep, Write, make_plan, walk
 from eddyflow.plan.steps import CellStep
 from eddyflow.runtime.context import RunContext
 from eddyflow.runtime.interpreter import Interpreter, last_uses, saving_per_step
+from eddyflow.runtime.overtaking import Overtaking
 from eddyflow.runtime.specialize import Specializer
 
 # In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
@@ -40,13 +41,8 @@ class Runner:
         steps = list(walk(plan.steps))
         uses_cells = any(isinstance(step, CellStep) for step in steps)
         self.writes = any(isinstance(step, Write) for step in steps) if uses_cells else None
-        waiting = [
-            step.inputs[0]
-            for step in plan.steps
-            if isinstance(step, Apply) and type(step.op.definition).ready is not Op.ready and step.inputs
-        ]
-        self.may_overtake = len(set(waiting)) < len(waiting)
-        self._compiles = engine.mode != "interpret" and not self.may_overtake
+        self.overtaking = Overtaking(plan)
+        self._compiles = engine.mode != "interpret" and self.overtaking.can_be_foreseen
         self._threshold = 0 if engine.mode == "compile" else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
         self._releases, self._saving = last_uses(plan), saving_per_step(plan, steps)
         self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
@@ -60,7 +56,7 @@ class Runner:
 
     def run(self, feeds: list[Value], timeout_ms: float = 0) -> list[Value]:
         engine, writes = self.engine, self.writes
-        context = RunContext(engine, writes, timeout_ms, self.may_overtake)
+        context = RunContext(engine, writes, timeout_ms, self.overtaking.is_possible)
         if writes is None:
             return self._run(context, feeds)
         context.lock()
@@ -70,7 +66,7 @@ class Runner:
             context.unlock()
 
     def _run(self, context: RunContext, feeds: list[Value]) -> list[Value]:
-        if not self._compiles:
+        if not self._compiles or (context.may_overtake and self.overtaking.is_needed(context)):
             return self.engine.interpreter(self.plan, context, feeds).run(self._releases)
         if self._layout != self.engine.layout:
             self._programs, self._by_shapes, self._layout = {}, {}, self.engine.layout

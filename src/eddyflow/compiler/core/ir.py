@@ -46,6 +46,7 @@ Size = Any  # int | Value
 Shape = tuple[Any, ...]
 
 EFFECTS = frozenset({"check", "mark", "write", "host"})
+UNKNOWN_SIZE = 64  # Stands for a size or trip count that only the run knows, in estimates of work.
 
 _numbers = itertools.count()
 
@@ -160,6 +161,10 @@ def is_static(shape: Shape) -> bool:
 def static_count(shape: Shape) -> Any:
     """The number of elements, or None if it is not known until run time."""
     return math.prod(shape) if is_static(shape) else None
+
+
+def estimated_count(shape: Shape) -> int:
+    return math.prod(size if type(size) is int else UNKNOWN_SIZE for size in shape)
 
 
 def dynamic_sizes(shape: Shape) -> list[Value]:

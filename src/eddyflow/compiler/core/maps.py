@@ -121,6 +121,10 @@ def power(x: Value, exponent: Any) -> Value:
         return result if known >= 0 else 1 / result  # type: ignore[operator]
     if x.dtype.kind != "f":
         raise NotNative("an integer power")
+    if known in (0.5, -0.5, 1.5, -1.5):
+        result = apply("sqrt", broadcast_to(x, broadcast_shapes(x.shape, exponent.shape)))
+        result = result * x if abs(known) > 1 else result
+        return result if known > 0 else 1 / result
     return apply("pow", x, exponent)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eddyflow.compiler.llvm import mathlib
-from eddyflow.compiler.llvm.code import Code, Reg, literal, register_type
+from eddyflow.compiler.llvm.code import Code, Reg, literal, register_type, vector
 
 _FLOAT = {
     "add": "fadd",
@@ -86,6 +86,8 @@ def cast(code: Code, x: Reg, source: np.dtype, result: np.dtype) -> Reg:
         return code.binary("fcmp une" if source.kind == "f" else "icmp ne", x, 0)
     if source.kind == "f" and result.kind == "f":
         return code.convert("fpext" if result.itemsize > source.itemsize else "fptrunc", x, element)
+    if result.kind == "f" and source.kind == "b":
+        return code.select(x, literal(1, vector(element, x.width)), 0)
     if result.kind == "f":
         return code.convert("sitofp" if source.kind == "i" else "uitofp", x, element)
     if source.kind == "f":

@@ -227,7 +227,8 @@ class Frame(Operands):
             (each for each in self._stack[size] if each not in self.in_use and each not in self.reserved), None
         )
         if pointer is None:
-            pointer = self.code.stack(size)
+            # Addresses a whole number of pages apart would look alike to the processor's store buffer.
+            pointer = self.code.stack(size + 192 * (size >= 1024))
             self._stack[size].append(pointer)
         self.in_use.add(pointer)
         return Buffer(pointer, on_stack=True, unique=True)

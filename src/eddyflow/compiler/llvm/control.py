@@ -48,7 +48,7 @@ class Function(Nodes):
                 self._while(node, dying)
             else:
                 self.node(node, dying, following)
-            for out in node.outs:
+            for out in self.fusion.results(node):
                 if out in self.buffers:
                     (owned if out in last else dying)[out] = self.buffers[out]
             self._release(dying)

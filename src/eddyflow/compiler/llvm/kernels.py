@@ -35,7 +35,7 @@ class Loops:
         assert self.split is not None
         return self.split.size
 
-    def write(self, scope: Scope, out: Reg, share: tuple[Index, Index] | None) -> Reg | None:
+    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
         """Returns the result if it is a scalar."""
         raise NotImplementedError
 
@@ -63,17 +63,18 @@ class Store(Loops):
         self.split = self.axes[0] if self.axes and self.axes[0].role else None
         self.unit = _RUN if self.split is self.inner else 1
 
-    def write(self, scope: Scope, out: Reg, share: tuple[Index, Index] | None) -> Reg | None:
-        nest, inner, (expr,) = Nest(scope, self.piece, self.axes, share), self.inner, self.piece.exprs
+    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
+        nest, inner, exprs = Nest(scope, self.piece, self.axes, share), self.inner, self.piece.exprs
         if self.is_result:
-            return Lanes(nest, nest.origin).value(expr)
+            return Lanes(nest, nest.origin).value(exprs[0])
 
         def store(lanes: Lanes, unused: Any) -> None:
-            value = lanes.value(expr)
-            if self.mode != "set":
-                old = lanes.load(out, self.piece.address, expr.dtype)
-                value = arithmetic.apply(nest.code, self.mode, [old, value], expr.dtype, expr.dtype)
-            lanes.store(out, self.piece.address, value)
+            values = [lanes.value(expr) for expr in exprs]  # A result may overwrite what another reads.
+            for out, expr, value in zip(outs, exprs, values):
+                if self.mode != "set":
+                    old = lanes.load(out, self.piece.address, expr.dtype)
+                    value = arithmetic.apply(nest.code, self.mode, [old, value], expr.dtype, expr.dtype)
+                lanes.store(out, self.piece.address, value)
 
         if inner is None:
             nest.loops(self.axes, nest.origin, lambda cursor, _: store(Lanes(nest, cursor), _), split=self.split)
@@ -179,8 +180,8 @@ class Reduce(Loops):
             4 / max(size, 1) if axis.role else 0
         )
 
-    def write(self, scope: Scope, out: Reg, share: tuple[Index, Index] | None) -> Reg | None:
-        nest, inner = Nest(scope, self.piece, self.axes, share), self.inner
+    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
+        nest, inner, (out,) = Nest(scope, self.piece, self.axes, share), self.inner, outs
         reducer = _Reducer(nest.code, self.fn, self.piece.exprs[0].dtype, self.counter)
         width = lanes_for(nest.code, self.piece, inner)
         if _unroll(self.piece) > 2:  # Several registers at once hide the latency of each step.

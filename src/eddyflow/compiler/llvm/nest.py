@@ -265,6 +265,9 @@ class Lanes:
             found = code.from_lanes(
                 [code.load(element, code.offset(first, element, code.mul(lane, spread))) for lane in range(self.width)]
             )
+        elif self.mask is None and not code.target.has("avx512f"):
+            places = (code.offset(first, element, code.extract(spread, lane).text) for lane in range(self.width))
+            found = code.from_lanes([code.load(element, place) for place in places])
         else:
             pointers = self._pointers(first, element, spread)
             found = code.call(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from eddyflow.compiler.core import polynomials as poly
-from eddyflow.compiler.core.ir import REF, Node, Value, static_count
+from eddyflow.compiler.core.ir import REF, Node, Value, estimated_count, static_count
 from eddyflow.compiler.llvm import abi, arithmetic
 from eddyflow.compiler.llvm.buffers import Buffer, Frame, Operands, kind_of
 from eddyflow.compiler.llvm.code import NULL, Reg, memory_type, word
@@ -13,8 +13,9 @@ from eddyflow.compiler.llvm.kernels import Loops, Reduce
 from eddyflow.compiler.llvm.nest import evaluate
 from eddyflow.compiler.llvm.products import Product
 from eddyflow.compiler.llvm.transposes import Transpose
+from eddyflow.compiler.passes.access import walk
 from eddyflow.compiler.passes.fusion import Piece
-from eddyflow.compiler.passes.liveness import MIN_SHARED_WORK, estimated_count
+from eddyflow.compiler.passes.liveness import COSTLY, MIN_SHARED_WORK
 
 Dying = dict[Value, Buffer]  # The buffers that this node is the last to use. It removes those that it takes over.
 
@@ -43,27 +44,29 @@ class Nodes(Frame):
     # Kernels
 
     def _kernel(self, node: Node, dying: Dying, cell: Reg) -> None:
-        kernel, out = self.fusion.kernels[node], node.out
-        if not out.shape:
-            buffer = Buffer(NULL)
-        elif node.attrs.get("in_place"):
-            buffer = Buffer(self.pointer(node.args[0]))
-        elif node.op == "update" or (node.op == "contract" and len(node.args) > 2):
-            base = node.args[0 if node.op == "update" else 2]
-            read_too = self.fusion.owner(base) in self.liveness.owners([load.value for load in kernel.loads])
-            buffer = self.writable(base, {} if read_too else dying, NULL if read_too else cell)
-        else:
-            buffer = self._reused(node, dying, cell) or self.allocate(out)
+        kernel = self.fusion.kernels[node]
+        buffers = [self._target(node, out, dying, cell if out is node.out else NULL) for out in kernel.outs]
         for piece in kernel.pieces:
-            result = self._piece(node, piece, buffer.pointer)
-        if out.shape:
-            self.buffers[out] = buffer
+            result = self._piece(node, piece, [buffer.pointer for buffer in buffers])
+        if node.out.shape:
+            self.buffers.update(zip(kernel.outs, buffers))
         else:
-            self.scalars[out] = result
+            self.scalars[node.out] = result
 
-    def _reused(self, node: Node, dying: Dying, cell: Reg) -> Buffer | None:
+    def _target(self, node: Node, out: Value, dying: Dying, cell: Reg) -> Buffer:
+        if not out.shape:
+            return Buffer(NULL)
+        if node.attrs.get("in_place"):
+            return Buffer(self.pointer(node.args[0]))
+        if node.op == "update" or (node.op == "contract" and len(node.args) > 2):
+            base, loads = node.args[0 if node.op == "update" else 2], self.fusion.kernels[node].loads
+            read_too = self.fusion.owner(base) in self.liveness.owners([load.value for load in loads])
+            return self.writable(base, {} if read_too else dying, NULL if read_too else cell)
+        return self._reused(node, out, dying, cell) or self.allocate(out)
+
+    def _reused(self, node: Node, out: Value, dying: Dying, cell: Reg) -> Buffer | None:
         """The memory of an operand that a map reads for the last time, each element just where it writes."""
-        kernel, out = self.fusion.kernels[node], node.out
+        kernel = self.fusion.kernels[node]
         candidates = (
             [
                 load.value
@@ -91,7 +94,7 @@ class Nodes(Frame):
                 )
         return None
 
-    def _piece(self, node: Node, piece: Piece, out: Reg) -> Any:
+    def _piece(self, node: Node, piece: Piece, outs: list[Reg]) -> Any:
         code, count = self.code, static_count(piece.domain)
         if count == 0 and node.op != "reduce":
             return None
@@ -103,15 +106,21 @@ class Nodes(Frame):
             else Transpose(node, piece)
         )
         per_element = self.liveness.element_work(node, piece.exprs)
+        if isinstance(loops, Product):  # With few rows, reading the right operand takes longer than the arithmetic.
+            per_element *= max(4 // loops.rows, 1)
         work = estimated_count(piece.domain) * per_element // 32
         if not loops.axes or (self.loops and count is not None and work <= _MAX_INLINE_WORK):
-            return loops.write(self, out, None)
-        shared = self.caller is None and loops.split is not None and (count is None or work >= MIN_SHARED_WORK)
+            return loops.write(self, outs, None)
+        # Moving a cheap kernel's data to another core's cache takes as long as the kernel would.
+        least = MIN_SHARED_WORK * (
+            1 if node.op == "contract" or any(e.kind in COSTLY for e in walk(piece.exprs)) else 4
+        )
+        shared = self.caller is None and loops.split is not None and (count is None or work >= least)
         callee = Operands(code.module, self)
-        target = callee.receive(out if node.out.shape else self.details)
-        result = loops.write(callee, target, ("%first", "%last") if shared else None)
+        targets = [callee.receive(out if node.out.shape else self.details) for out in outs]
+        result = loops.write(callee, targets, ("%first", "%last") if shared else None)
         if result is not None:
-            callee.code.store(callee.code.convert("zext", result, memory_type(node.out.dtype)), target)
+            callee.code.store(callee.code.convert("zext", result, memory_type(node.out.dtype)), targets[0])
         callee.code.do("ret i32 0")
         function = code.module.define(SHARED_PARAMETERS, callee.code, attributes="noinline")
         args = self.pass_operands(callee)
@@ -122,7 +131,7 @@ class Nodes(Frame):
             terms: poly.Poly = {(): per_element}
             for size in piece.domain:
                 terms = poly.multiply(terms, poly.of(size))
-            small = code.less(evaluate(self, terms), 32 * MIN_SHARED_WORK)
+            small = code.less(evaluate(self, terms), 32 * least)
             self.unit.threaded.add(node)
             code.call(
                 "void", "ef_parallel", self.run, Reg("ptr", function), args, word(units), code.select(small, word(0), 1)
@@ -205,11 +214,11 @@ class Nodes(Frame):
                     word(old),
                     word(new),
                     kind_of(out),
-                    word(int(node.attrs["zeroed"])),
+                    word(int(node.attrs["zeroed"] and not held.unique)),
                 )
             ]
 
-        if held.unique and not node.attrs["zeroed"]:
+        if held.unique:
             end = code.load("i64", code.offset(code.load("ptr", held.slot), "i64", 1))
             room = code.binary("sub", end, code.convert("ptrtoint", held.pointer, "i64"))
             enough = code.binary("icmp ule", word(new), room)
@@ -218,6 +227,8 @@ class Nodes(Frame):
         self.buffers[out] = Buffer(
             code.unless(enough, grow, [held.pointer], rare=True)[0], held.slot, unique=held.unique
         )
+        if held.unique and node.attrs["zeroed"]:
+            code.clear(code.offset(self.pointer(out), "i8", old), code.add(new, code.mul(old, -1)))
 
     def _box(self, node: Node, dying: Dying) -> None:
         held = self.hold(node.args[0], dying)

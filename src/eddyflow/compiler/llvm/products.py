@@ -61,8 +61,8 @@ class Product(Loops):
 
         self.split, self.unit = max(levels, key=balance)
 
-    def write(self, scope: Scope, out: Reg, share: tuple[Index, Index] | None) -> None:
-        nest = Nest(scope, self.piece, self.axes, share)
+    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> None:
+        nest, (out,) = Nest(scope, self.piece, self.axes, share), outs
 
         def panel(cursor: Cursor, columns: Columns) -> None:
             nest.loops(

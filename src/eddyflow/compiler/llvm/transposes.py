@@ -17,7 +17,7 @@ def source_axis(store: Store) -> Axis | None:
     """The axis to read along, if square tiles turned in registers would beat reading element by element."""
     exprs, inner = list(walk(store.piece.exprs)), store.inner
     loads = [expr.address for expr in exprs if expr.kind == "load"]
-    if inner is None or not loads or len(exprs) > _MAX_EXPRESSIONS or store.mode != "set":
+    if inner is None or not loads or len(store.piece.exprs) > 1 or len(exprs) > _MAX_EXPRESSIONS or store.mode != "set":
         return None
     if inner.stride(store.piece.address) != 1 or any(inner.stride(each) in (0, 1) or each.gathers for each in loads):
         return None
@@ -33,11 +33,11 @@ class Transpose(Store):
         if self.source is not None and self.split is self.source:
             self.unit = _TILE
 
-    def write(self, scope: Scope, out: Reg, share: tuple[Index, Index] | None) -> Reg | None:
+    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
         source, inner = self.source, self.inner
         if source is None or inner is None:
-            return super().write(scope, out, share)
-        nest = Nest(scope, self.piece, self.axes, share)
+            return super().write(scope, outs, share)
+        nest, (out,) = Nest(scope, self.piece, self.axes, share), outs
         code = nest.code
 
         def tile(cursor: Cursor) -> None:

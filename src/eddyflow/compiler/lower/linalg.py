@@ -7,8 +7,8 @@ from typing import Any
 
 from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
-from eddyflow.compiler.core.ir import NotNative, Shape, Size, Value
-from eddyflow.compiler.lower.products import swapped
+from eddyflow.compiler.core.ir import NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.lower.products import matmul, swapped
 from eddyflow.compiler.lower.registry import known_entries, rule, scalar
 from eddyflow.graph import Operation
 
@@ -136,6 +136,17 @@ def _adjoint(op: Operation, x: Value) -> Value:
 @rule("MatrixSolve")
 def _matrix_solve(op: Operation, a: Value, b: Value) -> Value:
     return _batched(_solve, b.shape[-2:], _adjoint(op, a), b)
+
+
+@rule("MatrixSolveLs")
+def _least_squares(op: Operation, a: Value, b: Value, ridge: Value) -> Value:
+    if not op.attrs["fast"] or a.rank < 2 or not is_static(a.shape[-2:]):
+        raise NotNative("it does not use the normal equations")
+    is_tall, flipped = a.shape[-2] >= a.shape[-1], swapped(a)
+    gram, given = (matmul(flipped, a), matmul(flipped, b)) if is_tall else (matmul(a, flipped), b)
+    gram = gram + maps.select(maps.equal(*_grid(gram.shape[-2:])), maps.cast(scalar(ridge), a.dtype), 0)
+    solved = _batched(_solve, given.shape[-2:], gram, given)
+    return solved if is_tall else matmul(flipped, solved)
 
 
 @rule("MatrixInverse")

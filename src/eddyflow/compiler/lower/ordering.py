@@ -125,7 +125,7 @@ def _in_top_k(op: Operation, predictions: Value, targets: Value, *given: Value) 
     return flat(valid) & arrays.reduce("and", is_finite(predictions), [1]) & (maps.cast(better, I64) < count)
 
 
-def _search(rows: Value, values: Value, fn: str) -> Value:
+def search(rows: Value, values: Value, fn: str) -> Value:
     """For each value, how many entries of its sorted row are below it ("lt") or not above it ("le")."""
     length, wanted = rows.shape[-1], views.stored(order_keys(values))
     digits = bit_length(length)
@@ -140,7 +140,7 @@ def _search(rows: Value, values: Value, fn: str) -> Value:
 @rule("LowerBound UpperBound")
 def _bound(op: Operation, rows: Value, values: Value) -> Value:
     (count, _), (_, length) = values.shape, rows.shape
-    found = _search(maps.same_shape(rows, (count, length)), values, "lt" if op.type == "LowerBound" else "le")
+    found = search(maps.same_shape(rows, (count, length)), values, "lt" if op.type == "LowerBound" else "le")
     return maps.cast(found, result_dtype(op))
 
 
@@ -148,4 +148,4 @@ def _bound(op: Operation, rows: Value, values: Value) -> Value:
 def _bucketize(op: Operation, x: Value) -> Value:
     dtype = np.promote_types(x.dtype, np.float32)
     boundaries = constant(np.array(op.attrs["boundaries"], np.float32).astype(dtype))
-    return views.reshape(maps.cast(_search(boundaries, flat(maps.cast(x, dtype)), "le"), I32), x.shape)
+    return views.reshape(maps.cast(search(boundaries, flat(maps.cast(x, dtype)), "le"), I32), x.shape)

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant, pure
-from eddyflow.compiler.core.ir import F32, F64, I64, U32, U64, Size, Value
-from eddyflow.compiler.lower.elementwise import is_finite
+from eddyflow.compiler.core.ir import F32, F64, I64, U32, U64, Size, Value, estimated_count
+from eddyflow.compiler.lower.elementwise import is_finite, is_nan
 from eddyflow.compiler.lower.gathering import take
-from eddyflow.compiler.lower.loops import repeat_while
+from eddyflow.compiler.lower.loops import flat, repeat_while
+from eddyflow.compiler.lower.ordering import search
 from eddyflow.compiler.lower.reductions import accumulate
 from eddyflow.compiler.lower.registry import RULES, checked_size, result_dtype, rule, scalar, shape_from
 from eddyflow.compiler.lower.shaping import expand, stack
@@ -20,6 +23,7 @@ from eddyflow.graph import Operation
 from eddyflow.ops.philox import BLOCKS_PER_OUTPUT, MIXING_KEY, words_each
 
 WORDS_PER_BATCH = 32  # The runtime's routine makes this many at a time.
+_MAX_COUNTED_CLASSES = 100  # With more, a draw is found by bisection.
 
 
 def _words(state: Value, count: Size) -> Value:
@@ -123,6 +127,62 @@ def _truncated_normal(op: Operation, state: Value, dims: Value) -> Any:
     return _advanced(state, count), views.reshape(views.part(result, 0, 0, count), shape)
 
 
+class _Lane:
+    """As a lane of `philox.Lanes`: normal and uniform numbers come two to a block, and the second is used first."""
+
+    def __init__(self, state: Value, position: Value, *held: Value) -> None:
+        self.state, self.position, self.held = state, position, list(held)
+
+    @property
+    def values(self) -> list[Value]:
+        return [self.position, *self.held]
+
+    def draw(self, convert: Callable[..., Value], wanted: Any = True) -> Value:
+        """`held` has the number left over from the last block of each kind, or NaN."""
+        kind = int(convert is _uniform)
+        left, pair = self.held[kind], views.items(convert(_skipped(self.state, self.position), 2, F64))
+        is_empty = is_nan(left)
+        self.position = self.position + maps.cast(is_empty & wanted, I64)
+        self.held[kind] = maps.select(wanted, maps.select(is_empty, pair[0], math.nan), left)
+        return maps.select(is_empty, pair[1], left)
+
+
+def _gamma(state: Value, alpha: Value, position: Value) -> Value:
+    """Marsaglia and Tsang's method, as in `RandomGamma.draw`."""
+    offset, nothing = alpha + maps.select(alpha < 1, constant(2 / 3), -1 / 3), constant(math.nan)
+    log = partial(maps.apply, "log")
+
+    def attempt(result: Value, *values: Value) -> Any:
+        lane = _Lane(state, *values)
+        x = lane.draw(_normal)
+        v = maps.power(1 + x / (3 * maps.apply("sqrt", offset)), 3)
+        accepted = log(lane.draw(_uniform, v > 0)) < 0.5 * x * x + offset * (1 - v + log(v))
+        return maps.select(accepted & (v > 0), offset * v, nothing), *lane.values
+
+    is_usual = ~maps.equal(alpha, 1) & (offset > 0) & is_finite(alpha)
+    result, *values = repeat_while(
+        lambda result, *_: is_usual & is_nan(result), attempt, nothing, position, nothing, nothing
+    )
+    last = _Lane(state, *values).draw(_uniform)
+    return maps.select(
+        maps.equal(alpha, 1), -log(1 - last), maps.select(alpha < 1, result * maps.power(last, 1 / alpha), result)
+    )
+
+
+@rule("RandomGamma")
+def _random_gamma(op: Operation, state: Value, dims: Value, alphas: Value) -> Any:
+    shape, parameters = shape_from(dims), flat(maps.cast(alphas, F64))
+    each, count = as_index(views.count_of(shape)), parameters.shape[0]
+
+    def draw(lane: Value, result: Value) -> Any:
+        value = _gamma(state, views.row(parameters, lane // each), lane * BLOCKS_PER_OUTPUT)
+        return [arrays.update_row(result, lane % each * count + lane // each, maps.cast(value, alphas.dtype))]
+
+    total = as_size(each * count)
+    (result,) = flow.repeat(total, draw, arrays.empty(alphas.dtype, (total,)))
+    return _advanced(state, total), views.reshape(result, (*shape, *alphas.shape))
+
+
 @rule("RandomShuffle")
 def _shuffle(op: Operation, state: Value, x: Value) -> Any:
     if not x.shape:
@@ -152,7 +212,10 @@ def _multinomial(op: Operation, state: Value, logits: Value, samples: Value) -> 
     totals = accumulate("add", maps.select(finite, maps.apply("exp", wide - best), 0), 1)
     draws = views.reshape(_uniform(state, as_size(rows * count), F64), (rows, count))
     targets = draws * arrays.reduce("max", totals, [1], keep=True)
-    picks = arrays.reduce("add", maps.cast(expand(totals, 1) <= expand(targets, 2), I64), [2])
+    if estimated_count((classes,)) > _MAX_COUNTED_CLASSES:
+        picks = search(totals, targets, "le")
+    else:
+        picks = arrays.reduce("add", maps.cast(expand(totals, 1) <= expand(targets, 2), I64), [2])
     reserved = rows * ((as_index(count) + constant(3, I64)) // 4 * 4) * 2
     return _advanced(state, reserved), maps.cast(picks, result_dtype(op))
 

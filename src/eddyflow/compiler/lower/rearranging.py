@@ -10,13 +10,38 @@ import numpy as np
 from eddyflow.compiler.core import arrays, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
 from eddyflow.compiler.core.ir import F32, NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.lower import formulas
 from eddyflow.compiler.lower.gathering import gather
 from eddyflow.compiler.lower.registry import checked_size, known_entries, result_dtype, rule
 from eddyflow.compiler.lower.shaping import flip, margins_from
-from eddyflow.graph import Operation
+from eddyflow.graph import Operation, shapes
 from eddyflow.ops.image_resizing import Taps, transposed_taps
 
 _MAX_TAPS = 8  # Up to this many taps are written out. More are summed by a loop.
+
+
+@rule("Roll")
+def _roll(op: Operation, x: Value, shifts: Value, axes: Value) -> Any:
+    last = x.rank - 1
+    if shifts.const is None or axes.const is None or shifts.shape != axes.shape or not is_static(x.shape):
+        return formulas.trace(op, [x, shifts, axes], [x.dtype])
+    for shift, given in zip(shifts.const.ravel().tolist(), axes.const.ravel().tolist()):
+        axis = shapes.checked_axis(given, x.rank)
+        size = x.shape[axis]
+        kept = size - shift % max(size, 1)
+        if axis == last:  # Two runs of neighbours are quicker to copy than to gather.
+            x = arrays.concat([views.part(x, axis, kept, size - kept), views.part(x, axis, 0, kept)], axis)
+        elif size:
+            x = views.view(
+                x,
+                x.shape,
+                [
+                    *views.whole(axis),
+                    ((views.positions(x.shape, axis) + kept) % size, ()),
+                    *views.whole(last - axis, axis + 1),
+                ],
+            )
+    return x
 
 
 def _mirror_edge(op: Operation, size: Size, before: Size, after: Size) -> int:

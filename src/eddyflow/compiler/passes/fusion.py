@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from eddyflow.compiler.core import polynomials
@@ -44,7 +44,8 @@ class Piece:
 @dataclass
 class Kernel:
     pieces: list[Piece]
-    loads: list[Expr] = field(default_factory=list)
+    loads: list[Expr]
+    outs: list[Value]  # More than the node's own, if maps were grouped. Each has one of the piece's expressions.
 
 
 def is_lazy_kind(value: Value) -> bool:
@@ -96,6 +97,9 @@ class Fusion:
         while value in self.aliases:
             value = self.aliases[value][0]
         return value
+
+    def results(self, node: Node) -> list[Value]:
+        return self.kernels[node].outs if node in self.kernels else node.outs
 
     def _decide(self, nodes: list[Node]) -> None:
         demands: dict[Value, _Demand] = {}
@@ -189,7 +193,7 @@ class Fusion:
         else:
             return
         exprs = [expr for piece in pieces for expr in (*piece.exprs, *piece.address.gathers)]
-        self.kernels[node] = Kernel(pieces, [expr for expr in walk(exprs) if expr.kind == "load"])
+        self.kernels[node] = Kernel(pieces, [expr for expr in walk(exprs) if expr.kind == "load"], node.outs)
 
     def _concat_pieces(self, node: Node, expander: Expander) -> list[Piece]:
         pieces, axis, start = [], node.attrs["axis"], Affine()

@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import cache
 
 from eddyflow.compiler.core import polynomials as poly
-from eddyflow.compiler.core.ir import EFFECTS, REF, Node, Region, Value, static_count
+from eddyflow.compiler.core.ir import EFFECTS, REF, UNKNOWN_SIZE, Node, Region, Value, estimated_count, static_count
 from eddyflow.compiler.passes.access import walk
 from eddyflow.compiler.passes.fusion import Fusion, expression_args, is_lazy_kind
 
-UNKNOWN_SIZE = 64  # Stands for a size or trip count that only the run knows, in estimates of work.
 MIN_SHARED_WORK = 24_000  # Cycles. Less than this is not worth waking a thread for.
 COSTLY = set(
     "exp expm1 log log1p tanh sin cos pow div rem sqrt asin acos atan atan2 asinh acosh erf erfc lgamma".split()
@@ -18,13 +17,6 @@ COSTLY = set(
 
 def has_buffer(value: Value) -> bool:
     return bool(value.shape) or value.dtype == REF
-
-
-def estimated_count(shape: tuple) -> int:
-    count = 1
-    for size in shape:
-        count *= size if type(size) is int else UNKNOWN_SIZE
-    return count
 
 
 class Liveness:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
 from eddyflow.compiler.core.builder import constant
 from eddyflow.compiler.core.ir import Node, Region, Value
+from eddyflow.compiler.passes.editing import users_in
 from eddyflow.compiler.passes.liveness import is_own_row
 
 
@@ -19,34 +19,11 @@ def operands(node: Node) -> Iterator[Value]:
             yield from operands(inner)
 
 
-def accumulate_products(root: Region) -> None:
-    """`total + a @ b` adds into `total` from registers. A weight's gradient does this in every iteration."""
-    uses = Counter([*root.results, *(value for node in root.nodes for value in operands(node))])
-    merged = set()
-    for node in root.all_nodes():
-        if node.op != "map" or node.attrs["fn"] != "add" or not all(arg.shape for arg in node.args):
-            continue
-        for total, term in (node.args, node.args[::-1]):
-            product = term.node.args[0] if term.op == "reshape" else term
-            if (
-                product.op == "contract"
-                and len(product.node.args) == 2
-                and product.region is node.region
-                and uses[term] == uses[product] == 1
-                and total.op not in ("view", "map")
-            ):
-                merged.update([product.node, term.node])
-                node.op, node.args, node.attrs = "contract", [*product.node.args, total], product.node.attrs
-                break
-    for region in {node.region for node in merged}:
-        region.nodes = [node for node in region.nodes if node not in merged]
-
-
 def drop_safe_marks(root: Region) -> None:
     """A TensorArray that one loop reads at its counter, and nothing else reads, has no item read twice."""
-    uses = Counter([*root.results, *(value for node in root.nodes for value in operands(node))])
+    users = users_in(root)
     for node in root.all_nodes():
-        if node.op == "mark" and node.args[0].op == "empty" and uses[node.args[0]] == 1:
+        if node.op == "mark" and node.args[0].op == "empty" and len(users[node.args[0]]) == 1:
             marks, row = node.args
             tests = [each for each in node.region.chain() if each.kind == "test" and each.depth > marks.region.depth]
             if len(tests) == 1 and is_own_row(row, tests[0].params[0]):

@@ -6,15 +6,26 @@ The parts depend on the machine and not on the number of threads in use, and so 
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from eddyflow.compiler.core import views
-from eddyflow.compiler.core.builder import as_index, constant
-from eddyflow.compiler.core.ir import BOOL, I64, Node, Region, Shape, Size, Value, dynamic_sizes
+from eddyflow.compiler.core.builder import constant
+from eddyflow.compiler.core.ir import (
+    BOOL,
+    I64,
+    UNKNOWN_SIZE,
+    Node,
+    Region,
+    Shape,
+    Size,
+    Value,
+    dynamic_sizes,
+    estimated_count,
+)
 from eddyflow.compiler.core.regions import is_outside
-from eddyflow.compiler.passes.liveness import COSTLY, UNKNOWN_SIZE, estimated_count
+from eddyflow.compiler.passes.editing import NewNodes, Users, only_updates, users_in
+from eddyflow.compiler.passes.liveness import COSTLY
+from eddyflow.compiler.passes.rewrites import operands
 from eddyflow.compiler.passes.rows import Rows, Ties, independent_rows, inner_nodes, passed
 
 # Estimates, in cycles.
@@ -34,6 +45,14 @@ def split_loops(region: Region, cores: int) -> None:
             split_loops(inner, cores)
         nodes += [node] if best is None else _Split(node, *best).nodes()
     region.nodes = nodes
+
+
+def _users(loop: Node) -> Users:
+    test, body = loop.regions
+    users = users_in(body)
+    for value in (value for node in test.nodes for value in operands(node)):
+        users[value].append(None)
+    return users
 
 
 # Whether to split
@@ -96,8 +115,11 @@ def _best_cut(loop: Node, cores: int) -> tuple[Rows, int] | None:
     costs = [(_cycles(node, None, 1, loop), times) for node, times in kernels]
     if sum(cost * times for cost, times in costs) < _MIN_WORK:
         return None
-    # Unsplit, threads would share each large kernel.
-    least = 0.9 * sum(min(cost, cost / cores + _MEETING) * times for cost, times in costs)
+    users = _users(loop)
+    if all(only_updates(loop, at, users) for at in range(len(loop.outs) - 1)):
+        return None  # Threads can share its iterations.
+    # Unsplit, threads would share each large kernel, with some of its data in the wrong cache.
+    least = 0.9 * sum(min(cost, 1.3 * cost / cores + _MEETING) * times for cost, times in costs)
     best = None
     for rows, parts in possible_cuts(loop, cores):
         each = sum(_cycles(node, rows, parts, loop) * times for node, times in kernels)
@@ -121,59 +143,34 @@ def _cuts_vectors(kernels: Sequence[tuple[Node, int]], rows: Rows, parts: int) -
 # Splitting
 
 
-class _Nodes(list[Node]):
-    """Nodes made in order, with none of the builder's merging and moving."""
-
-    def __init__(self, region: Region, source: Any) -> None:
-        self.region, self.source = region, source
-
-    def define(self, value: Value, op: str, args: Sequence[Size], **attrs: Any) -> Value:
-        node = Node(op, list(map(as_index, args)), {**attrs, "source": self.source}, self.region)
-        node.outs, value.node = [value], node
-        self.append(node)
-        return value
-
-    def new(self, op: str, args: Sequence[Size], dtype: Any = I64, shape: Shape = (), **attrs: Any) -> Value:
-        return self.define(Value(dtype, shape, self.region), op, args, **attrs)
-
-    def view(self, value: Value, base: Value, addressing: views.Addressing) -> Value:
-        starts, terms = views.normalized(value.shape, addressing)
-        return self.define(value, "view", [base, *starts], terms=terms)
-
-    def write(self, base: Value, value: Value, addressing: views.Addressing) -> None:
-        starts, terms = views.normalized(value.shape, addressing)
-        self.new("update", [base, value, *starts], base.dtype, base.shape, terms=terms, mode="set", in_place=True)
-
-
 class _Split:
     """Moves a loop into a new one over the parts, which writes each part's results into tensors of the full size."""
 
     def __init__(self, loop: Node, rows: Rows, parts: int) -> None:
-        self.loop, self.rows, self.parts, self.home = loop, rows, parts, loop.region
-        self.test = Region("test", self.home)
+        self.loop, self.rows = loop, rows
+        self.test = Region("test", loop.region)
         self.body = Region("body", self.test)
         self.number = Value(I64, (), self.test)
-        self.test.params, self.number.lo, self.number.hi = [self.number], 0, parts - 1
-        source = loop.attrs["source"]
-        self.before, self.after = _Nodes(self.home, source), _Nodes(self.home, source)
-        self.first, self.last = _Nodes(self.body, source), _Nodes(self.body, source)
+        self.test.params = [self.number]
+        self.before, self.after = NewNodes.near(loop), NewNodes.near(loop)
+        self.first, self.last = (NewNodes(self.body, loop.attrs["source"]) for _ in range(2))
         self.count: Size = parts
         for size in dynamic_sizes(tuple(rows.sizes)):  # A few rows are better left together.
-            wanted = self.before.new("map", [self.before.new("map", [size, _MIN_ROWS], fn="div"), parts], fn="min")
-            self.count = self.before.new("map", [wanted, 1], fn="max")
+            scalar = self.before.scalar
+            self.count = scalar("max", scalar("min", scalar("div", size, _MIN_ROWS), parts), 1)
             self.count.lo, self.count.hi = 1, parts
         self.spans = {size: self._span(size) for size in sorted(rows.sizes)}
 
     def _span(self, size: Size) -> tuple[Value, Size]:
         """This part's start and length."""
-        new = self.first.new
+        scalar = self.first.scalar
         if type(size) is int:
-            return new("map", [self.number, size // self.parts], fn="mul"), size // self.parts
+            return scalar("mul", self.number, size // self.count), size // self.count
         start, stop = (
-            new("map", [new("map", [number, size], fn="mul"), self.count], fn="div")
-            for number in (self.number, new("map", [self.number, 1], fn="add"))
+            scalar("div", scalar("mul", number, size), self.count)
+            for number in (self.number, scalar("add", self.number, 1))
         )
-        length = new("map", [stop, start], fn="sub")
+        length = scalar("sub", stop, start)
         length.lo, length.hi = 0, size.hi
         return start, length
 
@@ -183,50 +180,43 @@ class _Split:
     def _window(self, whole: Value, axis: int) -> views.Addressing:
         return views.along(whole.rank, axis, self.spans[whole.shape[axis]][0])
 
-    def _part(self, whole: Value, axis: int) -> Value:
-        part = Value(whole.dtype, self._cut(whole.shape, axis), self.body)
-        return self.first.view(part, whole, self._window(whole, axis))
-
-    def _move_starts(self, node: Node, axis: int) -> None:
+    def _move_starts(self, view: Node, axis: int) -> None:
         """Make a view of a tensor from outside begin at this part of the view's `axis`."""
-        made = _Nodes(node.region, node.attrs["source"])
-        for at, pairs in enumerate(node.attrs["terms"], 1):
+        made = NewNodes.near(view)
+        for at, pairs in enumerate(view.attrs["terms"], 1):
             for step in (step for each, step in pairs if each == axis):
-                offset = self.first.new("map", [self.spans[node.out.shape[axis]][0], step], fn="mul")
-                node.args[at] = made.new("map", [node.args[at], offset], fn="add")
-        position = node.region.nodes.index(node)
-        node.region.nodes[position:position] = made
+                offset = self.first.scalar("mul", self.spans[view.out.shape[axis]][0], step)
+                view.args[at] = made.scalar("add", view.args[at], offset)
+        made.insert_before(view)
 
     def nodes(self) -> list[Node]:
         loop, (test, body), axes = self.loop, self.loop.regions, self.rows.axes
-        inner = inner_nodes(loop)
-        places = [values for node in (loop, *inner) for values in (node.args, *(r.results for r in node.regions))]
-        uses = Counter(value for values in places for value in values)
-        for values in places:
-            for at, value in enumerate(values):
-                if (axis := axes.get((id(values), at))) is not None:
-                    values[at] = self._part(value, axis)
-        for node in inner:
+        inner, users = inner_nodes(loop), _users(loop)
+        for node in (loop, *inner):
+            for values in (node.args, *(region.results for region in node.regions)):
+                for at, value in enumerate(values):
+                    if (axis := axes.get((id(values), at))) is not None:
+                        values[at] = self.first.view(value, self._cut(value.shape, axis), self._window(value, axis))
             if node.op == "view" and node.out in axes and is_outside(node.args[0], self.test):
                 self._move_starts(node, axes[node.out])
         self.after.define(loop.outs[0], "assume", [loop.args[1]])
         loop.outs[0] = Value(I64, (), self.body, loop)
-        kept = [at for at in range(len(body.results)) if self._carry(at, uses)]
+        kept = [at for at in range(len(body.results)) if self._carry(at, users)]
         for values, offset in ((loop.args, 2), (body.results, 0), (test.params, 1), (loop.outs, 1)):
             values[offset:] = [values[offset + at] for at in kept]
         for node in (loop, *inner):
-            for value in {*node.outs, *(carry for carry, _ in passed(node))}:
-                value.shape = value.shape if node.attrs.get("in_place") else self._cut(value.shape, axes.get(value))
+            for value in () if node.attrs.get("in_place") else {*node.outs, *(carry for carry, _ in passed(node))}:
+                value.shape = self._cut(value.shape, axes.get(value))
             for region in node.regions:
                 region.depth += 2
+        outer = NewNodes.near(loop)
+        outer.new("while", [0, self.count], name=None, counted=True, independent=True)
+        outer[0].regions = self.test, self.body
         loop.region = test.parent = self.body
         self.body.nodes = [*self.first, loop, *self.last]
-        attrs = {"name": None, "counted": True, "independent": True, "source": loop.attrs["source"]}
-        outer = Node("while", [as_index(0), as_index(self.count)], attrs, self.home)
-        outer.regions, outer.outs = (self.test, self.body), [Value(I64, (), self.home, outer)]
-        return [*self.before, outer, *self.after]
+        return [*self.before, *outer, *self.after]
 
-    def _carry(self, at: int, uses: Counter[Value]) -> bool:
+    def _carry(self, at: int, users: Users) -> bool:
         """Make the old loop's output from the parts'. Returns whether the carry is still needed."""
         loop = self.loop
         param, start, out = loop.regions[0].params[at + 1], loop.args[at + 2], loop.outs[at + 1]
@@ -234,33 +224,21 @@ class _Split:
         own = loop.outs[at + 1] = Value(out.dtype, self._cut(out.shape, axis), self.body, loop)
         if axis is None:
             each = self.before.new("empty", [], out.dtype, (self.count, *out.shape))
-            self.last.write(each, own, [(self.number, ()), *views.whole(out.rank)])
+            self.last.update(each, own, [(self.number, ()), *views.whole(out.rank)], in_place=True)
             if param in self.rows.partial:
-                is_first = self.first.new("map", [self.number, 0], BOOL, fn="eq")
-                zero = constant(0, out.dtype)
-                loop.args[at + 2] = self.first.new("map", [is_first, start, zero], out.dtype, out.shape, fn="select")
+                choice = [self.first.scalar("eq", self.number, 0, dtype=BOOL), start, constant(0, out.dtype)]
+                loop.args[at + 2] = self.first.new("map", choice, out.dtype, out.shape, fn="select")
                 self.after.define(out, "reduce", [each], fn="add", axes=(0,))
             else:
-                self.after.view(out, each, [(0, ()), *views.whole(out.rank)])
+                self.after.view(each, out.shape, [(0, ()), *views.whole(out.rank)], out)
             return True
-        whole = self.before.new("empty", [], out.dtype, out.shape)
+        whole, chain = self.before.new("empty", [], out.dtype, out.shape), only_updates(loop, at, users)
         self.after.define(out, "reshape", [whole])
-        chain = self._only_updates(at, uses)
         if not chain:
-            self.last.write(whole, own, self._window(whole, axis))
-            return True
-        if start.node.args[0].op != "empty":
-            self.first.write(whole, start, self._window(whole, axis))
-        for node in chain:
-            node.args[2 + axis], node.args[0] = self.spans[out.shape[axis]][0], whole
+            self.last.update(whole, own, self._window(whole, axis), in_place=True)
+        elif start.node.args[0].op != "empty":
+            self.first.update(whole, start, self._window(whole, axis), in_place=True)
+        for node in chain:  # These go straight to the full tensor.
+            node.args[0], node.args[2 + axis] = whole, self.spans[out.shape[axis]][0]
             node.attrs["in_place"] = True
-        return False
-
-    def _only_updates(self, at: int, uses: Counter[Value]) -> list[Node]:
-        """The updates of a carry that is never read, such as a tape. They can go straight to the full tensor."""
-        test, body = self.loop.regions
-        value, chain = body.results[at], []
-        while value.op == "update" and value.region is body and uses[value] == 1:
-            chain.append(value.node)
-            value = value.node.args[0]
-        return chain if value is test.params[at + 1] and uses[value] == 1 else []
+        return not chain

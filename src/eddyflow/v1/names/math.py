@@ -47,6 +47,7 @@ export(
 
 export("api.products", "cross matmul", "", "linalg")
 export("api.products", "sparse_matmul")
+export("api.tridiagonal", "tridiagonal_matmul tridiagonal_solve", "linalg")
 export("api.products", "matvec", "linalg")
 
 export("api.clipping", "clip_by_average_norm clip_by_global_norm clip_by_norm clip_by_value global_norm")
@@ -92,7 +93,7 @@ export(
     "api.linalg",
     """adjoint band_part det diag diag_part eigh eigvalsh expm inv logdet logm lstsq lu
     matrix_rank matrix_transpose normalize pinv set_diag slogdet solve sqrtm tensor_diag tensor_diag_part
-    transpose=matrix_transpose triangular_solve tridiagonal_matmul tridiagonal_solve""",
+    transpose=matrix_transpose triangular_solve""",
     "linalg",
 )
 export("api.linalg", "cholesky cholesky_solve eye norm qr svd trace", "", "linalg")
