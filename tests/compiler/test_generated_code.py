@@ -62,7 +62,9 @@ def test_code_for_aarch64_is_emitted(monkeypatch):
         assert code[18:20] == b"\xb7\x00" or code[4:8] == b"\x0c\x00\x00\x01"  # The machine, in ELF or Mach-O.
 
 
-@pytest.mark.parametrize("sizes", [(1, 130, 70), (7, 33, 1), (100, 300, 333), (120, 260, 256), (8, 70, 2050)])
+@pytest.mark.parametrize(
+    "sizes", [(1, 130, 70), (7, 33, 1), (100, 300, 333), (120, 260, 256), (8, 70, 2050), (3, 300, 520)]
+)
 def test_products_of_every_layout(sizes):
     rows, inner, columns = sizes
     fetches, feeds = [], {}

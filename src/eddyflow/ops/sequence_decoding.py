@@ -14,6 +14,8 @@ import numpy as np
 from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes
 from eddyflow.ops.build import raw
 
+_NEVER = -1e30  # A finite logarithm of 0, so that differences stay numbers.
+
 
 def _check_lengths(logits: Value, lengths: Value) -> None:
     steps, batch, _ = shapes.with_rank(logits.shape, 3)
@@ -24,42 +26,52 @@ def _check_lengths(logits: Value, lengths: Value) -> None:
 def _log_softmax(logits: Value, lengths: Value) -> Value:
     _check_lengths(logits, lengths)
     logits = logits.astype(np.float64)
-    return logits - np.logaddexp.reduce(logits, -1, keepdims=True)
+    logits = logits - logits.max(-1, keepdims=True)
+    return logits - np.log(np.exp(logits).sum(-1, keepdims=True))
 
 
 def _without_repeats(labels: Sequence[int]) -> list[int]:
     return [label for label, _ in itertools.groupby(labels)]
 
 
-def _alphas(emitted: Value, may_stay: Value, may_skip: Value) -> Value:
+def _alphas(emitted: Value, stay: Value, skip: Value) -> Value:
     """The log probability of being in each state at each time, not counting what is emitted at that time."""
-    alphas = np.full(emitted.shape, -np.inf)
-    alphas[0, :2] = 0
-    stay, skip = np.where(may_stay, 0, -np.inf), np.where(may_skip, 0, -np.inf)
-    for previous, scores, current in zip(alphas, emitted, alphas[1:]):
-        previous = previous + scores
-        current[:] = previous + stay
-        current[1:] = np.logaddexp(current[1:], previous[:-1])
-        current[2:] = np.logaddexp(current[2:], previous[:-2] + skip)
-    return alphas
+    alphas = np.full((*emitted.shape[:2], emitted.shape[2] + 2), _NEVER)  # Two states before the first.
+    alphas[0, :, 2:4] = 0
+    previous = alphas[0].copy()
+    for before, scores, current in zip(alphas, emitted, alphas[1:]):
+        previous[:, 2:] = before[:, 2:] + scores
+        ways = previous[:, 2:] + stay, previous[:, 1:-1], previous[:, :-2] + skip
+        best = np.maximum(np.maximum(ways[0], ways[1]), ways[2])
+        current[:, 2:] = best + np.log(sum(np.exp(np.maximum(way - best, -100)) for way in ways))
+    return alphas[..., 2:]
 
 
-def _loss_and_gradient(log_probs: Value, labels: list[int], merge: bool) -> tuple[float, Value]:
-    """For one example. The states are its labels, with blanks around and between them."""
-    blank = log_probs.shape[1] - 1
-    states = np.full(2 * len(labels) + 1, blank)
-    states[1::2] = labels
-    emitted, may_stay = log_probs[:, states], (states == blank) | merge
-    may_skip = (states[2:] != blank) & ((states[2:] != states[:-2]) | (not merge))
-    through = (
-        _alphas(emitted, may_stay, may_skip)
-        + emitted
-        + _alphas(emitted[::-1, ::-1], may_stay[::-1], may_skip[::-1])[::-1, ::-1]
-    )
-    total, gradient = np.logaddexp.reduce(through[0]), np.exp(log_probs)
-    if total > -np.inf:
-        np.subtract.at(gradient.T, states, np.exp(through - total).T)
-    return -total, gradient
+def _loss_and_gradient(log_probs: Value, rows: list[list[int]], lengths: Value, merge: bool) -> tuple[Value, Value]:
+    """An example's states are its labels, with blanks around and between them."""
+    (steps, batch, classes), counts = log_probs.shape, np.array([2 * len(labels) + 1 for labels in rows])
+    states = np.full((batch, max(counts.max(), 2)), classes - 1)
+    for row, labels in zip(states, rows):
+        row[1 : 2 * len(labels) : 2] = labels
+    times, examples, places = np.ogrid[:steps, :batch, : states.shape[1]]
+    inside = (times < lengths[:, None]) & (places < counts[:, None])
+
+    def walk(times: Value, states: Value) -> tuple[Value, Value]:
+        emitted = np.where(inside, np.maximum(log_probs[times, examples, states], _NEVER), _NEVER)
+        is_blank = states == classes - 1
+        may_skip = ~is_blank & ((states != np.roll(states, 2, 1)) | (not merge))
+        return emitted, _alphas(emitted, np.where(is_blank | merge, 0, _NEVER), np.where(may_skip, 0, _NEVER))
+
+    # Backwards, each example is read from its own last time and state.
+    back_times, back_places = (lengths[:, None] - 1 - times) % steps, (counts[:, None] - 1 - places) % states.shape[1]
+    emitted, forward = walk(times, states)
+    backward = walk(back_times, states[examples[0], back_places[0]])[1]
+    through = forward + emitted + backward[back_times, examples, back_places]
+    totals = np.logaddexp.reduce(through[0], 1)
+    totals[totals < _NEVER / 2] = -np.inf
+    shares = np.exp(np.maximum(through - np.where(totals > -np.inf, totals, np.inf)[:, None], -700))
+    used = np.bincount(((times * batch + examples) * classes + states).ravel(), shares.ravel(), log_probs.size)
+    return -totals, np.where(times < lengths[:, None], np.exp(log_probs) - used.reshape(log_probs.shape), 0)
 
 
 @register
@@ -80,7 +92,7 @@ class CTCLoss(Op):
         log_probs, blank = _log_softmax(logits, lengths), logits.shape[2] - 1
         if ((indices[:, 0] < 0) | (indices[:, 0] >= len(lengths))).any():
             raise ValueError(f"The labels have a row outside the batch of {len(lengths)}")
-        losses, gradient = np.zeros(len(lengths)), np.zeros(logits.shape)
+        losses, gradient, rows = np.zeros(len(lengths)), np.zeros(logits.shape), {}
         for row, length in enumerate(lengths):
             labels = values[indices[:, 0] == row].tolist()
             while labels and labels[-1] >= blank:  # Padding.
@@ -94,9 +106,11 @@ class CTCLoss(Op):
                     f"{length}) in row {row}. ignore_longer_outputs_than_inputs gives such rows no loss."
                 )
             if length >= max(len(labels), 1):
-                losses[row], gradient[:length, row] = _loss_and_gradient(
-                    log_probs[:length, row], labels, op.attrs["ctc_merge_repeated"]
-                )
+                rows[row] = labels
+        if kept := list(rows):
+            losses[kept], gradient[:, kept] = _loss_and_gradient(
+                log_probs[:, kept], list(rows.values()), lengths[kept], op.attrs["ctc_merge_repeated"]
+            )
         return losses, gradient
 
     def gradient(self, op: Operation, grad: Tensor | None, of_gradient: Tensor | None) -> Any:

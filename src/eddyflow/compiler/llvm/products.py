@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from eddyflow.compiler.core.ir import Node
@@ -18,6 +19,7 @@ _IN_FLIGHT = 8  # Independent sums that keep the multiply-add units busy.
 _MAX_UNROLLED = 64  # Multiply-adds.
 _UNCACHED = 2**17  # Elements.
 _PREFETCH_ROWS = 12
+_LONG_ROW = 2048  # Bytes.
 
 Columns = list[tuple[Index, int, Any]]  # Each vector of a tile: its first column, width and mask.
 
@@ -46,6 +48,12 @@ class Product(Loops):
             1 if self.row is None else _even_share(self.row.known_size, most) if self.row.known_size else min(most, 8)
         )
         self._choose_split()
+        # Going down a large matrix's long rows misses every cache, so it is read across, a band of rows at a time.
+        right, last = piece.exprs[1], self.summed[-1] if self.summed else None
+        self.depth = 1 if last is None else last.known_size or 0
+        self.stride = (last.stride(right.address) if last is not None and right.kind == "load" else None) or 0
+        self.is_uncached = self.depth >= 64 and self.stride * self.depth >= _UNCACHED
+        self.in_bands = self.is_uncached and len(self.summed) == 1 and self.stride * self.dtype.itemsize >= _LONG_ROW
 
     def _choose_split(self) -> None:
         levels = [
@@ -64,18 +72,36 @@ class Product(Loops):
     def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> None:
         nest, (out,) = Nest(scope, self.piece, self.axes, share), outs
 
-        def panel(cursor: Cursor, columns: Columns) -> None:
-            nest.loops(
-                self.middle,
-                cursor,
-                lambda cursor, _: self._each_row_tile(
-                    nest,
-                    lambda first, count: self._tile(nest, nest.advance(cursor, self.row, first), count, columns, out),
-                ),
-                split=self.split,
-            )
+        def band(cursor: Cursor, depth: int | None, adds: Reg | bool) -> None:
+            def tile(cursor: Cursor, columns: Columns, first: Index, count: int) -> None:
+                sums = self._sums(nest, nest.advance(cursor, self.row, first), count, columns, depth)
+                self._store(nest, nest.advance(cursor, self.row, first), columns, sums, out, adds)
 
-        nest.loops(self.outer, nest.origin, lambda cursor, _: self._each_panel(nest, cursor, panel), split=self.split)
+            def panel(cursor: Cursor, columns: Columns) -> None:
+                nest.loops(
+                    self.middle,
+                    cursor,
+                    lambda cursor, _: self._each_row_tile(nest, partial(tile, cursor, columns)),
+                    split=self.split,
+                )
+
+            self._each_panel(nest, cursor, panel)
+
+        def bands(cursor: Cursor, unused: Any) -> None:
+            if not self.in_bands:
+                return band(cursor, None, self.accumulates)
+            (axis,), height = self.summed, 16 if self.rows <= 4 else 32
+            rest = self.depth % height
+            nest.code.loop(
+                0,
+                self.depth - rest,
+                height,
+                lambda k, _: band(nest.advance(cursor, axis, k), height, self.accumulates or nest.code.less(0, k)),
+            )
+            if rest:
+                band(nest.advance(cursor, axis, self.depth - rest), rest, True)
+
+        nest.loops(self.outer, nest.origin, bands, split=self.split)
 
     def _tiles(
         self, nest: Nest, axis: Axis, step: int, whole: Callable[[Index], Any], rest: Callable[[Index, Index], Any]
@@ -124,17 +150,18 @@ class Product(Loops):
 
         self._tiles(nest, self.row, self.rows, lambda first: tile(first, self.rows), rest)
 
-    def _tile(self, nest: Nest, cursor: Cursor, rows: int, columns: Columns, out: Reg) -> None:
-        code, (left, right), element = nest.code, self.piece.exprs, register_type(self.dtype)
-        is_float = self.dtype.kind == "f"
+    def _lanes(self, nest: Nest, cursor: Cursor, row: int, column: tuple[Index, int, Any]) -> Lanes:
+        moved = nest.advance(nest.advance(cursor, self.row, row), self.column, column[0])
+        return Lanes(nest, moved, self.column, column[1], column[2])
 
-        def lanes(cursor: Cursor, row: int, column: tuple[Index, int, Any]) -> Lanes:
-            moved = nest.advance(nest.advance(cursor, self.row, row), self.column, column[0])
-            return Lanes(nest, moved, self.column, column[1], column[2])
+    def _sums(self, nest: Nest, cursor: Cursor, rows: int, columns: Columns, band: int | None) -> list[Reg]:
+        """One tile's sums, over everything or over a `band` of this many terms."""
+        code, (left, right), element = nest.code, self.piece.exprs, register_type(self.dtype)
+        is_float, lanes = self.dtype.kind == "f", partial(self._lanes, nest)
 
         def step(cursor: Cursor, sums: list[Reg]) -> list[Reg]:
-            if prefetches:
-                ahead = nest.advance(cursor, last, _PREFETCH_ROWS)
+            if self.is_uncached:  # The processor does not foresee reads that are pages apart.
+                ahead = nest.advance(cursor, *((self.column, 8 * self.lanes) if band else (last, _PREFETCH_ROWS)))
                 for column in columns:
                     lanes(ahead, 0, column).prefetch(right)
             across = [lanes(cursor, 0, column).value(right) for column in columns]
@@ -152,10 +179,7 @@ class Product(Loops):
             return updated
 
         count, last = rows * len(columns), self.summed[-1] if self.summed else None
-        depth = (last.known_size or 0) if last is not None else 1
-        # The processor does not foresee reads that are pages apart.
-        stride = last.stride(right.address) if last is not None and right.kind == "load" else None
-        prefetches = depth >= 64 and (stride or 0) * depth >= _UNCACHED
+        depth = band or self.depth
         copies = math.gcd(depth, 1 << max(_IN_FLIGHT // count, 1).bit_length() - 1) if depth >= 8 else 1
 
         def innermost(cursor: Cursor, sums: list[Reg]) -> list[Reg]:
@@ -169,7 +193,7 @@ class Product(Loops):
 
             return code.loop(
                 0,
-                nest.sizes[last] if last is not None else 1,
+                band or (nest.sizes[last] if last is not None else 1),
                 copies,
                 steps,
                 sums,
@@ -182,10 +206,15 @@ class Product(Loops):
         while len(sums) > count:
             half = len(sums) // 2
             sums = [code.binary(add, a, b) for a, b in zip(sums[:half], sums[half:])]
+        return sums
+
+    def _store(self, nest: Nest, cursor: Cursor, columns: Columns, sums: list[Reg], out: Reg, adds: Reg | bool) -> None:
         for position, total in enumerate(sums):
-            place = lanes(cursor, position // len(columns), columns[position % len(columns)])
-            if self.accumulates:
-                total = code.binary(add, place.load(out, self.piece.address, self.dtype), total)
+            place = self._lanes(nest, cursor, position // len(columns), columns[position % len(columns)])
+            if adds:
+                old = place.load(out, self.piece.address, self.dtype)
+                old = old if adds is True else nest.code.select(adds, old, 0)
+                total = nest.code.binary("fadd" if self.dtype.kind == "f" else "add", old, total)
             place.store(out, self.piece.address, total)
 
 
