@@ -76,3 +76,9 @@ def test_gamma_and_categorical_draws_are_the_interpreters():
     for _ in range(2):
         for found, expected in zip(compiled.run(draws, feeds), interpreted.run(draws, feeds)):
             np.testing.assert_allclose(found, expected, 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (6, 6), (9, 4), (3, 7)])
+def test_small_qr_factorisations(shape):
+    x, feeds = fed(*shape)
+    agree([tf.qr(x), tf.qr(x * 1e30, full_matrices=True), tf.qr(tf.matrix_band_part(x, 0, -1)), tf.qr(0 * x)], feeds)

@@ -40,6 +40,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 BOOL, I32, I64, U8, U32, U64, F32, F64 = map(np.dtype, ("?", "i4", "i8", "u1", "u4", "u8", "f4", "f8"))
+C64 = np.dtype("c8")  # In a register, the 64 bits of its two parts.
 REF = np.dtype(object)  # A counted reference: to a Python object, or to the buffer of a boxed tensor.
 
 Size = Any  # int | Value

@@ -9,7 +9,7 @@ import numpy as np
 
 from eddyflow.compiler.core import polynomials as poly
 from eddyflow.compiler.core.builder import constant, pure
-from eddyflow.compiler.core.ir import BOOL, I32, I64, Value, limits
+from eddyflow.compiler.core.ir import BOOL, C64, I32, I64, NotNative, Value, limits
 
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
 _FOLDED: dict[str, Any] = {
@@ -38,6 +38,7 @@ _FOLDED: dict[str, Any] = {
     "pow": np.power,
     "div": lambda x, y: x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y,
 }
+_ON_COMPLEX = ("select", "add", "sub", "neg", "real", "imag", "complex")
 _MAX_TERMS, _MAX_DEGREE = 6, 5
 
 
@@ -54,6 +55,8 @@ def scalar(fn: str, args: Sequence[Value], dtype: np.dtype) -> Value:
 
 def mapped(fn: str, args: Sequence[Value], dtype: np.dtype, shape: tuple[Any, ...]) -> Value:
     """A map node as it stands, with the range of its result."""
+    if C64 in (dtype, args[-1].dtype) and fn not in _ON_COMPLEX:
+        raise NotNative(f"{fn} of complex numbers")
     value = pure("map", args, dtype, shape, fn=fn)
     if dtype.kind in "iu" and args[-1].dtype.kind in "iub":
         _narrow(value, _range(fn, args))

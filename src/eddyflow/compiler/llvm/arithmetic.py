@@ -41,6 +41,8 @@ def apply(code: Code, fn: str, args: Sequence[Reg], source: np.dtype, result: np
         return cast(code, args[0], source, result)
     if fn == "bitcast":
         return code.convert("bitcast", args[0], register_type(result))
+    if "c" in (source.kind, result.kind):
+        return _complex(code, fn, args)
     return _float(code, fn, args) if source.kind == "f" else _integer(code, fn, args, source.kind == "i")
 
 
@@ -57,6 +59,22 @@ def _float(code: Code, fn: str, args: Sequence[Reg]) -> Reg:
         chosen = code.select(code.binary("fcmp olt" if fn == "min" else "fcmp ogt", b, a), b, a)
         return code.select(code.binary("fcmp uno", b, b), b, chosen)
     return mathlib.function(code, "fmod" if fn == "rem" else fn, *args)
+
+
+def _complex(code: Code, fn: str, args: Sequence[Reg]) -> Reg:
+    width = args[0].width
+    count = max(width, 1)
+    if fn == "complex":
+        a, b = (code.splat(arg, count) for arg in args)
+        result = code.shuffle(a, b, [lane + side for lane in range(count) for side in (0, count)])
+    else:
+        type = vector("float", 2 * count)
+        floats = [code.op(type, f"bitcast {arg} to {type}") for arg in args]
+        if fn in ("real", "imag"):
+            part = code.shuffle(floats[0], floats[0], range(fn == "imag", 2 * count, 2))
+            return part if width else code.extract(part, 0)
+        result = _float(code, fn, floats)
+    return code.op(vector("i64", width), f"bitcast {result} to {vector('i64', width)}")
 
 
 def _integer(code: Code, fn: str, args: Sequence[Reg], signed: bool) -> Reg:

@@ -58,6 +58,8 @@ def literal(value: Any, type: str) -> Reg:
     if element in ("float", "double"):
         number = float(np.float32(value)) if element == "float" else float(value)
         text = "0x" + struct.pack(">d", number).hex().upper()
+    elif isinstance(value, complex):
+        text = str(np.complex64(value).view(np.int64))
     else:
         text = ("true" if value else "false") if element == "i1" else str(int(value))
     return Reg(type, text if element == type else f"splat ({element} {text})")

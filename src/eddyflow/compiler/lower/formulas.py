@@ -67,7 +67,7 @@ def _size(size: Any) -> Any:
 
 
 def _cast(x: Any, dtype: np.dtype) -> Value:
-    if dtype not in NATIVE_DTYPES:
+    if dtype not in NATIVE_DTYPES or dtype.kind == "c":
         raise NotNative(f"the type {dtype}")
     return maps.cast(x.value, dtype) if isinstance(x, Traced) else constant(np.asarray(x).astype(dtype))
 

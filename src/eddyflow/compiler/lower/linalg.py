@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from eddyflow.compiler.core import arrays, flow, maps, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant
-from eddyflow.compiler.core.ir import NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.core.ir import F64, NotNative, Shape, Size, Value, is_static
 from eddyflow.compiler.lower.products import matmul, swapped
 from eddyflow.compiler.lower.registry import known_entries, rule, scalar
 from eddyflow.graph import Operation
@@ -165,6 +167,37 @@ def _log_determinant(op: Operation, a: Value) -> Any:
     signs = maps.cast(pivots > 0, a.dtype) - maps.cast(pivots < 0, a.dtype)
     logs = maps.apply("log", maps.apply("abs", pivots))
     return arrays.reduce("mul", signs, [a.rank - 2]), arrays.reduce("add", logs, [a.rank - 2])
+
+
+def _householder(a: Value) -> Value:
+    """[R | Q^T], with LAPACK's signs."""
+    height, width = a.shape
+    rows = views.positions((height, 1), 0)
+
+    def reflect(k: Value, both: Value) -> Any:
+        column = views.stored(maps.select(rows > k, _column(both, k), 0))
+        top, below = views.element(both, [k, k]), arrays.reduce("add", column * column)
+        length = maps.apply("sqrt", top * top + below)
+        head = top + maps.select(top < 0, -length, length)
+        normal = views.stored(maps.select(maps.equal(rows, k), head, column))
+        scale = maps.select(maps.equal(below, 0), 0, 2 / (head * head + below))
+        return [both - normal * views.stored(scale * arrays.reduce("add", normal * both, [0], keep=True))]
+
+    identity = maps.cast(maps.equal(*_grid((height, height))), a.dtype)
+    return flow.repeat(min(height, width), reflect, arrays.concat([a, identity], 1))[0]
+
+
+@rule("Qr")
+def _qr(op: Operation, a: Value) -> Any:
+    if a.rank != 2 or not is_static(a.shape) or not 0 < min(a.shape) <= max(a.shape) <= _MAX_ORDER:
+        raise NotNative("a large matrix, or several")
+    # Scaled, so that no square overflows or vanishes.
+    scale = maps.maximum(arrays.reduce("max", maps.apply("abs", a)), np.finfo(a.dtype).tiny)
+    (height, width), both = a.shape, _householder(maps.cast(a / scale, F64))
+    both = maps.cast(views.part(both, 0, 0, height if op.attrs["full_matrices"] else min(a.shape)), a.dtype)
+    upper = views.part(both, 1, 0, width)
+    row, column = _grid(upper.shape)
+    return swapped(views.part(both, 1, width, height)), maps.select(row <= column, upper * scale, 0)
 
 
 def _cholesky_of(a: Value) -> Value:

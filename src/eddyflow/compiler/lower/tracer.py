@@ -11,7 +11,7 @@ from eddyflow.compiler.core.builder import as_index, as_size, check, constant, i
 from eddyflow.compiler.core.ir import BOOL, I64, NotNative, Size, Value
 from eddyflow.compiler.core.layouts import OBJECT, Spec, Table, TableLayout
 from eddyflow.compiler.core.regions import Branch, Loop
-from eddyflow.compiler.lower import RULES, counting, formulas, host_ops
+from eddyflow.compiler.lower import RULES, complexes, counting, formulas, host_ops
 from eddyflow.compiler.lower.host_ops import Baked
 from eddyflow.graph import Op, Operation, errors
 from eddyflow.ops.variables import UNINITIALIZED
@@ -73,6 +73,8 @@ class Tracer:
             )
             return []
         expansion, kind = RULES.get(op.type), type(op.definition)
+        if any(tensor.dtype.is_complex for tensor in (*op.inputs, *outputs)):
+            expansion = complexes.expansion(op)
         has_formula = kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run
         if expansion is None and not has_formula:
             raise NotNative("it has no native form")
