@@ -193,7 +193,7 @@ def test_gfile_counts_bytes_and_keeps_line_endings():
     file.write("end")
     file.close()
     with tf.gfile.GFile("é.txt") as file:
-        assert (file.readline(), file.tell(), file.read()) == ("é\r\n", 4, "end")
+        assert (file.readline(), file.tell(), file.read()) == ("é\n", 4, "end")
     assert tf.gfile.Glob("*.txt") == ["./é.txt"]
     with pytest.raises(tf.errors.PermissionDeniedError):
         tf.gfile.GFile("é.txt").write("x")

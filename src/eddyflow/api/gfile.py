@@ -23,7 +23,7 @@ def _at(path: Any) -> Iterator[str]:
 
 
 class GFile:
-    """Opens on first use. Positions and counts are in bytes, and line endings are left alone, in text mode too."""
+    """Opens on first use. Positions and counts are in bytes in any mode, and reading by line drops each `\\r`."""
 
     def __init__(self, name: Any, mode: str = "r") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
@@ -53,9 +53,9 @@ class GFile:
 
     def readline(self, size: int = -1) -> Any:
         if self._file is not None and "r" in self.mode:  # Spares each line of a long file the cost of `_using`.
-            return self._decoded(self._file.readline(size))
+            return self._decoded(self._file.readline(size).replace(b"\r", b""))
         with self._using("r+") as file:
-            return self._decoded(file.readline(size))
+            return self._decoded(file.readline(size).replace(b"\r", b""))
 
     def readlines(self) -> list[Any]:
         return list(self)

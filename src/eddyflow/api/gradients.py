@@ -10,6 +10,7 @@ from typing import Any
 
 from eddyflow import autodiff
 from eddyflow.api.loops import counted_loop
+from eddyflow.api.wrapping import listed
 from eddyflow.graph import GraphKeys, Tensor, get_default_graph, name_scope, nest
 from eddyflow.ops import IndexedSlices, convert, ones_like, raw, shape_of, zeros_like
 
@@ -25,10 +26,6 @@ class AggregationMethod:
 class UnconnectedGradients(enum.Enum):
     NONE = "none"
     ZERO = "zero"
-
-
-def _as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _source(x: Any) -> Tensor:
@@ -48,14 +45,14 @@ def gradients(
     unconnected_gradients: Any = UnconnectedGradients.NONE,
 ) -> list[Any]:
     """The gradient of the sum of `ys` with respect to each of `xs`."""
-    ys, xs = _as_list(ys), _as_list(xs)
-    weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    ys, xs = listed(ys), listed(xs)
+    weights = [None] * len(ys) if grad_ys is None else listed(grad_ys)
     if len(weights) != len(ys):
         raise ValueError(f"Passed {len(weights)} grad_ys for {len(ys)} ys")
     zero_if_none = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     with name_scope(name, "gradients", [*ys, *xs]):
         outputs, sources = [convert(y, name="y") for y in ys], [_source(x) for x in xs]
-        stops = [] if stop_gradients is None else map(_source, _as_list(stop_gradients))
+        stops = [] if stop_gradients is None else map(_source, listed(stop_gradients))
         seeds = [_seed(y, weight) for y, weight in zip(outputs, weights)]
         found = autodiff.gradients(outputs, seeds, sources, stops) if ys else [None] * len(xs)
         return [zeros_like(x) if grad is None and zero_if_none else grad for x, grad in zip(sources, found)]
@@ -83,8 +80,8 @@ def hessians(
     aggregation_method: Any = None,
 ) -> list[Tensor]:
     """For each x, the second derivatives of the sum of `ys`, in a tensor of x's shape twice over."""
-    xs = _as_list(xs)
-    with name_scope(name, "hessians", [*_as_list(ys), *xs]):
+    xs = listed(xs)
+    with name_scope(name, "hessians", [*listed(ys), *xs]):
         return [_hessian(x, grad) for x, grad in zip(xs, gradients(ys, xs))]
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eddyflow.api.sparse_tensor import SparseTensor
-from eddyflow.api.wrapping import op_function
+from eddyflow.api.wrapping import listed, op_function
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, shapes
 from eddyflow.inputs import csv_fields, examples, files  # noqa: F401  (the op definitions)
 from eddyflow.ops import convert, raw
@@ -78,10 +78,6 @@ class SparseFeature(NamedTuple):
     already_sorted: bool = False
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
-
-
 class _Request:
     """The features to parse, as the ops take them. In a feature list (`steps`), a dense feature has fixed size."""
 
@@ -95,7 +91,7 @@ class _Request:
             if isinstance(feature, VarLenFeature):
                 self.sparse[key] = as_dtype(feature.dtype)
             elif isinstance(feature, SparseFeature) and not steps:
-                self.sparse.update(dict.fromkeys(_listed(feature.index_key), dtypes.int64))
+                self.sparse.update(dict.fromkeys(listed(feature.index_key), dtypes.int64))
                 self.sparse[feature.value_key] = as_dtype(feature.dtype)
             elif isinstance(feature, FixedLenSequenceFeature if steps else (FixedLenFeature, FixedLenSequenceFeature)):
                 self._add_dense(key, feature, isinstance(feature, FixedLenSequenceFeature) and not steps)
@@ -129,11 +125,11 @@ class _Request:
 
 def _merged(feature: SparseFeature, found: dict[str, SparseTensor]) -> SparseTensor:
     values = found[feature.value_key]
-    columns = [found[key].values[:, None] for key in _listed(feature.index_key)]
+    columns = [found[key].values[:, None] for key in listed(feature.index_key)]
     parts = [
         raw.ConcatV2([values.indices[:, :-1], *columns], 1),
         values.values,
-        raw.ConcatV2([values.dense_shape[:-1], _listed(feature.size)], 0),
+        raw.ConcatV2([values.dense_shape[:-1], listed(feature.size)], 0),
     ]
     if not feature.already_sorted:
         parts[:2] = raw.SparseReorder(*parts)

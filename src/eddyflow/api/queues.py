@@ -7,14 +7,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eddyflow.api import random
+from eddyflow.api.wrapping import listed
 from eddyflow.graph import Operation, Tensor, TensorShape, as_dtype, name_scope, static_value
 from eddyflow.graph import dtypes as types
 from eddyflow.inputs import queues as _queues  # noqa: F401  (the op definitions)
 from eddyflow.ops import convert, raw
-
-
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, (list, tuple)) else [value]
 
 
 def _shape_list(shapes: Any, count: int, partial: bool = False) -> list[TensorShape] | None:
@@ -35,13 +32,13 @@ class QueueBase:
     def __init__(self, dtypes: Any, shapes: Any, names: Any, queue_ref: Tensor) -> None:
         self.dtypes, self.queue_ref = [as_dtype(dtype) for dtype in dtypes], queue_ref
         self.shapes = [TensorShape(shape) for shape in shapes or [None] * len(dtypes)]
-        self.names = None if names is None else _listed(names)
+        self.names = None if names is None else listed(names)
         if len(self.shapes) != len(dtypes) or len(self.names or dtypes) != len(dtypes):
             raise ValueError("A queue's shapes and names must have the same length as its dtypes")
         self._name = queue_ref.op.name.rpartition("/")[2]
 
     def _create(self, op_type: str, dtypes: Any, shapes: Any, names: Any, **attrs: Any) -> None:
-        dtypes = _listed(dtypes)
+        dtypes = listed(dtypes)
         shapes = _shape_list(shapes, len(dtypes), partial=op_type == "PaddingFIFOQueueV2")
         handle = getattr(raw, op_type)(component_types=dtypes, shapes=shapes, **attrs)
         if op_type == "PriorityQueueV2":
@@ -66,7 +63,7 @@ class QueueBase:
     def _enqueue(self, op_type: str, vals: Any, name: str | None, many: bool) -> Operation:
         if isinstance(vals, Mapping) != bool(self.names) or (self.names and sorted(vals) != sorted(self.names)):
             raise ValueError(f"A queue takes a dictionary exactly if it has names, with those keys: {self.names}")
-        values = [vals[key] for key in self.names] if self.names else _listed(vals)
+        values = [vals[key] for key in self.names] if self.names else listed(vals)
         with name_scope(name, f"{self._name}_{'EnqueueMany' if many else 'enqueue'}", [self.queue_ref]) as scope:
             tensors = [
                 convert(value, dtype, f"component_{number}")
@@ -195,7 +192,7 @@ class StagingArea(QueueBase):
         capacity: int = 0,
         memory_limit: int = 0,
     ) -> None:
-        dtypes, self.capacity, self.memory_limit = _listed(dtypes), capacity, memory_limit
+        dtypes, self.capacity, self.memory_limit = listed(dtypes), capacity, memory_limit
         super().__init__(
             dtypes,
             shapes,

@@ -36,6 +36,11 @@ def op_function(op_type: str, parameters: str, **defaults: Any) -> Callable[...,
     return function
 
 
+def listed(value: Any) -> list[Any]:
+    """An argument that is one item, or a list or tuple of them."""
+    return list(value) if isinstance(value, (list, tuple)) else [value]
+
+
 def either(name: str, value: Any, other_name: str, other: Any, default: Any = None) -> Any:
     """The value of an argument that has two names."""
     if value is not None and other is not None:

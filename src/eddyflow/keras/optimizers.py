@@ -86,21 +86,22 @@ class _RMSprop(keras.optimizers.RMSprop):
 
     def __init__(self, *args: Any, momentum: float = 0.0, centered: bool = False, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.momentum, self.centered = momentum, centered
+        self.momentum, self._has_momentum = K.variable(momentum, name="momentum"), bool(momentum)
+        self.centered = centered
 
     def get_updates(self, loss: Any, params: Any) -> Any:
-        if not self.momentum and not self.centered:
+        if not self._has_momentum and not self.centered:
             return super().get_updates(loss, params)
         grads = map(tf.convert_to_tensor, self.get_gradients(loss, params))
         self.updates = [K.update_add(self.iterations, 1)]
         rate = self.lr / (1 + self.decay * K.cast(self.iterations, K.floatx()))
         squares, moves, means = ([K.zeros(K.int_shape(p), K.dtype(p)) for p in params] for _ in range(3))
-        self.weights = [self.iterations, *squares, *moves * bool(self.momentum), *means * self.centered]
+        self.weights = [self.iterations, *squares, *moves * self._has_momentum, *means * self.centered]
         for p, grad, square, move, mean in zip(params, grads, squares, moves, means):
             spread = K.update(square, self.rho * square + (1 - self.rho) * grad * grad)
             if self.centered:
                 spread -= K.square(K.update(mean, self.rho * mean + (1 - self.rho) * grad))
-            if self.momentum:
+            if self._has_momentum:
                 step = K.update(move, self.momentum * move + rate * grad * tf.rsqrt(spread + self.epsilon))
             else:
                 step = rate * grad / (tf.sqrt(spread) + self.epsilon)
@@ -108,7 +109,7 @@ class _RMSprop(keras.optimizers.RMSprop):
         return self.updates
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "momentum": self.momentum, "centered": self.centered}
+        return {**super().get_config(), "momentum": float(K.get_value(self.momentum)), "centered": self.centered}
 
 
 SGD = _adapt(keras.optimizers.SGD, 0.01, "momentum nesterov")

@@ -50,8 +50,22 @@ class Recolor(Op):
 
 @register
 class RGBToHSV(Recolor):
+    differentiable = True
+
     def formula(self, xp: Any, op: Operation, images: Any) -> Any:
         return xp.stack(_to_hsv(xp, images)[:3], axis=-1)
+
+    def gradient(self, op: Operation, grad: Tensor) -> Any:
+        images = op.inputs[0]
+        largest, smallest = (
+            cast(raw.OneHot(find(images, -1), 3, 1, 0), images.dtype) for find in (raw.ArgMax, raw.ArgMin)
+        )
+        # The hue follows the difference of the two channels after the largest, as a share of the spread.
+        picks = largest, largest - smallest, raw.Roll(largest, 1, -1) - raw.Roll(largest, 2, -1)
+        value, spread, difference = (raw.Sum(images * pick, -1, keep_dims=True) for pick in picks)
+        of_hue = raw.DivNoNan(picks[2] - raw.DivNoNan(difference, spread) * picks[1], 6 * spread)
+        of_saturation = raw.DivNoNan(picks[1] - raw.DivNoNan(spread, value) * largest, value)
+        return [grad[..., :1] * of_hue + grad[..., 1:2] * of_saturation + grad[..., 2:] * largest]
 
 
 @register

@@ -7,13 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.metrics import confusion
+from eddyflow.api.metrics.totals import collected, metric_variable, published, ratio, running, weights_for
 
 
-def _predictions_first(name: str) -> Callable[..., Any]:
+def _predictions_first(function: Callable[..., Any]) -> Callable[..., Any]:
     def metric(predictions: Any, labels: Any, *args: Any, **kwargs: Any) -> Any:
-        return getattr(tf.metrics, name)(labels, predictions, *args, **kwargs)
+        return function(labels, predictions, *args, **kwargs)
 
-    metric.__name__ = f"streaming_{name}"
+    metric.__name__ = f"streaming_{function.__name__}"
     return metric
 
 
@@ -21,12 +23,10 @@ def __getattr__(name: str) -> Any:
     """Each `streaming_x` that is `tf.metrics.x`."""
     core = name.removeprefix("streaming_").replace("percentage_less", "percentage_below")
     core = core.replace("sparse_precision", "precision").replace("sparse_recall", "recall")
-    # These four take other arguments, or give other results, than their namesakes.
-    differs = core.endswith(("_top_k", "_negatives_at_thresholds", "_positives_at_thresholds", "mean_cosine_distance"))
-    if not name.startswith("streaming_") or differs or core not in dir(tf.metrics):
+    if not name.startswith("streaming_") or core.endswith("_top_k") or core not in dir(tf.metrics):
         raise AttributeError(name)
     function = getattr(tf.metrics, core)
-    return _predictions_first(core) if "labels" in inspect.signature(function).parameters else function
+    return _predictions_first(function) if "labels" in inspect.signature(function).parameters else function
 
 
 def streaming_recall_at_k(
@@ -92,6 +92,91 @@ def _of_moments(
     for collections, result in zip((metrics_collections, updates_collections), results):
         tf.add_to_collections(collections or (), result)
     return tuple(results)
+
+
+def streaming_sparse_precision_at_top_k(top_k_predictions: Any, labels: Any, *args: Any, **kwargs: Any) -> Any:
+    return tf.metrics.precision_at_top_k(labels, top_k_predictions, None, *args, **kwargs)
+
+
+def sparse_recall_at_top_k(labels: Any, top_k_predictions: Any, *args: Any, **kwargs: Any) -> Any:
+    return tf.metrics.recall_at_top_k(labels, top_k_predictions, None, *args, **kwargs)
+
+
+def count(
+    values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None, name: Any = None
+) -> Any:
+    with tf.variable_scope(name, "count", [values, weights]):
+        total = running("count", tf.reduce_sum(weights_for(tf.convert_to_tensor(values), weights)))
+        return published(tf.identity, [total], metrics_collections, updates_collections)
+
+
+def streaming_concat(
+    values: Any,
+    axis: int = 0,
+    max_size: int | None = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Any:
+    """All the batches so far, joined. The update gives their length."""
+    with tf.variable_scope(name, "streaming_concat", [values]):
+        values = tf.convert_to_tensor(values)
+        sizes, axis = values.shape.as_list(), range(len(values.shape))[axis]
+        sizes[axis] = 0
+        array = metric_variable(sizes, values.dtype, validate_shape=False, name="array")
+        joined = tf.concat([array, values], axis)[(*[slice(None)] * axis, slice(max_size))]
+        update = tf.shape(tf.assign(array, joined, validate_shape=False))[axis]
+        sizes[axis] = None
+        return collected(tf.ensure_shape(array, sizes), update, metrics_collections, updates_collections)
+
+
+def f1_score(
+    labels: Any,
+    predictions: Any,
+    weights: Any = None,
+    num_thresholds: int = 200,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Any:
+    """The best score at any threshold."""
+
+    def best(tp: Any, fn: Any, fp: Any) -> Any:
+        return tf.reduce_max(ratio(2 * tp, 2 * tp + fn + fp))
+
+    with tf.variable_scope(name, "f1", [labels, predictions, weights]):
+        kinds = ["true_positives", "false_negatives", "false_positives"]
+        totals = confusion.totals_at(confusion.covering(num_thresholds), kinds, labels, predictions, weights)
+        return published(best, totals, metrics_collections, updates_collections)
+
+
+def cohen_kappa(
+    labels: Any,
+    predictions_idx: Any,
+    num_classes: int,
+    weights: Any = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: Any = None,
+) -> Any:
+    def kappa(agreed: Any, by_label: Any, by_prediction: Any) -> Any:
+        total = tf.reduce_sum(by_label)
+        by_chance = ratio(tf.reduce_sum(by_label * by_prediction), total)
+        return tf.div_no_nan(tf.reduce_sum(agreed) - by_chance, total - by_chance)
+
+    with tf.variable_scope(name, "cohen_kappa", [labels, predictions_idx, weights]):
+        counts = tf.confusion_matrix(labels, predictions_idx, num_classes, tf.float64, weights=weights)
+        amounts = {"po": tf.diag_part(counts), "pe_row": tf.reduce_sum(counts, 1), "pe_col": tf.reduce_sum(counts, 0)}
+        totals = [running(label, amount, [num_classes]) for label, amount in amounts.items()]
+        return published(kappa, totals, metrics_collections, updates_collections)
+
+
+streaming_false_positive_rate = _predictions_first(
+    confusion.of_totals("false_positive_rate", "false_positives", "true_negatives")
+)
+streaming_false_negative_rate = _predictions_first(
+    confusion.of_totals("false_negative_rate", "false_negatives", "true_positives")
+)
 
 
 def accuracy(predictions: Any, labels: Any, weights: Any = None, name: str | None = None) -> Any:

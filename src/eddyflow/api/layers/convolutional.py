@@ -19,7 +19,7 @@ from eddyflow.ops import convert, raw
 from eddyflow.ops.windows import join_axes, split_axes
 
 
-def _as_tuple(value: Any, count: int, name: str) -> tuple[int, ...]:
+def normalize_tuple(value: Any, count: int, name: str) -> tuple[int, ...]:
     try:
         entries = tuple(int(entry) for entry in (value if np.iterable(value) else [value] * count))
     except (TypeError, ValueError):
@@ -36,7 +36,7 @@ class _Windowed(Layer):
     def set_window(self, strides: Any, padding: str, data_format: str | None) -> None:
         if padding.lower() not in self.paddings:
             raise ValueError(f"The `padding` argument must be one of {self.paddings}. Received: {padding}")
-        self.strides, self.padding = _as_tuple(strides, self.rank, "strides"), padding.lower()
+        self.strides, self.padding = normalize_tuple(strides, self.rank, "strides"), padding.lower()
         self.channels_first = is_first(data_format)
         self.data_format = "channels_first" if self.channels_first else "channels_last"
         self.layout = format_for(self.rank, self.channels_first)
@@ -69,8 +69,8 @@ class Conv(Weighted, _Windowed):
     ) -> None:
         super().__init__(activation, use_bias, weight_options(locals()), trainable=trainable, name=name, **kwargs)
         self.set_window(strides, padding, data_format)
-        self.filters, self.kernel_size = int(filters), _as_tuple(kernel_size, self.rank, "kernel_size")
-        self.dilation_rate = _as_tuple(dilation_rate, self.rank, "dilation_rate")
+        self.filters, self.kernel_size = int(filters), normalize_tuple(kernel_size, self.rank, "kernel_size")
+        self.dilation_rate = normalize_tuple(dilation_rate, self.rank, "dilation_rate")
 
     def build(self, input_shape: Any) -> None:
         axis = 1 if self.channels_first else -1
@@ -214,7 +214,7 @@ class Pooling(_Windowed):
     ) -> None:
         super().__init__(name=name, **kwargs)
         self.set_window(strides, padding, data_format)
-        self.pool_size = _as_tuple(pool_size, self.rank, "pool_size")
+        self.pool_size = normalize_tuple(pool_size, self.rank, "pool_size")
 
     def call(self, inputs: Any) -> Tensor:
         return pooled(

@@ -151,13 +151,6 @@ def smart_case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False,
     return case([(convert(pred), function) for pred, function in pairs], default, exclusive, name=name)
 
 
-def normalize_tuple(value: Any, n: int, name: str) -> tuple[int, ...]:
-    sizes = (value,) * n if isinstance(value, int) else tuple(value)
-    if len(sizes) != n:
-        raise ValueError(f"The `{name}` argument must be an integer or {n} of them, not {value!r}")
-    return sizes
-
-
 def conv_output_length(input_length: Any, filter_size: int, padding: str, stride: int, dilation: int = 1) -> Any:
     if input_length is None:
         return None

@@ -38,7 +38,7 @@ def _total(kind: str, labels: Any, predictions: Any, weights: Any) -> Metric:
     return running("count", _counted(kind, labels, predictions, weights_for(predictions, weights)))
 
 
-def _totals_at(thresholds: Any, kinds: Sequence[str], labels: Any, predictions: Any, weights: Any) -> list[Metric]:
+def totals_at(thresholds: Any, kinds: Sequence[str], labels: Any, predictions: Any, weights: Any) -> list[Metric]:
     """A total of each kind, with an entry for each threshold."""
     labels, predictions = matched(cast(labels, dtypes.bool), cast(predictions, dtypes.float32))
     in_range = raw.Assert(reduce_all((predictions >= 0) & (predictions <= 1)), ["predictions must be in [0, 1]"])
@@ -52,7 +52,7 @@ def _share(hits: Tensor, misses: Tensor) -> Tensor:
     return ratio(hits, hits + misses)
 
 
-def _plain(default_name: str, *kinds: str) -> Callable[..., Metric]:
+def of_totals(default_name: str, *kinds: str) -> Callable[..., Metric]:
     """The total of one kind, or its share of two."""
 
     def metric(
@@ -88,7 +88,7 @@ def _at_thresholds(default_name: str, *kinds: str) -> Callable[..., Metric]:
         name: Any = None,
     ) -> Metric:
         with variable_scope(name, default_name, [predictions, labels, weights]):
-            totals = _totals_at(thresholds, kinds or [default_name], labels, predictions, weights)
+            totals = totals_at(thresholds, kinds or [default_name], labels, predictions, weights)
             return published(
                 (lambda hits, misses: hits / (_EPSILON + hits + misses)) if kinds else convert,
                 totals,
@@ -100,9 +100,9 @@ def _at_thresholds(default_name: str, *kinds: str) -> Callable[..., Metric]:
     return metric
 
 
-true_positives, false_negatives, true_negatives, false_positives = map(_plain, _KINDS)
-precision = _plain("precision", "true_positives", "false_positives")
-recall = _plain("recall", "true_positives", "false_negatives")
+true_positives, false_negatives, true_negatives, false_positives = map(of_totals, _KINDS)
+precision = of_totals("precision", "true_positives", "false_positives")
+recall = of_totals("recall", "true_positives", "false_negatives")
 (
     true_positives_at_thresholds,
     false_negatives_at_thresholds,
@@ -113,8 +113,9 @@ precision_at_thresholds = _at_thresholds("precision_at_thresholds", "true_positi
 recall_at_thresholds = _at_thresholds("recall_at_thresholds", "true_positives", "false_negatives")
 
 
-def _spaced(count: int) -> list[float]:
-    return [(i + 1) / (count - 1) for i in range(count - 2)]
+def covering(count: int) -> list[float]:
+    """Evenly spaced thresholds, from just below 0 to just above 1."""
+    return [-_EPSILON, *((i + 1) / (count - 1) for i in range(count - 2)), 1 + _EPSILON]
 
 
 def interpolated_pr_area(tp: Tensor, fn: Tensor, fp: Tensor) -> Tensor:
@@ -153,8 +154,8 @@ def auc(
         return reduce_sum((x[:-1] - x[1:]) * heights[summation_method](y[:-1], y[1:]))
 
     with variable_scope(name, "auc", [labels, predictions, weights]):
-        inner = _spaced(num_thresholds) if thresholds is None else sorted(thresholds)
-        totals = _totals_at([-_EPSILON, *inner, 1 + _EPSILON], list(_KINDS), labels, predictions, weights)
+        levels = covering(num_thresholds) if thresholds is None else [-_EPSILON, *sorted(thresholds), 1 + _EPSILON]
+        totals = totals_at(levels, list(_KINDS), labels, predictions, weights)
         return published(area, totals, metrics_collections, updates_collections)
 
 
@@ -178,9 +179,7 @@ def sensitivity_at_specificity(
 
     _require_fraction("specificity", specificity)
     with variable_scope(name, "sensitivity_at_specificity", [predictions, labels, weights]):
-        totals = _totals_at(
-            [-_EPSILON, *_spaced(num_thresholds), 1 + _EPSILON], list(_KINDS), labels, predictions, weights
-        )
+        totals = totals_at(covering(num_thresholds), list(_KINDS), labels, predictions, weights)
         return published(sensitivity, totals, metrics_collections, updates_collections)
 
 
@@ -200,7 +199,5 @@ def specificity_at_sensitivity(
 
     _require_fraction("sensitivity", sensitivity)
     with variable_scope(name, "specificity_at_sensitivity", [predictions, labels, weights]):
-        totals = _totals_at(
-            [-_EPSILON, *_spaced(num_thresholds), 1 - _EPSILON], list(_KINDS), labels, predictions, weights
-        )
+        totals = totals_at([*covering(num_thresholds)[:-1], 1 - _EPSILON], list(_KINDS), labels, predictions, weights)
         return published(specificity, totals, metrics_collections, updates_collections)

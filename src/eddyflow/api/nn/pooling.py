@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from eddyflow.api.arrays import expand_dims, squeeze
-from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, spatial_count
+from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
 from eddyflow.api.nn.convolutions import with_space_to_batch
 from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, name_scope
@@ -28,6 +28,9 @@ def pooled(
     input, first = convert(input, name="input"), is_channels_first(data_format)
     count = count or spatial_count(input.rank, len(data_format) if data_format else None)
     ksize, strides = per_axis(ksize, count, data_format, "ksize"), per_axis(strides, count, data_format, "strides")
+    if kind == "Max" and not first and ksize[-1] > 1 and ksize == strides == [1] * (count + 1) + ksize[-1:]:
+        *outer, channels = sizes_of(input)
+        return raw.Max(raw.Reshape(input, [*outer, channels // ksize[-1], ksize[-1]]), -1, name=name or "MaxPool")
     if count > 1:
         return apply(
             kind + "Pool" + "3D" * (count == 3),

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from importlib import import_module
 from typing import Any
 
 from eddyflow.api import assign, graphs, variable_sets
+from eddyflow.api.clipping import clip_by_norm
+from eddyflow.api.linalg import norm
 from eddyflow.api.training.averages import ExponentialMovingAverage
 from eddyflow.api.training.optimizer import Optimizer
 from eddyflow.api.training.optimizers import AdamOptimizer, MomentumOptimizer, RuleOptimizer
@@ -115,6 +118,76 @@ class MomentumWOptimizer(DecoupledWeightDecayExtension, MomentumOptimizer):
         super().__init__(weight_decay, learning_rate, momentum, use_locking, name, use_nesterov)
 
 
+class LARSOptimizer(MomentumOptimizer):
+    """Momentum, with each variable's rate scaled by its norm over its gradient's (You et al., 2017)."""
+
+    def __init__(
+        self,
+        learning_rate: Any,
+        momentum: Any = 0.9,
+        weight_decay: float = 0.0001,
+        eeta: float = 0.001,
+        epsilon: float = 0.0,
+        name: str = "LARSOptimizer",
+        skip_list: Any = None,
+        use_nesterov: bool = False,
+    ) -> None:
+        super().__init__(learning_rate, momentum, False, name, use_nesterov)
+        self._weight_decay, self._eeta, self._epsilon, self._skip_list = weight_decay, eeta, epsilon, skip_list or ()
+
+    def _apply_dense(self, grad: Tensor, var: Variable) -> Any:
+        rate, momentum = (cast(each, var.dtype) for each in self._setting_tensors())
+        if not any(part in var.name for part in self._skip_list):
+            size, slope = norm(var), norm(grad)
+            trust = self._eeta * size / (slope + self._weight_decay * size + self._epsilon)
+            rate, grad = rate * raw.SelectV2((size > 0) & (slope > 0), trust, 1), grad + self._weight_decay * var
+        return raw.ApplyMomentum(*self._written(var), 1, rate * grad, momentum, **self._flags()).op
+
+
+class AddSignOptimizer(RuleOptimizer):
+    """Steps further where the gradient has the sign of its moving average (Bello et al., 2017)."""
+
+    _op_type, _settings = "ApplyAddSign", ("lr", "alpha", "sign_decay", "beta")
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.1,
+        alpha: Any = 1.0,
+        beta: Any = 0.9,
+        sign_decay_fn: Any = None,
+        use_locking: bool = False,
+        name: str = "AddSignOptimizer",
+    ) -> None:
+        super().__init__(use_locking, name)
+        self._lr, self._alpha, self._beta, self._sign_decay_fn = learning_rate, alpha, beta, sign_decay_fn
+
+    def _slot_starts(self) -> dict[str, float]:
+        return {"m": 0}
+
+    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None) -> Operation:
+        self._sign_decay = 1.0 if self._sign_decay_fn is None else self._sign_decay_fn(global_step)
+        return super().apply_gradients(grads_and_vars, global_step, name)
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Any:
+        """The average decays everywhere. Untouched rows have no gradient, and so stay."""
+        return self._apply_dense(convert(IndexedSlices(grad.values, grad.indices, shape_of(var))), var)
+
+
+class PowerSignOptimizer(AddSignOptimizer):
+    _op_type = "ApplyPowerSign"
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.1,
+        base: float = math.e,
+        beta: Any = 0.9,
+        sign_decay_fn: Any = None,
+        use_locking: bool = False,
+        name: str = "PowerSignOptimizer",
+    ) -> None:
+        super().__init__(learning_rate, math.log(base), beta, sign_decay_fn, use_locking, name)
+
+
 class WrappingOptimizer(Optimizer):
     """Leaves everything to another optimizer. Subclasses step in before or after it."""
 
@@ -169,3 +242,32 @@ class MovingAverageOptimizer(WrappingOptimizer):
         if set(swapped.values()) != set(var_list.values()):
             raise ValueError("var_list must hold each averaged variable together with its average.")
         return import_module("eddyflow.v1").train.Saver(swapped, name=name, **kwargs)
+
+
+class VariableClippingOptimizer(WrappingOptimizer):
+    """After each step, limits the norms of chosen variables along chosen axes."""
+
+    def __init__(
+        self,
+        opt: Optimizer,
+        vars_to_clip_dims: dict[Any, Any],
+        max_norm: Any,
+        use_locking: bool = False,
+        colocate_clip_ops_with_vars: bool = False,
+        name: str = "VariableClipping",
+    ) -> None:
+        super().__init__(opt, name, use_locking)
+        self._axes, self._max_norm = dict(vars_to_clip_dims), max_norm
+
+    def apply_gradients(self, grads_and_vars: Any, global_step: Any = None, name: str | None = None) -> Operation:
+        pairs = list(grads_and_vars)
+        train = super().apply_gradients(pairs, global_step=global_step)
+        with graphs.control_dependencies([train]):
+            clips = [self._clipped(grad, var) for grad, var in pairs if grad is not None and var in self._axes]
+        return graphs.group(train, clips, name=name or self._name)
+
+    def _clipped(self, grad: Any, var: Variable) -> Tensor:
+        clipped = clip_by_norm(var, self._max_norm, self._axes[var])
+        if isinstance(grad, IndexedSlices) and 0 not in self._axes[var]:
+            return assign.scatter_update(var, grad.indices, raw.GatherV2(clipped, grad.indices, 0))
+        return var.assign(clipped)

@@ -53,7 +53,8 @@ export("api.contrib.layers.normalization", "batch_norm group_norm instance_norm 
 export(
     "api.contrib.layers.plain",
     """avg_pool2d avg_pool3d dense_to_sparse dropout flatten max_pool2d max_pool3d maxout
-    one_hot_encoding pool repeat scale_gradient softmax spatial_softmax stack""",
+    images_to_sequence one_hot_encoding pool repeat sequence_to_images
+    scale_gradient softmax spatial_softmax stack""",
     "contrib.layers",
 )
 export(
@@ -126,12 +127,15 @@ export(
 include("contrib.slim.summaries", ":eddyflow.api.contrib.summaries")
 export("api.contrib.slim.model_analyzer", "analyze_ops analyze_vars tensor_description", "contrib.slim.model_analyzer")
 for _module, _names in {
+    "data_decoder": "DataDecoder",
+    "data_provider": "DataProvider",
     "dataset": "Dataset",
     "dataset_data_provider": "DatasetDataProvider",
     "prefetch_queue": "prefetch_queue",
     "parallel_reader": "get_data_files parallel_read single_pass_read",
     "queues": "QueueRunners",
-    "tfexample_decoder": "BoundingBox Image ItemHandler ItemHandlerCallback TFExampleDecoder Tensor",
+    "tfexample_decoder": """BackupHandler BoundingBox Image ItemHandler ItemHandlerCallback LookupTensor
+    TFExampleDecoder Tensor""",
 }.items():
     export("api.contrib.slim.data", _names, f"contrib.slim.{_module}")
 export("api.contrib.slim.nets", "resnet_v1 resnet_v2", "contrib.slim.nets")
@@ -154,3 +158,19 @@ export(
     "contrib.training",
     "contrib.slim.evaluation",
 )
+
+
+export("api.contrib.layers.divisive", "GDN gdn", "contrib.layers")
+export(
+    "api.contrib.metric_learning",
+    "contrastive_loss lifted_struct_loss npairs_loss triplet_semihard_loss",
+    "contrib.losses.metric_learning",
+)
+export("api.sparse", "set_difference set_intersection set_size set_union", "contrib.metrics")
+export("api.contrib.activations", "alpha_dropout scaled_softplus", "contrib.nn")
+export("api.nn.convolutions", "conv1d_transpose", "contrib.nn")
+export("api.contrib.activations", "sparsemax sparsemax_loss", "contrib.sparsemax")
+export("api.contrib.buckets", "bucket bucket_by_sequence_length", "contrib.training")
+export("api.contrib.predictor", "from_saved_model=SavedModelPredictor", "contrib.predictor")
+export("api.contrib.graph_editor", "graph_replace", "contrib.graph_editor")
+export("api.contrib.arg_scope", "arg_scope_func_key", "contrib.slim")

@@ -14,7 +14,7 @@ export(
     "api.contrib.rnn.cells",
     """Conv1DLSTMCell Conv2DLSTMCell Conv3DLSTMCell ConvLSTMCell
     CoupledInputForgetGateLSTMCell GRUBlockCell GRUBlockCellV2 IndRNNCell IndyGRUCell IndyLSTMCell LSTMBlockCell
-    LayerNormBasicLSTMCell NASCell SRUCell UGRNNCell""",
+    LayerNormBasicLSTMCell NASCell PhasedLSTMCell SRUCell UGRNNCell""",
     "contrib.rnn",
 )
 export(

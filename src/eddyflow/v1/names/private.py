@@ -113,9 +113,10 @@ export("api.legacy.framework", "_concat=concat_sizes", "python.ops.rnn_cell_impl
 export(
     "api.legacy.framework",
     """constant_value=smart_constant_value conv_output_length deconv_output_length
-    normalize_tuple smart_cond""",
+    smart_cond""",
     "python.layers.utils",
 )
+export("api.layers.convolutional", "normalize_tuple", "python.layers.utils")
 export("api.training.averages", "assign_moving_average weighted_moving_average", "python.training.moving_averages")
 export(
     "api.training.slots", "create_slot create_slot_with_initializer create_zeros_slot", "python.training.slot_creator"

@@ -55,6 +55,10 @@ export(
     xavier_initializer_conv2d=xavier_initializer""",
     "contrib.layers",
 )
+export("api.modules", "Module")
+export(
+    "api.training.contrib", "AddSignOptimizer LARSOptimizer PowerSignOptimizer VariableClippingOptimizer", "contrib.opt"
+)
 export("api.templates", "make_template")
 
 export("api.training.optimizer", "Optimizer", "train")

@@ -40,3 +40,12 @@ emit("warps", session.run([
     warps.angles_to_projective_transforms(0.3, 4, 5),
     tf.contrib.resampler.resampler(batch, [[[-0.5, 1.2], [2.3, 3.4], [9, 9]]]),
 ]), tol=1e-3)
+
+
+colors = image[:3, :3, 0] ** 2
+emit("hsv_gradient", tf.gradients(tf.sin(tf.image.rgb_to_hsv(colors)), colors)[0].eval(), tol=1e-3)
+emit("channel_pool", tf.nn.max_pool(tf.reshape(image[:2, :8], [1, 2, 2, 4]), [1, 1, 1, 2], [1, 1, 1, 2], "VALID").eval())
+
+with open("windows.txt", "wb") as file:
+    file.write(b"a\r\nb\r\n")
+emit("lines", [list(tf.gfile.GFile("windows.txt", mode)) for mode in ("r", "rb")] + [tf.gfile.GFile("windows.txt").read()])

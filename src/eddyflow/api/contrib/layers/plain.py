@@ -156,6 +156,32 @@ def dense_to_sparse(tensor: Any, eos_token: Any = 0, outputs_collections: Any = 
         return collect_named_outputs(outputs_collections, entered.name, outputs)
 
 
+@add_arg_scope
+def images_to_sequence(
+    inputs: Any, data_format: str = "NHWC", outputs_collections: Any = None, scope: Any = None
+) -> Any:
+    """Each row of each image as a sequence: [width, batch * height, channels]."""
+    with tf.name_scope(scope, "ImagesToSequence", [inputs]) as name:
+        columns = tf.transpose(inputs, [3, 0, 2, 1] if channel_axis(data_format) == 1 else [2, 0, 1, 3])
+        outputs = tf.reshape(columns, [columns.shape[0], -1, columns.shape[3]])
+        return collect_named_outputs(outputs_collections, name, outputs)
+
+
+@add_arg_scope
+def sequence_to_images(
+    inputs: Any,
+    height: int,
+    output_data_format: str = "channels_last",
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
+    with tf.name_scope(scope, "SequenceToImages", [inputs]) as name:
+        inputs = tf.convert_to_tensor(inputs)
+        columns = tf.reshape(inputs, [inputs.shape[0], -1, height, inputs.shape[2]])
+        outputs = tf.transpose(columns, [1, 3, 2, 0] if channel_axis(output_data_format) == 1 else [1, 2, 0, 3])
+        return collect_named_outputs(outputs_collections, name, outputs)
+
+
 def scale_gradient(inputs: Any, gradient_multiplier: Any) -> Any:
     outputs = tf.identity(inputs)
     outputs.op.gradient_override = lambda op, grad: tf.convert_to_tensor(grad) * gradient_multiplier

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from eddyflow.api.arrays import concat, split, tile
-from eddyflow.api.gradients import grad_pass_through
+from eddyflow.api.gathering import where_v2
+from eddyflow.api.gradients import grad_pass_through, stop_gradient
 from eddyflow.api.initializers import Constant as constant_initializer
 from eddyflow.api.initializers import RandomUniform as random_uniform_initializer
 from eddyflow.api.initializers import Zeros as zeros_initializer
-from eddyflow.api.math import sigmoid, tanh
+from eddyflow.api.math import cast, exp, floor, sigmoid, tanh
 from eddyflow.api.nn.activations import bias_add, dropout, relu
 from eddyflow.api.nn.convolutions import convolution
 from eddyflow.api.nn.normalization import batch_normalization, moments
@@ -359,3 +361,49 @@ class Conv2DLSTMCell(ConvLSTMCell):
 class Conv3DLSTMCell(ConvLSTMCell):
     def __init__(self, name: Any = "conv_3d_lstm_cell", **kwargs: Any) -> None:
         super().__init__(3, name=name, **kwargs)
+
+
+class PhasedLSTMCell(MemoryCell):
+    """Takes pairs of a time and features. Each unit changes only in its own phase of a period (Neil et al., 2016)."""
+
+    def __init__(
+        self,
+        num_units: Any,
+        use_peepholes: bool = False,
+        leak: float = 0.001,
+        ratio_on: float = 0.1,
+        trainable_ratio_on: bool = True,
+        period_init_min: float = 1.0,
+        period_init_max: float = 1000.0,
+        reuse: Any = None,
+    ) -> None:
+        super().__init__(num_units, reuse=reuse)
+        self.input_spec, self._use_peepholes, self._leak = None, use_peepholes, leak
+        self._ratio_on, self._trainable_ratio_on = ratio_on, trainable_ratio_on
+        self._log_periods = random_uniform_initializer(math.log(period_init_min), math.log(period_init_max))
+
+    def _openness(self, time: Tensor) -> Tensor:
+        shape = [self._num_units]
+        period = get_variable(
+            "period", shape, initializer=lambda *args, **kwargs: exp(self._log_periods(*args, **kwargs))
+        )
+        phase = get_variable("phase", shape, initializer=random_uniform_initializer(0.0, period.initial_value))
+        ratio = get_variable(
+            "ratio_on", shape, initializer=constant_initializer(self._ratio_on), trainable=self._trainable_ratio_on
+        )
+        since, period = time - cast(phase, time.dtype), cast(period, time.dtype)
+        place = cast((since - stop_gradient(floor(since / period) * period)) / period, ratio.dtype)
+        return where_v2(place < ratio, 1 - abs(2 * place / ratio - 1), self._leak * place)
+
+    def call(self, inputs: Any, state: Any) -> Any:
+        def layer(scope: str, count: int, memory: Tensor | None = None) -> Tensor:
+            with variable_scope(scope):
+                peeped = [memory] if self._use_peepholes and memory is not None else []
+                return linear([x, h, *peeped], count * self._num_units, True)
+
+        (time, x), (c, h) = inputs, state
+        admit, keep = split(sigmoid(layer("mask_gates", 2, c)), 2, 1)
+        new_c = keep * c + admit * tanh(layer("new_input", 1))
+        new_h = sigmoid(layer("output_gate", 1, new_c)) * tanh(new_c)
+        share = self._openness(time)
+        return self._result(c + share * (new_c - c), h + share * (new_h - h))

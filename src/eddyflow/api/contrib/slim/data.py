@@ -58,7 +58,25 @@ def single_pass_read(data_sources: Any, reader_class: Any, reader_kwargs: Any = 
         return reader_class(**(reader_kwargs or {})).read(files)
 
 
-class DatasetDataProvider:
+class DataProvider:
+    """Tensors by name, which give a new example at each run."""
+
+    def __init__(self, items_to_tensors: dict[str, Any], num_samples: int) -> None:
+        self._items, self._num_samples = items_to_tensors, num_samples
+
+    def get(self, items: Any) -> list[Any]:
+        if unknown := [item for item in items if item not in self._items]:
+            raise ValueError(f"There are no items {unknown}, only {self.list_items()}")
+        return [self._items[item] for item in items]
+
+    def list_items(self) -> list[str]:
+        return list(self._items)
+
+    def num_samples(self) -> int:
+        return self._num_samples
+
+
+class DatasetDataProvider(DataProvider):
     def __init__(
         self,
         dataset: Dataset,
@@ -88,19 +106,9 @@ class DatasetDataProvider:
         names = list(dataset.decoder.list_items())
         if record_key in names:
             raise ValueError(f"The record_key '{record_key}' is also the name of an item")
-        self._items = {**dict(zip(names, dataset.decoder.decode(record, names))), record_key: key}
-        self._num_samples = dataset.num_samples
-
-    def get(self, items: Any) -> list[Any]:
-        if unknown := [item for item in items if item not in self._items]:
-            raise ValueError(f"There are no items {unknown}, only {self.list_items()}")
-        return [self._items[item] for item in items]
-
-    def list_items(self) -> list[str]:
-        return list(self._items)
-
-    def num_samples(self) -> int:
-        return self._num_samples
+        super().__init__(
+            {**dict(zip(names, dataset.decoder.decode(record, names))), record_key: key}, dataset.num_samples
+        )
 
 
 def prefetch_queue(
@@ -209,7 +217,34 @@ class Image(ItemHandler):
         return tf.map_fn(decode, encoded, self._dtype) if self._repeated else decode(encoded)
 
 
-class TFExampleDecoder:
+class LookupTensor(Tensor):
+    def __init__(
+        self, tensor_key: str, table: Any, shape_keys: Any = None, shape: Any = None, default_value: Any = ""
+    ) -> None:
+        super().__init__(tensor_key, shape_keys, shape, default_value)
+        self._table = table
+
+    def tensors_to_item(self, keys_to_tensors: dict[str, Any]) -> Any:
+        return self._table.lookup(super().tensors_to_item(keys_to_tensors))
+
+
+class BackupHandler(ItemHandler):
+    """The item of `handler`, or that of `backup` if it is empty."""
+
+    def __init__(self, handler: ItemHandler, backup: ItemHandler) -> None:
+        super().__init__(handler.keys + backup.keys)
+        self._handler, self._backup = handler, backup
+
+    def tensors_to_item(self, keys_to_tensors: dict[str, Any]) -> Any:
+        item = self._handler.tensors_to_item(keys_to_tensors)
+        return tf.cond(tf.size(item) > 0, lambda: item, lambda: self._backup.tensors_to_item(keys_to_tensors))
+
+
+class DataDecoder:
+    """Subclasses define `decode(data, items)` and `list_items()`."""
+
+
+class TFExampleDecoder(DataDecoder):
     def __init__(self, keys_to_features: dict[str, Any], items_to_handlers: dict[str, ItemHandler]) -> None:
         self._features, self._handlers = keys_to_features, items_to_handlers
 
