@@ -95,6 +95,9 @@ class Tensor(TensorLike):
         return TensorShape(self.dims)
 
     _shape = shape
+    _op = property(lambda self: self.op)
+    _dtype = property(lambda self: self.dtype)
+    _value_index = property(lambda self: self.value_index)
 
     @property
     def rank(self) -> Any:
@@ -209,6 +212,9 @@ class Operation:
     @property
     def _input_types(self) -> list[DType]:
         return [tensor.dtype for tensor in self.inputs]
+
+    _graph = property(lambda self: self.graph)
+    _outputs = property(lambda self: self.outputs)
 
     def colocation_groups(self) -> list[bytes]:
         return [b"loc:@" + self.name.encode()]

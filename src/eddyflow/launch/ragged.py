@@ -19,6 +19,11 @@ def _expects_old_numpy(scope: dict[str, Any]) -> bool:
     return package != "eddyflow" and "site-packages" not in file and "dist-packages" not in file
 
 
+def _expects_old_copies(scope: dict[str, Any]) -> bool:
+    """Before NumPy 2, `copy=False` meant "only if needed". Few besides NumPy and SciPy ask for the new meaning."""
+    return scope.get("__name__", "").partition(".")[0] not in ("numpy", "scipy", "pandas", "h5py")
+
+
 def allow(numpy: Any) -> None:
     strict = numpy.array
 
@@ -27,7 +32,10 @@ def allow(numpy: Any) -> None:
         try:
             return strict(object, dtype, **options)
         except ValueError as error:
-            if dtype is not None or not is_refusal(error) or not _expects_old_numpy(sys._getframe(1).f_globals):
+            scope = sys._getframe(1).f_globals
+            if options.get("copy") is False and "avoid copy" in str(error) and _expects_old_copies(scope):
+                return strict(object, dtype, **{**options, "copy": None})
+            if dtype is not None or not is_refusal(error) or not _expects_old_numpy(scope):
                 raise
         return strict(object, "O", **options)
 

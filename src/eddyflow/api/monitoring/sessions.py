@@ -71,6 +71,46 @@ class StepContext:
         raise StopIteration("step_fn has requested the iterations to stop.")
 
 
+class HookedSession:
+    """Calls hooks before and after each run of a session."""
+
+    def __init__(self, sess: Any, hooks: Sequence[SessionRunHook]) -> None:
+        self._sess, self._hooks, self._stop_requested = sess, hooks, False
+
+    @property
+    def graph(self) -> Any:
+        return self._sess.graph
+
+    def should_stop(self) -> bool:
+        return self._stop_requested
+
+    def close(self) -> None:
+        self._sess.close()
+
+    def run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
+        if self._stop_requested:
+            raise RuntimeError("Run called even after should_stop requested.")
+        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), self._sess)
+        wanted, feeds, options = {-1: fetches}, dict(feed_dict or ()), options or protos.RunOptions()
+        for number, hook in enumerate(self._hooks):
+            if (request := hook.before_run(context)) is None:
+                continue
+            if request.fetches is not None:
+                wanted[number] = request.fetches
+            if twice := feeds.keys() & (request.feed_dict or {}).keys():
+                raise RuntimeError(f"Same tensor is fed by a SessionRunHook and by another hook or the user: {twice}")
+            feeds.update(request.feed_dict or ())
+            if request.options is not None:
+                options.trace_level = max(options.trace_level, request.options.trace_level)
+                options.timeout_in_ms = max(options.timeout_in_ms, request.options.timeout_in_ms)
+        run_metadata = run_metadata or protos.RunMetadata()
+        results = self._sess.run(wanted, feeds, options, run_metadata)
+        for number, hook in enumerate(self._hooks):
+            hook.after_run(context, SessionRunValues(results.get(number), options, run_metadata))
+        self._stop_requested = context.stop_requested
+        return results[-1]
+
+
 class MonitoredSession:
     """Runs hooks around each `run`, and queue runners beside them. The end of input ends its block quietly."""
 
@@ -91,7 +131,8 @@ class MonitoredSession:
         self._open()
 
     def _open(self) -> None:
-        self._session, self._stop_requested = self._creator.create_session(), False
+        self._session = self._creator.create_session()
+        self._hooked = HookedSession(self._session, self._hooks)
         self._coord = Coordinator(clean_stop_exception_types=())
         start_queue_runners(self._session, self._coord)
         for hook in self._hooks:
@@ -121,7 +162,7 @@ class MonitoredSession:
         if self._session is None:
             return True
         self._coord.raise_requested_exception()
-        return self._stop_requested or self._coord.should_stop()
+        return self._hooked.should_stop() or self._coord.should_stop()
 
     def run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
         return self._recovering(lambda: self._run_with_hooks(fetches, feed_dict, options, run_metadata))
@@ -142,31 +183,13 @@ class MonitoredSession:
     def _run_with_hooks(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
     ) -> Any:
-        if self._session is None or self._stop_requested:
+        if self._session is None:
             raise RuntimeError("Run called even after should_stop requested.")
-        context = SessionRunContext(SessionRunArgs(fetches, feed_dict), self._session)
-        wanted, feeds, options = {-1: fetches}, dict(feed_dict or ()), options or protos.RunOptions()
-        for number, hook in enumerate(self._hooks):
-            if (request := hook.before_run(context)) is None:
-                continue
-            if request.fetches is not None:
-                wanted[number] = request.fetches
-            if twice := feeds.keys() & (request.feed_dict or {}).keys():
-                raise RuntimeError(f"Same tensor is fed by a SessionRunHook and by another hook or the user: {twice}")
-            feeds.update(request.feed_dict or ())
-            if request.options is not None:
-                options.trace_level = max(options.trace_level, request.options.trace_level)
-                options.timeout_in_ms = max(options.timeout_in_ms, request.options.timeout_in_ms)
-        run_metadata = run_metadata or protos.RunMetadata()
         try:
-            results = self._session.run(wanted, feeds, options, run_metadata)
+            return self._hooked.run(fetches, feed_dict, options, run_metadata)
         except errors.OpError:
             self._coord.raise_requested_exception()  # A runner's failure closes its queue, and is the real cause.
             raise
-        for number, hook in enumerate(self._hooks):
-            hook.after_run(context, SessionRunValues(results.get(number), options, run_metadata))
-        self._stop_requested = context.stop_requested
-        return results[-1]
 
     def close(self) -> None:
         self._close(call_hooks=True)

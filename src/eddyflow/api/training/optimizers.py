@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import ABCMeta
 from types import SimpleNamespace
 from typing import Any
 
@@ -20,7 +21,15 @@ _GRAPH_FUNCTIONS = SimpleNamespace(
 )
 
 
-class RuleOptimizer(Optimizer):
+class _Flat(ABCMeta):
+    """In TensorFlow each optimizer derives straight from Optimizer, and libraries that list them insist on it."""
+
+    @property
+    def __base__(cls) -> type:  # type: ignore[override]
+        return Optimizer if cls.__module__ == __name__ else cls.__bases__[0]
+
+
+class RuleOptimizer(Optimizer, metaclass=_Flat):
     """An optimizer whose step is one Apply op.
 
     A setting `x` is kept as `self._x`, and after `_prepare` also as a tensor, where TensorFlow's subclasses find it.

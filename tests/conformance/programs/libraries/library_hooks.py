@@ -7,6 +7,7 @@ from tensorflow.python.client.session import register_session_run_conversion_fun
 from tensorflow.python.framework import ops
 from tensorflow.python.ops import io_ops, variable_scope
 from tensorflow.python.ops.rnn import rnn_cell_impl
+from tensorflow.python.training import monitored_session
 
 emit("reached through another module", rnn_cell_impl.GRUCell is tf.nn.rnn_cell.GRUCell)
 emit("graph mode tests", callable(tfe.run_all_tests_in_graph_and_eager_modes))
@@ -57,3 +58,11 @@ with raises("a computed check fails when it runs", tf.errors.InvalidArgumentErro
 for family in (tf.distributions.Normal, tf.distributions.Exponential, tf.distributions.Bernoulli):
     emit(family.__name__, {name: shape.as_list() for name, shape in family.param_static_shapes([2, 3]).items()})
 emit("param_shapes", sess.run(tf.distributions.Uniform.param_shapes(tf.shape(np.ones([4, 1])))))
+
+kinds = [getattr(tf.train, name + "Optimizer") for name in ("Adam", "Ftrl", "ProximalAdagrad")]
+emit("optimizers' base", [kind.__base__ is tf.train.Optimizer for kind in kinds])
+emit("private attributes", [picked._op is picked.op, picked._value_index, picked.op._outputs == [picked]])
+emit("do_not_convert", tf.autograph.experimental.do_not_convert()(lambda: 3)())
+
+hooked = monitored_session._HookedSession(sess, [tf.train.FeedFnHook(lambda: {box.tensor: 4})])
+emit("hooks around a plain session", [hooked.run(picked), hooked.should_stop()])
