@@ -67,6 +67,14 @@ def test_an_error_in_a_split_loop_gives_its_iteration():
     assert split_loops(units[-1]) == 1
 
 
+def test_a_timeout_stops_every_part():
+    x, feeds = fed(32, 64)
+    y = tf.while_loop(lambda i, _: i < 2**31 - 1, lambda i, h: (i + 1, tf.sin(h + x)), [0, x])
+    with compiled_units() as units, pytest.raises(tf.errors.DeadlineExceededError):
+        session("compile").run(y, feeds, options=tf.RunOptions(timeout_in_ms=500))
+    assert split_loops(units[-1]) == 1
+
+
 def inner_loop(h, c):
     return tf.while_loop(lambda j, _: j < 2, lambda j, g: (j + 1, tf.sin(g) + c.row), [0, h])[1]
 

@@ -20,6 +20,7 @@ from eddyflow.compiler.core.regions import is_outside
 from eddyflow.compiler.passes.fusion import reduced_axes
 
 Axis = tuple[Any, int]  # A holder (see `Ties.holder`), and one of its axes.
+_MAX_TRIED = 4  # Sets of axes. A smaller one would leave most of the work to be done again by every part.
 
 
 @dataclass
@@ -55,7 +56,7 @@ def independent_rows(loop: Node) -> Iterator[Rows]:
     if not all(is_outside(size, test) for param in test.params for size in dynamic_sizes(param.shape)):
         return
     ties = Ties(loop, nodes)
-    for members in ties.groups():
+    for members in sorted(ties.groups(), key=len, reverse=True)[:_MAX_TRIED]:
         axes, sizes = dict(members), {ties.sizes[member] for member in members}
         known = all(type(size) is int for size in sizes)
         if len(axes) == len(members) and (known or (len(sizes) == 1 and is_outside(min(sizes), test))):
