@@ -1,10 +1,10 @@
-"""`tf.contrib.graph_editor.graph_replace`."""
+"""The parts of `tf.contrib.graph_editor` that read or copy a graph."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.graph import Tensor, nest
+from eddyflow.graph import Operation, Tensor, nest
 from eddyflow.ops import convert
 
 
@@ -37,3 +37,34 @@ def graph_replace(
     if not copied and not any(target in new for target in targets):
         raise ValueError("The targets do not depend on the tensors to be replaced.")
     return nest.map_structure(lambda target: new.get(target, target), target_ts)
+
+
+def get_backward_walk_ops(
+    seed_ops: Any,
+    inclusive: bool = True,
+    within_ops: Any = None,
+    within_ops_fn: Any = None,
+    stop_at_ts: Any = (),
+    control_inputs: bool = False,
+) -> list[Operation]:
+    """The ops that the seeds depend on. A loop or branch is one op, which depends on all that it uses."""
+    stops = set(stop_at_ts)
+
+    def sources(op: Operation) -> list[Operation]:
+        inside = [each for block in getattr(op.construct, "blocks", ()) for each in block.all_ops()]
+        results = [tensor for block in getattr(op.construct, "blocks", ()) for tensor in block.results]
+        found = [t.op for t in (*results, *(t for each in (op, *inside) for t in each.inputs)) if t not in stops]
+        found += [waited for each in (op, *inside) for waited in each.control_inputs] if control_inputs else []
+        return [each for each in found if each.block.encloses(op.block)]
+
+    within = set(within_ops) if within_ops else None
+    seeds = [seed.op if isinstance(seed, Tensor) else seed for seed in nest.flatten(seed_ops)]
+    seeds = list(dict.fromkeys(seed for seed in seeds if within is None or seed in within))
+    reached, seen = list(seeds), set(seeds)
+    for op in reached:
+        for source in sources(op):
+            if source not in seen and (within is None or source in within):
+                seen.add(source)
+                if within_ops_fn is None or within_ops_fn(source):
+                    reached.append(source)
+    return reached if inclusive else reached[len(seeds) :]

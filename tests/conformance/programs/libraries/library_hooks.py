@@ -66,3 +66,10 @@ emit("do_not_convert", tf.autograph.experimental.do_not_convert()(lambda: 3)())
 
 hooked = monitored_session._HookedSession(sess, [tf.train.FeedFnHook(lambda: {box.tensor: 4})])
 emit("hooks around a plain session", [hooked.run(picked), hooked.should_stop()])
+
+first, second = tf.constant(1.0, name="first"), tf.constant(2.0, name="second")
+middle = tf.negative(first, name="middle")
+with tf.control_dependencies([second]):
+    last = tf.square(middle, name="last")
+for options in ({}, {"control_inputs": True, "inclusive": False}, {"stop_at_ts": [first]}):
+    emit("walk back", sorted(op.name for op in tf.contrib.graph_editor.get_backward_walk_ops(last.op, **options)))
