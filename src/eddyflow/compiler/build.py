@@ -51,7 +51,7 @@ def _unit(
     trace: Callable[[Tracer], Sequence[int]],
     target: Target | None,
 ) -> Unit:
-    with builder.program() as root:
+    with builder.program() as root, np.errstate(all="ignore"):  # Constants are folded without warnings.
         tracer = Tracer(plan, cells)
         tracer.values.update(zip(slots, _inputs(root, types)))
         root.results = [tracer.result(slot) for slot in trace(tracer)]

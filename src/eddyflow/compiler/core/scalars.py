@@ -44,9 +44,8 @@ _MAX_TERMS, _MAX_DEGREE = 6, 5
 
 def scalar(fn: str, args: Sequence[Value], dtype: np.dtype) -> Value:
     if all(arg.const is not None for arg in args) and (fn in _FOLDED or fn == "cast"):
-        with np.errstate(all="ignore"):
-            values = [arg.const for arg in args]
-            return constant(values[0].astype(dtype) if fn == "cast" else _FOLDED[fn](*values), dtype)
+        values = [arg.const for arg in args]
+        return constant(values[0].astype(dtype) if fn == "cast" else _FOLDED[fn](*values), dtype)
     found = simplified(fn, args)
     if found is None and args[-1].dtype in (I32, I64):
         found = _integer(fn, args, dtype)
@@ -78,7 +77,7 @@ def _is(value: Value, number: int) -> bool:
 
 
 def simplified(fn: str, args: Sequence[Value]) -> Value | None:
-    """The operand that the result equals, for rules that hold exactly, NaN included."""
+    """The operand that the result equals, by rules that hold for NaN too. Only the sign of a zero may differ."""
     a, b = args[0], args[-1]
     if fn == "select":
         return args[1] if _is(a, 1) or args[1] is b else b if _is(a, 0) else None
@@ -89,8 +88,10 @@ def simplified(fn: str, args: Sequence[Value]) -> Value | None:
     if fn in ("and", "or") and a.dtype == BOOL:
         neutral = int(fn == "and")
         return b if _is(a, neutral) or _is(b, 1 - neutral) else a if _is(b, neutral) or _is(a, 1 - neutral) else None
-    if a.dtype.kind in "iu" and fn in ("add", "sub") and _is(b, 0):
+    if fn in ("add", "sub") and _is(b, 0):
         return a
+    if fn == "add" and _is(a, 0):
+        return b
     return None
 
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from eddyflow.compiler.llvm import mathlib
-from eddyflow.compiler.llvm.code import Code, Reg, literal, register_type, vector
+from eddyflow.compiler.llvm.code import Code, Reg, literal, mangled, register_type, vector
 
 _FLOAT = {
     "add": "fadd",
@@ -54,6 +54,8 @@ def _float(code: Code, fn: str, args: Sequence[Reg]) -> Reg:
         return code.intrinsic(_INTRINSICS[fn], a)
     if fn == "neg":
         return code.op(a.type, f"fneg {a}")
+    if fn in ("min", "max") and not a.width:  # LLVM would make a branch of the selections below.
+        return code.call(a.type, f"llvm.{fn}imum.{mangled(a.type)}", a, b, flags="nsz")
     if fn in ("min", "max"):
         # A NaN in `a` stays, since the comparison fails; one in `b` is put in afterwards.
         chosen = code.select(code.binary("fcmp olt" if fn == "min" else "fcmp ogt", b, a), b, a)

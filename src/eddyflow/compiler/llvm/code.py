@@ -137,11 +137,11 @@ class Code:
         type = vector(element, x.width)
         return x if type == x.type else self.op(type, f"{instruction} {x} to {type}")
 
-    def call(self, type: str, name: str, *args: Reg) -> Reg:
+    def call(self, type: str, name: str, *args: Reg, flags: str = "") -> Reg:
         self.module.declarations.setdefault(
             name, f"declare {type} @{name}({', '.join(arg.type for arg in args)}) nounwind"
         )
-        text = f"call {type} @{name}({', '.join(map(str, args))})"
+        text = f"call {flags} {type} @{name}({', '.join(map(str, args))})"
         if type != "void":
             return self.op(type, text)
         self.do(text)
