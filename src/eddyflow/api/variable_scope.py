@@ -76,7 +76,7 @@ class VariableScope:
         self.use_resource = use_resource
 
     def get_collection(self, name: str) -> list[Any]:
-        return get_default_graph().get_collection(name, self.name + "/")
+        return get_default_graph().get_collection(name, self.name and self.name + "/")
 
     def trainable_variables(self) -> list[Any]:
         return self.get_collection(GraphKeys.TRAINABLE_VARIABLES)

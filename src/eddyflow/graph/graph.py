@@ -126,6 +126,9 @@ class Graph:
         self._insert(op)
         return op
 
+    def _get_control_flow_context(self) -> Any:
+        return self.building.block.owner
+
     def visible(self, tensor: Tensor) -> Tensor:
         """`tensor`, or its stand-in if it lies in a block that the current one cannot see."""
         if tensor.op.graph is not self:

@@ -92,6 +92,13 @@ def is_in_while_loop(op: Operation) -> bool:
     return op.block.enclosing_loop() is not None
 
 
+def containing_loop(ctxt: Any, stop_ctxt: Any = None) -> Any:
+    """The innermost loop at or around a control flow context, unless `stop_ctxt` comes first."""
+    while not (ctxt is None or ctxt is stop_ctxt or isinstance(ctxt, Loop)):
+        ctxt = ctxt.parent.owner
+    return ctxt
+
+
 def is_in_cond(op: Operation) -> bool:
     return any(block.owner is not None and not isinstance(block.owner, Loop) for block in op.block.chain())
 

@@ -5,7 +5,7 @@ from record import emit, raises
 from tensorflow.contrib.eager.python import tfe
 from tensorflow.python.client.session import register_session_run_conversion_functions
 from tensorflow.python.framework import ops
-from tensorflow.python.ops import io_ops, variable_scope
+from tensorflow.python.ops import control_flow_util, io_ops, variable_scope
 from tensorflow.python.ops.rnn import rnn_cell_impl
 from tensorflow.python.training import monitored_session
 
@@ -73,3 +73,16 @@ with tf.control_dependencies([second]):
     last = tf.square(middle, name="last")
 for options in ({}, {"control_inputs": True, "inclusive": False}, {"stop_at_ts": [first]}):
     emit("walk back", sorted(op.name for op in tf.contrib.graph_editor.get_backward_walk_ops(last.op, **options)))
+
+
+def report_context():
+    context = tf.get_default_graph()._get_control_flow_context()
+    around = [control_flow_util.GetContainingWhileContext(context), control_flow_util.GetContainingXLAContext(context)]
+    emit("context", [each is None for each in [context] + around])
+    return tf.constant(1)
+
+
+report_context()
+tf.cond(first > 0, report_context, lambda: 0)
+tf.while_loop(lambda i: i < 1, lambda i: tf.cond(i < 1, report_context, lambda: i), [0])
+emit("variables of the root scope", [each.name for each in tf.get_variable_scope().trainable_variables()])
