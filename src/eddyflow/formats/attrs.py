@@ -11,8 +11,6 @@ from eddyflow.formats.tensors import shape_proto, tensor_proto, tensor_value
 from eddyflow.graph import DType, TensorShape, as_dtype, shapes
 from eddyflow.graph.signature import TYPE_CLASSES
 
-__all__ = ["attr_from_proto", "attr_proto", "shape_proto"]
-
 _READERS: dict[str, Any] = {
     "s": lambda text: text.decode(errors="surrogateescape"),
     "i": int,

@@ -14,7 +14,7 @@ import numpy as np
 
 from eddyflow.graph import Context, Dims, Op, Operation, Tensor, Value, errors, register, shapes
 from eddyflow.inputs.streams import Stream, frozen
-from eddyflow.ops.image_codecs import single_string
+from eddyflow.ops.arrays import single_string
 
 
 class Pass:

@@ -11,8 +11,7 @@ import numpy as np
 from eddyflow.formats import protos
 from eddyflow.graph import Dims, DType, Op, Operation, Value, register, shapes
 from eddyflow.inputs.files import parsed
-from eddyflow.ops.arrays import string_array
-from eddyflow.ops.image_codecs import single_string
+from eddyflow.ops.arrays import single_string, string_array
 
 _KINDS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
 Row = Any  # One feature's values in one record, or None if it is missing there.

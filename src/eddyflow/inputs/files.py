@@ -12,8 +12,7 @@ import numpy as np
 
 from eddyflow.formats import atomic, protos, records, tensors
 from eddyflow.graph import Dims, Op, Operation, Value, errors, register, shapes
-from eddyflow.ops.arrays import string_array
-from eddyflow.ops.image_codecs import single_string
+from eddyflow.ops.arrays import single_string, string_array
 
 
 def local_path(path: Any) -> str:

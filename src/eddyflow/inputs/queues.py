@@ -116,6 +116,16 @@ class Queue:
             for column, dims in zip(zip(*elements), self.shapes)
         ]
 
+    def peek(self, context: Context, index: int) -> Element:
+        with self.changed:
+            self._wait_until(context, lambda: len(self.items) > index)
+            return self.items[index]
+
+    def clear(self) -> None:
+        with self.changed:
+            self.items.clear()
+            self.changed.notify_all()
+
     def close(self, cancel: bool) -> None:
         with self.changed:
             self.closed, self.cancelled = True, self.cancelled or cancel
@@ -249,9 +259,7 @@ class QueuePeek(QueueDequeueV2):
         return len(queue.items) > index
 
     def run(self, context: Context, op: Operation, queue: Queue, index: Value = 0) -> Any:
-        with queue.changed:
-            queue._wait_until(context, lambda: self.ready(op, queue, index))
-            return queue.items[int(index)]
+        return queue.peek(context, int(index))
 
 
 @register
@@ -261,9 +269,7 @@ class QueueClear(QueueOp):
     signature = "handle: resource ->"
 
     def kernel(self, op: Operation, queue: Queue) -> None:
-        with queue.changed:
-            queue.items.clear()
-            queue.changed.notify_all()
+        queue.clear()
 
 
 @register

@@ -11,7 +11,7 @@ from eddyflow.formats import records
 from eddyflow.graph import Context, Dims, Operation, Value, register
 from eddyflow.inputs.files import file_content, local_path
 from eddyflow.inputs.queues import Queue, QueueOp
-from eddyflow.ops.image_codecs import single_string
+from eddyflow.ops.arrays import single_string
 
 Records = Iterator[tuple[bytes, bytes]]  # Keys and values.
 

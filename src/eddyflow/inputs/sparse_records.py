@@ -6,6 +6,7 @@ import numpy as np
 
 from eddyflow.formats import protos, tensors
 from eddyflow.graph import Dims, Op, Operation, Value, register
+from eddyflow.inputs.files import parsed
 from eddyflow.ops.sparse.coordinates import SparseResult, check_bounds, row_major
 
 
@@ -37,15 +38,6 @@ class SerializeManySparse(SerializeSparse):
         return np.array(rows, object).reshape(shape[0], 3)
 
 
-def _parsed(text: bytes) -> Value:
-    from google.protobuf.message import DecodeError
-
-    try:
-        return tensors.tensor_value(protos.TensorProto.FromString(text))
-    except DecodeError:
-        raise ValueError("Could not parse a part of a serialized sparse tensor") from None
-
-
 @register
 class DeserializeManySparse(SparseResult):
     """Stacks the members along new leading axes, in a shape that fits them all."""
@@ -61,7 +53,7 @@ class DeserializeManySparse(SparseResult):
             raise ValueError(f"Expected one or more rows of three strings, but got shape {texts.shape}")
         members = []
         for place in np.ndindex(texts.shape[:-1]):
-            indices, values, shape = map(_parsed, texts[place])
+            indices, values, shape = (tensors.tensor_value(parsed(protos.TensorProto, part)) for part in texts[place])
             check_bounds(indices, values, shape)
             if values.dtype != op.attrs["dtype"].numpy:
                 raise ValueError(f"Expected values of type {op.attrs['dtype'].name}, but got {values.dtype}")

@@ -12,8 +12,9 @@ import numpy as np
 from eddyflow.formats import protos, tensors
 from eddyflow.graph import Dims, Op, Operation, Value, register
 from eddyflow.inputs.files import parsed
+from eddyflow.ops.arrays import single_string
 from eddyflow.ops.audio import wav_bytes
-from eddyflow.ops.image_codecs import png_bytes, single_string
+from eddyflow.ops.image_codecs import png_bytes
 
 _HISTOGRAM_CHUNK = 2**15  # Few enough values to stay in the cache.
 

@@ -84,16 +84,7 @@ class _Tree:
         if op.construct is not None:
             self._box(op.construct.blocks[0])
         else:
-            self._add(
-                op,
-                "variable"
-                if op.outputs and op.outputs[0].variable_op is op
-                else "input"
-                if op.type.startswith("Placeholder")
-                else "effect"
-                if op.definition.effect
-                else "op",
-            )
+            self._add(op, _kind(op))
 
     def _box(self, block: Block) -> _Item:
         owner = block.owner
@@ -116,6 +107,14 @@ class _Tree:
                 box.scopes[scope] = box.add(_Item(scope, "scope"))
             box = box.scopes[scope]
         return box.add(_Item(parts[-1], kind, op))
+
+
+def _kind(op: Operation) -> str:
+    if op.outputs and op.outputs[0].variable_op is op:
+        return "variable"
+    if op.type.startswith("Placeholder"):
+        return "input"
+    return "effect" if op.definition.effect else "op"
 
 
 def _tidied(box: _Item) -> list[_Item]:

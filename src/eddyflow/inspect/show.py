@@ -122,13 +122,9 @@ def _message_file(path: str) -> Report:
         except ValueError as error:
             causes.append(str(error))
             continue
-        meta_graphs = (
-            message.meta_graphs
-            if kind is protos.SavedModel
-            else [message]
-            if kind is protos.MetaGraphDef
-            else [protos.MetaGraphDef(graph_def=message)]
-        )
+        if kind is protos.GraphDef:
+            message = protos.MetaGraphDef(graph_def=message)
+        meta_graphs = message.meta_graphs if kind is protos.SavedModel else [message]
         nodes = [node for meta_graph in meta_graphs for node in meta_graph.graph_def.node]
         if nodes and all(node.name and node.op for node in nodes):
             report = Report(f"{kind.DESCRIPTOR.name} {path}")

@@ -32,6 +32,12 @@ def string_array(value: Any) -> np.ndarray:
     return array
 
 
+def single_string(value: np.ndarray) -> bytes:
+    if value.ndim:
+        raise ValueError(f"Expected one string, but got a tensor of shape {value.shape}")
+    return value.item()
+
+
 def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """A new array for a constant. Python floats become float32, and ints int32 if they fit."""
     if value is None:

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Value, register, shapes
-from eddyflow.ops.image_codecs import single_string
+from eddyflow.ops.arrays import single_string
 
 _FULL_SCALE = 32768
 

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Value, errors, register, shapes, static_dims
+from eddyflow.ops.arrays import single_string
 
 MAX_PIXELS = 2**28  # Of one file, over all its frames.
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
@@ -23,12 +24,6 @@ def _pillow() -> Any:
     except ImportError:
         raise errors.UnimplementedError.of("Image files need Pillow: pip install pillow") from None
     return Image
-
-
-def single_string(value: Value) -> bytes:
-    if value.ndim:
-        raise ValueError(f"Expected one string, but got a tensor of shape {value.shape}")
-    return value.item()
 
 
 @contextmanager

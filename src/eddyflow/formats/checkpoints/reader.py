@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.formats import atomic
+from eddyflow.formats import atomic, protos
 from eddyflow.formats.checkpoints.slices import Region, bounds, region_of, whole
 from eddyflow.formats.tensors import stored_dims
 from eddyflow.graph import Dims, DType, as_dtype, errors, shapes
@@ -108,10 +108,8 @@ class Reader:
         return {name: stored.dtype for name, stored in self.tensors.items()}
 
     def debug_string(self) -> bytes:
-        from eddyflow.formats.protos import DataType
-
         return "".join(
-            f"{name} ({DataType.Name(int(stored.dtype))}) [{','.join(map(str, stored.dims))}]\n"
+            f"{name} ({protos.DataType.Name(int(stored.dtype))}) [{','.join(map(str, stored.dims))}]\n"
             for name, stored in self.tensors.items()
         ).encode()
 
