@@ -15,6 +15,13 @@ def test_a_plan_that_runs_once_is_not_compiled():
     assert not units
 
 
+def test_heavy_work_before_a_short_loop_does_not_make_it_hot():
+    x, feeds = fed(2000, 2000)
+    with compiled_units() as units:
+        session("auto").run(tf.map_fn(tf.reduce_sum, (x * x + x)[:3]), feeds)
+    assert not units
+
+
 def test_a_plan_that_runs_often_is_compiled_once():
     x, feeds = fed(4)
     y, running = x * 2 + 1, session("auto")

@@ -59,7 +59,7 @@ class Interpreter:
         for slot, value in zip(plan.feeds, feeds):
             # Variables and queues keep what they are given, and the caller may change the array later.
             self.values[slot] = value.copy() if isinstance(value, np.ndarray) else value
-        self.work = self.work_per_step = 0
+        self.work = self.work_per_step = self.work_at_last_loop = 0
         self.budget = math.inf
         self.on_hot: Any = None
         self.depth = 0  # How many loops are running.
@@ -154,6 +154,8 @@ class Interpreter:
         values, carries = self.values, [self.values[slot] for slot in step.inputs]
         tapes: list[dict[int, Value]] = [{} for _ in step.tapes]
         index = 0
+        if not self.depth:
+            self.budget += self.work - self.work_at_last_loop  # Work outside loops does not make one hot.
         self.depth += 1
         try:
             while True:
@@ -181,6 +183,7 @@ class Interpreter:
                 error.iterations.insert(0, (step.op.name, index))
             raise
         self.depth -= 1
+        self.work_at_last_loop = self.work
         for slot, value in zip(step.outputs, carries):
             values[slot] = value
         values[step.count] = np.asarray(index, np.int32)
