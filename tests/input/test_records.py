@@ -199,6 +199,20 @@ def test_gfile_counts_bytes_and_keeps_line_endings():
         tf.gfile.GFile("é.txt").write("x")
 
 
+def test_carriage_returns_vanish_from_lines_but_end_csv_records():
+    Path("text").write_bytes(b'a\r"b\r\nc"\r\n')
+    lines, fields = tf.data.TextLineDataset("text"), tf.data.experimental.CsvDataset("text", [""])
+    batches = [each.batch(9).make_one_shot_iterator().get_next() for each in (lines, fields)]
+    lines, (fields,) = tf.Session().run(batches)
+    assert lines.tolist() == [b'a"b', b'c"'] and fields.tolist() == [b"a", b"b\r\nc"]
+
+
+def test_a_backslash_escapes_in_a_pattern():
+    for name in ("a[1]", "a1", "a2"):
+        Path(name).touch()
+    assert tf.gfile.Glob(r"a\[1\]") == ["./a[1]"] and tf.gfile.Glob("a[^1]") == ["./a2"]
+
+
 def test_a_url_does_not_become_a_folder():
     with pytest.raises(tf.errors.UnimplementedError, match="local files"):
         tf.gfile.MakeDirs("gs://bucket/logs")

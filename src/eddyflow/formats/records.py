@@ -104,13 +104,17 @@ def read_records(path: Any, compression: str = "") -> Iterator[tuple[int, bytes]
             offset += _HEADER.size + length + _CHECKSUM.size
 
 
-def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
-    """Each line without its ending, and without a byte order mark at the start of the file."""
+def lines_with_endings(path: Any, compression: str = "") -> Iterator[bytes]:
+    """Each line as it is stored, but without a byte order mark at the start of the file."""
     with opened(path, compression) as file:
         if first := file.readline().removeprefix(b"\xef\xbb\xbf"):
-            yield first.rstrip(b"\r\n")
-        for line in file:
-            yield line.rstrip(b"\r\n")
+            yield first
+        yield from file
+
+
+def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
+    """Each line without its ending. As in TensorFlow, carriage returns are dropped wherever they stand."""
+    return (line.rstrip(b"\n").replace(b"\r", b"") for line in lines_with_endings(path, compression))
 
 
 def read_fixed(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -41,16 +42,16 @@ class CsvFormat:
         raise ValueError(f"A field with quotes must start and end with one, and double those inside: {record[:80]!r}")
 
     def records(self, lines: Iterable[bytes]) -> Iterator[bytes]:
-        """`lines`, joined where a quoted field runs over a line break."""
+        """The records in `lines`, which have their endings. LF, CR or CRLF ends a record, unless it is in quotes."""
         held, is_open = [], False
-        for line in lines:
+        for line in itertools.chain.from_iterable(each.splitlines(keepends=True) for each in lines):
             held.append(line)
             is_open ^= self.quotes and line.count(b'"') % 2 == 1
             if not is_open:
-                yield b"\n".join(held)
+                yield b"".join(held).rstrip(b"\r\n")
                 held = []
         if held:
-            yield b"\n".join(held)
+            yield b"".join(held)
 
     def parse(self, record: bytes, number: int = 0) -> list[Any]:
         fields = self.split(record)

@@ -30,7 +30,8 @@ def file_content(path: Any) -> bytes:
 
 
 def matching_paths(pattern: Any) -> list[str]:
-    pattern = local_path(pattern).replace("[^", "[!")
+    """As in a shell, a backslash takes the special meaning from the character after it."""
+    pattern = re.sub(r"\\(.)|\[\^", lambda found: glob.escape(found[1]) if found[1] else "[!", local_path(pattern))
     if os.sep not in re.split(r"[*?[]", pattern)[0]:
         pattern = os.path.join(os.curdir, pattern)  # As TensorFlow's results do, these then start with "./".
     return sorted(glob.glob(pattern, include_hidden=True))
