@@ -178,6 +178,19 @@ def test_a_generator_may_reuse_its_buffer():
     assert elements(Dataset.from_generator(counting, tf.int32, [1], args=[2]).batch(2)) == [[[0], [1]], "error"]
 
 
+@pytest.mark.parametrize("initial", [None, [0.9, 0.1]])
+def test_rejection_resample_balances_classes(initial):
+    balance = extra.rejection_resample(lambda n: tf.cast(tf.equal(n % 10, 0), tf.int32), [0.5, 0.5], initial, seed=1)
+    ((labels, numbers),) = elements(Dataset.range(3000).apply(balance).batch(3000))
+    assert labels == [number % 10 == 0 for number in numbers]
+    assert 0.42 < np.mean(labels) < 0.58 and sum(labels) > 280
+
+
+def test_reduce_dataset():
+    total = extra.Reducer(lambda key: key, tf.add, lambda state: 2 * state)
+    assert tf.Session().run(tf.contrib.data.reduce_dataset(Dataset.range(4), total)) == 12
+
+
 def test_text_and_csv_files(tmp_path):
     (tmp_path / "a.csv").write_bytes(b'\xef\xbb\xbfn,s\r\n1,"x\ny"\r\n2,')
     pattern = str(tmp_path / "*.csv")

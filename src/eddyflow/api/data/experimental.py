@@ -22,6 +22,7 @@ from eddyflow.ops import cast, convert, raw
 
 Transformation = Callable[[Dataset], Dataset]
 _KEY = TensorSpec((), dtypes.int64)
+_PRIOR_COUNT = 10  # What each class starts from when resampling, so that the first elements do not sway it.
 
 
 def Counter(start: Any = 0, step: Any = 1, dtype: Any = dtypes.int64) -> Dataset:
@@ -215,6 +216,41 @@ def scan(initial_state: Any, scan_func: Callable[..., Any]) -> Transformation:
         return dataset._then(result[1], initial + function.captured, start)
 
     return apply
+
+
+def rejection_resample(
+    class_func: Callable[..., Any], target_dist: Any, initial_dist: Any = None, seed: Any = None
+) -> Transformation:
+    """Pairs of a class and an element, thinned to `target_dist`. Without `initial_dist`, classes are counted."""
+
+    def apply(dataset: Dataset) -> Dataset:
+        classes, seeds = dataset.map(class_func), seeds_of(seed)
+        target = convert(target_dist)
+        given = [] if initial_dist is None else [convert(initial_dist)]
+
+        def start(scope: Scope, stream: Stream) -> Stream:
+            words = random_words(*(int(scope[each]) for each in seeds))
+            seen = np.array(scope[given[0]] if given else np.full(len(scope[target]), _PRIOR_COUNT), float)
+
+            def is_kept(element: tuple[Any, ...]) -> bool:
+                label = int(element[0])
+                if not 0 <= label < len(seen):
+                    raise ValueError(f"The class {label} is not in [0, {len(seen)})")
+                if not given:
+                    seen[label] += 1
+                wanted = np.divide(scope[target], seen, np.zeros_like(seen), where=seen > 0)
+                return next(words) / 2**32 * wanted.max() < wanted[label]
+
+            return filter(is_kept, stream)
+
+        pairs = Dataset.zip((classes, dataset))
+        return pairs._then(pairs.element_spec, [target, *given, *seeds], start)
+
+    return apply
+
+
+def reduce_dataset(dataset: Dataset, reducer: Reducer) -> Any:
+    return reducer.finalize_func(dataset.reduce(reducer.init_func(convert(0, dtypes.int64)), reducer.reduce_func))
 
 
 def _grouped(dataset: Dataset, key_func: Callable[..., Any], size_func: Callable[..., Any]) -> Dataset:

@@ -113,13 +113,13 @@ export(
     """Counter RandomDataset Reducer bucket_by_sequence_length choose_from_datasets
     copy_to_device dense_to_sparse_batch enumerate_dataset group_by_reducer group_by_window ignore_errors map_and_batch
     map_and_batch_with_legacy_function=map_and_batch parallel_interleave parse_example_dataset prefetch_to_device
-    sample_from_datasets scan shuffle_and_repeat take_while unbatch unique""",
+    rejection_resample sample_from_datasets scan shuffle_and_repeat take_while unbatch unique""",
     "data.experimental",
 )
 export(
     "api.data.experimental",
     """assert_element_shape batch_and_drop_remainder padded_batch_and_drop_remainder
-    sliding_window_batch sloppy_interleave=parallel_interleave""",
+    reduce_dataset sliding_window_batch sloppy_interleave=parallel_interleave""",
     "contrib.data",
 )
 export("api.data.dataset", "Dataset", "contrib.data")
