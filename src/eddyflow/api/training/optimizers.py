@@ -25,7 +25,7 @@ class _Flat(ABCMeta):
     """In TensorFlow each optimizer derives straight from Optimizer, and libraries that list them insist on it."""
 
     @property
-    def __base__(cls) -> type:  # type: ignore[override]
+    def __base__(cls) -> type:  # type: ignore[misc]
         return Optimizer if cls.__module__ == __name__ else cls.__bases__[0]
 
 
