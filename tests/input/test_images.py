@@ -172,6 +172,12 @@ def test_other_forms_of_suppression():
     assert found.nmsed_classes.tolist() == [[0, 0, 1]] and found.nmsed_boxes.max() == 1
 
 
+def test_only_combined_suppression_keeps_a_box_at_the_threshold():
+    boxes, scores = np.float32([[0, 0, 1, 1], [0, 0, 1, 0.5]]), np.float32([0.9, 0.8])
+    combined = image.combined_non_max_suppression(boxes[None, :, None], scores[None, :, None], 2, 2, 0.5)
+    assert run(combined).valid_detections == [2] and len(run(image.non_max_suppression(boxes, scores, 2, 0.5))) == 1
+
+
 def test_a_sampled_box_keeps_its_bounds():
     crop = image.sample_distorted_bounding_box(
         [40, 50, 3], [[[0.4, 0.4, 0.6, 0.6]]], seed=1, min_object_covered=1.0, area_range=[0.3, 0.6]

@@ -36,6 +36,11 @@ def aligned(labels: Any, predictions: Any, extra_axes: int = 0) -> tuple[Tensor,
 def aligned_weights(weights: Any, values: Tensor) -> Tensor:
     """`weights` with a last axis of size 1 added or dropped, if that gives it the rank of `values`."""
     weights = convert(weights)
+    if weights.rank != 0 and None in (weights.rank, values.rank):
+        rank = raw.Rank(weights)
+        gap = raw.Rank(values) - rank
+        rank += gap * cast(equal(abs(gap), 1) & (rank > 0), dtypes.int32)
+        return reshape(weights, raw.ConcatV2([raw.Shape(weights), [1]], 0)[:rank])
     if weights.rank and values.rank == weights.rank + 1:
         return expand_dims(weights, -1)
     return _fewer_axes(weights, values.rank)

@@ -157,6 +157,7 @@ class CombinedNonMaxSuppression(Op):
         batch, count, classes = scores.shape
         boxes = np.broadcast_to(boxes, (batch, count, classes, 4))
         length = int(self._length(op, per_class, total, classes))
+        threshold = np.nextafter(threshold, np.float32(np.inf))  # Only this op keeps a box that is exactly at it.
         table, valid = np.zeros((batch, length, 6), np.float32), np.zeros(batch, np.int32)
         for image in range(batch):
             rows = [np.zeros((0, 6))]

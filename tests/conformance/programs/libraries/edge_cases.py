@@ -49,3 +49,9 @@ emit("channel_pool", tf.nn.max_pool(tf.reshape(image[:2, :8], [1, 2, 2, 4]), [1,
 with open("windows.txt", "wb") as file:
     file.write(b"a\r\nb\r\n")
 emit("lines", [list(tf.gfile.GFile("windows.txt", mode)) for mode in ("r", "rb")] + [tf.gfile.GFile("windows.txt").read()])
+
+
+
+fed = tf.placeholder(tf.float32)
+weighted = tf.losses.sparse_softmax_cross_entropy([0, 1], [[1.0, 2.0], [0.0, 3.0]], fed)
+emit("weights_of_any_rank", [weighted.eval({fed: each}) for each in (2, [1, 3], [[1], [3]])])
