@@ -20,13 +20,16 @@ _POLL_WORK = 2**20  # Cycles between looks at the clock.
 _UNBOUNDED_WORK = 2**17  # What an iteration is charged if its work is not known.
 _SHARES_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
 _KEEP_GIL_WORK = 20_000
+_MAX_OPTIMIZED_NODES = 400  # Outside loops. LLVM's time grows faster than the length of a function.
 
 
 class Function(Nodes):
     budget: Any = None  # Where the work left until the next poll is kept.
 
-    def __init__(self, unit: Unit, caller: Function | None) -> None:
+    def __init__(self, unit: Unit, caller: Function | None, keeps_loops: bool = True) -> None:
+        """Unless it `keeps_loops`, each loop becomes a function of its own."""
         super().__init__(unit, caller)
+        self.keeps_loops = keeps_loops
         self.marker = Sampler.active and Marker(Sampler.active, self)
 
     def region(self, region: Region, owned: Dying, kept: Sequence[Value] = ()) -> Dying:
@@ -123,7 +126,7 @@ class Function(Nodes):
         inner = {value for region in node.regions for each in region.nodes for value in liveness.touches(each)}
         inner.update(liveness.owners(body.results))
         given = {value: dying.pop(value) for value in list(dying) if value not in inner}
-        shared = self.caller is None and liveness.work(node) >= MIN_SHARED_WORK and liveness.is_parallel(node)
+        shared = not self.is_worker and liveness.work(node) >= MIN_SHARED_WORK and liveness.is_parallel(node)
         places = {position: self._place(param) for position, param in enumerate(params) if has_buffer(param)}
         passed = self._transfer(starts, places, given)
         # A carry that only this loop's own updates touch is made unique once, and not checked again.
@@ -144,8 +147,7 @@ class Function(Nodes):
             self._share(node)
             count, last = self.scalar(node.args[1]), first
         else:
-            stop = self.scalar(node.args[1]).text if node.attrs["counted"] else None
-            count, last = self._iterate(node, places, first, steady, 0, stop)
+            count, last = (self._iterate if self.keeps_loops else self._iterate_apart)(node, places, first, steady)
         self.scalars[node.outs[0]] = count
         self._arrive(node.outs[1:], places, last)
 
@@ -155,10 +157,11 @@ class Function(Nodes):
         places: dict[int, Buffer],
         first: list[Reg],
         steady: set[int],
-        start: Index,
-        stop: Index | None,
+        span: tuple[Index, Index] | None = None,
     ) -> tuple[Reg, list[Reg]]:
+        """Run all iterations, or a `span` of them. Returns their count, and the carries that are in registers."""
         code, liveness, (test, body) = self.code, self.liveness, node.regions
+        start, stop = span or (0, self.scalar(node.args[1]).text if node.attrs["counted"] else None)
         params = test.params[1:]
         positions = [
             position for position in range(len(params)) if position not in places or not places[position].on_stack
@@ -191,6 +194,39 @@ class Function(Nodes):
         self._release(owned)
         return index, current
 
+    def _iterate_apart(
+        self, node: Node, places: dict[int, Buffer], first: list[Reg], steady: set[int]
+    ) -> tuple[Reg, list[Reg]]:
+        code, callee, params = self.code, Function(self.unit, self), node.regions[0].params[1:]
+        callee.source, own, copies = self.source, {}, []
+        for value in self.liveness.touches(node):  # The loop may keep references to what it uses.
+            self.buffer(value).unique &= self.buffer(value).on_stack
+        for position, place in places.items():
+            if place.slot is None:
+                own[position] = callee._place(params[position])
+                copies.append((own[position].pointer, callee.receive(place.pointer), static_bytes(params[position])))
+                callee.code.copy(*copies[-1])
+            else:
+                own[position] = replace(place, slot=callee.receive(place.slot))
+        count, last = callee._iterate(node, own, list(map(callee.receive, first)), steady)
+        for inside, outside, size in copies:
+            callee.code.copy(outside, inside, size)
+        results = code.stack(8 + 8 * len(last))
+        for position, result in enumerate([count, *last]):
+            callee.code.store(result, callee.code.offset(callee.receive(results), "i64", position))
+        callee.finish()
+        function = code.module.define(SHARED_PARAMETERS, callee.code, optimize=True, attributes="noinline")
+        status = code.op("i32", f"call i32 {function}({self.pass_operands(callee)}, i64 0, i64 0)")
+        self._unwind_unless(code.binary("icmp eq", status, 0))
+        count, *last = (code.load(each.type, code.offset(results, "i64", at)) for at, each in enumerate([count, *last]))
+        return count, last
+
+    def _unwind_unless(self, condition: Reg) -> None:
+        """For a failure that another function has recorded."""
+        following = self.code.label()
+        self.code.branch(condition, following, "unwind", likely=True)
+        self.code.start(following)
+
     def _poll(self, loop: Node) -> None:
         """Long loops give Python a turn now and then. A countdown of work keeps that rare."""
         code, liveness = self.code, self.liveness
@@ -222,9 +258,9 @@ class Function(Nodes):
         places = {
             position: Buffer(worker.pointer(param), on_stack=True, unique=True) for position, param in enumerate(params)
         }
-        worker.source = self.source
+        worker.source, worker.is_worker = self.source, True
         worker.require(worker.code.call("i1", "ef_poll", worker.run, word(worker.order)))
-        worker._iterate(node, places, [], set(), "%first", "%last")
+        worker._iterate(node, places, [], set(), ("%first", "%last"))
         worker.finish()
         function = code.module.define(SHARED_PARAMETERS, worker.code, optimize=True, attributes="noinline")
         trips = self.scalar(node.args[1])
@@ -232,9 +268,7 @@ class Function(Nodes):
         shares = code.select(code.less(trips.text, MIN_SHARED_WORK // each), word(0), _SHARES_PER_THREAD)
         code.call("void", "ef_parallel", self.run, Reg("ptr", function), self.pass_operands(worker), trips, shares)
         failed = code.load("i64", code.offset(self.run, "i64", abi.FAILED_ORDER))
-        following = code.label()
-        code.branch(code.binary("icmp eq", failed, abi.NO_FAILURE), following, "unwind", likely=True)
-        code.start(following)
+        self._unwind_unless(code.binary("icmp eq", failed, abi.NO_FAILURE))
         self.unit.threaded.add(node)
 
     def entry(self, root: Region) -> None:
@@ -292,9 +326,10 @@ def _as_int(value: Value) -> Any:
 
 def write_module(fusion: Fusion, target: Target) -> Unit:
     unit = Unit(Module(target), fusion)
-    main = Function(unit, None)
-    main.entry(fusion.root)
     # Straight-line code runs once, so the time to optimise it would never be won back.
-    has_loops = any(node.op == "while" for node in fusion.root.all_nodes())
-    unit.module.define("ptr %run", main.code, "entry", has_loops, "" if has_loops else "noinline optnone")
+    outside = sum(not node.region.in_loop and unit.liveness.runs(node) for node in fusion.root.all_nodes())
+    optimize = outside <= _MAX_OPTIMIZED_NODES and any(node.op == "while" for node in fusion.root.all_nodes())
+    main = Function(unit, None, keeps_loops=optimize)
+    main.entry(fusion.root)
+    unit.module.define("ptr %run", main.code, "entry", optimize, "" if optimize else "noinline optnone")
     return unit

@@ -24,6 +24,8 @@ SHARED_PARAMETERS = "ptr noalias %args, i64 %first, i64 %last"
 
 
 class Nodes(Frame):
+    is_worker = False  # Threads share this function already, so it starts none.
+
     def node(self, node: Node, dying: Dying, following: Node | None) -> None:
         """`following` is the next node that has code."""
         self.source = node.attrs["source"]
@@ -115,7 +117,7 @@ class Nodes(Frame):
         least = MIN_SHARED_WORK * (
             1 if node.op == "contract" or any(e.kind in COSTLY for e in walk(piece.exprs)) else 4
         )
-        shared = self.caller is None and loops.split is not None and (count is None or work >= least)
+        shared = not self.is_worker and loops.split is not None and (count is None or work >= least)
         callee = Operands(code.module, self)
         targets = [callee.receive(out if node.out.shape else self.details) for out in outs]
         result = loops.write(callee, targets, ("%first", "%last") if shared else None)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from eddyflow.compiler.core import views
@@ -11,6 +11,15 @@ from eddyflow.compiler.core.builder import as_index
 from eddyflow.compiler.core.ir import I64, Node, Region, Shape, Size, Value
 
 Users = dict[Value, list[Node | None]]
+
+
+def operands(node: Node) -> Iterator[Value]:
+    """What a node uses, with all that is used inside it."""
+    yield from node.args
+    for region in node.regions:
+        yield from region.results
+        for inner in region.nodes:
+            yield from operands(inner)
 
 
 def users_in(root: Region) -> Users:
@@ -24,6 +33,14 @@ def users_in(root: Region) -> Users:
         for value in region.results:
             found[value].append(None)
     return found
+
+
+def users_in_loop(loop: Node) -> Users:
+    test, body = loop.regions
+    users = users_in(body)
+    for value in (value for node in test.nodes for value in operands(node)):
+        users[value].append(None)
+    return users
 
 
 def only_updates(loop: Node, at: int, users: Users) -> list[Node]:

@@ -2,21 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from eddyflow.compiler.core.builder import constant
 from eddyflow.compiler.core.ir import Node, Region, Value
-from eddyflow.compiler.passes.editing import users_in
+from eddyflow.compiler.passes.editing import operands, users_in
 from eddyflow.compiler.passes.liveness import is_own_row
-
-
-def operands(node: Node) -> Iterator[Value]:
-    """What a node uses, with all that is used inside it."""
-    yield from node.args
-    for region in node.regions:
-        yield from region.results
-        for inner in region.nodes:
-            yield from operands(inner)
 
 
 def drop_safe_marks(root: Region) -> None:
