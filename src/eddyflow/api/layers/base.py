@@ -347,6 +347,10 @@ def functional(kind: type[Layer], name: str) -> Callable[..., Any]:
     """The function that makes a layer of `kind`, from the constructor's arguments and `reuse`, and applies it."""
 
     def function(inputs: Any, *args: Any, reuse: Any = None, **kwargs: Any) -> Any:
+        names = inspect.getfullargspec(kind.__init__).args[1:] if len(args) > 1 else []
+        if names[-1:] == ["name"] and len(args) >= len(names):  # Then comes `reuse`, which the constructor lacks.
+            args, (kwargs["name"], *rest) = args[: len(names) - 1], args[len(names) - 1 :]
+            (reuse,) = rest or [reuse]
         with graph_of([inputs]).as_default():
             return kind(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)(convert(inputs))
 

@@ -100,3 +100,6 @@ export(
     "COSINE_DISTANCE KMEANS_PLUS_PLUS_INIT KMeans RANDOM_INIT SQUARED_EUCLIDEAN_DISTANCE",
     "contrib.factorization",
 )
+
+
+export("api.profiler", "ProfileOptionBuilder profile", "profiler")

@@ -92,3 +92,15 @@ class TwoParts(tf.Module):
 
 module = TwoParts().grow(TwoParts("inner").grow(None))
 emit("module", [[each.name for each in part] for part in (module.variables, module.trainable_variables, module.submodules)])
+
+
+
+with tf.Graph().as_default():
+    fed = tf.placeholder(tf.float32, [2, 8, 8, 3])
+    net = tf.layers.conv2d(fed, 4, 3, activation=tf.nn.relu, kernel_initializer=tf.ones_initializer())
+    net = tf.nn.depthwise_conv2d(tf.layers.max_pooling2d(net, 2, 2), tf.ones([2, 2, 4, 2]), [1] * 4, "SAME")
+    net = tf.layers.dense(tf.reduce_mean(net * net + net, [1, 2]), 5, kernel_initializer=tf.ones_initializer())
+    tf.argmax(tf.nn.softmax(net), 1), tf.nn.l2_loss(net), tf.reduce_sum(tf.rsqrt(tf.add(net, net)))
+    builder = tf.profiler.ProfileOptionBuilder
+    quiet = [builder(each).with_empty_output().build() for each in (builder.float_operation(), builder.trainable_variables_parameter())]
+    emit("counts", [tf.profiler.profile(options=quiet[0]).total_float_ops, tf.profiler.profile(options=quiet[1]).total_parameters])

@@ -55,3 +55,9 @@ emit("lines", [list(tf.gfile.GFile("windows.txt", mode)) for mode in ("r", "rb")
 fed = tf.placeholder(tf.float32)
 weighted = tf.losses.sparse_softmax_cross_entropy([0, 1], [[1.0, 2.0], [0.0, 3.0]], fed)
 emit("weights_of_any_rank", [weighted.eval({fed: each}) for each in (2, [1, 3], [[1], [3]])])
+
+
+
+for reuse in (None, True):
+    tf.layers.dense(image[..., 0], 2, None, True, None, None, None, None, None, None, None, True, "by_position", reuse)
+emit("name_by_position", [each.name for each in tf.global_variables("by_position")])
