@@ -1,6 +1,6 @@
 """A function's registers and memory: where each value is, and who must free it.
 
-A tensor on the heap is held through a slot in the function's frame (see runtime.ll). Whatever the
+A tensor on the heap is held through a slot in the function's frame (see library/buffers.ll). Whatever the
 slots hold when the function fails is released then, so no path can leak.
 """
 

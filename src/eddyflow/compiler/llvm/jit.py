@@ -92,9 +92,8 @@ def runtime_text(target: Target) -> str:
         "MODE_FUNCTIONS": _X86_MODE if target.is_x86 else _PLAIN_MODE,
         "PAUSE": "call void @llvm.x86.sse2.pause()" if target.is_x86 else "call void @llvm.aarch64.hint(i32 1)",
     }
-    text = re.sub(
-        r"\{([A-Z_]+)\}", lambda match: str(settings[match[1]]), Path(__file__).with_name("runtime.ll").read_text()
-    )
+    files = sorted(Path(__file__).with_name("library").glob("*.ll"))
+    text = re.sub(r"\{([A-Z_]+)\}", lambda match: str(settings[match[1]]), "\n".join(map(Path.read_text, files)))
     return f'target triple = "{target.triple}"\n{text}'
 
 
@@ -110,7 +109,7 @@ def _memory_limit() -> int:
 
 
 class Runtime:
-    """The process's one JIT, with runtime.ll loaded."""
+    """The process's one JIT, with the code in library/ loaded."""
 
     def __init__(self) -> None:
         llvm.initialize_native_target()
