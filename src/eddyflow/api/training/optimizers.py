@@ -24,7 +24,7 @@ _GRAPH_FUNCTIONS = SimpleNamespace(
 class _Flat(ABCMeta):
     """In TensorFlow each optimizer derives straight from Optimizer, and libraries that list them insist on it."""
 
-    @property  # type: ignore[misc]  # type: ignore[misc]
+    @property  # type: ignore[misc]
     def __base__(cls) -> type:
         return Optimizer if cls.__module__ == __name__ else cls.__bases__[0]
 
