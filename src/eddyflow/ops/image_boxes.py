@@ -231,7 +231,10 @@ class SampleDistortedBoundingBoxV2(SampleDistortedBoundingBox):
 class BipartiteMatch(Op):
     """Pairs rows with columns greedily, nearest first. Those left over get -1."""
 
-    signature = "distance_mat: float32, num_valid_rows: float32 -> row_to_col: int32, col_to_row: int32"
+    signature = (
+        "distance_mat: float32, num_valid_rows: float32"
+        " -> row_to_col_match_indices: int32, col_to_row_match_indices: int32"
+    )
     attrs = "top_k: int = -1"
     differentiable = False
 

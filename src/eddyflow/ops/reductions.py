@@ -180,7 +180,7 @@ register(Logical("Any", np.logical_or))
 @register
 class EuclideanNorm(Reduction):
     def reduce(self, x: Value, axes: tuple[int, ...], keep: bool) -> Value:
-        return np.sqrt(np.sum(x * np.conj(x), axes, keepdims=keep))
+        return np.sqrt((x * np.conj(x)).sum(axes, keepdims=keep))
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         return op.inputs[0] * _aligned(op, grad / op.outputs[0]), None
