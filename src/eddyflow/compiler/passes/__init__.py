@@ -4,6 +4,7 @@ from eddyflow.compiler.core.ir import Region
 from eddyflow.compiler.passes import products
 from eddyflow.compiler.passes.fusion import Fusion
 from eddyflow.compiler.passes.grouping import group_maps
+from eddyflow.compiler.passes.orders import turn_loops
 from eddyflow.compiler.passes.placing import place_results
 from eddyflow.compiler.passes.pruning import prune
 from eddyflow.compiler.passes.rewrites import drop_safe_marks, sink_updates
@@ -17,6 +18,8 @@ def optimize(root: Region) -> Fusion:
         drop_safe_marks(root)
         place_results(root)
         products.drop_unused_columns(root)
+        turn_loops(root)
+        prune(root)
         split_loops(root, max(usable_cores(), 2))
         prune(root)
     products.accumulate_products(root)

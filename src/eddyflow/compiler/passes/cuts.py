@@ -19,7 +19,7 @@ _MAX_PARTS = 256
 MIN_ROWS = 4
 
 
-def _trips(loop: Node) -> int:
+def trips(loop: Node) -> int:
     count = loop.args[1].const if loop.attrs["counted"] else None
     return UNKNOWN_SIZE if count is None else int(count)
 
@@ -28,7 +28,7 @@ def _kernels(loop: Node) -> list[tuple[Node, int]]:
     """The nodes that compute or move tensors, and how often each runs."""
 
     def within(construct: Node, times: int) -> Iterator[tuple[Node, int]]:
-        times *= _trips(construct) if construct.op == "while" else 1
+        times *= trips(construct) if construct.op == "while" else 1
         for node in (node for region in construct.regions for node in region.nodes):
             if node.regions:
                 yield from within(node, times)

@@ -66,12 +66,33 @@ def independent_rows(loop: Node) -> Iterator[Rows]:
                 yield Rows(axes, sizes, partial)
 
 
-class Ties:
+class Groups:
+    """Sets of axes that are tied together."""
+
+    def __init__(self) -> None:
+        self._parents: dict[Any, Any] = {}
+
+    def members(self) -> list[Any]:
+        return list(self._parents)
+
+    def root(self, axis: Axis | None) -> Axis | None:
+        while (parent := self._parents.setdefault(axis, axis)) != axis:
+            self._parents[axis] = self._parents[parent]
+            axis = self._parents[axis]
+        return axis
+
+    def tie(self, a: Axis, b: Axis | None) -> None:
+        self._parents[self.root(a)] = self.root(b)
+
+
+class Ties(Groups):
+    """An axis that is read across is tied to None."""
+
     def __init__(self, loop: Node, nodes: Sequence[Node]) -> None:
+        super().__init__()
         self.loop = loop
         self.sizes: dict[Axis, Any] = {}
         self.sums: list[tuple[Node, Axis]] = []
-        self._parents: dict[Axis | None, Axis | None] = {}  # An axis that is read across is tied to None.
         for node in (loop, *nodes):
             for value, places in passed(node):
                 for values, at in places[: 2 if node is loop else 3]:
@@ -82,21 +103,12 @@ class Ties:
     def groups(self) -> list[list[Axis]]:
         found = defaultdict(list)
         for axis in self.sizes:
-            found[self._root(axis)].append(axis)
-        return [members for root, members in found.items() if root != self._root(None)]
-
-    def _root(self, axis: Axis | None) -> Axis | None:
-        while (parent := self._parents.setdefault(axis, axis)) != axis:
-            self._parents[axis] = self._parents[parent]
-            axis = self._parents[axis]
-        return axis
-
-    def _tie(self, a: Axis, b: Axis | None) -> None:
-        self._parents[self._root(a)] = self._root(b)
+            found[self.root(axis)].append(axis)
+        return [members for root, members in found.items() if root != self.root(None)]
 
     def _tie_all(self, a: Sequence[Axis], b: Sequence[Axis | None]) -> None:
         for pair in zip(a, b):
-            self._tie(*pair)
+            self.tie(*pair)
 
     def _forbid(self, axes: Sequence[Axis]) -> None:
         self._tie_all(axes, [None] * len(axes))
@@ -161,7 +173,7 @@ class Ties:
                 continue
             major = _major_axis(start, pairs, shape, self.sizes[base[number]])
             whole = None if major is None or walked.count(major) > 1 else part[major]
-            self._tie(base[number], whole)
+            self.tie(base[number], whole)
             self._forbid([axis for axis in followed if axis != whole])
         if node.op == "update":
             self._forbid([axis for number, axis in enumerate(part) if number not in walked])
