@@ -76,6 +76,22 @@ def test_a_timeout_stops_every_part():
     assert split_loops(units[-1]) == 1
 
 
+def test_a_small_result_keeps_its_stack_memory_while_the_parts_fill_it():
+    x, feeds = fed(64, 3)
+
+    def body(i, h):
+        def inner(j, g, kept):
+            return j + 1, g + x + tf.reduce_sum(x[0]), kept.write(j, h)
+
+        _, g, kept = tf.while_loop(lambda j, *_: j < 1, inner, [0, x, tf.TensorArray(tf.float32, 1)])
+        return i + 1, g / 9 + tf.reduce_mean(kept.stack())
+
+    y = tf.while_loop(lambda i, _: i < 3, body, [0, x])[1]
+    for seed in range(6):
+        with cutting_every_loop(np.random.default_rng(seed)):
+            assert split_loops(agree(y, feeds))
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_any_cut_that_is_allowed_gives_the_same_results(seed):
     random = np.random.default_rng(seed)

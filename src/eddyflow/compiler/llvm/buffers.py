@@ -251,7 +251,8 @@ class Frame(Operands):
     def release(self, buffer: Buffer) -> None:
         if buffer.slot is not None:
             self.code.call("void", "ef_drop", buffer.slot)
-        self.in_use.discard(buffer.pointer)
+        if buffer.on_stack:
+            self.in_use.discard(buffer.pointer)
 
     def move(self, target: Reg, source: Reg) -> None:
         if target != source:
