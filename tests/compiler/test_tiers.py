@@ -6,6 +6,7 @@ from native import assert_close, compiled_units, fed, session
 
 import eddyflow.v1 as tf
 from eddyflow.compiler import build
+from eddyflow.runtime import runner
 
 
 def test_a_plan_that_runs_once_is_not_compiled():
@@ -98,3 +99,17 @@ def test_a_fault_in_the_compiler_costs_only_speed(monkeypatch):
         assert session("auto").run(total) == 2000
     with pytest.raises(ZeroDivisionError):
         session("compile").run(total)
+
+
+def test_a_sparse_gradient_from_a_branch_that_the_interpreted_part_never_took(monkeypatch):
+    monkeypatch.setattr(runner, "_WORK_TO_COMPILE", 200)
+    monkeypatch.setattr(runner, "_WORK_PER_STEP", 0)
+    (x, feeds), runs = fed(8, 5, 2, known=False), tf.Variable(0)
+    with tf.control_dependencies([runs.assign_add(1)]):  # After an effect, a run cannot start again as native code.
+        rows = tf.identity(x)
+
+    def step(row):
+        return tf.cond(row[0, 0] > 100, lambda: tf.sin(tf.reduce_sum(tf.gather(row, 1))), lambda: 0.0)
+
+    slopes = tf.gradients(tf.map_fn(step, rows), x)
+    assert_close(session("auto").run(slopes, feeds), session("interpret").run(slopes, feeds))

@@ -7,7 +7,7 @@ from typing import Any
 
 from eddyflow.compiler.core import arrays, flow, layouts, maps, tables, views
 from eddyflow.compiler.core.builder import as_index, as_size, check, constant, placed
-from eddyflow.compiler.core.ir import BOOL, I32, U8, NotNative, Shape, Size, Value
+from eddyflow.compiler.core.ir import BOOL, I32, U8, NotNative, Shape, Size, Value, is_static
 from eddyflow.compiler.core.layouts import OBJECT, Table, TableLayout, layout_of
 from eddyflow.compiler.lower.registry import checked_size, from_size, result_dtype, rule, scalar, shape_from
 from eddyflow.graph import Operation, shapes
@@ -237,6 +237,11 @@ def _concat(op: Operation, table: Table, row_shape: Value) -> Any:
             views.fill(from_size(rows.shape[1], I32), (table.size,)),
         )
     tail = rows.shape[2:] if rows is not None else _sizes_of_first(table, op.inputs[0].element.dims)[1:]
+    if not is_static(tail):  # A branch that was never taken recorded no sizes either.
+        tail = tuple(
+            as_size(maps.select(_has_any(table), as_index(size), given))
+            for size, given in zip(tail, shape_from(row_shape), strict=True)
+        )
 
     def append(i: Value, item: Value, joined: Value) -> Value:
         check(maps.sizes_agree(item.shape[1:], tail), lists.RAGGED, i)
