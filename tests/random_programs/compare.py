@@ -47,7 +47,8 @@ def compare(source, tiers=TIERS):
 
 def _trials(spec, random, state):
     """Feeds of several shapes with their right answers. Each run starts with the variables that the last one left."""
-    trials, largest = [], spec.LARGEST
+    trials, largest, eps = [], spec.LARGEST, float(np.finfo(spec.FLOAT).eps)
+    noise = max(eps / 1000, np.finfo(float).eps)  # Smaller than real rounding, whose effect a sine could hide.
     for n in (largest["n"], largest["n"], 0, 1, *random.integers(0, largest["n"] + 1, 2)):
         m = largest["m"] if n == largest["n"] else int(random.integers(1, largest["m"] + 1))
         feeds = {
@@ -61,11 +62,11 @@ def _trials(spec, random, state):
         for name, dims in spec.INPUTS.items():
             feeds[name] = random.uniform(-1, 1, [feeds.get(size, size) for size in dims]).astype(spec.FLOAT)
         try:
-            exact, noisy = (_evaluate(spec, feeds, state, noise) for noise in (0.0, np.finfo(spec.FLOAT).eps))
+            exact, noisy = (_evaluate(spec, feeds, state, noise) for noise in (0.0, noise))
         except Fragile:
             continue
         pairs = zip(*([*each.outputs, *each.state.values(), *each.slopes] for each in (exact, noisy)))
-        if all(a.shape == b.shape and np.all(np.abs(a - b) < exact.tolerance / 4) for a, b in pairs):
+        if all(a.shape == b.shape and np.all(np.abs(a - b) * (eps / noise) < exact.tolerance / 4) for a, b in pairs):
             trials.append(exact)
             state = exact.state
     return trials
