@@ -213,7 +213,8 @@ class Turn:
         else:
             order = _ending_in(axis, a.rank)
             factors = [self._operand(made, each, order, axis) for each in (a, b)]
-            node.op, node.args = "reduce", [made.new("map", factors, a.dtype, factors[0].shape, fn="mul")]
+            product = made.new("map", factors, a.dtype, factors[0].shape, fn="mul")
             axes = tuple(sorted(map(order.index, range(kept, a.rank))))
-            node.attrs = {"source": node.attrs["source"], "fn": "add", "axes": axes}
+            node.op = "reshape" if all(product.shape[each] == 1 for each in axes) else "reduce"
+            node.args, node.attrs = [product], {"source": node.attrs["source"], "fn": "add", "axes": axes}
             self._turn(node.out, _ending_in(axis, kept))
