@@ -25,13 +25,14 @@ def _roll(op: Operation, x: Value, shifts: Value, axes: Value) -> Any:
     last = x.rank - 1
     if shifts.const is None or axes.const is None or shifts.shape != axes.shape or not is_static(x.shape):
         return formulas.trace(op, [x, shifts, axes], [x.dtype])
-    for shift, given in zip(shifts.const.ravel().tolist(), axes.const.ravel().tolist()):
-        axis = shapes.checked_axis(given, x.rank)
+    named = [shapes.checked_axis(axis, x.rank) for axis in axes.const.ravel().tolist()]
+    # Inner axes go first, so that the rolls of a stencil share their copies.
+    for axis, shift in sorted(zip(named, shifts.const.ravel().tolist()), reverse=True):
         size = x.shape[axis]
         kept = size - shift % max(size, 1)
-        if axis == last:  # Two runs of neighbours are quicker to copy than to gather.
+        if views.count_of(x.shape[axis + 1 :]) < 16:  # Two long runs are quicker to copy than short rows to gather.
             x = arrays.concat([views.part(x, axis, kept, size - kept), views.part(x, axis, 0, kept)], axis)
-        elif size:
+        elif 0 < kept < size:
             x = views.view(
                 x,
                 x.shape,
