@@ -82,3 +82,11 @@ def test_gamma_and_categorical_draws_are_the_interpreters():
 def test_small_qr_factorisations(shape):
     x, feeds = fed(*shape)
     agree([tf.qr(x), tf.qr(x * 1e30, full_matrices=True), tf.qr(tf.matrix_band_part(x, 0, -1)), tf.qr(0 * x)], feeds)
+
+
+@pytest.mark.parametrize("size", [100, 330, 730])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_matrix_that_a_loop_applies_to_a_vector(size, transposed):
+    a, feeds = fed(size, size)
+    steps = tf.scan(lambda v, _: tf.nn.l2_normalize(tf.matmul(a, v, transposed)), tf.range(3), a[:, :1])
+    agree(steps, feeds)

@@ -117,6 +117,8 @@ class Nodes(Frame):
         least = MIN_SHARED_WORK * (
             1 if node.op == "contract" or any(e.kind in COSTLY for e in walk(piece.exprs)) else 4
         )
+        if isinstance(loops, Product) and loops.rows == 1:  # Each core's share of the matrix stays in its own cache.
+            least //= 2
         shared = not self.is_worker and loops.split is not None and (count is None or work >= least)
         callee = Operands(code.module, self)
         targets = [callee.receive(out if node.out.shape else self.details) for out in outs]

@@ -5,15 +5,15 @@ from __future__ import annotations
 import numpy as np
 
 from eddyflow.compiler.core import arrays, maps, views
-from eddyflow.compiler.core.builder import constant, state
-from eddyflow.compiler.core.ir import Value, is_static
+from eddyflow.compiler.core.builder import as_index, constant, state
+from eddyflow.compiler.core.ir import Value, is_static, static_count
 from eddyflow.compiler.lower.registry import rule
 from eddyflow.compiler.target import host_target
 from eddyflow.graph import Operation
 
 _ROWS_THAT_REPAY_A_COPY = 8
 ROWS_THAT_REPAY_PACKING = 96
-_LARGE_MATRIX = 2**16  # Elements.
+_LARGE_MATRIX, _HUGE_MATRIX, _LONG_DOT = 2**16, 2**19, 256  # Elements.
 
 
 def unit_axis(x: Value) -> int | None:
@@ -52,7 +52,9 @@ def matmul(a: Value, b: Value) -> Value:
     if columns == 1 and rows != 1 and (unit_axis(a) == lead or _leaves_a_loop(a)):
         return views.reshape(matmul(swapped(b), swapped(a)), shape)
     few_rows = type(rows) is int and rows < _ROWS_THAT_REPAY_A_COPY
-    as_dots = columns == 1 or (unit_axis(b) == b.rank - 2 and few_rows and not _leaves_a_loop(b))
+    # Long dot products read a huge matrix as fast as memory allows, so a copy would gain nothing.
+    is_huge = rows == 1 and as_index(inner).lo >= _LONG_DOT and (static_count(b.shape) or 0) >= _HUGE_MATRIX
+    as_dots = columns == 1 or (unit_axis(b) == b.rank - 2 and few_rows and (is_huge or not _leaves_a_loop(b)))
     if not as_dots and b.rank == 2 and (packed := _by_panels(a, b)) is not None:
         return packed
     b = maps.broadcast_to(b if as_dots else rows_contiguous(b), (*batch, inner, columns))
@@ -69,7 +71,8 @@ def _by_panels(a: Value, b: Value) -> Value | None:
         return None
     count = -(-columns // width)
     many = type(rows) is not int or rows >= ROWS_THAT_REPAY_PACKING
-    if columns % width and not (many and inner * columns >= _LARGE_MATRIX and count > 4):
+    repays_padding = (many and inner * columns >= _LARGE_MATRIX) or (rows == 1 and _leaves_a_loop(b))
+    if columns % width and not (repays_padding and count > 4):
         return None
     if not (_leaves_a_loop(b) or many or unit_axis(b) != 1):
         return None
