@@ -18,6 +18,7 @@ from eddyflow.graph import Operation, shapes
 from eddyflow.ops.image_resizing import Taps, transposed_taps
 
 _MAX_TAPS = 8  # Up to this many taps are written out. More are summed by a loop.
+_MIN_GATHERED_ROW = 16  # A roll of shorter rows is quicker as a copy of two long runs.
 
 
 @rule("Roll")
@@ -30,7 +31,7 @@ def _roll(op: Operation, x: Value, shifts: Value, axes: Value) -> Any:
     for axis, shift in sorted(zip(named, shifts.const.ravel().tolist()), reverse=True):
         size = x.shape[axis]
         kept = size - shift % max(size, 1)
-        if views.count_of(x.shape[axis + 1 :]) < 16:  # Two long runs are quicker to copy than short rows to gather.
+        if views.count_of(x.shape[axis + 1 :]) < _MIN_GATHERED_ROW:
             x = arrays.concat([views.part(x, axis, kept, size - kept), views.part(x, axis, 0, kept)], axis)
         elif 0 < kept < size:
             x = views.view(

@@ -29,6 +29,10 @@ def reshaped_from(old: Shape, new: Shape, axis: int) -> int | None:
     return next((at for at, size in enumerate(old) if size == new[axis] and rows_before(old, at) == wanted), None)
 
 
+def _plain(rank: int) -> Order:
+    return tuple(range(rank))
+
+
 def _ending_in(axis: int | None, rank: int) -> Order:
     return tuple(sorted(range(rank), key=lambda each: each == axis))
 
@@ -67,14 +71,14 @@ class Turn:
         self.before, after = NewNodes.near(loop), NewNodes.near(loop)
         self._while(loop, self.before)
         for at, out in enumerate(loop.outs):
-            if (order := self._order(out)) != (plain := _ending_in(None, out.rank)):
+            if (order := self._order(out)) != (plain := _plain(out.rank)):
                 loop.outs[at] = Value(out.dtype, out.shape, loop.region, loop)
                 out.shape = self._original_shape(out)
                 _transposed(after, loop.outs[at], order, plain, out)
         self.nodes = [*self.before, loop, *after]
 
     def _order(self, value: Value) -> Order:
-        return self.orders.get(value) or _ending_in(None, value.rank)
+        return self.orders.get(value) or _plain(value.rank)
 
     def _original_shape(self, value: Value) -> Shape:
         return tuple(value.shape[self._order(value).index(axis)] for axis in range(value.rank))
@@ -99,7 +103,7 @@ class Turn:
 
     def _stored(self, made: NewNodes, value: Value, order: Order | None = None) -> Value:
         """The same for a node that needs it in memory. By default, in its original order."""
-        order = order or _ending_in(None, value.rank)
+        order = order or _plain(value.rank)
         self.copies_unknown_size |= (
             made is not self.before and order != self._order(value) and not is_static(value.shape)
         )
@@ -115,7 +119,7 @@ class Turn:
                 if at is not None and (copy := self._copied(base, at)) is not base:
                     found = made.new("view", [copy, *starts], value.dtype, value.shape, terms=terms)
             elif any(size != 1 for size in value.shape[axis + 1 :]):
-                plain, order = _ending_in(None, value.rank), _ending_in(axis, value.rank)
+                plain, order = _plain(value.rank), _ending_in(axis, value.rank)
                 turned = _transposed(made, value, plain, order)
                 found = _transposed(made, made.new("reshape", [turned], value.dtype, turned.shape), order, plain)
             self.copies[value, axis] = found
@@ -206,7 +210,7 @@ class Turn:
         (a, b), kept = node.args, node.out.rank
         axis = self.chosen.get(a)
         if axis is None or axis == kept - 1:
-            node.args = [self._operand(made, each, _ending_in(None, a.rank), axis) for each in (a, b)]
+            node.args = [self._operand(made, each, _plain(a.rank), axis) for each in (a, b)]
         elif axis < kept and not _varies(b, self._order(b).index(axis)):
             order = (*self._turn(node.out, _ending_in(axis, kept)), *range(kept, a.rank))
             node.args = [self._operand(made, each, order, axis) for each in (b, a)]
