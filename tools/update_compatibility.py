@@ -4,8 +4,8 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from eddyflow.launch.old_names import ATTRIBUTES, MODULES
 from eddyflow.launch.scan import problem_with
+from eddyflow.launch.shims.old_names import ATTRIBUTES, MODULES
 from eddyflow.v1 import missing
 
 PAGE = Path(__file__).parents[1] / "docs/compatibility.md"

@@ -3,16 +3,20 @@
 from importlib import import_module
 from typing import Any
 
+from eddyflow import moved as _moved
+
 __version__ = "0.1.0"
+
+_moved.install()
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "draw": "eddyflow.inspect.draw",
     "explain": "eddyflow.inspect.explain",
-    "history": "eddyflow.api.additions",
-    "index": "eddyflow.api.banks",
+    "history": "eddyflow.api.framework.additions",
+    "index": "eddyflow.api.state.banks",
     "install": "eddyflow.launch",
-    "run_after": "eddyflow.api.additions",
+    "run_after": "eddyflow.api.framework.additions",
 }
 __all__ = list(_HOMES)
 

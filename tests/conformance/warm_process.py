@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-PRELOADED = ["pytest", "eddyflow.v1", "eddyflow.cli.run", "eddyflow.api.session", "eddyflow.compiler"]
+PRELOADED = ["pytest", "eddyflow.v1", "eddyflow.cli.run", "eddyflow.api.sessions.session", "eddyflow.compiler"]
 
 
 def _command(args, folder, environment, paths):

@@ -4,8 +4,8 @@ import sys
 import numpy as np
 import pytest
 
-from eddyflow.launch import scipy_misc
-from eddyflow.launch.distutils.version import LooseVersion, StrictVersion
+from eddyflow.launch.shims import scipy_misc
+from eddyflow.launch.shims.distutils.version import LooseVersion, StrictVersion
 
 
 def test_every_old_name_resolves(command):
@@ -15,7 +15,7 @@ def test_every_old_name_resolves(command):
         files={
             "main.py": """
         import importlib, pkgutil
-        from eddyflow.launch.old_names import ATTRIBUTES, MODULES
+        from eddyflow.launch.shims.old_names import ATTRIBUTES, MODULES
         for owner, names in ATTRIBUTES.items():
             for old in names:
                 getattr(pkgutil.resolve_name(owner), old)

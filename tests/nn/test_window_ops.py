@@ -6,7 +6,7 @@ from op_table import Case, check, floats, table
 
 import eddyflow.v1 as tf
 from eddyflow.ops import raw
-from eddyflow.ops.windows import window_axes
+from eddyflow.ops.nn.windows import window_axes
 
 
 def slide(x, taps, strides, same, reduce, rates=None):

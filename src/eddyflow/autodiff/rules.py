@@ -9,7 +9,7 @@ from eddyflow.graph import Operation, Tensor, shapes
 from eddyflow.graph.building import Using
 from eddyflow.graph.definition import Op, find
 from eddyflow.ops import IndexedSlices, PartialGradient, convert, raw, zeros_like
-from eddyflow.ops.tapes import value_inputs
+from eddyflow.ops.core.tapes import value_inputs
 
 # Users' gradient functions, by op type or by the name that gradient_override_map gives. None means no gradient.
 REGISTERED: dict[str, Callable[..., Any] | None] = {}

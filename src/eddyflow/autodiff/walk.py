@@ -1,6 +1,6 @@
 """The reverse walk over ops, and the gradients of While and If.
 
-The gradient of a construct is another construct, whose blocks mirror the forward ones (see ops/tapes.py).
+The gradient of a construct is another construct, whose blocks mirror the forward ones (see ops/core/tapes.py).
 """
 
 from __future__ import annotations
@@ -14,9 +14,10 @@ from eddyflow.autodiff.rules import input_gradients
 from eddyflow.autodiff.totals import Totals
 from eddyflow.graph import Block, Branch, Construct, Graph, Loop, Operation, Tensor
 from eddyflow.graph.building import Using
-from eddyflow.ops import IndexedSlices, lists, raw, shape_of
-from eddyflow.ops.control import BranchBuilder, LoopBuilder, passed_on
-from eddyflow.ops.tapes import Mirror, tape
+from eddyflow.ops import IndexedSlices, raw, shape_of
+from eddyflow.ops.core import lists
+from eddyflow.ops.core.control import BranchBuilder, LoopBuilder, passed_on
+from eddyflow.ops.core.tapes import Mirror, tape
 
 
 def gradients(ys: Sequence[Tensor], grad_ys: Sequence[Any], xs: Sequence[Tensor], stops: Iterable[Tensor]) -> list[Any]:

@@ -16,7 +16,7 @@ from eddyflow.compiler.core.regions import MAX_SIZE
 from eddyflow.compiler.llvm import abi, jit
 from eddyflow.compiler.llvm.buffers import Unit
 from eddyflow.graph import errors, shapes
-from eddyflow.ops.arrays import own_copy
+from eddyflow.ops.conversion import own_copy
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _MIN_SHARED_ARGUMENT = 4096  # Bytes. A host call's smaller arguments are quicker to copy.

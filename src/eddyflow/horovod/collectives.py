@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from eddyflow.api import graphs, variable_sets
+from eddyflow.api.framework import graphs
+from eddyflow.api.state import variable_sets
 from eddyflow.graph import Operation, Tensor, dtypes, name_scope
 from eddyflow.horovod.job import size
 from eddyflow.ops import IndexedSlices, cast, convert, raw

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.ops import communicator
+from eddyflow.ops.distributed import communicator
 
 __all__ = [
     "allgather_object",

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.session_call import converter, feedable, flatten_feeds
+from eddyflow.api.sessions.call import converter, feedable, flatten_feeds
 from eddyflow.graph import Graph, GraphKeys, Loop, Operation, Tensor, Value
 from eddyflow.inspect.listing import BOOKKEEPING, Listing
 from eddyflow.inspect.races import find_races

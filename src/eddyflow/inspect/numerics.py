@@ -9,7 +9,7 @@ import numpy as np
 
 from eddyflow.graph import Tensor, Value, errors
 from eddyflow.inspect.targets import short_name, type_text
-from eddyflow.ops.list_value import ListValue
+from eddyflow.ops.core.list_value import ListValue
 from eddyflow.plan import Apply, Step
 from eddyflow.runtime.interpreter import Interpreter
 from eddyflow.runtime.watching import Watcher

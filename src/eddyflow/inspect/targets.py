@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from eddyflow.api.session_call import fetchable, parts_of
+from eddyflow.api.sessions.call import fetchable, parts_of
 from eddyflow.graph import Graph, Operation, Tensor, get_default_graph, nest
 
 

@@ -4,7 +4,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from eddyflow.launch import aliases, keras_shims
+from eddyflow.launch import aliases
+from eddyflow.launch.shims import keras as keras_shims
 
 if find_spec("keras") is None:
     raise ModuleNotFoundError(f"tf.keras needs Keras. {keras_shims.HOW_TO_INSTALL}", name="keras")

@@ -7,7 +7,7 @@ from typing import Any
 import keras
 from keras.initializers import serialize  # noqa: F401
 
-from eddyflow.api import initializers as ours
+from eddyflow.api.state import initializers as ours
 
 
 class RandomNormal(ours.RandomNormal):

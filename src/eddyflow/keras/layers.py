@@ -10,7 +10,7 @@ from keras import backend as K
 from keras.utils.generic_utils import has_arg
 
 import eddyflow.v1 as tf
-from eddyflow.api.legacy.framework import smart_cond, smart_constant_value
+from eddyflow.api.internal.framework import smart_cond, smart_constant_value
 from eddyflow.keras import backend, initializers, recurrent
 from eddyflow.keras.attention import AdditiveAttention, Attention
 from eddyflow.keras.base import Layer, adapted

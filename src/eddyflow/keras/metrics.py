@@ -12,7 +12,7 @@ from keras import backend as K
 import eddyflow.v1 as tf
 from eddyflow.api.layers.base import snake_case
 from eddyflow.api.metrics.confusion import interpolated_pr_area
-from eddyflow.api.weighting import aligned
+from eddyflow.api.nn.weighting import aligned
 from eddyflow.keras import losses
 from eddyflow.keras.base import Layer
 

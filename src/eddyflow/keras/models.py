@@ -14,7 +14,7 @@ from keras import backend as K
 from keras.utils.generic_utils import has_arg
 
 import eddyflow.v1 as tf
-from eddyflow.api.wrapping import with_keywords
+from eddyflow.api.framework.wrapping import with_keywords
 from eddyflow.graph import nest
 from eddyflow.keras import functional, layers, losses, metrics, objectives, optimizers
 from eddyflow.keras.base import Layer, default_name, mask_of, unique

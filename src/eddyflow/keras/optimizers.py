@@ -10,7 +10,7 @@ from keras import backend as K
 from keras.optimizers import Optimizer, serialize  # noqa: F401
 
 import eddyflow.v1 as tf
-from eddyflow.api.additions import run_after
+from eddyflow.api.framework.additions import run_after
 from eddyflow.keras import schedules
 from eddyflow.keras.losses import by_position
 

@@ -1,7 +1,8 @@
 """Setting up a Python process so that a TensorFlow 1 program runs on eddyflow unmodified."""
 
-from eddyflow.launch import aliases, children, keras_shims
-from eddyflow.launch import old_names as _old_names
+from eddyflow.launch import aliases, children
+from eddyflow.launch.shims import keras as keras_shims
+from eddyflow.launch.shims import old_names as _old_names
 
 
 def install(old_names: bool = True) -> None:

@@ -7,7 +7,7 @@ import re
 import sys
 from types import TracebackType
 
-from eddyflow.launch import ragged
+from eddyflow.launch.shims import numpy_array
 
 _HIDDEN = (os.path.dirname(os.path.dirname(os.path.abspath(__file__))) + os.sep, "<frozen runpy>", "<frozen importlib")
 _PYTHON2_LINE = re.compile(
@@ -55,8 +55,8 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
 def report(error: BaseException, full_traceback: bool) -> None:
     if is_python2(error):
         error.add_note(PYTHON2_ADVICE)
-    if ragged.is_refusal(error):
-        error.add_note(ragged.ADVICE)
+    if numpy_array.is_refusal(error):
+        error.add_note(numpy_array.ADVICE)
     if not full_traceback:
         _hide_our_frames(error, set())
     sys.excepthook(type(error), error, error.__traceback__)

@@ -12,7 +12,7 @@ import numpy as np
 from eddyflow.graph import DType, Graph, Tensor, TensorLike, as_dtype, dtypes, get_default_graph, graph_of, shapes
 from eddyflow.graph.definition import Op, find
 from eddyflow.graph.signature import REQUIRED, Arg
-from eddyflow.ops.arrays import to_array
+from eddyflow.ops.conversion import to_array
 
 # Users' own conversions: (priority, class, function(value, dtype, name, as_ref)), lowest priority first.
 conversions: list[tuple[int, Any, Callable[..., Any]]] = []

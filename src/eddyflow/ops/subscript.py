@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Dimension, Tensor, TensorLike, dtypes, name_scope, shapes
+from eddyflow.ops.array.slicing import MASKS, masks_of
 from eddyflow.ops.build import cast, convert, dtype_of, raw, shape_of
 from eddyflow.ops.sizes import shaped
-from eddyflow.ops.slicing import MASKS, masks_of
 
 
 def subscript(value: Any, key: Any) -> Tensor:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.graph import Block, Branch, Graph, Loop, Operation, Tensor, as_dtype
-from eddyflow.ops.basic import SameValue
+from eddyflow.ops.core.basic import SameValue
 from eddyflow.plan.mistakes import warn_of_idle_assigns
 from eddyflow.plan.order import is_reordered, order
 from eddyflow.plan.prune import ASKS_IF_SET, Needs, Node

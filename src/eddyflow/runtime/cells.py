@@ -6,7 +6,7 @@ import threading
 from typing import Any
 
 from eddyflow.graph import Operation, Value, errors, shapes
-from eddyflow.ops.variables import UNINITIALIZED
+from eddyflow.ops.core.variables import UNINITIALIZED
 
 
 class Cell:

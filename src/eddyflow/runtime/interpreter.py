@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Value, errors
-from eddyflow.ops.arrays import own_copy
-from eddyflow.ops.list_value import ListValue
+from eddyflow.ops.conversion import own_copy
+from eddyflow.ops.core.list_value import ListValue
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
 from eddyflow.plan.steps import CellStep, used_slots
 from eddyflow.plan.types import is_native

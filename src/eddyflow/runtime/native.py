@@ -14,7 +14,7 @@ from eddyflow.compiler.memory import NativeCell
 from eddyflow.compiler.program import Program
 from eddyflow.compiler.target import usable_cores
 from eddyflow.graph import Operation, Value, shapes
-from eddyflow.ops.list_value import ListValue
+from eddyflow.ops.core.list_value import ListValue
 from eddyflow.plan import LoopStep, Plan, Read, Step, Write, walk
 from eddyflow.plan.steps import CellStep, used_slots
 from eddyflow.plan.types import NATIVE_DTYPES, ArrayType, CellType, InputType, ListType, is_native

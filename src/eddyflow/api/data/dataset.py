@@ -12,17 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import random
 from eddyflow.api.data import elements, iterators
-from eddyflow.api.specs import TensorSpec
+from eddyflow.api.framework.specs import TensorSpec
+from eddyflow.api.numerical import random
 from eddyflow.graph import Tensor, TensorShape, dtypes, nest, shapes, static_dims, static_value
-from eddyflow.inputs import streams
-from eddyflow.inputs.datasets import Scope
-from eddyflow.inputs.draws import random_words
-from eddyflow.inputs.streams import Stream
+from eddyflow.io_ops import streams
+from eddyflow.io_ops.datasets import Scope
+from eddyflow.io_ops.draws import random_words
+from eddyflow.io_ops.streams import Stream
 from eddyflow.ops import cast, convert, raw
-from eddyflow.ops.arrays import string_array
-from eddyflow.ops.callbacks import as_op_error
+from eddyflow.ops.conversion import string_array
+from eddyflow.ops.core.callbacks import as_op_error
 
 AUTOTUNE = -1
 Start = Callable[[Scope], Stream]

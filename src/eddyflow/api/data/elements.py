@@ -8,10 +8,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-from eddyflow.api.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor, is_sparse
-from eddyflow.api.specs import SparseTensorSpec, TensorSpec
+from eddyflow.api.array.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor, is_sparse
+from eddyflow.api.framework.specs import SparseTensorSpec, TensorSpec
 from eddyflow.graph import Dims, DType, Operation, Tensor, TensorShape, dtypes, get_default_graph, nest, shapes
-from eddyflow.inputs.datasets import Function
+from eddyflow.io_ops.datasets import Function
 from eddyflow.ops import raw
 
 

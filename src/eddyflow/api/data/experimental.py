@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eddyflow.api import parsing
 from eddyflow.api.data import elements
 from eddyflow.api.data.dataset import Dataset, seeds_of, whole_number
-from eddyflow.api.random import stateless_categorical
-from eddyflow.api.specs import SparseTensorSpec, TensorSpec
+from eddyflow.api.framework.specs import SparseTensorSpec, TensorSpec
+from eddyflow.api.io import parsing
+from eddyflow.api.numerical.random import stateless_categorical
 from eddyflow.graph import Tensor, TensorShape, dtypes, nest, static_dims
-from eddyflow.inputs import streams
-from eddyflow.inputs.datasets import Scope
-from eddyflow.inputs.draws import random_words
-from eddyflow.inputs.streams import Stream
+from eddyflow.io_ops import streams
+from eddyflow.io_ops.datasets import Scope
+from eddyflow.io_ops.draws import random_words
+from eddyflow.io_ops.streams import Stream
 from eddyflow.ops import cast, convert, raw
 
 Transformation = Callable[[Dataset], Dataset]

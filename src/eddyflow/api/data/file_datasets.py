@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import parsing
 from eddyflow.api.data import iterators
 from eddyflow.api.data.dataset import Dataset, whole_number
-from eddyflow.api.records import TFRecordWriter as PythonWriter
-from eddyflow.api.specs import TensorSpec
+from eddyflow.api.framework.specs import TensorSpec
+from eddyflow.api.io import parsing
+from eddyflow.api.io.records import TFRecordWriter as PythonWriter
 from eddyflow.formats import records
 from eddyflow.graph import DType, Operation, Tensor, dtypes
-from eddyflow.inputs import streams
-from eddyflow.inputs.csv_fields import CsvFormat
-from eddyflow.inputs.datasets import Scope
-from eddyflow.inputs.files import local_path, matching_paths
-from eddyflow.inputs.streams import Stream
+from eddyflow.io_ops import streams
+from eddyflow.io_ops.csv_fields import CsvFormat
+from eddyflow.io_ops.datasets import Scope
+from eddyflow.io_ops.files import local_path, matching_paths
+from eddyflow.io_ops.streams import Stream
 from eddyflow.ops import convert, raw
 
 _STRING = TensorSpec((), dtypes.string)

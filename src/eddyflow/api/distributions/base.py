@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from eddyflow.api.checks import Assert, assert_positive, assert_same_float_dtype
-from eddyflow.api.math import same_type
-from eddyflow.api.reductions import reduce_all
+from eddyflow.api.control_flow.checks import Assert, assert_positive, assert_same_float_dtype
+from eddyflow.api.numerical.math import same_type
+from eddyflow.api.numerical.reductions import reduce_all
 from eddyflow.graph import Tensor, TensorShape, dtypes, name_scope, shapes, static_dims
 from eddyflow.ops import convert, raw, shape_of
 

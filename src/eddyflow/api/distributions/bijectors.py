@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.api import linalg
 from eddyflow.api.distributions.utilities import softplus_inverse
-from eddyflow.api.linear_operators import (
+from eddyflow.api.linear_algebra import linalg
+from eddyflow.api.linear_algebra.linear_operators import (
     LinearOperator,
     LinearOperatorDiag,
     LinearOperatorFullMatrix,
     LinearOperatorLowerTriangular,
 )
+from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.nn.activations import softmax
-from eddyflow.api.products import matmul
 from eddyflow.graph import Tensor, TensorShape, name_scope
 from eddyflow.ops import convert, raw, shape_of, zeros_like
 

@@ -10,7 +10,7 @@ from eddyflow.api.distributions import bijectors
 from eddyflow.api.distributions.base import NOT_REPARAMETERIZED, Distribution, RegisterKL, joined, salted
 from eddyflow.api.distributions.discrete import Categorical
 from eddyflow.api.nn.activations import log_softmax
-from eddyflow.api.reductions import reduce_logsumexp
+from eddyflow.api.numerical.reductions import reduce_logsumexp
 from eddyflow.graph import Tensor, TensorShape, dtypes, static_dims, static_value
 from eddyflow.ops import cast, convert, raw
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api import special
-from eddyflow.api.checks import Assert
+from eddyflow.api.array.gathering import one_hot
+from eddyflow.api.control_flow.checks import Assert
 from eddyflow.api.distributions.base import NOT_REPARAMETERIZED, Parametric, RegisterKL, after, joined, salted
 from eddyflow.api.distributions.gamma import one_draw_covariance
 from eddyflow.api.distributions.location_scale import open_uniform
-from eddyflow.api.gathering import one_hot
 from eddyflow.api.nn.activations import log_softmax, softmax
-from eddyflow.api.random import multinomial, random_gamma, random_poisson, random_uniform
-from eddyflow.api.reductions import reduce_all, reduce_max
+from eddyflow.api.numerical import special
+from eddyflow.api.numerical.random import multinomial, random_gamma, random_poisson, random_uniform
+from eddyflow.api.numerical.reductions import reduce_all, reduce_max
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow.api.control_flow.loops import while_loop
 from eddyflow.api.distributions.bijectors import Bijector
-from eddyflow.api.initializers import GlorotNormal
 from eddyflow.api.layers.core import dense
-from eddyflow.api.loops import while_loop
-from eddyflow.api.templates import make_template
+from eddyflow.api.state.initializers import GlorotNormal
+from eddyflow.api.state.templates import make_template
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import raw, shape_of, zeros_like
 

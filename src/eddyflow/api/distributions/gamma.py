@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api import linalg, special
 from eddyflow.api.distributions.base import Parametric, RegisterKL, salted
 from eddyflow.api.distributions.location_scale import open_uniform
-from eddyflow.api.random import random_gamma
+from eddyflow.api.linear_algebra import linalg
+from eddyflow.api.numerical import special
+from eddyflow.api.numerical.random import random_gamma
 from eddyflow.graph import Tensor
 from eddyflow.ops import convert, raw
 

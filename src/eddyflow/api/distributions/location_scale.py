@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import special
-from eddyflow.api.checks import assert_less
+from eddyflow.api.control_flow.checks import assert_less
 from eddyflow.api.distributions.base import Parametric, RegisterKL, after, salted
-from eddyflow.api.random import random_gamma, random_normal, random_uniform
+from eddyflow.api.numerical import special
+from eddyflow.api.numerical.random import random_gamma, random_normal, random_uniform
 from eddyflow.graph import Tensor
 from eddyflow.ops import raw
 

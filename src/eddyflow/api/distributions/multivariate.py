@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api import linalg
 from eddyflow.api.distributions.base import Parametric, RegisterKL
 from eddyflow.api.distributions.bijectors import scale_operator
 from eddyflow.api.distributions.location_scale import HALF_LOG_TWO_PI
-from eddyflow.api.linear_operators import LinearOperatorDiag
-from eddyflow.api.random import random_normal
+from eddyflow.api.linear_algebra import linalg
+from eddyflow.api.linear_algebra.linear_operators import LinearOperatorDiag
+from eddyflow.api.numerical.random import random_normal
 from eddyflow.graph import Tensor
 from eddyflow.ops import cast, convert, raw, zeros_like
 from eddyflow.ops.build import dtype_of

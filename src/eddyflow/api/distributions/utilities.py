@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from eddyflow.api import linalg
-from eddyflow.api.ordering import sort
+from eddyflow.api.linear_algebra import linalg
+from eddyflow.api.numerical.sorting import sort
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes
 from eddyflow.ops import cast, convert, raw, shape_of
 

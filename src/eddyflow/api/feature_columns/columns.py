@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import arrays, checks, lookup, sparse
-from eddyflow.api.gfile import GFile
-from eddyflow.api.parsing import FixedLenFeature, VarLenFeature
-from eddyflow.api.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+from eddyflow.api.array import arrays, lookup, sparse
+from eddyflow.api.array.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+from eddyflow.api.control_flow import checks
+from eddyflow.api.io.gfile import GFile
+from eddyflow.api.io.parsing import FixedLenFeature, VarLenFeature
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, nest, shapes
 from eddyflow.ops import cast, raw
-from eddyflow.ops.arrays import to_array
+from eddyflow.ops.conversion import to_array
 
 
 class Features:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from eddyflow.api import arrays, initializers, sparse
+from eddyflow.api.array import arrays, sparse
 from eddyflow.api.feature_columns.columns import CategoricalColumn, Column, DenseColumn, Features
 from eddyflow.api.nn.embeddings import safe_embedding_lookup_sparse
 from eddyflow.api.saving.checkpoint_utils import init_from_checkpoint
-from eddyflow.api.variable_scope import get_variable, variable_scope
+from eddyflow.api.state import initializers
+from eddyflow.api.state.variable_scope import get_variable, variable_scope
 from eddyflow.graph import GraphKeys, Tensor, get_default_graph
 from eddyflow.ops import raw
 from eddyflow.ops.sizes import shaped

@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import inf
 from typing import Any, NamedTuple
 
-from eddyflow.api import random
+from eddyflow.api.numerical import random
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import raw
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import random
-from eddyflow.api.math import saturate_cast
-from eddyflow.api.wrapping import op_function
+from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.numerical import random
+from eddyflow.api.numerical.math import saturate_cast
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw
 

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from eddyflow.api import random
-from eddyflow.api.branches import switch_case
-from eddyflow.api.wrapping import either, op_function
+from eddyflow.api.control_flow.branches import switch_case
+from eddyflow.api.framework.wrapping import either, op_function
+from eddyflow.api.numerical import random
 from eddyflow.graph import Tensor, dtypes, name_scope, static_entries, static_value
 from eddyflow.ops import cast, convert, raw
 

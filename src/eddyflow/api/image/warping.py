@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.linalg import eye, solve
-from eddyflow.api.products import matmul
+from eddyflow.api.linear_algebra.linalg import eye, solve
+from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
-from eddyflow.ops.image_warping import as_matrices, flattened
+from eddyflow.ops.media.image_warping import as_matrices, flattened
 
 
 def _as_batch(images: Any) -> tuple[Tensor, tuple[Any, ...]]:

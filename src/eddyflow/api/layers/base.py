@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.banks import penalty
 from eddyflow.api.layers.by_name import as_initializer, as_regularizer
-from eddyflow.api.partitioned import PartitionedVariable
-from eddyflow.api.variable_scope import get_variable, variable_scope
+from eddyflow.api.state.banks import penalty
+from eddyflow.api.state.partitioned import PartitionedVariable
+from eddyflow.api.state.variable_scope import get_variable, variable_scope
 from eddyflow.graph import (
     Graph,
     GraphKeys,

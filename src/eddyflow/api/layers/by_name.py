@@ -5,19 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.api.clipping import clip_by_value
-from eddyflow.api.initializers import GlorotNormal as glorot_normal_initializer
-from eddyflow.api.initializers import GlorotUniform as glorot_uniform_initializer
-from eddyflow.api.initializers import Ones as ones_initializer
-from eddyflow.api.initializers import Orthogonal as orthogonal_initializer
-from eddyflow.api.initializers import RandomNormal as random_normal_initializer
-from eddyflow.api.initializers import RandomUniform as random_uniform_initializer
-from eddyflow.api.initializers import TruncatedNormal as truncated_normal_initializer
-from eddyflow.api.initializers import VarianceScaling as variance_scaling_initializer
-from eddyflow.api.initializers import Zeros as zeros_initializer
-from eddyflow.api.math import square
 from eddyflow.api.nn.activations import elu, relu, selu, softmax, softplus, softsign
-from eddyflow.api.reductions import reduce_sum
+from eddyflow.api.numerical.clipping import clip_by_value
+from eddyflow.api.numerical.math import square
+from eddyflow.api.numerical.reductions import reduce_sum
+from eddyflow.api.state.initializers import GlorotNormal as glorot_normal_initializer
+from eddyflow.api.state.initializers import GlorotUniform as glorot_uniform_initializer
+from eddyflow.api.state.initializers import Ones as ones_initializer
+from eddyflow.api.state.initializers import Orthogonal as orthogonal_initializer
+from eddyflow.api.state.initializers import RandomNormal as random_normal_initializer
+from eddyflow.api.state.initializers import RandomUniform as random_uniform_initializer
+from eddyflow.api.state.initializers import TruncatedNormal as truncated_normal_initializer
+from eddyflow.api.state.initializers import VarianceScaling as variance_scaling_initializer
+from eddyflow.api.state.initializers import Zeros as zeros_initializer
 from eddyflow.graph import Tensor
 from eddyflow.ops import raw
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.arrays import expand_dims, squeeze
+from eddyflow.api.array.arrays import expand_dims, squeeze
 from eddyflow.api.layers.base import InputSpec, Layer, functional, snake_case
 from eddyflow.api.layers.core import Weighted, is_first, known_size, weight_options
 from eddyflow.api.nn import convolutions
@@ -16,7 +16,7 @@ from eddyflow.api.nn.convolutions import conv_transpose, convolve
 from eddyflow.api.nn.pooling import pooled
 from eddyflow.graph import Tensor
 from eddyflow.ops import convert, raw
-from eddyflow.ops.windows import join_axes, split_axes
+from eddyflow.ops.nn.windows import join_axes, split_axes
 
 
 def normalize_tuple(value: Any, count: int, name: str) -> tuple[int, ...]:

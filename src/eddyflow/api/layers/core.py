@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.api.arrays import identity, reshape, transpose
-from eddyflow.api.branches import cond
+from eddyflow.api.array.arrays import identity, reshape, transpose
+from eddyflow.api.control_flow.branches import cond
 from eddyflow.api.layers.base import InputSpec, Layer, functional
 from eddyflow.api.layers.by_name import as_activation
 from eddyflow.api.nn import activations
 from eddyflow.api.nn.activations import bias_add
 from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.nn.cross_entropy import as_matrix
-from eddyflow.api.reductions import reduce_prod
+from eddyflow.api.numerical.reductions import reduce_prod
 from eddyflow.graph import Tensor, TensorLike, TensorShape, as_dtype, dtypes, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw, shape_of
 

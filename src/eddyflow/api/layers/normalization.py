@@ -7,19 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.arrays import reshape
-from eddyflow.api.assign import assign, assign_sub
-from eddyflow.api.clipping import clip_by_value
-from eddyflow.api.graphs import control_dependencies
+from eddyflow.api.array.arrays import reshape
+from eddyflow.api.framework.graphs import control_dependencies
 from eddyflow.api.layers.base import InputSpec, Layer
 from eddyflow.api.layers.by_name import as_initializer
 from eddyflow.api.layers.core import by_mode, known_mode, known_size, weight_options
-from eddyflow.api.math import maximum, sqrt, square
 from eddyflow.api.nn import normalization
 from eddyflow.api.nn.activations import relu
 from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.nn.normalization import fused_batch_norm, moments
-from eddyflow.api.reductions import reduce_mean
+from eddyflow.api.numerical.clipping import clip_by_value
+from eddyflow.api.numerical.math import maximum, sqrt, square
+from eddyflow.api.numerical.reductions import reduce_mean
+from eddyflow.api.state.assign import assign, assign_sub
 from eddyflow.graph import Tensor, TensorShape, dtypes, graph_of, name_scope, nest, shapes
 from eddyflow.ops import cast, constant, convert, raw, shape_of
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.arrays import reshape
-from eddyflow.api.graphs import control_dependencies
-from eddyflow.api.math import maximum, minimum
+from eddyflow.api.array.arrays import reshape
+from eddyflow.api.framework.graphs import control_dependencies
 from eddyflow.api.metrics.totals import Metric, matched, published, ratio, running, weights_for
-from eddyflow.api.reductions import argmin, reduce_all, reduce_sum
-from eddyflow.api.variable_scope import variable_scope
+from eddyflow.api.numerical.math import maximum, minimum
+from eddyflow.api.numerical.reductions import argmin, reduce_all, reduce_sum
+from eddyflow.api.state.variable_scope import variable_scope
 from eddyflow.graph import Tensor, dtypes
 from eddyflow.ops import cast, convert, ones_like, raw
 

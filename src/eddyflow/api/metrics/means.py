@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.api.arrays import identity, reshape, stack
-from eddyflow.api.graphs import control_dependencies
-from eddyflow.api.math import equal, sqrt
+from eddyflow.api.array.arrays import identity, reshape, stack
+from eddyflow.api.framework.graphs import control_dependencies
 from eddyflow.api.metrics.totals import Metric, collected, matched, published, ratio, running, weights_for
-from eddyflow.api.reductions import reduce_all, reduce_mean, reduce_sum
-from eddyflow.api.variable_scope import variable_scope
-from eddyflow.api.weighting import broadcast_weights
+from eddyflow.api.nn.weighting import broadcast_weights
+from eddyflow.api.numerical.math import equal, sqrt
+from eddyflow.api.numerical.reductions import reduce_all, reduce_mean, reduce_sum
+from eddyflow.api.state.variable_scope import variable_scope
 from eddyflow.graph import DType, Tensor, dtypes
 from eddyflow.ops import cast, raw
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.arrays import concat, reshape
-from eddyflow.api.math import equal, minimum
+from eddyflow.api.array.arrays import concat, reshape
 from eddyflow.api.metrics.totals import Metric, published, ratio, running
-from eddyflow.api.reductions import reduce_any, reduce_sum
-from eddyflow.api.weighting import broadcast_weights
+from eddyflow.api.nn.weighting import broadcast_weights
+from eddyflow.api.numerical.math import equal, minimum
+from eddyflow.api.numerical.reductions import reduce_any, reduce_sum
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of
 

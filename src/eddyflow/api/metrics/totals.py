@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.api.arrays import identity, zeros
-from eddyflow.api.assign import assign_add
-from eddyflow.api.graphs import add_to_collections
-from eddyflow.api.math import maximum
-from eddyflow.api.variables import Variable
-from eddyflow.api.weighting import aligned, aligned_weights, broadcast_weights
+from eddyflow.api.array.arrays import identity, zeros
+from eddyflow.api.framework.graphs import add_to_collections
+from eddyflow.api.nn.weighting import aligned, aligned_weights, broadcast_weights
+from eddyflow.api.numerical.math import maximum
+from eddyflow.api.state.assign import assign_add
+from eddyflow.api.state.variables import Variable
 from eddyflow.graph import DType, GraphKeys, Tensor, dtypes
 from eddyflow.ops import cast, raw
 

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eddyflow.api import logs
-from eddyflow.api.event_files import FileWriterCache
+from eddyflow.api.platform import logs
 from eddyflow.api.saving.graph_defs import write_graph
+from eddyflow.api.summary.event_files import FileWriterCache
 from eddyflow.api.training.steps import get_global_step
 from eddyflow.formats import protos
 from eddyflow.graph import GraphKeys, errors, get_default_graph

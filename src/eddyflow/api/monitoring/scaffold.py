@@ -9,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import graphs, logs, lookup, summaries, variable_sets
+from eddyflow.api.array import lookup
+from eddyflow.api.framework import graphs
+from eddyflow.api.platform import logs
 from eddyflow.api.saving.saver import Saver
-from eddyflow.api.session import Session
+from eddyflow.api.sessions.session import Session
+from eddyflow.api.state import variable_sets
+from eddyflow.api.summary import summaries
 from eddyflow.formats.checkpoints.state import get_checkpoint_state
 from eddyflow.graph import Graph, GraphKeys, errors, get_default_graph
 

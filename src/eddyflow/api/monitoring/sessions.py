@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.api import logs
+from eddyflow.api.io.queue_runners import Coordinator, start_queue_runners
 from eddyflow.api.monitoring import hooks as standard
 from eddyflow.api.monitoring.hooks import SessionRunArgs, SessionRunContext, SessionRunHook, SessionRunValues
 from eddyflow.api.monitoring.scaffold import Scaffold, SessionManager
-from eddyflow.api.queue_runners import Coordinator, start_queue_runners
+from eddyflow.api.platform import logs
 from eddyflow.formats import protos
 from eddyflow.graph import errors, get_default_graph
 

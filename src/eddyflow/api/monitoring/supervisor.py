@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from eddyflow.api import logs, variable_sets
-from eddyflow.api.event_files import FileWriter
+from eddyflow.api.io.queue_runners import Coordinator, LooperThread
 from eddyflow.api.monitoring import hooks
 from eddyflow.api.monitoring.scaffold import DEFAULT_PARTS, SessionManager, default_part
-from eddyflow.api.queue_runners import Coordinator, LooperThread
+from eddyflow.api.platform import logs
+from eddyflow.api.state import variable_sets
+from eddyflow.api.summary.event_files import FileWriter
 from eddyflow.api.training.steps import get_global_step
 from eddyflow.formats import protos
 from eddyflow.graph import Graph, GraphKeys, get_default_graph

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.arrays import concat, identity, transpose
-from eddyflow.api.math import equal
-from eddyflow.api.products import matmul
-from eddyflow.api.random import random_uniform
-from eddyflow.api.reductions import reduce_sum
-from eddyflow.api.wrapping import either
+from eddyflow.api.array.arrays import concat, identity, transpose
+from eddyflow.api.framework.wrapping import either
+from eddyflow.api.linear_algebra.matmul import matmul
+from eddyflow.api.numerical.math import equal
+from eddyflow.api.numerical.random import random_uniform
+from eddyflow.api.numerical.reductions import reduce_sum
 from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, errors, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of

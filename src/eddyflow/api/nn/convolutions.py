@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.api.arrays import concat, expand_dims, squeeze
+from eddyflow.api.array.arrays import concat, expand_dims, squeeze
+from eddyflow.api.framework.wrapping import either
 from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
-from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw
 from eddyflow.ops.build import apply

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from eddyflow.api.arrays import concat, reshape, transpose
-from eddyflow.api.math import equal
+from eddyflow.api.array.arrays import concat, reshape, transpose
+from eddyflow.api.framework.wrapping import either
+from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.nn.activations import is_last_axis
 from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.nn.embeddings import embedding_lookup
-from eddyflow.api.products import matmul
-from eddyflow.api.random import log_uniform_candidate_sampler
-from eddyflow.api.reductions import reduce_any, reduce_sum
-from eddyflow.api.wrapping import either
+from eddyflow.api.numerical.math import equal
+from eddyflow.api.numerical.random import log_uniform_candidate_sampler
+from eddyflow.api.numerical.reductions import reduce_any, reduce_sum
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes
 from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
 

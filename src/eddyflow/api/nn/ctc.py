@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.arrays import concat, sequence_mask, transpose
-from eddyflow.api.math import equal, not_equal
+from eddyflow.api.array.arrays import concat, sequence_mask, transpose
+from eddyflow.api.array.sparse_tensor import SparseTensor
+from eddyflow.api.framework.wrapping import either
 from eddyflow.api.nn.arguments import sizes_of
-from eddyflow.api.reductions import reduce_sum
-from eddyflow.api.sparse_tensor import SparseTensor
-from eddyflow.api.wrapping import either
+from eddyflow.api.numerical.math import equal, not_equal
+from eddyflow.api.numerical.reductions import reduce_sum
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 

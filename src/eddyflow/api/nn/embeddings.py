@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.arrays import concat, identity, reshape
-from eddyflow.api.clipping import clip_by_norm
-from eddyflow.api.gathering import dynamic_partition, dynamic_stitch, gather
-from eddyflow.api.math import add_n, maximum, minimum, sqrt, square
+from eddyflow.api.array.arrays import concat, identity, reshape
+from eddyflow.api.array.gathering import dynamic_partition, dynamic_stitch, gather
+from eddyflow.api.array.sparse import fill_empty_rows as sparse_fill_empty_rows
+from eddyflow.api.array.sparse import reshape as sparse_reshape
+from eddyflow.api.array.sparse import retain as sparse_retain
+from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.api.nn.arguments import sizes_of
-from eddyflow.api.partitioned import PartitionedVariable
-from eddyflow.api.reductions import reduce_prod
-from eddyflow.api.sparse import fill_empty_rows as sparse_fill_empty_rows
-from eddyflow.api.sparse import reshape as sparse_reshape
-from eddyflow.api.sparse import retain as sparse_retain
-from eddyflow.api.sparse_tensor import SparseTensor
+from eddyflow.api.numerical.clipping import clip_by_norm
+from eddyflow.api.numerical.math import add_n, maximum, minimum, sqrt, square
+from eddyflow.api.numerical.reductions import reduce_prod
+from eddyflow.api.state.partitioned import PartitionedVariable
 from eddyflow.graph import Tensor, TensorShape, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 from eddyflow.ops.build import apply

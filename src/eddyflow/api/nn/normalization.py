@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.arrays import squeeze, stack
-from eddyflow.api.math import square
-from eddyflow.api.reductions import reduce_mean, reduce_prod, reduce_sum
-from eddyflow.api.wrapping import either
+from eddyflow.api.array.arrays import squeeze, stack
+from eddyflow.api.framework.wrapping import either
+from eddyflow.api.numerical.math import square
+from eddyflow.api.numerical.reductions import reduce_mean, reduce_prod, reduce_sum
 from eddyflow.graph import DType, Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from eddyflow.api.arrays import expand_dims, squeeze
+from eddyflow.api.array.arrays import expand_dims, squeeze
+from eddyflow.api.framework.wrapping import either
 from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
 from eddyflow.api.nn.convolutions import with_space_to_batch
-from eddyflow.api.wrapping import either
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import convert, raw
 from eddyflow.ops.build import apply

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from eddyflow.api.arrays import concat, identity, reshape, split, zeros
-from eddyflow.api.initializers import Zeros as zeros_initializer
+from eddyflow.api.array.arrays import concat, identity, reshape, split, zeros
 from eddyflow.api.layers.base import InputSpec, Layer
 from eddyflow.api.layers.by_name import as_activation
+from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.nn.activations import bias_add
 from eddyflow.api.nn.arguments import sizes_of
-from eddyflow.api.products import matmul
-from eddyflow.api.variable_scope import get_variable, get_variable_scope, variable_scope
+from eddyflow.api.state.initializers import Zeros as zeros_initializer
+from eddyflow.api.state.variable_scope import get_variable, get_variable_scope, variable_scope
 from eddyflow.graph import DType, Tensor, TensorLike, TensorShape, name_scope, nest, static_dims
 from eddyflow.ops import convert, raw
 

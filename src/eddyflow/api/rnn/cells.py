@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from eddyflow.api.arrays import concat, split
-from eddyflow.api.clipping import clip_by_value
-from eddyflow.api.math import sigmoid
+from eddyflow.api.array.arrays import concat, split
+from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.nn.activations import bias_add
-from eddyflow.api.partitioned import fixed_size_partitioner
-from eddyflow.api.products import matmul
+from eddyflow.api.numerical.clipping import clip_by_value
+from eddyflow.api.numerical.math import sigmoid
 from eddyflow.api.rnn.base import LayerRNNCell, MemoryCell, RNNCell, SizedCell, static_width
-from eddyflow.api.variable_scope import variable_scope
+from eddyflow.api.state.partitioned import fixed_size_partitioner
+from eddyflow.api.state.variable_scope import variable_scope
 from eddyflow.graph import Tensor, name_scope, nest
 
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from eddyflow.api.arrays import concat, identity, stack, transpose, unstack, zeros
-from eddyflow.api.graphs import control_dependencies
-from eddyflow.api.loops import counted_loop, while_loop
-from eddyflow.api.math import maximum, minimum
-from eddyflow.api.reductions import reduce_all, reduce_max
+from eddyflow.api.array.arrays import concat, identity, stack, transpose, unstack, zeros
+from eddyflow.api.control_flow.loops import counted_loop, while_loop
+from eddyflow.api.control_flow.tensor_array import TensorArray
+from eddyflow.api.framework.graphs import control_dependencies
+from eddyflow.api.numerical.math import maximum, minimum
+from eddyflow.api.numerical.reductions import reduce_all, reduce_max
 from eddyflow.api.rnn.base import assert_like_rnncell, static_shape
-from eddyflow.api.tensor_array import TensorArray
-from eddyflow.api.variable_scope import variable_scope
+from eddyflow.api.state.variable_scope import variable_scope
 from eddyflow.graph import Tensor, TensorShape, dtypes, nest, shapes
 from eddyflow.ops import cast, constant, convert, raw, shape_of, zeros_like
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from eddyflow.api.nest import get_traverse_shallow_structure
+from eddyflow.api.control_flow.tensor_array import TensorArray
+from eddyflow.api.framework.nest import get_traverse_shallow_structure
 from eddyflow.api.nn.activations import dropout
-from eddyflow.api.random import random_uniform
+from eddyflow.api.numerical.random import random_uniform
 from eddyflow.api.rnn.base import LSTMStateTuple, RNNCell, assert_like_rnncell, batch_shape
-from eddyflow.api.tensor_array import TensorArray
 from eddyflow.graph import Tensor, TensorLike, get_default_graph, name_scope, nest, static_value
 from eddyflow.ops import convert, raw
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from eddyflow.api.saving import saveables
-from eddyflow.api.variables import variable_of
+from eddyflow.api.state.variables import variable_of
 from eddyflow.formats import checkpoints
 from eddyflow.formats.checkpoints.reader import Reader
 from eddyflow.formats.checkpoints.state import latest_checkpoint

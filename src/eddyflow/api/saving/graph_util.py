@@ -10,7 +10,7 @@ import numpy as np
 
 from eddyflow.api.saving import graph_defs, saved_models
 from eddyflow.api.saving.saver import Saver, import_meta_graph
-from eddyflow.api.session import Session
+from eddyflow.api.sessions.session import Session
 from eddyflow.formats import checkpoints, messages, protos
 from eddyflow.formats.graph_export import handles
 from eddyflow.formats.nodes import input_name, make_node, split_input

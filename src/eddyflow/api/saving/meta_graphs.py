@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.api.saving import graph_defs
-from eddyflow.api.variables import Variable
+from eddyflow.api.state.variables import Variable
 from eddyflow.formats import messages, protos
 from eddyflow.formats.nodes import input_name, split_input
 from eddyflow.graph import Graph, GraphKeys, Operation, Tensor, get_default_graph
@@ -288,4 +288,4 @@ class _Collections:
     def _queue_runner(self, proto: Any) -> Any:
         self._rename_fields(proto, "queue_name", "close_op_name", "cancel_op_name")
         proto.enqueue_op_name[:] = map(self.rename, list(proto.enqueue_op_name))
-        return import_module("eddyflow.api.queue_runners").QueueRunner(queue_runner_def=proto)
+        return import_module("eddyflow.api.io.queue_runners").QueueRunner(queue_runner_def=proto)

@@ -9,7 +9,7 @@ from typing import Any
 
 from eddyflow.api.saving import saveables
 from eddyflow.api.saving.saver import Saver, remove_checkpoint
-from eddyflow.api.variables import Variable
+from eddyflow.api.state.variables import Variable
 from eddyflow.formats import checkpoints, protos
 from eddyflow.formats.checkpoints import state
 from eddyflow.formats.checkpoints.reader import reading

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from eddyflow.api import bank_names, banks
-from eddyflow.api.graphs import group, placeholder_with_default, with_dependencies
-from eddyflow.api.partitioned import PartitionedVariable
-from eddyflow.api.variables import Variable
+from eddyflow.api.framework.graphs import group, placeholder_with_default, with_dependencies
+from eddyflow.api.state import bank_names, banks
+from eddyflow.api.state.partitioned import PartitionedVariable
+from eddyflow.api.state.variables import Variable
 from eddyflow.formats import protos
 from eddyflow.graph import Tensor, name_scope, shapes
 from eddyflow.ops import raw

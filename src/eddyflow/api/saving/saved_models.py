@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Iterable
 from typing import Any
 
-from eddyflow.api.graphs import group
+from eddyflow.api.framework.graphs import group
 from eddyflow.api.saving import graph_defs, meta_graphs, signatures
 from eddyflow.api.saving.saver import Saver, saver_for
 from eddyflow.formats import atomic, messages, protos

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.sparse_tensor import SparseTensor
+from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.formats import protos
 from eddyflow.graph import Graph, Tensor, dtypes, get_default_graph
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api import assign, banks, graphs, variable_sets
-from eddyflow.api.initializers import Zeros
+from eddyflow.api.framework import graphs
+from eddyflow.api.state import assign, banks, variable_sets
+from eddyflow.api.state.initializers import Zeros
+from eddyflow.api.state.variable_scope import get_variable, get_variable_scope, variable_scope
+from eddyflow.api.state.variable_store import default_store
+from eddyflow.api.state.variables import Variable
 from eddyflow.api.training import slots
-from eddyflow.api.variable_scope import get_variable, get_variable_scope, variable_scope
-from eddyflow.api.variable_store import default_store
-from eddyflow.api.variables import Variable
 from eddyflow.graph import GraphKeys, Operation, Tensor, dtypes, graph_of, name_scope
 from eddyflow.ops import cast, convert, raw
 

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api import graphs, variable_sets
-from eddyflow.api.gradients import gradients
+from eddyflow.api.framework import graphs
+from eddyflow.api.framework.gradients import gradients
+from eddyflow.api.state import variable_sets
 from eddyflow.graph import Tensor, get_default_session
 from eddyflow.ops import convert, zeros_like
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.api import assign, banks, graphs
+from eddyflow.api.framework import graphs
+from eddyflow.api.state import assign, banks
+from eddyflow.api.state.variables import ResourceVariable, Variable, variable_of
 from eddyflow.api.training import slots
-from eddyflow.api.variables import ResourceVariable, Variable, variable_of
 from eddyflow.graph import DType, GraphKeys, Operation, Tensor, dtypes, get_default_graph, graph_of, name_scope, nest
 from eddyflow.ops import IndexedSlices, convert, raw, shape_of
 
@@ -80,7 +81,7 @@ class Optimizer:
         grad_loss: Any = None,
     ) -> list[tuple[Any, Any]]:
         """Pairs of a gradient (or None) and a variable. Gating changes nothing, since gradients never race."""
-        from eddyflow.api.gradients import gradients
+        from eddyflow.api.framework.gradients import gradients
 
         if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):
             raise ValueError(f"gate_gradients must be GATE_NONE, GATE_OP or GATE_GRAPH, not {gate_gradients}")

@@ -1,4 +1,4 @@
-"""The optimizers of `tf.train`. Each names its slots and settings; the arithmetic is in `ops/training.py`."""
+"""The optimizers of `tf.train`. Each names its slots and settings; the arithmetic is in `ops/nn/optimizers.py`."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from abc import ABCMeta
 from types import SimpleNamespace
 from typing import Any
 
-from eddyflow.api import assign, graphs
-from eddyflow.api.initializers import Constant
+from eddyflow.api.framework import graphs
+from eddyflow.api.state import assign
+from eddyflow.api.state.initializers import Constant
+from eddyflow.api.state.variables import Variable
 from eddyflow.api.training import slots
 from eddyflow.api.training.optimizer import Optimizer
-from eddyflow.api.variables import Variable
 from eddyflow.graph import DType, Tensor, dtypes
 from eddyflow.ops import IndexedSlices, cast, convert, raw, shape_of, zeros_like
 from eddyflow.ops.build import apply, definition_of

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from eddyflow.api import random
+from eddyflow.api.numerical import random
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw
 

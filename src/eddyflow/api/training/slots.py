@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.initializers import Zeros
-from eddyflow.api.variable_scope import get_variable, variable_scope
-from eddyflow.api.variables import ResourceVariable, SaveSliceInfo, Variable
+from eddyflow.api.state.initializers import Zeros
+from eddyflow.api.state.variable_scope import get_variable, variable_scope
+from eddyflow.api.state.variables import ResourceVariable, SaveSliceInfo, Variable
 from eddyflow.graph import shapes
 from eddyflow.ops import convert, raw
 

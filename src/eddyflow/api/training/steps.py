@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.initializers import Zeros
-from eddyflow.api.variable_scope import get_variable
-from eddyflow.api.variables import Variable, VariableAggregation
+from eddyflow.api.state.initializers import Zeros
+from eddyflow.api.state.variable_scope import get_variable
+from eddyflow.api.state.variables import Variable, VariableAggregation
 from eddyflow.graph import Graph, GraphKeys, Tensor, dtypes, get_default_graph, shapes
 
 

@@ -14,7 +14,7 @@ from eddyflow.compiler.core.builder import as_index, as_size, constant, placed
 from eddyflow.compiler.core.ir import BOOL, I64, REF, Size, Value
 from eddyflow.compiler.core.layouts import FIXED, OBJECT, ROWS, Column, Spec, Table, TableLayout, layout_of, leaves_of
 from eddyflow.compiler.core.regions import MAX_SIZE, Extent, Leaf
-from eddyflow.ops.list_value import ListValue
+from eddyflow.ops.core.list_value import ListValue
 
 
 def from_rows(rows: Value, size: Size, growable: bool, flags: Value | None = None) -> Table:

@@ -11,7 +11,7 @@ from eddyflow.compiler.core.ir import BOOL, I32, U8, NotNative, Shape, Size, Val
 from eddyflow.compiler.core.layouts import OBJECT, Table, TableLayout, layout_of
 from eddyflow.compiler.lower.registry import checked_size, from_size, result_dtype, rule, scalar, shape_from
 from eddyflow.graph import Operation, shapes
-from eddyflow.ops import lists
+from eddyflow.ops.core import lists
 
 
 def _index(index: Value) -> Value:

@@ -18,7 +18,7 @@ from eddyflow.compiler.lower.reductions import accumulate
 from eddyflow.compiler.lower.registry import checked_size, result_dtype, rule, scalar
 from eddyflow.compiler.lower.shaping import expand
 from eddyflow.graph import Operation, errors
-from eddyflow.ops.training import SPARSE_TYPES
+from eddyflow.ops.nn.optimizers import SPARSE_TYPES
 
 _GOLDEN = 0x9E3779B97F4A7C15  # Multiplying by this spreads any run of numbers evenly over the high bits.
 

@@ -1,4 +1,4 @@
-"""Random ops, on the same Philox streams as `ops/philox.py`."""
+"""Random ops, on the same Philox streams as `ops/sampling/philox.py`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from eddyflow.compiler.lower.reductions import accumulate
 from eddyflow.compiler.lower.registry import RULES, checked_size, result_dtype, rule, scalar, shape_from
 from eddyflow.compiler.lower.shaping import expand, stack
 from eddyflow.graph import Operation
-from eddyflow.ops.philox import BLOCKS_PER_OUTPUT, MIXING_KEY, words_each
+from eddyflow.ops.sampling.philox import BLOCKS_PER_OUTPUT, MIXING_KEY, words_each
 
 WORDS_PER_BATCH = 32  # The runtime's routine makes this many at a time.
 _MAX_COUNTED_CLASSES = 100  # With more, a draw is found by bisection.

@@ -15,7 +15,7 @@ from eddyflow.compiler.lower.gathering import gather
 from eddyflow.compiler.lower.registry import checked_size, known_entries, result_dtype, rule
 from eddyflow.compiler.lower.shaping import flip, margins_from
 from eddyflow.graph import Operation, shapes
-from eddyflow.ops.image_resizing import Taps, transposed_taps
+from eddyflow.ops.media.image_resizing import Taps, transposed_taps
 
 _MAX_TAPS = 8  # Up to this many taps are written out. More are summed by a loop.
 _MIN_GATHERED_ROW = 16  # A roll of shorter rows is quicker as a copy of two long runs.

@@ -10,8 +10,8 @@ from eddyflow.compiler.core.builder import as_index, as_size, check
 from eddyflow.compiler.core.ir import NotNative, Shape, Size, Value
 from eddyflow.compiler.lower.registry import checked_size, entries, rule, scalar, shape_from
 from eddyflow.graph import Operation
-from eddyflow.ops.lists import BAD_ROW
-from eddyflow.ops.slicing import decode_index
+from eddyflow.ops.array.slicing import decode_index
+from eddyflow.ops.core.lists import BAD_ROW
 
 
 def _from_end(index: Size, size: Size) -> Value:

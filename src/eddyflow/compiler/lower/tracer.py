@@ -14,7 +14,7 @@ from eddyflow.compiler.core.regions import Branch, Loop
 from eddyflow.compiler.lower import RULES, complexes, counting, formulas, host_ops
 from eddyflow.compiler.lower.host_ops import Baked
 from eddyflow.graph import Op, Operation, errors
-from eddyflow.ops.variables import UNINITIALIZED
+from eddyflow.ops.core.variables import UNINITIALIZED
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write, walk
 from eddyflow.plan.steps import NOTHING, CellStep
 from eddyflow.plan.types import CellType, is_native

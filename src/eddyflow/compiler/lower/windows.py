@@ -13,7 +13,7 @@ from eddyflow.compiler.lower.products import ROWS_THAT_REPAY_PACKING, panel_widt
 from eddyflow.compiler.lower.registry import known_entries, rule, shape_from
 from eddyflow.compiler.lower.shaping import flip
 from eddyflow.graph import Operation
-from eddyflow.ops import windows
+from eddyflow.ops.nn import windows
 
 _LARGE_OPERAND = 2**14  # Elements.
 

@@ -16,7 +16,8 @@ from eddyflow.formats.graph_export.own_ops import EXPANSIONS, HOST_ONLY
 from eddyflow.formats.graph_export.threads import Thread, Threads, has_no_step, token_for
 from eddyflow.formats.nodes import input_name, make_node, stored_attrs
 from eddyflow.graph import Block, Branch, Dims, DType, Element, Graph, Loop, Operation, Tensor, definition, dtypes, nest
-from eddyflow.ops import lists, raw
+from eddyflow.ops import raw
+from eddyflow.ops.core import lists
 
 _SMALL = 4096  # Constants with more elements than this are stored as one value, if they are all zeros.
 _CALL = {"_disable_call_shape_inference": True}  # TensorFlow 1.15 can crash on the shape of a list that a call returns.

@@ -1,7 +1,7 @@
 """TensorArray and TensorList nodes as our list ops, which compile to native code.
 
 An array qualifies if its flow passes from op to op as a value would: the flow then becomes the list. Others, such as
-those with gradient arrays, stay mutable (see `ops/run_state.py`).
+those with gradient arrays, stay mutable (see `ops/imported/run_state.py`).
 """
 
 from __future__ import annotations
@@ -14,8 +14,9 @@ import numpy as np
 from eddyflow.formats.foreign import OWN_OP
 from eddyflow.formats.graph_import.source import Node, Ref, Source
 from eddyflow.graph import Dims, Element, Tensor, dtypes, shapes, static_dims, static_value
-from eddyflow.ops import cast, lists, raw
-from eddyflow.ops.control import LoopBuilder
+from eddyflow.ops import cast, raw
+from eddyflow.ops.core import lists
+from eddyflow.ops.core.control import LoopBuilder
 
 if TYPE_CHECKING:
     from eddyflow.formats.graph_import.builder import Builder

@@ -10,7 +10,7 @@ from eddyflow.formats import limits, protos
 from eddyflow.formats.graph_import.source import Node, Source
 from eddyflow.graph import Construct, Graph, Operation, Tensor, dtypes, shapes
 from eddyflow.ops import cast, raw
-from eddyflow.ops.control import BranchBuilder, LoopBuilder
+from eddyflow.ops.core.control import BranchBuilder, LoopBuilder
 
 if TYPE_CHECKING:
     from eddyflow.formats.graph_import.builder import Builder

@@ -15,7 +15,7 @@ from eddyflow.formats.graph_import.frames import Frame
 from eddyflow.formats.graph_import.source import Node, Ref
 from eddyflow.graph import Block, Operation, Tensor, dtypes, shapes
 from eddyflow.ops import constant
-from eddyflow.ops.control import BranchBuilder, LoopBuilder
+from eddyflow.ops.core.control import BranchBuilder, LoopBuilder
 
 if TYPE_CHECKING:
     from eddyflow.formats.graph_import.builder import Builder

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import eddyflow.v1 as tf
-from eddyflow.api.training.contrib import WrappingOptimizer
+from eddyflow.contrib.optimizers import WrappingOptimizer
 from eddyflow.horovod import collectives
 from eddyflow.horovod.collectives import *  # noqa: F403
 from eddyflow.horovod.job import *  # noqa: F403

@@ -6,8 +6,8 @@ import itertools
 from functools import reduce
 
 from eddyflow.graph import Operation, Value, register
-from eddyflow.ops.hashing import combined, fingerprint
 from eddyflow.ops.sparse.coordinates import SparseResult, from_rows, rows_of
+from eddyflow.ops.text.hashing import combined, fingerprint
 
 
 @register

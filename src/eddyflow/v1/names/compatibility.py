@@ -3,7 +3,7 @@
 from eddyflow.v1.names import export, include
 
 export("v1", "v1=", "compat")
-_SWITCHES = "api.legacy.switches"
+_SWITCHES = "api.internal.switches"
 export(
     _SWITCHES,
     """COMPILER_VERSION GIT_VERSION GRAPH_DEF_VERSION GRAPH_DEF_VERSION_MIN_CONSUMER
@@ -21,37 +21,37 @@ export(
 export(_SWITCHES, "forward_compatibility_horizon=no_context forward_compatible", "compat")
 export(_SWITCHES, "get_data_files_path get_path_to_datafile", "resource_loader")
 export(_SWITCHES, "set_verbosity=no_change", "autograph")
-export("api.legacy.decorators", "do_not_convert", "autograph.experimental", "python.autograph.impl.api")
+export("api.internal.decorators", "do_not_convert", "autograph.experimental", "python.autograph.impl.api")
 export("api.monitoring.sessions", "_HookedSession=HookedSession", "python.training.monitored_session")
 export(_SWITCHES, "jit_scope=no_context", "xla.experimental")
 export(_SWITCHES, "experimental_jit_scope=no_context", "contrib.compiler.jit")
 export(_SWITCHES, "is_built_with_cuda=never is_built_with_gpu_support=never is_built_with_rocm=never", "test")
-export("api.legacy.decorators", "recompute_grad=unchanged", "", "contrib.layers")  # It only trades time for memory.
-include("raw_ops", ":eddyflow.api.legacy.generated")
+export("api.internal.decorators", "recompute_grad=unchanged", "", "contrib.layers")  # It only trades time for memory.
+include("raw_ops", ":eddyflow.api.internal.generated")
 
 export(
-    "api.devices",
+    "api.sessions.devices",
     "experimental_list_devices=list_device_names get_soft_device_placement set_soft_device_placement",
     "config",
 )
 export(
-    "api.devices",
+    "api.sessions.devices",
     """VirtualDeviceConfiguration=ignore_hint get_visible_devices=list_physical_devices
     list_logical_devices list_physical_devices set_memory_growth=ignore_hint
     set_virtual_device_configuration=ignore_hint set_visible_devices=ignore_hint""",
     "config.experimental",
 )
-export("api.devices", "get_experimental_options get_jit set_experimental_options set_jit", "config.optimizer")
+export("api.sessions.devices", "get_experimental_options get_jit set_experimental_options set_jit", "config.optimizer")
 export(
-    "api.devices",
+    "api.sessions.devices",
     """get_inter_op_parallelism_threads get_intra_op_parallelism_threads
     set_inter_op_parallelism_threads set_intra_op_parallelism_threads""",
     "config.threading",
 )
-export("api.devices", "get_log_device_placement set_log_device_placement", "debugging")
+export("api.sessions.devices", "get_log_device_placement set_log_device_placement", "debugging")
 
-export("api.devices", "gpu_device_name is_gpu_available", "test")
-export("api.testing.case", "TestCase", "test")
-export("api.testing.environment", "assert_equal_graph_def get_temp_dir main", "test")
-export("api.testing.gradient_checker", "compute_gradient compute_gradient_error", "test")
+export("api.sessions.devices", "gpu_device_name is_gpu_available", "test")
+export("testing.case", "TestCase", "test")
+export("testing.environment", "assert_equal_graph_def get_temp_dir main", "test")
+export("testing.gradient_checker", "compute_gradient compute_gradient_error", "test")
 export(":unittest.mock", "mock=", "test")

@@ -11,54 +11,52 @@ export(
     "contrib.rnn",
 )
 export(
-    "api.contrib.rnn.cells",
+    "contrib.rnn.cells",
     """Conv1DLSTMCell Conv2DLSTMCell Conv3DLSTMCell ConvLSTMCell
     CoupledInputForgetGateLSTMCell GRUBlockCell GRUBlockCellV2 IndRNNCell IndyGRUCell IndyLSTMCell LSTMBlockCell
     LayerNormBasicLSTMCell NASCell PhasedLSTMCell SRUCell UGRNNCell""",
     "contrib.rnn",
 )
 export(
-    "api.contrib.rnn.wrappers",
+    "contrib.rnn.wrappers",
     """AttentionCellWrapper CompiledWrapper EmbeddingWrapper HighwayWrapper
     InputProjectionWrapper OutputProjectionWrapper""",
     "contrib.rnn",
 )
 export(
-    "api.contrib.rnn.stacks",
+    "contrib.rnn.stacks",
     """FusedRNNCell FusedRNNCellAdaptor LSTMBlockFusedCell TimeReversedFusedRNN
     stack_bidirectional_dynamic_rnn stack_bidirectional_rnn""",
     "contrib.rnn",
 )
-export(
-    "api.contrib.rnn.cudnn", "CudnnCompatibleGRUCell CudnnCompatibleLSTMCell CudnnGRU CudnnLSTM", "contrib.cudnn_rnn"
-)
+export("contrib.rnn.cudnn", "CudnnCompatibleGRUCell CudnnCompatibleLSTMCell CudnnGRU CudnnLSTM", "contrib.cudnn_rnn")
 
 export(
-    "api.contrib.seq2seq.helpers",
+    "contrib.seq2seq.helpers",
     """CustomHelper GreedyEmbeddingHelper Helper InferenceHelper SampleEmbeddingHelper
     ScheduledEmbeddingTrainingHelper ScheduledOutputTrainingHelper TrainingHelper""",
     "contrib.seq2seq",
 )
 export(
-    "api.contrib.seq2seq.decoding",
+    "contrib.seq2seq.decoding",
     "BasicDecoder BasicDecoderOutput Decoder dynamic_decode sequence_loss",
     "contrib.seq2seq",
 )
 export(
-    "api.contrib.seq2seq.attention",
+    "contrib.seq2seq.attention",
     """AttentionMechanism BahdanauAttention BahdanauMonotonicAttention
     LuongAttention LuongMonotonicAttention hardmax monotonic_attention safe_cumprod""",
     "contrib.seq2seq",
 )
-export("api.contrib.seq2seq.attention_wrapper", "AttentionWrapper AttentionWrapperState", "contrib.seq2seq")
+export("contrib.seq2seq.attention_wrapper", "AttentionWrapper AttentionWrapperState", "contrib.seq2seq")
 export(
-    "api.contrib.seq2seq.beam_search",
+    "contrib.seq2seq.beam_search",
     """BeamSearchDecoder BeamSearchDecoderOutput BeamSearchDecoderState
     FinalBeamSearchDecoderOutput gather_tree tile_batch""",
     "contrib.seq2seq",
 )
 export(
-    "api.contrib.seq2seq.legacy",
+    "contrib.seq2seq.legacy",
     """attention_decoder basic_rnn_seq2seq embedding_attention_decoder
     embedding_attention_seq2seq embedding_rnn_decoder embedding_rnn_seq2seq embedding_tied_rnn_seq2seq
     model_with_buckets one2many_rnn_seq2seq rnn_decoder sequence_loss sequence_loss_by_example tied_rnn_seq2seq""",
@@ -66,7 +64,7 @@ export(
 )
 
 export(
-    "api.contrib.crf",
+    "contrib.crf",
     """CrfDecodeBackwardRnnCell CrfDecodeForwardRnnCell CrfForwardRnnCell crf_binary_score
     crf_decode crf_log_likelihood crf_log_norm crf_multitag_sequence_score crf_sequence_score crf_unary_score
     viterbi_decode""",
@@ -87,27 +85,27 @@ export(
 )
 export("api.rnn.base", "_maybe_tensor_shape_from_tensor=constant_shape", "python.ops.rnn")
 export("api.rnn.base", "_linear=linear", "contrib.rnn.python.ops.core_rnn_cell", "contrib.rnn.python.ops.rnn_cell")
-export("api.contrib.rnn.wrappers", "_Linear=Linear", "contrib.rnn.python.ops.core_rnn_cell")
+export("contrib.rnn.wrappers", "_Linear=Linear", "contrib.rnn.python.ops.core_rnn_cell")
 export(
     "api.rnn.drivers",
     "_transpose_batch_time=transpose_batch_time",
     "contrib.seq2seq.python.ops.decoder",
     "contrib.seq2seq.python.ops.helper",
 )
-export("api.contrib.seq2seq.helpers", "_unstack_ta=as_tensor_array", "contrib.seq2seq.python.ops.helper")
+export("contrib.seq2seq.helpers", "_unstack_ta=as_tensor_array", "contrib.seq2seq.python.ops.helper")
 export(
-    "api.contrib.seq2seq.attention",
+    "contrib.seq2seq.attention",
     """_BaseAttentionMechanism=BaseAttentionMechanism _bahdanau_score=bahdanau_score
     _luong_score=luong_score""",
     "contrib.seq2seq.python.ops.attention_wrapper",
 )
 export(
-    "api.contrib.seq2seq.attention_wrapper",
+    "contrib.seq2seq.attention_wrapper",
     "_compute_attention=compute_attention",
     "contrib.seq2seq.python.ops.attention_wrapper",
 )
 export(
-    "api.contrib.seq2seq.legacy",
+    "contrib.seq2seq.legacy",
     "_extract_argmax_and_embed=extract_argmax_and_embed",
     "contrib.legacy_seq2seq.python.ops.seq2seq",
 )

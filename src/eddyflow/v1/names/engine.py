@@ -18,20 +18,20 @@ export("graph", "errors")
 export("graph.errors", "OpError")
 export("ops", "IndexedSlices constant")
 export(
-    "api.graphs",
+    "api.framework.graphs",
     """add_to_collection add_to_collections colocate_with container control_dependencies
     convert_to_tensor convert_to_tensor_or_indexed_slices device get_collection get_collection_ref group init_scope
     is_tensor no_op op_scope placeholder placeholder_with_default register_tensor_conversion_function tuple""",
 )
-export("api.session", "InteractiveSession Session")
-export("api.loops", "while_loop")
-export("api.branches", "case cond switch_case")
-export("api.functional", "foldl foldr map_fn scan vectorized_map")
-export("api.tensor_array", "TensorArray")
+export("api.sessions.session", "InteractiveSession Session")
+export("api.control_flow.loops", "while_loop")
+export("api.control_flow.branches", "case cond switch_case")
+export("api.control_flow.functional", "foldl foldr map_fn scan vectorized_map")
+export("api.control_flow.tensor_array", "TensorArray")
 export(
-    "api.gradients",
+    "api.framework.gradients",
     """AggregationMethod NoGradient=NotDifferentiable NotDifferentiable RegisterGradient
     UnconnectedGradients custom_gradient grad_pass_through gradients hessians
     no_gradient=NotDifferentiable stop_gradient""",
 )
-export("api.session_handles", "delete_session_tensor get_session_handle get_session_tensor")
+export("api.sessions.handles", "delete_session_tensor get_session_handle get_session_tensor")

@@ -15,7 +15,7 @@ export(
     "train",
 )
 export("formats.protos", "Event SessionLog Summary TaggedRunMetadata", "summary")
-export("api.tensor_protos", "make_ndarray make_tensor_proto")
+export("api.framework.tensor_protos", "make_ndarray make_tensor_proto")
 
 export("api.saving.saver", "Saver checkpoint_exists get_checkpoint_mtimes import_meta_graph remove_checkpoint", "train")
 export("api.saving.meta_graphs", "export_meta_graph", "train")
@@ -73,8 +73,8 @@ export(
     "graph_util",
 )
 
-export("api.dataflow", "merge switch", "python.ops.control_flow_ops")
-export("api.tensor_protos", "MakeNdarray=make_ndarray", "python.framework.tensor_util")
+export("api.control_flow.dataflow", "merge switch", "python.ops.control_flow_ops")
+export("api.framework.tensor_protos", "MakeNdarray=make_ndarray", "python.framework.tensor_util")
 export(
     "api.saving.meta_graphs",
     "export_scoped_meta_graph import_scoped_meta_graph read_meta_graph_file",

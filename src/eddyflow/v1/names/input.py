@@ -2,46 +2,46 @@
 
 from eddyflow.v1.names import export, include
 
-export("api.flags", "flags=", "", "app")
-export("api.app", "run", "app")
+export("api.platform.flags", "flags=", "", "app")
+export("api.platform.app", "run", "app")
 export(
-    "api.logs",
+    "api.platform.logs",
     """DEBUG ERROR FATAL INFO WARN debug error fatal flush get_verbosity info log log_every_n log_first_n
     log_if set_verbosity vlog warn=warning warning""",
     "logging",
 )
-export("api.logs", "get_logger")
+export("api.platform.logs", "get_logger")
 export(
-    "api.gfile",
+    "api.io.gfile",
     """Copy DeleteRecursively Exists FastGFile=GFile GFile Glob IsDirectory ListDirectory MakeDirs MkDir
     Open=GFile Remove Rename Stat Walk""",
     "gfile",
 )
-export("api.gfile", "GFile copy exists glob isdir listdir makedirs mkdir remove rename rmtree stat walk", "io.gfile")
-export("api.records", "TFRecordCompressionType TFRecordOptions TFRecordWriter tf_record_iterator", "io", "python_io")
+export("api.io.gfile", "GFile copy exists glob isdir listdir makedirs mkdir remove rename rmtree stat walk", "io.gfile")
+export("api.io.records", "TFRecordCompressionType TFRecordOptions TFRecordWriter tf_record_iterator", "io", "python_io")
 
-export("api.summaries", "audio histogram image merge merge_all scalar tensor_summary text", "summary")
-export("api.event_files", "FileWriter FileWriterCache", "summary")
-export("api.event_files", "summary_iterator", "train")
+export("api.summary.summaries", "audio histogram image merge merge_all scalar tensor_summary text", "summary")
+export("api.summary.event_files", "FileWriter FileWriterCache", "summary")
+export("api.summary.event_files", "summary_iterator", "train")
 export(
-    "api.summary_writers",
+    "api.summary.summary_writers",
     """SummaryWriter all_summary_ops always_record_summaries audio
     create_file_writer=SummaryWriter create_summary_file_writer=SummaryWriter flush histogram image initialize
     never_record_summaries record_if record_summaries_every_n_global_steps scalar should_record_summaries
     summary_writer_initializer_op""",
     "contrib.summary",
 )
-export("api.summary_writers", "all_v2_summary_ops=all_summary_ops initialize", "summary")
+export("api.summary.summary_writers", "all_v2_summary_ops=all_summary_ops initialize", "summary")
 
 export(
-    "api.parsing",
+    "api.io.parsing",
     """FixedLenFeature FixedLenSequenceFeature SparseFeature VarLenFeature decode_compressed
     decode_csv decode_json_example matching_files parse_example parse_single_example parse_single_sequence_example
     parse_tensor read_file serialize_tensor write_file""",
     "",
     "io",
 )
-export("api.parsing", "parse_sequence_example", "io")
+export("api.io.parsing", "parse_sequence_example", "io")
 
 export(
     "api.image.geometry",
@@ -69,13 +69,13 @@ export(
     "image",
 )
 export(
-    "api.media",
+    "api.io.media",
     """decode_and_crop_jpeg decode_bmp decode_gif decode_image decode_jpeg decode_png encode_jpeg
     extract_jpeg_shape is_jpeg""",
     "image",
     "io",
 )
-export("api.media", "encode_png", "image")
+export("api.io.media", "encode_png", "image")
 export(
     "api.image.warping",
     """angles_to_projective_transforms compose_transforms dense_image_warp flat_transforms_to_matrices
@@ -84,9 +84,9 @@ export(
     "contrib.image",
 )
 export("api.image.warping", "resampler", "contrib.resampler")
-export("api.media", "decode_wav encode_wav", "audio")
+export("api.io.media", "decode_wav encode_wav", "audio")
 export(
-    "api.media",
+    "api.io.media",
     "audio_spectrogram decode_wav encode_wav mfcc",
     "contrib.framework.python.ops.audio_ops",
     "python.ops.gen_audio_ops",
@@ -126,20 +126,22 @@ export("api.data.dataset", "Dataset", "contrib.data")
 export("api.data.iterators", "Iterator", "contrib.data")
 include("contrib.data", "data.experimental")
 
-export("api.queues", "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "", "queue")
-export("api.queues", "PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "io")
-export("api.queues", "StagingArea", "contrib.staging")
-export("api.readers", "FixedLengthRecordReader IdentityReader ReaderBase TFRecordReader TextLineReader WholeFileReader")
-export("api.queue_runners", "QueueRunner add_queue_runner start_queue_runners", "train", "train.queue_runner")
-export("api.queue_runners", "Coordinator LooperThread", "train")
+export("api.io.queues", "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "", "queue")
+export("api.io.queues", "PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "io")
+export("api.io.queues", "StagingArea", "contrib.staging")
 export(
-    "api.batching",
+    "api.io.readers", "FixedLengthRecordReader IdentityReader ReaderBase TFRecordReader TextLineReader WholeFileReader"
+)
+export("api.io.queue_runners", "QueueRunner add_queue_runner start_queue_runners", "train", "train.queue_runner")
+export("api.io.queue_runners", "Coordinator LooperThread", "train")
+export(
+    "api.io.input_producers",
     """batch batch_join input_producer limit_epochs match_filenames_once maybe_batch maybe_batch_join
     maybe_shuffle_batch maybe_shuffle_batch_join range_input_producer shuffle_batch shuffle_batch_join
     slice_input_producer string_input_producer""",
     "train",
 )
-export("api.batching", "match_filenames_once", "io")
+export("api.io.input_producers", "match_filenames_once", "io")
 
 export("api.monitoring.scaffold", "Scaffold SessionManager", "train")
 export(
@@ -157,11 +159,11 @@ export(
 )
 export("api.monitoring.supervisor", "Supervisor", "train")
 
-export("api.mnist", "read_data_sets", "examples.tutorials.mnist.input_data")
+export("contrib.mnist", "read_data_sets", "examples.tutorials.mnist.input_data")
 export(
-    "api.mnist",
+    "contrib.mnist",
     "DataSet dense_to_one_hot extract_images extract_labels load_mnist read_data_sets",
     "contrib.learn.datasets.mnist",
     "contrib.learn.python.learn.datasets.mnist",
 )
-export("api.mnist", "Datasets", "contrib.learn.datasets.base", "contrib.learn.python.learn.datasets.base")
+export("contrib.mnist", "Datasets", "contrib.learn.datasets.base", "contrib.learn.python.learn.datasets.base")

@@ -3,7 +3,7 @@
 from eddyflow.v1.names import export, include
 
 export(
-    "api.math",
+    "api.numerical.math",
     """abs accumulate_n acos acosh add add_n angle asin asinh atan atan2 atanh ceil conj cos cosh divide
     equal erf exp expm1 floor floordiv floormod greater greater_equal imag is_finite is_inf is_nan less less_equal log
     log1p log_sigmoid logical_and logical_not logical_or logical_xor maximum minimum mod=floormod multiply negative
@@ -13,18 +13,22 @@ export(
     "math",
 )
 export(
-    "api.math",
+    "api.numerical.math",
     """div div_no_nan floor_div realdiv to_complex128 to_complex64 to_double to_float to_int32 to_int64
     truncatediv truncatemod""",
 )
-export("api.math", "divide_no_nan=div_no_nan multiply_no_nan nextafter polyval reciprocal_no_nan xdivy xlogy", "math")
-export("api.math", "cast complex saturate_cast", "", "dtypes")
-export("api.math", "is_finite is_inf is_nan", "debugging")
-export("api.math", "sigmoid tanh", "nn")
-export("api.math", "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift", "bitwise")
+export(
+    "api.numerical.math",
+    "divide_no_nan=div_no_nan multiply_no_nan nextafter polyval reciprocal_no_nan xdivy xlogy",
+    "math",
+)
+export("api.numerical.math", "cast complex saturate_cast", "", "dtypes")
+export("api.numerical.math", "is_finite is_inf is_nan", "debugging")
+export("api.numerical.math", "sigmoid tanh", "nn")
+export("api.numerical.math", "bitwise_and bitwise_or bitwise_xor invert left_shift right_shift", "bitwise")
 
 export(
-    "api.reductions",
+    "api.numerical.reductions",
     """argmax argmin count_nonzero cumprod cumsum reduce_all reduce_any reduce_logsumexp reduce_max
     reduce_mean reduce_min reduce_prod reduce_sum segment_max segment_mean segment_min segment_prod segment_sum
     unsorted_segment_max unsorted_segment_mean unsorted_segment_min unsorted_segment_prod unsorted_segment_sqrt_n
@@ -33,83 +37,83 @@ export(
     "math",
 )
 export(
-    "api.reductions",
+    "api.numerical.reductions",
     """arg_max arg_min lin_space=linspace linspace range sparse_segment_mean sparse_segment_sqrt_n
     sparse_segment_sum""",
 )
-export("api.reductions", "cumulative_logsumexp reduce_euclidean_norm reduce_std reduce_variance", "math")
+export("api.numerical.reductions", "cumulative_logsumexp reduce_euclidean_norm reduce_std reduce_variance", "math")
 export(
-    "api.reductions",
+    "api.numerical.reductions",
     """segment_mean=sparse_segment_mean segment_sqrt_n=sparse_segment_sqrt_n
     segment_sum=sparse_segment_sum""",
     "sparse",
 )
 
-export("api.products", "cross matmul", "", "linalg")
-export("api.products", "sparse_matmul")
-export("api.tridiagonal", "tridiagonal_matmul tridiagonal_solve", "linalg")
-export("api.products", "matvec", "linalg")
+export("api.linear_algebra.matmul", "cross matmul", "", "linalg")
+export("api.linear_algebra.matmul", "sparse_matmul")
+export("api.linear_algebra.tridiagonal", "tridiagonal_matmul tridiagonal_solve", "linalg")
+export("api.linear_algebra.matmul", "matvec", "linalg")
 
-export("api.clipping", "clip_by_average_norm clip_by_global_norm clip_by_norm clip_by_value global_norm")
-export("api.clipping", "global_norm", "linalg")
-export("api.clipping", "l2_normalize", "linalg", "math", "nn")
+export("api.numerical.clipping", "clip_by_average_norm clip_by_global_norm clip_by_norm clip_by_value global_norm")
+export("api.numerical.clipping", "global_norm", "linalg")
+export("api.numerical.clipping", "l2_normalize", "linalg", "math", "nn")
 
-export("api.random", "get_seed multinomial set_random_seed truncated_normal", "", "random")
-export("api.random", "random_crop random_gamma random_normal random_poisson random_shuffle random_uniform")
+export("api.numerical.random", "get_seed multinomial set_random_seed truncated_normal", "", "random")
+export("api.numerical.random", "random_crop random_gamma random_normal random_poisson random_shuffle random_uniform")
 export(
-    "api.random",
+    "api.numerical.random",
     """categorical gamma=random_gamma normal=random_normal poisson=random_poisson
     shuffle=random_shuffle stateless_categorical stateless_multinomial stateless_normal stateless_truncated_normal
     stateless_uniform uniform=random_uniform""",
     "random",
 )
 export(
-    "api.random",
+    "api.numerical.random",
     """all_candidate_sampler fixed_unigram_candidate_sampler learned_unigram_candidate_sampler
     log_uniform_candidate_sampler uniform_candidate_sampler""",
     "nn",
     "random",
 )
-export("api.random", "compute_accidental_hits", "nn")
-export("api.random", "random_crop", "image")
+export("api.numerical.random", "compute_accidental_hits", "nn")
+export("api.numerical.random", "random_crop", "image")
 export(
-    "api.random",
+    "api.numerical.random",
     """stateless_multinomial stateless_random_normal=stateless_normal
     stateless_random_uniform=stateless_uniform stateless_truncated_normal""",
     "contrib.stateless",
 )
 
-export("api.ordering", "argsort searchsorted sort")
-export("api.ordering", "in_top_k top_k", "math", "nn")
-export("api.ordering", "nth_element", "contrib.nn")
-export("api.counting", "bincount confusion_matrix", "", "math")
-export("api.counting", "histogram_fixed_width histogram_fixed_width_bins")
-export("api.contraction", "einsum tensordot", "", "linalg")
+export("api.numerical.sorting", "argsort searchsorted sort")
+export("api.numerical.sorting", "in_top_k top_k", "math", "nn")
+export("api.numerical.sorting", "nth_element", "contrib.nn")
+export("api.numerical.counting", "bincount confusion_matrix", "", "math")
+export("api.numerical.counting", "histogram_fixed_width histogram_fixed_width_bins")
+export("api.linear_algebra.einsum", "einsum tensordot", "", "linalg")
 
-export("api.special", "betainc digamma erfc igamma igammac lbeta lgamma polygamma zeta", "", "math")
-export("api.special", "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", "math")
+export("api.numerical.special", "betainc digamma erfc igamma igammac lbeta lgamma polygamma zeta", "", "math")
+export("api.numerical.special", "bessel_i0 bessel_i0e bessel_i1 bessel_i1e", "math")
 
 export(
-    "api.linalg",
+    "api.linear_algebra.linalg",
     """adjoint band_part det diag diag_part eigh eigvalsh expm inv logdet logm lstsq lu
     matrix_rank matrix_transpose normalize pinv set_diag slogdet solve sqrtm tensor_diag tensor_diag_part
     transpose=matrix_transpose triangular_solve""",
     "linalg",
 )
-export("api.linalg", "cholesky cholesky_solve eye norm qr svd trace", "", "linalg")
+export("api.linear_algebra.linalg", "cholesky cholesky_solve eye norm qr svd trace", "", "linalg")
 export(
-    "api.linalg",
+    "api.linear_algebra.linalg",
     """diag=tensor_diag diag_part=tensor_diag_part matrix_band_part=band_part matrix_determinant=det
     matrix_diag=diag matrix_diag_part=diag_part matrix_inverse=inv matrix_set_diag=set_diag matrix_solve=solve
     matrix_solve_ls=lstsq matrix_square_root=sqrtm matrix_transpose matrix_triangular_solve=triangular_solve
     self_adjoint_eig=eigh self_adjoint_eigvals=eigvalsh""",
 )
 
-export("api.fourier", "fft fft2d fft3d ifft ifft2d ifft3d", "", "signal", "spectral")
-export("api.fourier", "dct idct irfft irfft2d irfft3d rfft rfft2d rfft3d", "signal", "spectral")
-export("api.fourier", "fftshift ifftshift", "signal")
+export("api.numerical.fourier", "fft fft2d fft3d ifft ifft2d ifft3d", "", "signal", "spectral")
+export("api.numerical.fourier", "dct idct irfft irfft2d irfft3d rfft rfft2d rfft3d", "signal", "spectral")
+export("api.numerical.fourier", "fftshift ifftshift", "signal")
 export(
-    "api.signal",
+    "api.numerical.signal",
     """frame hamming_window hann_window inverse_stft inverse_stft_window_fn linear_to_mel_weight_matrix
     mfccs_from_log_mel_spectrograms overlap_and_add stft""",
     "signal",
@@ -117,12 +121,12 @@ export(
 include("contrib.signal", "signal")
 
 export(
-    "api.linear_operators",
+    "api.linear_algebra.linear_operators",
     """LinearOperator LinearOperatorDiag LinearOperatorFullMatrix LinearOperatorIdentity
     LinearOperatorLowerTriangular LinearOperatorScaledIdentity""",
     "linalg",
 )
-export("api.integrate", "odeint odeint_fixed", "contrib.integrate")
+export("api.numerical.integrate", "odeint odeint_fixed", "contrib.integrate")
 
 export(
     "api.distributions.base",
@@ -183,8 +187,8 @@ export("api.distributions.bijectors", "Bijector", "python.ops.distributions.bije
 export("api.distributions.compound", "TransformedDistribution", "python.ops.distributions.transformed_distribution")
 export("api.distributions.utilities", "fill_triangular softplus_inverse", "python.ops.distributions.util")
 export("api.distributions.discrete", "get_logits_and_probs=logits_and_probs", "python.ops.distributions.util")
-export("api.special", "erfinv log_ndtr ndtr ndtri", "python.ops.distributions.special_math")
-export("api.math", "approximate_equal", "python.ops.math_ops")
-export("api.math", "population_count", "python.ops.bitwise_ops")
-export("api.ordering", "_bucketize=bucketize", "python.ops.math_ops")
-export("api.random", "DEFAULT_GRAPH_SEED", "python.framework.random_seed")
+export("api.numerical.special", "erfinv log_ndtr ndtr ndtri", "python.ops.distributions.special_math")
+export("api.numerical.math", "approximate_equal", "python.ops.math_ops")
+export("api.numerical.math", "population_count", "python.ops.bitwise_ops")
+export("api.numerical.sorting", "_bucketize=bucketize", "python.ops.math_ops")
+export("api.numerical.random", "DEFAULT_GRAPH_SEED", "python.framework.random_seed")

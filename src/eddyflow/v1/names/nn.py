@@ -70,7 +70,7 @@ export("api.rnn.cells", "BasicLSTMCell BasicRNNCell GRUCell LSTMCell MultiRNNCel
 export("api.rnn.wrappers", "DeviceWrapper DropoutWrapper ResidualWrapper", "nn.rnn_cell")
 
 export(
-    "api.losses",
+    "api.nn.losses",
     """Reduction absolute_difference add_loss compute_weighted_loss cosine_distance get_losses
     get_regularization_loss get_regularization_losses get_total_loss hinge_loss huber_loss log_loss
     mean_pairwise_squared_error mean_squared_error sigmoid_cross_entropy softmax_cross_entropy

@@ -2,13 +2,13 @@
 
 from eddyflow.v1.names import export, include, include_matching
 
-_GENERATED = ":eddyflow.api.legacy.generated"
+_GENERATED = ":eddyflow.api.internal.generated"
 for _pattern, _namespaces in {
     r".*_pb2": (":eddyflow.formats.protos",),
     r".*\.gen_\w+|python\.training\.training_ops": (_GENERATED,),
     r"python\.ops\.(nn|nn_impl|nn_ops|ctc_ops|embedding_ops|candidate_sampling_ops|rnn)": ("nn",),
     r"python\.ops\.rnn_cell(_impl)?": ("nn.rnn_cell",),
-    r"python\.ops\.init_ops": (":eddyflow.api.initializers", ""),
+    r"python\.ops\.init_ops": (":eddyflow.api.state.initializers", ""),
     r"python\.ops\.(image|lookup|bitwise)_ops(_impl)?": (r"\1", r"contrib.\1", ""),
     r"python\.ops\.(metrics|sets)(_impl)?": (r"\1",),
     r"python\.ops\.(losses|signal|distributions|linalg)\.\w+": (r"\1",),
@@ -37,7 +37,7 @@ for _pattern, _namespaces in {
     r"python\.data\.util\.nest": ("python.util.nest",),
     r"python\.util\.compat|python\.compat\.compat": ("compat",),
     r"python\.util\.tf_inspect": (":inspect",),
-    r"python\.util\.(function_utils|tf_decorator|deprecation)": (":eddyflow.api.legacy.decorators",),
+    r"python\.util\.(function_utils|tf_decorator|deprecation)": (":eddyflow.api.internal.decorators",),
     r"python\.util\.tf_contextlib": (":contextlib",),
     r"python\.estimator\.model_fn": ("estimator",),
     r"python\.keras\.(engine\.\w+|engine)": ("keras.layers", "keras.models"),
@@ -55,32 +55,34 @@ for _pattern, _namespaces in {
 
 include("python", "")
 export(
-    "api.legacy.framework",
+    "api.internal.framework",
     """_as_graph_element=as_graph_element _get_graph_from_inputs=get_graph_from_inputs
     convert_n_to_tensor convert_n_to_tensor_or_indexed_slices get_name_scope has_default_graph
     internal_convert_to_tensor is_dense_tensor_like prepend_name_scope register_dense_tensor_like_type strip_name_scope
     uid""",
     "python.framework.ops",
 )
-export("api.legacy.switches", "executing_eagerly_outside_functions=never inside_function=never", "python.framework.ops")
-export("api.legacy.decorators", "RegisterShape=annotation RegisterStatistics=annotation", "python.framework.ops")
+export(
+    "api.internal.switches", "executing_eagerly_outside_functions=never inside_function=never", "python.framework.ops"
+)
+export("api.internal.decorators", "RegisterShape=annotation RegisterStatistics=annotation", "python.framework.ops")
 export("ops.sparse_gradients", "IndexedSlicesValue", "python.framework.ops")
 export("api.saving.meta_graphs", "register_proto_function", "python.framework.ops")
-export("api.session_call", "register_session_run_conversion_functions", "python.client.session")
-export("api.session", "BaseSession=Session", "python.client.session")
-export("api.legacy.defun", "Defun", "python.framework.function")
+export("api.sessions.call", "register_session_run_conversion_functions", "python.client.session")
+export("api.sessions.session", "BaseSession=Session", "python.client.session")
+export("api.internal.defun", "Defun", "python.framework.function")
 export("graph", "_TensorLike=TensorLike", "python.framework.ops", "python.framework.tensor_like")
 export(
-    "api.legacy.framework",
+    "api.internal.framework",
     """as_dimension as_shape matrix=shape_of_sizes scalar=shape_of_sizes unknown_shape
     vector=shape_of_sizes""",
     "python.framework.tensor_shape",
 )
-export("api.arrays", "constant_value constant_value_as_shape", "python.framework.tensor_util")
-export("api.specs", "canonical_name", "python.framework.device")
-export("api.testing.case", "TensorFlowTestCase=TestCase", "python.framework.test_util")
+export("api.array.arrays", "constant_value constant_value_as_shape", "python.framework.tensor_util")
+export("api.framework.specs", "canonical_name", "python.framework.device")
+export("testing.case", "TensorFlowTestCase=TestCase", "python.framework.test_util")
 export(
-    "api.testing.environment",
+    "testing.environment",
     """deprecated_graph_mode_only=in_graph_mode disable_control_flow_v2=in_graph_mode
     disable_xla=in_graph_mode enable_c_shapes=in_graph_mode
     run_all_in_graph_and_eager_modes=in_graph_mode run_cuda_only=skipped
@@ -89,31 +91,31 @@ export(
     "python.framework.test_util",
 )
 export(
-    "api.testing.environment",
+    "testing.environment",
     "run_all_tests_in_graph_and_eager_modes=in_graph_mode run_test_in_graph_and_eager_modes=in_graph_mode",
     "contrib.eager",
 )
-export("api.legacy.switches", "IsMklEnabled=never is_xla_enabled=never", "python.framework.test_util")
+export("api.internal.switches", "IsMklEnabled=never is_xla_enabled=never", "python.framework.test_util")
 export("api.image.boxes", "bipartite_match", "contrib.image")
-export("api.testing.environment", "GetTempDir=get_temp_dir", "python.platform.googletest")
-export("api.testing.gradient_checker", "compute_gradient compute_gradient_error", "python.ops.gradient_checker")
+export("testing.environment", "GetTempDir=get_temp_dir", "python.platform.googletest")
+export("testing.gradient_checker", "compute_gradient compute_gradient_error", "python.ops.gradient_checker")
 export(":absl.testing.parameterized", "parameterized=", "python.platform")
 
-export("api.graphs", "with_dependencies", "python.ops.control_flow_ops")
-export("api.legacy.framework", "IsInCond=is_in_cond IsInWhileLoop=is_in_while_loop", "python.ops.control_flow_util")
-export("api.queues", "StagingArea", "python.ops.data_flow_ops")
-export("api.legacy.framework", "GetContainingWhileContext=containing_loop", "python.ops.control_flow_util")
-export("api.legacy.switches", "GetContainingXLAContext=no_change", "python.ops.control_flow_util")
-export("api.variables", "RefVariable VariableV1=Variable", "python.ops.variables")
-export("api.partitioned", "PartitionedVariable", "python.ops.variables")
-export("api.variables", "ResourceVariable is_resource_variable", "python.ops.resource_variable_ops")
-export("api.variables", "variable=Variable", "python.ops.variable_scope")
-export("api.variable_scope", "_pure_variable_scope=pure_variable_scope", "python.ops.variable_scope")
-export("api.initializers", "identity_initializer=Identity", "python.ops.init_ops")
-export("api.weighting", "broadcast_weights", "python.ops.weights_broadcast_ops")
-export("api.legacy.framework", "_concat=concat_sizes", "python.ops.rnn_cell_impl")
+export("api.framework.graphs", "with_dependencies", "python.ops.control_flow_ops")
+export("api.internal.framework", "IsInCond=is_in_cond IsInWhileLoop=is_in_while_loop", "python.ops.control_flow_util")
+export("api.io.queues", "StagingArea", "python.ops.data_flow_ops")
+export("api.internal.framework", "GetContainingWhileContext=containing_loop", "python.ops.control_flow_util")
+export("api.internal.switches", "GetContainingXLAContext=no_change", "python.ops.control_flow_util")
+export("api.state.variables", "RefVariable VariableV1=Variable", "python.ops.variables")
+export("api.state.partitioned", "PartitionedVariable", "python.ops.variables")
+export("api.state.variables", "ResourceVariable is_resource_variable", "python.ops.resource_variable_ops")
+export("api.state.variables", "variable=Variable", "python.ops.variable_scope")
+export("api.state.variable_scope", "_pure_variable_scope=pure_variable_scope", "python.ops.variable_scope")
+export("api.state.initializers", "identity_initializer=Identity", "python.ops.init_ops")
+export("api.nn.weighting", "broadcast_weights", "python.ops.weights_broadcast_ops")
+export("api.internal.framework", "_concat=concat_sizes", "python.ops.rnn_cell_impl")
 export(
-    "api.legacy.framework",
+    "api.internal.framework",
     """constant_value=smart_constant_value conv_output_length deconv_output_length
     smart_cond""",
     "python.layers.utils",
@@ -124,9 +126,9 @@ export(
     "api.training.slots", "create_slot create_slot_with_initializer create_zeros_slot", "python.training.slot_creator"
 )
 export("api.saving.checkpoint_utils", "NewCheckpointReader", "python.pywrap_tensorflow")
-export("api.devices", "list_local_devices", "python.client.device_lib")
+export("api.sessions.devices", "list_local_devices", "python.client.device_lib")
 export(
-    "api.gfile",
+    "api.io.gfile",
     """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree
     file_exists=exists get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string
     recursive_create_dir=makedirs rename stat walk write_string_to_file""",
@@ -134,21 +136,21 @@ export(
 )
 
 export(
-    "api.legacy.switches",
+    "api.internal.switches",
     "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
     "python.eager.context",
 )
-export("api.legacy.switches", "enabled=never", "python.tf2")
-export("api.legacy.switches", "silence=no_context", "python.util.deprecation")
+export("api.internal.switches", "enabled=never", "python.tf2")
+export("api.internal.switches", "silence=no_context", "python.util.deprecation")
 export(
-    "api.legacy.decorators",
+    "api.internal.decorators",
     """deprecated=annotation deprecated_arg_values=annotation deprecated_args=annotation
     deprecated_endpoints=annotation""",
     "python.util.deprecation",
 )
-export("api.legacy.decorators", "keras_export=annotation tf_export=annotation", "python.util.tf_export")
-export("api.legacy.decorators", "add_dispatch_support=unchanged", "python.util.dispatch")
-export("api.legacy.decorators", "should_use_result=unchanged", "python.util.tf_should_use")
-export("api.legacy.decorators", "getfullargspec", "python.util.tf_inspect")
-export("launch.retired", "ArgSpec getargspec", "python.util.tf_inspect")
-export("api.legacy.switches", "remove_undocumented=no_change", "python.util.all_util")
+export("api.internal.decorators", "keras_export=annotation tf_export=annotation", "python.util.tf_export")
+export("api.internal.decorators", "add_dispatch_support=unchanged", "python.util.dispatch")
+export("api.internal.decorators", "should_use_result=unchanged", "python.util.tf_should_use")
+export("api.internal.decorators", "getfullargspec", "python.util.tf_inspect")
+export("launch.shims.retired", "ArgSpec getargspec", "python.util.tf_inspect")
+export("api.internal.switches", "remove_undocumented=no_change", "python.util.all_util")

@@ -3,12 +3,12 @@
 from eddyflow.v1.names import export
 
 export(
-    "api.variables",
+    "api.state.variables",
     """Variable VariableAggregation VariableSynchronization disable_resource_variables
     enable_resource_variables resource_variables_enabled variable_creator_scope""",
 )
 export(
-    "api.variable_sets",
+    "api.state.variable_sets",
     """all_variables=global_variables assert_variables_initialized global_variables
     global_variables_initializer initialize_all_variables=global_variables_initializer
     initialize_local_variables=local_variables_initializer initialize_variables=variables_initializer
@@ -16,19 +16,19 @@ export(
     report_uninitialized_variables trainable_variables variables_initializer""",
 )
 export(
-    "api.assign",
+    "api.state.assign",
     """assign assign_add assign_sub batch_scatter_update count_up_to scatter_add scatter_div
     scatter_max scatter_min scatter_mul scatter_nd_add scatter_nd_sub scatter_nd_update scatter_sub scatter_update""",
 )
 export(
-    "api.variable_scope",
+    "api.state.variable_scope",
     """AUTO_REUSE VariableScope get_local_variable get_variable get_variable_scope
     no_regularizer variable_op_scope variable_scope""",
 )
-export("api.partitioned", "fixed_size_partitioner min_max_variable_partitioner variable_axis_size_partitioner")
+export("api.state.partitioned", "fixed_size_partitioner min_max_variable_partitioner variable_axis_size_partitioner")
 
 export(
-    "api.initializers",
+    "api.state.initializers",
     """constant_initializer=Constant glorot_normal_initializer=GlorotNormal
     glorot_uniform_initializer=GlorotUniform ones_initializer=Ones orthogonal_initializer=Orthogonal
     random_normal_initializer=RandomNormal random_uniform_initializer=RandomUniform
@@ -36,7 +36,7 @@ export(
     variance_scaling_initializer=VarianceScaling zeros_initializer=Zeros""",
 )
 export(
-    "api.initializers",
+    "api.state.initializers",
     """constant=Constant glorot_normal=GlorotNormal glorot_uniform=GlorotUniform he_normal
     he_uniform identity=Identity lecun_normal lecun_uniform ones=Ones orthogonal=Orthogonal random_normal=RandomNormal
     random_uniform=RandomUniform truncated_normal=TruncatedNormal uniform_unit_scaling=UniformUnitScaling
@@ -44,22 +44,22 @@ export(
     "initializers",
 )
 export(
-    "api.variable_sets",
+    "api.state.variable_sets",
     """global_variables=global_variables_initializer
     local_variables=local_variables_initializer variables=variables_initializer""",
     "initializers",
 )
 export(
-    "api.initializers",
+    "api.state.initializers",
     """variance_scaling_initializer=contrib_variance_scaling_initializer xavier_initializer
     xavier_initializer_conv2d=xavier_initializer""",
     "contrib.layers",
 )
-export("api.modules", "Module")
+export("api.state.modules", "Module")
 export(
-    "api.training.contrib", "AddSignOptimizer LARSOptimizer PowerSignOptimizer VariableClippingOptimizer", "contrib.opt"
+    "contrib.optimizers", "AddSignOptimizer LARSOptimizer PowerSignOptimizer VariableClippingOptimizer", "contrib.opt"
 )
-export("api.templates", "make_template")
+export("api.state.templates", "make_template")
 
 export("api.training.optimizer", "Optimizer", "train")
 export(
@@ -85,7 +85,7 @@ export(
 export("api.training.steps", "global_step", "train")
 export("api.training.averages", "ExponentialMovingAverage", "train")
 export(
-    "api.training.contrib",
+    "contrib.optimizers",
     """AdaMaxOptimizer AdamWOptimizer DecoupledWeightDecayExtension LazyAdamOptimizer
     MomentumWOptimizer MovingAverageOptimizer NadamOptimizer extend_with_decoupled_weight_decay""",
     "contrib.opt",
@@ -93,13 +93,13 @@ export(
 export("api.training.external", "ExternalOptimizerInterface ScipyOptimizerInterface", "contrib.opt")
 export("api.training.clusters", "ClusterSpec Server replica_device_setter", "train")
 
-export("api.variable_scope", "_get_unique_variable_scope=unique_scope_name", "python.ops.variable_scope")
-export("api.variable_store", "_get_default_variable_store=default_store", "python.ops.variable_scope")
+export("api.state.variable_scope", "_get_unique_variable_scope=unique_scope_name", "python.ops.variable_scope")
+export("api.state.variable_store", "_get_default_variable_store=default_store", "python.ops.variable_scope")
 export(
-    "api.contrib.kmeans",
+    "contrib.kmeans",
     "COSINE_DISTANCE KMEANS_PLUS_PLUS_INIT KMeans RANDOM_INIT SQUARED_EUCLIDEAN_DISTANCE",
     "contrib.factorization",
 )
 
 
-export("api.profiler", "ProfileOptionBuilder profile", "profiler")
+export("api.sessions.profiler", "ProfileOptionBuilder profile", "profiler")

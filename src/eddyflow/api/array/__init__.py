@@ -1,0 +1,1 @@
+"""Making and rearranging dense, sparse and string tensors."""

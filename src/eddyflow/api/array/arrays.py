@@ -1,0 +1,298 @@
+"""Making, measuring, reshaping, joining and splitting tensors."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.array.sparse_tensor import SparseTensor, is_sparse
+from eddyflow.api.framework.wrapping import either
+from eddyflow.graph import Dimension, Tensor, TensorShape, as_dtype, dtypes, name_scope, nest, shapes
+from eddyflow.graph.static import static_dims, static_entries, static_value
+from eddyflow.ops import cast, constant, convert, raw
+from eddyflow.ops.build import dtype_of
+from eddyflow.ops.sizes import shaped
+from eddyflow.ops.subscript import assignable
+
+newaxis = None
+_SMALL = 1000  # Fewer equal elements than this make a Const, and more a Fill.
+
+
+def identity(input: Any, name: str | None = None) -> Any:
+    if isinstance(input, SparseTensor):
+        return input._with_components([raw.Identity(tensor) for tensor in input._components()])
+    return raw.Identity(input, name=name)
+
+
+def identity_n(input: Any, name: str | None = None) -> list[Tensor]:
+    return raw.IdentityN(input, name=name)
+
+
+def guarantee_const(input: Any, name: str | None = None) -> Tensor:
+    return raw.GuaranteeConst(input, name=name)
+
+
+def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    with name_scope(name, "Shape", [input]) as scope:
+        if is_sparse(input):
+            return cast(input.dense_shape, out_type, scope)
+        input = convert(input)
+        if shapes.is_known(input.dims):
+            return constant(np.array(input.dims), out_type, name=scope)
+        return raw.Shape(input, out_type=out_type, name=scope)
+
+
+def shape_v2(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -> Tensor:
+    return shape(input, name, out_type)
+
+
+def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -> list[Tensor]:
+    return raw.ShapeN(input, out_type=out_type, name=name)
+
+
+def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    with name_scope(name, "Size", [input]) as scope:
+        if is_sparse(input):
+            return raw.Prod(cast(input.dense_shape, out_type), 0, name=scope)
+        input = convert(input)
+        if shapes.is_known(input.dims):
+            return constant(shapes.element_count(input.dims), out_type, name=scope)
+        return raw.Size(input, out_type=out_type, name=scope)
+
+
+def rank(input: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "Rank", [input]) as scope:
+        if is_sparse(input):
+            return raw.Size(input.dense_shape, name=scope)
+        input = convert(input)
+        return raw.Rank(input, name=scope) if input.rank is None else constant(input.rank, name=scope)
+
+
+def fill(dims: Any, value: Any, name: str | None = None) -> Tensor:
+    return raw.Fill(dims, value, name=name)
+
+
+def _full(shape: Any, element: int, dtype: Any, name: str | None, default_name: str) -> Tensor:
+    dtype = as_dtype(dtype).base_dtype
+    if dtype is dtypes.string and element:
+        raise TypeError("A string tensor cannot be filled with ones")
+    value = np.array(b"" if dtype is dtypes.string else element, dtype.numpy)
+    with name_scope(name, default_name, [shape]) as scope:
+        if dtype_of(shape) is None:
+            dims = shapes.as_dims(shape)
+            if not shapes.is_known(dims):
+                raise ValueError(f"Cannot convert a partially known TensorShape to a Tensor: {shapes.show(dims)}")
+            if np.prod(dims) < _SMALL:
+                return constant(value, shape=dims, name=scope)
+            shape = convert(dims, name="shape_as_tensor")
+        shape = convert(shape)
+        if shape.rank == 0:
+            shape = raw.Reshape(shape, [1])
+        return raw.Fill(shape, constant(value), name=scope)
+
+
+def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    return _full(shape, 0, dtype, name, "zeros")
+
+
+def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    return _full(shape, 1, dtype, name, "ones")
+
+
+def _full_like(tensor: Any, element: int, dtype: Any, name: str | None, default_name: str) -> Tensor:
+    with name_scope(name, default_name, [tensor]) as scope:
+        tensor = convert(tensor, name="tensor")
+        sizes = tensor.dims if shapes.is_known(tensor.dims) else shape(tensor)
+        return shaped(_full(sizes, element, tensor.dtype if dtype is None else dtype, scope, ""), tensor.dims)
+
+
+def zeros_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
+    return _full_like(tensor, 0, dtype, name, "zeros_like")
+
+
+def ones_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
+    return _full_like(tensor, 1, dtype, name, "ones_like")
+
+
+def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
+    return raw.Reshape(tensor, shape, name=name)
+
+
+def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
+    axis = either("axis", axis, "dim", dim)
+    if axis is None:
+        raise ValueError("Must specify an axis argument to tf.expand_dims()")
+    return raw.ExpandDims(input, axis, name=name)
+
+
+def squeeze(input: Any, axis: Any = None, name: str | None = None, squeeze_dims: Any = None) -> Tensor:
+    axis = either("axis", axis, "squeeze_dims", squeeze_dims)
+    return raw.Squeeze(input, squeeze_dims=[axis] if np.isscalar(axis) else axis, name=name)
+
+
+def transpose(a: Any, perm: Any = None, name: str | None = "transpose", conjugate: bool = False) -> Tensor:
+    with name_scope(name, "transpose", [a]) as scope:
+        a = convert(a, name="a")
+        if perm is None:
+            perm = raw.Range(raw.Rank(a) - 1, -1, -1) if a.rank is None else list(reversed(range(a.rank)))
+        return (raw.ConjugateTranspose if conjugate and a.dtype.is_complex else raw.Transpose)(a, perm, name=scope)
+
+
+def invert_permutation(x: Any, name: str | None = None) -> Tensor:
+    return raw.InvertPermutation(x, name=name)
+
+
+def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
+    return raw.BroadcastTo(input, shape, name=name)
+
+
+def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
+    return raw.BroadcastArgs(shape_x, shape_y)
+
+
+def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
+    return TensorShape(shapes.broadcast(shapes.as_dims(shape_x), shapes.as_dims(shape_y)))
+
+
+def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
+    if axis == 0 and not (isinstance(values, (list, tuple)) and dtype_of(values)):
+        return convert(values, name=name)
+    return raw.Pack(list(values), axis=axis, name=name or "stack")
+
+
+def parallel_stack(values: Any, name: str | None = "parallel_stack") -> Tensor:
+    return stack(values, name=name)
+
+
+def unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = "unstack") -> list[Tensor]:
+    value = convert(value)
+    if num is None and value.dims is not None:
+        num = value.dims[shapes.checked_axis(axis, value.rank)]
+    if num is None:
+        raise ValueError(f"Cannot infer num from shape {value.shape}")
+    return raw.Unpack(value, num=num, axis=axis, name=name)
+
+
+def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
+    if isinstance(values, int) and isinstance(axis, (list, tuple)):
+        raise TypeError("tf.concat takes (values, axis). The order (axis, values) ended with TensorFlow 0.12.")
+    if not isinstance(values, (list, tuple)):
+        values = [values]
+    if not values:
+        raise ValueError("tf.concat needs at least one tensor")
+    if len(values) == 1:
+        return raw.Identity(values[0], name=name or "concat")
+    return raw.ConcatV2(values, axis, name=name or "concat")
+
+
+def split(
+    value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: str | None = "split"
+) -> list[Tensor]:
+    if isinstance(num_or_size_splits, (int, np.integer, Dimension)):
+        return raw.Split(axis, value, num_split=int(num_or_size_splits), name=name)
+    with name_scope(name, "split", [value, num_or_size_splits]) as scope:
+        sizes = convert(num_or_size_splits, name="size_splits")
+        if sizes.rank == 0:
+            raise ValueError(f"The number of pieces must be a Python int, not {sizes}")
+        if num is None and not shapes.is_known(sizes.dims):
+            raise ValueError(f"Cannot infer num from shape {sizes.shape}")
+        return raw.SplitV(value, sizes, axis, num_split=sizes.dims[0] if num is None else num, name=scope)
+
+
+def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
+    return raw.Tile(input, multiples, name=name)
+
+
+def pad(
+    tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
+) -> Tensor:
+    mode = mode.upper()
+    if mode in ("REFLECT", "SYMMETRIC"):
+        return raw.MirrorPad(tensor, paddings, mode=mode, name=name)
+    if mode != "CONSTANT":
+        raise ValueError(f"Unknown padding mode: {mode}")
+    if dtype_of(constant_values) is None and constant_values == 0:
+        return raw.Pad(tensor, paddings, name=name)
+    return raw.PadV2(tensor, paddings, constant_values, name=name)
+
+
+def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
+    return raw.ReverseV2(tensor, axis, name=name)
+
+
+def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
+    return raw.Slice(input_, begin, size, name=name)
+
+
+def strided_slice(
+    input_: Any,
+    begin: Any,
+    end: Any,
+    strides: Any = None,
+    begin_mask: int = 0,
+    end_mask: int = 0,
+    ellipsis_mask: int = 0,
+    new_axis_mask: int = 0,
+    shrink_axis_mask: int = 0,
+    var: Any = None,
+    name: str | None = None,
+) -> Tensor:
+    part = raw.StridedSlice(
+        input_,
+        begin,
+        end,
+        ones_like(begin) if strides is None else strides,
+        name=name,
+        begin_mask=begin_mask,
+        end_mask=end_mask,
+        ellipsis_mask=ellipsis_mask,
+        new_axis_mask=new_axis_mask,
+        shrink_axis_mask=shrink_axis_mask,
+    )
+    return assignable(part, input_ if var is None else var)
+
+
+def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") -> list[Tensor]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("indexing must be either 'xy' or 'ij'")
+    with name_scope(name, "meshgrid", args):
+        vectors, axes = [raw.Reshape(stack(each), [-1]) for each in args], list(range(len(args)))
+        if indexing == "xy":
+            axes[:2] = axes[1::-1]
+        grid = [size(vectors[axis]) for axis in axes]
+        return [
+            raw.BroadcastTo(raw.Reshape(vector, [-1 if other == axis else 1 for other in range(len(args))]), grid)
+            for vector, axis in zip(vectors, axes)
+        ]
+
+
+def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool, name: str | None = None) -> Tensor:
+    with name_scope(name, "SequenceMask", [lengths, maxlen]):
+        lengths = convert(lengths)
+        if maxlen is None:
+            maxlen = raw.Maximum(raw.Max(raw.Reshape(lengths, [-1]), [0]), 0)
+        maxlen = convert(maxlen)
+        if maxlen.rank:
+            raise ValueError("maxlen must be scalar for sequence_mask")
+        mask = raw.Range(0, maxlen, 1) < cast(raw.ExpandDims(lengths, -1), maxlen.dtype)
+        return cast(mask, dtypes.bool if dtype is None else dtype)
+
+
+def constant_value(tensor: Any, partial: bool = False) -> Any:
+    """The value of a tensor if it is known without running, and otherwise None. Other values pass through."""
+    if dtype_of(tensor) is None or nest.is_nested(tensor):
+        return tensor
+    if not isinstance(tensor, Tensor):
+        return None
+    value = static_value(tensor)
+    if value is None and partial and tensor.rank == 1 and tensor.dtype.is_integer:
+        entries = static_entries(tensor)
+        return None if entries is None else np.array(entries)
+    if value is not None:
+        tensor.graph.prevent_feeding(tensor)  # The caller builds on this value.
+    return None if value is None else value.copy()[()]
+
+
+def constant_value_as_shape(tensor: Any) -> TensorShape:
+    return TensorShape(static_dims(convert(tensor)))

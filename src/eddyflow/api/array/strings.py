@@ -1,0 +1,176 @@
+"""`tf.strings`, and the functions that decode bytes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from eddyflow.api.array import arrays
+from eddyflow.api.array.sparse_tensor import SparseTensor
+from eddyflow.api.framework.wrapping import either, op_function
+from eddyflow.graph import Tensor, dtypes, name_scope
+from eddyflow.ops import convert, raw
+from eddyflow.ops.sizes import shaped
+
+as_string = op_function("AsString", "input", precision=-1, scientific=False, shortest=False, width=-1, fill="")
+string_join = op_function("StringJoin", "inputs", separator="")
+string_strip = op_function("StringStrip", "input")
+lower = op_function("StringLower", "input", encoding="")
+upper = op_function("StringUpper", "input", encoding="")
+regex_full_match = op_function("RegexFullMatch", "input pattern")
+regex_replace = op_function("RegexReplace", "input pattern rewrite", replace_global=True)
+string_to_hash_bucket_fast = op_function("StringToHashBucketFast", "input", num_buckets=None)
+string_to_hash_bucket_strong = op_function("StringToHashBucketStrong", "input", num_buckets=None, key=None)
+encode_base64 = op_function("EncodeBase64", "input", pad=False)
+decode_base64 = op_function("DecodeBase64", "input")
+unicode_transcode = op_function(
+    "UnicodeTranscode",
+    "input",
+    input_encoding=None,
+    output_encoding=None,
+    errors="replace",
+    replacement_char=0xFFFD,
+    replace_control_characters=False,
+)
+
+
+def length(input: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:
+    return raw.StringLength(input, unit=unit, name=name)
+
+
+def substr(input: Any, pos: Any, len: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:
+    return raw.Substr(input, pos, len, unit=unit, name=name)
+
+
+def string_to_number(
+    string_tensor: Any = None, out_type: Any = dtypes.float32, name: str | None = None, input: Any = None
+) -> Tensor:
+    return raw.StringToNumber(either("input", input, "string_tensor", string_tensor), out_type=out_type, name=name)
+
+
+def string_to_hash_bucket(
+    string_tensor: Any = None, num_buckets: int | None = None, name: str | None = None, input: Any = None
+) -> Tensor:
+    return raw.StringToHashBucket(
+        either("input", input, "string_tensor", string_tensor), num_buckets=num_buckets, name=name
+    )
+
+
+def reduce_join(
+    inputs: Any,
+    axis: Any = None,
+    keep_dims: bool | None = None,
+    separator: str = "",
+    name: str | None = None,
+    reduction_indices: Any = None,
+    keepdims: bool | None = None,
+) -> Tensor:
+    inputs, axis = convert(inputs), either("axis", axis, "reduction_indices", reduction_indices)
+    axes = raw.Range(arrays.rank(inputs) - 1, -1, -1) if axis is None else axis
+    return raw.ReduceJoin(
+        inputs, axes, keep_dims=either("keepdims", keepdims, "keep_dims", keep_dims), separator=separator, name=name
+    )
+
+
+def _check_result_type(result_type: str) -> None:
+    if result_type == "RaggedTensor":
+        raise NotImplementedError("Ragged tensors are not supported. Use result_type='SparseTensor'.")
+    if result_type != "SparseTensor":
+        raise ValueError("result_type must be 'RaggedTensor' or 'SparseTensor'.")
+
+
+def string_split(
+    source: Any,
+    sep: Any = None,
+    skip_empty: bool = True,
+    delimiter: Any = None,
+    result_type: str = "SparseTensor",
+    name: str | None = None,
+) -> SparseTensor:
+    _check_result_type(result_type)
+    sep = either("sep", sep, "delimiter", delimiter)
+    return SparseTensor(*raw.StringSplit(source, " " if sep is None else sep, skip_empty=skip_empty, name=name))
+
+
+def split(
+    input: Any = None,
+    sep: Any = None,
+    maxsplit: int = -1,
+    result_type: str = "SparseTensor",
+    source: Any = None,
+    name: str | None = None,
+) -> SparseTensor:
+    _check_result_type(result_type)
+    return SparseTensor(
+        *raw.StringSplitV2(
+            either("input", input, "source", source), "" if sep is None else sep, maxsplit=maxsplit, name=name
+        )
+    )
+
+
+def decode_raw(
+    input_bytes: Any = None,
+    out_type: Any = None,
+    little_endian: bool = True,
+    name: str | None = None,
+    bytes: Any = None,
+) -> Tensor:
+    if out_type is None:
+        raise ValueError("decode_raw() missing 1 positional argument: 'out_type'")
+    return raw.DecodeRaw(
+        either("input_bytes", input_bytes, "bytes", bytes), out_type=out_type, little_endian=little_endian, name=name
+    )
+
+
+def _one_string(input: Any, function: str) -> Tensor:
+    text = convert(input, dtypes.string)
+    if text.rank != 0:
+        raise NotImplementedError(f"tf.strings.{function} takes one string here, as ragged tensors are not supported.")
+    return text
+
+
+def bytes_split(input: Any, name: str | None = None) -> Tensor:
+    return string_split([_one_string(input, "bytes_split")], "", name=name).values
+
+
+def unicode_decode(
+    input: Any,
+    input_encoding: str,
+    errors: str = "replace",
+    replacement_char: int = 0xFFFD,
+    replace_control_characters: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    return raw.UnicodeDecode(
+        _one_string(input, "unicode_decode"),
+        input_encoding=input_encoding,
+        errors=errors,
+        replacement_char=replacement_char,
+        replace_control_characters=replace_control_characters,
+        name=name,
+    )[1]
+
+
+def unicode_split(
+    input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD, name: str | None = None
+) -> Tensor:
+    points = unicode_decode(_one_string(input, "unicode_split"), input_encoding, errors, replacement_char)
+    return unicode_encode(points[:, None], input_encoding, errors, replacement_char, name)
+
+
+def unicode_encode(
+    input: Any, output_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "UnicodeEncode", [input]):
+        points = convert(input, dtypes.int32)
+        if not points.rank:
+            raise ValueError("The rank of the input must be known, and at least 1.")
+        shape = arrays.shape(points)
+        splits = raw.Range(0, raw.Prod(shape[:-1], [0]) + 1, 1) * shape[-1]
+        texts = raw.UnicodeEncode(
+            raw.Reshape(points, [-1]),
+            splits,
+            output_encoding=output_encoding,
+            errors=errors,
+            replacement_char=replacement_char,
+        )
+        return shaped(raw.Reshape(texts, shape[:-1]), points.dims[:-1])

@@ -1,0 +1,1 @@
+"""Loops, branches, TensorArrays, checks and calls to Python."""

@@ -1,0 +1,138 @@
+"""Calling Python from a graph, and printing."""
+
+from __future__ import annotations
+
+import itertools
+import pprint
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.array.sparse_tensor import SparseTensor
+from eddyflow.graph import Graph, Operation, Tensor, TensorLike, as_dtype, dtypes, graph_of, name_scope, nest
+from eddyflow.ops import convert, raw
+from eddyflow.ops.build import dtype_of
+from eddyflow.ops.conversion import to_array
+
+_tokens = itertools.count()
+_LEVELS = {"info": "log(info)", "warn": "log(warning)", "warning": "log(warning)", "error": "log(error)"}
+
+
+def _call(op_type: str, function: Callable[..., Any], inputs: Any, types: Any, name: str | None) -> Any:
+    if not callable(function):
+        raise ValueError(f"Expected func to be callable, got {function!r}")
+    many = isinstance(types, (list, tuple))
+    graph = graph_of([inputs])
+    with graph.as_default(), graph.name_scope(name or op_type) as scope:
+        if not isinstance(inputs, (list, tuple)):
+            raise TypeError(f"inp must be a list of tensors, not {inputs!r}")
+        tensors = [convert(value, name=f"input_{position}") for position, value in enumerate(inputs)]
+        attrs = {"token": f"pyfunc_{next(_tokens)}", "Tout": types if many else [types], "function": function}
+        op = graph.create_op(op_type, tensors, name=scope, attrs=attrs)
+    return (list(op.outputs) or op) if many else op.outputs[0]
+
+
+def py_func(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True, name: str | None = None) -> Any:
+    return _call("PyFunc" if stateful else "PyFuncStateless", func, inp, Tout, name)
+
+
+def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, name: str | None = None) -> Any:
+    return py_func(func, inp, Tout, name=name)
+
+
+class _EagerValue(np.ndarray):
+    """What a `py_function` gets in place of an eager tensor."""
+
+    def numpy(self) -> Any:
+        return np.asarray(self)[()]
+
+
+def py_function(func: Callable[..., Any], inp: Any, Tout: Any, name: str | None = None) -> Any:
+    """`func` gets arrays that have `numpy()`. Ops that it builds go to a graph of their own, which then runs."""
+    many = isinstance(Tout, (list, tuple))
+    types = [as_dtype(dtype) for dtype in (Tout if many else [] if Tout is None else [Tout])]
+
+    def call(*values: Any) -> list[Any]:
+        from eddyflow.api.sessions.session import Session
+
+        with Graph().as_default():
+            result = func(*(to_array(value).view(_EagerValue) for value in values))
+            results = [] if not types else list(result) if many and isinstance(result, (list, tuple)) else [result]
+            if len(results) != len(types):
+                return results  # The op reports the mismatch.
+            if dtype_of(results) is None:
+                return [to_array(value, dtype) for value, dtype in zip(results, types)]
+            with Session() as session:
+                return session.run([convert(value, dtype) for value, dtype in zip(results, types)])
+
+    return _call("EagerPyFunc", call, inp, [] if Tout is None else Tout, name)
+
+
+def timestamp(name: str | None = None) -> Tensor:
+    return raw.Timestamp(name=name)
+
+
+def Print(
+    input_: Any,
+    data: Any,
+    message: str | None = None,
+    first_n: int | None = None,
+    summarize: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return raw.Print(input_, data, message=message, first_n=first_n, summarize=summarize, name=name)
+
+
+def string_format(
+    template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
+) -> Tensor:
+    tensors = [inputs] if isinstance(inputs, TensorLike) else inputs
+    return raw.StringFormat(tensors, template=template, placeholder=placeholder, summarize=summarize, name=name)
+
+
+class _Slot(str):
+    """Text that `pprint` shows without quotes."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def _stream_name(stream: Any) -> str:
+    if isinstance(stream, str) and (stream in ("stdout", "stderr") or stream.startswith("file://")):
+        return stream
+    if stream in (None, sys.stderr, sys.__stderr__):
+        return "stderr"
+    if stream in (sys.stdout, sys.__stdout__):
+        return "stdout"
+    if (level := getattr(stream, "__name__", "")) in _LEVELS:
+        return _LEVELS[level]
+    raise ValueError(f"output_stream must be sys.stdout, sys.stderr, a logging level or 'file://PATH', not {stream!r}")
+
+
+def print_v2(
+    *inputs: Any,
+    output_stream: Any = None,
+    summarize: int = 3,
+    sep: str = " ",
+    end: str = "\n",
+    name: str | None = None,
+) -> Operation:
+    slot, tensors = "\0tensor\0", []
+
+    def replaced(leaf: Any) -> Any:
+        if isinstance(leaf, SparseTensor):
+            tensors.extend(leaf._components())
+            return _Slot(f"'SparseTensor(indices={slot}, values={slot}, shape={slot})'")
+        if not isinstance(leaf, TensorLike):
+            return leaf
+        tensors.append(convert(leaf))
+        return _Slot(slot)
+
+    with name_scope(name, "PrintV2", nest.flatten(inputs)) as scope:
+        parts = [nest.map_structure(replaced, item) for item in inputs]
+        template = sep.join(part if isinstance(part, str) else pprint.pformat(part) for part in parts)
+        bare = template == slot and tensors[0].dtype.base_dtype is dtypes.string and tensors[0].rank == 0
+        text = tensors[0] if bare else string_format(template, tensors, slot, summarize)
+        return raw.PrintV2(text, output_stream=_stream_name(output_stream), end=end, name=scope)

@@ -1,0 +1,328 @@
+"""`tf.Assert` and the rest of `tf.debugging`. What can be decided while the graph is built fails at once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from eddyflow.api.framework.graphs import group, with_dependencies
+from eddyflow.api.framework.wrapping import either
+from eddyflow.graph import (
+    DType,
+    Operation,
+    Tensor,
+    TensorLike,
+    dtypes,
+    errors,
+    get_default_graph,
+    name_scope,
+    static_value,
+)
+from eddyflow.ops import convert, raw
+from eddyflow.ops.build import apply, dtype_of
+from eddyflow.ops.sizes import size_along
+
+_PLAINLY_CONSTANT = {"Const", "Shape", "Size", "Rank", "Range", "Cast", "ConcatV2", "Pack", "Fill", "Identity"}
+_RELATIONS = {
+    "==": ("Equal", np.equal),
+    "!=": ("NotEqual", np.not_equal),
+    "<": ("Less", np.less),
+    "<=": ("LessEqual", np.less_equal),
+    ">": ("Greater", np.greater),
+    ">=": ("GreaterEqual", np.greater_equal),
+}
+
+
+def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> Operation:
+    with name_scope(name, "Assert", [condition, data]):
+        return raw.Assert(condition, list(data), summarize=summarize, name="Assert")
+
+
+def _all(flags: Tensor) -> Tensor:
+    if flags.rank == 0:
+        return flags
+    return raw.All(raw.Reshape(flags, [-1]), [0]) if flags.rank is None else raw.All(flags, list(range(flags.rank)))
+
+
+def _pair(x: Any, y: Any) -> tuple[Tensor, Tensor]:
+    dtype = dtype_of([x, y])
+    first = convert(x, name="x", preferred_dtype=dtype)
+    return first, convert(y, name="y", preferred_dtype=first.dtype)
+
+
+def _described(**tensors: Tensor) -> list[Any]:
+    return [item for label, tensor in tensors.items() for item in (f"{label} ({tensor.name}) = ", tensor)]
+
+
+def _static_text(item: Any, summarize: int | None) -> str:
+    value = static_value(item) if isinstance(item, Tensor) else None
+    if value is None:
+        return str(item)
+    limit = 3 if summarize is None else value.size if summarize < 0 else summarize
+    return str(value[()] if value.ndim == 0 else value.ravel()[:limit])
+
+
+def _assert_relation(
+    x: Tensor, symbol: str, y: Tensor, data: list[Any], summarize: int | None, message: str | None
+) -> Operation:
+    op_type, compare = _RELATIONS[symbol]
+    condition, data = _all(apply(op_type, x, y)), [message, *data] if message else data
+    # Only what TensorFlow too works out while building may fail now: a check that never runs must do no harm.
+    left, right = (static_value(each) if each.op.type in _PLAINLY_CONSTANT else None for each in (x, y))
+    if left is not None and right is not None and not np.all(compare(left, right)):
+        raise errors.InvalidArgumentError.of("\n".join(_static_text(item, summarize) for item in data))
+    return Assert(condition, data, summarize)
+
+
+def _comparison(default_name: str, symbol: str) -> Callable[..., Operation]:
+    def check(
+        x: Any,
+        y: Any,
+        data: Any = None,
+        summarize: int | None = None,
+        message: str | None = None,
+        name: str | None = None,
+    ) -> Operation:
+        with name_scope(name, default_name, [x, y, data]):
+            x, y = _pair(x, y)
+            if data is None:
+                data = [f"Condition x {symbol} y did not hold element-wise:", *_described(x=x, y=y)]
+            return _assert_relation(x, symbol, y, list(data), summarize, message)
+
+    return check
+
+
+def _sign(default_name: str, symbol: str) -> Callable[..., Operation]:
+    def check(
+        x: Any, data: Any = None, summarize: int | None = None, message: str | None = None, name: str | None = None
+    ) -> Operation:
+        with name_scope(name, default_name, [x, data]):
+            x, zero = _pair(x, 0)
+            if data is None:
+                data = [f"Condition x {symbol} 0 did not hold element-wise:", *_described(x=x)]
+            return _assert_relation(x, symbol, zero, list(data), summarize, message)
+
+    return check
+
+
+assert_equal = _comparison("assert_equal", "==")
+assert_none_equal = _comparison("assert_none_equal", "!=")
+assert_less = _comparison("assert_less", "<")
+assert_less_equal = _comparison("assert_less_equal", "<=")
+assert_greater = _comparison("assert_greater", ">")
+assert_greater_equal = _comparison("assert_greater_equal", ">=")
+assert_positive = _sign("assert_positive", ">")
+assert_negative = _sign("assert_negative", "<")
+assert_non_negative = _sign("assert_non_negative", ">=")
+assert_non_positive = _sign("assert_non_positive", "<=")
+
+
+def assert_near(
+    x: Any,
+    y: Any,
+    rtol: Any = None,
+    atol: Any = None,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_near", [x, y, rtol, atol, data]):
+        x, y = _pair(x, y)
+        real = x.dtype.real_dtype.base_dtype
+        rtol, atol = (convert(10 * np.finfo(real.numpy).eps if tol is None else tol, real) for tol in (rtol, atol))
+        if data is None:
+            data = [message or "", "x and y not equal to tolerance rtol =", rtol, "atol =", atol, *_described(x=x, y=y)]
+        return Assert(_all(abs(x - y) < atol + rtol * abs(y)), data, summarize)
+
+
+def _assert_rank(
+    x: Any,
+    symbol: str,
+    ranks: Iterable[Any],
+    wording: str,
+    data: Any,
+    summarize: int | None,
+    message: str | None,
+    name: str | None,
+    default_name: str,
+) -> Operation:
+    """Check that the rank of `x` stands in the relation `symbol` to one of `ranks`."""
+    with name_scope(name, default_name, [x, data]):
+        x = x if isinstance(x, TensorLike) and hasattr(x, "dense_shape") else convert(x, name="x")
+        wanted = [convert(rank, name="rank") for rank in ranks]
+        for rank in wanted:
+            assert_type(rank, dtypes.int32)
+            if rank.rank:
+                raise ValueError("Rank must be a scalar.")
+        op_type, compare = _RELATIONS[symbol]
+        known, text = [static_value(rank) for rank in wanted], f"Tensor {getattr(x, 'name', '')} must have {wording}"
+        if x.shape.rank is not None and all(rank is not None for rank in known):
+            if not np.any(compare(x.shape.rank, known)):
+                raise ValueError(
+                    f"{message or ''}.  {text} {', '.join(map(str, known))}.  "
+                    f"Received rank {x.shape.rank}, shape {x.shape}"
+                )
+            return raw.NoOp(name="static_checks_determined_all_ok")
+        shape = raw.Shape(x) if isinstance(x, Tensor) else x.dense_shape
+        condition = raw.Any(apply(op_type, raw.Size(shape), wanted), [0])
+        return Assert(condition, data or [message or "", text, *wanted, "Received shape: ", shape], summarize)
+
+
+def assert_rank(
+    x: Any,
+    rank: Any,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    return _assert_rank(x, "==", [rank], "rank", data, summarize, message, name, "assert_rank")
+
+
+def assert_rank_at_least(
+    x: Any,
+    rank: Any,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    return _assert_rank(x, ">=", [rank], "rank at least", data, summarize, message, name, "assert_rank_at_least")
+
+
+def assert_rank_in(
+    x: Any,
+    ranks: Any,
+    data: Any = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    return _assert_rank(x, "==", ranks, "rank in", data, summarize, message, name, "assert_rank_in")
+
+
+def assert_shapes(
+    shapes: Any, data: Any = None, summarize: int | None = None, message: str | None = None, name: str | None = None
+) -> Operation:
+    """Each entry of a shape is a size, a symbol that stands for one size throughout, or None or "." for any.
+
+    A leading `...` or "*" stands for any number of axes. A scalar passes for a vector of one element.
+    """
+    checks: list[Operation] = []
+    symbols: dict[Any, Any] = {}
+    with name_scope(name, "assert_shapes", [data]):
+        for value, pattern in shapes.items() if isinstance(shapes, dict) else shapes:
+            if pattern is None:
+                continue
+            x, entries = convert(value), [getattr(entry, "value", entry) for entry in pattern]
+            is_open = bool(entries) and entries[0] in (..., "*")
+            entries = entries[is_open:]
+            if any(entry in (..., "*") for entry in entries):
+                raise ValueError("Only the first entry of a shape can be `...` or '*'")
+            if x.rank == 0 and len(entries) == 1:
+                x = raw.Reshape(x, [1])
+            checks.append((assert_rank_at_least if is_open else assert_rank)(x, len(entries), data, summarize, message))
+            for axis, entry in enumerate(entries, -len(entries)):
+                if entry in (None, "."):
+                    continue
+                with x.graph.control_dependencies(checks[-1:]):
+                    size = size_along(x, axis)
+                wanted = int(entry) if str(entry).isdigit() else symbols.setdefault(entry, size)
+                text = f"{message or ''}.  Dimension {axis} of {x.name} must have the size {entry}"
+                if not (isinstance(size, int) and isinstance(wanted, int)):
+                    checks.append(Assert(raw.Equal(size, wanted), data or [text, wanted, "but has", size], summarize))
+                elif size != wanted:
+                    raise ValueError(f"{text} = {wanted}, but the shape is {x.shape}")
+        return group(checks)
+
+
+def assert_type(tensor: Any, tf_type: Any, message: str | None = None, name: str | None = None) -> Operation:
+    with name_scope(name, "assert_type", [tensor]):
+        dtype = dtype_of(tensor) or convert(tensor).dtype
+        if dtype != dtypes.as_dtype(tf_type).base_dtype:
+            raise TypeError(f"{message or ''}  {getattr(tensor, 'name', 'tensor')} must be of type {tf_type}")
+        return raw.NoOp(name="statically_determined_correct_type")
+
+
+def assert_integer(x: Any, message: str | None = None, name: str | None = None) -> Operation:
+    with name_scope(name, "assert_integer", [x]):
+        x = convert(x, name="x")
+        if not x.dtype.is_integer:
+            raise TypeError(f'{message or ""}  Expected "x" to be integer type.  Found: {x.name} of dtype {x.dtype}')
+        return raw.NoOp(name="statically_determined_was_integer")
+
+
+def assert_scalar(tensor: Any, name: str | None = None, message: str | None = None) -> Tensor:
+    with name_scope(name, "assert_scalar", [tensor]) as scope:
+        tensor = convert(tensor, name=scope)
+        if tensor.rank != 0:
+            raise ValueError(f"{message or ''}Expected scalar shape for {tensor.name}, saw shape: {tensor.shape}.")
+        return tensor
+
+
+def assert_proper_iterable(values: Any) -> None:
+    if isinstance(values, (TensorLike, np.ndarray, str, bytes)) or not hasattr(values, "__iter__"):
+        raise TypeError(f'Expected argument "values" to be a "proper" iterable.  Found: {type(values)}')
+
+
+def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> DType:
+    for tensor in tensors or ():
+        if tensor is not None:
+            dtype = dtype or tensor.dtype.base_dtype
+            if tensor.dtype.base_dtype != dtype:
+                raise ValueError(f"{tensor.name}, type={tensor.dtype.base_dtype}, must be of the same type ({dtype}).")
+    if dtype is not None and not dtype.is_floating:
+        raise ValueError(f"Expected floating point type, got {dtype}.")
+    return dtype or dtypes.float32
+
+
+def is_numeric_tensor(tensor: Any) -> bool:
+    return isinstance(tensor, Tensor) and tensor.dtype.kind in "iufcQ"
+
+
+def _is_ordered(x: Any, op_type: str, name: str | None, default_name: str) -> Tensor:
+    with name_scope(name, default_name, [x]):
+        flat = raw.Reshape(x, [-1])
+        if not is_numeric_tensor(flat):
+            raise TypeError(f"Expected x to be numeric, instead found: {flat}")
+        return _all(apply(op_type, flat[:-1], flat[1:]))
+
+
+def is_non_decreasing(x: Any, name: str | None = None) -> Tensor:
+    return _is_ordered(x, "LessEqual", name, "is_non_decreasing")
+
+
+def is_strictly_increasing(x: Any, name: str | None = None) -> Tensor:
+    return _is_ordered(x, "Less", name, "is_strictly_increasing")
+
+
+def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
+    return raw.EnsureShape(x, shape=shape, name=name)
+
+
+def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
+    return raw.CheckNumerics(tensor, message=message, name=name)
+
+
+def verify_tensor_all_finite(
+    t: Any = None, msg: str | None = None, name: str | None = None, x: Any = None, message: str | None = None
+) -> Tensor:
+    x, message = either("x", x, "t", t), either("message", message, "msg", msg)
+    with name_scope(name, "VerifyFinite", [x]):
+        x = convert(x, name="x")
+        return with_dependencies([check_numerics(x, message or "")], x)
+
+
+def add_check_numerics_ops() -> Operation:
+    """One op that checks every float tensor so far, in creation order, so that the first bad one is named."""
+    graph, checks = get_default_graph(), []
+    for op in graph.get_operations():
+        for output in op.outputs:
+            if output.dtype in (dtypes.float16, dtypes.float32, dtypes.float64):
+                if op.block is not graph.root:
+                    raise ValueError("tf.add_check_numerics_ops() cannot be used with tf.cond or tf.while_loop.")
+                checks.append(check_numerics(output, output.name))
+    return group(checks)

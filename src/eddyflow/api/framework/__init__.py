@@ -1,0 +1,1 @@
+"""Graphs, gradients, nests and the descriptions of tensors."""

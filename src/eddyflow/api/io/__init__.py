@@ -1,0 +1,1 @@
+"""Files, records, parsing, readers and queues."""

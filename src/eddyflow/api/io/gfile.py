@@ -1,0 +1,210 @@
+"""`tf.io.gfile` and `tf.gfile`: local files, with TensorFlow's errors."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import stat as file_modes
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from eddyflow.api.framework.wrapping import with_keywords
+from eddyflow.formats import atomic
+from eddyflow.graph import errors
+from eddyflow.io_ops.files import local_path, matching_paths
+from eddyflow.ops.conversion import as_bytes
+
+
+@contextmanager
+def _at(path: Any) -> Iterator[str]:
+    with atomic.file_errors(path):
+        yield local_path(path)
+
+
+class GFile:
+    """Opens on first use. Positions and counts are in bytes in any mode, and reading by line drops each `\\r`."""
+
+    def __init__(self, name: Any, mode: str = "r") -> None:
+        if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
+            raise errors.InvalidArgumentError.of("mode is not 'r' or 'w' or 'a' or 'r+' or 'w+' or 'a+'")
+        self.name, self.mode = name, mode
+        self._file: Any = None
+        self._started = False
+
+    @contextmanager
+    def _using(self, letters: str) -> Iterator[Any]:
+        if not set(letters) & set(self.mode):
+            purpose = "reading" if "r" in letters else "writing"
+            raise errors.PermissionDeniedError.of(f"{self.name} isn't open for {purpose}")
+        with _at(self.name) as path:
+            if self._file is None:
+                mode = self.mode.replace("b", "") + "b"
+                # Writing again after `close` must not wipe what was written.
+                self._file, self._started = open(path, mode.replace("w", "a") if self._started else mode), True
+            yield self._file
+
+    def _decoded(self, data: bytes) -> Any:
+        return data if "b" in self.mode else data.decode()
+
+    def read(self, n: int | None = -1) -> Any:
+        with self._using("r+") as file:
+            return self._decoded(file.read(n))
+
+    def readline(self, size: int = -1) -> Any:
+        if self._file is not None and "r" in self.mode:  # Spares each line of a long file the cost of `_using`.
+            return self._decoded(self._file.readline(size).replace(b"\r", b""))
+        with self._using("r+") as file:
+            return self._decoded(file.readline(size).replace(b"\r", b""))
+
+    def readlines(self) -> list[Any]:
+        return list(self)
+
+    def write(self, file_content: Any) -> None:
+        with self._using("wa+") as file:
+            file.write(as_bytes(file_content) if isinstance(file_content, str) else file_content)
+
+    def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> int:
+        if (offset is None) == (position is None):
+            raise TypeError("seek() takes exactly one of offset and position")
+        with self._using("rwa") as file:
+            return file.seek(position if offset is None else offset, whence)
+
+    def tell(self) -> int:
+        with self._using("rwa") as file:
+            return file.tell()
+
+    def seekable(self) -> bool:
+        return True
+
+    def size(self) -> int:
+        self.flush()
+        return stat(self.name).length
+
+    def flush(self) -> None:
+        if self._file is not None:
+            with _at(self.name):
+                self._file.flush()
+
+    def close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            with _at(self.name):
+                file.close()
+
+    def __del__(self) -> None:
+        if getattr(self, "_file", None) is not None:
+            self._file.close()
+
+    def __enter__(self) -> GFile:
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self.close()
+
+    def __iter__(self) -> GFile:
+        return self
+
+    def __next__(self) -> Any:
+        if line := self.readline():
+            return line
+        raise StopIteration
+
+    next = __next__
+
+
+class FileStatistics(NamedTuple):
+    length: int
+    mtime_nsec: int
+    is_directory: bool
+
+
+def stat(path: Any) -> FileStatistics:
+    with _at(path) as path:
+        found = os.stat(path)
+    return FileStatistics(found.st_size, found.st_mtime_ns, file_modes.S_ISDIR(found.st_mode))
+
+
+def exists(path: Any) -> bool:
+    return os.path.exists(local_path(path))
+
+
+def isdir(path: Any) -> bool:
+    return os.path.isdir(local_path(path))
+
+
+def glob(pattern: Any) -> list[str]:
+    return [
+        path for each in (pattern if isinstance(pattern, (list, tuple)) else [pattern]) for path in matching_paths(each)
+    ]
+
+
+def listdir(path: Any) -> list[str]:
+    if not isdir(path):
+        raise errors.NotFoundError.of(f"Could not find directory {os.fsdecode(path)}")
+    with _at(path) as path:
+        return sorted(os.listdir(path))
+
+
+def walk(top: Any, topdown: bool = True, onerror: Callable[[Exception], Any] | None = None) -> Iterator[Any]:
+    def report(error: OSError) -> None:
+        if onerror:
+            onerror(errors.NotFoundError.of(str(error)))
+
+    return os.walk(local_path(top), topdown, report, followlinks=True)
+
+
+def mkdir(path: Any) -> None:
+    if not isdir(path):
+        with _at(path) as path:
+            os.mkdir(path)
+
+
+def makedirs(path: Any) -> None:
+    with _at(path) as path:
+        os.makedirs(path or ".", exist_ok=True)
+
+
+def remove(path: Any) -> None:
+    with _at(path) as path:
+        os.remove(path)
+
+
+def rmtree(path: Any) -> None:
+    with _at(path) as path:
+        (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
+
+
+def _destination(path: Any, overwrite: bool) -> str:
+    if not overwrite and exists(path):
+        raise errors.AlreadyExistsError.of(f"{os.fsdecode(path)} already exists")
+    return local_path(path)
+
+
+def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
+    with _at(src) as src, open(src, "rb") as source, atomic.replacing(_destination(dst, overwrite)) as target:
+        shutil.copyfileobj(source, target)
+
+
+def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
+    with _at(src) as src:
+        os.replace(src, _destination(dst, overwrite))
+
+
+def read_file_to_string(filename: Any, binary_mode: bool = False) -> Any:
+    with GFile(filename, "rb" if binary_mode else "r") as file:
+        return file.read()
+
+
+def write_string_to_file(filename: Any, file_content: Any) -> None:
+    atomic.write_file(local_path(filename), file_content)
+
+
+Copy = with_keywords(copy, oldpath="src", newpath="dst")
+Rename = with_keywords(rename, oldname="src", newname="dst")
+Glob = with_keywords(glob, filename="pattern")
+Walk = with_keywords(walk, in_order="topdown")
+Exists, Remove, Stat = (with_keywords(function, filename="path") for function in (exists, remove, stat))
+DeleteRecursively, IsDirectory, ListDirectory, MakeDirs, MkDir = (
+    with_keywords(function, dirname="path") for function in (rmtree, isdir, listdir, makedirs, mkdir)
+)

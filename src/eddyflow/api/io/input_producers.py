@@ -1,0 +1,252 @@
+"""Input producers and `tf.train.batch`: queues that come with their runners."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from inspect import Parameter, Signature
+from typing import Any
+
+from eddyflow.api.array.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
+from eddyflow.api.control_flow import branches
+from eddyflow.api.framework import graphs
+from eddyflow.api.io import queues
+from eddyflow.api.io.queue_runners import QueueRunner, add_queue_runner
+from eddyflow.api.numerical import random
+from eddyflow.api.state import assign
+from eddyflow.api.state.variables import Variable
+from eddyflow.api.summary import summaries
+from eddyflow.graph import GraphKeys, Tensor, TensorShape, dtypes, name_scope, nest
+from eddyflow.ops import cast, constant, convert, raw
+
+
+def _local_variable(value: Tensor, name: str, **options: Any) -> Any:
+    return Variable(value, name=name, trainable=False, collections=[GraphKeys.LOCAL_VARIABLES], **options)
+
+
+def match_filenames_once(pattern: Any, name: str | None = None) -> Any:
+    with name_scope(name, "matching_filenames", [pattern]) as scope:
+        return _local_variable(raw.MatchingFiles(pattern), scope, validate_shape=False)
+
+
+def limit_epochs(tensor: Any, num_epochs: int | None = None, name: str | None = None) -> Tensor:
+    if num_epochs is None:
+        return tensor
+    if num_epochs <= 0:
+        raise ValueError(f"num_epochs must be > 0 not {num_epochs}.")
+    with name_scope(name, "limit_epochs", [tensor]) as scope:
+        epochs = _local_variable(constant(0, dtypes.int64), "epochs")
+        with graphs.control_dependencies([assign.count_up_to(epochs, num_epochs)]):
+            return raw.Identity(tensor, name=scope)
+
+
+def _fill(
+    queue: queues.QueueBase, enqueue_ops: list[Any], tag: str | None, capacity: int, floor: int = 0, **options: Any
+) -> None:
+    add_queue_runner(QueueRunner(queue, enqueue_ops, **options))
+    if tag is not None:
+        summaries.scalar(tag, cast(raw.Maximum(queue.size() - floor, 0), dtypes.float32) / (capacity - floor))
+
+
+def input_producer(
+    input_tensor: Any,
+    element_shape: Any = None,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    summary_name: str | None = None,
+    name: str | None = None,
+    cancel_op: Any = None,
+) -> queues.FIFOQueue:
+    with name_scope(name, "input_producer", [input_tensor]) as scope:
+        rows = convert(input_tensor, name="input_tensor")
+        shape = rows.shape[1:].merge_with(element_shape)
+        if not shape.is_fully_defined():
+            raise ValueError("Either `input_tensor` must have a fully defined shape or `element_shape` must be given")
+        rows = limit_epochs(random.random_shuffle(rows, seed=seed) if shuffle else rows, num_epochs)
+        queue = queues.FIFOQueue(capacity, [rows.dtype.base_dtype], [shape], shared_name=shared_name, name=scope)
+        _fill(queue, [queue.enqueue_many([rows])], summary_name, capacity, cancel_op=cancel_op)
+        return queue
+
+
+def string_input_producer(
+    string_tensor: Any,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+    cancel_op: Any = None,
+) -> queues.FIFOQueue:
+    problem = "string_input_producer requires a non-null input tensor"
+    with name_scope(name, "input_producer", [string_tensor]) as scope:
+        strings = convert(string_tensor, dtypes.string)
+        if strings.shape.num_elements() == 0:
+            raise ValueError(problem)
+        strings = graphs.with_dependencies([raw.Assert(raw.Size(strings) > 0, [problem])], strings)
+        return input_producer(
+            strings,
+            [],
+            num_epochs,
+            shuffle,
+            seed,
+            capacity,
+            shared_name,
+            f"fraction_of_{capacity}_full",
+            scope,
+            cancel_op,
+        )
+
+
+def range_input_producer(
+    limit: Any,
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> queues.FIFOQueue:
+    with name_scope(name, "input_producer", [limit]) as scope:
+        return input_producer(
+            raw.Range(0, limit, 1),
+            [],
+            num_epochs,
+            shuffle,
+            seed,
+            capacity,
+            shared_name,
+            f"fraction_of_{capacity}_full",
+            scope,
+        )
+
+
+def slice_input_producer(
+    tensor_list: Sequence[Any],
+    num_epochs: int | None = None,
+    shuffle: bool = True,
+    seed: int | None = None,
+    capacity: int = 32,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> list[Tensor]:
+    with name_scope(name, "input_producer", tensor_list):
+        if not (tensors := [convert(each) for each in tensor_list]):
+            raise ValueError("Expected at least one tensor in slice_input_producer().")
+        row = range_input_producer(raw.Shape(tensors[0])[0], num_epochs, shuffle, seed, capacity, shared_name).dequeue()
+        return [raw.GatherV2(tensor, row, 0) for tensor in tensors]
+
+
+def _storable(value: Any, many: bool) -> Tensor:
+    if not isinstance(value, SparseTensor):
+        return value
+    return (raw.SerializeManySparse if many else raw.SerializeSparse)(*value._components())
+
+
+def _restored(batch: Tensor, like: Any, many: bool) -> Any:
+    if not isinstance(like, SparseTensor):
+        return batch
+    indices, values, sizes = raw.DeserializeManySparse(batch, dtype=like.dtype)
+    if (rank := like.shape.rank) is not None:
+        indices.set_shape([None, rank + 1 - many])
+        sizes.set_shape([rank + 1 - many])
+    return SparseTensor(indices, values, sizes)
+
+
+def _enqueue_kept(queue: queues.QueueBase, tensors: list[Tensor], many: bool, keep: Any) -> Any:
+    enqueue = queue.enqueue_many if many else queue.enqueue
+    if keep is True:
+        return enqueue(tensors)
+    if (keep := convert(keep, dtypes.bool)).rank == 0:
+        return branches.cond(keep, lambda: enqueue(tensors), graphs.no_op)
+    if keep.rank != 1 or not many:
+        raise ValueError("`keep_input` must be a scalar, or with enqueue_many a vector")
+    return enqueue([raw.GatherV2(tensor, raw.Where(keep)[:, 0], 0) for tensor in tensors])
+
+
+def _batch(
+    name: str,
+    examples: Sequence[Any],
+    batch_size: Any,
+    capacity: int = 32,
+    keep_input: Any = True,
+    num_threads: int = 1,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    min_after_dequeue: int | None = None,
+    seed: int | None = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+) -> Any:
+    """Each of `examples` is a list or dict of tensors, which gets `num_threads` threads."""
+    make_queue: Any = queues.PaddingFIFOQueue if dynamic_pad else queues.FIFOQueue
+    if (floor := min_after_dequeue) is not None:
+        if capacity <= floor:
+            raise ValueError(f"capacity {capacity} must be bigger than min_after_dequeue {floor}.")
+        make_queue = functools.partial(queues.RandomShuffleQueue, min_after_dequeue=floor, seed=seed)
+    keys = sorted(examples[0], key=str) if examples and isinstance(examples[0], Mapping) else None
+    given = [[each[key] for key in keys] if keys else list(each) for each in examples]
+    if not given or not given[0]:
+        raise ValueError("Expected at least one tensor to batch.")
+    with name_scope(name, None, given) as scope:
+        given = [[convert_to_tensor_or_sparse_tensor(value) for value in each] for each in given]
+        stored = [[_storable(value, enqueue_many) for value in each] for each in given]
+        types = [tensor.dtype.base_dtype for tensor in stored[0]]
+        if any([tensor.dtype.base_dtype for tensor in each] != types for each in stored):
+            raise TypeError(f"Every list of tensors must have the types {types}")
+        if shapes is None:
+            many = int(enqueue_many)
+            rows = [[tensor.shape.with_rank_at_least(many)[many:] for tensor in each] for each in stored]
+            shapes = [functools.reduce(TensorShape.merge_with, column) for column in zip(*rows)]
+        queue = make_queue(capacity=capacity, dtypes=types, shapes=shapes, shared_name=shared_name)
+        enqueue_ops = [_enqueue_kept(queue, each, enqueue_many, keep_input) for each in stored]
+        tag = f"fraction_of_{capacity}_full" if floor is None else f"fraction_over_{floor}_of_{capacity - floor}_full"
+        _fill(queue, enqueue_ops * num_threads, tag, capacity, floor or 0)
+        batch = (queue.dequeue_up_to if allow_smaller_final_batch else queue.dequeue_many)(batch_size, name=scope)
+        batch = [_restored(tensor, like, enqueue_many) for tensor, like in zip(nest.flatten(batch), given[0])]
+    return dict(zip(keys, batch)) if keys else batch if types[1:] else batch[0]
+
+
+def _variant(label: str, parameters: str) -> Callable[..., Any]:
+    """The eight public functions differ only in which of `_batch`'s parameters they take, and in what order."""
+    defaults = {name: each.default for name, each in Signature.from_callable(_batch).parameters.items()}
+    defaults["name"] = None
+    names = f"{parameters} allow_smaller_final_batch shared_name name".replace("*", "").split()
+    required = [name.lstrip("*") for name in parameters.split() if name.startswith("*")]
+    signature = Signature(
+        [
+            Parameter(
+                name, Parameter.POSITIONAL_OR_KEYWORD, default=Parameter.empty if name in required else defaults[name]
+            )
+            for name in names
+        ]
+    )
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        given = signature.bind(*args, **kwargs).arguments
+        examples = [given.pop("tensors")] if "tensors" in given else given.pop("tensors_list")
+        return _batch(given.pop("name", None) or label.removeprefix("maybe_"), examples, **given)
+
+    function.__dict__["__signature__"] = signature
+    function.__name__ = function.__qualname__ = label
+    return function
+
+
+# A star marks a parameter without a default.
+_IN_ORDER, _SHUFFLED = "capacity enqueue_many shapes dynamic_pad", "*batch_size *capacity *min_after_dequeue"
+batch = _variant("batch", f"*tensors *batch_size num_threads {_IN_ORDER}")
+batch_join = _variant("batch_join", f"*tensors_list *batch_size {_IN_ORDER}")
+maybe_batch = _variant("maybe_batch", f"*tensors *keep_input *batch_size num_threads {_IN_ORDER}")
+maybe_batch_join = _variant("maybe_batch_join", f"*tensors_list *keep_input *batch_size {_IN_ORDER}")
+shuffle_batch = _variant("shuffle_batch", f"*tensors {_SHUFFLED} num_threads seed enqueue_many shapes")
+shuffle_batch_join = _variant("shuffle_batch_join", f"*tensors_list {_SHUFFLED} seed enqueue_many shapes")
+maybe_shuffle_batch = _variant(
+    "maybe_shuffle_batch", f"*tensors {_SHUFFLED} *keep_input num_threads seed enqueue_many shapes"
+)
+maybe_shuffle_batch_join = _variant(
+    "maybe_shuffle_batch_join", f"*tensors_list {_SHUFFLED} *keep_input seed enqueue_many shapes"
+)

@@ -1,0 +1,85 @@
+"""Readers of files whose names come from a queue."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from eddyflow.api.io.records import TFRecordOptions
+from eddyflow.graph import Operation, Tensor
+from eddyflow.io_ops import readers  # noqa: F401  (the op definitions)
+from eddyflow.ops import raw
+
+
+class Record(NamedTuple):
+    key: Tensor
+    value: Tensor
+
+
+class Records(NamedTuple):
+    keys: Tensor
+    values: Tensor
+
+
+class ReaderBase:
+    def __init__(self, reader_ref: Tensor, supports_serialize: bool = False) -> None:
+        self.reader_ref, self.supports_serialize = reader_ref, supports_serialize
+
+    def read(self, queue: Any, name: str | None = None) -> Record:
+        return Record(*raw.ReaderReadV2(self.reader_ref, getattr(queue, "queue_ref", queue), name=name))
+
+    def read_up_to(self, queue: Any, num_records: Any, name: str | None = None) -> Records:
+        handle = getattr(queue, "queue_ref", queue)
+        return Records(*raw.ReaderReadUpToV2(self.reader_ref, handle, num_records, name=name))
+
+    def num_records_produced(self, name: str | None = None) -> Tensor:
+        return raw.ReaderNumRecordsProducedV2(self.reader_ref, name=name)
+
+    def num_work_units_completed(self, name: str | None = None) -> Tensor:
+        return raw.ReaderNumWorkUnitsCompletedV2(self.reader_ref, name=name)
+
+    def reset(self, name: str | None = None) -> Operation:
+        return raw.ReaderResetV2(self.reader_ref, name=name)
+
+
+class IdentityReader(ReaderBase):
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(raw.IdentityReaderV2(name=name))
+
+
+class WholeFileReader(ReaderBase):
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(raw.WholeFileReaderV2(name=name))
+
+
+class TextLineReader(ReaderBase):
+    def __init__(self, skip_header_lines: int | None = None, name: str | None = None) -> None:
+        super().__init__(raw.TextLineReaderV2(skip_header_lines=skip_header_lines, name=name))
+
+
+class TFRecordReader(ReaderBase):
+    def __init__(self, name: str | None = None, options: Any = None) -> None:
+        super().__init__(
+            raw.TFRecordReaderV2(compression_type=TFRecordOptions.get_compression_type_string(options), name=name)
+        )
+
+
+class FixedLengthRecordReader(ReaderBase):
+    def __init__(
+        self,
+        record_bytes: int,
+        header_bytes: int | None = None,
+        footer_bytes: int | None = None,
+        hop_bytes: int | None = None,
+        name: str | None = None,
+        encoding: str | None = None,
+    ) -> None:
+        super().__init__(
+            raw.FixedLengthRecordReaderV2(
+                record_bytes=record_bytes,
+                header_bytes=header_bytes,
+                footer_bytes=footer_bytes,
+                hop_bytes=hop_bytes,
+                encoding=encoding,
+                name=name,
+            )
+        )

@@ -1,0 +1,1 @@
+"""Arithmetic, reductions, sorting, signals and random numbers."""

@@ -1,0 +1,55 @@
+"""Special functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from eddyflow.api.framework.wrapping import op_function
+from eddyflow.graph import Tensor, dtypes, name_scope
+from eddyflow.ops import convert, raw
+
+erfc, lgamma, digamma, bessel_i0e, bessel_i1e, ndtri = (
+    op_function(op_type, "x") for op_type in "Erfc Lgamma Digamma BesselI0e BesselI1e Ndtri".split()
+)
+igamma, igammac, polygamma = (op_function(op_type, "a x") for op_type in ("Igamma", "Igammac", "Polygamma"))
+zeta, betainc = op_function("Zeta", "x q"), op_function("Betainc", "a b x")
+
+
+def bessel_i0(x: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "bessel_i0", [x]):
+        return raw.Exp(raw.Abs(x)) * bessel_i0e(x)
+
+
+def bessel_i1(x: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "bessel_i1", [x]):
+        return raw.Exp(raw.Abs(x)) * bessel_i1e(x)
+
+
+def lbeta(x: Any, name: str | None = None) -> Tensor:
+    """The logarithm of the multivariate beta function along the last axis."""
+    with name_scope(name, "lbeta", [x]):
+        return raw.Sum(lgamma(x), -1) - lgamma(raw.Sum(x, -1))
+
+
+def erfinv(x: Any, name: str | None = None) -> Tensor:
+    with name_scope(name, "erfinv", [x]):
+        return ndtri(0.5 * (convert(x) + 1)) / math.sqrt(2)
+
+
+def ndtr(x: Any, name: str | None = None) -> Tensor:
+    """The distribution function of the standard normal."""
+    with name_scope(name, "ndtr", [x]):
+        return 0.5 * erfc(convert(x) * -math.sqrt(0.5))
+
+
+def log_ndtr(x: Any, series_order: int = 3, name: str | None = None) -> Tensor:
+    """`log(ndtr(x))`, with an asymptotic series far to the left, where `ndtr` underflows."""
+    with name_scope(name, "log_ndtr", [x]):
+        x = convert(x)
+        edge = -20 if x.dtype.base_dtype is dtypes.float64 else -10
+        far = raw.Minimum(x, edge)  # Each piece sees only its own range, which keeps the gradient finite.
+        series = sum(math.prod(range(2 * n - 1, 0, -2)) * (-1 / raw.Square(far)) ** n for n in range(series_order + 1))
+        left = raw.Log(series / -far) - 0.5 * (raw.Square(far) + math.log(2 * math.pi))
+        middle = raw.Log(ndtr(raw.Maximum(x, edge)))
+        return raw.SelectV2(x > 0, raw.Log1p(-ndtr(-raw.Maximum(x, 0))), raw.SelectV2(x > edge, middle, left))

@@ -1,0 +1,1 @@
+"""Running graphs: sessions, devices and the profiler."""

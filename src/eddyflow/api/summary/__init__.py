@@ -1,0 +1,1 @@
+"""Summaries and event files for TensorBoard."""

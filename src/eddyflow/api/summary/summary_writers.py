@@ -1,0 +1,146 @@
+"""`tf.contrib.summary` in a graph: ops that write their summaries themselves, to the default writer."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any
+
+from eddyflow.api.control_flow import branches, callbacks
+from eddyflow.api.framework import graphs
+from eddyflow.api.summary import summaries
+from eddyflow.api.summary.event_files import FileWriter
+from eddyflow.api.training.steps import get_or_create_global_step
+from eddyflow.graph import Operation, Tensor
+from eddyflow.ops import constant
+
+_COLLECTION = "_SUMMARY_V2"
+
+
+class _Current(threading.local):
+    writer: SummaryWriter | None = None
+    condition: Any = False  # A bool, a tensor, or a function that builds one.
+
+
+_current = _Current()
+
+
+@contextmanager
+def _using(setting: str, value: Any) -> Iterator[Any]:
+    before = getattr(_current, setting)
+    setattr(_current, setting, value)
+    try:
+        yield value
+    finally:
+        setattr(_current, setting, before)
+
+
+class SummaryWriter:
+    """Its file is made by the first write, and each write reaches it at once, so the ops to manage it are no-ops."""
+
+    def __init__(
+        self,
+        logdir: Any,
+        max_queue: Any = None,
+        flush_millis: Any = None,
+        filename_suffix: str | None = None,
+        name: str | None = None,
+    ) -> None:
+        self.file = functools.cache(lambda: FileWriter(logdir, filename_suffix=filename_suffix or ".v2"))
+        self.enabled = logdir is not None
+
+    def as_default(self) -> AbstractContextManager[SummaryWriter]:
+        return _using("writer", self if self.enabled else None)
+
+    def set_as_default(self) -> None:
+        _current.writer = self if self.enabled else None
+
+    def init(self) -> Operation:
+        return graphs.no_op()
+
+    flush = close = init
+
+
+def record_if(condition: Any) -> AbstractContextManager[Any]:
+    return _using("condition", condition)
+
+
+def always_record_summaries() -> AbstractContextManager[Any]:
+    return record_if(True)
+
+
+def never_record_summaries() -> AbstractContextManager[Any]:
+    return record_if(False)
+
+
+def record_summaries_every_n_global_steps(n: Any, global_step: Any = None) -> AbstractContextManager[Any]:
+    step = get_or_create_global_step() if global_step is None else global_step
+    return record_if(lambda: step % n < 1)
+
+
+def should_record_summaries() -> Any:
+    condition = _current.writer is not None and _current.condition
+    return condition() if callable(condition) else condition
+
+
+def _written(summary: Tensor, step: Any) -> Any:
+    """An op that writes `summary` if the condition holds. Being pure, the summary is computed only then."""
+    writer, condition = _current.writer, should_record_summaries()
+    if writer is None:
+        return graphs.no_op()
+    step = get_or_create_global_step() if step is None else step
+
+    def write() -> Tensor:
+        done = callbacks.py_func(lambda *values: writer.file().add_summary(*values), [summary, step], [])
+        return graphs.with_dependencies([done], constant(True))
+
+    if isinstance(condition, Tensor):
+        result = branches.cond(condition, write, lambda: constant(False))
+    else:
+        result = write() if condition else constant(False)
+    graphs.add_to_collection(_COLLECTION, result)
+    return result
+
+
+def scalar(name: str, tensor: Any, family: str | None = None, step: Any = None) -> Any:
+    return _written(summaries.scalar(name, tensor, [], family), step)
+
+
+def histogram(name: str, tensor: Any, family: str | None = None, step: Any = None) -> Any:
+    return _written(summaries.histogram(name, tensor, [], family), step)
+
+
+def image(
+    name: str, tensor: Any, bad_color: Any = None, max_images: int = 3, family: str | None = None, step: Any = None
+) -> Any:
+    if bad_color is not None:
+        raise NotImplementedError("The argument bad_color of tf.contrib.summary.image is not supported")
+    return _written(summaries.image(name, tensor, max_images, [], family), step)
+
+
+def audio(
+    name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None, step: Any = None
+) -> Any:
+    return _written(summaries.audio(name, tensor, sample_rate, max_outputs, [], family), step)
+
+
+def all_summary_ops() -> list[Any]:
+    return graphs.get_collection(_COLLECTION)
+
+
+def summary_writer_initializer_op() -> list[Any]:
+    return []
+
+
+def flush(writer: Any = None, name: str | None = None) -> Operation:
+    return graphs.no_op(name)
+
+
+def initialize(graph: Any = None, session: Any = None) -> None:
+    if _current.writer is None:
+        raise RuntimeError("No default tf.contrib.summary.SummaryWriter found")
+    file = _current.writer.file()
+    if graph is not None:
+        file.add_graph(graph)

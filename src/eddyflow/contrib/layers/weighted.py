@@ -1,0 +1,307 @@
+"""Layers with weights: dense, convolutions and embeddings."""
+
+from __future__ import annotations
+
+import numbers
+from functools import partial
+from typing import Any
+
+import eddyflow.v1 as tf
+from eddyflow.api.state.initializers import xavier_initializer
+from eddyflow.contrib.arg_scope import add_arg_scope
+from eddyflow.contrib.layers.utils import (
+    Layer,
+    channel_axis,
+    channel_dimension,
+    last_dimension,
+    n_positive_integers,
+    two_element_tuple,
+    with_batch_and_channels,
+)
+from eddyflow.contrib.variables import model_variable
+
+_XAVIER, _ZEROS, _RELU = xavier_initializer(), tf.zeros_initializer(), tf.nn.relu
+
+
+@add_arg_scope
+def fully_connected(
+    inputs: Any,
+    num_outputs: int,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+) -> Any:
+    if not isinstance(num_outputs, (numbers.Integral, tf.Dimension)):
+        raise ValueError(f"num_outputs must be an integer, not {num_outputs!r}")
+    with tf.variable_scope(scope, "fully_connected", [inputs], reuse=reuse):
+        layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+        x = layer.inputs
+        weights = layer.variable(
+            "weights", [last_dimension(x.shape, 2), num_outputs], weights_initializer, weights_regularizer
+        )
+        y = tf.matmul(x, weights) if x.shape.ndims == 2 else tf.tensordot(x, weights, [[x.shape.ndims - 1], [0]])
+        y.set_shape(x.shape[:-1].concatenate([num_outputs]))
+        y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer)
+        return layer.finish(y, activation_fn)
+
+
+relu = partial(fully_connected, activation_fn=_RELU)
+relu6 = partial(fully_connected, activation_fn=tf.nn.relu6)
+elu = partial(fully_connected, activation_fn=tf.nn.elu)
+linear = partial(fully_connected, activation_fn=None)
+
+
+@add_arg_scope
+def bias_add(
+    inputs: Any,
+    activation_fn: Any = None,
+    initializer: Any = _ZEROS,
+    regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    data_format: str = "NHWC",
+    scope: Any = None,
+) -> Any:
+    with tf.variable_scope(scope, "BiasAdd", [inputs], reuse=reuse):
+        layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+        return layer.finish(
+            layer.shifted(layer.inputs, None, None, initializer, regularizer, data_format), activation_fn
+        )
+
+
+def _spatial_rank(x: Any, wanted: int | None) -> int:
+    if x.shape.ndims not in ((3, 4, 5) if wanted is None else (wanted + 2,)):
+        raise ValueError(
+            f"This convolution needs an input of rank {wanted + 2 if wanted else '3, 4 or 5'}, "
+            f"but its shape is {x.shape}"
+        )
+    return x.shape.ndims - 2
+
+
+def _format(data_format: str | None, rank: int) -> str:
+    return "".join(with_batch_and_channels("DHW"[-rank:], data_format, "N", "C"))
+
+
+def _convolution(name: str, spatial_rank: int | None) -> Any:
+    def layer_function(
+        inputs: Any,
+        num_outputs: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: str = "SAME",
+        data_format: str | None = None,
+        rate: Any = 1,
+        activation_fn: Any = _RELU,
+        normalizer_fn: Any = None,
+        normalizer_params: Any = None,
+        weights_initializer: Any = _XAVIER,
+        weights_regularizer: Any = None,
+        biases_initializer: Any = _ZEROS,
+        biases_regularizer: Any = None,
+        reuse: Any = None,
+        variables_collections: Any = None,
+        outputs_collections: Any = None,
+        trainable: bool = True,
+        scope: Any = None,
+        conv_dims: int | None = spatial_rank,
+    ) -> Any:
+        with tf.variable_scope(scope, "Conv", [inputs], reuse=reuse):
+            layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+            rank = _spatial_rank(layer.inputs, conv_dims)
+            shape = [
+                *n_positive_integers(rank, kernel_size),
+                channel_dimension(layer.inputs.shape, data_format),
+                num_outputs,
+            ]
+            weights = layer.variable("weights", shape, weights_initializer, weights_regularizer)
+            y = tf.nn.convolution(
+                layer.inputs,
+                weights,
+                padding.upper(),
+                n_positive_integers(rank, stride),
+                n_positive_integers(rank, rate),
+                ("conv1d", "Conv2D", "Conv3D")[rank - 1],
+                _format(data_format, rank),
+            )
+            y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
+            return layer.finish(y, activation_fn)
+
+    layer_function.__name__ = layer_function.__qualname__ = name  # `repeat` and `stack` name scopes after it.
+    return add_arg_scope(layer_function)
+
+
+convolution = _convolution("convolution", None)
+convolution1d, convolution2d, convolution3d = (_convolution(f"convolution{rank}d", rank) for rank in (1, 2, 3))
+
+
+def _transposed(rank: int) -> Any:
+    def layer_function(
+        inputs: Any,
+        num_outputs: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: str = "SAME",
+        data_format: str | None = None,
+        activation_fn: Any = _RELU,
+        normalizer_fn: Any = None,
+        normalizer_params: Any = None,
+        weights_initializer: Any = _XAVIER,
+        weights_regularizer: Any = None,
+        biases_initializer: Any = _ZEROS,
+        biases_regularizer: Any = None,
+        reuse: Any = None,
+        variables_collections: Any = None,
+        outputs_collections: Any = None,
+        trainable: bool = True,
+        scope: Any = None,
+    ) -> Any:
+        with tf.variable_scope(scope, f"Conv{rank}d_transpose", [inputs], reuse=reuse):
+            layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+            x, padding = layer.inputs, padding.upper()
+            _spatial_rank(x, rank)
+            window, strides = n_positive_integers(rank, kernel_size), n_positive_integers(rank, stride)
+            weights = layer.variable(
+                "weights",
+                [*window, num_outputs, channel_dimension(x.shape, data_format)],
+                weights_initializer,
+                weights_regularizer,
+            )
+            sizes = [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape.as_list())]
+            grown = [
+                size * step + (max(width - step, 0) if padding == "VALID" else 0)
+                for size, step, width in zip(sizes[2 if channel_axis(data_format) == 1 else 1 :], strides, window)
+            ]
+            y = (tf.nn.conv2d_transpose if rank == 2 else tf.nn.conv3d_transpose)(
+                x,
+                weights,
+                tf.stack(with_batch_and_channels(grown, data_format, sizes[0], int(num_outputs))),
+                with_batch_and_channels(strides, data_format),
+                padding,
+                _format(data_format, rank),
+            )
+            y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
+            return layer.finish(y, activation_fn)
+
+    layer_function.__name__ = layer_function.__qualname__ = f"convolution{rank}d_transpose"
+    return add_arg_scope(layer_function)
+
+
+convolution2d_transpose, convolution3d_transpose = _transposed(2), _transposed(3)
+
+
+@add_arg_scope
+def separable_convolution2d(
+    inputs: Any,
+    num_outputs: int | None,
+    kernel_size: Any,
+    depth_multiplier: int = 1,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str = "NHWC",
+    rate: Any = 1,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    pointwise_initializer: Any = None,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+) -> Any:
+    """A depthwise convolution, and then a pointwise one unless `num_outputs` is None."""
+    with tf.variable_scope(scope, "SeparableConv2d", [inputs], reuse=reuse):
+        layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+        channels, multiplier = channel_dimension(layer.inputs.shape, data_format, 4), int(depth_multiplier)
+        depthwise = layer.variable(
+            "depthwise_weights",
+            [*two_element_tuple(kernel_size), channels, multiplier],
+            weights_initializer,
+            weights_regularizer,
+        )
+        options = dict(
+            strides=with_batch_and_channels(two_element_tuple(stride), data_format),
+            padding=padding.upper(),
+            rate=two_element_tuple(rate),
+            data_format=data_format,
+        )
+        if num_outputs is None:
+            y = tf.nn.depthwise_conv2d(layer.inputs, depthwise, **options)
+        else:
+            pointwise = layer.variable(
+                "pointwise_weights",
+                [1, 1, channels * multiplier, num_outputs],
+                pointwise_initializer or weights_initializer,
+                weights_regularizer,
+            )
+            y = tf.nn.separable_conv2d(layer.inputs, depthwise, pointwise, **options)
+        y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
+        return layer.finish(y, activation_fn)
+
+
+@add_arg_scope
+def convolution2d_in_plane(
+    inputs: Any,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+) -> Any:
+    """One two-dimensional filter, applied to each channel alone."""
+    with tf.variable_scope(scope, "ConvInPlane", [inputs], reuse=reuse):
+        layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+        weights = layer.variable(
+            "weights", [*two_element_tuple(kernel_size), 1, 1], weights_initializer, weights_regularizer
+        )
+        filters = tf.tile(weights, [1, 1, last_dimension(layer.inputs.shape, 4), 1])
+        y = tf.nn.depthwise_conv2d(layer.inputs, filters, [1, *two_element_tuple(stride), 1], padding)
+        y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer)
+        return layer.finish(y, activation_fn)
+
+
+def embed_sequence(
+    ids: Any,
+    vocab_size: int | None = None,
+    embed_dim: int | None = None,
+    unique: bool = False,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    reuse: Any = None,
+) -> Any:
+    """`unique` only saves lookups, and so is ignored."""
+    if not reuse and not (vocab_size and embed_dim):
+        raise ValueError(f"Give vocab_size and embed_dim unless reusing; they are {vocab_size} and {embed_dim}")
+    with tf.variable_scope(scope, "EmbedSequence", [ids], reuse=reuse):
+        shape = [vocab_size, embed_dim] if vocab_size and embed_dim else None
+        table = model_variable(
+            "embeddings", shape=shape, initializer=initializer, regularizer=regularizer, trainable=trainable
+        )
+        return tf.nn.embedding_lookup(table, ids)

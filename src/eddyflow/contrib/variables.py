@@ -1,0 +1,231 @@
+"""Making, finding and restoring variables, as tf.contrib.framework and slim do."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import eddyflow.v1 as tf
+from eddyflow.api.framework.wrapping import with_keywords
+from eddyflow.api.saving import checkpoint_utils
+from eddyflow.contrib.arg_scope import add_arg_scope
+from eddyflow.graph import GraphKeys, dtypes
+
+_log = logging.getLogger("tensorflow")
+
+
+@add_arg_scope
+def variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = None,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    caching_device: Any = None,
+    device: Any = None,
+    partitioner: Any = None,
+    custom_getter: Any = None,
+    **options: Any,
+) -> Any:
+    collections = list(dict.fromkeys([GraphKeys.GLOBAL_VARIABLES] if collections is None else collections))
+    with tf.device(device or ""):
+        return tf.get_variable(
+            name,
+            shape,
+            dtype,
+            initializer,
+            regularizer,
+            trainable,
+            collections,
+            caching_device,
+            partitioner,
+            custom_getter=custom_getter,
+            **options,
+        )
+
+
+@add_arg_scope
+def model_variable(
+    name: str,
+    shape: Any = None,
+    dtype: Any = dtypes.float32,
+    initializer: Any = None,
+    regularizer: Any = None,
+    trainable: bool = True,
+    collections: Any = None,
+    **options: Any,
+) -> Any:
+    collections = [*(collections or ()), GraphKeys.GLOBAL_VARIABLES, GraphKeys.MODEL_VARIABLES]
+    return variable(
+        name,
+        shape=shape,
+        dtype=dtype,
+        initializer=initializer,
+        regularizer=regularizer,
+        trainable=trainable,
+        collections=collections,
+        **options,
+    )
+
+
+def _untrained_in(collection: str) -> Callable[..., Any]:
+    def make(initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: Any = None) -> Any:
+        return tf.Variable(
+            initial_value,
+            trainable=False,
+            collections=[collection],
+            validate_shape=validate_shape,
+            name=name,
+            use_resource=use_resource,
+        )
+
+    return make
+
+
+local_variable = _untrained_in(GraphKeys.LOCAL_VARIABLES)
+global_variable = _untrained_in(GraphKeys.GLOBAL_VARIABLES)
+
+
+def add_model_variable(var: Any) -> None:
+    if var not in tf.get_collection(GraphKeys.MODEL_VARIABLES):
+        tf.add_to_collection(GraphKeys.MODEL_VARIABLES, var)
+
+
+def get_variables(scope: Any = None, suffix: str | None = None, collection: str = GraphKeys.GLOBAL_VARIABLES) -> Any:
+    pattern = getattr(scope, "name", scope)
+    if suffix is not None:
+        pattern = f"{pattern or ''}.*{suffix}{'' if ':' in suffix else ':'}"
+    return tf.get_collection(collection, pattern)
+
+
+def get_model_variables(scope: Any = None, suffix: str | None = None) -> Any:
+    return get_variables(scope, suffix, GraphKeys.MODEL_VARIABLES)
+
+
+def get_local_variables(scope: Any = None, suffix: str | None = None) -> Any:
+    return get_variables(scope, suffix, GraphKeys.LOCAL_VARIABLES)
+
+
+def get_trainable_variables(scope: Any = None, suffix: str | None = None) -> Any:
+    return get_variables(scope, suffix, GraphKeys.TRAINABLE_VARIABLES)
+
+
+def get_variables_by_suffix(suffix: str, scope: Any = None) -> Any:
+    return get_variables(scope, suffix)
+
+
+def get_variables_by_name(given_name: str, scope: Any = None) -> Any:
+    return get_variables(scope, f"/{given_name}:|^{given_name}:")
+
+
+def get_unique_variable(var_op_name: str) -> Any:
+    for candidate in get_variables(var_op_name):
+        if candidate.op.name == var_op_name:
+            return candidate
+    raise ValueError(f"There is no variable named {var_op_name}")
+
+
+def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[Any]:
+    for label, scopes in (("include", include), ("exclude", exclude)):
+        if scopes is not None and not isinstance(scopes, (list, tuple)):
+            raise TypeError(f"{label} must be a list or tuple of scopes, not {scopes!r}")
+    excluded = {each for scope in exclude or () for each in get_variables(scope)}
+    return [
+        each
+        for scope in ([None] if include is None else include)
+        for each in get_variables(scope)
+        if each not in excluded
+    ]
+
+
+def filter_variables(
+    var_list: Any, include_patterns: Any = None, exclude_patterns: Any = None, reg_search: bool = True
+) -> list[Any]:
+    def matches(var: Any, patterns: Any) -> bool:
+        return any((re.search if reg_search else re.match)(pattern, var.name) for pattern in patterns)
+
+    return [
+        var
+        for var in var_list
+        if (include_patterns is None or matches(var, include_patterns)) and not matches(var, exclude_patterns or ())
+    ]
+
+
+def get_variable_full_name(var: Any) -> str:
+    part = getattr(var, "_save_slice_info", None)
+    return part.full_name if part else var.op.name
+
+
+def assign_from_values(var_names_to_values: dict[str, Any]) -> tuple[Any, dict[Any, Any]]:
+    """An op that sets the named variables, and its feeds."""
+    pairs = []
+    for name, value in var_names_to_values.items():
+        found = get_variables(name)
+        exact = [var for var in found if name in (var.name, var.op.name)] or found
+        if len(exact) != 1:
+            raise ValueError(f"{len(exact)} variables match the name {name}; it must match one.")
+        pairs.append((exact[0], value))
+    return _assignment(pairs)
+
+
+def _assignment(pairs: list[tuple[Any, Any]]) -> tuple[Any, dict[Any, Any]]:
+    assigns, feeds = [], {}
+    for var, value in pairs:
+        source = tf.placeholder(var.dtype.base_dtype, var.shape, f"placeholder/{var.op.name}")
+        feeds[source] = np.reshape(value, var.shape.as_list())
+        assigns.append(var.assign(source))
+    return tf.group(*assigns), feeds
+
+
+def assign_from_values_fn(var_names_to_values: dict[str, Any]) -> Callable[[Any], Any]:
+    op, feeds = assign_from_values(var_names_to_values)
+    return lambda session: session.run(op, feeds)
+
+
+def _stored(reader: Any, model_path: str, var_list: Any, ignore_missing: bool) -> dict[str, Any]:
+    """The variables by their names in the checkpoint."""
+    named = dict(var_list) if isinstance(var_list, dict) else {var.op.name: var for var in var_list}
+    for name in [name for name in named if not reader.has_tensor(name)]:
+        if not ignore_missing:
+            raise ValueError(f"The checkpoint {model_path} has no variable {name}")
+        _log.warning("The checkpoint %s has no variable %s", model_path, name)
+        del named[name]
+    return named
+
+
+def assign_from_checkpoint(model_path: str, var_list: Any, ignore_missing_vars: bool = False) -> Any:
+    reader = tf.train.NewCheckpointReader(model_path)
+    stored = _stored(reader, model_path, var_list, ignore_missing_vars)
+    return _assignment([(var, reader.get_tensor(name)) for name, var in stored.items()])
+
+
+def assign_from_checkpoint_fn(
+    model_path: str, var_list: Any, ignore_missing_vars: bool = False, reshape_variables: bool = False
+) -> Callable[[Any], None] | None:
+    if not var_list:
+        raise ValueError("var_list cannot be empty")
+    if ignore_missing_vars:
+        var_list = _stored(tf.train.NewCheckpointReader(model_path), model_path, var_list, True)
+        if not var_list:
+            return None
+    saver = tf.train.Saver(var_list, reshape=reshape_variables)
+    return lambda session: saver.restore(session, model_path)
+
+
+def assert_or_get_global_step(graph: Any = None, global_step_tensor: Any = None) -> Any:
+    if global_step_tensor is None:
+        return tf.train.get_global_step(graph)
+    tf.train.assert_global_step(global_step_tensor)
+    return global_step_tensor
+
+
+init_from_checkpoint, list_variables, load_checkpoint, load_variable = (
+    with_keywords(getattr(checkpoint_utils, name), checkpoint_dir="ckpt_dir_or_file", filepattern="ckpt_dir_or_file")
+    for name in ("init_from_checkpoint", "list_variables", "load_checkpoint", "load_variable")
+)

@@ -1,0 +1,1 @@
+"""What old programs need from today's Python, NumPy, SciPy, protobuf and Keras."""

@@ -1,0 +1,1 @@
+"""Constants, variables, control flow, lists and callbacks: the ops that the engine itself relies on."""

@@ -1,0 +1,1 @@
+"""Collectives among the processes of an MPI job."""

@@ -1,3 +1,0 @@
-"""Ops that work on each element alone, with NumPy's broadcasting."""
-
-from eddyflow.ops.elementwise import arithmetic, conversion, logic, unary  # noqa: F401

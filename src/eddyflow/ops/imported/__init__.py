@@ -1,0 +1,1 @@
+"""Ops that only graphs written by TensorFlow hold."""

@@ -1,0 +1,1 @@
+"""Elementwise arithmetic, reductions, sorting, special functions and Fourier transforms."""

@@ -1,0 +1,1 @@
+"""Strings, their hashes and lookup tables."""

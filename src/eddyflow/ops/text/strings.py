@@ -1,0 +1,358 @@
+"""Ops on tensors of byte strings."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from functools import lru_cache, reduce
+from typing import Any
+
+import numpy as np
+
+from eddyflow.graph import Dims, Op, Operation, Value, register, shapes, static_value
+from eddyflow.ops.sizes import reduced_dims, static_int, unknown_sizes
+from eddyflow.ops.sparse.coordinates import SparseResult, from_rows
+from eddyflow.ops.text import hashing
+
+_CHARACTER = re.compile(rb"[\x00-\xff][\x80-\xbf]*")  # One UTF-8 character.
+
+
+def _each(function: Callable[..., Any], *arrays: Value) -> Value:
+    """`function` of each element, as an object array."""
+    spread = np.broadcast_arrays(*arrays)
+    results = np.empty(spread[0].size, object)
+    results[:] = list(map(function, *(array.ravel().tolist() for array in spread)))
+    return results.reshape(spread[0].shape)
+
+
+def _text(op: Operation, name: str) -> bytes:
+    return op.attrs[name].encode(errors="surrogateescape")
+
+
+class PerElement(Op):
+    """Applies `function(op, element, *other inputs' elements)`."""
+
+    differentiable = False
+
+    def __init__(self, type: str, signature: str, attrs: str, function: Callable[..., Any]) -> None:
+        self.type, self.signature, self.attrs, self.function = type, signature, attrs, function
+
+    def shape(self, op: Operation) -> Dims:
+        if op.attrs.get("num_buckets", 1) < 1 or op.attrs.get("unit", "BYTE") not in ("BYTE", "UTF8_CHAR"):
+            raise ValueError("num_buckets must be positive" if "num_buckets" in op.attrs else "Unknown unit")
+        return reduce(shapes.broadcast, [tensor.dims for tensor in op.inputs])
+
+    def kernel(self, op: Operation, *inputs: Value) -> Value:
+        return _each(lambda *items: self.function(op, *items), *inputs)
+
+
+def _per_element(type: str, signature: str, attrs: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        register(PerElement(type, signature, attrs, function))
+        return function
+
+    return decorate
+
+
+_TEXT_TO_TEXT = "input: string -> output: string"
+
+
+@_per_element("StringStrip", _TEXT_TO_TEXT)
+def _strip(op: Operation, text: bytes) -> bytes:
+    return text.strip()
+
+
+@_per_element("StringLower", _TEXT_TO_TEXT, "encoding: string = ''")
+@_per_element("StringUpper", _TEXT_TO_TEXT, "encoding: string = ''")
+def _recase(op: Operation, text: bytes) -> bytes:
+    if op.attrs["encoding"] not in ("", "utf-8"):
+        raise ValueError(f"encoding must be '' (ASCII) or 'utf-8', not {op.attrs['encoding']}")
+    letters: Any = text.decode(errors="replace") if op.attrs["encoding"] else text
+    changed = letters.lower() if op.type == "StringLower" else letters.upper()
+    return changed.encode() if op.attrs["encoding"] else changed
+
+
+def _units(op: Operation, text: bytes) -> Any:
+    return text if op.attrs["unit"] == "BYTE" else _CHARACTER.findall(text)
+
+
+@_per_element("StringLength", "input: string -> output: int32", "unit: string = 'BYTE'")
+def _length(op: Operation, text: bytes) -> int:
+    return len(_units(op, text))
+
+
+@_per_element("Substr", "input: string, pos: T, len: T -> output: string", "T: index; unit: string = 'BYTE'")
+def _substring(op: Operation, text: bytes, start: int, length: int) -> bytes:
+    units = _units(op, text)
+    if abs(start) > len(units):
+        raise ValueError(f"pos {start} out of range for string {text!r}")
+    part = units[start:][: length if length >= 0 else None]
+    return part if isinstance(part, bytes) else b"".join(part)
+
+
+@_per_element("StringToHashBucket", "string_tensor: string -> output: int64", "num_buckets: int")
+def _old_bucket(op: Operation, text: bytes) -> int:
+    return hashing.murmur(text) % op.attrs["num_buckets"]
+
+
+@_per_element("StringToHashBucketFast", "input: string -> output: int64", "num_buckets: int")
+def _fast_bucket(op: Operation, text: bytes) -> int:
+    return hashing.fingerprint(text) % op.attrs["num_buckets"]
+
+
+@_per_element("StringToHashBucketStrong", "input: string -> output: int64", "num_buckets: int; key: list(int)")
+def _strong_bucket(op: Operation, text: bytes) -> int:
+    if len(op.attrs["key"]) != 2:
+        raise ValueError("The key must be two integers")
+    return hashing.keyed_hash(text, op.attrs["key"]) % op.attrs["num_buckets"]
+
+
+@_per_element("EncodeBase64", _TEXT_TO_TEXT, "pad: bool = False")
+def _to_base64(op: Operation, text: bytes) -> bytes:
+    return base64.urlsafe_b64encode(text).rstrip(b"" if op.attrs["pad"] else b"=")
+
+
+@_per_element("DecodeBase64", _TEXT_TO_TEXT)
+def _from_base64(op: Operation, text: bytes) -> bytes:
+    if not re.fullmatch(rb"[\w-]*={0,2}", text):
+        raise ValueError("Invalid character found in base64. The web-safe alphabet has - and _ in place of + and /.")
+    return base64.urlsafe_b64decode(text + b"==")
+
+
+@_per_element("StringToNumber", "string_tensor: string -> output: out_type", "out_type: real = float32")
+def _to_number(op: Operation, text: bytes) -> Any:
+    dtype = op.attrs["out_type"]
+    try:
+        if dtype.is_integer and re.fullmatch(rb"\s*-?\d+\s*", text) and dtype.min <= int(text) <= dtype.max:
+            return int(text)
+        if dtype.is_floating and b"_" not in text:
+            return float.fromhex(text.decode()) if b"x" in text.lower() else float(text)
+    except ValueError:
+        pass
+    raise ValueError(f"StringToNumberOp could not correctly convert string: {text.decode(errors='replace')}")
+
+
+@_per_element(
+    "AsString",
+    "input: T -> output: string",
+    "precision: int = -1; scientific: bool = False; shortest: bool = False; width: int = -1; fill: string = ''",
+)
+def _as_string(op: Operation, number: Any) -> bytes:
+    attrs, kind = op.attrs, op.attrs["T"].kind
+    if kind not in "fc" and (attrs["scientific"] or attrs["shortest"] or attrs["precision"] >= 0 or kind == "S"):
+        raise ValueError(f"This format is not supported for {attrs['T'].name}")
+    if attrs["fill"] not in ("", *" +-0#") or (attrs["scientific"] and attrs["shortest"]):
+        raise ValueError("fill must be one of ' +-0#', and scientific and shortest exclude each other")
+    if kind == "b":
+        return b"true" if number else b"false"
+    style = "d" if kind in "iu" else "g" if attrs["shortest"] else "e" if attrs["scientific"] else "f"
+    form = "%" + f"{attrs['fill']}{attrs['width']}" * (attrs["width"] >= 0)
+    form += f".{attrs['precision']}" * (attrs["precision"] >= 0) + style
+    return (f"({form},{form})" % (number.real, number.imag) if kind == "c" else form % number).encode()
+
+
+@lru_cache(maxsize=256)
+def _compiled(pattern: bytes) -> Any:
+    import re2
+
+    options = re2.Options()
+    options.log_errors = False
+    try:
+        return re2.compile(pattern, options)
+    except re2.error as error:
+        raise ValueError(f"Invalid pattern: {pattern!r}, error: {error}") from None
+
+
+@_per_element("RegexFullMatch", "input: string, pattern: string -> output: bool")
+@_per_element("StaticRegexFullMatch", "input: string -> output: bool", "pattern: string")
+def _matches(op: Operation, text: bytes, *given: bytes) -> bool:
+    return _compiled(given[0] if given else _text(op, "pattern")).fullmatch(text) is not None
+
+
+@_per_element(
+    "RegexReplace", "input: string, pattern: string, rewrite: string -> output: string", "replace_global: bool = True"
+)
+@_per_element("StaticRegexReplace", _TEXT_TO_TEXT, "pattern: string; rewrite: string; replace_global: bool = True")
+def _replace(op: Operation, text: bytes, *given: bytes) -> bytes:
+    pattern, rewrite = given or (_text(op, "pattern"), _text(op, "rewrite"))
+    pieces, end = [], None
+    for match in _compiled(pattern).finditer(text):
+        # RE2 takes no empty match right after another match, or inside a character.
+        if match.end() == end or (not match.group() and b"\x80" <= text[match.end() : match.end() + 1] < b"\xc0"):
+            continue
+        pieces += [text[end or 0 : match.start()], _rewritten(rewrite, match)]
+        end = match.end()
+        if not op.attrs["replace_global"]:
+            break
+    return b"".join(pieces) + text[end or 0 :]
+
+
+def _rewritten(rewrite: bytes, match: Any) -> bytes:
+    return re.sub(
+        rb"\\([\d\\])", lambda escape: b"\\" if escape[1] == b"\\" else match.group(int(escape[1])) or b"", rewrite
+    )
+
+
+@register
+class StringJoin(Op):
+    signature = "inputs: N*string -> output: string"
+    attrs = "separator: string = ''"
+    differentiable = False
+
+    def shape(self, op: Operation) -> Dims:
+        return reduce(shapes.merge, [tensor.dims for tensor in op.inputs if tensor.dims != ()] or [()])
+
+    def kernel(self, op: Operation, *inputs: Value) -> Value:
+        reduce(shapes.merge, [value.shape for value in inputs if value.ndim], None)
+        separator = _text(op, "separator")
+        return _each(lambda *parts: separator.join(parts), *inputs)
+
+
+@register
+class ReduceJoin(Op):
+    signature = "inputs: string, reduction_indices: int32 -> output: string"
+    attrs = "keep_dims: bool = False; separator: string = ''"
+    differentiable = False
+
+    def shape(self, op: Operation) -> Dims:
+        dims, axes = op.inputs[0].dims, static_value(op.inputs[1])
+        if dims is None or axes is None:
+            return unknown_sizes(dims) if op.attrs["keep_dims"] else None
+        return reduced_dims(dims, axes, op.attrs["keep_dims"])
+
+    def kernel(self, op: Operation, value: Value, axes: Value) -> Value:
+        dims = reduced_dims(value.shape, axes, op.attrs["keep_dims"])
+        order = axes.ravel().tolist()[::-1]  # The first axis named is joined first.
+        rows = np.moveaxis(value, order, range(-len(order), 0))
+        count, separator = int(np.prod(dims)), _text(op, "separator")
+        return np.array(
+            [separator.join(row) for row in rows.reshape(count, value.size // max(count, 1))], object
+        ).reshape(dims)
+
+
+@register
+class StringSplit(SparseResult):
+    """Splits at any one of the delimiter's bytes, or into bytes if it has none."""
+
+    signature = "input: string, delimiter: string -> indices: int64, values: string, shape: int64"
+    attrs = "skip_empty: bool = True"
+    differentiable = False
+
+    def rank(self, op: Operation) -> int:
+        shapes.with_rank(op.inputs[0].dims, 1)
+        shapes.with_rank(op.inputs[1].dims, 0)
+        return 2
+
+    def tokens(self, op: Operation, text: bytes, delimiter: bytes) -> list[bytes]:
+        if not delimiter or not text:
+            return [text[position : position + 1] for position in range(len(text))]
+        parts = text.translate(bytes.maketrans(delimiter, delimiter[:1] * len(delimiter))).split(delimiter[:1])
+        return list(filter(None, parts)) if op.attrs["skip_empty"] else parts
+
+    def kernel(self, op: Operation, texts: Value, delimiter: Value) -> Value:
+        shapes.with_rank(texts.shape, 1)
+        rows: Any = {(row,): self.tokens(op, text, delimiter.item()) for row, text in enumerate(texts)}
+        return from_rows(rows, texts.shape, texts.dtype)
+
+
+@register
+class StringSplitV2(StringSplit):
+    signature = "input: string, sep: string -> indices: int64, values: string, shape: int64"
+    attrs = "maxsplit: int = -1"
+
+    def tokens(self, op: Operation, text: bytes, delimiter: bytes) -> list[bytes]:
+        return text.split(delimiter or None, op.attrs["maxsplit"])
+
+
+@register
+class DecodeRaw(Op):
+    signature = "bytes: string -> output: out_type"
+    attrs = "little_endian: bool = True"
+    differentiable = False
+
+    def shape(self, op: Operation) -> Dims:
+        dims, length = op.inputs[0].dims, static_int(op.inputs[1]) if len(op.inputs) > 1 else None
+        return None if dims is None else (*dims, length and length // op.attrs["out_type"].size)
+
+    def kernel(self, op: Operation, texts: Value, *fixed: Value) -> Value:
+        rows, dtype = texts.ravel().tolist(), op.attrs["out_type"].numpy
+        length = fixed[0].item() if fixed else len(rows[0]) if rows else 0
+        if fixed:
+            rows = [row[:length].ljust(length, b"\0") for row in rows]
+        if length % dtype.itemsize or any(len(row) != length for row in rows):
+            raise ValueError(
+                f"The strings must all have one length that is a multiple of {dtype.itemsize}, "
+                f"but have the lengths {sorted(set(map(len, rows)))}"
+            )
+        numbers = np.frombuffer(b"".join(rows), dtype.newbyteorder("<" if op.attrs["little_endian"] else ">"))
+        return numbers.reshape(*texts.shape, length // dtype.itemsize)
+
+
+@register
+class DecodePaddedRaw(DecodeRaw):
+    signature = "input_bytes: string, fixed_length: int32 -> output: out_type"
+
+
+_ERRORS = "errors: string = 'replace'; replacement_char: int = 65533"
+_DECODING = f"input_encoding: string; {_ERRORS}; replace_control_characters: bool = False"
+
+
+def _characters(op: Operation, text: bytes) -> str:
+    characters, replacement = "", chr(op.attrs["replacement_char"]) * (op.attrs["errors"] == "replace")
+    while text:
+        try:
+            characters, text = characters + text.decode(op.attrs["input_encoding"]), b""
+        except UnicodeDecodeError as error:
+            if op.attrs["errors"] == "strict":
+                raise
+            characters += text[: error.start].decode(op.attrs["input_encoding"]) + replacement
+            text = text[error.end :]
+        except LookupError as error:
+            raise ValueError(str(error)) from None
+    if op.attrs["replace_control_characters"]:
+        return characters.translate(dict.fromkeys(range(32), replacement))
+    return characters
+
+
+@_per_element("UnicodeTranscode", _TEXT_TO_TEXT, f"output_encoding: string; {_DECODING}")
+def _transcode(op: Operation, text: bytes) -> bytes:
+    return _characters(op, text).encode(op.attrs["output_encoding"])
+
+
+@register
+class UnicodeDecode(Op):
+    signature = "input: string -> row_splits: Tsplits, char_values: int32"
+    attrs = f"{_DECODING}; Tsplits: index = int64"
+    differentiable = False
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        return [(None,), (None,)]
+
+    def kernel(self, op: Operation, texts: Value) -> Value:
+        rows = [_characters(op, text) for text in texts.flat]
+        return np.cumsum([0, *map(len, rows)]), list(map(ord, "".join(rows)))
+
+
+@register
+class UnicodeEncode(Op):
+    signature = "input_values: int32, input_splits: Tsplits -> output: string"
+    attrs = f"output_encoding: string; {_ERRORS}; Tsplits: index = int64"
+    differentiable = False
+
+    def shape(self, op: Operation) -> Dims:
+        (count,) = shapes.with_rank(op.inputs[1].dims, 1)
+        return (count and count - 1,)
+
+    def _character(self, op: Operation, point: int) -> str:
+        if 0 <= point <= 0x10FFFF and not 0xD800 <= point < 0xE000:
+            return chr(point)
+        if op.attrs["errors"] == "strict":
+            raise ValueError(f"{point} is not a Unicode code point")
+        return chr(op.attrs["replacement_char"]) * (op.attrs["errors"] == "replace")
+
+    def kernel(self, op: Operation, points: Value, splits: Value) -> Value:
+        characters = [self._character(op, point) for point in points.tolist()]
+        return [
+            "".join(characters[start:end]).encode(op.attrs["output_encoding"]) for start, end in zip(splits, splits[1:])
+        ]
