@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from crosscheck import models
-from files.dataflow_nodes import nested_loops
+from formats.dataflow_nodes import nested_loops
 
 import eddyflow.v1 as tf
 from eddyflow.formats import messages, protos

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from files.mutated_reads import KINDS
+from formats.mutated_reads import KINDS
 
 import eddyflow.v1 as tf
 from eddyflow.formats import protos

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from crosscheck import models
-from files.dataflow_nodes import FLOAT, INT, const, nested_loops, placeholder
+from formats.dataflow_nodes import FLOAT, INT, const, nested_loops, placeholder
 from google.protobuf import text_format
 
 import eddyflow
