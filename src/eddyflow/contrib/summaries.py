@@ -37,10 +37,24 @@ def summarize_collection(
     return [summarizer(each) for each in tf.get_collection(collection) if re.match(name_filter or "", each.op.name)]
 
 
-summarize_variables = partial(summarize_collection, GraphKeys.GLOBAL_VARIABLES)
-summarize_weights = partial(summarize_collection, GraphKeys.WEIGHTS)
-summarize_biases = partial(summarize_collection, GraphKeys.BIASES)
-summarize_activations = partial(summarize_collection, GraphKeys.ACTIVATIONS, summarizer=summarize_activation)
+def summarize_variables(
+    name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor
+) -> list[Any]:
+    return summarize_collection(GraphKeys.GLOBAL_VARIABLES, name_filter, summarizer)
+
+
+def summarize_weights(name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    return summarize_collection(GraphKeys.WEIGHTS, name_filter, summarizer)
+
+
+def summarize_biases(name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    return summarize_collection(GraphKeys.BIASES, name_filter, summarizer)
+
+
+def summarize_activations(
+    name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_activation
+) -> list[Any]:
+    return summarize_collection(GraphKeys.ACTIVATIONS, name_filter, summarizer)
 
 
 def _add(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import eddyflow.v1 as tf
-from eddyflow.api.framework.wrapping import with_keywords
+from eddyflow.api.framework.wrapping import keyword_aliases
 from eddyflow.api.saving import checkpoint_utils
 from eddyflow.contrib.arg_scope import add_arg_scope
 from eddyflow.graph import GraphKeys, dtypes
@@ -74,22 +74,30 @@ def model_variable(
     )
 
 
-def _untrained_in(collection: str) -> Callable[..., Any]:
-    def make(initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: Any = None) -> Any:
-        return tf.Variable(
-            initial_value,
-            trainable=False,
-            collections=[collection],
-            validate_shape=validate_shape,
-            name=name,
-            use_resource=use_resource,
-        )
+def local_variable(
+    initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: bool | None = None
+) -> tf.Variable:
+    return tf.Variable(
+        initial_value,
+        trainable=False,
+        collections=[GraphKeys.LOCAL_VARIABLES],
+        validate_shape=validate_shape,
+        name=name,
+        use_resource=use_resource,
+    )
 
-    return make
 
-
-local_variable = _untrained_in(GraphKeys.LOCAL_VARIABLES)
-global_variable = _untrained_in(GraphKeys.GLOBAL_VARIABLES)
+def global_variable(
+    initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: bool | None = None
+) -> tf.Variable:
+    return tf.Variable(
+        initial_value,
+        trainable=False,
+        collections=[GraphKeys.GLOBAL_VARIABLES],
+        validate_shape=validate_shape,
+        name=name,
+        use_resource=use_resource,
+    )
 
 
 def add_model_variable(var: Any) -> None:
@@ -225,7 +233,21 @@ def assert_or_get_global_step(graph: Any = None, global_step_tensor: Any = None)
     return global_step_tensor
 
 
-init_from_checkpoint, list_variables, load_checkpoint, load_variable = (
-    with_keywords(getattr(checkpoint_utils, name), checkpoint_dir="ckpt_dir_or_file", filepattern="ckpt_dir_or_file")
-    for name in ("init_from_checkpoint", "list_variables", "load_checkpoint", "load_variable")
-)
+@keyword_aliases(ckpt_dir_or_file="checkpoint_dir", filepattern="checkpoint_dir")
+def init_from_checkpoint(checkpoint_dir: Any, assignment_map: dict[str, Any]) -> None:
+    checkpoint_utils.init_from_checkpoint(checkpoint_dir, assignment_map)
+
+
+@keyword_aliases(ckpt_dir_or_file="checkpoint_dir", filepattern="checkpoint_dir")
+def list_variables(checkpoint_dir: Any) -> list[tuple[str, list[int]]]:
+    return checkpoint_utils.list_variables(checkpoint_dir)
+
+
+@keyword_aliases(ckpt_dir_or_file="filepattern", checkpoint_dir="filepattern")
+def load_checkpoint(filepattern: Any) -> Any:
+    return checkpoint_utils.load_checkpoint(filepattern)
+
+
+@keyword_aliases(ckpt_dir_or_file="checkpoint_dir", filepattern="checkpoint_dir")
+def load_variable(checkpoint_dir: Any, name: str) -> Any:
+    return checkpoint_utils.load_variable(checkpoint_dir, name)

@@ -10,6 +10,7 @@ import numpy as np
 from eddyflow.api.array import arrays
 from eddyflow.api.array.sparse_tensor import SparseTensor, as_sparse, convert_to_tensor_or_sparse_tensor, is_sparse
 from eddyflow.api.control_flow.checks import assert_less_equal
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_entries, static_value
 from eddyflow.ops import IndexedSlices, cast, convert, raw
@@ -231,24 +232,52 @@ def minimum(sp_a: Any, sp_b: Any, name: str | None = None) -> SparseTensor:
     return _extreme("SparseSparseMinimum", sp_a, sp_b, name)
 
 
-def _reduction(op_type: str) -> Any:
-    def function(
-        sp_input: Any,
-        axis: Any = None,
-        keepdims: bool | None = None,
-        reduction_axes: Any = None,
-        keep_dims: bool | None = None,
-    ) -> Any:
-        parts, axis = _parts(sp_input), either("axis", axis, "reduction_axes", reduction_axes)
-        axes = raw.Range(0, arrays.size(parts[2]), 1) if axis is None else axis
-        result = apply(op_type, *parts, axes, keep_dims=either("keepdims", keepdims, "keep_dims", keep_dims))
-        return SparseTensor(*result) if isinstance(result, list) else result
-
-    return function
+def _reduce(
+    op_type: str, sp_input: Any, axis: Any, keepdims: bool | None, reduction_axes: Any, keep_dims: bool | None
+) -> Any:
+    parts, axis = _parts(sp_input), either("axis", axis, "reduction_axes", reduction_axes)
+    axes = raw.Range(0, arrays.size(parts[2]), 1) if axis is None else axis
+    return apply(op_type, *parts, axes, keep_dims=either("keepdims", keepdims, "keep_dims", keep_dims))
 
 
-reduce_sum, reduce_sum_sparse = _reduction("SparseReduceSum"), _reduction("SparseReduceSumSparse")
-reduce_max, reduce_max_sparse = _reduction("SparseReduceMax"), _reduction("SparseReduceMaxSparse")
+def reduce_sum(
+    sp_input: Any,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    reduction_axes: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("SparseReduceSum", sp_input, axis, keepdims, reduction_axes, keep_dims)
+
+
+def reduce_sum_sparse(
+    sp_input: Any,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    reduction_axes: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> SparseTensor:
+    return SparseTensor(*_reduce("SparseReduceSumSparse", sp_input, axis, keepdims, reduction_axes, keep_dims))
+
+
+def reduce_max(
+    sp_input: Any,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    reduction_axes: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("SparseReduceMax", sp_input, axis, keepdims, reduction_axes, keep_dims)
+
+
+def reduce_max_sparse(
+    sp_input: Any,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    reduction_axes: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> SparseTensor:
+    return SparseTensor(*_reduce("SparseReduceMaxSparse", sp_input, axis, keepdims, reduction_axes, keep_dims))
 
 
 def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:

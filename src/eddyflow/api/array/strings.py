@@ -2,35 +2,94 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.api.array import arrays
 from eddyflow.api.array.sparse_tensor import SparseTensor
-from eddyflow.api.framework.wrapping import either, op_function
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.framework.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import convert, raw
 from eddyflow.ops.sizes import shaped
 
-as_string = op_function("AsString", "input", precision=-1, scientific=False, shortest=False, width=-1, fill="")
-string_join = op_function("StringJoin", "inputs", separator="")
-string_strip = op_function("StringStrip", "input")
-lower = op_function("StringLower", "input", encoding="")
-upper = op_function("StringUpper", "input", encoding="")
-regex_full_match = op_function("RegexFullMatch", "input pattern")
-regex_replace = op_function("RegexReplace", "input pattern rewrite", replace_global=True)
-string_to_hash_bucket_fast = op_function("StringToHashBucketFast", "input", num_buckets=None)
-string_to_hash_bucket_strong = op_function("StringToHashBucketStrong", "input", num_buckets=None, key=None)
-encode_base64 = op_function("EncodeBase64", "input", pad=False)
-decode_base64 = op_function("DecodeBase64", "input")
-unicode_transcode = op_function(
-    "UnicodeTranscode",
-    "input",
-    input_encoding=None,
-    output_encoding=None,
-    errors="replace",
-    replacement_char=0xFFFD,
-    replace_control_characters=False,
-)
+
+def as_string(
+    input: TensorInput,
+    precision: int = -1,
+    scientific: bool = False,
+    shortest: bool = False,
+    width: int = -1,
+    fill: str = "",
+    name: str | None = None,
+) -> Tensor:
+    return raw.AsString(
+        input, precision=precision, scientific=scientific, shortest=shortest, width=width, fill=fill, name=name
+    )
+
+
+def string_join(inputs: TensorInput, separator: str = "", name: str | None = None) -> Tensor:
+    return raw.StringJoin(inputs, separator=separator, name=name)
+
+
+def string_strip(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.StringStrip(input, name=name)
+
+
+def lower(input: TensorInput, encoding: str = "", name: str | None = None) -> Tensor:
+    return raw.StringLower(input, encoding=encoding, name=name)
+
+
+def upper(input: TensorInput, encoding: str = "", name: str | None = None) -> Tensor:
+    return raw.StringUpper(input, encoding=encoding, name=name)
+
+
+def regex_full_match(input: TensorInput, pattern: TensorInput, name: str | None = None) -> Tensor:
+    return raw.RegexFullMatch(input, pattern, name=name)
+
+
+def regex_replace(
+    input: TensorInput, pattern: TensorInput, rewrite: TensorInput, replace_global: bool = True, name: str | None = None
+) -> Tensor:
+    return raw.RegexReplace(input, pattern, rewrite, replace_global=replace_global, name=name)
+
+
+def string_to_hash_bucket_fast(input: TensorInput, num_buckets: int | None = None, name: str | None = None) -> Tensor:
+    return raw.StringToHashBucketFast(input, num_buckets=num_buckets, name=name)
+
+
+def string_to_hash_bucket_strong(
+    input: TensorInput, num_buckets: int | None = None, key: Sequence[int] | None = None, name: str | None = None
+) -> Tensor:
+    return raw.StringToHashBucketStrong(input, num_buckets=num_buckets, key=key, name=name)
+
+
+def encode_base64(input: TensorInput, pad: bool = False, name: str | None = None) -> Tensor:
+    return raw.EncodeBase64(input, pad=pad, name=name)
+
+
+def decode_base64(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.DecodeBase64(input, name=name)
+
+
+def unicode_transcode(
+    input: TensorInput,
+    input_encoding: str | None = None,
+    output_encoding: str | None = None,
+    errors: str = "replace",
+    replacement_char: int = 0xFFFD,
+    replace_control_characters: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    return raw.UnicodeTranscode(
+        input,
+        input_encoding=input_encoding,
+        output_encoding=output_encoding,
+        errors=errors,
+        replacement_char=replacement_char,
+        replace_control_characters=replace_control_characters,
+        name=name,
+    )
 
 
 def length(input: Any, name: str | None = None, unit: str = "BYTE") -> Tensor:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.graphs import group, with_dependencies
 from eddyflow.api.framework.wrapping import either
 from eddyflow.graph import (
@@ -76,47 +77,134 @@ def _assert_relation(
     return Assert(condition, data, summarize)
 
 
-def _comparison(default_name: str, symbol: str) -> Callable[..., Operation]:
-    def check(
-        x: Any,
-        y: Any,
-        data: Any = None,
-        summarize: int | None = None,
-        message: str | None = None,
-        name: str | None = None,
-    ) -> Operation:
-        with name_scope(name, default_name, [x, y, data]):
-            x, y = _pair(x, y)
-            if data is None:
-                data = [f"Condition x {symbol} y did not hold element-wise:", *_described(x=x, y=y)]
-            return _assert_relation(x, symbol, y, list(data), summarize, message)
-
-    return check
+def _assert_comparison(x: Any, symbol: str, y: Any, data: Any, summarize: int | None, message: str | None) -> Operation:
+    x, y = _pair(x, y)
+    if data is None:
+        data = [f"Condition x {symbol} y did not hold element-wise:", *_described(x=x, y=y)]
+    return _assert_relation(x, symbol, y, list(data), summarize, message)
 
 
-def _sign(default_name: str, symbol: str) -> Callable[..., Operation]:
-    def check(
-        x: Any, data: Any = None, summarize: int | None = None, message: str | None = None, name: str | None = None
-    ) -> Operation:
-        with name_scope(name, default_name, [x, data]):
-            x, zero = _pair(x, 0)
-            if data is None:
-                data = [f"Condition x {symbol} 0 did not hold element-wise:", *_described(x=x)]
-            return _assert_relation(x, symbol, zero, list(data), summarize, message)
-
-    return check
+def _assert_sign(x: Any, symbol: str, data: Any, summarize: int | None, message: str | None) -> Operation:
+    x, zero = _pair(x, 0)
+    if data is None:
+        data = [f"Condition x {symbol} 0 did not hold element-wise:", *_described(x=x)]
+    return _assert_relation(x, symbol, zero, list(data), summarize, message)
 
 
-assert_equal = _comparison("assert_equal", "==")
-assert_none_equal = _comparison("assert_none_equal", "!=")
-assert_less = _comparison("assert_less", "<")
-assert_less_equal = _comparison("assert_less_equal", "<=")
-assert_greater = _comparison("assert_greater", ">")
-assert_greater_equal = _comparison("assert_greater_equal", ">=")
-assert_positive = _sign("assert_positive", ">")
-assert_negative = _sign("assert_negative", "<")
-assert_non_negative = _sign("assert_non_negative", ">=")
-assert_non_positive = _sign("assert_non_positive", "<=")
+def assert_equal(
+    x: TensorInput,
+    y: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_equal", [x, y, data]):
+        return _assert_comparison(x, "==", y, data, summarize, message)
+
+
+def assert_none_equal(
+    x: TensorInput,
+    y: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_none_equal", [x, y, data]):
+        return _assert_comparison(x, "!=", y, data, summarize, message)
+
+
+def assert_less(
+    x: TensorInput,
+    y: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_less", [x, y, data]):
+        return _assert_comparison(x, "<", y, data, summarize, message)
+
+
+def assert_less_equal(
+    x: TensorInput,
+    y: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_less_equal", [x, y, data]):
+        return _assert_comparison(x, "<=", y, data, summarize, message)
+
+
+def assert_greater(
+    x: TensorInput,
+    y: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_greater", [x, y, data]):
+        return _assert_comparison(x, ">", y, data, summarize, message)
+
+
+def assert_greater_equal(
+    x: TensorInput,
+    y: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_greater_equal", [x, y, data]):
+        return _assert_comparison(x, ">=", y, data, summarize, message)
+
+
+def assert_positive(
+    x: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_positive", [x, data]):
+        return _assert_sign(x, ">", data, summarize, message)
+
+
+def assert_negative(
+    x: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_negative", [x, data]):
+        return _assert_sign(x, "<", data, summarize, message)
+
+
+def assert_non_negative(
+    x: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_non_negative", [x, data]):
+        return _assert_sign(x, ">=", data, summarize, message)
+
+
+def assert_non_positive(
+    x: TensorInput,
+    data: Sequence[TensorInput] | None = None,
+    summarize: int | None = None,
+    message: str | None = None,
+    name: str | None = None,
+) -> Operation:
+    with name_scope(name, "assert_non_positive", [x, data]):
+        return _assert_sign(x, "<=", data, summarize, message)
 
 
 def assert_near(

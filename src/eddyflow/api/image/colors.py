@@ -8,14 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.numerical import random
 from eddyflow.api.numerical.math import saturate_cast
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw
 
-rgb_to_hsv = op_function("RGBToHSV", "images")
-hsv_to_rgb = op_function("HSVToRGB", "images")
+
+def rgb_to_hsv(images: TensorInput, name: str | None = None) -> Tensor:
+    return raw.RGBToHSV(images, name=name)
+
+
+def hsv_to_rgb(images: TensorInput, name: str | None = None) -> Tensor:
+    return raw.HSVToRGB(images, name=name)
+
 
 # Columns give luma and the two chroma channels, by the NTSC and PAL standards.
 _YIQ = np.array([[0.299, 0.59590059, 0.2115], [0.587, -0.27455667, -0.52273617], [0.114, -0.32134392, 0.31119955]])
@@ -131,9 +137,20 @@ def _mixed(images: Any, matrix: np.ndarray) -> Tensor:
     return red + green + blue
 
 
-rgb_to_yiq, yiq_to_rgb, rgb_to_yuv, yuv_to_rgb = (
-    partial(_mixed, matrix=matrix) for matrix in (_YIQ, _FROM_YIQ, _YUV, np.linalg.inv(_YUV))
-)
+def rgb_to_yiq(images: TensorInput) -> Tensor:
+    return _mixed(images, _YIQ)
+
+
+def yiq_to_rgb(images: TensorInput) -> Tensor:
+    return _mixed(images, _FROM_YIQ)
+
+
+def rgb_to_yuv(images: TensorInput) -> Tensor:
+    return _mixed(images, _YUV)
+
+
+def yuv_to_rgb(images: TensorInput) -> Tensor:
+    return _mixed(images, np.linalg.inv(_YUV))
 
 
 def rgb_to_grayscale(images: Any, name: str | None = None) -> Tensor:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 from eddyflow.api.control_flow.branches import switch_case
-from eddyflow.api.framework.wrapping import either, op_function
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.framework.wrapping import either
 from eddyflow.api.numerical import random
 from eddyflow.graph import Tensor, dtypes, name_scope, static_entries, static_value
 from eddyflow.ops import cast, convert, raw
@@ -20,22 +20,58 @@ class ResizeMethod:
 _RESIZE_OPS = dict(enumerate(["ResizeBilinear", "ResizeNearestNeighbor", "ResizeBicubic", "ResizeArea"]))
 
 
-def _resizer(op_type: str) -> Callable[..., Tensor]:
-    def resize(
-        images: Any, size: Any, align_corners: bool = False, name: str | None = None, half_pixel_centers: bool = False
-    ) -> Tensor:
-        return getattr(raw, op_type)(
-            images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
-        )
+def resize_bilinear(
+    images: TensorInput,
+    size: TensorInput,
+    align_corners: bool = False,
+    name: str | None = None,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    return raw.ResizeBilinear(
+        images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
+    )
 
-    return resize
+
+def resize_nearest_neighbor(
+    images: TensorInput,
+    size: TensorInput,
+    align_corners: bool = False,
+    name: str | None = None,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    return raw.ResizeNearestNeighbor(
+        images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
+    )
 
 
-resize_bilinear, resize_nearest_neighbor, resize_bicubic = (_resizer(_RESIZE_OPS[method]) for method in range(3))
-resize_area = op_function("ResizeArea", "images size", align_corners=False)
-extract_glimpse = op_function(
-    "ExtractGlimpse", "input size offsets", centered=True, normalized=True, uniform_noise=True
-)
+def resize_bicubic(
+    images: TensorInput,
+    size: TensorInput,
+    align_corners: bool = False,
+    name: str | None = None,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    return raw.ResizeBicubic(
+        images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
+    )
+
+
+def resize_area(images: TensorInput, size: TensorInput, align_corners: bool = False, name: str | None = None) -> Tensor:
+    return raw.ResizeArea(images, size, align_corners=align_corners, name=name)
+
+
+def extract_glimpse(
+    input: TensorInput,
+    size: TensorInput,
+    offsets: TensorInput,
+    centered: bool = True,
+    normalized: bool = True,
+    uniform_noise: bool = True,
+    name: str | None = None,
+) -> Tensor:
+    return raw.ExtractGlimpse(
+        input, size, offsets, centered=centered, normalized=normalized, uniform_noise=uniform_noise, name=name
+    )
 
 
 def crop_and_resize(
@@ -201,8 +237,12 @@ def _flip(image: Any, axis: int, label: str) -> Tensor:
         return raw.ReverseV2(image, [image.rank + axis])
 
 
-flip_up_down = partial(_flip, axis=-3, label="flip_up_down")
-flip_left_right = partial(_flip, axis=-2, label="flip_left_right")
+def flip_up_down(image: TensorInput) -> Tensor:
+    return _flip(image, -3, "flip_up_down")
+
+
+def flip_left_right(image: TensorInput) -> Tensor:
+    return _flip(image, -2, "flip_left_right")
 
 
 def _random_flip(image: Any, seed: int | None = None, *, axis: int, label: str) -> Tensor:
@@ -215,8 +255,12 @@ def _random_flip(image: Any, seed: int | None = None, *, axis: int, label: str) 
         return raw.Select(flips, raw.ReverseV2(image, [image.rank + axis]), image)
 
 
-random_flip_up_down = partial(_random_flip, axis=-3, label="random_flip_up_down")
-random_flip_left_right = partial(_random_flip, axis=-2, label="random_flip_left_right")
+def random_flip_up_down(image: TensorInput, seed: int | None = None) -> Tensor:
+    return _random_flip(image, seed, axis=-3, label="random_flip_up_down")
+
+
+def random_flip_left_right(image: TensorInput, seed: int | None = None) -> Tensor:
+    return _random_flip(image, seed, axis=-2, label="random_flip_left_right")
 
 
 def transpose(image: Any, name: str | None = None) -> Tensor:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
-from eddyflow.api.framework.wrapping import with_keywords
+from eddyflow.api.framework.wrapping import keyword_aliases
 from eddyflow.formats import atomic
 from eddyflow.graph import errors
 from eddyflow.io_ops.files import local_path, matching_paths
@@ -200,11 +200,61 @@ def write_string_to_file(filename: Any, file_content: Any) -> None:
     atomic.write_file(local_path(filename), file_content)
 
 
-Copy = with_keywords(copy, oldpath="src", newpath="dst")
-Rename = with_keywords(rename, oldname="src", newname="dst")
-Glob = with_keywords(glob, filename="pattern")
-Walk = with_keywords(walk, in_order="topdown")
-Exists, Remove, Stat = (with_keywords(function, filename="path") for function in (exists, remove, stat))
-DeleteRecursively, IsDirectory, ListDirectory, MakeDirs, MkDir = (
-    with_keywords(function, dirname="path") for function in (rmtree, isdir, listdir, makedirs, mkdir)
-)
+@keyword_aliases(src="oldpath", dst="newpath")
+def Copy(oldpath: Any, newpath: Any, overwrite: bool = False) -> None:
+    copy(oldpath, newpath, overwrite)
+
+
+@keyword_aliases(src="oldname", dst="newname")
+def Rename(oldname: Any, newname: Any, overwrite: bool = False) -> None:
+    rename(oldname, newname, overwrite)
+
+
+@keyword_aliases(pattern="filename")
+def Glob(filename: Any) -> list[str]:
+    return glob(filename)
+
+
+@keyword_aliases(topdown="in_order")
+def Walk(top: Any, in_order: bool = True, onerror: Callable[[Exception], Any] | None = None) -> Iterator[Any]:
+    return walk(top, in_order, onerror)
+
+
+@keyword_aliases(path="filename")
+def Exists(filename: Any) -> bool:
+    return exists(filename)
+
+
+@keyword_aliases(path="filename")
+def Remove(filename: Any) -> None:
+    remove(filename)
+
+
+@keyword_aliases(path="filename")
+def Stat(filename: Any) -> FileStatistics:
+    return stat(filename)
+
+
+@keyword_aliases(path="dirname")
+def DeleteRecursively(dirname: Any) -> None:
+    rmtree(dirname)
+
+
+@keyword_aliases(path="dirname")
+def IsDirectory(dirname: Any) -> bool:
+    return isdir(dirname)
+
+
+@keyword_aliases(path="dirname")
+def ListDirectory(dirname: Any) -> list[str]:
+    return listdir(dirname)
+
+
+@keyword_aliases(path="dirname")
+def MakeDirs(dirname: Any) -> None:
+    makedirs(dirname)
+
+
+@keyword_aliases(path="dirname")
+def MkDir(dirname: Any) -> None:
+    mkdir(dirname)

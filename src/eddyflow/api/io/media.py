@@ -4,48 +4,128 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import DTypeInput, TensorInput
 from eddyflow.api.image.colors import convert_image_dtype
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import convert, raw
 
-_JPEG = {
-    "channels": 0,
-    "ratio": 1,
-    "fancy_upscaling": True,
-    "try_recover_truncated": False,
-    "acceptable_fraction": 1,
-    "dct_method": "",
-}
 
-decode_jpeg = op_function("DecodeJpeg", "contents", **_JPEG)
-decode_and_crop_jpeg = op_function("DecodeAndCropJpeg", "contents crop_window", **_JPEG)
-decode_png = op_function("DecodePng", "contents", channels=0, dtype=dtypes.uint8)
-decode_bmp = op_function("DecodeBmp", "contents", channels=0)
-decode_gif = op_function("DecodeGif", "contents")
-extract_jpeg_shape = op_function("ExtractJpegShape", "contents", output_type=dtypes.int32)
-encode_jpeg = op_function(
-    "EncodeJpeg",
-    "image",
-    format="",
-    quality=95,
-    progressive=False,
-    optimize_size=False,
-    chroma_downsampling=True,
-    density_unit="in",
-    x_density=300,
-    y_density=300,
-    xmp_metadata="",
-)
-encode_wav = op_function("EncodeWav", "audio sample_rate")
-mfcc = op_function(
-    "Mfcc",
-    "spectrogram sample_rate",
-    upper_frequency_limit=4000,
-    lower_frequency_limit=20,
-    filterbank_channel_count=40,
-    dct_coefficient_count=13,
-)
+def decode_jpeg(
+    contents: TensorInput,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+    name: str | None = None,
+) -> Tensor:
+    return raw.DecodeJpeg(
+        contents,
+        channels=channels,
+        ratio=ratio,
+        fancy_upscaling=fancy_upscaling,
+        try_recover_truncated=try_recover_truncated,
+        acceptable_fraction=acceptable_fraction,
+        dct_method=dct_method,
+        name=name,
+    )
+
+
+def decode_and_crop_jpeg(
+    contents: TensorInput,
+    crop_window: TensorInput,
+    channels: int = 0,
+    ratio: int = 1,
+    fancy_upscaling: bool = True,
+    try_recover_truncated: bool = False,
+    acceptable_fraction: float = 1,
+    dct_method: str = "",
+    name: str | None = None,
+) -> Tensor:
+    return raw.DecodeAndCropJpeg(
+        contents,
+        crop_window,
+        channels=channels,
+        ratio=ratio,
+        fancy_upscaling=fancy_upscaling,
+        try_recover_truncated=try_recover_truncated,
+        acceptable_fraction=acceptable_fraction,
+        dct_method=dct_method,
+        name=name,
+    )
+
+
+def decode_png(
+    contents: TensorInput, channels: int = 0, dtype: DTypeInput = dtypes.uint8, name: str | None = None
+) -> Tensor:
+    return raw.DecodePng(contents, channels=channels, dtype=dtype, name=name)
+
+
+def decode_bmp(contents: TensorInput, channels: int = 0, name: str | None = None) -> Tensor:
+    return raw.DecodeBmp(contents, channels=channels, name=name)
+
+
+def decode_gif(contents: TensorInput, name: str | None = None) -> Tensor:
+    return raw.DecodeGif(contents, name=name)
+
+
+def extract_jpeg_shape(
+    contents: TensorInput, output_type: DTypeInput = dtypes.int32, name: str | None = None
+) -> Tensor:
+    return raw.ExtractJpegShape(contents, output_type=output_type, name=name)
+
+
+def encode_jpeg(
+    image: TensorInput,
+    format: str = "",
+    quality: int = 95,
+    progressive: bool = False,
+    optimize_size: bool = False,
+    chroma_downsampling: bool = True,
+    density_unit: str = "in",
+    x_density: int = 300,
+    y_density: int = 300,
+    xmp_metadata: str = "",
+    name: str | None = None,
+) -> Tensor:
+    return raw.EncodeJpeg(
+        image,
+        format=format,
+        quality=quality,
+        progressive=progressive,
+        optimize_size=optimize_size,
+        chroma_downsampling=chroma_downsampling,
+        density_unit=density_unit,
+        x_density=x_density,
+        y_density=y_density,
+        xmp_metadata=xmp_metadata,
+        name=name,
+    )
+
+
+def encode_wav(audio: TensorInput, sample_rate: TensorInput, name: str | None = None) -> Tensor:
+    return raw.EncodeWav(audio, sample_rate, name=name)
+
+
+def mfcc(
+    spectrogram: TensorInput,
+    sample_rate: TensorInput,
+    upper_frequency_limit: int = 4000,
+    lower_frequency_limit: int = 20,
+    filterbank_channel_count: int = 40,
+    dct_coefficient_count: int = 13,
+    name: str | None = None,
+) -> Tensor:
+    return raw.Mfcc(
+        spectrogram,
+        sample_rate,
+        upper_frequency_limit=upper_frequency_limit,
+        lower_frequency_limit=lower_frequency_limit,
+        filterbank_channel_count=filterbank_channel_count,
+        dct_coefficient_count=dct_coefficient_count,
+        name=name,
+    )
 
 
 def decode_image(

@@ -7,17 +7,35 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eddyflow.api.array.sparse_tensor import SparseTensor
-from eddyflow.api.framework.wrapping import listed, op_function
-from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, shapes
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.framework.wrapping import listed
+from eddyflow.graph import Operation, Tensor, as_dtype, dtypes, name_scope, shapes
 from eddyflow.io_ops import csv_fields, examples, files  # noqa: F401  (the op definitions)
 from eddyflow.ops import convert, raw
 
-read_file = op_function("ReadFile", "filename")
-write_file = op_function("WriteFile", "filename contents")
-matching_files = op_function("MatchingFiles", "pattern")
-serialize_tensor = op_function("SerializeTensor", "tensor")
-decode_json_example = op_function("DecodeJSONExample", "json_examples")
-decode_compressed = op_function("DecodeCompressed", "bytes", compression_type="")
+
+def read_file(filename: TensorInput, name: str | None = None) -> Tensor:
+    return raw.ReadFile(filename, name=name)
+
+
+def write_file(filename: TensorInput, contents: TensorInput, name: str | None = None) -> Operation:
+    return raw.WriteFile(filename, contents, name=name)
+
+
+def matching_files(pattern: TensorInput, name: str | None = None) -> Tensor:
+    return raw.MatchingFiles(pattern, name=name)
+
+
+def serialize_tensor(tensor: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SerializeTensor(tensor, name=name)
+
+
+def decode_json_example(json_examples: TensorInput, name: str | None = None) -> Tensor:
+    return raw.DecodeJSONExample(json_examples, name=name)
+
+
+def decode_compressed(bytes: TensorInput, compression_type: str = "", name: str | None = None) -> Tensor:
+    return raw.DecodeCompressed(bytes, compression_type=compression_type, name=name)
 
 
 def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Tensor:

@@ -343,17 +343,11 @@ class Layer:
         return twin
 
 
-def functional(kind: type[Layer], name: str) -> Callable[..., Any]:
-    """The function that makes a layer of `kind`, from the constructor's arguments and `reuse`, and applies it."""
-
-    def function(inputs: Any, *args: Any, reuse: Any = None, **kwargs: Any) -> Any:
-        names = inspect.getfullargspec(kind.__init__).args[1:] if len(args) > 1 else []
-        if names[-1:] == ["name"] and len(args) >= len(names):  # Then comes `reuse`, which the constructor lacks.
-            args, (kwargs["name"], *rest) = args[: len(names) - 1], args[len(names) - 1 :]
-            (reuse,) = rest or [reuse]
-        with graph_of([inputs]).as_default():
-            return kind(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)(convert(inputs))
-
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = kind.__doc__
-    return function
+def apply_new_layer(kind: type[Layer], inputs: Any, args: tuple[Any, ...], reuse: Any, kwargs: dict[str, Any]) -> Any:
+    """Make a layer of `kind` from its constructor's arguments and `reuse`, and apply it to `inputs`."""
+    names = inspect.getfullargspec(kind.__init__).args[1:] if len(args) > 1 else []
+    if names[-1:] == ["name"] and len(args) >= len(names):  # Then comes `reuse`, which the constructor lacks.
+        args, (kwargs["name"], *rest) = args[: len(names) - 1], args[len(names) - 1 :]
+        (reuse,) = rest or [reuse]
+    with graph_of([inputs]).as_default():
+        return kind(*args, _scope=kwargs.get("name"), _reuse=reuse, **kwargs)(convert(inputs))

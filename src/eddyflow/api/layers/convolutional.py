@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from eddyflow.api.array.arrays import expand_dims, squeeze
-from eddyflow.api.layers.base import InputSpec, Layer, functional, snake_case
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.layers.base import InputSpec, Layer, apply_new_layer
 from eddyflow.api.layers.core import Weighted, is_first, known_size, weight_options
 from eddyflow.api.nn import convolutions
 from eddyflow.api.nn.arguments import format_for, sizes_of
@@ -222,23 +222,116 @@ class Pooling(_Windowed):
         )
 
 
-def _variant(name: str, base: type[Layer], rank: int, **settings: Any) -> tuple[Any, Callable[..., Tensor]]:
-    """A layer class for `rank` spatial axes, and its function."""
-    kind = type(name, (base,), {"rank": rank, "__doc__": base.__doc__, "__module__": __name__, **settings})
-    return kind, functional(kind, snake_case(name))
-
-
 _WITH_CAUSAL = ("valid", "same", "causal")
-Conv1D, conv1d = _variant("Conv1D", Conv, 1, paddings=_WITH_CAUSAL)
-Conv2D, conv2d = _variant("Conv2D", Conv, 2)
-Conv3D, conv3d = _variant("Conv3D", Conv, 3)
-Conv2DTranspose, conv2d_transpose = _variant("Conv2DTranspose", ConvTranspose, 2)
-Conv3DTranspose, conv3d_transpose = _variant("Conv3DTranspose", ConvTranspose, 3)
-SeparableConv1D, separable_conv1d = _variant("SeparableConv1D", SeparableConv, 1, paddings=_WITH_CAUSAL)
-SeparableConv2D, separable_conv2d = _variant("SeparableConv2D", SeparableConv, 2)
-MaxPooling1D, max_pooling1d = _variant("MaxPooling1D", Pooling, 1, kind="Max")
-MaxPooling2D, max_pooling2d = _variant("MaxPooling2D", Pooling, 2, kind="Max")
-MaxPooling3D, max_pooling3d = _variant("MaxPooling3D", Pooling, 3, kind="Max")
-AveragePooling1D, average_pooling1d = _variant("AveragePooling1D", Pooling, 1, kind="Avg")
-AveragePooling2D, average_pooling2d = _variant("AveragePooling2D", Pooling, 2, kind="Avg")
-AveragePooling3D, average_pooling3d = _variant("AveragePooling3D", Pooling, 3, kind="Avg")
+
+
+class Conv1D(Conv):
+    rank = 1
+    paddings = _WITH_CAUSAL
+
+
+def conv1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(Conv1D, inputs, args, reuse, kwargs)
+
+
+class Conv2D(Conv):
+    rank = 2
+
+
+def conv2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(Conv2D, inputs, args, reuse, kwargs)
+
+
+class Conv3D(Conv):
+    rank = 3
+
+
+def conv3d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(Conv3D, inputs, args, reuse, kwargs)
+
+
+class Conv2DTranspose(ConvTranspose):
+    rank = 2
+
+
+def conv2d_transpose(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(Conv2DTranspose, inputs, args, reuse, kwargs)
+
+
+class Conv3DTranspose(ConvTranspose):
+    rank = 3
+
+
+def conv3d_transpose(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(Conv3DTranspose, inputs, args, reuse, kwargs)
+
+
+class SeparableConv1D(SeparableConv):
+    rank = 1
+    paddings = _WITH_CAUSAL
+
+
+def separable_conv1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(SeparableConv1D, inputs, args, reuse, kwargs)
+
+
+class SeparableConv2D(SeparableConv):
+    rank = 2
+
+
+def separable_conv2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(SeparableConv2D, inputs, args, reuse, kwargs)
+
+
+class MaxPooling1D(Pooling):
+    rank = 1
+    kind = "Max"
+
+
+def max_pooling1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(MaxPooling1D, inputs, args, reuse, kwargs)
+
+
+class MaxPooling2D(Pooling):
+    rank = 2
+    kind = "Max"
+
+
+def max_pooling2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(MaxPooling2D, inputs, args, reuse, kwargs)
+
+
+class MaxPooling3D(Pooling):
+    rank = 3
+    kind = "Max"
+
+
+def max_pooling3d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(MaxPooling3D, inputs, args, reuse, kwargs)
+
+
+class AveragePooling1D(Pooling):
+    rank = 1
+    kind = "Avg"
+
+
+def average_pooling1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(AveragePooling1D, inputs, args, reuse, kwargs)
+
+
+class AveragePooling2D(Pooling):
+    rank = 2
+    kind = "Avg"
+
+
+def average_pooling2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(AveragePooling2D, inputs, args, reuse, kwargs)
+
+
+class AveragePooling3D(Pooling):
+    rank = 3
+    kind = "Avg"
+
+
+def average_pooling3d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(AveragePooling3D, inputs, args, reuse, kwargs)

@@ -7,7 +7,8 @@ from typing import Any
 
 from eddyflow.api.array.arrays import identity, reshape, transpose
 from eddyflow.api.control_flow.branches import cond
-from eddyflow.api.layers.base import InputSpec, Layer, functional
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.layers.base import InputSpec, Layer, apply_new_layer
 from eddyflow.api.layers.by_name import as_activation
 from eddyflow.api.nn import activations
 from eddyflow.api.nn.activations import bias_add
@@ -155,7 +156,8 @@ class Flatten(Layer):
         return reshape(inputs, [-1, width] if width else [shape_of(inputs)[0], reduce_prod(shape_of(inputs)[1:])])
 
 
-dense = functional(Dense, "dense")
+def dense(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(Dense, inputs, args, reuse, kwargs)
 
 
 def dropout(

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eddyflow.api.framework.wrapping import either, op_function
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.framework.wrapping import either
 from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.numerical import math as elementwise
 from eddyflow.api.numerical.reductions import reduce_max, reduce_sum
@@ -15,13 +16,51 @@ from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, shapes
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.linear_algebra.linalg import transposed
 
-tensor_diag, tensor_diag_part = op_function("Diag", "diagonal"), op_function("DiagPart", "input")
-band_part = op_function("MatrixBandPart", "input num_lower num_upper")
-cholesky, det = op_function("Cholesky", "input"), op_function("MatrixDeterminant", "input")
-inv = op_function("MatrixInverse", "input", adjoint=False)
-solve = op_function("MatrixSolve", "matrix rhs", adjoint=False)
-triangular_solve = op_function("MatrixTriangularSolve", "matrix rhs", lower=True, adjoint=False)
-expm, logm, sqrtm = (op_function(f"Matrix{kind}", "input") for kind in ("Exponential", "Logarithm", "SquareRoot"))
+
+def tensor_diag(diagonal: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Diag(diagonal, name=name)
+
+
+def tensor_diag_part(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.DiagPart(input, name=name)
+
+
+def band_part(input: TensorInput, num_lower: TensorInput, num_upper: TensorInput, name: str | None = None) -> Tensor:
+    return raw.MatrixBandPart(input, num_lower, num_upper, name=name)
+
+
+def cholesky(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Cholesky(input, name=name)
+
+
+def det(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.MatrixDeterminant(input, name=name)
+
+
+def inv(input: TensorInput, adjoint: bool = False, name: str | None = None) -> Tensor:
+    return raw.MatrixInverse(input, adjoint=adjoint, name=name)
+
+
+def solve(matrix: TensorInput, rhs: TensorInput, adjoint: bool = False, name: str | None = None) -> Tensor:
+    return raw.MatrixSolve(matrix, rhs, adjoint=adjoint, name=name)
+
+
+def triangular_solve(
+    matrix: TensorInput, rhs: TensorInput, lower: bool = True, adjoint: bool = False, name: str | None = None
+) -> Tensor:
+    return raw.MatrixTriangularSolve(matrix, rhs, lower=lower, adjoint=adjoint, name=name)
+
+
+def expm(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.MatrixExponential(input, name=name)
+
+
+def logm(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.MatrixLogarithm(input, name=name)
+
+
+def sqrtm(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.MatrixSquareRoot(input, name=name)
 
 
 class Qr(NamedTuple):

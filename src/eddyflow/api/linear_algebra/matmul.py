@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.numerical.math import conj, same_type
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import raw
 
-cross = op_function("Cross", "a b")
+
+def cross(a: TensorInput, b: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Cross(a, b, name=name)
 
 
 def matmul(

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from eddyflow.api.array.arrays import concat, reshape
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.metrics.totals import Metric, published, ratio, running
 from eddyflow.api.nn.weighting import broadcast_weights
 from eddyflow.api.numerical.math import equal, minimum
@@ -54,65 +55,86 @@ def _running_sum(name: str, values: Tensor, weights: Any) -> Metric:
         )
 
 
-def _of_top_k(kind: str, miss: str) -> tuple[Callable[..., Metric], Callable[..., Metric]]:
-    """A metric of given indices, and the same of scores. It is the share of true positives among those and `miss`."""
-
-    def of_indices(
-        labels: Any,
-        predictions_idx: Any,
-        k: int | None = None,
-        class_id: int | None = None,
-        weights: Any = None,
-        metrics_collections: Any = None,
-        updates_collections: Any = None,
-        name: Any = None,
-    ) -> Metric:
-        suffix = _suffix(k, class_id)
-        with name_scope(name, kind + suffix, [predictions_idx, weights]):
-            chosen = cast(predictions_idx, dtypes.int64)
-            ids, real = _label_sets(labels, chosen)
-            subjects, hit, counted = (
-                (chosen, _among(chosen, ids, real[..., None, :]), _distinct(chosen))
-                if kind == "precision"
-                else (ids, _among(ids, chosen), real & _distinct(ids))
-            )
-            if class_id is not None:
-                counted &= equal(subjects, class_id)
-            totals = [
-                _running_sum(label + suffix, reduce_sum(cast(mask & counted, dtypes.float64), -1), weights)
-                for label, mask in (("true_positive", hit), (miss, ~hit))
-            ]
-            return published(
-                lambda hits, misses: hits / (hits + misses), totals, metrics_collections, updates_collections
-            )
-
-    def of_scores(
-        labels: Any,
-        predictions: Any,
-        k: int,
-        class_id: int | None = None,
-        weights: Any = None,
-        metrics_collections: Any = None,
-        updates_collections: Any = None,
-        name: Any = None,
-    ) -> Metric:
-        with name_scope(name, kind + _suffix(k, class_id), [predictions, weights]) as scope:
-            return of_indices(
-                labels,
-                raw.TopKV2(predictions, k)[1],
-                k,
-                class_id,
-                weights,
-                metrics_collections,
-                updates_collections,
-                scope,
-            )
-
-    return of_indices, of_scores
+def _hits_and_misses(
+    miss: str, labels: Any, predictions_idx: Any, k: int | None, class_id: int | None, weights: Any
+) -> list[Any]:
+    """Running totals of true positives and of `miss`, which is "false_positive" or "false_negative"."""
+    chosen = cast(predictions_idx, dtypes.int64)
+    ids, real = _label_sets(labels, chosen)
+    if miss == "false_positive":
+        subjects, hit, counted = chosen, _among(chosen, ids, real[..., None, :]), _distinct(chosen)
+    else:
+        subjects, hit, counted = ids, _among(ids, chosen), real & _distinct(ids)
+    if class_id is not None:
+        counted &= equal(subjects, class_id)
+    return [
+        _running_sum(label + _suffix(k, class_id), reduce_sum(cast(mask & counted, dtypes.float64), -1), weights)
+        for label, mask in (("true_positive", hit), (miss, ~hit))
+    ]
 
 
-precision_at_top_k, precision_at_k = _of_top_k("precision", "false_positive")
-recall_at_top_k, recall_at_k = _of_top_k("recall", "false_negative")
+def _share_of_hits(hits: Tensor, misses: Tensor) -> Tensor:
+    return hits / (hits + misses)
+
+
+def precision_at_top_k(
+    labels: TensorInput,
+    predictions_idx: TensorInput,
+    k: int | None = None,
+    class_id: int | None = None,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    with name_scope(name, "precision" + _suffix(k, class_id), [predictions_idx, weights]):
+        totals = _hits_and_misses("false_positive", labels, predictions_idx, k, class_id, weights)
+        return published(_share_of_hits, totals, metrics_collections, updates_collections)
+
+
+def precision_at_k(
+    labels: TensorInput,
+    predictions: TensorInput,
+    k: int,
+    class_id: int | None = None,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    with name_scope(name, "precision" + _suffix(k, class_id), [predictions, weights]) as scope:
+        chosen = raw.TopKV2(predictions, k)[1]
+        return precision_at_top_k(labels, chosen, k, class_id, weights, metrics_collections, updates_collections, scope)
+
+
+def recall_at_top_k(
+    labels: TensorInput,
+    predictions_idx: TensorInput,
+    k: int | None = None,
+    class_id: int | None = None,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    with name_scope(name, "recall" + _suffix(k, class_id), [predictions_idx, weights]):
+        totals = _hits_and_misses("false_negative", labels, predictions_idx, k, class_id, weights)
+        return published(_share_of_hits, totals, metrics_collections, updates_collections)
+
+
+def recall_at_k(
+    labels: TensorInput,
+    predictions: TensorInput,
+    k: int,
+    class_id: int | None = None,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    with name_scope(name, "recall" + _suffix(k, class_id), [predictions, weights]) as scope:
+        chosen = raw.TopKV2(predictions, k)[1]
+        return recall_at_top_k(labels, chosen, k, class_id, weights, metrics_collections, updates_collections, scope)
 
 
 def average_precision_at_k(

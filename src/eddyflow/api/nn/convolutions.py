@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eddyflow.api.array.arrays import concat, expand_dims, squeeze
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.wrapping import either
 from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_value
@@ -285,9 +286,70 @@ def separable_conv2d(
         return _build("Conv2D", [spread, pointwise_filter], scope, 1, "VALID", data_format, 1)
 
 
-conv3d_backprop_filter = raw.Conv3DBackpropFilterV2
-depthwise_conv2d_backprop_input = raw.DepthwiseConv2dNativeBackpropInput
-depthwise_conv2d_backprop_filter = raw.DepthwiseConv2dNativeBackpropFilter
+def conv3d_backprop_filter(
+    input: TensorInput,
+    filter_sizes: TensorInput,
+    out_backprop: TensorInput,
+    strides: Sequence[int],
+    padding: str,
+    data_format: str = "NDHWC",
+    dilations: Sequence[int] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return raw.Conv3DBackpropFilterV2(
+        input,
+        filter_sizes,
+        out_backprop,
+        strides=strides,
+        padding=padding,
+        data_format=data_format,
+        dilations=dilations,
+        name=name,
+    )
+
+
+def depthwise_conv2d_backprop_input(
+    input_sizes: TensorInput,
+    filter: TensorInput,
+    out_backprop: TensorInput,
+    strides: Sequence[int],
+    padding: str,
+    data_format: str = "NHWC",
+    dilations: Sequence[int] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return raw.DepthwiseConv2dNativeBackpropInput(
+        input_sizes,
+        filter,
+        out_backprop,
+        strides=strides,
+        padding=padding,
+        data_format=data_format,
+        dilations=dilations,
+        name=name,
+    )
+
+
+def depthwise_conv2d_backprop_filter(
+    input: TensorInput,
+    filter_sizes: TensorInput,
+    out_backprop: TensorInput,
+    strides: Sequence[int],
+    padding: str,
+    data_format: str = "NHWC",
+    dilations: Sequence[int] | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return raw.DepthwiseConv2dNativeBackpropFilter(
+        input,
+        filter_sizes,
+        out_backprop,
+        strides=strides,
+        padding=padding,
+        data_format=data_format,
+        dilations=dilations,
+        name=name,
+    )
 
 
 def with_space_to_batch(

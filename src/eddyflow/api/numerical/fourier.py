@@ -6,15 +6,35 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import apply
 from eddyflow.ops.numerical.fft import padded_to
 
-fft, ifft, fft2d, ifft2d, fft3d, ifft3d = (
-    op_function(op_type, "input") for op_type in "FFT IFFT FFT2D IFFT2D FFT3D IFFT3D".split()
-)
+
+def fft(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.FFT(input, name=name)
+
+
+def ifft(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.IFFT(input, name=name)
+
+
+def fft2d(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.FFT2D(input, name=name)
+
+
+def ifft2d(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.IFFT2D(input, name=name)
+
+
+def fft3d(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.FFT3D(input, name=name)
+
+
+def ifft3d(input: TensorInput, name: str | None = None) -> Tensor:
+    return raw.IFFT3D(input, name=name)
 
 
 def _real_transform(op_type: str, rank: int) -> Callable[..., Tensor]:

@@ -7,8 +7,8 @@ from functools import reduce
 from typing import Any
 
 from eddyflow import ops
-from eddyflow.api.framework.wrapping import op_function
-from eddyflow.graph import Composite, DType, Tensor, as_dtype, dtypes, name_scope, shapes
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.graph import Composite, Tensor, as_dtype, dtypes, name_scope, shapes
 from eddyflow.ops import IndexedSlices, convert, raw, zeros_like
 from eddyflow.ops.build import dtype_of
 from eddyflow.ops.operators import old_divide, true_divide
@@ -22,16 +22,11 @@ def _with_values(x: Any, values: Tensor) -> Any:
     return type(x)(values=values, indices=x.indices, dense_shape=x.dense_shape)
 
 
-def _keeping_sparsity(dense: Callable[..., Tensor]) -> Callable[..., Any]:
-    """For a function that maps zero to zero: a SparseTensor stays one."""
-
-    def function(x: Any, name: str | None = None) -> Any:
-        if _is_sparse(x) and not isinstance(x, IndexedSlices):
-            return _with_values(x, dense(x.values, name=name))
-        return dense(x, name=name)
-
-    function.__name__ = function.__qualname__ = dense.__name__.lstrip("_")
-    return function
+def _keeping_sparsity(dense: Callable[..., Tensor], x: Any, name: str | None) -> Any:
+    """Apply a function that maps zero to zero, so that a SparseTensor stays one."""
+    if _is_sparse(x) and not isinstance(x, IndexedSlices):
+        return _with_values(x, dense(x.values, name=name))
+    return dense(x, name=name)
 
 
 def _abs(x: Any, name: str | None = None) -> Tensor:
@@ -40,34 +35,260 @@ def _abs(x: Any, name: str | None = None) -> Tensor:
         return raw.ComplexAbs(x, Tout=x.dtype.real_dtype, name=scope) if x.dtype.is_complex else raw.Abs(x, name=scope)
 
 
-abs = _keeping_sparsity(_abs)
-negative, sign, square, sqrt, tanh, erf = (
-    _keeping_sparsity(op_function(op_type, "x")) for op_type in "Neg Sign Square Sqrt Tanh Erf".split()
-)
-exp, expm1, log, log1p, rsqrt, reciprocal, sigmoid = (
-    op_function(op_type, "x") for op_type in "Exp Expm1 Log Log1p Rsqrt Reciprocal Sigmoid".split()
-)
-sin, cos, tan, asin, acos, atan = (op_function(op_type, "x") for op_type in "Sin Cos Tan Asin Acos Atan".split())
-sinh, cosh, asinh, acosh, atanh = (op_function(op_type, "x") for op_type in "Sinh Cosh Asinh Acosh Atanh".split())
-floor, ceil, rint, is_nan, is_inf, is_finite, logical_not = (
-    op_function(op_type, "x") for op_type in "Floor Ceil Rint IsNan IsInf IsFinite LogicalNot".split()
-)
-add, subtract, multiply, pow, maximum, minimum, squared_difference = (
-    op_function(op_type, "x y") for op_type in "Add Sub Mul Pow Maximum Minimum SquaredDifference".split()
-)
-realdiv, floor_div, floormod, truncatediv, truncatemod, xlogy, xdivy = (
-    op_function(op_type, "x y") for op_type in "RealDiv FloorDiv FloorMod TruncateDiv TruncateMod Xlogy Xdivy".split()
-)
-equal, not_equal, less, less_equal, greater, greater_equal = (
-    op_function(op_type, "x y") for op_type in "Equal NotEqual Less LessEqual Greater GreaterEqual".split()
-)
-logical_and, logical_or = op_function("LogicalAnd", "x y"), op_function("LogicalOr", "x y")
-bitwise_and, bitwise_or, bitwise_xor, left_shift, right_shift = (
-    op_function(op_type, "x y") for op_type in "BitwiseAnd BitwiseOr BitwiseXor LeftShift RightShift".split()
-)
-invert, population_count = op_function("Invert", "x"), op_function("PopulationCount", "x")
-atan2, nextafter = op_function("Atan2", "y x"), op_function("NextAfter", "x1 x2")
-approximate_equal = op_function("ApproximateEqual", "x y", tolerance=1e-5)
+def abs(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(_abs, x, name)
+
+
+def negative(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(raw.Neg, x, name)
+
+
+def sign(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(raw.Sign, x, name)
+
+
+def square(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(raw.Square, x, name)
+
+
+def sqrt(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(raw.Sqrt, x, name)
+
+
+def tanh(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(raw.Tanh, x, name)
+
+
+def erf(x: TensorInput, name: str | None = None) -> Any:
+    return _keeping_sparsity(raw.Erf, x, name)
+
+
+def exp(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Exp(x, name=name)
+
+
+def expm1(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Expm1(x, name=name)
+
+
+def log(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Log(x, name=name)
+
+
+def log1p(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Log1p(x, name=name)
+
+
+def rsqrt(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Rsqrt(x, name=name)
+
+
+def reciprocal(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Reciprocal(x, name=name)
+
+
+def sigmoid(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Sigmoid(x, name=name)
+
+
+def sin(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Sin(x, name=name)
+
+
+def cos(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Cos(x, name=name)
+
+
+def tan(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Tan(x, name=name)
+
+
+def asin(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Asin(x, name=name)
+
+
+def acos(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Acos(x, name=name)
+
+
+def atan(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Atan(x, name=name)
+
+
+def sinh(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Sinh(x, name=name)
+
+
+def cosh(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Cosh(x, name=name)
+
+
+def asinh(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Asinh(x, name=name)
+
+
+def acosh(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Acosh(x, name=name)
+
+
+def atanh(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Atanh(x, name=name)
+
+
+def floor(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Floor(x, name=name)
+
+
+def ceil(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Ceil(x, name=name)
+
+
+def rint(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Rint(x, name=name)
+
+
+def is_nan(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.IsNan(x, name=name)
+
+
+def is_inf(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.IsInf(x, name=name)
+
+
+def is_finite(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.IsFinite(x, name=name)
+
+
+def logical_not(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.LogicalNot(x, name=name)
+
+
+def add(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Add(x, y, name=name)
+
+
+def subtract(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Sub(x, y, name=name)
+
+
+def multiply(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Mul(x, y, name=name)
+
+
+def pow(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Pow(x, y, name=name)
+
+
+def maximum(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Maximum(x, y, name=name)
+
+
+def minimum(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Minimum(x, y, name=name)
+
+
+def squared_difference(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SquaredDifference(x, y, name=name)
+
+
+def realdiv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.RealDiv(x, y, name=name)
+
+
+def floor_div(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.FloorDiv(x, y, name=name)
+
+
+def floormod(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.FloorMod(x, y, name=name)
+
+
+def truncatediv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.TruncateDiv(x, y, name=name)
+
+
+def truncatemod(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.TruncateMod(x, y, name=name)
+
+
+def xlogy(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Xlogy(x, y, name=name)
+
+
+def xdivy(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Xdivy(x, y, name=name)
+
+
+def equal(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Equal(x, y, name=name)
+
+
+def not_equal(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.NotEqual(x, y, name=name)
+
+
+def less(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Less(x, y, name=name)
+
+
+def less_equal(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.LessEqual(x, y, name=name)
+
+
+def greater(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Greater(x, y, name=name)
+
+
+def greater_equal(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.GreaterEqual(x, y, name=name)
+
+
+def logical_and(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.LogicalAnd(x, y, name=name)
+
+
+def logical_or(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.LogicalOr(x, y, name=name)
+
+
+def bitwise_and(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.BitwiseAnd(x, y, name=name)
+
+
+def bitwise_or(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.BitwiseOr(x, y, name=name)
+
+
+def bitwise_xor(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.BitwiseXor(x, y, name=name)
+
+
+def left_shift(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.LeftShift(x, y, name=name)
+
+
+def right_shift(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    return raw.RightShift(x, y, name=name)
+
+
+def invert(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Invert(x, name=name)
+
+
+def population_count(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.PopulationCount(x, name=name)
+
+
+def atan2(y: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Atan2(y, x, name=name)
+
+
+def nextafter(x1: TensorInput, x2: TensorInput, name: str | None = None) -> Tensor:
+    return raw.NextAfter(x1, x2, name=name)
+
+
+def approximate_equal(x: TensorInput, y: TensorInput, tolerance: float = 1e-05, name: str | None = None) -> Tensor:
+    return raw.ApproximateEqual(x, y, tolerance=tolerance, name=name)
 
 
 def same_type(**values: Any) -> list[Tensor]:
@@ -162,16 +383,28 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
         return ops.cast(convert(x, name="x"), dtype, scope)
 
 
-def _caster(dtype: DType, default_name: str) -> Callable[..., Any]:
-    def function(x: Any, name: str | None = default_name) -> Any:
-        return cast(x, dtype, name)
-
-    return function
+def to_float(x: TensorInput, name: str | None = "ToFloat") -> Any:
+    return cast(x, dtypes.float32, name)
 
 
-to_float, to_double = _caster(dtypes.float32, "ToFloat"), _caster(dtypes.float64, "ToDouble")
-to_int32, to_int64 = _caster(dtypes.int32, "ToInt32"), _caster(dtypes.int64, "ToInt64")
-to_complex64, to_complex128 = _caster(dtypes.complex64, "ToComplex64"), _caster(dtypes.complex128, "ToComplex128")
+def to_double(x: TensorInput, name: str | None = "ToDouble") -> Any:
+    return cast(x, dtypes.float64, name)
+
+
+def to_int32(x: TensorInput, name: str | None = "ToInt32") -> Any:
+    return cast(x, dtypes.int32, name)
+
+
+def to_int64(x: TensorInput, name: str | None = "ToInt64") -> Any:
+    return cast(x, dtypes.int64, name)
+
+
+def to_complex64(x: TensorInput, name: str | None = "ToComplex64") -> Any:
+    return cast(x, dtypes.complex64, name)
+
+
+def to_complex128(x: TensorInput, name: str | None = "ToComplex128") -> Any:
+    return cast(x, dtypes.complex128, name)
 
 
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
@@ -191,17 +424,22 @@ def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
         return raw.Complex(real, imag, Tout=dtypes.complex128 if wide else dtypes.complex64, name=scope)
 
 
-def _part(op_type: str, of_real: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
-    def function(input: Any, name: str | None = None) -> Tensor:
-        with name_scope(name, op_type, [input]) as scope:
-            x = convert(input, name="input")
-            return getattr(raw, op_type)(x, Tout=x.dtype.real_dtype, name=scope) if x.dtype.is_complex else of_real(x)
-
-    return function
+def _part(op_type: str, input: TensorInput, name: str | None, of_real: Callable[[Tensor], Tensor]) -> Tensor:
+    with name_scope(name, op_type, [input]) as scope:
+        x = convert(input, name="input")
+        return getattr(raw, op_type)(x, Tout=x.dtype.real_dtype, name=scope) if x.dtype.is_complex else of_real(x)
 
 
-real, imag = _part("Real", lambda x: x), _part("Imag", zeros_like)
-angle = _part("Angle", zeros_like)  # TensorFlow 1 gives zero for negative real numbers too.
+def real(input: TensorInput, name: str | None = None) -> Tensor:
+    return _part("Real", input, name, of_real=lambda x: x)
+
+
+def imag(input: TensorInput, name: str | None = None) -> Tensor:
+    return _part("Imag", input, name, of_real=zeros_like)
+
+
+def angle(input: TensorInput, name: str | None = None) -> Tensor:
+    return _part("Angle", input, name, of_real=zeros_like)
 
 
 def conj(x: Any, name: str | None = None) -> Tensor:

@@ -1,18 +1,84 @@
 """The parts of `tf.quantization` that compute in floats."""
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.graph import Tensor
+from eddyflow.ops import raw
 
-_LEVELS = {"num_bits": 8, "narrow_range": False}
 
-fake_quant_with_min_max_args = op_function("FakeQuantWithMinMaxArgs", "inputs", min=-6, max=6, **_LEVELS)
-fake_quant_with_min_max_args_gradient = op_function(
-    "FakeQuantWithMinMaxArgsGradient", "gradients inputs", min=-6, max=6, **_LEVELS
-)
-fake_quant_with_min_max_vars = op_function("FakeQuantWithMinMaxVars", "inputs min max", **_LEVELS)
-fake_quant_with_min_max_vars_gradient = op_function(
-    "FakeQuantWithMinMaxVarsGradient", "gradients inputs min max", **_LEVELS
-)
-fake_quant_with_min_max_vars_per_channel = op_function("FakeQuantWithMinMaxVarsPerChannel", "inputs min max", **_LEVELS)
-fake_quant_with_min_max_vars_per_channel_gradient = op_function(
-    "FakeQuantWithMinMaxVarsPerChannelGradient", "gradients inputs min max", **_LEVELS
-)
+def fake_quant_with_min_max_args(
+    inputs: TensorInput,
+    min: float = -6,
+    max: float = 6,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    return raw.FakeQuantWithMinMaxArgs(
+        inputs, min=min, max=max, num_bits=num_bits, narrow_range=narrow_range, name=name
+    )
+
+
+def fake_quant_with_min_max_args_gradient(
+    gradients: TensorInput,
+    inputs: TensorInput,
+    min: float = -6,
+    max: float = 6,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    return raw.FakeQuantWithMinMaxArgsGradient(
+        gradients, inputs, min=min, max=max, num_bits=num_bits, narrow_range=narrow_range, name=name
+    )
+
+
+def fake_quant_with_min_max_vars(
+    inputs: TensorInput,
+    min: TensorInput,
+    max: TensorInput,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    return raw.FakeQuantWithMinMaxVars(inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name)
+
+
+def fake_quant_with_min_max_vars_gradient(
+    gradients: TensorInput,
+    inputs: TensorInput,
+    min: TensorInput,
+    max: TensorInput,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> list[Tensor]:
+    return raw.FakeQuantWithMinMaxVarsGradient(
+        gradients, inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
+    )
+
+
+def fake_quant_with_min_max_vars_per_channel(
+    inputs: TensorInput,
+    min: TensorInput,
+    max: TensorInput,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> Tensor:
+    return raw.FakeQuantWithMinMaxVarsPerChannel(
+        inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
+    )
+
+
+def fake_quant_with_min_max_vars_per_channel_gradient(
+    gradients: TensorInput,
+    inputs: TensorInput,
+    min: TensorInput,
+    max: TensorInput,
+    num_bits: int = 8,
+    narrow_range: bool = False,
+    name: str | None = None,
+) -> list[Tensor]:
+    return raw.FakeQuantWithMinMaxVarsPerChannelGradient(
+        gradients, inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
+    )

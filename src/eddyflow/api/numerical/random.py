@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow.api.framework.annotations import DTypeInput, TensorInput
 from eddyflow.graph import Tensor, as_dtype, dtypes, get_default_graph, name_scope, static_dims
 from eddyflow.ops import convert, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of
@@ -84,35 +85,57 @@ def stateless_uniform(
     return _uniform(_stateless(seed), shape, minval, maxval, dtype, name, "stateless_random_uniform")
 
 
-def _bell(op_type: str, default: str) -> tuple[Callable[..., Tensor], Callable[..., Tensor]]:
-    """The stateful and the stateless function for a distribution with a mean and a deviation."""
-
-    def build(draw: Draw, shape: Any, mean: Any, stddev: Any, dtype: Any, name: str) -> Tensor:
-        with name_scope(name, None, [shape, mean, stddev]) as scope:
-            shape, mean, stddev = _shape(shape), convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
-            return raw.Add(draw(op_type, shape, dtype=dtype) * stddev, mean, name=scope)
-
-    def stateful(
-        shape: Any,
-        mean: Any = 0.0,
-        stddev: Any = 1.0,
-        dtype: Any = dtypes.float32,
-        seed: int | None = None,
-        name: str | None = None,
-    ) -> Tensor:
-        return build(seeded(seed), shape, mean, stddev, dtype, name or default)
-
-    def stateless(
-        shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, name: str | None = None
-    ) -> Tensor:
-        return build(_stateless(seed), shape, mean, stddev, dtype, name or f"stateless_{default}")
-
-    stateful.__name__, stateless.__name__ = default, f"stateless_{default}"
-    return stateful, stateless
+def _bell(op_type: str, draw: Draw, shape: Any, mean: Any, stddev: Any, dtype: Any, name: str) -> Tensor:
+    """Draws from a standard distribution, moved to `mean` and scaled by `stddev`."""
+    with name_scope(name, None, [shape, mean, stddev]) as scope:
+        shape, mean, stddev = _shape(shape), convert(mean, dtype, "mean"), convert(stddev, dtype, "stddev")
+        return raw.Add(draw(op_type, shape, dtype=dtype) * stddev, mean, name=scope)
 
 
-random_normal, stateless_normal = _bell("RandomStandardNormal", "random_normal")
-truncated_normal, stateless_truncated_normal = _bell("TruncatedNormal", "truncated_normal")
+def random_normal(
+    shape: TensorInput,
+    mean: TensorInput = 0.0,
+    stddev: TensorInput = 1.0,
+    dtype: DTypeInput = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return _bell("RandomStandardNormal", seeded(seed), shape, mean, stddev, dtype, name or "random_normal")
+
+
+def stateless_normal(
+    shape: TensorInput,
+    seed: TensorInput,
+    mean: TensorInput = 0.0,
+    stddev: TensorInput = 1.0,
+    dtype: DTypeInput = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    return _bell(
+        "RandomStandardNormal", _stateless(seed), shape, mean, stddev, dtype, name or "stateless_random_normal"
+    )
+
+
+def truncated_normal(
+    shape: TensorInput,
+    mean: TensorInput = 0.0,
+    stddev: TensorInput = 1.0,
+    dtype: DTypeInput = dtypes.float32,
+    seed: int | None = None,
+    name: str | None = None,
+) -> Tensor:
+    return _bell("TruncatedNormal", seeded(seed), shape, mean, stddev, dtype, name or "truncated_normal")
+
+
+def stateless_truncated_normal(
+    shape: TensorInput,
+    seed: TensorInput,
+    mean: TensorInput = 0.0,
+    stddev: TensorInput = 1.0,
+    dtype: DTypeInput = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    return _bell("TruncatedNormal", _stateless(seed), shape, mean, stddev, dtype, name or "stateless_truncated_normal")
 
 
 def _classes(draw: Draw, logits: Any, num_samples: Any, dtype: Any, name: str) -> Tensor:
@@ -180,34 +203,43 @@ def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None
         return result
 
 
-def _sampler(op_type: str) -> Callable[..., Any]:
-    def sampler(
-        true_classes: Any,
-        num_true: int,
-        num_sampled: int,
-        unique: bool,
-        range_max: int,
-        seed: int | None = None,
-        name: str | None = None,
-    ) -> Any:
-        return tuple(
-            seeded(seed)(
-                op_type,
-                true_classes,
-                num_true=num_true,
-                num_sampled=num_sampled,
-                unique=unique,
-                range_max=range_max,
-                name=name,
-            )
-        )
-
-    return sampler
+def uniform_candidate_sampler(
+    true_classes: TensorInput,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    counts = {"num_true": num_true, "num_sampled": num_sampled, "range_max": range_max}
+    return tuple(seeded(seed)("UniformCandidateSampler", true_classes, unique=unique, name=name, **counts))
 
 
-uniform_candidate_sampler = _sampler("UniformCandidateSampler")
-log_uniform_candidate_sampler = _sampler("LogUniformCandidateSampler")
-learned_unigram_candidate_sampler = _sampler("LearnedUnigramCandidateSampler")
+def log_uniform_candidate_sampler(
+    true_classes: TensorInput,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    counts = {"num_true": num_true, "num_sampled": num_sampled, "range_max": range_max}
+    return tuple(seeded(seed)("LogUniformCandidateSampler", true_classes, unique=unique, name=name, **counts))
+
+
+def learned_unigram_candidate_sampler(
+    true_classes: TensorInput,
+    num_true: int,
+    num_sampled: int,
+    unique: bool,
+    range_max: int,
+    seed: int | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, ...]:
+    counts = {"num_true": num_true, "num_sampled": num_sampled, "range_max": range_max}
+    return tuple(seeded(seed)("LearnedUnigramCandidateSampler", true_classes, unique=unique, name=name, **counts))
 
 
 def fixed_unigram_candidate_sampler(

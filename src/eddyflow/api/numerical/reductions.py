@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.framework.wrapping import either, op_function
+from eddyflow.api.framework.annotations import DTypeInput, TensorInput
+from eddyflow.api.framework.wrapping import either
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, constant, convert, ones_like, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of
@@ -22,28 +23,108 @@ def _axes(x: Tensor, axis: Any) -> Any:
     return raw.Range(0, raw.Rank(x), 1, name="range")
 
 
-def _reduction(op_type: str) -> Callable[..., Tensor]:
-    def reduce(
-        input_tensor: Any,
-        axis: Any = None,
-        keepdims: bool | None = None,
-        name: str | None = None,
-        reduction_indices: Any = None,
-        keep_dims: bool | None = None,
-    ) -> Tensor:
-        axis = either("axis", axis, "reduction_indices", reduction_indices)
-        keep = bool(either("keepdims", keepdims, "keep_dims", keep_dims))
-        x = convert(input_tensor)
-        with x.graph.as_default():
-            return apply(op_type, x, _axes(x, axis), keep_dims=keep, name=name)
-
-    reduce.__name__ = reduce.__qualname__ = f"reduce_{op_type.lower()}"
-    return reduce
+def _reduce(
+    op_type: str,
+    input_tensor: TensorInput,
+    axis: Any,
+    keepdims: bool | None,
+    name: str | None,
+    reduction_indices: Any,
+    keep_dims: bool | None,
+) -> Tensor:
+    axis = either("axis", axis, "reduction_indices", reduction_indices)
+    keep = bool(either("keepdims", keepdims, "keep_dims", keep_dims))
+    x = convert(input_tensor)
+    with x.graph.as_default():
+        return apply(op_type, x, _axes(x, axis), keep_dims=keep, name=name)
 
 
-reduce_sum, reduce_mean, reduce_prod, reduce_max, reduce_min, reduce_all, reduce_any, reduce_euclidean_norm = map(
-    _reduction, ["Sum", "Mean", "Prod", "Max", "Min", "All", "Any", "EuclideanNorm"]
-)
+def reduce_sum(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("Sum", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_mean(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("Mean", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_prod(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("Prod", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_max(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("Max", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_min(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("Min", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_all(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("All", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_any(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("Any", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
+
+
+def reduce_euclidean_norm(
+    input_tensor: TensorInput,
+    axis: TensorInput | None = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    reduction_indices: TensorInput | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    return _reduce("EuclideanNorm", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
 def reduce_logsumexp(
@@ -105,21 +186,42 @@ def _position(op_type: str) -> Callable[..., Tensor]:
 
 
 argmax, argmin = _position("ArgMax"), _position("ArgMin")
-arg_max = op_function("ArgMax", "input dimension", output_type=dtypes.int64)
-arg_min = op_function("ArgMin", "input dimension", output_type=dtypes.int64)
 
 
-def _cumulative(op_type: str) -> Callable[..., Tensor]:
-    def accumulate(
-        x: Any, axis: Any = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
-    ) -> Tensor:
-        return apply(op_type, x, axis, exclusive=exclusive, reverse=reverse, name=name)
-
-    return accumulate
+def arg_max(
+    input: TensorInput, dimension: TensorInput, output_type: DTypeInput = dtypes.int64, name: str | None = None
+) -> Tensor:
+    return raw.ArgMax(input, dimension, output_type=output_type, name=name)
 
 
-cumsum, cumprod, cumulative_logsumexp = map(_cumulative, ["Cumsum", "Cumprod", "CumulativeLogsumexp"])
-linspace = op_function("LinSpace", "start stop num")
+def arg_min(
+    input: TensorInput, dimension: TensorInput, output_type: DTypeInput = dtypes.int64, name: str | None = None
+) -> Tensor:
+    return raw.ArgMin(input, dimension, output_type=output_type, name=name)
+
+
+def cumsum(
+    x: TensorInput, axis: TensorInput = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    return raw.Cumsum(x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+def cumprod(
+    x: TensorInput, axis: TensorInput = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    return raw.Cumprod(x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+def cumulative_logsumexp(
+    x: TensorInput, axis: TensorInput = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
+) -> Tensor:
+    return raw.CumulativeLogsumexp(x, axis, exclusive=exclusive, reverse=reverse, name=name)
+
+
+def linspace(start: TensorInput, stop: TensorInput, num: TensorInput, name: str | None = None) -> Tensor:
+    return raw.LinSpace(start, stop, num, name=name)
+
+
 _RANGE_TYPES = [dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64]  # The widest argument's type wins.
 
 
@@ -137,39 +239,115 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name
         return raw.Range(*(cast(part, max(types, key=_RANGE_TYPES.index)) for part in parts), name=scope)
 
 
-segment_sum, segment_mean, segment_prod, segment_max, segment_min = (
-    op_function(f"Segment{kind}", "data segment_ids") for kind in ("Sum", "Mean", "Prod", "Max", "Min")
-)
-unsorted_segment_sum, unsorted_segment_prod, unsorted_segment_max, unsorted_segment_min = (
-    op_function(f"UnsortedSegment{kind}", "data segment_ids num_segments") for kind in ("Sum", "Prod", "Max", "Min")
-)
+def segment_sum(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SegmentSum(data, segment_ids, name=name)
 
 
-def _scaled_segment_sum(default_name: str, scale: Callable[[Tensor], Tensor]) -> Callable[..., Tensor]:
-    def function(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
-        with name_scope(name, default_name, [data, segment_ids]):
-            ids = convert(segment_ids)
-            total = raw.UnsortedSegmentSum(data, ids, num_segments)
-            sizes = cast(raw.Maximum(raw.UnsortedSegmentSum(ones_like(ids), ids, num_segments), 1), total.dtype)
-            ones = raw.Fill([raw.Rank(total) - 1], 1) if total.rank is None else np.ones(total.rank - 1, np.int32)
-            return total / scale(raw.Reshape(sizes, raw.ConcatV2([shape_of(sizes), ones], 0)))
-
-    return function
+def segment_mean(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SegmentMean(data, segment_ids, name=name)
 
 
-unsorted_segment_mean = _scaled_segment_sum("UnsortedSegmentMean", lambda sizes: sizes)
-unsorted_segment_sqrt_n = _scaled_segment_sum("UnsortedSegmentSqrtN", raw.Sqrt)
+def segment_prod(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SegmentProd(data, segment_ids, name=name)
 
 
-def _sparse_segment(kind: str) -> Callable[..., Tensor]:
-    def function(
-        data: Any, indices: Any, segment_ids: Any, name: str | None = None, num_segments: Any = None
-    ) -> Tensor:
-        if num_segments is None:
-            return apply(f"SparseSegment{kind}", data, indices, segment_ids, name=name)
-        return apply(f"SparseSegment{kind}WithNumSegments", data, indices, segment_ids, num_segments, name=name)
-
-    return function
+def segment_max(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SegmentMax(data, segment_ids, name=name)
 
 
-sparse_segment_sum, sparse_segment_mean, sparse_segment_sqrt_n = map(_sparse_segment, ["Sum", "Mean", "SqrtN"])
+def segment_min(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    return raw.SegmentMin(data, segment_ids, name=name)
+
+
+def unsorted_segment_sum(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
+) -> Tensor:
+    return raw.UnsortedSegmentSum(data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_prod(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
+) -> Tensor:
+    return raw.UnsortedSegmentProd(data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_max(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
+) -> Tensor:
+    return raw.UnsortedSegmentMax(data, segment_ids, num_segments, name=name)
+
+
+def unsorted_segment_min(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
+) -> Tensor:
+    return raw.UnsortedSegmentMin(data, segment_ids, num_segments, name=name)
+
+
+def _segment_sums_and_sizes(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput
+) -> tuple[Tensor, Tensor]:
+    """Each segment's sum, and its size (at least one) in a shape that broadcasts against the sum."""
+    ids = convert(segment_ids)
+    total = raw.UnsortedSegmentSum(data, ids, num_segments)
+    sizes = cast(raw.Maximum(raw.UnsortedSegmentSum(ones_like(ids), ids, num_segments), 1), total.dtype)
+    ones = raw.Fill([raw.Rank(total) - 1], 1) if total.rank is None else np.ones(total.rank - 1, np.int32)
+    return total, raw.Reshape(sizes, raw.ConcatV2([shape_of(sizes), ones], 0))
+
+
+def unsorted_segment_mean(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "UnsortedSegmentMean", [data, segment_ids]):
+        sums, sizes = _segment_sums_and_sizes(data, segment_ids, num_segments)
+        return sums / sizes
+
+
+def unsorted_segment_sqrt_n(
+    data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "UnsortedSegmentSqrtN", [data, segment_ids]):
+        sums, sizes = _segment_sums_and_sizes(data, segment_ids, num_segments)
+        return sums / raw.Sqrt(sizes)
+
+
+def _sparse_segment(
+    op_type: str,
+    data: TensorInput,
+    indices: TensorInput,
+    segment_ids: TensorInput,
+    name: str | None,
+    num_segments: TensorInput | None,
+) -> Tensor:
+    if num_segments is None:
+        return apply(op_type, data, indices, segment_ids, name=name)
+    return apply(f"{op_type}WithNumSegments", data, indices, segment_ids, num_segments, name=name)
+
+
+def sparse_segment_sum(
+    data: TensorInput,
+    indices: TensorInput,
+    segment_ids: TensorInput,
+    name: str | None = None,
+    num_segments: TensorInput | None = None,
+) -> Tensor:
+    return _sparse_segment("SparseSegmentSum", data, indices, segment_ids, name, num_segments)
+
+
+def sparse_segment_mean(
+    data: TensorInput,
+    indices: TensorInput,
+    segment_ids: TensorInput,
+    name: str | None = None,
+    num_segments: TensorInput | None = None,
+) -> Tensor:
+    return _sparse_segment("SparseSegmentMean", data, indices, segment_ids, name, num_segments)
+
+
+def sparse_segment_sqrt_n(
+    data: TensorInput,
+    indices: TensorInput,
+    segment_ids: TensorInput,
+    name: str | None = None,
+    num_segments: TensorInput | None = None,
+) -> Tensor:
+    return _sparse_segment("SparseSegmentSqrtN", data, indices, segment_ids, name, num_segments)

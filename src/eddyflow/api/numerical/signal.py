@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from eddyflow.api.framework.annotations import DTypeInput, TensorInput
 from eddyflow.api.numerical.fourier import dct, irfft, rfft
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw, shape_of
@@ -13,23 +14,34 @@ from eddyflow.ops.linear_algebra.linalg import transposed
 from eddyflow.ops.numerical.fft import padded_to
 
 
-def _raised_cosine(default_name: str, level: float) -> Callable[..., Tensor]:
-    def window(
-        window_length: Any, periodic: Any = True, dtype: Any = dtypes.float32, name: str | None = None
-    ) -> Tensor:
-        if not as_dtype(dtype).is_floating:
-            raise ValueError(f"dtype must be a floating point type, not {dtype}")
-        with name_scope(name, default_name, [window_length, periodic]):
-            length = convert(window_length, dtypes.int32, "window_length")
-            # As in TensorFlow, a window of odd length is symmetric even if it is asked to be periodic.
-            period = cast(length + cast(periodic, dtypes.int32) * (1 - length % 2) - 1, dtype)
-            angles = 2 * math.pi * cast(raw.Range(0, length, 1), dtype) / period
-            return raw.SelectV2(length > 1, level - (1 - level) * raw.Cos(angles), 1)
-
-    return window
+def _raised_cosine(level: float, window_length: TensorInput, periodic: TensorInput, dtype: DTypeInput) -> Tensor:
+    if not as_dtype(dtype).is_floating:
+        raise ValueError(f"dtype must be a floating point type, not {dtype}")
+    length = convert(window_length, dtypes.int32, "window_length")
+    # As in TensorFlow, a window of odd length is symmetric even if it is asked to be periodic.
+    period = cast(length + cast(periodic, dtypes.int32) * (1 - length % 2) - 1, dtype)
+    angles = 2 * math.pi * cast(raw.Range(0, length, 1), dtype) / period
+    return raw.SelectV2(length > 1, level - (1 - level) * raw.Cos(angles), 1)
 
 
-hann_window, hamming_window = _raised_cosine("hann_window", 0.5), _raised_cosine("hamming_window", 0.54)
+def hann_window(
+    window_length: TensorInput,
+    periodic: TensorInput = True,
+    dtype: DTypeInput = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "hann_window", [window_length, periodic]):
+        return _raised_cosine(0.5, window_length, periodic, dtype)
+
+
+def hamming_window(
+    window_length: TensorInput,
+    periodic: TensorInput = True,
+    dtype: DTypeInput = dtypes.float32,
+    name: str | None = None,
+) -> Tensor:
+    with name_scope(name, "hamming_window", [window_length, periodic]):
+        return _raised_cosine(0.54, window_length, periodic, dtype)
 
 
 def _positions(count: Any, length: Any, step: Any) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.numerical.math import same_type
 from eddyflow.graph import Tensor, dtypes, name_scope, static_value
 from eddyflow.ops import convert, raw, shape_of
@@ -25,7 +25,8 @@ def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) ->
         return raw.InTopKV2(predictions, convert(targets), k, name=name)
 
 
-nth_element = op_function("NthElement", "input n", reverse=False)
+def nth_element(input: TensorInput, n: TensorInput, reverse: bool = False, name: str | None = None) -> Tensor:
+    return raw.NthElement(input, n, reverse=reverse, name=name)
 
 
 def _sorted(values: Any, axis: Any, direction: str, want_indices: bool) -> Tensor:

@@ -5,15 +5,53 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from eddyflow.api.framework.wrapping import op_function
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import convert, raw
 
-erfc, lgamma, digamma, bessel_i0e, bessel_i1e, ndtri = (
-    op_function(op_type, "x") for op_type in "Erfc Lgamma Digamma BesselI0e BesselI1e Ndtri".split()
-)
-igamma, igammac, polygamma = (op_function(op_type, "a x") for op_type in ("Igamma", "Igammac", "Polygamma"))
-zeta, betainc = op_function("Zeta", "x q"), op_function("Betainc", "a b x")
+
+def erfc(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Erfc(x, name=name)
+
+
+def lgamma(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Lgamma(x, name=name)
+
+
+def digamma(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Digamma(x, name=name)
+
+
+def bessel_i0e(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.BesselI0e(x, name=name)
+
+
+def bessel_i1e(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.BesselI1e(x, name=name)
+
+
+def ndtri(x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Ndtri(x, name=name)
+
+
+def igamma(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Igamma(a, x, name=name)
+
+
+def igammac(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Igammac(a, x, name=name)
+
+
+def polygamma(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Polygamma(a, x, name=name)
+
+
+def zeta(x: TensorInput, q: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Zeta(x, q, name=name)
+
+
+def betainc(a: TensorInput, b: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    return raw.Betainc(a, b, x, name=name)
 
 
 def bessel_i0(x: Any, name: str | None = None) -> Tensor:

@@ -32,12 +32,31 @@ def _root_prints(record: logging.LogRecord) -> bool:
     )
 
 
-def _log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:
+def log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:
     get_logger().log(level, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
-log = vlog = _log
-debug, info, warning, error, fatal = (functools.partial(_log, level) for level in (DEBUG, INFO, WARN, ERROR, FATAL))
+vlog = log
+
+
+def debug(msg: object, *args: object, **kwargs: Any) -> None:
+    get_logger().log(DEBUG, msg, *args, **{"stacklevel": 2, **kwargs})
+
+
+def info(msg: object, *args: object, **kwargs: Any) -> None:
+    get_logger().log(INFO, msg, *args, **{"stacklevel": 2, **kwargs})
+
+
+def warning(msg: object, *args: object, **kwargs: Any) -> None:
+    get_logger().log(WARN, msg, *args, **{"stacklevel": 2, **kwargs})
+
+
+def error(msg: object, *args: object, **kwargs: Any) -> None:
+    get_logger().log(ERROR, msg, *args, **{"stacklevel": 2, **kwargs})
+
+
+def fatal(msg: object, *args: object, **kwargs: Any) -> None:
+    get_logger().log(FATAL, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
 def _count_call() -> int:
@@ -50,7 +69,7 @@ def _count_call() -> int:
 
 def log_if(level: int, msg: Any, condition: Any, *args: Any) -> None:
     if condition:
-        _log(level, msg, *args)
+        log(level, msg, *args)
 
 
 def log_every_n(level: int, msg: Any, n: int, *args: Any) -> None:

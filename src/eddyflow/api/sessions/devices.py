@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from eddyflow.formats import protos
@@ -41,17 +41,62 @@ def ignore_hint(*args: Any, **kwargs: Any) -> None:
     """Accept a setting that only concerns GPUs or speed."""
 
 
-def _setting(value: Any) -> tuple[Callable[[], Any], Callable[[Any], None]]:
-    def change(enabled: Any = None, **by_name: Any) -> None:
-        nonlocal value
-        value = next(iter(by_name.values()), enabled)
+@dataclass
+class _Settings:
+    soft_device_placement: bool = False
+    log_device_placement: bool = False
+    jit: bool = False
+    experimental_options: dict[str, Any] = field(default_factory=dict)
+    inter_op_parallelism_threads: int = 0
+    intra_op_parallelism_threads: int = 0
 
-    return lambda: value, change
+
+_settings = _Settings()
 
 
-get_soft_device_placement, set_soft_device_placement = _setting(False)
-get_log_device_placement, set_log_device_placement = _setting(False)
-get_jit, set_jit = _setting(False)
-get_experimental_options, set_experimental_options = _setting({})
-get_inter_op_parallelism_threads, set_inter_op_parallelism_threads = _setting(0)
-get_intra_op_parallelism_threads, set_intra_op_parallelism_threads = _setting(0)
+def get_soft_device_placement() -> bool:
+    return _settings.soft_device_placement
+
+
+def set_soft_device_placement(enabled: bool) -> None:
+    _settings.soft_device_placement = enabled
+
+
+def get_log_device_placement() -> bool:
+    return _settings.log_device_placement
+
+
+def set_log_device_placement(enabled: bool) -> None:
+    _settings.log_device_placement = enabled
+
+
+def get_jit() -> bool:
+    return _settings.jit
+
+
+def set_jit(enabled: bool) -> None:
+    _settings.jit = enabled
+
+
+def get_experimental_options() -> dict[str, Any]:
+    return _settings.experimental_options
+
+
+def set_experimental_options(options: dict[str, Any]) -> None:
+    _settings.experimental_options = options
+
+
+def get_inter_op_parallelism_threads() -> int:
+    return _settings.inter_op_parallelism_threads
+
+
+def set_inter_op_parallelism_threads(num_threads: int) -> None:
+    _settings.inter_op_parallelism_threads = num_threads
+
+
+def get_intra_op_parallelism_threads() -> int:
+    return _settings.intra_op_parallelism_threads
+
+
+def set_intra_op_parallelism_threads(num_threads: int) -> None:
+    _settings.intra_op_parallelism_threads = num_threads

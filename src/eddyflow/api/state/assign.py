@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import convert, raw, shape_of
 from eddyflow.ops.build import apply
@@ -36,25 +36,64 @@ def count_up_to(ref: Any, limit: int, name: str | None = None) -> Tensor:
     return raw.CountUpTo(ref, limit=limit, name=name)
 
 
-def _scatter(op_type: str) -> Callable[..., Tensor]:
-    def scatter(
-        ref: Any, indices: Any, updates: Any, use_locking: bool | None = None, name: str | None = None
-    ) -> Tensor:
-        return _write(op_type, ref, indices, updates, use_locking=use_locking, name=name)
-
-    return scatter
+def scatter_update(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterUpdate", ref, indices, updates, use_locking=use_locking, name=name)
 
 
-scatter_update = _scatter("ScatterUpdate")
-scatter_add = _scatter("ScatterAdd")
-scatter_sub = _scatter("ScatterSub")
-scatter_mul = _scatter("ScatterMul")
-scatter_div = _scatter("ScatterDiv")
-scatter_min = _scatter("ScatterMin")
-scatter_max = _scatter("ScatterMax")
-scatter_nd_update = _scatter("ScatterNdUpdate")
-scatter_nd_add = _scatter("ScatterNdAdd")
-scatter_nd_sub = _scatter("ScatterNdSub")
+def scatter_add(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterAdd", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_sub(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterSub", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_mul(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterMul", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_div(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterDiv", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_min(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterMin", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_max(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterMax", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_nd_update(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterNdUpdate", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_nd_add(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterNdAdd", ref, indices, updates, use_locking=use_locking, name=name)
+
+
+def scatter_nd_sub(
+    ref: Any, indices: TensorInput, updates: TensorInput, use_locking: bool | None = None, name: str | None = None
+) -> Tensor:
+    return _write("ScatterNdSub", ref, indices, updates, use_locking=use_locking, name=name)
 
 
 def batch_scatter_update(

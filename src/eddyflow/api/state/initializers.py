@@ -172,15 +172,20 @@ class GlorotNormal(VarianceScaling):
         super().__init__(1.0, "fan_avg", "truncated_normal", seed, dtype)
 
 
-def _scaled_by_inputs(scale: float, distribution: str) -> Callable[..., VarianceScaling]:
-    def initializer(seed: int | None = None) -> VarianceScaling:
-        return VarianceScaling(scale, "fan_in", distribution, seed)
-
-    return initializer
+def he_normal(seed: int | None = None) -> VarianceScaling:
+    return VarianceScaling(2.0, "fan_in", "truncated_normal", seed)
 
 
-he_normal, he_uniform = _scaled_by_inputs(2.0, "truncated_normal"), _scaled_by_inputs(2.0, "uniform")
-lecun_normal, lecun_uniform = _scaled_by_inputs(1.0, "truncated_normal"), _scaled_by_inputs(1.0, "uniform")
+def he_uniform(seed: int | None = None) -> VarianceScaling:
+    return VarianceScaling(2.0, "fan_in", "uniform", seed)
+
+
+def lecun_normal(seed: int | None = None) -> VarianceScaling:
+    return VarianceScaling(1.0, "fan_in", "truncated_normal", seed)
+
+
+def lecun_uniform(seed: int | None = None) -> VarianceScaling:
+    return VarianceScaling(1.0, "fan_in", "uniform", seed)
 
 
 class Orthogonal(Initializer):

@@ -20,11 +20,26 @@ def _collection(*keys: str) -> Callable[..., list[Variable]]:
     return variables
 
 
-global_variables = _collection(GraphKeys.GLOBAL_VARIABLES)
-local_variables = _collection(GraphKeys.LOCAL_VARIABLES)
-model_variables = _collection(GraphKeys.MODEL_VARIABLES)
-trainable_variables = _collection(GraphKeys.TRAINABLE_VARIABLES)
-moving_average_variables = _collection(GraphKeys.MOVING_AVERAGE_VARIABLES)
+def global_variables(scope: str | None = None) -> list[Variable]:
+    return graphs.get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
+
+
+def local_variables(scope: str | None = None) -> list[Variable]:
+    return graphs.get_collection(GraphKeys.LOCAL_VARIABLES, scope)
+
+
+def model_variables(scope: str | None = None) -> list[Variable]:
+    return graphs.get_collection(GraphKeys.MODEL_VARIABLES, scope)
+
+
+def trainable_variables(scope: str | None = None) -> list[Variable]:
+    return graphs.get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def moving_average_variables(scope: str | None = None) -> list[Variable]:
+    return graphs.get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
+
+
 all_saveable_objects = _collection(GraphKeys.GLOBAL_VARIABLES, GraphKeys.SAVEABLE_OBJECTS)
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 import eddyflow.v1 as tf
-from eddyflow.api.layers.base import functional
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.api.layers.base import apply_new_layer
 from eddyflow.api.layers.core import is_first, known_size, last_axis_product
+from eddyflow.graph import Tensor
 
 
 def _at_least(x: Any, bound: float) -> Any:
@@ -58,4 +60,5 @@ class GDN(tf.layers.Layer):
         return inputs * scale if self.inverse else inputs / scale
 
 
-gdn = functional(GDN, "gdn")
+def gdn(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    return apply_new_layer(GDN, inputs, args, reuse, kwargs)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-from functools import partial
 from typing import Any
 
 import eddyflow.v1 as tf
@@ -19,6 +18,7 @@ from eddyflow.contrib.layers.utils import (
     with_batch_and_channels,
 )
 from eddyflow.contrib.variables import model_variable
+from eddyflow.graph import Tensor
 
 _XAVIER, _ZEROS, _RELU = xavier_initializer(), tf.zeros_initializer(), tf.nn.relu
 
@@ -54,10 +54,20 @@ def fully_connected(
         return layer.finish(y, activation_fn)
 
 
-relu = partial(fully_connected, activation_fn=_RELU)
-relu6 = partial(fully_connected, activation_fn=tf.nn.relu6)
-elu = partial(fully_connected, activation_fn=tf.nn.elu)
-linear = partial(fully_connected, activation_fn=None)
+def relu(*args: Any, activation_fn: Any = _RELU, **kwargs: Any) -> Tensor:
+    return fully_connected(*args, activation_fn=activation_fn, **kwargs)
+
+
+def relu6(*args: Any, activation_fn: Any = tf.nn.relu6, **kwargs: Any) -> Tensor:
+    return fully_connected(*args, activation_fn=activation_fn, **kwargs)
+
+
+def elu(*args: Any, activation_fn: Any = tf.nn.elu, **kwargs: Any) -> Tensor:
+    return fully_connected(*args, activation_fn=activation_fn, **kwargs)
+
+
+def linear(*args: Any, activation_fn: Any = None, **kwargs: Any) -> Tensor:
+    return fully_connected(*args, activation_fn=activation_fn, **kwargs)
 
 
 @add_arg_scope

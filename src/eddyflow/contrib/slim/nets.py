@@ -10,6 +10,8 @@ from types import SimpleNamespace
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.framework.annotations import TensorInput
+from eddyflow.graph import Tensor
 
 slim = tf.contrib.slim
 Block = namedtuple("Block", "scope unit_fn args")
@@ -45,29 +47,59 @@ def _classifier(
     return net, found
 
 
-def _vgg(default_name: str, depths: tuple[int, ...]) -> Callable[..., Any]:
-    def network(
-        inputs: Any,
-        num_classes: int = 1000,
-        is_training: Any = True,
-        dropout_keep_prob: float = 0.5,
-        spatial_squeeze: bool = True,
-        scope: Any = default_name,
-    ) -> Any:
-        with _network(scope, default_name, inputs, [slim.conv2d, slim.max_pool2d]) as (name, end_points):
-            net = inputs
-            for stage, (depth, width) in enumerate(zip(depths, (64, 128, 256, 512, 512)), 1):
-                net = slim.repeat(net, depth, slim.conv2d, width, 3, scope=f"conv{stage}")
-                net = slim.max_pool2d(net, 2, scope=f"pool{stage}")
-            return _classifier(net, name, end_points, 7, num_classes, is_training, dropout_keep_prob, spatial_squeeze)
-
-    network.__dict__["default_image_size"] = 224
-    return network
+def _vgg(
+    default_name: str,
+    depths: tuple[int, ...],
+    inputs: TensorInput,
+    num_classes: int,
+    is_training: TensorInput,
+    dropout_keep_prob: float,
+    spatial_squeeze: bool,
+    scope: Any,
+) -> Any:
+    with _network(scope, default_name, inputs, [slim.conv2d, slim.max_pool2d]) as (name, end_points):
+        net = inputs
+        for stage, (depth, width) in enumerate(zip(depths, (64, 128, 256, 512, 512)), 1):
+            net = slim.repeat(net, depth, slim.conv2d, width, 3, scope=f"conv{stage}")
+            net = slim.max_pool2d(net, 2, scope=f"pool{stage}")
+        return _classifier(net, name, end_points, 7, num_classes, is_training, dropout_keep_prob, spatial_squeeze)
 
 
-vgg_a = _vgg("vgg_a", (1, 1, 2, 2, 2))
-vgg_16 = _vgg("vgg_16", (2, 2, 3, 3, 3))
-vgg_19 = _vgg("vgg_19", (2, 2, 4, 4, 4))
+def vgg_a(
+    inputs: TensorInput,
+    num_classes: int = 1000,
+    is_training: TensorInput = True,
+    dropout_keep_prob: float = 0.5,
+    spatial_squeeze: bool = True,
+    scope: Any = "vgg_a",
+) -> tuple[Tensor, dict[str, Tensor]]:
+    return _vgg("vgg_a", (1, 1, 2, 2, 2), inputs, num_classes, is_training, dropout_keep_prob, spatial_squeeze, scope)
+
+
+def vgg_16(
+    inputs: TensorInput,
+    num_classes: int = 1000,
+    is_training: TensorInput = True,
+    dropout_keep_prob: float = 0.5,
+    spatial_squeeze: bool = True,
+    scope: Any = "vgg_16",
+) -> tuple[Tensor, dict[str, Tensor]]:
+    return _vgg("vgg_16", (2, 2, 3, 3, 3), inputs, num_classes, is_training, dropout_keep_prob, spatial_squeeze, scope)
+
+
+def vgg_19(
+    inputs: TensorInput,
+    num_classes: int = 1000,
+    is_training: TensorInput = True,
+    dropout_keep_prob: float = 0.5,
+    spatial_squeeze: bool = True,
+    scope: Any = "vgg_19",
+) -> tuple[Tensor, dict[str, Tensor]]:
+    return _vgg("vgg_19", (2, 2, 4, 4, 4), inputs, num_classes, is_training, dropout_keep_prob, spatial_squeeze, scope)
+
+
+for _net in (vgg_a, vgg_16, vgg_19):
+    _net.__dict__["default_image_size"] = 224
 
 
 def vgg_arg_scope(weight_decay: float = 0.0005, biases_initializer: Any = None) -> Any:
