@@ -2,7 +2,7 @@
 PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
 BIN := .venv/bin
 
-.PHONY: demo test bench lint crosscheck
+.PHONY: demo test bench lint crosscheck compare-llvm
 
 demo: .venv/.product
 	$(BIN)/eddyflow run examples/demo.py
@@ -18,6 +18,11 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check --quiet .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# Did the code that we generate change since the commit BASE?
+BASE ?= HEAD
+compare-llvm: .venv/.dev
+	$(BIN)/python tools/compare_llvm.py $(BASE) $(ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

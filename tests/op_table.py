@@ -51,6 +51,13 @@ def table(cases):
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
+def built(case):
+    """A row's outputs, with static shapes, and their feeds."""
+    values = [_as_array(value) for value in case.inputs]
+    inputs = [tf.placeholder(value.dtype, value.shape) for value in values]
+    return nest.flatten(case.function(*inputs)), dict(zip(inputs, values))
+
+
 def check(case):
     values = [_as_array(value) for value in case.inputs]
     layouts = [[value.shape for value in values]]

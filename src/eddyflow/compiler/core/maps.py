@@ -122,10 +122,17 @@ def power(x: Value, exponent: Any) -> Value:
     if x.dtype.kind != "f":
         raise NotNative("an integer power")
     if known in (0.5, -0.5, 1.5, -1.5):
-        result = apply("sqrt", broadcast_to(x, broadcast_shapes(x.shape, exponent.shape)))
-        result = result * x if abs(known) > 1 else result
-        return result if known > 0 else 1 / result
+        return _half_power(broadcast_to(x, broadcast_shapes(x.shape, exponent.shape)), known)
     return apply("pow", x, exponent)
+
+
+def _half_power(x: Value, exponent: float) -> Value:
+    """By a square root, which unlike `pow` gives NaN at -inf and keeps the sign of -0."""
+    base = select(equal(x, -np.inf) | equal(x, 0), apply("abs", x), x)
+    result = apply("sqrt", base)
+    if abs(exponent) > 1:
+        result = result * base
+    return result if exponent > 0 else 1 / result
 
 
 def same_size(a: Size, b: Size, message: str = _UNEQUAL) -> Size:

@@ -116,7 +116,8 @@ class Runtime:
         llvm.initialize_native_asmprinter()
         target = host_target()
         text = runtime_text(target)
-        self._jit, self._names = llvm.create_lljit_compiler(), itertools.count()
+        # JITLink lays a library's code and constants side by side. The older linker may map them over 2 GiB apart.
+        self._jit, self._names = llvm.create_lljit_compiler(use_jit_link=True), itertools.count()
         builder = llvm.JITLibraryBuilder().add_object_img(object_code(text, target, ())).add_current_process()
         for name in set(re.findall(r"^(?:define [^@]*)?@(ef_\w+)", text, re.MULTILINE)):
             builder.export_symbol(name)

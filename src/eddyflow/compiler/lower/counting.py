@@ -7,9 +7,11 @@ from typing import Any
 
 from eddyflow.compiler.core import maps
 from eddyflow.compiler.core.builder import as_index, as_size
-from eddyflow.compiler.core.ir import Size
+from eddyflow.compiler.core.ir import I64, U64, Size, Value
 from eddyflow.graph import Operation
 from eddyflow.plan import Apply, LoopStep, Plan, Read, Step
+
+_ENDLESS = 2**62  # No run gets through this many iterations, so a larger count need not be told from it.
 
 # The comparison as `counter < limit`: whether the operands are swapped, and whether equality passes.
 _COMPARISONS = {
@@ -50,8 +52,18 @@ class Limit:
     inclusive: bool
 
     def trips(self, start: Size, limit: Size, stride: int) -> Size:
-        distance = as_index(limit - start if stride > 0 else start - limit) + int(self.inclusive)
-        return as_size((maps.maximum(distance, 0) + (abs(stride) - 1)) // abs(stride))
+        low, high = (as_index(start), as_index(limit)) if stride > 0 else (as_index(limit), as_index(start))
+        if max(high.hi - low.lo, low.hi - high.lo) > _ENDLESS:
+            distance = _saturated_distance(low, high)
+        else:
+            distance = high - low
+        return as_size((maps.maximum(distance + int(self.inclusive), 0) + (abs(stride) - 1)) // abs(stride))
+
+
+def _saturated_distance(low: Value, high: Value) -> Value:
+    """`high - low`, kept between -1 and _ENDLESS. The plain difference of two int64 values can wrap round."""
+    gap = maps.minimum(maps.cast(high, U64) - maps.cast(low, U64), _ENDLESS)
+    return maps.select(high < low, -1, maps.cast(gap, I64))
 
 
 @dataclass
