@@ -12,10 +12,10 @@ from native import agree, assert_close, compiled_units, fed, host_calls_in_loops
 import eddyflow
 import eddyflow.v1 as tf
 from eddyflow.compiler import build
-from eddyflow.compiler.llvm import jit
-from eddyflow.compiler.target import host_target
+from eddyflow.compiler.backends.cpu.runtime import jit
+from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.plan import make_plan
-from eddyflow.plan.types import ArrayType
+from eddyflow.plan.signature import ArrayType
 
 
 def mixed_kernels(x, w):

@@ -9,7 +9,7 @@ import pytest
 from native import agree, compiled_units, fed, session
 
 import eddyflow.v1 as tf
-from eddyflow.compiler.llvm import cache, jit
+from eddyflow.compiler.backends.cpu.runtime import cache, jit
 from eddyflow.runtime.native import thread_count
 
 
@@ -28,7 +28,7 @@ def python(source, **environment):
 
 def test_a_loop_without_a_gradient_needs_no_more_memory_as_it_runs_longer():
     held = python("""
-        from eddyflow.compiler.llvm.jit import runtime
+        from eddyflow.compiler.backends.cpu.runtime.jit import runtime
         n = tf.placeholder(tf.int32, [])
         x = tf.constant(0.5)
         y = tf.while_loop(lambda i, h: i < n, lambda i, h: (i + 1, h * x + 1), [0, tf.zeros([2000])])[1]

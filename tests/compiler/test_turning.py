@@ -35,7 +35,7 @@ def test_a_gradient_through_short_rows():
 
 
 def test_an_unknown_number_of_rows(monkeypatch):
-    monkeypatch.setattr("eddyflow.compiler.passes.orders._MIN_WORK", 0)
+    monkeypatch.setattr("eddyflow.compiler.backends.cpu.layout.choice._MIN_WORK", 0)
     x = tf.placeholder(tf.float32, [None, 3])
     y, compiled, interpreted = steps(lorenz, x), session("compile"), session("interpret")
     with compiled_units() as units:

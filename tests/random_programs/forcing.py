@@ -1,11 +1,12 @@
 from contextlib import contextmanager
 from unittest import mock
 
-from eddyflow.compiler.llvm import control
-from eddyflow.compiler.passes import orders, splitting
-from eddyflow.compiler.passes.cuts import possible_cuts
-from eddyflow.compiler.passes.rows import inner_nodes, passed
-from eddyflow.compiler.passes.turning import Turn
+from eddyflow.compiler.backends.cpu.codegen import control
+from eddyflow.compiler.backends.cpu.layout import choice as orders
+from eddyflow.compiler.backends.cpu.layout.rewrite import Turn
+from eddyflow.compiler.backends.cpu.partition import rewrite as splitting
+from eddyflow.compiler.backends.cpu.partition.analysis import inner_nodes, passed
+from eddyflow.compiler.backends.cpu.partition.choice import possible_cuts
 
 
 @contextmanager

@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.compiler.core import builder, maps, tables
-from eddyflow.compiler.core.ir import I64, REF, Region, Value
-from eddyflow.compiler.core.layouts import Table, TableLayout
-from eddyflow.compiler.core.regions import MAX_SIZE
-from eddyflow.compiler.llvm.buffers import Unit
-from eddyflow.compiler.llvm.control import write_module
+from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
+from eddyflow.compiler.backends.cpu.codegen.control import write_module
+from eddyflow.compiler.backends.cpu.pipeline import optimize
+from eddyflow.compiler.backends.cpu.target import Target, host_target
+from eddyflow.compiler.ir import builder, maps
+from eddyflow.compiler.ir.control_flow import MAX_SIZE
+from eddyflow.compiler.ir.nodes import I64, REF, Region, Value
+from eddyflow.compiler.lower import tensor_lists
+from eddyflow.compiler.lower.flatten import Table, TableLayout
 from eddyflow.compiler.lower.tracer import Tracer
-from eddyflow.compiler.passes import optimize
-from eddyflow.compiler.target import Target, host_target
 from eddyflow.graph import Operation
 from eddyflow.plan import LoopStep, Plan
-from eddyflow.plan.types import MODEST_SIZE, ArrayType, CellType, InputType, Varying
+from eddyflow.plan.signature import MODEST_SIZE, ArrayType, CellType, InputType, Varying
 
 
 def _inputs(root: Region, types: Sequence[InputType]) -> list[Any]:
@@ -36,7 +37,7 @@ def _inputs(root: Region, types: Sequence[InputType]) -> list[Any]:
             return builder.param(root, kind.dtype, tuple(sizes.get(size, size) for size in kind.shape))  # type: ignore[arg-type]
         if kind.rows is None:
             return Table(TableLayout(kind.growable), kind.size)
-        return tables.from_rows(
+        return tensor_lists.from_rows(
             value(kind.rows), kind.size, kind.growable, value(ArrayType(np.dtype(bool), kind.rows.shape[:1]))
         )
 

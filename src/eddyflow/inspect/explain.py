@@ -16,7 +16,7 @@ from eddyflow.inspect.races import find_races
 from eddyflow.inspect.targets import counted, listed, resolve, short_name, type_text
 from eddyflow.plan import LoopStep, Plan, Write, walk
 from eddyflow.plan.prune import Needs
-from eddyflow.plan.types import ArrayType, InputType, Varying, is_native
+from eddyflow.plan.signature import ArrayType, InputType, Varying, is_native
 from eddyflow.runtime.context import RunContext
 from eddyflow.runtime.engine import Engine
 from eddyflow.runtime.runner import Runner

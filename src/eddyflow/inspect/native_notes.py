@@ -8,12 +8,12 @@ from functools import cache
 from typing import Any
 
 from eddyflow.compiler import build
-from eddyflow.compiler.core.ir import REF, Node, Region, Value
-from eddyflow.compiler.llvm.buffers import Unit, is_by_value
-from eddyflow.compiler.passes.fusion import overwritten_args
+from eddyflow.compiler.backends.cpu.codegen.buffers import Unit, is_by_value
+from eddyflow.compiler.backends.cpu.fusion.producer import overwritten_args
+from eddyflow.compiler.ir.nodes import REF, Node, Region, Value
 from eddyflow.graph import Operation
 from eddyflow.plan import Plan
-from eddyflow.plan.types import InputType
+from eddyflow.plan.signature import InputType
 from eddyflow.runtime.engine import Engine
 from eddyflow.runtime.native import native_cells
 

@@ -13,7 +13,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
-from eddyflow.compiler.llvm.sampling import Sampler
+from eddyflow.compiler.backends.cpu.runtime.profiler import Sampler
 from eddyflow.graph import Loop, Operation, Value
 from eddyflow.inspect.targets import counted
 from eddyflow.plan import Step

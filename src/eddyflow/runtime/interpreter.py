@@ -12,8 +12,8 @@ from eddyflow.graph import Value, errors
 from eddyflow.ops.conversion import own_copy
 from eddyflow.ops.core.list_value import ListValue
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
+from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import CellStep, used_slots
-from eddyflow.plan.types import is_native
 from eddyflow.runtime.kernels import call_kernel
 
 # One unit of work is about a microsecond of interpreting.

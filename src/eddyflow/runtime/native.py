@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from eddyflow.compiler import build
-from eddyflow.compiler.llvm.jit import LOCK
-from eddyflow.compiler.memory import NativeCell
-from eddyflow.compiler.program import Program
-from eddyflow.compiler.target import usable_cores
+from eddyflow.compiler.backends.cpu.runtime.jit import LOCK
+from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
+from eddyflow.compiler.backends.cpu.runtime.program import Program
+from eddyflow.compiler.backends.cpu.target import usable_cores
 from eddyflow.graph import Operation, Value, shapes
 from eddyflow.ops.core.list_value import ListValue
 from eddyflow.plan import LoopStep, Plan, Read, Step, Write, walk
+from eddyflow.plan.signature import NATIVE_DTYPES, ArrayType, CellType, InputType, ListType, is_native
 from eddyflow.plan.steps import CellStep, used_slots
-from eddyflow.plan.types import NATIVE_DTYPES, ArrayType, CellType, InputType, ListType, is_native
 
 
 def thread_count(configured: int) -> int:

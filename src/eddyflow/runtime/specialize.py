@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.graph import Tensor
-from eddyflow.plan.types import MODEST_SIZE, ArrayType, InputType, Varying, is_native
+from eddyflow.plan.signature import MODEST_SIZE, ArrayType, InputType, Varying, is_native
 
 # Static sizes give the best code. A training batch, a last short batch: that many are worth compiling for.
 _MAX_STATIC_VALUES = 2

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.compiler.core import arrays, maps, views
-from eddyflow.compiler.core.builder import as_size, check, constant
-from eddyflow.compiler.core.ir import BOOL, F64, I64, NotNative, Value, limits
-from eddyflow.compiler.lower import elementwise, gathering, products, reductions, shaping, slicing
+from eddyflow.compiler.ir import arrays, maps, views
+from eddyflow.compiler.ir.builder import as_size, check, constant
+from eddyflow.compiler.ir.nodes import BOOL, F64, I64, NotNative, Value, limits
 from eddyflow.compiler.lower.registry import checked_shape
+from eddyflow.compiler.lower.rules import elementwise, gathering, matmul, reductions, shaping, slicing
 from eddyflow.graph import Operation, shapes
-from eddyflow.plan.types import NATIVE_DTYPES
+from eddyflow.plan.signature import NATIVE_DTYPES
 
 
 class Traced:
@@ -125,7 +125,7 @@ class _Namespace:
             isnan=_lifted(elementwise.is_nan),
             isinf=_lifted(elementwise.is_inf),
             isfinite=_lifted(elementwise.is_finite),
-            matmul=_lifted(products.matmul),
+            matmul=_lifted(matmul.matmul),
             asarray=_lifted(lambda x: x),
             clip=_lifted(lambda x, low, high: maps.minimum(maps.maximum(x, low), high)),
             sum=_reduction("add"),

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from eddyflow.compiler.core import hosts, layouts, tables
-from eddyflow.compiler.core.ir import Value
-from eddyflow.compiler.core.layouts import OBJECT, Spec
+from eddyflow.compiler.ir.nodes import Value
+from eddyflow.compiler.lower import flatten, host_calls, tensor_lists
+from eddyflow.compiler.lower.flatten import OBJECT, Spec
 from eddyflow.graph import Operation, Tensor
-from eddyflow.plan.types import is_native
+from eddyflow.plan.signature import is_native
 
 
 @dataclass(eq=False)
@@ -23,7 +23,7 @@ class Baked:
 
 
 def as_value(item: Any) -> Any:
-    return hosts.to_object(lambda: item.value) if isinstance(item, Baked) else item
+    return host_calls.to_object(lambda: item.value) if isinstance(item, Baked) else item
 
 
 def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: str) -> list[Value]:
@@ -34,7 +34,9 @@ def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: s
         if x is None or isinstance(x, Baked) or (isinstance(x, Value) and x.const is not None)
     }
     args = [
-        tables.to_object(x) if isinstance(x, layouts.Table) else x for at, x in enumerate(inputs) if at not in fixed
+        tensor_lists.to_object(x) if isinstance(x, flatten.Table) else x
+        for at, x in enumerate(inputs)
+        if at not in fixed
     ]
     count = len(inputs)
 
@@ -42,7 +44,7 @@ def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: s
         given = iter(arrays)
         return context.call_kernel(op, [fixed[at] if at in fixed else next(given) for at in range(count)], outputs)
 
-    return hosts.call(run, args, _result_specs(op, inputs, outputs), why)
+    return host_calls.call(run, args, _result_specs(op, inputs, outputs), why)
 
 
 def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> list[Spec]:
@@ -75,8 +77,8 @@ def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
         stand_in = Tensor(source, 0, tensor.dtype)
         if known is not None:
             stand_in.dims = known.shape
-        elif isinstance(x, Value) and not layouts.is_object(x):
-            stand_in.dims = layouts.spec_of(x).shape
+        elif isinstance(x, Value) and not flatten.is_object(x):
+            stand_in.dims = flatten.spec_of(x).shape
         sharper.inputs.append(stand_in)
     try:
         found = op.definition.shapes(sharper)

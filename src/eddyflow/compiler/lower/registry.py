@@ -12,11 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.compiler.core import maps, scalars, views
-from eddyflow.compiler.core import polynomials as poly
-from eddyflow.compiler.core.builder import as_index, as_size, assume, check
-from eddyflow.compiler.core.ir import F64, I32, I64, NotNative, Shape, Size, Value, is_static, limits
-from eddyflow.compiler.core.regions import MAX_SIZE
+from eddyflow.compiler.ir import maps, polynomials, scalars, views
+from eddyflow.compiler.ir.builder import as_index, as_size, assume, check
+from eddyflow.compiler.ir.control_flow import MAX_SIZE
+from eddyflow.compiler.ir.nodes import F64, I32, I64, NotNative, Shape, Size, Value, is_static, limits
 from eddyflow.graph import Operation, errors, shapes
 
 RULES: dict[str, Callable[..., Any]] = {}
@@ -98,5 +97,5 @@ def from_size(size: Size, dtype: np.dtype) -> Value:
         return maps.cast(size, dtype)
     check(size <= limits(I32)[1], "A size of {} does not fit an int32", size)
     narrowed = assume(scalars.mapped("cast", [size], I32, ()), 0, limits(I32)[1])
-    narrowed.poly = poly.of(size)
+    narrowed.poly = polynomials.of(size)
     return narrowed

@@ -6,18 +6,19 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
-from eddyflow.compiler.core import arrays, builder, flow, hosts, layouts, maps, tables, tapes, views
-from eddyflow.compiler.core.builder import as_index, as_size, check, constant, inside, placed
-from eddyflow.compiler.core.ir import BOOL, I64, NotNative, Size, Value
-from eddyflow.compiler.core.layouts import OBJECT, Spec, Table, TableLayout
-from eddyflow.compiler.core.regions import Branch, Loop
-from eddyflow.compiler.lower import RULES, complexes, counting, formulas, host_ops
+from eddyflow.compiler.ir import arrays, builder, maps, views
+from eddyflow.compiler.ir.builder import as_index, as_size, check, constant, inside, placed
+from eddyflow.compiler.ir.control_flow import Branch, Loop
+from eddyflow.compiler.ir.nodes import BOOL, I64, NotNative, Size, Value
+from eddyflow.compiler.lower import flatten, flow, formulas, host_calls, host_ops, induction, tapes, tensor_lists
+from eddyflow.compiler.lower.flatten import OBJECT, Spec, Table, TableLayout
 from eddyflow.compiler.lower.host_ops import Baked
+from eddyflow.compiler.lower.rules import RULES, complexes
 from eddyflow.graph import Op, Operation, errors
 from eddyflow.ops.core.variables import UNINITIALIZED
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write, walk
+from eddyflow.plan.signature import CellType, is_native
 from eddyflow.plan.steps import NOTHING, CellStep
-from eddyflow.plan.types import CellType, is_native
 
 
 class Tracer:
@@ -82,7 +83,7 @@ class Tracer:
         if stores:
             inputs = [*inputs[:-1], host_ops.as_value(inputs[-1])]
         for x in inputs[:-1] if stores and op.type != "ListGet" else inputs:
-            if isinstance(x, Baked) or layouts.is_object(x):
+            if isinstance(x, Baked) or flatten.is_object(x):
                 raise NotNative("an input is text, has an unknown rank, or is of a type that only NumPy has")
         if not stores and not all(is_native(tensor) or tensor.element is not None for tensor in outputs):
             raise NotNative("its result is of a type that only NumPy has")
@@ -118,7 +119,7 @@ class Tracer:
         self.values[step.outputs[0]] = (
             self._read(variable)
             if variable in self.cells
-            else hosts.call(
+            else host_calls.call(
                 lambda context: [context.cell(variable).get()], [], [OBJECT], "the variable's shape is not fixed"
             )[0]
         )
@@ -127,20 +128,22 @@ class Tracer:
         value, variable, writer = self.value(step.inputs[0]), step.cell, step.op
         cell = self.cells.get(variable)
         try:
-            if cell is None or layouts.is_object(value):
+            if cell is None or flatten.is_object(value):
                 raise NotNative("the variable's shape is not fixed")
             value = self.current[variable] = maps.same_shape(value, cell.shape)
             placed("write", [value], cell=cell.number)
         except (NotNative, ValueError) as error:
             self.current.pop(variable, None)
-            hosts.call(lambda context, array: context.write(variable, array, writer) or [], [value], [], str(error))
+            host_calls.call(
+                lambda context, array: context.write(variable, array, writer) or [], [value], [], str(error)
+            )
 
     def is_set(self, step: IsSet) -> None:
         variable = step.cell
         self.values[step.outputs[0]] = (
             placed("is_set", [], [(BOOL, ())], cell=self.cells[variable].number).out
             if variable in self.cells
-            else hosts.call(
+            else host_calls.call(
                 lambda context: [context.cell(variable).is_set], [], [Spec(BOOL, ())], "it asks of a variable"
             )[0]
         )
@@ -164,8 +167,10 @@ class Tracer:
 
     def _predicate(self, slot: int) -> Value:
         value = self.value(slot)
-        if layouts.is_object(value) or views.count_of(value.shape) != 1:
-            return hosts.call(lambda context, array: [array.reshape(())], [value], [Spec(BOOL, ())], "a predicate")[0]
+        if flatten.is_object(value) or views.count_of(value.shape) != 1:
+            return host_calls.call(
+                lambda context, array: [array.reshape(())], [value], [Spec(BOOL, ())], "a predicate"
+            )[0]
         return views.reshape(value, ())
 
     def branch(self, step: BranchStep) -> None:
@@ -221,15 +226,15 @@ class Tracer:
         self.values.update(starts)
         counters = {
             slot: stride
-            for slot, stride in counting.strides(self.plan, step).items()
-            if layouts.layout_of(starts[slot]) == Spec(self.plan.tensors[slot].dtype.numpy, ())
+            for slot, stride in induction.strides(self.plan, step).items()
+            if flatten.layout_of(starts[slot]) == Spec(self.plan.tensors[slot].dtype.numpy, ())
         }
         carried = {
             param: result
             for param, result in zip(step.params, step.body.results)
             if param != result and param not in counters
         }
-        test = counting.counting_of(self.plan, step, counters, written)
+        test = induction.counting_of(self.plan, step, counters, written)
         trips = None if test is None else self._trips(test, counters)
         for_body = [] if test is None or trips is None else test.for_body
 
@@ -272,7 +277,7 @@ class Tracer:
         for slot in step.tapes:
             self.values[slot] = kept[slot].table() if slot in kept else Table(TableLayout(True), count)
 
-    def _trips(self, test: counting.Counting, counters: dict[int, int]) -> Size | None:
+    def _trips(self, test: induction.Counting, counters: dict[int, int]) -> Size | None:
         self.steps(test.setup)
         counts = []
         for limit in test.limits:
@@ -286,4 +291,4 @@ class Tracer:
 
     def result(self, slot: int) -> Value:
         value = self.value(slot)
-        return tables.to_object(value) if isinstance(value, Table) else value
+        return tensor_lists.to_object(value) if isinstance(value, Table) else value

@@ -1,0 +1,1 @@
+"""What turns the core IR into something that runs. Each back end has a folder of its own."""

@@ -1,0 +1,1 @@
+"""Fusion: choosing which tensors get memory, and what each kernel computes."""

@@ -1,0 +1,1 @@
+"""Linking and calling generated code, and the native library that it calls."""

@@ -1,0 +1,180 @@
+"""A compiled plan, and calling it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
+from eddyflow.compiler.backends.cpu.runtime import abi, jit, memory
+from eddyflow.compiler.ir.control_flow import MAX_SIZE
+from eddyflow.compiler.ir.nodes import REF, Node, Value
+from eddyflow.graph import errors, shapes
+from eddyflow.ops.conversion import own_copy
+
+_Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
+_MIN_SHARED_ARGUMENT = 4096  # Bytes. A host call's smaller arguments are quicker to copy.
+
+
+class Program:
+    def __init__(self, unit: Unit, cells: Sequence[memory.NativeCell], threads: int) -> None:
+        root, module = unit.fusion.root, unit.module
+        self.runtime = jit.runtime()
+        self._library = self.runtime.link(jit.object_code(module.text(), module.target, module.to_optimize))
+        self._entry = _Entry(self._library["entry"])
+        if any(site.node is not None and site.node.op == "host" for site in unit.sites):
+            self._entry = _quietly(self._entry)
+        self.threads = threads if unit.threaded else 1
+        self._sites = [_without_ir(site) for site in unit.sites]
+        self._kept = [np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.table]
+        self._table = (ctypes.c_int64 * len(self._kept))(
+            *(item.ctypes.data if isinstance(item, np.ndarray) else item.address for item in self._kept)
+        )
+        self._small = [(value.shape, value.dtype) for value in root.results if abi.is_preallocated(value)]
+        self._large = [(value.rank, value.dtype) for value in root.results if not abi.is_preallocated(value)]
+        by_place = sorted(range(len(root.results)), key=lambda at: not abi.is_preallocated(root.results[at]))
+        self._order = [by_place.index(at) for at in range(len(by_place))] if self._large and self._small else None
+        self._scalars = [at for at, (shape, _) in enumerate(self._small) if not shape]
+        self._objects = [at for at, param in enumerate(root.params) if param.dtype == REF]
+        given = len(root.params) + len(self._small)
+        self._results_at = abi.ARGUMENTS + given
+        returned = sum(abi.passing_words(value) for value in root.results if not abi.is_preallocated(value))
+        self._words = ctypes.c_int64 * (self._results_at + returned)
+        self._pack = struct.Struct(f"4q{8 * (abi.ARGUMENTS - 4)}x{given}q{8 * returned}x").pack
+        self._header = (self.threads, ctypes.addressof(self._table), abi.NO_FAILURE)
+
+    def __call__(self, context: Any, sizes: Sequence[int], inputs: Sequence[Any]) -> list[Any]:
+        """`inputs` are contiguous arrays, or any objects where the plan was compiled for one."""
+        results = [np.empty(shape, dtype) for shape, dtype in self._small]
+
+        def callback(site: int, address: int) -> None:
+            if site:
+                _host_call(context, self._sites[site], address)
+                return
+            loops = self._sites[words[abi.POLLED_SITE]].loops
+            context.position = (loops[0], words[abi.POLLED_ITERATION]) if loops and loops[0] else None
+            context.poll()
+
+        words = self._words.from_buffer_copy(
+            self._pack(id(callback), *self._header, *sizes, *map(id, inputs), *map(id, results))
+        )
+        if self.threads > 1:
+            self.runtime.need_threads(self.threads)
+        references = self._box_objects(words, inputs, len(sizes)) if self._objects else None
+        try:
+            failed = self._entry(words)
+        except errors.OpError as error:
+            self._locate(error, words)
+            raise
+        del references
+        if failed:
+            raise self._failure(words)
+        for at in self._scalars:
+            results[at] = results[at][()]
+        if self._large:
+            results += self._returned(words)
+        return results if self._order is None else [results[at] for at in self._order]
+
+    def _box_objects(self, words: Any, inputs: Sequence[Any], size_count: int) -> list[memory.Reference]:
+        references = [memory.Reference() for _ in self._objects]
+        for at, reference in zip(self._objects, references):
+            memory.put_object(reference.address, inputs[at - size_count])
+            words[abi.ARGUMENTS + at] = reference.words[0]
+        return references
+
+    def _returned(self, words: Any) -> list[Any]:
+        found, at = [], self._results_at
+        for rank, dtype in self._large:
+            reference = memory.Reference()
+            reference.words[0] = words[at]
+            if dtype == REF:
+                found.append(own_copy(memory.object_in(words[at])))
+                at += 1
+            else:
+                found.append(
+                    memory.as_array(reference, words[at + 1], dtype, tuple(words[at + 2 : at + 2 + rank]), True)
+                )
+                at += 2 + rank
+        return found
+
+    def _failure(self, words: Any) -> errors.OpError:
+        site = self._sites[words[abi.DETAILS]]
+        if site.node is None:
+            size = words[abi.DETAILS + 1]
+            error = errors.out_of_memory(f"Unable to allocate {size:,} bytes" if size > 0 else "An allocation failed")
+        else:
+            shown = words[abi.DETAILS + 1 : abi.DETAILS + 1 + abi.SHOWN_VALUES]
+            error = (site.node["error"] or errors.InvalidArgumentError).of(site.node["message"].format(*shown))
+        self._locate(error, words)
+        return error
+
+    def _locate(self, error: errors.OpError, words: Any) -> None:
+        site = self._sites[words[abi.DETAILS]]
+        positions = words[abi.DETAILS + 1 + abi.SHOWN_VALUES : abi.ARGUMENTS]
+        error.op = error.op or site.source
+        error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
+
+
+def _quietly(entry: Any) -> Any:
+    """NumPy's kernels give NaN and infinity without a warning, as in the interpreter."""
+
+    def call(words: Any) -> int:
+        with np.errstate(all="ignore"):
+            return entry(words)
+
+    return call
+
+
+def _without_ir(site: abi.Site) -> Any:
+    """Only what a run needs is kept, so that the rest of the IR can be freed."""
+    node: Node | None = site.node
+    attrs: Any = node and {**node.attrs, "args": [(arg.dtype, arg.rank) for arg in node.args]}
+    return abi.Site(attrs, site.source, site.loops)
+
+
+def _host_call(context: Any, site: Any, address: int) -> None:
+    args = []
+    for dtype, rank in site.node["args"]:
+        words = (ctypes.c_int64 * (2 + rank)).from_address(address)
+        if dtype == REF:
+            args.append(memory.object_in(words[0]))
+        else:
+            data, shape = (words[1], tuple(words[2:])) if rank else (address, ())
+            size = math.prod(shape) * dtype.itemsize
+            args.append(
+                memory.shared_array(address, data, dtype, shape)
+                if size >= _MIN_SHARED_ARGUMENT and words[0]
+                else memory.copy_of(data, dtype, shape)
+            )
+        address += 8 * (2 + rank if rank else 1)
+    try:
+        for spec, value in zip(site.node["specs"], site.node["function"](context, *args), strict=True):
+            address = _give(spec, value, address)
+    except Exception as error:
+        context.blame(error, site.source)
+
+
+def _give(spec: Any, value: Any, address: int) -> int:
+    """Write one result of a host call, after its sizes that are not static. Returns the address of the next."""
+    if spec.dtype == REF:
+        memory.put_object(memory.word_at(address).value, value)
+        return address + 8
+    array = np.asarray(value, spec.dtype)
+    if not shapes.compatible(spec.shape, array.shape):
+        raise ValueError(f"The result has the shape {array.shape}, but the graph says {shapes.show(spec.shape)}")
+    if not array.shape:
+        ctypes.memmove(address, array.tobytes(), array.itemsize)
+        return address + 8
+    for size, known in zip(array.shape, spec.shape):
+        if known is None:
+            if size > MAX_SIZE:
+                raise MemoryError(f"a size of {size} is too large")
+            memory.word_at(address).value = size
+            address += 8
+    memory.word_at(address + 8).value = memory.put_array(memory.word_at(address).value, array)
+    return address + 8 * (2 + array.ndim)

@@ -1,1 +1,0 @@
-"""Writing LLVM IR, as text, from scheduled core IR; and turning that into machine code."""

@@ -1,0 +1,22 @@
+"""Each op type's expansion into the core IR, by family. An op with none runs its formula, or else a host call."""
+
+from eddyflow.compiler.lower.registry import RULES
+from eddyflow.compiler.lower.rules import (  # noqa: F401
+    crops,
+    elementwise,
+    gathering,
+    linalg,
+    lists,
+    matmul,
+    partitions,
+    random,
+    rearranging,
+    reductions,
+    segments,
+    shaping,
+    slicing,
+    sorting,
+    windows,
+)
+
+__all__ = ["RULES"]
