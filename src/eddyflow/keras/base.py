@@ -155,7 +155,7 @@ class Layer(keras.layers.Layer):
         if partitioner is not None:
             raise NotImplementedError("The weights of a tf.keras layer cannot have a partitioner.")
         dtype = tf.as_dtype(dtype or getattr(self, "dtype", None) or K.floatx())
-        trainable = trainable is None or trainable
+        trainable = synchronization != tf.VariableSynchronization.ON_READ if trainable is None else trainable
         initializer = initializers.seeded_by_graph(initializer or ("glorot_uniform" if dtype.is_floating else "zeros"))
         sizes = tuple(tf.TensorShape(() if shape is None else shape).as_list())
         options = {"dtype": dtype} if "dtype" in inspect.signature(initializer).parameters else {}

@@ -8,19 +8,21 @@ import inspect
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from eddyflow.api.layers.by_name import as_initializer, as_regularizer
+from eddyflow.api.layers.dependence import dependents
+from eddyflow.api.layers.input_spec import InputSpec as InputSpec
+from eddyflow.api.layers.input_spec import assert_input_compatibility
 from eddyflow.api.state.banks import penalty
 from eddyflow.api.state.partitioned import PartitionedVariable
 from eddyflow.api.state.variable_scope import get_variable, variable_scope
+from eddyflow.api.state.variables import VariableAggregation, VariableSynchronization, default_trainable
 from eddyflow.graph import (
     Graph,
     GraphKeys,
-    Tensor,
     TensorShape,
     as_dtype,
     dtypes,
@@ -33,33 +35,14 @@ from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import dtype_of
 
 
-@dataclass
-class InputSpec:
-    """What a layer requires of an input. `axes` maps an axis to its size."""
-
-    dtype: Any = None
-    shape: Any = None
-    ndim: int | None = None
-    max_ndim: int | None = None
-    min_ndim: int | None = None
-    axes: dict[int, Any] | None = None
-
-    def complaint(self, x: Tensor) -> str | None:
-        if self.dtype is not None and x.dtype.base_dtype != self.dtype:
-            return f"expected dtype={self.dtype}, found dtype={x.dtype.name}"
-        if x.rank is None:
-            return "its rank is undefined" if self.ndim or self.min_ndim or self.max_ndim else None
-        for label, bound, fits in (
-            ("ndim", self.ndim, x.rank.__eq__),
-            ("max_ndim", self.max_ndim, x.rank.__le__),
-            ("min_ndim", self.min_ndim, x.rank.__ge__),
-        ):
-            if bound is not None and not fits(bound):
-                return f"expected {label}={bound}, found ndim={x.rank}"
-        for axis, size in (self.axes or {}).items():
-            if not x.shape[axis].is_compatible_with(size):
-                return f"expected axis {axis} to have the size {size}"
-        return None if x.shape.is_compatible_with(self.shape) else f"expected shape={self.shape}"
+def weight_is_trainable(trainable: bool | None, synchronization: Any) -> bool:
+    """What a layer's `add_weight` makes of these two arguments."""
+    if trainable and synchronization == VariableSynchronization.ON_READ:
+        raise ValueError(
+            "Synchronization value can be set to VariableSynchronization.ON_READ only for non-trainable variables. "
+            "You have specified trainable=True and synchronization=VariableSynchronization.ON_READ."
+        )
+    return default_trainable(trainable, synchronization)
 
 
 def snake_case(name: str) -> str:
@@ -86,6 +69,7 @@ class Layer:
     # For subclasses that never call `__init__`, as cells written for early versions of TensorFlow do not.
     _trainable_weights: list[Any] = []
     _non_trainable_weights: list[Any] = []
+    _input_losses: list[Any] = []
 
     def __init__(self, trainable: bool = True, name: Any = None, dtype: Any = None, **kwargs: Any) -> None:
         scope, self._reuse = kwargs.pop("_scope", None), kwargs.pop("_reuse", None)
@@ -192,10 +176,29 @@ class Layer:
                     graph.add_to_collection(key, value)
 
     def add_update(self, updates: Any, inputs: Any = None) -> None:
+        """Record ops that change the layer's state, here and in the collection `UPDATE_OPS`."""
+        del inputs  # Whether an update depends on the inputs is read from the graph.
         self._record(self._updates, GraphKeys.UPDATE_OPS if self.trainable or self.stateful else None, updates)
 
     def add_loss(self, losses: Any, inputs: Any = None) -> None:
+        """Record losses, here and in the collection `REGULARIZATION_LOSSES`. With `inputs`, they belong to those."""
+        before = len(self._losses)
         self._record(self._losses, GraphKeys.REGULARIZATION_LOSSES, losses)
+        if inputs is not None:
+            self._input_losses = [*self._input_losses, *self._losses[before:]]
+
+    def get_updates_for(self, inputs: Any) -> list[Any]:
+        """The updates that depend on `inputs`, or for None those that depend on the inputs of no call."""
+        if inputs is not None:
+            return dependents(self.updates, nest.flatten(inputs))
+        conditional = dependents(self.updates, nest.flatten([given for given, _ in self._calls]))
+        return [update for update in self.updates if update not in conditional]
+
+    def get_losses_for(self, inputs: Any) -> list[Any]:
+        """The losses that belong to `inputs`, or for None those that belong to no inputs."""
+        if inputs is not None:
+            return dependents(self._input_losses, nest.flatten(inputs))
+        return [loss for loss in self.losses if loss not in self._input_losses]
 
     def _set_scope(self, scope: Any = None) -> None:
         if self._scope is not None:
@@ -229,7 +232,7 @@ class Layer:
         aggregation: Any = None,
         partitioner: Any = None,
     ) -> Any:
-        trainable = (trainable is None or trainable) and self.trainable
+        trainable = weight_is_trainable(trainable, synchronization) and self.trainable
         with self._own_scope() as scope:
             variable = get_variable(
                 name,
@@ -241,6 +244,8 @@ class Layer:
                 regularizer=regularizer and self._recording(as_regularizer(regularizer), scope.regularizer),
                 use_resource=use_resource,
                 partitioner=partitioner,
+                synchronization=synchronization or VariableSynchronization.AUTO,
+                aggregation=aggregation or VariableAggregation.NONE,
             )
         self._track(variable, trainable)
         return variable
@@ -249,8 +254,10 @@ class Layer:
         return self.add_weight(*args, **kwargs)
 
     def _track(self, variable: Any, trainable: bool) -> None:
-        weights = self._trainable_weights if trainable else self._non_trainable_weights
         for part in variable if isinstance(variable, PartitionedVariable) else [variable]:
+            # A custom getter may have frozen it, or have given a tensor that is computed from variables.
+            is_trained = trainable and getattr(part, "trainable", True)
+            weights = self._trainable_weights if is_trained else self._non_trainable_weights
             if not any(part is each for each in weights):
                 weights.append(part)
 
@@ -297,7 +304,7 @@ class Layer:
         with graph_of(nest.flatten(inputs)).as_default(), self._own_scope(kwargs.pop("scope", None)) as scope:
             if _takes_scope(type(self).call):
                 kwargs["scope"] = scope
-            self._check(inputs)
+            assert_input_compatibility(self.input_spec, inputs, self._name)
             if not self.built:
                 self._build_for(inputs)
             outputs = self.call(inputs, *args, **kwargs)
@@ -307,20 +314,13 @@ class Layer:
                 with name_scope("ActivityRegularizer"):
                     for output in nest.flatten(outputs):
                         loss = as_regularizer(self.activity_regularizer)(output)
-                        self.add_loss(loss if loss is None else loss / cast(shape_of(output)[0], loss.dtype))
-        self._calls = self._calls or [(inputs, outputs)]
+                        if loss is not None:
+                            self.add_loss(loss / cast(shape_of(output)[0], loss.dtype), inputs)
+        get_default_graph().journal.append(self._calls, (inputs, outputs))
         return outputs
 
     def apply(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         return self(inputs, *args, **kwargs)
-
-    def _check(self, inputs: Any) -> None:
-        for position, (spec, x) in enumerate(zip(nest.flatten(self.input_spec), nest.flatten(inputs))):
-            if isinstance(spec, InputSpec) and (complaint := spec.complaint(convert(x))):
-                raise ValueError(
-                    f"Input {position} of layer {self._name} is incompatible with the layer: {complaint}. "
-                    f"Full shape received: {x.shape}"
-                )
 
     def _build_for(self, inputs: Any) -> None:
         flat = nest.flatten(inputs)

@@ -121,6 +121,7 @@ class Dense(Weighted):
         return self.finish(last_axis_product(cast(inputs, self.kernel.dtype), self.kernel))
 
     def compute_output_shape(self, input_shape: Any) -> TensorShape:
+        known_size(input_shape, -1)
         return TensorShape(input_shape).with_rank_at_least(2)[:-1].concatenate([self.units])
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from functools import cache, partial, wraps
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -76,6 +77,7 @@ def _adjust(keras: Any) -> None:
     backend = keras.backend.tensorflow_backend
     backend._has_nchw_support = lambda: False  # It asks a device string for its `device_type`.
     _accept_tensors_as_values(backend)
+    import_module("eddyflow.launch.shims.keras_control_flow").adjust(keras)  # It loads much of the API.
     keras.engine.saving.yaml = SimpleNamespace(load=_load_yaml_safely)
     after_import("h5py", _behave_as_h5py_2)
 
