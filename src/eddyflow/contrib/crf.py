@@ -116,14 +116,14 @@ def crf_log_likelihood(
 def crf_decode(potentials: Any, transition_params: Any, sequence_length: Any) -> tuple[Tensor, Tensor]:
     """The best tags, with zeros past each row's length, and their score."""
     potentials, lengths = convert(potentials), convert(sequence_length)
-    pointers, scores = _scanned(
-        CrfDecodeForwardRnnCell(transition_params), potentials[:, 1:], lengths, potentials[:, 0]
-    )
+    # The first step goes to the end, past every length. So there is a step to scan even if it is the only one.
+    later = concat([potentials[:, 1:], potentials[:, :1]], 1)
+    pointers, scores = _scanned(CrfDecodeForwardRnnCell(transition_params), later, lengths, potentials[:, 0])
     last = argmax(scores, 1, output_type=dtypes.int32)[:, None]
     earlier, _ = _scanned(
         CrfDecodeBackwardRnnCell(None), reversed_in_time(pointers, maximum(lengths - 1, 0), False), lengths, last
     )
-    return reversed_in_time(concat([last, earlier[:, :, 0]], 1), lengths, False), reduce_max(scores, 1)
+    return reversed_in_time(concat([last, earlier[:, :-1, 0]], 1), lengths, False), reduce_max(scores, 1)
 
 
 def viterbi_decode(score: Any, transition_params: Any) -> tuple[list[Any], Any]:

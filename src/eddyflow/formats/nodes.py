@@ -32,6 +32,8 @@ def stored_attrs(op: Operation) -> dict[str, Any]:
         if value is not None or kind == "shape" or name not in declared:
             with suppress(TypeError):
                 found[name] = attr_proto(value, kind)
+            if kind == "tensor" and op.outputs and op.outputs[0].dtype.is_quantized:
+                found[name].tensor.dtype = int(op.outputs[0].dtype)  # The array is one of plain integers.
     return found
 
 

@@ -47,12 +47,17 @@ def tensor_proto(array: np.ndarray) -> Any:
     if array.size and not any(array.strides):
         array = array.flat[:1]
     if array.size > 1 and dtype is not dtypes.string:
-        if array.nbytes > limits.MESSAGE_BYTES:
-            raise ValueError("Cannot create a tensor proto whose content is larger than 2GB.")
-        proto.tensor_content = array.tobytes()
+        proto.tensor_content = content(array)
     else:
         spell_out(proto, array)
     return proto
+
+
+def content(array: np.ndarray) -> bytes:
+    """The bytes for a TensorProto's `tensor_content`."""
+    if array.nbytes > limits.MESSAGE_BYTES:
+        raise ValueError("Cannot create a tensor proto whose content is larger than 2GB.")
+    return array.tobytes()
 
 
 def spell_out(proto: Any, array: np.ndarray) -> None:

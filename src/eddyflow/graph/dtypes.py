@@ -68,7 +68,7 @@ class DType:
 
     @property
     def is_quantized(self) -> builtins.bool:
-        return self.kind == "Q"
+        return self.base_dtype in QUANTIZED_DTYPES
 
     @property
     def is_unsigned(self) -> builtins.bool:
@@ -92,7 +92,7 @@ class DType:
         return (0, self.max) if self.is_integer else (0, 1)
 
     def _range(self) -> Any:
-        if self.kind not in "iuf":
+        if self.kind not in "iuf" and not self.is_quantized:
             raise TypeError(f"{self.name} has no smallest or largest value")
         return np.finfo(self.numpy) if self.is_floating else np.iinfo(self.numpy)
 
@@ -149,13 +149,14 @@ resource = _define("resource", 20, object)
 variant = _define("variant", 21, object)
 uint32 = _define("uint32", 22, np.uint32)
 uint64 = _define("uint64", 23, np.uint64)
-# These can be named, so that files and scripts that mention them load, but no op computes with them.
+# Quantized values are held as plain integers. They can be moved and dequantized, but have no arithmetic.
 qint8 = _define("qint8", 11, np.int8, "Q")
 quint8 = _define("quint8", 12, np.uint8, "Q")
 qint32 = _define("qint32", 13, np.int32, "Q")
-bfloat16 = _define("bfloat16", 14, np.uint16, "Q")
 qint16 = _define("qint16", 15, np.int16, "Q")
 quint16 = _define("quint16", 16, np.uint16, "Q")
+QUANTIZED_DTYPES = frozenset([qint8, quint8, qint16, quint16, qint32])
+bfloat16 = _define("bfloat16", 14, np.uint16, "Q")  # Only a name, so that files and scripts that mention it load.
 _BY_NAME.update(float=float32, double=float64, half=float16)
 
 

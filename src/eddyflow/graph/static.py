@@ -85,10 +85,13 @@ def _of_shape(tensor: Tensor) -> Any:
     dims = op.inputs[tensor.value_index if op.type == "ShapeN" else 0].dims
     if dims is None:
         return None
+    value: Any = {"Rank": len(dims), "Size": element_count(dims)}.get(op.type)
     if op.type in ("Shape", "ShapeN"):
-        return np.array([_UNKNOWN if size is None else size for size in dims], tensor.dtype.numpy)
-    value = {"Rank": len(dims), "Size": element_count(dims)}.get(op.type)
-    return None if value is None else np.array(value, tensor.dtype.numpy)
+        value = [_UNKNOWN if size is None else size for size in dims]
+    try:
+        return None if value is None else np.array(value, tensor.dtype.numpy)
+    except OverflowError:
+        return None  # The op will say so if it ever runs.
 
 
 def _folded(tensor: Tensor, depth: int) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from eddyflow.graph import DType, Graph, Tensor, TensorLike, as_dtype, dtypes, get_default_graph, graph_of, shapes
 from eddyflow.graph.definition import Op, find
 from eddyflow.graph.signature import REQUIRED, Arg
-from eddyflow.ops.conversion import to_array
+from eddyflow.ops.conversion import exceeds_int32, to_array
 
 # Users' own conversions: (priority, class, function(value, dtype, name, as_ref)), lowest priority first.
 conversions: list[tuple[int, Any, Callable[..., Any]]] = []
@@ -24,16 +25,17 @@ def constant(
     """A Const. With `shape`, a short value is filled out with its last element."""
     if isinstance(value, TensorLike) or _holds_tensor(value):
         raise TypeError(f"tf.constant takes plain values, not tensors: {value!r}. Use tf.convert_to_tensor.")
-    array = to_array(value, None if dtype is None else as_dtype(dtype).base_dtype)
+    dtype = None if dtype is None else as_dtype(dtype).base_dtype
+    array = to_array(value, dtype)
     if shape is not None:
         array = _filled_out(array, tuple(int(size) for size in shapes.as_dims(shape)), verify_shape)
-    return const_op(get_default_graph(), array, name)
+    return const_op(get_default_graph(), array, name, dtype)
 
 
-def const_op(graph: Graph, array: np.ndarray, name: str | None = None) -> Tensor:
-    """A Const that holds `array` itself, which must not change afterwards."""
+def const_op(graph: Graph, array: np.ndarray, name: str | None = None, dtype: DType | None = None) -> Tensor:
+    """A Const that holds `array` itself, which must not change afterwards. Only a quantized type needs `dtype`."""
     array.flags.writeable = False
-    dtype = as_dtype(array.dtype)
+    dtype = dtype or as_dtype(array.dtype)
     attrs = {"value": array, "dtype": dtype}
     return graph.add_op(definition_of("Const"), "Const", [], attrs, name, [dtype]).outputs[0]
 
@@ -72,17 +74,22 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, preferred_dt
     wanted = None if dtype is None else as_dtype(dtype).base_dtype
     if not isinstance(value, Tensor):
         if wanted is None and preferred_dtype is not None and dtype_of(value) is None:
-            if not isinstance(value, (np.ndarray, np.generic)) or value.dtype.kind == as_dtype(preferred_dtype).kind:
-                try:
+            if _suits(value, as_dtype(preferred_dtype)):
+                with suppress(TypeError, ValueError):
                     return convert(value, preferred_dtype, name)
-                except (TypeError, ValueError):
-                    pass
         value = _new_tensor(value, wanted, name)
     if wanted is not None and value.dtype.base_dtype is not wanted:
         raise ValueError(
             f"Tensor conversion requested dtype {wanted.name} for Tensor with dtype {value.dtype.name}: {value!r}"
         )
     return value
+
+
+def _suits(value: Any, dtype: DType) -> bool:
+    """Whether a plain value may take a dtype that was only preferred. Large sizes must not wrap round."""
+    if isinstance(value, (np.ndarray, np.generic)) and value.dtype.kind != dtype.kind:
+        return False
+    return dtype is not dtypes.int32 or not exceeds_int32(value)
 
 
 def _new_tensor(value: Any, dtype: DType | None, name: str | None) -> Tensor:
@@ -93,8 +100,16 @@ def _new_tensor(value: Any, dtype: DType | None, name: str | None) -> Tensor:
     if isinstance(value, TensorLike):
         return value._as_tensor()
     if _holds_tensor(value):
-        return raw.Pack(list(value), name=name or "packed")
-    return const_op(get_default_graph(), to_array(value, dtype), name)
+        items = list(value) if dtype in (None, dtype_of(value)) else _with_tensors_cast(value, dtype)
+        return raw.Pack(items, name=name or "packed")
+    return const_op(get_default_graph(), to_array(value, dtype), name, dtype)
+
+
+def _with_tensors_cast(value: Any, dtype: Any) -> Any:
+    """TensorFlow casts the tensors of a nested list if the first is not of the type wanted, but never a lone one."""
+    if isinstance(value, TensorLike):
+        return value if value.dtype.base_dtype is dtype else cast(value, dtype)
+    return [_with_tensors_cast(item, dtype) for item in value] if _holds_tensor(value) else value
 
 
 def target(value: Any) -> Tensor:
@@ -158,11 +173,12 @@ def _converted(op_type: str, definition: Op, inputs: tuple[Any, ...], attrs: dic
     def one(arg: Arg, value: Any, name: str, dtype: DType | None = None) -> Tensor:
         if arg.is_ref:
             return target(value)
-        if dtype_of(value) is not None:
+        if isinstance(value, TensorLike):
             return convert(value, name=name)  # A wrong dtype is reported against the signature.
         default = spec.attrs[arg.type_attr].default if arg.type_attr else REQUIRED
-        if default is not REQUIRED and spec.attrs[arg.type_attr].kind == "index" and isinstance(value, np.ndarray):
-            value = value.astype(default.numpy) if value.dtype.kind == "f" else value  # As TensorFlow does.
+        if default is not REQUIRED and spec.attrs[arg.type_attr].kind in ("index", "integer"):
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
+                value = value.astype(default.numpy)  # As TensorFlow does.
         try:
             tensor = convert(
                 value, dtype or arg.dtype or known.get(arg.type_attr), name, None if default is REQUIRED else default
@@ -208,7 +224,7 @@ def cast(x: Any, dtype: Any, name: str | None = None) -> Tensor:
 def shape_of(x: Any, dtype: DType = dtypes.int32) -> Tensor:
     """The shape of `x` as a tensor: a constant if it is static."""
     x = convert(x)
-    if shapes.is_known(x.dims):
+    if shapes.is_known(x.dims) and (dtype is dtypes.int64 or max(x.dims, default=0) < 2**31):
         return const_op(x.graph, np.array(x.dims, dtype.numpy), "Shape")
     return raw.Shape(x, out_type=dtype)
 

@@ -9,7 +9,7 @@ import numpy as np
 from eddyflow.graph import Dimension, DType, TensorShape, as_dtype, dtypes
 
 # The kinds of Python value that each kind of dtype takes.
-_ACCEPTS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
+_ACCEPTS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc", "Q": "iu"}
 
 
 def as_bytes(item: Any) -> bytes:
@@ -42,12 +42,14 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """A new array for a constant. Python floats become float32, and ints int32 if they fit."""
     if value is None:
         raise ValueError("None values not supported.")
-    if dtype is not None and dtype.kind in "OQ":
+    if dtype is not None and (dtype.kind == "O" or dtype is dtypes.bfloat16):
         raise TypeError(f"Constants of type {dtype.name} are not supported")
     if isinstance(value, TensorShape):
         if not value.is_fully_defined():
             raise ValueError(f"Cannot convert a partially known TensorShape to a Tensor: {value}")
-        value, dtype = value.as_list(), dtype or dtypes.int32
+        if dtype is dtypes.int32 and exceeds_int32(value):
+            raise ValueError(f"Cannot convert the TensorShape {value} to int32: a dimension is too large")
+        value, dtype = value.as_list(), dtype or (dtypes.int64 if exceeds_int32(value) else dtypes.int32)
     typed = isinstance(value, (np.ndarray, np.generic))
     try:
         array = np.asarray(value)
@@ -67,6 +69,19 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
         raise TypeError(f"Expected {dtype.name}, but got {_brief(value)} of type '{type(value).__name__}'")
     with np.errstate(all="ignore"):
         return array.astype(dtype.numpy, order="C")
+
+
+def exceeds_int32(value: Any) -> bool:
+    """Whether a plain value holds an integer that int32 cannot."""
+    if isinstance(value, (list, tuple)):
+        return any(map(exceeds_int32, value))
+    if isinstance(value, TensorShape):
+        return exceeds_int32(value.sizes)
+    if isinstance(value, Dimension):
+        return exceeds_int32(value.value)
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "iu" and not np.array_equal(value.astype(np.int32), value)
+    return isinstance(value, (int, np.integer)) and not -(2**31) <= value < 2**31
 
 
 def _numbers(array: np.ndarray, value: Any) -> np.ndarray:

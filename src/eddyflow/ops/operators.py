@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Tensor, TensorLike, dtypes, name_scope
-from eddyflow.ops.build import apply, cast, convert, dtype_of, raw
+from eddyflow.ops.build import apply, cast, convert, raw
 
 
 def true_divide(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
@@ -61,7 +61,7 @@ def _binary(label: str, function: Callable[..., Tensor], reflected: bool) -> Cal
             return NotImplemented  # A SparseTensor has its own reflected operators.
         with name_scope(None, label, [self, other]) as scope:
             mine = convert(self)
-            dtype = None if dtype_of(other) else mine.dtype
+            dtype = None if isinstance(other, TensorLike) else mine.dtype
             theirs = convert(other, dtype, "x" if reflected else "y")
             return function(theirs, mine, name=scope) if reflected else function(mine, theirs, name=scope)
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
-from eddyflow.graph import Dims, Tensor, Value, shapes, static_value
-from eddyflow.ops.build import raw
+from eddyflow.graph import Dims, Tensor, Value, dtypes, shapes, static_value
+from eddyflow.ops.build import cast, raw
 
 
 def static_int(tensor: Tensor) -> int | None:
@@ -62,3 +62,15 @@ def as_sizes(vector: Value) -> list[int]:
     if vector.ndim > 1 or (sizes and min(sizes) < 0):
         raise ValueError(f"A shape must be a vector of sizes that are not negative, but got {vector.tolist()}")
     return sizes
+
+
+def from_the_front(axes: Any, rank: Any) -> Tensor:
+    """Axes that may be negative, as int32 positions from 0. One that is out of range fails when the graph runs."""
+    axes = cast(axes, dtypes.int32)
+    return raw.GatherV2(raw.Range(0, rank, 1), raw.SelectV2(axes < 0, axes + rank, axes), 0, name="axis_in_range")
+
+
+def last_exchanged_with(axis: Any, rank: Any) -> Tensor:
+    """The permutation that exchanges `axis` and the last axis, which undoes itself."""
+    axes, place = raw.Range(0, rank, 1), from_the_front(axis, rank)
+    return raw.SelectV2(raw.Equal(axes, place), rank - 1, raw.SelectV2(raw.Equal(axes, rank - 1), place, axes))

@@ -27,7 +27,10 @@ def _jacobians(x: Any, x_shape: Any, y: Any, y_shape: Any, start: Any, delta: fl
         point[...] = start
     cotangent = np.zeros(y_shape, y.dtype.base_dtype.as_numpy_dtype)
     weights = tf.placeholder(y.dtype.base_dtype, y_shape)
-    gradient = tf.convert_to_tensor(tf.gradients(y, x, weights, unconnected_gradients="zero")[0])
+    # `y_shape` may only agree with `y` in its size, as [1] does with a scalar.
+    gradient = tf.convert_to_tensor(
+        tf.gradients(tf.reshape(y, cotangent.shape), x, weights, unconnected_gradients="zero")[0]
+    )
     xs, ys = _as_reals(point), _as_reals(cotangent)
     symbolic, numeric = np.zeros((2, xs.size, ys.size), xs.dtype)
 

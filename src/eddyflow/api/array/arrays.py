@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> 
         if is_sparse(input):
             return cast(input.dense_shape, out_type, scope)
         input = convert(input)
-        if shapes.is_known(input.dims):
+        if shapes.is_known(input.dims) and max(input.dims, default=0) <= as_dtype(out_type).max:
             return constant(np.array(input.dims), out_type, name=scope)
         return raw.Shape(input, out_type=out_type, name=scope)
 
@@ -56,7 +57,7 @@ def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> T
         if is_sparse(input):
             return raw.Prod(cast(input.dense_shape, out_type), 0, name=scope)
         input = convert(input)
-        if shapes.is_known(input.dims):
+        if shapes.is_known(input.dims) and math.prod(input.dims) <= as_dtype(out_type).max:
             return constant(shapes.element_count(input.dims), out_type, name=scope)
         return raw.Size(input, out_type=out_type, name=scope)
 
@@ -83,13 +84,13 @@ def _full(shape: Any, element: int, dtype: Any, name: str | None, default_name: 
             dims = shapes.as_dims(shape)
             if not shapes.is_known(dims):
                 raise ValueError(f"Cannot convert a partially known TensorShape to a Tensor: {shapes.show(dims)}")
-            if np.prod(dims) < _SMALL:
-                return constant(value, shape=dims, name=scope)
+            if math.prod(dims) < _SMALL:
+                return constant(value, dtype, dims, scope)
             shape = convert(dims, name="shape_as_tensor")
         shape = convert(shape)
         if shape.rank == 0:
             shape = raw.Reshape(shape, [1])
-        return raw.Fill(shape, constant(value), name=scope)
+        return raw.Fill(shape, constant(value, dtype), name=scope)
 
 
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:

@@ -15,7 +15,7 @@ from eddyflow.api.framework.wrapping import either
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_entries, static_value
 from eddyflow.ops import IndexedSlices, cast, convert, raw
 from eddyflow.ops.build import apply
-from eddyflow.ops.sizes import replaced, shaped, total
+from eddyflow.ops.sizes import from_the_front, replaced, shaped, total
 from eddyflow.ops.sparse.layout import resolved_sizes
 from eddyflow.ops.text.hashing import DEFAULT_KEY
 
@@ -121,7 +121,9 @@ def concat(
     sizes, dims = [each.dense_shape for each in inputs], None
     if expand_nonconcat_dim or expand_nonconcat_dims:
         largest, rank = reduce(raw.Maximum, sizes), arrays.size(sizes[0])
-        sizes = [raw.Select(raw.Equal(raw.Range(0, rank, 1), axis % rank), own, largest) for own in sizes]
+        sizes = [
+            raw.Select(raw.Equal(raw.Range(0, rank, 1), from_the_front(axis, rank)), own, largest) for own in sizes
+        ]
     elif all(each.shape.is_fully_defined() for each in inputs):
         dims = replaced(inputs[0].shape.sizes, axis, total(each.shape.sizes[axis] for each in inputs))
         reduce(shapes.merge, [replaced(each.shape.sizes, axis) for each in inputs])

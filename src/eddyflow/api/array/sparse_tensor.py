@@ -112,6 +112,10 @@ class SparseTensor(TensorLike, Composite):
         return SparseTensorValue(*values)
 
     def _fed(self, value: Any) -> list[Any]:
+        if len(value) == 2 and self.shape.is_fully_defined():
+            value = (*value, self.shape.as_list())
+        if len(value) != 3:
+            raise ValueError("A sparse tensor is fed as (indices, values, shape), or as a pair if its shape is known")
         indices, values, dense_shape = value
         return [indices if np.size(indices) else np.zeros((0, len(dense_shape)), np.int64), values, dense_shape]
 

@@ -297,7 +297,7 @@ def assert_shapes(
 ) -> Operation:
     """Each entry of a shape is a size, a symbol that stands for one size throughout, or None or "." for any.
 
-    A leading `...` or "*" stands for any number of axes. A scalar passes for a vector of one element.
+    A leading `...` or "*" stands for any number of axes. A scalar and a vector of one element pass for each other.
     """
     checks: list[Operation] = []
     symbols: dict[Any, Any] = {}
@@ -312,6 +312,8 @@ def assert_shapes(
                 raise ValueError("Only the first entry of a shape can be `...` or '*'")
             if x.rank == 0 and len(entries) == 1:
                 x = raw.Reshape(x, [1])
+            elif x.dims == (1,) and not entries:
+                continue
             checks.append((assert_rank_at_least if is_open else assert_rank)(x, len(entries), data, summarize, message))
             for axis, entry in enumerate(entries, -len(entries)):
                 if entry in (None, "."):

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from eddyflow.api.numerical.math import same_type
 from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_value
 from eddyflow.ops import convert, raw, shape_of
+from eddyflow.ops.sizes import from_the_front
 
 _TERM = re.compile(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*")
 
@@ -149,7 +150,7 @@ def _paired_axes(axes: Any, rank: int | None) -> tuple[Any, Any]:
 def _flattened(x: Tensor, axes: Tensor) -> tuple[Tensor, Tensor]:
     """A matrix whose columns run over `axes`, and the sizes of the other axes. Needs nothing static."""
     sizes, rank = shape_of(x), raw.Rank(x)
-    axes = raw.Reshape(axes, [-1]) % raw.Maximum(rank, 1)
+    axes = from_the_front(raw.Reshape(axes, [-1]), rank)
     free = raw.ListDiff(raw.Range(0, rank, 1), axes)[0]
     outer, inner = raw.GatherV2(sizes, free, 0), raw.GatherV2(sizes, axes, 0)
     return raw.Reshape(raw.Transpose(x, raw.ConcatV2([free, axes], 0)), [raw.Prod(outer, 0), raw.Prod(inner, 0)]), outer

@@ -17,6 +17,7 @@ from eddyflow.api.numerical.reductions import reduce_sum
 from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, errors, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of
+from eddyflow.ops.sizes import last_exchanged_with
 
 
 def _unary(op_type: str, name: str) -> Callable[..., Tensor]:
@@ -61,10 +62,7 @@ def moved_to_end(x: Tensor, axis: Any, name: str | None = None) -> Tensor:
         order = list(range(x.rank))
         order[known], order[-1] = order[-1], order[known]
         return transpose(x, order, name=name or "transpose")
-    count = raw.Rank(x)
-    places, axis = raw.Range(0, count, 1), cast(axis, dtypes.int32) % count
-    shift = cast(equal(places, axis), dtypes.int32) - cast(equal(places, count - 1), dtypes.int32)
-    return transpose(x, places + shift * (count - 1 - axis), name=name or "transpose")
+    return transpose(x, last_exchanged_with(axis, raw.Rank(x)), name=name or "transpose")
 
 
 def is_last_axis(x: Tensor, axis: Any) -> bool:

@@ -11,6 +11,7 @@ from eddyflow.graph import Tensor, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import apply
 from eddyflow.ops.numerical.fft import padded_to
+from eddyflow.ops.sizes import from_the_front
 
 
 def fft(input: TensorInput, name: str | None = None) -> Tensor:
@@ -63,7 +64,7 @@ irfft, irfft2d, irfft3d = _real_transform("IRFFT", 1), _real_transform("IRFFT2D"
 
 def _rolled_by_half(x: Any, axes: Any, sign: int) -> Tensor:
     x = convert(x)
-    axes = raw.Range(0, raw.Rank(x), 1) if axes is None else raw.Reshape(axes, [-1]) % raw.Rank(x)
+    axes = raw.Range(0, raw.Rank(x), 1) if axes is None else from_the_front(raw.Reshape(axes, [-1]), raw.Rank(x))
     return raw.Roll(x, sign * (raw.GatherV2(shape_of(x), axes, 0) // 2), axes)
 
 

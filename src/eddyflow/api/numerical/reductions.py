@@ -34,7 +34,7 @@ def _reduce(
 ) -> Tensor:
     axis = either("axis", axis, "reduction_indices", reduction_indices)
     keep = bool(either("keepdims", keepdims, "keep_dims", keep_dims))
-    x = convert(input_tensor)
+    x = convert(input_tensor, preferred_dtype=dtypes.bool if op_type in ("All", "Any") else None)
     with x.graph.as_default():
         return apply(op_type, x, _axes(x, axis), keep_dims=keep, name=name)
 

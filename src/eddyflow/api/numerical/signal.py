@@ -12,6 +12,7 @@ from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, shapes, static_
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.linear_algebra.linalg import transposed
 from eddyflow.ops.numerical.fft import padded_to
+from eddyflow.ops.sizes import from_the_front
 
 
 def _raised_cosine(level: float, window_length: TensorInput, periodic: TensorInput, dtype: DTypeInput) -> Tensor:
@@ -67,7 +68,7 @@ def frame(
         padded = x
         if pad_end:
             extra = raw.Maximum(0, length + step * (count - 1) - size)
-            after = raw.SelectV2(raw.Equal(raw.Range(0, rank, 1), axis % rank), extra, 0)
+            after = raw.SelectV2(raw.Equal(raw.Range(0, rank, 1), from_the_front(axis, rank)), extra, 0)
             padded = raw.PadV2(x, raw.Pack([0 * after, after], axis=1), pad_value)
         frames = raw.GatherV2(padded, _positions(count, length, step), axis)
         if x.dims is not None and isinstance(axis, int):

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 
 from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.numerical.math import same_type
-from eddyflow.graph import Tensor, dtypes, name_scope, static_value
+from eddyflow.graph import Tensor, dtypes, name_scope, shapes, static_value
 from eddyflow.ops import convert, raw, shape_of
 from eddyflow.ops.build import apply
+from eddyflow.ops.sizes import last_exchanged_with
 
 
 class TopKV2(NamedTuple):
@@ -36,10 +37,10 @@ def _sorted(values: Any, axis: Any, direction: str, want_indices: bool) -> Tenso
     if axis is None or axis.ndim:
         raise ValueError("axis must be a constant scalar")
     x, order = convert(values, name="values"), None
+    if x.rank is not None:
+        shapes.checked_axis(axis, x.rank)
     if axis != -1 and axis + 1 != x.rank:
-        rank = raw.Rank(x)
-        axes, place = raw.Range(0, rank, 1), raw.FloorMod(int(axis), rank)
-        order = raw.SelectV2(raw.Equal(axes, place), rank - 1, raw.SelectV2(raw.Equal(axes, rank - 1), place, axes))
+        order = last_exchanged_with(int(axis), raw.Rank(x))
         x = raw.Transpose(x, order)
 
     def turned(tensor: Tensor) -> Tensor:

@@ -31,7 +31,12 @@ def bessel_i1e(x: TensorInput, name: str | None = None) -> Tensor:
 
 
 def ndtri(x: TensorInput, name: str | None = None) -> Tensor:
-    return raw.Ndtri(x, name=name)
+    """The quantile function of the standard normal. Its gradient is zero at 0 and 1, where it is infinite."""
+    with name_scope(name, "ndtri", [x]) as scope:
+        x = convert(x, name="p")
+        at_end = raw.Equal(x, 0) | raw.Equal(x, 1)
+        inner = raw.Ndtri(raw.SelectV2(at_end, 0.5, x))
+        return raw.SelectV2(at_end, raw.StopGradient(raw.Ndtri(x)), inner, name=scope)
 
 
 def igamma(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import convert, raw, shape_of
-from eddyflow.ops.build import apply
+from eddyflow.ops.build import apply, dtype_of
 
 
 def _write(op_type: str, ref: Any, *inputs: Any, **attrs: Any) -> Tensor:
@@ -21,6 +21,10 @@ def assign(
 ) -> Tensor:
     if isinstance(ref, Tensor) and hasattr(ref, "assign"):  # A slice of a variable.
         return ref.assign(value, name=name)
+    if validate_shape is None and getattr(ref, "_is_resizable", False):
+        value, validate_shape = convert(value, None if dtype_of(value) else ref.dtype), False
+        if ref.dims is not None:
+            value = raw.EnsureShape(value, shape=ref.dims)
     return _write("Assign", ref, value, validate_shape=validate_shape, use_locking=use_locking, name=name)
 
 

@@ -51,7 +51,7 @@ def _filled(shape: Any, value: np.ndarray, name: str) -> Tensor:
     sizes = _sizes(shape)
     if math.prod(sizes) < 1000:
         return constant(value, shape=sizes, name=name)
-    return raw.Fill(np.array(sizes, np.int32), value, name=name)
+    return raw.Fill(sizes, value, name=name)
 
 
 class Zeros(Initializer):

@@ -23,6 +23,19 @@ class PartitionedVariable(TensorLike):
     """Reads as its parts joined together, and iterates over them."""
 
     def __init__(self, name: str, shape: Any, dtype: DType, variable_list: list[Any], partitions: list[int]) -> None:
+        if not isinstance(variable_list, (list, tuple)) or not isinstance(partitions, (list, tuple)):
+            raise TypeError(f"variable_list and partitions must be lists, not {variable_list!r} and {partitions!r}")
+        if not variable_list:
+            raise ValueError("variable_list may not be empty")
+        if any(part._get_save_slice_info() is None for part in variable_list):
+            raise ValueError(f"All variables must have a save_slice_info available: {variable_list}")
+        if len(shape) != len(partitions):
+            raise ValueError(f"len(shape) != len(partitions): {shape} and {partitions}")
+        if min(partitions) < 1:
+            raise ValueError(f"partition values must be positive: {partitions}")
+        if any(TensorShape(shape).as_list() != part._get_save_slice_info().full_shape for part in variable_list):
+            raise ValueError(f"All variables' full shapes must match shape: {shape}")
+        variable_list = sorted(variable_list, key=lambda part: part._get_save_slice_info().var_offset)
         self.name, self.shape, self.dtype = name, TensorShape(shape), dtype
         self._variable_list, self._partitions = list(variable_list), partitions
 
@@ -44,6 +57,15 @@ class PartitionedVariable(TensorLike):
 
     def _get_partitions(self) -> list[int]:
         return self._partitions
+
+    def require_partitioner(self, partitioner: Partitioner) -> None:
+        """Raise unless `partitioner` would divide the variable as it is divided."""
+        wanted = checked_partitions(partitioner, tuple(self.shape.as_list()), self.dtype)
+        if wanted != self._partitions:
+            raise ValueError(
+                f"Trying to reuse partitioned variable {self.name}, but specified partitions {wanted} "
+                f"and found partitions {self._partitions}."
+            )
 
     def as_tensor(self) -> Tensor:
         with name_scope(None, self.name, self._variable_list) as scope:

@@ -56,7 +56,10 @@ class VariableStore:
             dtype = _dtype_of_value(initializer)
         key = bank_names.bank_name(name)
         if key in self._vars or key in self._members:
-            return self._reused(name, key, dims, dtype, reuse)
+            found = self._reused(name, key, dims, dtype, reuse)
+            if partitioner is not None and isinstance(found, partitioned.PartitionedVariable):
+                found.require_partitioner(partitioner)
+            return found
         if reuse and reuse is not AUTO_REUSE:
             raise ValueError(
                 f"Variable {key} does not exist, or was not created with tf.get_variable(). "

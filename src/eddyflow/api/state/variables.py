@@ -109,6 +109,7 @@ class Variable(TensorLike, metaclass=_Creating):
     __array_priority__ = 100
     _in_graph_mode = True
     _save_slice_info: Any = None
+    _is_resizable = False  # An assign need only fit the declared shape, and not the one that the value has now.
     _synchronization, _aggregation = VariableSynchronization.AUTO, VariableAggregation.NONE
 
     def __init__(
@@ -159,13 +160,18 @@ class Variable(TensorLike, metaclass=_Creating):
         value = convert(initial_value, dtype, "initial_value")
         hoister = graph.extras.setdefault(Hoister, Hoister(safe_read))
         self._initial_value = value = hoister.hoist(value, scope[:-1])
-        if shape is None and validate_shape:
+        if shape is not None:
+            shapes.merge(shapes.as_dims(shape), value.dims)
+            self._is_resizable = not shapes.is_known(shapes.as_dims(shape))
+        elif not validate_shape:
+            self._is_resizable = isinstance(self, ResourceVariable)
+        else:
             if not shapes.is_known(value.dims):
                 raise ValueError(f"initial_value must have a shape specified: {value}")
             shape = value.dims
         self._variable: Tensor = raw.VariableV2(shape=shape, dtype=value.dtype, name=scope)
         self._initializer_op = raw.Assign(
-            self._variable, value, validate_shape=validate_shape, name=scope + "Assign/"
+            self._variable, value, validate_shape=validate_shape and not self._is_resizable, name=scope + "Assign/"
         ).op
         self._snapshot: Tensor = raw.Identity(self._variable, name=scope + "read/")
 

@@ -17,14 +17,18 @@ def _parameter(
     layer: Layer, name: str, shape: Any, initializers: Any = None, regularizers: Any = None, dtype: Any = None
 ) -> Any:
     default = tf.ones_initializer() if name in ("gamma", "moving_variance") else tf.zeros_initializer()
-    return layer.variable(
-        name,
-        shape,
-        (initializers or {}).get(name, default),
-        (regularizers or {}).get(name),
-        trainable=not name.startswith("moving"),
-        dtype=dtype,
-    )
+    is_statistic = name.startswith("moving")
+    with tf.variable_scope(tf.get_variable_scope(), auxiliary_name_scope=False) as scope:
+        if is_statistic:
+            scope.set_partitioner(None)  # A moving average is assigned as a whole.
+        return layer.variable(
+            name,
+            shape,
+            (initializers or {}).get(name, default),
+            (regularizers or {}).get(name),
+            trainable=not is_statistic,
+            dtype=dtype,
+        )
 
 
 def _offset_and_scale(layer: Layer, center: bool, scale: bool, *options: Any) -> list[Any]:

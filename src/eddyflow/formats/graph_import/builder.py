@@ -265,7 +265,7 @@ class Builder:
             raise ValueError(f"it has more outputs than the limit of {limits.OP_OUTPUTS}")
         if op_type == "ListNew":
             attrs["element"] = element_in(node.proto.attr)
-        if op_type == "Const" and (attrs["value"].dtype != attrs["dtype"].numpy or attrs["dtype"].kind == "Q"):
+        if op_type == "Const" and (attrs["value"].dtype != attrs["dtype"].numpy or attrs["dtype"] is dtypes.bfloat16):
             raise TypeError(f"its value is not a usable {attrs['dtype'].name}")
         op = self.graph.add_op(found, op_type, inputs, attrs, self.exact_name(node))
         if op_type == "ListGetOrZeros":

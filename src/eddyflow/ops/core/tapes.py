@@ -115,7 +115,7 @@ class Mirror:
         if op.type == "LoopIndex":
             return self.index
         if op.type == "Const":
-            return const_op(op.graph, op.attrs["value"])
+            return const_op(op.graph, op.attrs["value"], dtype=tensor.dtype)
         is_index = op.type in _INDEX_ARITHMETIC and all(
             t.dtype.is_integer and t.dims in ((), (1,)) and not t.is_live for t in op.inputs
         )

@@ -12,6 +12,7 @@ from eddyflow.ops.build import raw, sum_to
 from eddyflow.ops.sampling import philox
 
 SEEDS = "seed: int = 0; seed2: int = 0"
+_PART = 1 << 16  # Outputs drawn at a time, which bounds the memory that the intermediate results take.
 
 
 class Random(Op):
@@ -45,14 +46,34 @@ def _count(shape: Value) -> int:
     return math.prod(shape.tolist())
 
 
-@register
-class RandomUniform(Random):
-    def sample(self, state: Value, dtype: np.dtype, shape: Value) -> Value:
-        return philox.uniform(philox.words(state, _count(shape) * philox.words_each(dtype)), dtype).reshape(shape)
+class Blockwise(Random):
+    """Each block's worth of outputs is independent of the rest, so a large result is drawn in small parts."""
+
+    def sample(self, state: Value, dtype: np.dtype, shape: Value, *parameters: Value) -> Value:
+        result, width = np.empty(_count(shape), dtype), 4 // philox.words_each(dtype)
+        for start in range(0, result.size, _PART):
+            part = result[start : start + _PART]
+            here = philox.advanced(state, start // width * self.stride(width)) if start else state
+            part[:] = self.groups(here, dtype, -(-part.size // width), *parameters).ravel()[: part.size]
+        return result.reshape(shape)
+
+    def stride(self, width: int) -> int:
+        """How many blocks lie between the starts of two groups of `width` outputs."""
+        return 1
+
+    def groups(self, state: Value, dtype: np.dtype, count: int, *parameters: Any, **unused: Any) -> Value:
+        """The first `count` groups of outputs, each of as many as one block gives."""
+        raise NotImplementedError
 
 
 @register
-class RandomUniformInt(Random):
+class RandomUniform(Blockwise):
+    def groups(self, state: Value, dtype: np.dtype, count: int) -> Value:
+        return philox.uniform(philox.words(state, 4 * count), dtype)
+
+
+@register
+class RandomUniformInt(Blockwise):
     signature = "shape: T, minval: Tout, maxval: Tout -> output: Tout"
     attrs = f"{SEEDS}; Tout: index; T: index"
 
@@ -61,31 +82,31 @@ class RandomUniformInt(Random):
             shapes.with_rank(bound.dims, 0)
         return super().shape(op)
 
-    def sample(self, state: Value, dtype: np.dtype, shape: Value, minval: Value, maxval: Value) -> Value:
-        low, high, count = minval.item(), maxval.item(), _count(shape)
-        if count and low >= high:
+    def groups(self, state: Value, dtype: np.dtype, count: int, minval: Value, maxval: Value) -> Value:
+        low, high = minval.item(), maxval.item()
+        if low >= high:
             raise ValueError(f"Need minval < maxval, got {low} >= {high}")
-        bits = philox.words(state, count * philox.words_each(dtype))
+        bits = philox.words(state, 4 * count)
         bits = philox.joined(bits) if dtype.itemsize == 8 else bits
-        return ((bits % max(high - low, 1)).astype(dtype) + low).reshape(shape)
+        return (bits % (high - low)).astype(dtype) + low
 
 
 @register
-class RandomStandardNormal(Random):
-    def sample(self, state: Value, dtype: np.dtype, shape: Value) -> Value:
-        count = _count(shape)
-        bits = philox.words(state, (count + count % 2) * philox.words_each(dtype))
-        return philox.normal(bits, dtype)[:count].reshape(shape)
+class RandomStandardNormal(Blockwise):
+    def groups(self, state: Value, dtype: np.dtype, count: int) -> Value:
+        return philox.normal(philox.words(state, 4 * count), dtype)
 
 
 @register
-class TruncatedNormal(Random):
-    def sample(self, state: Value, dtype: np.dtype, shape: Value) -> Value:
+class TruncatedNormal(Blockwise):
+    def stride(self, width: int) -> int:
+        return width * philox.BLOCKS_PER_OUTPUT // 4
+
+    def groups(self, state: Value, dtype: np.dtype, count: int) -> Value:
         """Each group of outputs takes the first values within two deviations from a lane of its own."""
-        count, width = _count(shape), 4 // philox.words_each(dtype)
-        groups = -(-count // width)
-        lanes = philox.Lanes(state, groups, width * philox.BLOCKS_PER_OUTPUT // 4)
-        result, filled, pending = np.empty((groups, width), dtype), np.zeros(groups, np.intp), np.arange(groups)
+        width = 4 // philox.words_each(dtype)
+        lanes = philox.Lanes(state, count, self.stride(width))
+        result, filled, pending = np.empty((count, width), dtype), np.zeros(count, np.intp), np.arange(count)
         while pending.size:
             for values in philox.normal(lanes.next_blocks(pending), np.promote_types(dtype, np.float32)).T:
                 kept = (np.abs(values) < 2) & (filled[pending] < width)
@@ -93,7 +114,7 @@ class TruncatedNormal(Random):
                 result[rows, filled[rows]] = values[kept]
                 filled[rows] += 1
             pending = pending[filled[pending] < width]
-        return result.ravel()[:count].reshape(shape)
+        return result
 
 
 @register

@@ -76,6 +76,11 @@ class SetSize(Op):
         return sizes
 
 
+def _sequences(indices: Value, values: Value, shape: Value) -> tuple[dict[Any, list[Value]], list[int]]:
+    """As `_rows`, but a sequence is as long as its indices say, whatever the shape's last size is."""
+    return _rows([indices, values, np.append(shape[:-1], np.iinfo(np.int64).max)], validate=False)
+
+
 def _levenshtein(a: list[Value], b: list[Value]) -> int:
     steps, others = np.arange(len(b) + 1), np.array(b, object)
     costs = steps
@@ -99,7 +104,7 @@ class EditDistance(Op):
         return tuple(None if None in pair else max(pair) for pair in zip(a[:-1], b[:-1]))
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
-        (guesses, outer), (truths, other) = _rows(inputs[:3], False), _rows(inputs[3:], False)
+        (guesses, outer), (truths, other) = _sequences(*inputs[:3]), _sequences(*inputs[3:])
         distances = np.zeros([max(pair) for pair in zip(outer, other, strict=True)], np.float32)
         for key in guesses.keys() | truths.keys():
             truth = truths.get(key, [])

@@ -82,13 +82,36 @@ def _length(op: Operation, text: bytes) -> int:
     return len(_units(op, text))
 
 
-@_per_element("Substr", "input: string, pos: T, len: T -> output: string", "T: index; unit: string = 'BYTE'")
 def _substring(op: Operation, text: bytes, start: int, length: int) -> bytes:
     units = _units(op, text)
     if abs(start) > len(units):
         raise ValueError(f"pos {start} out of range for string {text!r}")
     part = units[start:][: length if length >= 0 else None]
     return part if isinstance(part, bytes) else b"".join(part)
+
+
+class Substr(PerElement):
+    """`pos` and `len` go in pairs, so they have one shape unless one of them is a scalar."""
+
+    def shape(self, op: Operation) -> Dims:
+        _require_pairs(op.inputs[1].dims, op.inputs[2].dims)
+        return super().shape(op)
+
+    def kernel(self, op: Operation, *inputs: Value) -> Value:
+        _require_pairs(inputs[1].shape, inputs[2].shape)
+        return super().kernel(op, *inputs)
+
+
+def _require_pairs(starts: Dims, lengths: Dims) -> None:
+    if () not in (starts, lengths) and not shapes.compatible(starts, lengths):
+        raise ValueError(
+            f"pos and len should have the same shape, got {shapes.show(starts)} and {shapes.show(lengths)}"
+        )
+
+
+register(
+    Substr("Substr", "input: string, pos: T, len: T -> output: string", "T: index; unit: string = 'BYTE'", _substring)
+)
 
 
 @_per_element("StringToHashBucket", "string_tensor: string -> output: int64", "num_buckets: int")
@@ -252,6 +275,7 @@ class StringSplit(SparseResult):
 
     def kernel(self, op: Operation, texts: Value, delimiter: Value) -> Value:
         shapes.with_rank(texts.shape, 1)
+        shapes.with_rank(delimiter.shape, 0)
         rows: Any = {(row,): self.tokens(op, text, delimiter.item()) for row, text in enumerate(texts)}
         return from_rows(rows, texts.shape, texts.dtype)
 

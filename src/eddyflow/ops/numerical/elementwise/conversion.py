@@ -21,7 +21,7 @@ class Cast(Elementwise):
 
     def kernel(self, op: Operation, x: Value) -> Value:
         source, wanted = op.attrs["SrcT"], op.attrs["DstT"]
-        if source is not wanted and {source.kind, wanted.kind} - set("biufc"):
+        if source is not wanted and not all(each.kind in "biufc" or each.is_quantized for each in (source, wanted)):
             raise errors.UnimplementedError.of(f"Cast {source.name} to {wanted.name} is not supported")
         if source.is_complex and not wanted.is_complex:
             x = x.real

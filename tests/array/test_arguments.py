@@ -1,0 +1,106 @@
+"""Arguments at the edges: large sizes, types that follow from the op, axes out of range, shapes that must agree."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import eddyflow.v1 as tf
+from eddyflow.ops.sampling import random as random_ops
+
+LARGE = 2**32 + 3
+
+
+def run(fetches, feeds=None):
+    with tf.Session() as session:
+        return session.run(fetches, feeds)
+
+
+@pytest.mark.parametrize("shape", [[LARGE, 2], tf.TensorShape([LARGE, 2]), np.array([LARGE, 2])], ids=repr)
+@pytest.mark.parametrize(
+    "make", [tf.zeros, tf.random_uniform, tf.ones_initializer(), lambda shape: tf.broadcast_to(1.0, shape)]
+)
+def test_large_sizes_do_not_wrap(make, shape):
+    assert make(shape).shape.as_list() == [LARGE, 2]
+
+
+def test_a_size_too_large_for_int32_is_not_given_as_one():
+    x = tf.placeholder(tf.float32, [LARGE])
+    assert tf.get_static_value(tf.shape(x)) is tf.get_static_value(tf.size(x)) is None
+    assert tf.get_static_value(tf.size(x, out_type=tf.int64)) == LARGE
+    with pytest.raises(ValueError, match="too large"):
+        tf.convert_to_tensor(x.shape, tf.int32)
+
+
+def test_a_list_of_tensors_takes_the_type_that_is_wanted():
+    whole = tf.constant(2)
+    assert run(tf.constant([0.5, 0.5]) + [whole, 3]).tolist() == [2.5, 3.5]
+    assert run(tf.add(tf.ones([1, 2], tf.float64), [[whole, tf.constant(0.5)]])).tolist() == [[3, 1.5]]
+    with pytest.raises(TypeError):
+        tf.reshape(tf.ones([4]), [whole, whole / 1])
+
+
+@pytest.mark.parametrize(
+    "along",
+    [
+        lambda x, axis: tf.sort(x, axis),
+        lambda x, axis: tf.nn.log_softmax(x, axis),
+        lambda x, axis: tf.signal.fftshift(x, [axis]),
+        lambda x, axis: tf.tensordot(x, x, [[axis], [axis]]),
+    ],
+)
+def test_axes_are_checked_when_the_rank_is_unknown(along):
+    x, value = tf.placeholder(tf.float32), np.float32([[3, 1], [2, 5]])
+    np.testing.assert_allclose(run(along(x, -2), {x: value}), run(along(tf.constant(value), 0)))
+    for axis in (2, -3):
+        with pytest.raises(tf.errors.InvalidArgumentError, match="axis_in_range"):
+            run(along(x, axis), {x: value})
+
+
+def test_confusion_matrix_pairs_only_equal_shapes():
+    labels = tf.placeholder(tf.int32)
+    assert run(tf.confusion_matrix(labels, [1, 1]), {labels: [[0], [1]]}).tolist() == [[0, 1], [0, 1]]
+    with pytest.raises(ValueError):
+        tf.confusion_matrix(np.zeros((2, 3)), np.zeros((3, 2)))
+
+
+def test_a_resizable_variable_keeps_to_its_declared_shape(tier):
+    rows = tf.Variable(np.zeros((1, 2), np.float32), shape=[None, 2], use_resource=True)
+    value = tf.placeholder(tf.float32)
+    with tf.Session() as session:
+        for _ in range(2):
+            session.run(rows.initializer)
+            session.run(rows.assign(tf.concat([rows, [[1, 2]]], 0)))
+            assert session.run(rows).tolist() == [[0, 0], [1, 2]]
+        with pytest.raises(tf.errors.InvalidArgumentError):
+            session.run(rows.assign(value), {value: np.ones((2, 3))})
+
+
+def test_a_tensor_proto_holds_only_the_values_given():
+    proto = tf.make_tensor_proto(1.5, shape=[2, 3])
+    assert list(proto.float_val) == [1.5]
+    assert tf.make_ndarray(proto).tolist() == [[1.5] * 3] * 2
+    assert list(tf.make_tensor_proto(np.uint16([1, 2])).int_val) == [1, 2]
+    assert tf.make_tensor_proto([1, 2], tf.quint8).dtype == tf.quint8.as_datatype_enum
+
+
+@pytest.mark.parametrize("dtype", [tf.float32, tf.float64])
+@pytest.mark.parametrize("draw", [tf.random_uniform, tf.random_normal, tf.truncated_normal])
+def test_drawing_in_parts_changes_no_number(draw, dtype, monkeypatch):
+    monkeypatch.setenv("EDDYFLOW_MODE", "interpret")
+    numbers = draw([67], dtype=dtype, seed=3)
+    whole = run(numbers)
+    monkeypatch.setattr(random_ops, "_PART", 8)
+    np.testing.assert_array_equal(run(numbers), whole)
+
+
+@pytest.mark.parametrize("initializer", ["glorot_uniform", "random_normal", "truncated_normal"])
+def test_an_initializer_holds_at_most_two_copies(initializer, monkeypatch):
+    monkeypatch.setenv("EDDYFLOW_MODE", "interpret")
+    table = tf.get_variable("table", [16000, 128], initializer=getattr(tf.initializers, initializer)())
+    with tf.Session() as session:
+        tracemalloc.start()
+        session.run(table.initializer)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 2.3 * 16000 * 128 * 4
