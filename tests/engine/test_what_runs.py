@@ -164,6 +164,37 @@ def test_run_after_reorders_existing_ops_in_an_open_session(run):
     assert run(doubled) == 20
 
 
+def test_run_after_delays_every_effect_of_a_step_but_only_in_runs_that_need_it(run):
+    v = tf.Variable(1)
+    doubled = v * 2
+    step = tf.group(v.assign(doubled))
+    eddyflow.run_after(step, v.assign(10))
+    assert run([step, v])[1] == 20
+    assert run([doubled, v]) == [2, 1]
+
+
+def test_run_after_leaves_what_both_steps_need_first(run):
+    log = []
+    shared = noted(log, 0)
+    second = tf.group(shared, repeat(2, lambda i, _: after(noted(log, 2), 0), 0)[1])
+    eddyflow.run_after(second, tf.group(shared, noted(log, 1)))
+    run(second)
+    assert log == [0, 1, 2, 2]
+
+
+def test_run_after_is_kept_in_a_meta_graph():
+    v = tf.Variable(1)
+    inner = []
+    repeat(1, lambda i: inner.extend([i + 1, i + 2]) or [])
+    eddyflow.run_after(*inner)
+    eddyflow.run_after(tf.group(v.assign(v * 2), name="step"), v.assign(10))
+    saved = tf.train.export_meta_graph()
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.train.import_meta_graph(saved)
+        session.run(tf.global_variables_initializer())
+        assert session.run(["step", tf.global_variables()])[1] == [20]
+
+
 def test_run_after_orders_a_loop_and_ops_inside_one(run):
     log, inner = [], []
 

@@ -6,11 +6,12 @@ import re
 import sys
 import threading
 import warnings
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from eddyflow.graph.blocks import Block
 from eddyflow.graph.origin import is_users
-from eddyflow.graph.tensor import Operation
+from eddyflow.graph.tensor import Operation, Tensor
 
 if TYPE_CHECKING:
     from eddyflow.graph.graph import Graph
@@ -33,6 +34,8 @@ class Building(threading.local):
         self.devices: tuple[Any, ...] = ()
         self.overrides: dict[str, str] = {}
         self.gradient_of: Operation | None = None
+        self.recorders: tuple[list[Operation], ...] = ()  # Each new op is appended to these.
+        self.stand_in: Callable[[Tensor], Tensor] | None = None  # Gives the tensor to use in place of another.
 
 
 class Using:

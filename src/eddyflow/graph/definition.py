@@ -14,6 +14,7 @@ from eddyflow.graph.shapes import Dims
 from eddyflow.graph.signature import Signature
 
 if TYPE_CHECKING:
+    from eddyflow.graph.graph import Graph
     from eddyflow.graph.tensor import Operation, Tensor
 
 # A run-time value: an ndarray (bytes objects for strings), or any Python object for a resource or a list.
@@ -48,6 +49,7 @@ class Op:
 
     effect = False  # Observable or stateful: ordered with other effects, never merged, folded or moved.
     blocks = False  # May wait for another thread or call user code, so variables are unlocked while it runs.
+    is_fed = False  # A placeholder: it is there for a run to feed.
     shape_only = False  # Looks at its input's shape alone, so a gradient need not keep the value.
     differentiable = True  # False gives its inputs no gradient, without an error.
     takes_sparse_gradient = False  # `gradient` accepts IndexedSlices.
@@ -69,6 +71,11 @@ class Op:
 
     def created(self, op: Operation) -> None:
         """Finish a new op, for the few types that mark their outputs."""
+
+    def with_python_attrs(self, graph: Graph, attrs: dict[str, Any]) -> dict[str, Any]:
+        """`attrs`, which may come from another op's `node_def`, with the objects that a NodeDef cannot hold."""
+        del graph  # Most types have no such attribute.
+        return attrs
 
     def formula(self, xp: Any, op: Operation, *inputs: Any, **unused: Any) -> Any:
         """The kernel written over the namespace `xp`, which gives the op native code for free.

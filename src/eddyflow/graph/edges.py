@@ -3,10 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eddyflow.graph.blocks import Block
 from eddyflow.graph.tensor import Operation
+
+if TYPE_CHECKING:
+    from eddyflow.graph.graph import Graph
+
+# A collection, so that a MetaGraph keeps it. It holds each `second` followed by its `first`.
+_ORDERED_STEPS = "eddyflow_run_after"
+
+
+def order_step(second: Operation, first: Operation) -> None:
+    """Note that the control edge between these ops holds for all the effects that `second` needs."""
+    second.graph.add_to_collection(_ORDERED_STEPS, second)
+    second.graph.add_to_collection(_ORDERED_STEPS, first)
+    second.graph.edits += 1
+
+
+def ordered_steps(graph: Graph) -> list[tuple[Operation, Operation]]:
+    """The pairs that `order_step` has noted."""
+    ops = graph.get_collection(_ORDERED_STEPS)
+    return [(second, first) for second, first in zip(ops[::2], ops[1::2]) if first in second.control_inputs]
 
 
 def level(block: Block) -> Block:

@@ -80,7 +80,7 @@ class Graph:
             key: upward.call("attr_from_proto", value) if hasattr(value, "WhichOneof") else value
             for key, value in dict(attrs or {}).items()
         }
-        return self.add_op(found, op_type, inputs, plain, name)
+        return self.add_op(found, op_type, inputs, found.with_python_attrs(self, plain), name)
 
     def add_op(
         self,
@@ -124,6 +124,8 @@ class Graph:
         if building.devices:
             self._apply_device_functions(op)
         self._insert(op)
+        for recorded in building.recorders:
+            recorded.append(op)
         return op
 
     def _get_control_flow_context(self) -> Any:
@@ -133,7 +135,10 @@ class Graph:
         """`tensor`, or its stand-in if it lies in a block that the current one cannot see."""
         if tensor.op.graph is not self:
             raise ValueError(f"{tensor} must be from the same graph as the op that uses it.")
-        home, here = tensor.op.block, self.building.block
+        building = self.building
+        if building.stand_in is not None:
+            tensor = building.stand_in(tensor)
+        home, here = tensor.op.block, building.block
         return tensor if home is here or home.encloses(here) else upward.call("visible_value", tensor, here)
 
     def _insert(self, op: Operation) -> None:
@@ -146,6 +151,14 @@ class Graph:
         op.block.ops.append(op)
         for tensor in op.inputs:
             tensor._consumers.append(op)
+
+    def move_to_end(self, op: Operation) -> None:
+        """Count `op` as the one that was made last."""
+        with self._lock:
+            self._last_id = op._id = self._last_id + 1
+            self._ops[op.name] = self._ops.pop(op.name)
+        op.block.ops.remove(op)
+        op.block.ops.append(op)
 
     def discard(self, block: Block) -> None:
         """Remove a block that is being traced again, with all that was built in it."""
@@ -294,7 +307,7 @@ class Graph:
     @contextmanager
     def init_scope(self) -> Iterator[None]:
         """Build outside all loops, branches and control dependencies. Tracing a body again keeps this work."""
-        with self.inside(self.root), self.journal.paused():
+        with Using(self, block=self.root, controls=(), recorders=()), self.journal.paused():
             yield
 
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:

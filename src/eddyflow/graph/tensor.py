@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from eddyflow.graph.graph import Graph
 
 
+_INDEXING = " To index a list or array by a tensor, write tf.gather(items, index) or tf.constant(items)[index]."
+
+
 @dataclass(frozen=True)
 class Element:
     """What is known of the items of a list tensor. `element` describes theirs, if they are lists too."""
@@ -28,6 +31,12 @@ class Element:
 
 class TensorLike:
     """The base of things that stand for a tensor."""
+
+    def __index__(self) -> int:
+        raise TypeError(
+            f"{self!r} has no value yet, so it cannot be used as a Python number.{_INDEXING} "
+            "To pick one of several functions use tf.switch_case, and to count up to a tensor, tf.range."
+        )
 
     if TYPE_CHECKING:
 
@@ -136,7 +145,8 @@ class Tensor(TensorLike):
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
-        raise NotImplementedError(f"Cannot convert the symbolic tensor '{self.name}' to a NumPy array.")
+        advice = _INDEXING if self.dtype.is_integer else ""
+        raise NotImplementedError(f"Cannot convert the symbolic tensor '{self.name}' to a NumPy array.{advice}")
 
     def __copy__(self) -> Tensor:
         return self

@@ -7,6 +7,7 @@ from typing import Any
 
 import eddyflow.v1 as tf
 from eddyflow.graph import nest
+from eddyflow.graph.clone import Cloner, recorded_construct, used_tensors
 from eddyflow.keras.base import Layer, tensors_in
 
 
@@ -24,22 +25,15 @@ class TensorFlowOpLayer(Layer):
                 sources[tensor] = None
             elif tensor.op not in ops:
                 ops.add(tensor.op)
-                pending += tensor.op.inputs
-        self._sources, self._result, self._ops = list(sources), result, sorted(ops, key=lambda op: op._id)
+                recorded = recorded_construct(tensor.op)
+                pending += used_tensors(recorded.op if recorded else tensor.op)
+        self._sources, self._result = list(sources), result
         self._connect(self._sources, result, None, {})
 
     def call(self, inputs: Any) -> Any:
-        new = dict(zip(self._sources, nest.flatten(inputs)))
-        for op in self._ops:
-            if op.construct is not None:
-                raise NotImplementedError(
-                    f"A model with the loop or branch '{op.name}' between its layers cannot be "
-                    "called on other tensors. Put it in a Lambda layer."
-                )
-            if op.definition.has_state or any(tensor in new for tensor in op.inputs):
-                copy = op.graph.create_op(op.type, [new.get(tensor, tensor) for tensor in op.inputs], attrs=op.attrs)
-                new.update(zip(op.outputs, copy.outputs))
-        return new[self._result] if self._result in new else tf.identity(self._result)
+        cloner = Cloner(self._result.graph, dict(zip(self._sources, nest.flatten(inputs))))
+        (result,) = cloner.rebuild([self._result], also=lambda op: op.definition.has_state)
+        return tf.identity(result) if result is self._result else result
 
     def get_config(self) -> dict[str, Any]:
         raise NotImplementedError(

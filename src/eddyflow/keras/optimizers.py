@@ -10,7 +10,6 @@ from keras import backend as K
 from keras.optimizers import Optimizer, serialize  # noqa: F401
 
 import eddyflow.v1 as tf
-from eddyflow.api.framework.additions import run_after
 from eddyflow.keras import schedules
 from eddyflow.keras.losses import by_position
 
@@ -74,7 +73,7 @@ def _adapt(kind: Any, default_rate: float, positions: str) -> Any:
             updates = kind.get_updates(self, loss=loss, params=params)
         count, *others = updates = [tf.assign(*update) if isinstance(update, tuple) else update for update in updates]
         for update in others:  # Keras builds `iterations += 1` first, but tf.keras's formulas see the old count.
-            run_after(count, update)
+            count.op._add_control_input(getattr(update, "op", update))
         return updates
 
     methods = {"__init__": __init__, "get_config": get_config, "get_updates": get_updates}

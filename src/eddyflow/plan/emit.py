@@ -8,6 +8,7 @@ from typing import Any
 
 from eddyflow.graph import Block, Branch, Graph, Loop, Operation, Tensor, as_dtype
 from eddyflow.ops.core.basic import SameValue
+from eddyflow.plan.after import delay_steps
 from eddyflow.plan.mistakes import warn_of_idle_assigns
 from eddyflow.plan.order import is_reordered, order
 from eddyflow.plan.prune import ASKS_IF_SET, Needs, Node
@@ -21,7 +22,7 @@ def make_plan(graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequen
         if node.op.type in ("Placeholder", "PlaceholderV2"):
             node.op.definition.kernel(node.op)  # Raises: it must be fed, even for a branch that is not taken.
     warn_of_idle_assigns(graph, needs)
-    reordered = graph.edits > 0 and is_reordered(needs.nodes)
+    reordered = delay_steps(graph, needs) or (graph.edits > 0 and is_reordered(needs.nodes))
     sink(needs.nodes, reordered)
     return _Emitter(needs, order(needs.nodes, reordered)).plan(graph.root, fetches, feeds)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from contextlib import suppress
 from typing import Any
 
-from eddyflow.graph import Operation, Tensor, name_scope
+from eddyflow.graph import Operation, Tensor, edges, name_scope
 from eddyflow.ops.core import lists
 from eddyflow.ops.core.tapes import tape
 
@@ -35,10 +35,12 @@ def history(tensor: Tensor) -> Tensor:
 def run_after(second: Any, first: Any) -> None:
     """Make `second` wait for `first`. Each is an existing op, or a tensor that stands for its op.
 
+    In a run that needs `second`, so does every effect that `second` needs and `first` does not.
     The result of a loop or branch stands for all of it, unless `first` lies inside it or needs it.
     """
     second, first = _op(second), _op(first)
     second.graph.add_control_edge(second, first)
+    edges.order_step(second, first)
     if second.type == "Identity" and second.inputs[0].op.construct is not None:
         with suppress(ValueError):  # A cycle: only the result can wait.
             second.graph.add_control_edge(second.inputs[0].op, first)

@@ -29,6 +29,7 @@ class Placeholder(Op):
     aliases = ("PlaceholderV2",)
     signature = "-> output: dtype"
     attrs = "shape: shape = None"
+    is_fed = True
     differentiable = False
 
     def shape(self, op: Operation) -> Dims:
@@ -91,6 +92,7 @@ class PreventGradient(SameValue):
 class PlaceholderWithDefault(SameValue):
     signature = "input: dtype -> output: dtype"
     attrs = "shape: shape"
+    is_fed = True
 
     def shape(self, op: Operation) -> Dims:
         shapes.merge(op.attrs["shape"], op.inputs[0].dims)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Dims, DType, Op, Operation, Value, dtypes, errors, register
+from eddyflow.graph import Dims, DType, Graph, Op, Operation, Value, dtypes, errors, register
 from eddyflow.ops.conversion import string_array
 
 _ERRORS = (
@@ -44,6 +44,12 @@ class PyFunc(Op):
     attrs = "token: string; Tin: list(type); Tout: list(type); function: object = None"
     effect = blocks = True
     differentiable = False
+
+    def with_python_attrs(self, graph: Graph, attrs: dict[str, Any]) -> dict[str, Any]:
+        functions = graph.extras.setdefault(PyFunc, {})  # By token.
+        if attrs.get("function") is not None:
+            functions[attrs["token"]] = attrs["function"]
+        return {**attrs, "function": functions.get(attrs.get("token"))}
 
     def kernel(self, op: Operation, *inputs: Value) -> Value:
         function = op.attrs["function"]
