@@ -29,7 +29,7 @@ def check_name(name: str, kind: str, inner: bool = False) -> None:
 class Building(threading.local):
     def __init__(self, root: Block) -> None:
         self.block = root
-        self.scope = ""
+        self.scope = self.container = ""
         self.controls: tuple[Operation, ...] = ()
         self.devices: tuple[Any, ...] = ()
         self.overrides: dict[str, str] = {}

@@ -33,6 +33,12 @@ class Context(Protocol):
     def poll(self) -> None:
         """Raise if the run has timed out or the session was closed. Call it while waiting."""
 
+    def exclusively(self, key: Hashable, function: Callable[[], Value]) -> Value:
+        """Call `function` while no other thread has `key`, polling while it waits. For ops that set `blocks`."""
+
+    def detached(self) -> Context:
+        """A context for work that outlives this run. It has no timeout, and is cancelled when the session closes."""
+
 
 class Op:
     """One op type: its signature, shape rule, NumPy kernel and gradient.
@@ -55,6 +61,7 @@ class Op:
     takes_sparse_gradient = False  # `gradient` accepts IndexedSlices.
     takes_missing_gradients = False  # `gradient` accepts None for an unused output, in place of zeros.
     reads_variables = True  # False if the kernel gets None for its Ref inputs, as an assign does.
+    updates_in_place = False  # Writes only part of its variables, which `overwrite` does without copying the rest.
     has_state = False  # The kernel takes a per-session array first, and returns the next one first.
 
     @cached_property

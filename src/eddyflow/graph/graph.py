@@ -108,6 +108,8 @@ class Graph:
             if dtypes is None:
                 op.attrs = found.spec.complete(attrs, [tensor.dtype for tensor in inputs])
                 dtypes = [dtype for arg in found.spec.outputs for dtype in arg.dtypes(op.attrs)]
+            if building.container and op.attrs.get("container") == "":
+                op.attrs["container"] = building.container
             op.outputs = [Tensor(op, i, as_dtype(dtype)) for i, dtype in enumerate(dtypes)]
             for tensor, dims in zip(op.outputs, _output_shapes(op)):
                 tensor.dims = dims if dims is None else tuple(None if size is None else int(size) for size in dims)
@@ -341,8 +343,9 @@ class Graph:
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def container(self, container_name: str) -> AbstractContextManager[None]:
-        return nullcontext()
+    def container(self, container_name: str | None) -> AbstractContextManager[None]:
+        """Resources made within are apart from those of the same `shared_name` in other containers."""
+        return Using(self, container=container_name or "")
 
     # Collections
 

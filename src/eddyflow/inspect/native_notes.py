@@ -14,15 +14,15 @@ from eddyflow.compiler.ir.nodes import REF, Node, Region, Value
 from eddyflow.graph import Operation
 from eddyflow.plan import Plan
 from eddyflow.plan.signature import InputType
+from eddyflow.runtime.compiling import cell_types
 from eddyflow.runtime.engine import Engine
-from eddyflow.runtime.native import native_cells
 
 
 def native_notes(
     engine: Engine, plan: Plan, types: Sequence[InputType]
 ) -> tuple[dict[str, str], dict[Operation, list[str]]]:
     """How each loop runs, by its name, and remarks on ops inside loops. `engine` is one that will run nothing."""
-    cells = {op: cell._replace(is_set=True) for op, cell in native_cells(engine, plan, plan.steps)[0].items()}
+    cells = {op: cell._replace(is_set=True) for op, cell in cell_types(engine, plan, plan.steps).items()}
     unit = build.whole_plan(plan, cells, types)
     loops: dict[str, str] = {}
     notes: dict[Operation, list[str]] = defaultdict(list)

@@ -183,7 +183,7 @@ class NewQueue(QueueOp):
             container: string = ''; shared_name: string = ''; {attrs}"""
 
     def run(self, context: Context, op: Operation) -> Queue:
-        return context.resource((op.type, op.attrs["shared_name"] or op), lambda: self.kind(op))
+        return context.resource((op.type, op.attrs["container"], op.attrs["shared_name"] or op), lambda: self.kind(op))
 
 
 register(NewQueue("FIFOQueueV2", Queue))

@@ -63,7 +63,10 @@ class NewReader(QueueOp):
         self.type, self.start, self.attrs = type, start, f"container: string = ''; shared_name: string = ''; {attrs}"
 
     def run(self, context: Context, op: Operation) -> Reader:
-        return context.resource(op, lambda: Reader(lambda name: self.start(name, op.attrs)))
+        return context.resource(
+            (op.type, op.attrs["container"], op.attrs["shared_name"] or op),
+            lambda: Reader(lambda name: self.start(name, op.attrs)),
+        )
 
 
 register(NewReader("IdentityReaderV2", lambda name, _: iter([(name, name)])))

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextvars
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -106,6 +108,16 @@ def own_copy(value: Any) -> Any:
     if not isinstance(value, np.ndarray):
         return value
     return value[()] if value.ndim == 0 else value.copy()
+
+
+def quietly(function: Callable[[Any], Any], argument: Any) -> Any:
+    """Call `function` with NumPy giving NaN and infinity without a warning.
+
+    The setting is made in a copy of the context, so there is no restoring it that an interrupt could cut short.
+    """
+    context = contextvars.copy_context()
+    context.run(np.errstate(all="ignore").__enter__)
+    return context.run(function, argument)
 
 
 def _brief(value: Any) -> str:

@@ -1,8 +1,8 @@
-"""Where a session keeps the value of each variable, and the lock that orders runs of different threads."""
+"""Where a session keeps the value of each variable."""
 
 from __future__ import annotations
 
-import threading
+import sys
 from typing import Any
 
 from eddyflow.graph import Operation, Value, errors, shapes
@@ -10,14 +10,15 @@ from eddyflow.ops.core.variables import UNINITIALIZED
 
 
 class Cell:
-    """The value is a NumPy array that nobody writes to, or lives in `native` once compiled code uses it."""
+    """The value is a NumPy array, written only through `own`, or lives in `native` once compiled code uses it."""
 
-    __slots__ = ("array", "native", "op", "reshaped")
+    __slots__ = ("array", "attached", "native", "op", "reshaped")
 
     def __init__(self, op: Operation) -> None:
         self.op = op
         self.array: Value = op.definition.initial_state(op) if op.definition.has_state else None
         self.native: Any = None
+        self.attached = False  # Values go to `native`.
         self.reshaped = False  # It has held another shape than its declared one, so it stays with Python.
 
     @property
@@ -40,48 +41,33 @@ class Cell:
                     f"Assign requires shapes of both tensors to match: '{self.op.name}' has the shape "
                     f"{shapes.show(wanted)}, and the value has {value.shape}"
                 )
-        self._store(value, self.native)
+        if not self.op.definition.has_state and shapes.is_known(declared := self.op.outputs[0].dims):
+            self.reshaped |= value.shape != declared
+        self._store(value)
 
-    def attach(self, native: Any) -> None:
-        self.native = native
+    def own(self) -> Value:
+        """The value as an array that may be overwritten. It is first copied if anything else refers to it."""
+        if self.array is None:
+            self.get()  # Raises if there is no value.
+            return self.native.own()
+        is_shared = sys.getrefcount(self.array) > 2  # One reference is ours, and one the call's.
+        flags = self.array.flags
+        if is_shared or not (flags.owndata and flags.writeable and flags.c_contiguous):
+            self.array = self.array.copy()
+        return self.array
+
+    def attach(self) -> None:
+        """Move the value to `native`."""
+        self.attached = True
         if self.array is not None:
-            self._store(self.array, native)
+            self._store(self.array)
 
-    def _store(self, value: Value, native: Any) -> None:
-        self.reshaped |= native is not None and value.shape != native.shape
-        if native is None or self.reshaped:
-            self.array = value
-            if native is not None:
-                native.clear()
-        else:
-            native.set(value)
+    def _store(self, value: Value) -> None:
+        # `array` has the say while it is set, so the order of these lines leaves a whole value at every moment.
+        if self.attached and not self.reshaped:
+            self.native.set(value)
             self.array = None
-
-
-class StateLock:
-    """Many runs may read variables at once, or one may write them."""
-
-    def __init__(self) -> None:
-        self._gate = threading.Lock()  # Held by a writer, or by the readers together.
-        self._turn = threading.Lock()  # Makes new readers queue behind a waiting writer.
-        self._counting = threading.Lock()
-        self._readers = 0
-
-    def acquire(self, writes: bool) -> None:
-        with self._turn:
-            if writes:
-                self._gate.acquire()
-                return
-            with self._counting:
-                if not self._readers:
-                    self._gate.acquire()
-                self._readers += 1
-
-    def release(self, writes: bool) -> None:
-        if writes:
-            self._gate.release()
-            return
-        with self._counting:
-            self._readers -= 1
-            if not self._readers:
-                self._gate.release()
+        else:
+            self.array = value
+            if self.attached:
+                self.native.clear()

@@ -4,24 +4,31 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from eddyflow.graph import Operation, Tensor, Value, errors
 from eddyflow.runtime.cells import Cell
 from eddyflow.runtime.kernels import as_op_error, call_kernel
+from eddyflow.runtime.locks import Access, Claim
+
+_Result = TypeVar("_Result")
+NO_VARIABLES = Access(frozenset(), frozenset())
 
 
-class RunContext:
-    """The `graph.Context` that kernels get."""
+def closed_error() -> errors.OpError:
+    return errors.CancelledError.of("The session was closed during the run.")
 
-    __slots__ = ("deadline", "engine", "locked", "may_overtake", "position", "writes")
 
-    def __init__(self, engine: Any, writes: bool | None, timeout_ms: float, may_overtake: bool = False) -> None:
+class RunContext(Claim):
+    """The `graph.Context` that kernels get, and the run's claim on the variables that it uses."""
+
+    __slots__ = ("deadline", "engine", "may_overtake", "position")
+
+    def __init__(self, engine: Any, access: Access, timeout_ms: float, may_overtake: bool = False) -> None:
         self.engine, self.may_overtake = engine, may_overtake
-        self.writes = writes  # How the run holds the state lock; None if it uses no variable.
-        self.locked = False
+        self.access, self.waiters = access, []
         self.position: tuple[str, int] | None = None  # The outermost loop and its iteration, at the last poll.
         self.deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else None
 
@@ -36,6 +43,13 @@ class RunContext:
         was_reshaped = cell.reshaped
         cell.set(value, writer)
         self.engine.layout += cell.reshaped != was_reshaped
+
+    def update_in_place(self, op: Operation, others: Sequence[Value]) -> list[Value]:
+        """Run an op that `updates_in_place`, given its inputs after the variables. Returns their new values."""
+        definition: Any = op.definition
+        arrays = [self.cell(op.inputs[at].variable_op).own() for at in definition.spec.refs]
+        definition.overwrite(op, *arrays, *others)
+        return arrays
 
     def call_kernel(self, op: Operation, inputs: Sequence[Value], outputs: Sequence[Tensor]) -> list[Value]:
         return call_kernel(self, op, inputs, outputs)
@@ -61,16 +75,31 @@ class RunContext:
 
     def poll(self) -> None:
         if self.engine.closed:
-            raise errors.CancelledError.of("The session was closed during the run.")
+            raise closed_error()
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise errors.DeadlineExceededError.of("The run took longer than its timeout.")
 
-    def lock(self) -> None:
-        if self.writes is not None:
-            self.engine.lock.acquire(self.writes)
-            self.locked = True
+    def detached(self) -> RunContext:
+        return RunContext(self.engine, NO_VARIABLES, 0)
 
-    def unlock(self) -> None:
-        if self.locked:
-            self.locked = False
-            self.engine.lock.release(self.writes)
+    def exclusively(self, key: Hashable, function: Callable[[], _Result]) -> _Result:
+        table, keys = self.engine.resource_locks, frozenset([key])
+        claim = Claim(Access(keys, keys))
+        try:
+            table.acquire(claim, self.poll)
+            return function()
+        finally:
+            table.holders.pop(claim, None)
+            claim.wake_waiters()
+
+    def without_variables(self, function: Callable[..., _Result], *args: Any) -> _Result:
+        """Let other runs use the variables during the call. If it raises, this run must touch none again."""
+        table = self.engine.variable_locks
+        if table.holders.pop(self, None) is None:
+            result = function(*args)
+        else:
+            self.wake_waiters()
+            result = function(*args)
+            table.acquire(self, self.poll)
+        self.poll()
+        return result

@@ -9,8 +9,10 @@ from typing import Any
 
 from eddyflow.graph import Graph, Operation, Tensor
 from eddyflow.runtime import progress
-from eddyflow.runtime.cells import Cell, StateLock
+from eddyflow.runtime.cells import Cell
+from eddyflow.runtime.context import closed_error
 from eddyflow.runtime.interpreter import Interpreter
+from eddyflow.runtime.locks import LockTable
 from eddyflow.runtime.runner import Runner
 from eddyflow.runtime.watching import WATCHERS, WatchedRunner
 
@@ -25,7 +27,7 @@ class Engine:
             raise ValueError(f"EDDYFLOW_MODE must be one of {', '.join(MODES)}, not {self.mode!r}")
         self.graph, self.threads = graph, threads
         self.closed = False
-        self.lock = StateLock()
+        self.variable_locks, self.resource_locks = LockTable(), LockTable()
         self.cells: dict[Operation, Cell] = {}
         self.layout = 0  # Counts the variables that changed shape under native code, which is then outdated.
         self.interpreter = Interpreter  # Debugging tools put a subclass here.
@@ -47,18 +49,25 @@ class Engine:
         return found
 
     def cell(self, op: Operation) -> Cell:
-        return self.cells.get(op) or self.cells.setdefault(op, Cell(op))
+        found = self.cells.get(op)
+        if found is None and self.closed:
+            raise closed_error()
+        return found or self.cells.setdefault(op, Cell(op))
 
     def resource(self, key: Hashable, create: Callable[[], Any]) -> Any:
-        if key not in self._resources:
+        resources = self._resources
+        if key not in resources:
             with self._creating:
-                if key not in self._resources:
-                    self._resources[key] = create()
-        return self._resources[key]
+                if self.closed:  # Nothing would shut a new one down.
+                    raise closed_error()
+                if key not in resources:
+                    resources[key] = create()
+        return resources[key]
 
     def close(self) -> None:
         self.closed = True
-        resources, self._resources = self._resources, {}
+        with self._creating:
+            resources, self._resources = self._resources, {}
         for resource in resources.values():
             if hasattr(resource, "shut_down"):
                 resource.shut_down()

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Value, errors
-from eddyflow.ops.conversion import own_copy
+from eddyflow.ops.conversion import own_copy, quietly
 from eddyflow.ops.core.list_value import ListValue
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
 from eddyflow.plan.signature import is_native
@@ -76,12 +76,14 @@ class Interpreter:
         }
 
     def run(self, releases: dict[Step, list[int]]) -> list[Value]:
-        with np.errstate(all="ignore"):
-            steps = self.plan.steps
-            for step in self._without_waiting(steps) if self.context.may_overtake else steps:
-                self.steps((step,))
-                for slot in () if self.context.may_overtake else releases[step]:
-                    self.values[slot] = None
+        return quietly(self._run, releases)
+
+    def _run(self, releases: dict[Step, list[int]]) -> list[Value]:
+        context, steps = self.context, self.plan.steps
+        for step in self._without_waiting(steps) if context.may_overtake else steps:
+            self.steps((step,))
+            for slot in () if context.may_overtake else releases[step]:
+                self.values[slot] = None
         return [own_copy(self.values[slot]) for slot in self.plan.results]
 
     def _without_waiting(self, steps: list[Step]) -> Any:
@@ -117,11 +119,20 @@ class Interpreter:
 
     def apply(self, step: Apply) -> None:
         values, op, tensors = self.values, step.op, self.plan.tensors
-        inputs = [values[slot] for slot in step.inputs]
-        results = call_kernel(self.context, op, inputs, [tensors[slot] for slot in step.outputs])
+        definition = op.definition
+        self.context.poll()
+        if definition.updates_in_place:
+            count = len(definition.spec.refs)
+            for slot in step.inputs[:count] + step.outputs:  # Any reference to a variable's value forces a copy.
+                values[slot] = None
+            inputs = [values[slot] for slot in step.inputs[count:]]
+            results = self.context.update_in_place(op, inputs)
+            inputs += results
+        else:
+            inputs = [values[slot] for slot in step.inputs]
+            results = call_kernel(self.context, op, inputs, [tensors[slot] for slot in step.outputs])
         for slot, value in zip(step.outputs, results):
             values[slot] = value
-        definition = op.definition
         if definition.effect and not definition.spec.refs and not definition.has_state:
             self.repeatable &= op.type in _REPEATABLE
         else:

@@ -32,11 +32,7 @@ def call_kernel(context: Any, op: Operation, inputs: Sequence[Value], outputs: S
     """The kernel's results as arrays of the declared dtypes."""
     definition = op.definition
     if definition.blocks:
-        context.unlock()  # Other runs may use the variables while this one waits or calls user code.
-        try:
-            results = definition.run(context, op, *inputs)
-        finally:
-            context.lock()
+        results = context.without_variables(definition.run, context, op, *inputs)
     else:
         results = definition.run(context, op, *inputs)
     if len(outputs) == 1 and not definition.returns_many:

@@ -7,7 +7,6 @@ not timed, so the switch, and with it the rounding of results, comes at the same
 from __future__ import annotations
 
 import math
-import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,10 +15,14 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Operation, Tensor, Value, errors
-from eddyflow.plan import LoopStep, Write, make_plan, walk
+from eddyflow.plan import LoopStep, Step, Write, make_plan, walk
+from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import CellStep
-from eddyflow.runtime.context import RunContext
+from eddyflow.runtime import compiling, osr
+from eddyflow.runtime.context import NO_VARIABLES, RunContext
 from eddyflow.runtime.interpreter import Interpreter, last_uses, saving_per_step
+from eddyflow.runtime.jobs import Job
+from eddyflow.runtime.locks import Access
 from eddyflow.runtime.overtaking import Overtaking
 from eddyflow.runtime.specialize import Specializer
 
@@ -34,42 +37,53 @@ class _StartAgain(BaseException):
     """Leaves an interpreted run that has had no effect yet, so that the whole of it can run as native code."""
 
 
+def _access_of(steps: Sequence[Step]) -> Access:
+    """A random op's counter is a cell of its own, so drawing numbers is no write to any variable."""
+    used = frozenset(step.cell for step in steps if isinstance(step, CellStep))
+    written = frozenset(step.cell for step in steps if isinstance(step, Write))
+    return Access(used, written) if used else NO_VARIABLES
+
+
 class Runner:
     def __init__(self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> None:
         self.engine = engine
         self.plan = plan = make_plan(engine.graph, fetches, feeds)
         steps = list(walk(plan.steps))
-        uses_cells = any(isinstance(step, CellStep) for step in steps)
-        self.writes = any(isinstance(step, Write) for step in steps) if uses_cells else None
+        self._access = _access_of(steps)
         self.overtaking = Overtaking(plan)
         self._compiles = engine.mode != "interpret" and self.overtaking.can_be_foreseen
         self._threshold = 0 if engine.mode == "compile" else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
         self._releases, self._saving = last_uses(plan), saving_per_step(plan, steps)
         self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
         self._arrays = [at for at, tensor in enumerate(feeds) if tensor.dtype.kind != "O"]
+        # Native code passes these to NumPy kernels as they are, and a variable or a queue may keep what it is given.
+        self._copied = [at for at in self._arrays if not is_native(feeds[at])]
         self._specializer = Specializer(feeds)
         self._work: Counter[Any] = Counter()  # By the feeds' types.
-        self._programs: dict[Any, Any] = {}  # By the feeds' types, or by a loop and its inputs' types.
+        self._jobs: dict[Any, Job[compiling.Compiled]] = {}  # By the feeds' types, or by a loop and its inputs' types.
         self._by_shapes: dict[Any, tuple[Any, list[int]]] = {}
         self._layout = engine.layout
-        self._choosing = threading.Lock()
 
     def run(self, feeds: list[Value], timeout_ms: float = 0) -> list[Value]:
-        engine, writes = self.engine, self.writes
-        context = RunContext(engine, writes, timeout_ms, self.overtaking.is_possible)
-        if writes is None:
-            return self._run(context, feeds)
-        context.lock()
+        access, table = self._access, self.engine.variable_locks
+        context = RunContext(self.engine, access, timeout_ms, self.overtaking.is_possible)
         try:
-            return self._run(context, feeds)
+            if access is not NO_VARIABLES:
+                table.acquire(context, context.poll)
+            results = self._run(context, feeds)
         finally:
-            context.unlock()
+            table.holders.pop(context, None)  # Written out: see `locks`.
+            if context.waiters:
+                context.wake_waiters()
+        if timeout_ms:
+            context.poll()
+        return results
 
     def _run(self, context: RunContext, feeds: list[Value]) -> list[Value]:
         if not self._compiles or (context.may_overtake and self.overtaking.is_needed(context)):
             return self.engine.interpreter(self.plan, context, feeds).run(self._releases)
         if self._layout != self.engine.layout:
-            self._programs, self._by_shapes, self._layout = {}, {}, self.engine.layout
+            self._jobs, self._by_shapes, self._layout = {}, {}, self.engine.layout
         shapes: list[Any] = [None] * len(feeds)
         for at in self._arrays:
             array = feeds[at]
@@ -78,18 +92,19 @@ class Runner:
                 feeds[at] = np.ascontiguousarray(array)
         found = self._by_shapes.get(key := tuple(shapes))
         if found is None:
-            with self._choosing:
-                types, sizes = self._specializer.types(shapes)
-            if types not in self._programs and self._work[types] < self._threshold:
+            types, sizes = self._specializer.types(shapes)
+            if types not in self._jobs and self._work[types] < self._threshold:
                 try:
                     return self._interpret(context, feeds, types)
                 except _StartAgain:
                     pass
-            found = self._program(types), sizes
+            found = self._program(context, types, lambda: compiling.whole_plan(self.engine, self.plan, types)), sizes
             if found[0] is None:
                 return self._run(context, feeds)
             if len(self._by_shapes) < _MAX_SHAPES:
                 self._by_shapes[key] = found
+        for at in self._copied:
+            feeds[at] = feeds[at].copy()
         results = found[0](context, found[1], feeds)
         for at in self._op_results:
             results.insert(at, None)
@@ -110,32 +125,39 @@ class Runner:
         patience = self._threshold * _LOOP_SHARE
         if interpreter.depth > 1 and interpreter.work < interpreter.budget + _INNER_LOOP_PATIENCE * patience:
             return None
-        from eddyflow.runtime import native
-
         interpreter.work += self._threshold  # The next run is compiled whole.
         interpreter.budget = interpreter.work + patience if interpreter.depth == 1 else 0
-        found = self._unless_compiler_fails(lambda: native.loop_program(interpreter, loop, self._programs))
-        if found is None:
+        slots, types, inputs = osr.loop_inputs(interpreter, loop)
+        program = self._program(
+            interpreter.context,
+            (loop, types),
+            lambda: compiling.rest_of_loop(self.engine, self.plan, loop, slots, types),
+        )
+        if program is None:
             interpreter.budget = math.inf
             return None
-        program, inputs = found
-        return native.finish_loop(interpreter, loop, program, inputs, tapes)
+        return osr.finish_loop(interpreter, loop, program, inputs, tapes)
 
-    def _program(self, types: Any) -> Any:
-        from eddyflow.runtime import native
+    def _program(self, context: RunContext, key: Any, make_job: Callable[[], Job[compiling.Compiled]]) -> Any:
+        """Wait for the code under `key`, and move its variables to native memory. None if it cannot be compiled."""
+        job = self._jobs.get(key) or self._jobs.setdefault(key, make_job())
+        if not job.is_done:
+            self._wait(context, job)
+        compiled = self._unless_compiler_failed(key, job)
+        if compiled is None:
+            return None
+        context.exclusively(compiling.Compiled, compiled.attach_cells)  # Several readers may get here at once.
+        return compiled.program
 
-        with self._choosing:
-            if types not in self._programs:
-                self._programs[types] = self._unless_compiler_fails(
-                    lambda: native.compile_plan(self.engine, self.plan, types)
-                )
-            return self._programs[types]
+    def _wait(self, context: RunContext, job: Job[compiling.Compiled]) -> None:
+        job.wait(context.poll)
 
-    def _unless_compiler_fails(self, compile: Callable[[], Any]) -> Any:
+    def _unless_compiler_failed(self, key: Any, job: Job[compiling.Compiled]) -> compiling.Compiled | None:
         """A fault in the compiler costs speed, but not the result, unless native code was demanded."""
         try:
-            return compile()
+            return job.result()
         except MemoryError as error:
+            self._jobs.pop(key, None)  # There may be room next time.
             raise errors.ResourceExhaustedError.of(f"Out of memory: {error}") from None
         except Exception as error:
             if self.engine.mode == "compile":

@@ -27,10 +27,12 @@ class Specializer:
             for axis, size in enumerate(shape)
         }
         numbers: dict[Any, int] = {}
+        groups, earlier = {}, self._groups  # Replaced whole, since other threads may be here too.
         for place, size in sizes.items():
-            self._groups[place] = numbers.setdefault((self._groups.get(place), size), len(numbers))
+            groups[place] = numbers.setdefault((earlier.get(place), size), len(numbers))
             if len(seen := self._seen.setdefault(place, set())) <= _MAX_STATIC_VALUES:
                 seen.add(size)
+        self._groups = groups
         varying: dict[int, tuple[Varying, int]] = {}
 
         def size_type(place: tuple[int, int]) -> int | Varying:
@@ -38,7 +40,7 @@ class Specializer:
             # Sizes of 0 and 1 stay static, so that code for the rest need not allow for broadcasting.
             if len(self._seen[place]) <= _MAX_STATIC_VALUES or not 2 <= size < 2**30:
                 return size
-            return varying.setdefault(self._groups[place], (Varying(len(varying), size <= MODEST_SIZE), size))[0]
+            return varying.setdefault(groups[place], (Varying(len(varying), size <= MODEST_SIZE), size))[0]
 
         types = tuple(
             None if dtype is None else ArrayType(dtype, tuple(size_type((feed, axis)) for axis in range(len(shape))))

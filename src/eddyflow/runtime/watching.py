@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.graph import Operation, Tensor, Value
 from eddyflow.runtime.context import RunContext
+from eddyflow.runtime.jobs import Job
 from eddyflow.runtime.runner import Runner
 
 
 class Watcher:
-    """Each method is called on the thread that does the work. `compiling` and `compiled` come within a run."""
+    """Each method is called on the thread of the run. `compiling` and `compiled` enclose its wait for code."""
 
     def opened(self, engine: Any) -> None:
         """A session was made. A watcher may change its mode and its interpreter."""
@@ -51,11 +52,11 @@ class WatchedRunner(Runner):
             for watcher in self._watchers:
                 watcher.finished(self, context)
 
-    def _unless_compiler_fails(self, compile: Callable[[], Any]) -> Any:
-        for watcher in self._watchers:
-            watcher.compiling()
+    def _wait(self, context: RunContext, job: Job[Any]) -> None:
         try:
-            return super()._unless_compiler_fails(compile)
+            for watcher in self._watchers:
+                watcher.compiling()
+            super()._wait(context, job)
         finally:
             for watcher in self._watchers:
                 watcher.compiled()

@@ -172,11 +172,15 @@ class _StoredTable(LookupInterface):
 
 
 class StaticHashTable(_StoredTable):
+    _shared_name = ""
+
     def __init__(self, initializer: TableInitializerBase, default_value: Any, name: str | None = None) -> None:
         super().__init__(initializer.key_dtype, initializer.value_dtype)
         with _outermost(name, "hash_table") as scope:
             self.default_value = shaped(convert(default_value, self.value_dtype), ())
-            self.resource_handle = raw.HashTableV2(key_dtype=self.key_dtype, value_dtype=self.value_dtype, name=scope)
+            self.resource_handle = raw.HashTableV2(
+                key_dtype=self.key_dtype, value_dtype=self.value_dtype, shared_name=self._shared_name, name=scope
+            )
             self.name = scope.split("/")[-2]
             self.initializer = self.init = initializer.initialize(self)
 
@@ -189,6 +193,7 @@ class HashTable(StaticHashTable):
         shared_name: str | None = None,
         name: str | None = None,
     ) -> None:
+        self._shared_name = shared_name or ""
         super().__init__(initializer, default_value, name)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -159,6 +160,30 @@ def converter(tensor: Tensor) -> Callable[[Any], Value]:
         return array
 
     return convert
+
+
+def flatten_fetches(fetches: Any) -> list[Any]:
+    """As `nest.flatten`, but a dict is taken in its own order, so its keys may be anything."""
+    if not nest.is_nested(fetches):
+        return [fetches]
+    return [leaf for item in _items_of(fetches) for leaf in flatten_fetches(item)]
+
+
+def pack_results(fetches: Any, results: Iterator[Any]) -> Any:
+    """The inverse of `flatten_fetches`."""
+    if not nest.is_nested(fetches):
+        return next(results)
+    items = [pack_results(item, results) for item in _items_of(fetches)]
+    kind: Any = type(fetches)
+    if isinstance(fetches, defaultdict):
+        return kind(fetches.default_factory, zip(fetches, items))
+    return kind(list(zip(fetches, items))) if isinstance(fetches, Mapping) else nest.like(fetches, items)
+
+
+def _items_of(structure: Any) -> Any:
+    if type(structure) in (list, tuple):
+        return structure
+    return structure.values() if isinstance(structure, Mapping) else [item for _, item in nest.children(structure)]
 
 
 def flatten_feeds(feed_dict: Any) -> dict[Any, Any]:

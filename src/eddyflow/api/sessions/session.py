@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 from weakref import WeakSet
 
-from eddyflow.api.sessions.call import Call, fetchable, flatten_feeds, parts_of
+from eddyflow.api.sessions.call import Call, fetchable, flatten_feeds, flatten_fetches, pack_results, parts_of
 from eddyflow.api.sessions.partial import PartialRun
 from eddyflow.graph import Graph, defaults, errors, get_default_graph, nest
 from eddyflow.plan.mistakes import GrowthWatch
@@ -67,8 +67,8 @@ class Session:
                 results = call.run(feeds.values(), timeout_ms)
                 return results if is_list else results[0]
             feeds = flatten_feeds(feeds)
-            results = self._call(nest.flatten(fetches), feeds).run(feeds.values(), timeout_ms)
-            return nest.pack_sequence_as(fetches, results)
+            results = self._call(flatten_fetches(fetches), feeds).run(feeds.values(), timeout_ms)
+            return pack_results(fetches, iter(results))
         except errors.OpError as error:
             # The message says where the op was made. The engine's frames would only bury that.
             if os.environ.get("EDDYFLOW_TRACEBACK", "0") in ("", "0"):
@@ -95,7 +95,7 @@ class Session:
 
     def make_callable(self, fetches: Any, feed_list: Any = None, accept_options: bool = False) -> Callable[..., Any]:
         keys = list(feed_list or ())
-        for fetch in nest.flatten(fetches):
+        for fetch in flatten_fetches(fetches):
             for part in parts_of(fetch):
                 fetchable(self.graph, part)
 
@@ -108,16 +108,21 @@ class Session:
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> PartialRun:
         """Begin a run that `partial_run` carries out in parts. These are all its fetches and feed keys."""
-        return PartialRun(self._engine, nest.flatten(fetches), [] if feeds is None else nest.flatten(feeds))
+        return PartialRun(self._engine, flatten_fetches(fetches), [] if feeds is None else nest.flatten(feeds))
 
     def partial_run(self, handle: PartialRun, fetches: Any, feed_dict: Any = None) -> Any:
         self._check_open()
         feeds = flatten_feeds(feed_dict or _NO_FEEDS)
-        return nest.pack_sequence_as(fetches, handle.run(nest.flatten(fetches), feeds, self._timeout_ms))
+        return pack_results(fetches, iter(handle.run(flatten_fetches(fetches), feeds, self._timeout_ms)))
 
     @staticmethod
     def reset(target: str, containers: Any = None, config: Any = None) -> None:
-        """Close every session of this process, and so free their variables and queues."""
+        """Close every session of this process, and so free their variables and queues.
+
+        TensorFlow too closes every local session, whichever `containers` are named, and no container outlives its
+        session.
+        """
+        del containers, config  # All containers go with their sessions, and `config` only says how to reach a server.
         _check_target(target)
         for session in list(_sessions):
             session.close()

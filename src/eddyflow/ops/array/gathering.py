@@ -167,17 +167,23 @@ class ResourceGatherNd(GatherNd):
 
 
 def scattered(array: Value, indices: Value, updates: Value, combine: np.ufunc | None) -> Value:
-    """A copy of `array` with `updates` combined into it. Without `combine`, the last update of a place wins."""
+    """A copy of `array` with `updates` combined into it."""
+    result = array.copy()
+    scatter_into(result, indices, updates, combine)
+    return result
+
+
+def scatter_into(array: Value, indices: Value, updates: Value, combine: np.ufunc | None) -> None:
+    """`array` is contiguous. Without `combine`, the last update of a place wins."""
     wanted = nd_dims(array.shape, indices.shape)
     if updates.shape != wanted:
         raise ValueError(f"These indices need updates of shape {wanted}, but got {updates.shape}")
-    matrix, rows = _as_rows(array.copy(), indices)
+    matrix, rows = _as_rows(array, indices)
     updates = updates.reshape(len(rows), matrix.shape[1])
     if combine is None:
         matrix[rows] = updates
     else:
         combine.at(matrix, rows, updates)
-    return matrix.reshape(array.shape)
 
 
 class TensorScatter(Op):

@@ -9,7 +9,7 @@ import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes, static_dims, static_entries
 from eddyflow.ops.build import ones_like, raw, shape_of
-from eddyflow.ops.core.variables import Update
+from eddyflow.ops.core.variables import PartialUpdate
 from eddyflow.ops.sizes import as_sizes, unknown_sizes
 from eddyflow.ops.sparse_gradients import PartialGradient
 
@@ -144,7 +144,7 @@ class StridedSliceGrad(StridedSliceAdd):
 
 
 @register
-class StridedSliceAssign(Update):
+class StridedSliceAssign(PartialUpdate):
     signature = f"ref: Ref(T), {_BOUNDS}, value: T -> output_ref: Ref(T)"
     attrs = _ATTRS
 
@@ -158,10 +158,8 @@ class StridedSliceAssign(Update):
                 )
         return super().shapes(op)
 
-    def kernel(self, op: Operation, old: Value, begin: Value, end: Value, strides: Value, value: Value) -> Value:
-        result = old.copy()
-        _part(result, op, begin, end, strides)[...] = value
-        return result
+    def overwrite(self, op: Operation, old: Value, begin: Value, end: Value, strides: Value, value: Value) -> None:
+        _part(old, op, begin, end, strides)[...] = value
 
 
 @register

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Dims, Operation, Value, errors, register, shapes
-from eddyflow.ops.array.gathering import check_indices, nd_dims, scattered
-from eddyflow.ops.core.variables import Update
+from eddyflow.ops.array.gathering import check_indices, nd_dims, scatter_into
+from eddyflow.ops.core.variables import PartialUpdate, Update
 
 
 def _divide(array: Value, rows: Value, updates: Value) -> None:
@@ -17,8 +17,11 @@ def _divide(array: Value, rows: Value, updates: Value) -> None:
         return
     if not updates.all():
         raise ValueError("Integer division by zero")
-    for row, update in zip(rows.ravel(), updates.reshape(rows.size, *array.shape[1:])):
-        array[row] = (array[row] - np.fmod(array[row], update)) // update  # Rounds toward zero.
+    touched, places = np.unique(rows, return_inverse=True)
+    part = array[touched]
+    for place, update in zip(places, updates):
+        part[place] = (part[place] - np.fmod(part[place], update)) // update  # Rounds toward zero.
+    array[touched] = part
 
 
 _COMBINE: dict[str, Any] = {
@@ -32,7 +35,7 @@ _COMBINE: dict[str, Any] = {
 }
 
 
-class Scatter(Update):
+class Scatter(PartialUpdate):
     """Combines `updates` into the rows at `indices`, in order. A scalar goes to every entry of those rows."""
 
     def __init__(self, kind: str, resource: bool) -> None:
@@ -58,16 +61,15 @@ class Scatter(Update):
         self._check(*(tensor.dims for tensor in op.inputs))
         return op.inputs[0].dims
 
-    def kernel(self, op: Operation, old: Value, indices: Value, updates: Value) -> Value:
+    def overwrite(self, op: Operation, old: Value, indices: Value, updates: Value) -> None:
         self._check(old.shape, indices.shape, updates.shape)
         check_indices(indices, len(old))
-        new, rows = old.copy(), indices.reshape(-1)
+        rows = indices.reshape(-1)
         updates = np.broadcast_to(updates, indices.shape + old.shape[1:]).reshape(rows.shape + old.shape[1:])
-        _COMBINE[self.kind](new, rows, updates)
-        return new
+        _COMBINE[self.kind](old, rows, updates)
 
 
-class ScatterEntries(Update):
+class ScatterEntries(PartialUpdate):
     """As Scatter, with each row of `indices` holding coordinates along several axes."""
 
     def __init__(self, kind: str, combine: np.ufunc | None, resource: bool) -> None:
@@ -82,8 +84,8 @@ class ScatterEntries(Update):
         shapes.merge(nd_dims(ref, indices), updates)
         return ref
 
-    def kernel(self, op: Operation, old: Value, indices: Value, updates: Value) -> Value:
-        return scattered(old, indices, updates, self.combine)
+    def overwrite(self, op: Operation, old: Value, indices: Value, updates: Value) -> None:
+        scatter_into(old, indices, updates, self.combine)
 
 
 for _resource in (False, True):

@@ -28,7 +28,20 @@ class VariableV2(Op):
         return op.attrs["shape"]
 
     def created(self, op: Operation) -> None:
-        op.outputs[0].variable_op, op.outputs[0].is_live = op, True
+        by_name, name = op.graph.extras.setdefault(VariableV2, {}), _storage_name(op)
+        if name not in by_name or by_name[name].name == op.name:  # An op of the same name has been discarded.
+            by_name[name] = op
+        first = by_name[name]
+        if first.outputs[0].dtype != op.outputs[0].dtype or not shapes.compatible(first.attrs["shape"], self.shape(op)):
+            raise ValueError(f"The variable '{first.name}' has the same shared_name, but another dtype or shape")
+        op.outputs[0].variable_op, op.outputs[0].is_live = first, True
+
+
+def _storage_name(op: Operation) -> tuple[str, str]:
+    """Variables with one such name are one variable. Importing a graph under a prefix gives it variables of its own."""
+    shared = op.attrs["shared_name"]
+    is_own_name = not shared or op.name.endswith("/" + shared)
+    return op.attrs["container"], op.name if is_own_name else shared
 
 
 @register
@@ -72,6 +85,22 @@ class Update(Op):
                 raise TypeError(f"Input {position} must be a variable, not '{op.inputs[position].name}'")
         if op.outputs and op.outputs[0].dtype._is_ref_dtype:
             op.outputs[0].variable_op = op.inputs[0].variable_op
+
+
+class PartialUpdate(Update):
+    """An update that leaves most of each variable as it is. Its Ref inputs come first."""
+
+    updates_in_place = True
+
+    def overwrite(self, op: Operation, *inputs: Any, **unused: Any) -> None:
+        """Change the arrays at the Ref inputs, each in one NumPy call and only after all checks have passed."""
+        raise NotImplementedError
+
+    def kernel(self, op: Operation, *inputs: Value) -> Any:
+        count = len(self.spec.refs)
+        copies = [old.copy() for old in inputs[:count]]
+        self.overwrite(op, *copies, *inputs[count:])
+        return copies if count > 1 else copies[0]
 
 
 @register

@@ -16,7 +16,7 @@ import numpy as np
 from eddyflow.graph import Dims, Operation, Value, register, shapes
 from eddyflow.graph.definition import require
 from eddyflow.ops.array.gathering import check_indices
-from eddyflow.ops.core.variables import Update
+from eddyflow.ops.core.variables import PartialUpdate, Update
 
 Rule = Callable[..., tuple[Any, ...]]
 
@@ -80,7 +80,7 @@ class Apply(Update):
         return new if self.written > 1 else new[0]
 
 
-class SparseApply(Apply):
+class SparseApply(Apply, PartialUpdate):
     """A rule applied to the rows at `indices`. A repeated row is updated once for each time that it occurs."""
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
@@ -90,21 +90,25 @@ class SparseApply(Apply):
         given[self.grad] = rows and (None, *rows[1:])
         return [self._merged(given)] * len(op.outputs)
 
-    def kernel(self, op: Operation, *values: Value) -> Any:
+    kernel = PartialUpdate.kernel
+
+    def overwrite(self, op: Operation, *values: Value) -> None:
         inputs = list(values)
         indices, grad = inputs.pop(self.grad + 1), inputs[self.grad]
         if indices.shape != grad.shape[:1] or any(old.shape != values[0].shape for old in values[: self.written]):
             raise ValueError("grad must have one row for each index, and the slots the shape of var")
         check_indices(indices, len(inputs[0]))
-        state = [old.copy() for old in inputs[: self.written]]
+        touched, places = np.unique(indices, return_inverse=True)
+        state = [old[touched] for old in values[: self.written]]
         pending = np.arange(len(indices))
         while len(pending):
-            rows, first = np.unique(indices[pending], return_index=True)
+            rows, first = np.unique(places[pending], return_index=True)
             inputs[: self.written], inputs[self.grad] = [array[rows] for array in state], grad[pending[first]]
             for array, new in zip(state, self._updated(np, op, inputs)):
                 array[rows] = new
             pending = np.delete(pending, first)
-        return state if self.written > 1 else state[0]
+        for variable, part in zip(values, state):
+            variable[touched] = part
 
 
 def _rule(name: str, written: int, sparse: bool = True) -> Callable[[Rule], Rule]:

@@ -19,7 +19,7 @@ class Table:
         self.value_shape = op.attrs.get("value_shape", ())
         self.is_mutable = self.is_ready = op.type.startswith("Mutable")
         self.entries: dict[Any, Any] = {}
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()  # A signal handler may save the table in the middle of a lookup.
 
     def check(self, *types: DType) -> None:
         if types != self.types[: len(types)]:

@@ -125,7 +125,12 @@ class Runtime:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self))  # Pool threads and arrays use the code until the very end.
         word = ctypes.c_int64
         self.alloc = ctypes.PYFUNCTYPE(word, word, word, word)(library["ef_alloc"])
-        self.drop = ctypes.PYFUNCTYPE(None, word)(library["ef_drop"])
+        self.guard = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, word)(library["ef_guard"])
+        self.box = ctypes.PYFUNCTYPE(word, word, ctypes.py_object)(library["ef_box"])
+        self.read = ctypes.PYFUNCTYPE(word, word, word)(library["ef_read"])
+        self.write = ctypes.PYFUNCTYPE(word, word, word, word, word)(library["ef_write"])
+        self.own_cell = ctypes.PYFUNCTYPE(word, word, word, word)(library["ef_own_cell"])
+        self.clear_cell = ctypes.PYFUNCTYPE(None, word)(library["ef_clear_cell"])
         self.share = ctypes.PYFUNCTYPE(None, word, word)(library["ef_share"])
         self.memory_held = word.from_address(library["ef_memory_held"])
         self.memory_limit = word.from_address(library["ef_memory_limit"])
@@ -170,7 +175,8 @@ _runtime: list[Runtime] = []
 
 
 def runtime() -> Runtime:
-    with LOCK:
-        if not _runtime:
-            _runtime.append(Runtime())
-        return _runtime[0]
+    if not _runtime:  # Runs must not wait for the lock while another thread compiles.
+        with LOCK:
+            if not _runtime:
+                _runtime.append(Runtime())
+    return _runtime[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 from typing import Any
 
 import numpy as np
@@ -12,25 +13,19 @@ from eddyflow.compiler.backends.cpu.runtime.jit import runtime
 
 _OBJECT_WORD = 32  # Where a buffer's header keeps the Python object that it stands for.
 _Pair = ctypes.c_int64 * 2
+_NO_SLOT = ctypes.c_int64()
 
 
 def word_at(address: int) -> ctypes.c_int64:
     return ctypes.c_int64.from_address(address)
 
 
-class Reference:
-    """A slot of Python's own, followed by the address of the data. This is also the form of a variable's cell."""
+def guard(words: ctypes.Array, at: int = 0) -> object:
+    """An object that keeps `words` alive, and empties the slot `words[at]` when it goes.
 
-    def __init__(self) -> None:
-        self.runtime = runtime()
-        self.words = _Pair()
-        self.address = ctypes.addressof(self.words)
-
-    def clear(self) -> None:
-        self.runtime.drop(self.address)
-        self.words[1] = 0
-
-    __del__ = clear
+    Its finaliser is native code. One in Python could be interrupted, which would leak the buffer and lose the Ctrl-C.
+    """
+    return runtime().guard(words, ctypes.addressof(words) + 8 * at)
 
 
 class _Borrowed:
@@ -47,9 +42,10 @@ def as_array(owner: Any, data: int, dtype: np.dtype, shape: tuple[int, ...], wri
 
 def shared_array(slot: int, data: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
     """A read-only array that stays as it is, since native code copies a buffer that is shared before writing."""
-    reference = Reference()
-    reference.runtime.share(reference.address, slot)
-    return as_array(reference, data, dtype, shape)
+    words = _Pair()
+    owner = guard(words)
+    runtime().share(ctypes.addressof(words), slot)
+    return as_array(owner, data, dtype, shape)
 
 
 def copy_of(data: int, dtype: np.dtype, shape: tuple[int, ...]) -> np.ndarray:
@@ -75,32 +71,48 @@ def put_array(slot: int, array: np.ndarray) -> int:
 
 
 def put_object(slot: int, value: Any) -> None:
-    if not runtime().alloc(slot, 0, abi.PYTHON):
+    if not runtime().box(slot, value):
         raise MemoryError
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(value))
-    word_at(word_at(slot).value + _OBJECT_WORD).value = id(value)
 
 
 def object_in(buffer: int) -> Any:
     return ctypes.py_object.from_address(buffer + _OBJECT_WORD).value
 
 
-class NativeCell(Reference):
-    """A variable's value, where compiled plans read and write it."""
+class NativeCell:
+    """A variable's value, where compiled plans read and write it: a slot, followed by the address of the data."""
 
     def __init__(self, dtype: np.dtype, shape: tuple[int, ...]) -> None:
-        super().__init__()
         self.dtype, self.shape = dtype, shape
+        self.words = _Pair()
+        self.address = ctypes.addressof(self.words)
+        self._guard = guard(self.words)
 
     @property
     def is_set(self) -> bool:
         return bool(self.words[0])
 
     def get(self) -> np.ndarray:
-        return shared_array(self.address, self.words[1], self.dtype, self.shape)
+        words = _Pair()
+        owner = guard(words)
+        data = runtime().read(ctypes.addressof(words), self.address)
+        return as_array(owner, data, self.dtype, self.shape)
 
     def set(self, array: np.ndarray) -> None:
-        new = Reference()
-        new.words[1] = put_array(new.address, np.asarray(array, self.dtype))
-        for at in (0, 1):  # The old value is then dropped with `new`.
-            self.words[at], new.words[at] = new.words[at], self.words[at]
+        """One native call, so that no interrupt finds the cell between two values."""
+        array = np.asarray(array, self.dtype, order="C")
+        if not runtime().write(self.address, ctypes.addressof(_NO_SLOT), _data_of(array), array.nbytes):
+            raise MemoryError(f"{array.nbytes} bytes could not be allocated")
+
+    def own(self) -> np.ndarray:
+        """The value as an array that may be overwritten. It is first copied if anything else refers to it."""
+        size = math.prod(self.shape) * self.dtype.itemsize
+        words = _Pair()
+        owner = guard(words)
+        data = runtime().own_cell(ctypes.addressof(words), self.address, size)
+        if not data:
+            raise MemoryError(f"{size} bytes could not be allocated")
+        return as_array(owner, data, self.dtype, self.shape, writable=True)
+
+    def clear(self) -> None:
+        runtime().clear_cell(self.address)

@@ -6,6 +6,8 @@ import ctypes
 import math
 import struct
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -15,7 +17,7 @@ from eddyflow.compiler.backends.cpu.runtime import abi, jit, memory
 from eddyflow.compiler.ir.control_flow import MAX_SIZE
 from eddyflow.compiler.ir.nodes import REF, Node, Value
 from eddyflow.graph import errors, shapes
-from eddyflow.ops.conversion import own_copy
+from eddyflow.ops.conversion import own_copy, quietly
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _MIN_SHARED_ARGUMENT = 4096  # Bytes. A host call's smaller arguments are quicker to copy.
@@ -28,7 +30,7 @@ class Program:
         self._library = self.runtime.link(jit.object_code(module.text(), module.target, module.to_optimize))
         self._entry = _Entry(self._library["entry"])
         if any(site.node is not None and site.node.op == "host" for site in unit.sites):
-            self._entry = _quietly(self._entry)
+            self._entry = partial(quietly, self._entry)
         self.threads = threads if unit.threaded else 1
         self._sites = [_without_ir(site) for site in unit.sites]
         self._kept = [np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.table]
@@ -43,7 +45,9 @@ class Program:
         self._objects = [at for at, param in enumerate(root.params) if param.dtype == REF]
         given = len(root.params) + len(self._small)
         self._results_at = abi.ARGUMENTS + given
-        returned = sum(abi.passing_words(value) for value in root.results if not abi.is_preallocated(value))
+        widths = [abi.passing_words(value) for value in root.results if not abi.is_preallocated(value)]
+        self._result_places = list(accumulate(widths, initial=self._results_at))[:-1]
+        returned = sum(widths)
         self._words = ctypes.c_int64 * (self._results_at + returned)
         self._pack = struct.Struct(f"4q{8 * (abi.ARGUMENTS - 4)}x{given}q{8 * returned}x").pack
         self._header = (self.threads, ctypes.addressof(self._table), abi.NO_FAILURE)
@@ -65,41 +69,38 @@ class Program:
         )
         if self.threads > 1:
             self.runtime.need_threads(self.threads)
-        references = self._box_objects(words, inputs, len(sizes)) if self._objects else None
+        # Each slot has its guard before it is filled, so that an interrupt leaks nothing.
+        boxes = self._box_objects(words, inputs, len(sizes)) if self._objects else None
+        owners = [memory.guard(words, at) for at in self._result_places] if self._large else ()
         try:
             failed = self._entry(words)
         except errors.OpError as error:
             self._locate(error, words)
             raise
-        del references
+        del boxes
         if failed:
             raise self._failure(words)
         for at in self._scalars:
             results[at] = results[at][()]
         if self._large:
-            results += self._returned(words)
+            results += self._returned(words, owners)
         return results if self._order is None else [results[at] for at in self._order]
 
-    def _box_objects(self, words: Any, inputs: Sequence[Any], size_count: int) -> list[memory.Reference]:
-        references = [memory.Reference() for _ in self._objects]
-        for at, reference in zip(self._objects, references):
-            memory.put_object(reference.address, inputs[at - size_count])
-            words[abi.ARGUMENTS + at] = reference.words[0]
-        return references
+    def _box_objects(self, words: Any, inputs: Sequence[Any], size_count: int) -> list[object]:
+        guards = []
+        for at in self._objects:
+            words[abi.ARGUMENTS + at] = 0
+            guards.append(memory.guard(words, abi.ARGUMENTS + at))
+            memory.put_object(ctypes.addressof(words) + 8 * (abi.ARGUMENTS + at), inputs[at - size_count])
+        return guards
 
-    def _returned(self, words: Any) -> list[Any]:
-        found, at = [], self._results_at
-        for rank, dtype in self._large:
-            reference = memory.Reference()
-            reference.words[0] = words[at]
+    def _returned(self, words: Any, owners: Sequence[object]) -> list[Any]:
+        found = []
+        for (rank, dtype), at, owner in zip(self._large, self._result_places, owners):
             if dtype == REF:
                 found.append(own_copy(memory.object_in(words[at])))
-                at += 1
             else:
-                found.append(
-                    memory.as_array(reference, words[at + 1], dtype, tuple(words[at + 2 : at + 2 + rank]), True)
-                )
-                at += 2 + rank
+                found.append(memory.as_array(owner, words[at + 1], dtype, tuple(words[at + 2 : at + 2 + rank]), True))
         return found
 
     def _failure(self, words: Any) -> errors.OpError:
@@ -118,16 +119,6 @@ class Program:
         positions = words[abi.DETAILS + 1 + abi.SHOWN_VALUES : abi.ARGUMENTS]
         error.op = error.op or site.source
         error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
-
-
-def _quietly(entry: Any) -> Any:
-    """NumPy's kernels give NaN and infinity without a warning, as in the interpreter."""
-
-    def call(words: Any) -> int:
-        with np.errstate(all="ignore"):
-            return entry(words)
-
-    return call
 
 
 def _without_ir(site: abi.Site) -> Any:
