@@ -6,7 +6,7 @@ from pathlib import Path
 
 from eddyflow.launch.scan import problem_with
 from eddyflow.launch.shims.old_names import ATTRIBUTES, MODULES
-from eddyflow.v1 import missing
+from eddyflow.v1 import catalogue
 
 PAGE = Path(__file__).parents[1] / "docs/compatibility.md"
 LISTED = 8  # An area that lacks at most this many names has them spelled out.
@@ -19,9 +19,9 @@ def area_of(path):
 
 def coverage():
     areas = defaultdict(dict)
-    for path in missing.catalogue():
-        if not missing.is_private(path) and not path.startswith("examples"):
-            for name in missing.names_in(path):
+    for path in catalogue.modules():
+        if not catalogue.is_private(path) and not path.startswith("examples"):
+            for name in catalogue.names_in(path):
                 full = f"{path}.{name}".lstrip(".")
                 areas[area_of(path)][f"tf.{full}"] = problem_with(full) is None
     rows = ["| Area | Provided | In TensorFlow 1.15 | Lacking |", "|---|--:|--:|---|"]

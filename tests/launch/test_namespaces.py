@@ -29,14 +29,14 @@ def test_every_name_of_tensorflow_imports(command):
         files={
             "main.py": """
         import importlib
-        from eddyflow.v1 import missing, names, namespaces
-        for path in [path for path in missing.catalogue() if "applications.resnet" not in path]:
+        from eddyflow.v1 import catalogue, missing, names, namespaces
+        for path in [path for path in catalogue.modules() if "applications.resnet" not in path]:
             try:
                 module = importlib.import_module(f"tensorflow.{path}".rstrip("."))
             except ImportError as error:
                 print(path, error)
             if module.__name__ == f"eddyflow.v1.{path}".rstrip("."):
-                for name in missing.names_in(path):
+                for name in catalogue.names_in(path):
                     getattr(module, name)
     """
         },

@@ -7,7 +7,6 @@ import warnings
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from types import ModuleType
 from typing import Any
 
 from eddyflow.importing import Alias
@@ -23,10 +22,9 @@ class _Finder:
             return Alias.spec(fullname, PACKAGES[fullname])
         parent_name, _, child = fullname.rpartition(".")
         parent = import_module(parent_name)
-        member = getattr(parent, child, None)
-        if isinstance(member, ModuleType):
+        if member := import_module("eddyflow.v1.namespaces").submodule(parent, child):
             return Alias.spec(fullname, member)
-        if member is None and find_spec(f"{parent.__name__}.{child}"):
+        if not hasattr(parent, child) and find_spec(f"{parent.__name__}.{child}"):
             return Alias.spec(fullname, f"{parent.__name__}.{child}")
         return None
 

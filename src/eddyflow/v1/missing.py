@@ -1,24 +1,23 @@
-"""The names of TensorFlow 1.15, and stand-ins for those that we lack: they import, and say so when used."""
+"""Stand-ins for the names of TensorFlow 1.15 that we lack: they import, and say so when used."""
 
 from __future__ import annotations
 
-import os
 import re
 from functools import cache
 from typing import Any, NoReturn
 
+from eddyflow.v1.catalogue import is_private
 from eddyflow.v1.names import TABLE
 
-_ESTIMATOR = "Estimator is not supported. Call the model function directly and train it with tf.Session."
 _EAGER = "Eager execution is not supported. Build a graph and run it with tf.Session"
 _CLUSTER = "eddyflow runs in one process, on the CPU. For data-parallel training, use horovod.tensorflow."
 # The first pattern that a name contains gives its advice.
 _ADVICE = {
     r"GradientTape": _EAGER + ", and differentiate with tf.gradients.",
     r"^function$|autograph": _EAGER + ". Write loops and branches with tf.while_loop and tf.cond.",
-    r"eager|enable_v2_behavior|^compat\.v2": _EAGER + ".",
+    r"eager|enable_v2_behavior": _EAGER + ".",
     r"(?i)tpu|distribute|cluster|nccl|collective|^train\.Server|SyncReplicas": _CLUSTER,
-    r"estimator|^contrib\.learn": _ESTIMATOR,
+    r"^contrib\.learn": "Use tf.estimator.",
     r"_column": "Use a column of tf.feature_column, or tf.one_hot and tf.nn.embedding_lookup.",
     r"(?i)cudnn": "Use tf.nn.dynamic_rnn with a cell from tf.nn.rnn_cell, or tf.keras.layers.LSTM or GRU.",
     r"(?i)ragged": "Ragged tensors are not supported. Pad them and use tf.sequence_mask, or use tf.SparseTensor.",
@@ -27,31 +26,6 @@ _ADVICE = {
     r"^python\.debug": "Use tf.print, tf.check_numerics or `eddyflow run --check-numerics`.",
     r"^lite|^contrib\.lite": "Export a SavedModel and convert that with TensorFlow.",
 }
-
-
-@cache
-def catalogue() -> dict[str, str]:
-    """Each module of TensorFlow 1.15 by its path, with its names separated by spaces."""
-    with open(os.path.join(os.path.dirname(__file__), "tensorflow_names.txt"), encoding="ascii") as file:
-        return {path: names for path, _, names in (line.partition(":") for line in file)}
-
-
-def _listed(path: str) -> str:
-    # tf.compat.v2 is close enough to the rest to tell a name from a typing mistake.
-    return path.removeprefix("compat.v2").lstrip(".")
-
-
-def is_module(path: str) -> bool:
-    return _listed(path) in catalogue() or path in ("examples", "examples.tutorials")
-
-
-def names_in(path: str) -> list[str]:
-    return catalogue().get(_listed(path), "").split()
-
-
-def is_private(path: str) -> bool:
-    parts = path.split(".")
-    return parts[0] in ("python", "core") or "python" in parts or path.endswith("_pb2")
 
 
 def advice(path: str) -> str:

@@ -7,8 +7,8 @@ from importlib import import_module
 TABLE: dict[str, dict[str, tuple[str, str]]] = {"": {}}
 # Namespace -> the namespaces whose names it also offers, where it has none of its own.
 INCLUDES: dict[str, list[str]] = {}
-# The same for TensorFlow's own modules, by a regular expression for their paths. The first match counts.
-PATTERNS: dict[str, tuple[str, ...]] = {}
+# A package that is written against TensorFlow -> the module of ours whose `prepare()` lets it be imported.
+PREPARATIONS: dict[str, str] = {}
 
 
 def _namespace(path: str) -> dict[str, tuple[str, str]]:
@@ -36,11 +36,6 @@ def include(namespace: str, *others: str) -> None:
     """Let `namespace` offer every name of `others` too. A leading colon names a Python module."""
     _namespace(namespace)
     INCLUDES.setdefault(namespace, []).extend(others)
-
-
-def include_matching(pattern: str, *others: str) -> None:
-    """As `include`, for each module of TensorFlow whose path matches. `others` may refer to the pattern's groups."""
-    PATTERNS[pattern] = others
 
 
 def load() -> None:

@@ -1,59 +1,64 @@
-"""TensorFlow's private modules. Each offers the public namespaces that it feeds, and a few helpers of its own."""
+"""The names that only TensorFlow's private modules have.
 
-from eddyflow.v1.names import export, include, include_matching
+A private spelling of a public name needs no entry: `tensorflow_spellings.txt` leads from one to the other.
+"""
 
-_GENERATED = ":eddyflow.api.internal.generated"
-for _pattern, _namespaces in {
-    r".*_pb2": (":eddyflow.formats.protos",),
-    r".*\.gen_\w+|python\.training\.training_ops": (_GENERATED,),
-    r"python\.ops\.(nn|nn_impl|nn_ops|ctc_ops|embedding_ops|candidate_sampling_ops|rnn)": ("nn",),
-    r"python\.ops\.rnn_cell(_impl)?": ("nn.rnn_cell",),
-    r"python\.ops\.init_ops": (":eddyflow.api.state.initializers", ""),
-    r"python\.ops\.(image|lookup|bitwise)_ops(_impl)?": (r"\1", r"contrib.\1", ""),
-    r"python\.ops\.(metrics|sets)(_impl)?": (r"\1",),
-    r"python\.ops\.(losses|signal|distributions|linalg)\.\w+": (r"\1",),
-    r"python\.ops\.(math|array|linalg)_ops": ("", "math", "linalg", "debugging", _GENERATED),
-    r"python\.ops\.(special_math|manip|linalg|check|clip)_ops(_impl)?": ("", "math", "linalg", "debugging"),
-    r"python\.ops\.(random|stateless_random)_ops": ("", "random"),
-    r"python\.ops\.(io|parsing|string)_ops": ("", "io", "strings", _GENERATED),
-    r"python\.ops\.(state|data_flow|sparse)_ops": ("", _GENERATED),
-    r"python\.ops\.(\w+_v2\w*|ragged|parallel_for|nccl_ops|list_ops|linalg|losses|signal|distributions)": (),
-    r"python\.ops\.\w+": ("",),
-    r"python\.framework\.(errors|graph_util|dtypes)(_impl)?": (r"\1",),
-    r"python\.framework\.config": ("config", "config.experimental", "config.threading"),
-    r"python\.framework\.(graph_io|meta_graph)": ("train",),
-    r"python\.framework\.smart_cond": ("contrib.framework",),
-    r"python\.framework\.test_util|python\.platform\.(test|googletest)": ("test",),
-    r"python\.framework\.(?!function|func_graph)\w+|python\.client\.(session|client_lib)": ("",),
-    r"python\.layers\.\w+": ("layers",),
-    r"python\.platform\.(app|flags|gfile|resource_loader)": (r"\1",),
-    r"python\.platform\.tf_logging": ("logging",),
-    r"python\.lib\.io\.(tf_record|python_io)": ("python_io",),
-    r"python\.summary\.(summary|writer\.\w+)": ("summary",),
-    r"python\.summary\.summary_iterator|python\.training\.(?!tracking|saving|experimental)\w+": ("train",),
-    r"python\.saved_model\.(\w+?)(_impl)?": (r"saved_model.\1", "saved_model"),
-    r"python\.data\.experimental\.ops\.\w+": ("data.experimental",),
-    r"python\.data(\.ops\.\w+)?": ("data",),
-    r"python\.data\.util\.nest": ("python.util.nest",),
-    r"python\.util\.compat|python\.compat\.compat": ("compat",),
-    r"python\.util\.tf_inspect": (":inspect",),
-    r"python\.util\.(function_utils|tf_decorator|deprecation)": (":eddyflow.api.internal.decorators",),
-    r"python\.util\.tf_contextlib": (":contextlib",),
-    r"python\.estimator\.model_fn": ("estimator",),
-    r"python\.keras\.(engine\.\w+|engine)": ("keras.layers", "keras.models"),
-    r"python\.keras\.optimizer_v2\.\w+": ("keras.optimizers",),
-    r"python\.keras\.(layers|utils)\.\w+": (r"keras.\1",),
-    r"python\.(keras.*)": (r"\1",),
-    r"contrib\.layers\.python\.layers\.utils": ("contrib.slim.utils",),
-    r"contrib\.slim\.python\.slim\.(nets\.(?:alexnet|vgg|resnet_\w+))": (r"contrib.slim.\1",),
-    r"contrib\.slim\.python\.slim\.(?:data\.)?(?!nets|data$)(\w+)": (r"contrib.slim.\1",),
-    r"contrib\.learn\.python\.learn\.(preprocessing).*": (r"contrib.learn.\1",),
-    r"contrib\.learn\.python\.learn\.datasets\.mnist": ("contrib.learn.datasets.mnist",),
-    r"contrib\.(\w+)\.python\..+": (r"contrib.\1",),
-}.items():
-    include_matching(_pattern, *_namespaces)
+from eddyflow.v1.names import export, include
 
 include("python", "")
+
+# Modules that are ours or Python's under another name.
+include("python.util.tf_inspect", ":inspect")
+include("python.util.tf_contextlib", ":contextlib")
+include("python.data.util.nest", "python.util.nest")
+include("python.training.training_ops", ":eddyflow.api.internal.generated")
+include("contrib.layers.python.layers.utils", "contrib.slim.utils")
+include("contrib.cudnn_rnn.python.ops.cudnn_rnn_ops", "contrib.cudnn_rnn")
+for _module in ("alexnet", "resnet_utils", "resnet_v1", "resnet_v2", "vgg"):
+    include(f"contrib.slim.python.slim.nets.{_module}", f"contrib.slim.nets.{_module}")
+for _module in ("backend", "callbacks", "utils", "datasets.cifar", "utils.layer_utils", "wrappers.scikit_learn"):
+    include(f"python.keras.{_module}", f"keras.{_module}")
+for _module in ("convolutional_recurrent", "normalization_v2", "recurrent_v2"):
+    include(f"python.keras.layers.{_module}", "keras.layers")
+
+# In 1.15 these private names are TensorFlow 2's forms. Programs for earlier versions pass them the arguments of
+# TensorFlow 1's, which take both.
+export(
+    "api.numerical.reductions",
+    "reduce_all reduce_any reduce_logsumexp reduce_max reduce_mean reduce_min reduce_prod reduce_sum",
+    "python.ops.math_ops",
+    "python.ops.standard_ops",
+)
+export("ops", "constant", "python.framework.constant_op", "python.ops.array_ops", "python.ops.standard_ops")
+export("api.state.variables", "Variable", "python.ops.variables", "python.ops.standard_ops")
+export("api.state.variables", "variable_creator_scope", "python.ops.variable_scope")
+export("api.numerical.counting", "confusion_matrix", "python.ops.confusion_matrix", "python.ops.standard_ops")
+export("api.numerical.counting", "bincount", "python.ops.math_ops", "python.ops.standard_ops")
+export("api.nn.cross_entropy", "softmax_cross_entropy_with_logits_v2", "python.ops.nn", "python.ops.nn_ops")
+export("api.image.geometry", "ResizeMethod", "python.ops.image_ops", "python.ops.image_ops_impl")
+export("api.array.strings", "string_split string_to_hash_bucket string_to_number", "python.ops.string_ops")
+export("api.array.strings", "decode_raw", "python.ops.parsing_ops")
+export("testing.environment", "assert_equal_graph_def", "python.framework.test_util", "python.platform.test")
+
+export("api.array.arrays", "newaxis", "python.ops.array_ops")
+export("api.framework.graphs", "colocate_with", "python.framework.ops")
+export("api.linear_algebra.linalg", "eye", "python.ops.linalg_ops_impl")
+export("api.nn.pooling", "avg_pool2d=avg_pool", "python.ops.nn", "python.ops.nn_ops")
+export("api.state.variable_sets", "is_variable_initialized", "python.ops.state_ops")
+export("api.saving.objects", "Checkpoint", "python.training.training")
+export("api.saving.saved_models", "EXTRA_ASSETS_DIRECTORY", "python.saved_model.constants")
+export("api.saving.saved_models", "EVAL", "python.saved_model.tag_constants")
+export("api.saving.saved_models", "contains_saved_model", "python.saved_model.loader_impl")
+export(
+    "api.saving.signatures",
+    "DEFAULT_EVAL_SIGNATURE_DEF_KEY DEFAULT_TRAIN_SIGNATURE_DEF_KEY",
+    "python.saved_model.signature_constants",
+)
+export("testing.environment", "main", "python.platform.googletest")
+export("api.internal.switches", "enable_control_flow_v2=no_change", "python.ops.control_flow_util")
+export("api.internal.decorators", "deprecated_argument_lookup", "python.util.deprecation")
+export("api.internal.decorators", "fn_args get_func_name has_kwargs", "python.util.function_utils")
+export("api.internal.decorators", "make_decorator unwrap", "python.util.tf_decorator")
 export(
     "api.internal.framework",
     """_as_graph_element=as_graph_element _get_graph_from_inputs=get_graph_from_inputs
@@ -148,7 +153,11 @@ export(
     deprecated_endpoints=annotation""",
     "python.util.deprecation",
 )
-export("api.internal.decorators", "keras_export=annotation tf_export=annotation", "python.util.tf_export")
+export(
+    "api.internal.decorators",
+    "estimator_export=annotation keras_export=annotation tf_export=annotation",
+    "python.util.tf_export",
+)
 export("api.internal.decorators", "add_dispatch_support=unchanged", "python.util.dispatch")
 export("api.internal.decorators", "should_use_result=unchanged", "python.util.tf_should_use")
 export("api.internal.decorators", "getfullargspec", "python.util.tf_inspect")
