@@ -61,6 +61,9 @@ def test_every_name_of_tensorflow_imports(command):
         ("contrib.slim.python.slim.learning.train", "contrib.slim.learning.train"),
         ("contrib.seq2seq.python.ops.helper.TrainingHelper", "contrib.seq2seq.TrainingHelper"),
         ("python.saved_model.tag_constants.SERVING", "saved_model.SERVING"),
+        ("python.ops.sparse_ops.sparse_eye", "sparse.eye"),
+        ("python.feature_column.feature_column_lib.numeric_column", "feature_column.numeric_column"),
+        ("compat.v2.nn.max_pool", "nn.max_pool_v2"),
         ("compat.v1.compat.v1.add", "add"),
     ],
 )
@@ -83,13 +86,13 @@ def test_generated_ops_take_inputs_and_then_attributes():
 
 
 def test_missing_name_imports_and_explains_itself_when_used():
-    from eddyflow.v1.estimator import Estimator
+    from eddyflow.v1.lite import TFLiteConverter
 
-    class Mine(Estimator):
+    class Mine(TFLiteConverter):
         pass
 
-    for use in (Estimator, Mine, Estimator.train):
-        with pytest.raises(NotImplementedError, match=r"tf\.estimator\.Estimator.* tf\.Session"):
+    for use in (TFLiteConverter, Mine, TFLiteConverter.from_session):
+        with pytest.raises(NotImplementedError, match=r"tf\.lite\.TFLiteConverter.* SavedModel"):
             use()
     with pytest.raises(NotImplementedError, match="nearest name that it has is tf.nn.conv2d"):
         missing.stand_in("nn.conv2e")()
@@ -122,7 +125,7 @@ def test_check_lists_what_is_lacking_without_running_it(command):
             **files,
             "p/a.py": """\
         import tensorflow.compat.v1 as tf
-        from tensorflow.contrib.tpu import TPUEstimator
+        from tensorflow.contrib.tpu import InfeedQueue
         raise SystemExit("it ran")
         layers = tf.contrib.layers
         layers.conv2d(tf.zeros([1]).shape, layers.input_from_feature_columns, tf.nn.rellu)
@@ -160,3 +163,44 @@ def test_no_name_is_given_two_meanings(monkeypatch):
     for area in Path(tables.__file__).parent.glob("[a-z]*.py"):
         runpy.run_path(str(area))
     assert len(meanings) > 1000 and not {name: modules for name, modules in meanings.items() if len(modules) > 1}
+
+
+def test_code_with_a_fallback_gets_no_stand_in(command):
+    source = """
+        import tensorflow as tf
+        from tensorflow.lite import TFLiteConverter as unguarded
+        try:
+            from tensorflow.lite import TFLiteConverter as name
+        except ImportError:
+            name = "name"
+        try:
+            from tensorflow.python.tpu import tpu_feed as module
+        except ImportError:
+            module = "module"
+        try:
+            attribute = tf.lite.Interpreter
+        except AttributeError:
+            attribute = "attribute"
+        try:
+            from tensorflow.python.tpu import tpu_sharding as moved
+        except ImportError:
+            import tensorflow.contrib.no_longer_here as moved
+        try:
+            from tensorflow.python.ops.math_ops import add
+        except ImportError:
+            add = None
+        print(name, module, attribute, hasattr(tf.lite, "Interpreter"), getattr(tf.lite, "Interpreter", 7))
+        print(unguarded, moved.ShardingPolicy.__name__, add is tf.add)
+    """
+    done = command("run", "main.py", files={"main.py": source})
+    assert done.stdout.splitlines() == [
+        "name module attribute False 7",
+        "<tf.lite.TFLiteConverter: not implemented in eddyflow> ShardingPolicy True",
+    ], done.stderr
+
+
+def test_importing_a_module_leaves_its_package_the_function_of_that_name():
+    from eddyflow.v1.contrib.framework.python import ops
+    from eddyflow.v1.contrib.framework.python.ops.arg_scope import add_arg_scope
+
+    assert ops.arg_scope is tf.contrib.framework.arg_scope and add_arg_scope is tf.contrib.framework.add_arg_scope

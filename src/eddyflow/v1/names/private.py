@@ -40,6 +40,8 @@ export("api.array.strings", "string_split string_to_hash_bucket string_to_number
 export("api.array.strings", "decode_raw", "python.ops.parsing_ops")
 export("testing.environment", "assert_equal_graph_def", "python.framework.test_util", "python.platform.test")
 
+export("api.numerical.reductions", "arg_max arg_min", "python.ops.math_ops")
+export("api.linear_algebra.matmul", "sparse_matmul", "python.ops.math_ops")
 export("api.array.arrays", "newaxis", "python.ops.array_ops")
 export("api.framework.graphs", "colocate_with", "python.framework.ops")
 export("api.linear_algebra.linalg", "eye", "python.ops.linalg_ops_impl")
