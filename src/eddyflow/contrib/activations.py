@@ -24,6 +24,7 @@ def alpha_dropout(
 
 
 def scaled_softplus(x: Any, alpha: Any, clip: Any = None, name: str | None = None) -> Any:
+    """`alpha * log(1 + exp(x / alpha))`, which nears the ReLU as `alpha` shrinks."""
     with tf.name_scope(name, "scaled_softplus", [x, alpha]):
         y = tf.nn.softplus(tf.convert_to_tensor(x) / alpha) * alpha
         return y if clip is None else tf.minimum(y, clip)
@@ -40,6 +41,7 @@ def sparsemax(logits: Any, name: str | None = None) -> Any:
 
 
 def sparsemax_loss(logits: Any, sparsemax: Any, labels: Any, name: str | None = None) -> Any:
+    """The loss that is to sparsemax what cross entropy is to softmax, for each row."""
     with tf.name_scope(name, "sparsemax_loss", [logits, sparsemax, labels]):
         p, q = tf.convert_to_tensor(sparsemax), tf.convert_to_tensor(labels)
         return tf.reduce_sum(tf.math.multiply_no_nan(logits, p - q) + (q * q - p * p) / 2, 1)

@@ -14,23 +14,28 @@ _scoped: dict[str, Callable[..., Any]] = {}
 
 
 def arg_scope_func_key(op: Any) -> str:
+    """The key under which a scope holds a function's defaults."""
     return getattr(op, "_key_op", str(op))
 
 
 def current_arg_scope() -> Scope:
+    """The defaults in force, as a dict from each function's key to its keyword arguments."""
     return _scopes[-1]
 
 
 def has_arg_scope(func: Any) -> bool:
+    """Whether a function was decorated with `add_arg_scope`."""
     return arg_scope_func_key(func) in _scoped
 
 
 def arg_scoped_arguments(func: Any) -> tuple[str, ...]:
+    """The names of the arguments of a decorated function that `arg_scope` can set."""
     parameters = inspect.signature(_scoped[arg_scope_func_key(func)]).parameters.values()
     return tuple(parameter.name for parameter in parameters if parameter.default is not parameter.empty)
 
 
 def add_arg_scope(func: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator that lets `arg_scope` give a function default keyword arguments."""
     key = arg_scope_func_key(func)
 
     @functools.wraps(func)

@@ -23,6 +23,7 @@ def _masked_sum(scores: Tensor, lengths: Any) -> Tensor:
 
 
 def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> Tensor:
+    """The sum of the scores of the given tags in each sequence."""
     inputs = convert(inputs)
     batch, steps, tags = sizes_of(inputs)
     starts = reshape(raw.Range(0, batch * steps, 1) * tags, [batch, steps])
@@ -30,12 +31,14 @@ def crf_unary_score(tag_indices: Any, sequence_lengths: Any, inputs: Any) -> Ten
 
 
 def crf_binary_score(tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> Tensor:
+    """The sum of the transition scores between neighbouring tags in each sequence."""
     tags = cast(tag_indices, dtypes.int32)
     pairs = tags[:, :-1] * shape_of(transition_params)[0] + tags[:, 1:]
     return _masked_sum(gather(reshape(transition_params, [-1]), pairs), convert(sequence_lengths) - 1)
 
 
 def crf_sequence_score(inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any) -> Tensor:
+    """The unnormalized score of each tag sequence: its unary scores plus its transition scores."""
     return crf_unary_score(tag_indices, sequence_lengths, inputs) + crf_binary_score(
         tag_indices, sequence_lengths, transition_params
     )
@@ -90,6 +93,7 @@ def _scanned(cell: Any, inputs: Tensor, lengths: Tensor, state: Tensor) -> tuple
 
 
 def crf_log_norm(inputs: Any, sequence_lengths: Any, transition_params: Any) -> Tensor:
+    """The log of the sum of the exponentiated scores of all tag sequences, for each example."""
     inputs, lengths = convert(inputs), convert(sequence_lengths)
     _, totals = _scanned(CrfForwardRnnCell(transition_params), inputs[:, 1:], lengths, inputs[:, 0])
     return blanked_rows(lengths <= 0, reduce_logsumexp(totals, [1]))
@@ -104,6 +108,7 @@ def crf_multitag_sequence_score(inputs: Any, tag_bitmap: Any, sequence_lengths: 
 def crf_log_likelihood(
     inputs: Any, tag_indices: Any, sequence_lengths: Any, transition_params: Any = None
 ) -> tuple[Tensor, Any]:
+    """The log probability of each tag sequence under a linear-chain CRF, and the transition matrix."""
     inputs = convert(inputs)
     if transition_params is None:
         transition_params = get_variable("transitions", [static_width(inputs)] * 2)

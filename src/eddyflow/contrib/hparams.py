@@ -66,6 +66,8 @@ def _cast(name: str, kind: type, value: Any) -> Any:
 
 
 class HParams:
+    """Named, typed hyperparameters, which can be overridden from `name=value` text, a dict or JSON."""
+
     def __init__(self, hparam_def: Any = None, model_structure: Any = None, **kwargs: Any) -> None:
         if hparam_def is not None:
             raise NotImplementedError("HParams cannot be read from an HParamDef protobuf. Use parse_json.")

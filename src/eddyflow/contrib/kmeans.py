@@ -45,6 +45,8 @@ def _spread_out(points: Tensor, count: Tensor, retries: int, seed: int) -> Tenso
 
 
 class KMeans:
+    """Builds the ops that choose, assign and update the centres of k-means clustering."""
+
     def __init__(
         self,
         inputs: Any,

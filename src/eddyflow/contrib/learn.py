@@ -16,10 +16,14 @@ TOKENIZER_RE = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z][a-z]+(?=[A-Z])|[\'\w\-]+")
 
 
 class ModeKeys:
+    """The names of the modes in which a model function is called: training, evaluation and prediction."""
+
     TRAIN, EVAL, PREDICT = "train", "eval", "infer"
 
 
 class LearnModeKeys:
+    """The names that `tf.contrib.learn` gives the modes of training, evaluation and inference."""
+
     TRAIN, EVAL, INFER = "train", "eval", "infer"
 
     @classmethod
@@ -29,6 +33,7 @@ class LearnModeKeys:
 
 
 def tokenizer(iterator: Iterable[str]) -> Iterator[list[str]]:
+    """Yield the list of the words of each text."""
     return map(TOKENIZER_RE.findall, iterator)
 
 

@@ -26,28 +26,34 @@ def _rank(x: Any) -> int | None:
 
 @add_arg_scope
 def add_loss(loss: Any, loss_collection: Any = GraphKeys.LOSSES) -> None:
+    """Record `loss` in a collection, where `get_total_loss` finds it."""
     tf.losses.add_loss(loss, loss_collection)
 
 
 def compute_weighted_loss(losses: Any, weights: Any = 1.0, scope: Any = None) -> Any:
+    """The sum of the weighted losses, divided by the number whose weight is not zero."""
     return tf.losses.compute_weighted_loss(losses, _aligned(weights, _rank(losses)), scope)
 
 
 def absolute_difference(predictions: Any, labels: Any = None, weights: Any = 1.0, scope: Any = None) -> Any:
+    """`tf.losses.absolute_difference` in its older form, with the predictions before the labels."""
     return tf.losses.absolute_difference(labels, predictions, _aligned(weights, _rank(predictions)), scope)
 
 
 def mean_squared_error(predictions: Any, labels: Any = None, weights: Any = 1.0, scope: Any = None) -> Any:
+    """`tf.losses.mean_squared_error` in its older form, with the predictions before the labels."""
     return tf.losses.mean_squared_error(labels, predictions, _aligned(weights, _rank(predictions)), scope)
 
 
 def log_loss(predictions: Any, labels: Any = None, weights: Any = 1.0, epsilon: float = 1e-7, scope: Any = None) -> Any:
+    """`tf.losses.log_loss` in its older form, with the predictions before the labels."""
     return tf.losses.log_loss(labels, predictions, _aligned(weights, _rank(predictions)), epsilon, scope)
 
 
 def cosine_distance(
     predictions: Any, labels: Any = None, axis: Any = None, weights: Any = 1.0, scope: Any = None, dim: Any = None
 ) -> Any:
+    """`tf.losses.cosine_distance` in its older form, with the predictions before the labels."""
     return tf.losses.cosine_distance(labels, predictions, axis, _aligned(weights, _rank(predictions)), scope, dim=dim)
 
 
@@ -59,6 +65,7 @@ def hinge_loss(logits: Any, labels: Any = None, scope: Any = None) -> Any:
 def sigmoid_cross_entropy(
     logits: Any, multi_class_labels: Any, weights: Any = 1.0, label_smoothing: float = 0, scope: Any = None
 ) -> Any:
+    """`tf.losses.sigmoid_cross_entropy` in its older form, with the logits before the labels."""
     return tf.losses.sigmoid_cross_entropy(
         multi_class_labels, logits, _aligned(weights, _rank(logits)), label_smoothing, scope
     )
@@ -67,6 +74,7 @@ def sigmoid_cross_entropy(
 def softmax_cross_entropy(
     logits: Any, onehot_labels: Any, weights: Any = 1.0, label_smoothing: float = 0, scope: Any = None
 ) -> Any:
+    """`tf.losses.softmax_cross_entropy` in its older form, with the logits before the labels."""
     rank = _rank(logits)
     return tf.losses.softmax_cross_entropy(
         onehot_labels, logits, _aligned(weights, rank and rank - 1), label_smoothing, scope
@@ -74,4 +82,5 @@ def softmax_cross_entropy(
 
 
 def sparse_softmax_cross_entropy(logits: Any, labels: Any, weights: Any = 1.0, scope: Any = None) -> Any:
+    """`tf.losses.sparse_softmax_cross_entropy` in its older form, with the logits before the labels."""
     return tf.losses.sparse_softmax_cross_entropy(tf.reshape(labels, [-1]), logits, _aligned(weights, 1), scope)

@@ -38,6 +38,7 @@ def streaming_recall_at_k(
     updates_collections: Any = None,
     name: str | None = None,
 ) -> Any:
+    """The running share of examples whose label is among the `k` best predictions: `(value, update)`."""
     hits = tf.cast(tf.nn.in_top_k(predictions, labels, k), tf.float32)
     return tf.metrics.mean(hits, weights, metrics_collections, updates_collections, name or f"recall_at_{k}")
 
@@ -50,6 +51,11 @@ def streaming_covariance(
     updates_collections: Any = None,
     name: str | None = None,
 ) -> Any:
+    """The running unbiased covariance of predictions and labels: `(value, update)`.
+
+    Its variables are not named as in TensorFlow.
+    """
+
     def covariance(n: Any, x: Any, y: Any, xy: Any, xx: Any, yy: Any) -> Any:
         return (xy - x * y / n) / (n - 1)
 
@@ -64,6 +70,8 @@ def streaming_pearson_correlation(
     updates_collections: Any = None,
     name: str | None = None,
 ) -> Any:
+    """The running correlation coefficient of predictions and labels: `(value, update)`."""
+
     def pearson_r(n: Any, x: Any, y: Any, xy: Any, xx: Any, yy: Any) -> Any:
         return (xy - x * y / n) / tf.sqrt((xx - x * x / n) * (yy - y * y / n))
 
@@ -95,16 +103,19 @@ def _of_moments(
 
 
 def streaming_sparse_precision_at_top_k(top_k_predictions: Any, labels: Any, *args: Any, **kwargs: Any) -> Any:
+    """`tf.metrics.precision_at_top_k`, with `k` taken from the shape of the predictions."""
     return tf.metrics.precision_at_top_k(labels, top_k_predictions, None, *args, **kwargs)
 
 
 def sparse_recall_at_top_k(labels: Any, top_k_predictions: Any, *args: Any, **kwargs: Any) -> Any:
+    """`tf.metrics.recall_at_top_k`, with `k` taken from the shape of the predictions."""
     return tf.metrics.recall_at_top_k(labels, top_k_predictions, None, *args, **kwargs)
 
 
 def count(
     values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None, name: Any = None
 ) -> Any:
+    """The running weighted number of `values`: `(value, update)`."""
     with tf.variable_scope(name, "count", [values, weights]):
         total = running("count", tf.reduce_sum(weights_for(tf.convert_to_tensor(values), weights)))
         return published(tf.identity, [total], metrics_collections, updates_collections)
@@ -159,6 +170,8 @@ def cohen_kappa(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Any:
+    """The running agreement of predictions with labels beyond what chance would give: `(value, update)`."""
+
     def kappa(agreed: Any, by_label: Any, by_prediction: Any) -> Any:
         total = tf.reduce_sum(by_label)
         by_chance = ratio(tf.reduce_sum(by_label * by_prediction), total)
@@ -200,14 +213,17 @@ def confusion_matrix(
     name: str | None = None,
     weights: Any = None,
 ) -> Any:
+    """The count of each pair of label (the row) and prediction (the column) in one batch."""
     return tf.confusion_matrix(labels, predictions, num_classes, tf.as_dtype(dtype), name, weights)
 
 
 def aggregate_metrics(*value_update_tuples: Any) -> tuple[list[Any], list[Any]]:
+    """The values and the updates of several `(value, update)` pairs, as two lists."""
     values, updates = zip(*value_update_tuples)
     return list(values), list(updates)
 
 
 def aggregate_metric_map(names_to_tuples: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The values and the updates of a dict of `(value, update)` pairs, as two dicts."""
     values, updates = aggregate_metrics(*names_to_tuples.values())
     return dict(zip(names_to_tuples, values)), dict(zip(names_to_tuples, updates))

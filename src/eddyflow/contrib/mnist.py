@@ -37,18 +37,23 @@ def _read_idx(f: BinaryIO, rank: int) -> np.ndarray:
 
 
 def dense_to_one_hot(labels_dense: np.ndarray, num_classes: int) -> np.ndarray:
+    """An array of class numbers as rows of zeros with a single one."""
     return np.eye(num_classes)[labels_dense.ravel()]
 
 
 def extract_images(f: BinaryIO) -> np.ndarray:
+    """The images of an open, gzipped MNIST file, as a NumPy array."""
     return _read_idx(f, 3)[..., None]
 
 
 def extract_labels(f: BinaryIO, one_hot: bool = False, num_classes: int = 10) -> np.ndarray:
+    """The labels of an open, gzipped MNIST file, as a NumPy array."""
     return dense_to_one_hot(_read_idx(f, 1), num_classes) if one_hot else _read_idx(f, 1)
 
 
 class DataSet:
+    """Images and labels in memory, which `next_batch` hands out epoch after epoch."""
+
     def __init__(
         self,
         images: Any,
@@ -123,6 +128,7 @@ def read_data_sets(
     seed: int | None = None,
     source_url: str | None = None,
 ) -> Datasets:
+    """The training, validation and test sets of MNIST, from its four files in a folder."""
     if fake_data:
         return Datasets(*(DataSet([], [], True, one_hot, dtype, seed=seed) for _ in range(3)))
 
@@ -143,4 +149,5 @@ def read_data_sets(
 
 
 def load_mnist(train_dir: Any = "MNIST-data") -> Datasets:
+    """`read_data_sets` with its default options."""
     return read_data_sets(train_dir)

@@ -25,6 +25,8 @@ class LazyAdamOptimizer(AdamOptimizer):
 
 
 class NadamOptimizer(AdamOptimizer):
+    """Adam with Nesterov's form of momentum."""
+
     def _flags(self) -> dict[str, Any]:
         return {"use_nesterov": True}
 
@@ -40,6 +42,8 @@ class NadamOptimizer(AdamOptimizer):
 
 
 class AdaMaxOptimizer(LazyAdamOptimizer):
+    """Adam with a decaying maximum of the gradients' sizes in place of their root mean square."""
+
     _op_type, _powers = "ApplyAdaMax", ("beta1",)
 
     def __init__(
@@ -89,10 +93,13 @@ class DecoupledWeightDecayExtension(Optimizer):
 
 
 def extend_with_decoupled_weight_decay(base_optimizer: type) -> type:
+    """A subclass of an optimizer that takes `weight_decay` first, and shrinks variables by it."""
     return type("OptimizerWithDecoupledWeightDecay", (DecoupledWeightDecayExtension, base_optimizer), {})
 
 
 class AdamWOptimizer(DecoupledWeightDecayExtension, AdamOptimizer):
+    """Adam that also shrinks each variable by `weight_decay`, apart from its gradient."""
+
     def __init__(
         self,
         weight_decay: Any,
@@ -107,6 +114,8 @@ class AdamWOptimizer(DecoupledWeightDecayExtension, AdamOptimizer):
 
 
 class MomentumWOptimizer(DecoupledWeightDecayExtension, MomentumOptimizer):
+    """Momentum that also shrinks each variable by `weight_decay`, apart from its gradient."""
+
     def __init__(
         self,
         weight_decay: Any,
@@ -175,6 +184,8 @@ class AddSignOptimizer(RuleOptimizer):
 
 
 class PowerSignOptimizer(AddSignOptimizer):
+    """Scales each step up or down by whether the gradient's sign agrees with that of its running mean."""
+
     _op_type = "ApplyPowerSign"
 
     def __init__(

@@ -8,6 +8,8 @@ import eddyflow.v1 as tf
 
 
 class SavedModelPredictor:
+    """A SavedModel's signature as a function from a dict of arrays to a dict of arrays."""
+
     def __init__(
         self,
         export_dir: Any,

@@ -52,5 +52,6 @@ def _as_text(fields: dict[str, Any]) -> str:
 
 
 def visualize_embeddings(summary_writer: Any, config: ProjectorConfig) -> None:
+    """Write the configuration of TensorBoard's embedding projector to a summary writer's folder."""
     folder = summary_writer.get_logdir() if hasattr(summary_writer, "get_logdir") else summary_writer
     write_file(os.path.join(folder, "projector_config.pbtxt"), _as_text(asdict(config)))

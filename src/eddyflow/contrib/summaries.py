@@ -12,6 +12,7 @@ from eddyflow.graph import GraphKeys
 
 
 def summarize_tensor(tensor: Any, tag: str | None = None) -> Any:
+    """A scalar summary of a scalar, or a histogram summary of any other tensor."""
     if tensor.dtype.kind not in "fiu":
         return None
     if tensor.shape.ndims == 0:
@@ -20,6 +21,7 @@ def summarize_tensor(tensor: Any, tag: str | None = None) -> Any:
 
 
 def summarize_activation(op: Any) -> Any:
+    """A histogram summary of an activation, and for a ReLU also the share of it that is zero."""
     for kinds, label, level in ((("Relu", "Softplus", "Relu6"), "zeros", 0.0), (("Relu6",), "sixes", 6.0)):
         if op.op.type in kinds:
             at_limit = op > level - 1e-6 if level else op < 1e-6
@@ -28,32 +30,38 @@ def summarize_activation(op: Any) -> Any:
 
 
 def summarize_tensors(tensors: Any, summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    """The summary that `summarizer` makes of each tensor."""
     return [summarizer(tensor) for tensor in tensors]
 
 
 def summarize_collection(
     collection: str, name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor
 ) -> list[Any]:
+    """Summaries of the tensors of a collection, or of those whose names match `name_filter`."""
     return [summarizer(each) for each in tf.get_collection(collection) if re.match(name_filter or "", each.op.name)]
 
 
 def summarize_variables(
     name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor
 ) -> list[Any]:
+    """`summarize_collection` for the graph's global variables."""
     return summarize_collection(GraphKeys.GLOBAL_VARIABLES, name_filter, summarizer)
 
 
 def summarize_weights(name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    """`summarize_collection` for the graph's weights."""
     return summarize_collection(GraphKeys.WEIGHTS, name_filter, summarizer)
 
 
 def summarize_biases(name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_tensor) -> list[Any]:
+    """`summarize_collection` for the graph's biases."""
     return summarize_collection(GraphKeys.BIASES, name_filter, summarizer)
 
 
 def summarize_activations(
     name_filter: str | None = None, summarizer: Callable[[Any], Any] = summarize_activation
 ) -> list[Any]:
+    """`summarize_collection` for the graph's activations."""
     return summarize_collection(GraphKeys.ACTIVATIONS, name_filter, summarizer)
 
 
@@ -71,6 +79,7 @@ def _add(
 def add_zero_fraction_summary(
     tensor: Any, name: str | None = None, prefix: str | None = None, print_summary: bool = False
 ) -> Any:
+    """A scalar summary of the share of a tensor's elements that are zero."""
     name = f"{name or tensor.op.name}/Fraction_of_Zero_Values"
     return _add("scalar", tf.nn.zero_fraction(tensor), name, prefix, print_summary)
 
@@ -89,6 +98,7 @@ add_scalar_summaries, add_histogram_summaries, add_image_summaries, add_zero_fra
 
 
 def add_gradients_summaries(grads_and_vars: Any) -> list[Any]:
+    """Summaries of each gradient's values and of its norm."""
     summaries = []
     for grad, var in grads_and_vars:
         if grad is not None:

@@ -31,10 +31,12 @@ def _changed(grad: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Any) -> Pairs:
+    """`(gradient, variable)` pairs with each gradient's own norm clipped to `max_norm`."""
     return [(_changed(grad, lambda x: tf.clip_by_norm(x, max_norm)), var) for grad, var in gradients_to_variables]
 
 
 def clip_gradient_norms_fn(max_norm: Any) -> Callable[[Pairs], Pairs]:
+    """`clip_gradient_norms` as a function of the pairs alone."""
     return partial(clip_gradient_norms, max_norm=max_norm)
 
 
@@ -109,6 +111,8 @@ def create_slim_train_op(
     gradient_multipliers: Any = None,
     check_numerics: bool = True,
 ) -> Any:
+    """A tensor that runs the update ops, applies the gradients and gives the loss."""
+
     def transform(pairs: Pairs) -> Pairs:
         pairs = multiply_gradients(pairs, gradient_multipliers) if gradient_multipliers else pairs
         return clip_gradient_norms(pairs, clip_gradient_norm) if clip_gradient_norm > 0 else pairs
@@ -184,6 +188,7 @@ def optimize_loss(
     colocate_gradients_with_ops: bool = False,
     increment_global_step: bool = True,
 ) -> Any:
+    """A training op that gives `loss`, with optional noise, scaling and clipping of gradients and decay of the rate."""
     summaries = ["loss", "learning_rate", "global_gradient_norm"] if summaries is None else summaries
     if unknown := set(summaries) - set(OPTIMIZER_SUMMARIES):
         raise ValueError(f"summaries must be among {OPTIMIZER_SUMMARIES}, not {sorted(unknown)}")

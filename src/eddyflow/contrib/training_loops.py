@@ -27,6 +27,7 @@ def train(
     max_wait_secs: int = 7200,
     run_metadata: Any = None,
 ) -> Any:
+    """Run `train_op` in a monitored session until a hook asks for a stop, and give its last value."""
     if logdir is None and is_chief and (save_summaries_steps or save_checkpoint_secs):
         raise ValueError("Without a logdir, save_summaries_steps and save_checkpoint_secs must be None")
     loss = None
@@ -127,6 +128,8 @@ def slim_train(
 
 
 class StopAfterNEvalsHook(tf.train.SessionRunHook):
+    """Asks for a stop after `num_evals` runs of an evaluation."""
+
     def __init__(self, num_evals: int | None, log_progress: bool = True) -> None:
         self._num_evals, self._log_progress, self._done = num_evals, log_progress, 0
 
@@ -142,6 +145,8 @@ class StopAfterNEvalsHook(tf.train.SessionRunHook):
 
 
 class SummaryAtEndHook(tf.train.SessionRunHook):
+    """Evaluates summaries and writes them once, when the session ends."""
+
     def __init__(
         self, log_dir: str | None = None, summary_writer: Any = None, summary_op: Any = None, feed_dict: Any = None
     ) -> None:
@@ -171,6 +176,7 @@ def evaluate_once(
     hooks: Any = None,
     config: Any = None,
 ) -> Any:
+    """Restore a checkpoint, run `eval_ops` until a hook asks for a stop, and give the values of `final_ops`."""
     final = tf.train.FinalOpsHook(final_ops, final_ops_feed_dict)
     creator = tf.train.ChiefSessionCreator(scaffold, master, config, checkpoint_filename_with_path=checkpoint_path)
     with tf.train.MonitoredSession(creator, [*(hooks or ()), final]) as session:
@@ -194,6 +200,7 @@ def evaluate_repeatedly(
     timeout: float | None = None,
     timeout_fn: Any = None,
 ) -> Any:
+    """`evaluate_once` for each new checkpoint that appears in a folder."""
     result, scaffold = None, scaffold or tf.train.Scaffold()
     for path in itertools.islice(
         checkpoints_iterator(checkpoint_dir, eval_interval_secs, timeout, timeout_fn), max_number_of_evaluations
@@ -244,6 +251,7 @@ def _slim_options(
 
 
 def slim_evaluate_once(master: str, checkpoint_path: str, logdir: str, *args: Any, **kwargs: Any) -> Any:
+    """Restore a checkpoint, run `eval_op` `num_evals` times, write summaries and give the value of `final_op`."""
     return evaluate_once(checkpoint_path, master, **_slim_options(logdir, *args, **kwargs))
 
 
@@ -259,6 +267,7 @@ def evaluation_loop(
     timeout_fn: Any = None,
     **kwargs: Any,
 ) -> Any:
+    """Slim's `evaluate_once` for each new checkpoint that appears in a folder."""
     return evaluate_repeatedly(
         checkpoint_dir,
         master,

@@ -33,6 +33,7 @@ def variable(
     custom_getter: Any = None,
     **options: Any,
 ) -> Any:
+    """`tf.get_variable` with defaults that `arg_scope` can set."""
     collections = list(dict.fromkeys([GraphKeys.GLOBAL_VARIABLES] if collections is None else collections))
     with tf.device(device or ""):
         return tf.get_variable(
@@ -61,6 +62,7 @@ def model_variable(
     collections: Any = None,
     **options: Any,
 ) -> Any:
+    """`variable` that also joins the collection of model variables."""
     collections = [*(collections or ()), GraphKeys.GLOBAL_VARIABLES, GraphKeys.MODEL_VARIABLES]
     return variable(
         name,
@@ -77,6 +79,7 @@ def model_variable(
 def local_variable(
     initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: bool | None = None
 ) -> tf.Variable:
+    """An untrainable variable in the collection of local variables."""
     return tf.Variable(
         initial_value,
         trainable=False,
@@ -90,6 +93,7 @@ def local_variable(
 def global_variable(
     initial_value: Any, validate_shape: bool = True, name: str | None = None, use_resource: bool | None = None
 ) -> tf.Variable:
+    """An untrainable variable in the collection of global variables."""
     return tf.Variable(
         initial_value,
         trainable=False,
@@ -101,11 +105,13 @@ def global_variable(
 
 
 def add_model_variable(var: Any) -> None:
+    """Put a variable in the collection of model variables, unless it is there."""
     if var not in tf.get_collection(GraphKeys.MODEL_VARIABLES):
         tf.add_to_collection(GraphKeys.MODEL_VARIABLES, var)
 
 
 def get_variables(scope: Any = None, suffix: str | None = None, collection: str = GraphKeys.GLOBAL_VARIABLES) -> Any:
+    """The variables of a collection, filtered by the start and the end of their names."""
     pattern = getattr(scope, "name", scope)
     if suffix is not None:
         pattern = f"{pattern or ''}.*{suffix}{'' if ':' in suffix else ':'}"
@@ -113,26 +119,32 @@ def get_variables(scope: Any = None, suffix: str | None = None, collection: str 
 
 
 def get_model_variables(scope: Any = None, suffix: str | None = None) -> Any:
+    """`get_variables` for the model variables."""
     return get_variables(scope, suffix, GraphKeys.MODEL_VARIABLES)
 
 
 def get_local_variables(scope: Any = None, suffix: str | None = None) -> Any:
+    """`get_variables` for the local variables."""
     return get_variables(scope, suffix, GraphKeys.LOCAL_VARIABLES)
 
 
 def get_trainable_variables(scope: Any = None, suffix: str | None = None) -> Any:
+    """`get_variables` for the trainable variables."""
     return get_variables(scope, suffix, GraphKeys.TRAINABLE_VARIABLES)
 
 
 def get_variables_by_suffix(suffix: str, scope: Any = None) -> Any:
+    """The variables whose names end in `suffix`."""
     return get_variables(scope, suffix)
 
 
 def get_variables_by_name(given_name: str, scope: Any = None) -> Any:
+    """The variables whose names end in the part `given_name`."""
     return get_variables(scope, f"/{given_name}:|^{given_name}:")
 
 
 def get_unique_variable(var_op_name: str) -> Any:
+    """The one variable whose op has exactly this name."""
     for candidate in get_variables(var_op_name):
         if candidate.op.name == var_op_name:
             return candidate
@@ -140,6 +152,7 @@ def get_unique_variable(var_op_name: str) -> Any:
 
 
 def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[Any]:
+    """The global variables in the scopes `include`, or all of them, without those in `exclude`."""
     for label, scopes in (("include", include), ("exclude", exclude)):
         if scopes is not None and not isinstance(scopes, (list, tuple)):
             raise TypeError(f"{label} must be a list or tuple of scopes, not {scopes!r}")
@@ -155,6 +168,8 @@ def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[A
 def filter_variables(
     var_list: Any, include_patterns: Any = None, exclude_patterns: Any = None, reg_search: bool = True
 ) -> list[Any]:
+    """The variables whose names match one of `include_patterns` and none of `exclude_patterns`."""
+
     def matches(var: Any, patterns: Any) -> bool:
         return any((re.search if reg_search else re.match)(pattern, var.name) for pattern in patterns)
 
@@ -166,6 +181,7 @@ def filter_variables(
 
 
 def get_variable_full_name(var: Any) -> str:
+    """The name under which a variable is saved: for a shard, that of the whole variable."""
     part = getattr(var, "_save_slice_info", None)
     return part.full_name if part else var.op.name
 
@@ -192,6 +208,7 @@ def _assignment(pairs: list[tuple[Any, Any]]) -> tuple[Any, dict[Any, Any]]:
 
 
 def assign_from_values_fn(var_names_to_values: dict[str, Any]) -> Callable[[Any], Any]:
+    """A function of a session that sets variables to the values in a dict by name."""
     op, feeds = assign_from_values(var_names_to_values)
     return lambda session: session.run(op, feeds)
 
@@ -208,6 +225,7 @@ def _stored(reader: Any, model_path: str, var_list: Any, ignore_missing: bool) -
 
 
 def assign_from_checkpoint(model_path: str, var_list: Any, ignore_missing_vars: bool = False) -> Any:
+    """An op and its feeds that set variables to their values in a checkpoint."""
     reader = tf.train.NewCheckpointReader(model_path)
     stored = _stored(reader, model_path, var_list, ignore_missing_vars)
     return _assignment([(var, reader.get_tensor(name)) for name, var in stored.items()])
@@ -216,6 +234,7 @@ def assign_from_checkpoint(model_path: str, var_list: Any, ignore_missing_vars: 
 def assign_from_checkpoint_fn(
     model_path: str, var_list: Any, ignore_missing_vars: bool = False, reshape_variables: bool = False
 ) -> Callable[[Any], None] | None:
+    """A function of a session that sets variables to their values in a checkpoint."""
     if not var_list:
         raise ValueError("var_list cannot be empty")
     if ignore_missing_vars:
@@ -227,6 +246,7 @@ def assign_from_checkpoint_fn(
 
 
 def assert_or_get_global_step(graph: Any = None, global_step_tensor: Any = None) -> Any:
+    """The given step counter after a check, or else the graph's own."""
     if global_step_tensor is None:
         return tf.train.get_global_step(graph)
     tf.train.assert_global_step(global_step_tensor)
@@ -235,19 +255,23 @@ def assert_or_get_global_step(graph: Any = None, global_step_tensor: Any = None)
 
 @keyword_aliases(ckpt_dir_or_file="checkpoint_dir", filepattern="checkpoint_dir")
 def init_from_checkpoint(checkpoint_dir: Any, assignment_map: dict[str, Any]) -> None:
+    """Make variables start from tensors of a checkpoint, as `assignment_map` pairs them."""
     checkpoint_utils.init_from_checkpoint(checkpoint_dir, assignment_map)
 
 
 @keyword_aliases(ckpt_dir_or_file="checkpoint_dir", filepattern="checkpoint_dir")
 def list_variables(checkpoint_dir: Any) -> list[tuple[str, list[int]]]:
+    """The name and shape of each tensor in a checkpoint, or in the latest one in a folder."""
     return checkpoint_utils.list_variables(checkpoint_dir)
 
 
 @keyword_aliases(ckpt_dir_or_file="filepattern", checkpoint_dir="filepattern")
 def load_checkpoint(filepattern: Any) -> Any:
+    """A reader of a checkpoint, or of the latest one in a folder."""
     return checkpoint_utils.load_checkpoint(filepattern)
 
 
 @keyword_aliases(ckpt_dir_or_file="checkpoint_dir", filepattern="checkpoint_dir")
 def load_variable(checkpoint_dir: Any, name: str) -> Any:
+    """The value of one tensor of a checkpoint, as a NumPy array."""
     return checkpoint_utils.load_variable(checkpoint_dir, name)

@@ -37,4 +37,5 @@ class pushed:
 
 
 def get_default_session() -> Any:
+    """The session that is the default in this thread, or None."""
     return stacks.sessions[-1] if stacks.sessions else None

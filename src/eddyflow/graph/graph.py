@@ -37,6 +37,11 @@ def _output_shapes(op: Operation) -> Any:
 
 
 class Graph:
+    """A program's ops and collections.
+
+    A loop or branch is one While or If op here, in place of TensorFlow's Switch and Merge nodes.
+    """
+
     building_function = False
 
     def __init__(self) -> None:
@@ -396,11 +401,13 @@ _global_graph = Graph()
 
 
 def get_default_graph() -> Graph:
+    """The graph to which this thread's new ops go."""
     graphs = defaults.stacks.graphs
     return graphs[-1] if graphs else _global_graph
 
 
 def reset_default_graph() -> None:
+    """Replace the global default graph by an empty one."""
     global _global_graph
     if defaults.stacks.graphs:
         raise AssertionError("tf.reset_default_graph() cannot be used inside `with graph.as_default()` or a session.")

@@ -2,6 +2,8 @@
 
 
 class GraphKeys:
+    """The names of the standard collections of a graph."""
+
     GLOBAL_VARIABLES = VARIABLES = "variables"
     LOCAL_VARIABLES = "local_variables"
     METRIC_VARIABLES = "metric_variables"

@@ -9,6 +9,7 @@ from typing import Any
 
 
 def is_nested(value: Any) -> bool:
+    """Whether a value is a structure that holds others, such as a list, tuple or dict, and not a leaf."""
     return _is_container(type(value))  # type: ignore[arg-type]
 
 

@@ -87,6 +87,7 @@ def _assign(variable: Any, part: Tensor, value: Any, name: str | None = None) ->
 
 
 def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis: Any = None) -> Tensor:
+    """The slices of `tensor` at which `mask` is true. The mask's axes, which start at `axis`, become one."""
     with name_scope(name, "boolean_mask", [tensor, mask]):
         tensor, mask = convert(tensor, name="tensor"), convert(mask, name="mask")
         if not mask.rank:

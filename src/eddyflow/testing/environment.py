@@ -14,6 +14,7 @@ from absl.testing import absltest
 
 
 def main(argv: Any = None) -> None:
+    """Run the tests of the main module."""
     absltest.main(**({} if argv is None else {"argv": argv}))
 
 

@@ -61,6 +61,7 @@ def compute_gradient(
     init_targets: Any = None,
     extra_feed_dict: Any = None,
 ) -> Any:
+    """The Jacobian of `y` for `x` twice: from the graph's gradient and from finite differences."""
     if tf.get_default_session() is None:
         raise ValueError("Checking a gradient needs a default session: use `with tf.Session():`.")
     tf.get_default_session().run(list(init_targets or ()))
@@ -82,6 +83,7 @@ def compute_gradient_error(
     init_targets: Any = None,
     extra_feed_dict: Any = None,
 ) -> Any:
+    """The largest difference between the two Jacobians of `compute_gradient`."""
     found = compute_gradient(x, x_shape, y, y_shape, x_init_value, delta, init_targets, extra_feed_dict)
     pairs = found if isinstance(found, list) else [found]
     return np.max([np.abs(symbolic - numeric).max(initial=0) for symbolic, numeric in pairs])

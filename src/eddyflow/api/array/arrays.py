@@ -21,20 +21,27 @@ _SMALL = 1000  # Fewer equal elements than this make a Const, and more a Fill.
 
 
 def identity(input: Any, name: str | None = None) -> Any:
+    """A tensor with the value of `input`.
+
+    Of a variable, it keeps the value that it read: unlike in TensorFlow, later writes do not show through.
+    """
     if isinstance(input, SparseTensor):
         return input._with_components([raw.Identity(tensor) for tensor in input._components()])
     return raw.Identity(input, name=name)
 
 
 def identity_n(input: Any, name: str | None = None) -> list[Tensor]:
+    """A list with a new tensor for each tensor of `input`, of the same value."""
     return raw.IdentityN(input, name=name)
 
 
 def guarantee_const(input: Any, name: str | None = None) -> Tensor:
+    """The value of `input`, which the caller promises will not change."""
     return raw.GuaranteeConst(input, name=name)
 
 
 def shape(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    """The sizes of the axes of `input`, as a vector tensor."""
     with name_scope(name, "Shape", [input]) as scope:
         if is_sparse(input):
             return cast(input.dense_shape, out_type, scope)
@@ -49,10 +56,12 @@ def shape_v2(input: Any, out_type: Any = dtypes.int32, name: str | None = None) 
 
 
 def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -> list[Tensor]:
+    """The shape vector of each tensor in the list `input`."""
     return raw.ShapeN(input, out_type=out_type, name=name)
 
 
 def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
+    """The number of elements of `input`, as a scalar tensor."""
     with name_scope(name, "Size", [input]) as scope:
         if is_sparse(input):
             return raw.Prod(cast(input.dense_shape, out_type), 0, name=scope)
@@ -63,6 +72,7 @@ def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> T
 
 
 def rank(input: Any, name: str | None = None) -> Tensor:
+    """The number of axes of `input`, as a scalar tensor."""
     with name_scope(name, "Rank", [input]) as scope:
         if is_sparse(input):
             return raw.Size(input.dense_shape, name=scope)
@@ -71,6 +81,7 @@ def rank(input: Any, name: str | None = None) -> Tensor:
 
 
 def fill(dims: Any, value: Any, name: str | None = None) -> Tensor:
+    """A tensor of shape `dims` whose every element is the scalar `value`."""
     return raw.Fill(dims, value, name=name)
 
 
@@ -94,10 +105,12 @@ def _full(shape: Any, element: int, dtype: Any, name: str | None, default_name: 
 
 
 def zeros(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    """A tensor of `shape` filled with zeros."""
     return _full(shape, 0, dtype, name, "zeros")
 
 
 def ones(shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> Tensor:
+    """A tensor of `shape` filled with ones."""
     return _full(shape, 1, dtype, name, "ones")
 
 
@@ -109,18 +122,22 @@ def _full_like(tensor: Any, element: int, dtype: Any, name: str | None, default_
 
 
 def zeros_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
+    """Zeros in the shape of `tensor`, and of its dtype unless `dtype` is given."""
     return _full_like(tensor, 0, dtype, name, "zeros_like")
 
 
 def ones_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
+    """Ones in the shape of `tensor`, and of its dtype unless `dtype` is given."""
     return _full_like(tensor, 1, dtype, name, "ones_like")
 
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
+    """The elements of `tensor`, in the same order, in another shape. One size may be -1, for whatever is left."""
     return raw.Reshape(tensor, shape, name=name)
 
 
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
+    """`input` with a new axis of size one at `axis`."""
     axis = either("axis", axis, "dim", dim)
     if axis is None:
         raise ValueError("Must specify an axis argument to tf.expand_dims()")
@@ -128,11 +145,13 @@ def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any 
 
 
 def squeeze(input: Any, axis: Any = None, name: str | None = None, squeeze_dims: Any = None) -> Tensor:
+    """`input` without its axes of size one, or without just those listed in `axis`."""
     axis = either("axis", axis, "squeeze_dims", squeeze_dims)
     return raw.Squeeze(input, squeeze_dims=[axis] if np.isscalar(axis) else axis, name=name)
 
 
 def transpose(a: Any, perm: Any = None, name: str | None = "transpose", conjugate: bool = False) -> Tensor:
+    """`a` with its axes in the order `perm`, which by default reverses them."""
     with name_scope(name, "transpose", [a]) as scope:
         a = convert(a, name="a")
         if perm is None:
@@ -141,32 +160,39 @@ def transpose(a: Any, perm: Any = None, name: str | None = "transpose", conjugat
 
 
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
+    """The permutation `y` that undoes `x`, so that `y[x[i]] == i`."""
     return raw.InvertPermutation(x, name=name)
 
 
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
+    """`input` repeated along new axes and axes of size one until it has `shape`."""
     return raw.BroadcastTo(input, shape, name=name)
 
 
 def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
+    """The shape that two shape vectors broadcast to, as a tensor."""
     return raw.BroadcastArgs(shape_x, shape_y)
 
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
+    """The TensorShape that two TensorShapes broadcast to."""
     return TensorShape(shapes.broadcast(shapes.as_dims(shape_x), shapes.as_dims(shape_y)))
 
 
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
+    """Tensors of one shape, joined along a new axis at `axis`."""
     if axis == 0 and not (isinstance(values, (list, tuple)) and dtype_of(values)):
         return convert(values, name=name)
     return raw.Pack(list(values), axis=axis, name=name or "stack")
 
 
 def parallel_stack(values: Any, name: str | None = "parallel_stack") -> Tensor:
+    """The tensors of `values` stacked along a new first axis."""
     return stack(values, name=name)
 
 
 def unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = "unstack") -> list[Tensor]:
+    """The list of the slices of `value` along `axis`, each without that axis."""
     value = convert(value)
     if num is None and value.dims is not None:
         num = value.dims[shapes.checked_axis(axis, value.rank)]
@@ -176,6 +202,7 @@ def unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = "unst
 
 
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
+    """The tensors of `values` joined end to end along `axis`."""
     if isinstance(values, int) and isinstance(axis, (list, tuple)):
         raise TypeError("tf.concat takes (values, axis). The order (axis, values) ended with TensorFlow 0.12.")
     if not isinstance(values, (list, tuple)):
@@ -190,6 +217,7 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
 def split(
     value: Any, num_or_size_splits: Any, axis: Any = 0, num: Any = None, name: str | None = "split"
 ) -> list[Tensor]:
+    """`value` cut along `axis` into a number of equal parts, or into parts of the listed sizes."""
     if isinstance(num_or_size_splits, (int, np.integer, Dimension)):
         return raw.Split(axis, value, num_split=int(num_or_size_splits), name=name)
     with name_scope(name, "split", [value, num_or_size_splits]) as scope:
@@ -202,12 +230,14 @@ def split(
 
 
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
+    """`input` laid end to end `multiples[axis]` times along each axis."""
     return raw.Tile(input, multiples, name=name)
 
 
 def pad(
     tensor: Any, paddings: Any, mode: str = "CONSTANT", name: str | None = None, constant_values: Any = 0
 ) -> Tensor:
+    """`tensor` with `paddings[axis] = (before, after)` elements added on each axis: a constant, or its mirror image."""
     mode = mode.upper()
     if mode in ("REFLECT", "SYMMETRIC"):
         return raw.MirrorPad(tensor, paddings, mode=mode, name=name)
@@ -219,10 +249,12 @@ def pad(
 
 
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
+    """`tensor` with the order of its elements turned round along each axis listed in `axis`."""
     return raw.ReverseV2(tensor, axis, name=name)
 
 
 def slice(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
+    """The block that starts at `begin` and has the shape `size`. A size of -1 reaches to the end of its axis."""
     return raw.Slice(input_, begin, size, name=name)
 
 
@@ -239,6 +271,7 @@ def strided_slice(
     var: Any = None,
     name: str | None = None,
 ) -> Tensor:
+    """The slice `begin:end:strides` on each axis. Bit `i` of each mask changes the meaning of entry `i`."""
     part = raw.StridedSlice(
         input_,
         begin,
@@ -255,6 +288,7 @@ def strided_slice(
 
 
 def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") -> list[Tensor]:
+    """One coordinate grid for each given vector, as NumPy's `meshgrid` makes them."""
     if indexing not in ("xy", "ij"):
         raise ValueError("indexing must be either 'xy' or 'ij'")
     with name_scope(name, "meshgrid", args):
@@ -269,6 +303,7 @@ def meshgrid(*args: Any, indexing: str = "xy", name: str | None = "meshgrid") ->
 
 
 def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool, name: str | None = None) -> Tensor:
+    """A mask with a new last axis of size `maxlen`, true at the positions before each length."""
     with name_scope(name, "SequenceMask", [lengths, maxlen]):
         lengths = convert(lengths)
         if maxlen is None:

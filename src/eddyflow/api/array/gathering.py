@@ -21,6 +21,10 @@ def gather(
     axis: Any = None,
     batch_dims: int = 0,
 ) -> Tensor:
+    """The slices of `params` at `indices` along `axis`.
+
+    Unlike TensorFlow's, its gradient also respects `batch_dims` when `axis` lies past them.
+    """
     if axis is None and batch_dims < 0:
         indices = convert(indices)
         batch_dims += indices.rank
@@ -33,6 +37,7 @@ def gather(
 
 
 def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
+    """For each batch entry, the slices of `params` that its own row of `indices` picks."""
     with name_scope(name, "BatchGather", [params, indices]):
         indices = convert(indices, name="indices")
         if indices.rank is None:
@@ -41,6 +46,7 @@ def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
 
 
 def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: int = 0) -> Tensor:
+    """The elements or slices of `params` whose coordinates lie along the last axis of `indices`."""
     if not batch_dims:
         return raw.GatherNd(params, indices, name=name)
     with name_scope(name, "BatchGatherND", [params, indices]):
@@ -57,18 +63,22 @@ def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: in
 
 
 def scatter_nd(indices: Any, updates: Any, shape: Any, name: str | None = None) -> Tensor:
+    """Zeros of `shape` with `updates` added at the coordinates `indices`."""
     return raw.ScatterNd(indices, updates, shape, name=name)
 
 
 def tensor_scatter_update(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+    """A copy of `tensor` with `updates` written at the coordinates `indices`."""
     return raw.TensorScatterUpdate(tensor, indices, updates, name=name)
 
 
 def tensor_scatter_add(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+    """A copy of `tensor` with `updates` added at the coordinates `indices`."""
     return raw.TensorScatterAdd(tensor, indices, updates, name=name)
 
 
 def tensor_scatter_sub(tensor: Any, indices: Any, updates: Any, name: str | None = None) -> Tensor:
+    """A copy of `tensor` with `updates` subtracted at the coordinates `indices`."""
     return raw.TensorScatterSub(tensor, indices, updates, name=name)
 
 
@@ -81,6 +91,7 @@ def one_hot(
     dtype: Any = None,
     name: str | None = None,
 ) -> Tensor:
+    """A new axis of size `depth` that holds `on_value` at each index and `off_value` elsewhere."""
     with name_scope(name, "one_hot", [indices, depth, on_value, off_value]) as scope:
         dtype = None if dtype is None else as_dtype(dtype).base_dtype
         given = [
@@ -101,18 +112,25 @@ def _where(select: Any, condition: Any, x: Any, y: Any, name: str | None) -> Ten
 
 
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """`x` where `condition` holds and `y` elsewhere, or with neither, the coordinates of the true elements.
+
+    A vector condition picks whole rows. Nothing else broadcasts: see `where_v2`.
+    """
     return _where(raw.Select, condition, x, y, name)
 
 
 def where_v2(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
+    """As `where`, but `condition`, `x` and `y` broadcast against each other as in NumPy."""
     return _where(raw.SelectV2, condition, x, y, name)
 
 
 def dynamic_partition(data: Any, partitions: Any, num_partitions: int, name: str | None = None) -> list[Tensor]:
+    """The slices of `data` sorted into `num_partitions` tensors by the numbers in `partitions`."""
     return raw.DynamicPartition(data, partitions, num_partitions=num_partitions, name=name)
 
 
 def dynamic_stitch(indices: Any, data: Any, name: str | None = None) -> Tensor:
+    """One tensor whose row `indices[m][i]` is `data[m][i]`. Where an index repeats, the last one counts."""
     if len(indices) != len(data):
         raise ValueError(f"dynamic_stitch got {len(indices)} index tensors for {len(data)} data tensors")
     return raw.DynamicStitch(indices, data, name=name)
@@ -135,18 +153,22 @@ class ListDiff(NamedTuple):
 
 
 def unique(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> Unique:
+    """The distinct elements of a vector in order of first appearance, and each element's position among them."""
     return Unique(*raw.Unique(x, out_idx=out_idx, name=name))
 
 
 def unique_with_counts(x: Any, out_idx: Any = dtypes.int32, name: str | None = None) -> UniqueWithCounts:
+    """The two results of `unique`, and how often each distinct element appears."""
     return UniqueWithCounts(*raw.UniqueWithCounts(x, out_idx=out_idx, name=name))
 
 
 def setdiff1d(x: Any, y: Any, index_dtype: Any = dtypes.int32, name: str | None = None) -> ListDiff:
+    """The elements of the vector `x` that are not in `y`, and their positions in `x`."""
     return ListDiff(*raw.ListDiff(x, y, out_idx=index_dtype, name=name))
 
 
 def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None = None) -> Tensor:
+    """Each slice of `input` along `axis` repeated as often as `repeats` says, as NumPy's `repeat` does."""
     with name_scope(name, "Repeat", [input, repeats]):
         input, repeats = convert(input, name="data"), cast(repeats, dtypes.int32)
         if axis is None:
@@ -163,4 +185,5 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
 
 
 def unravel_index(indices: Any, dims: Any, name: str | None = None) -> Tensor:
+    """The coordinates, in an array of shape `dims`, of the flat positions `indices`."""
     return raw.UnravelIndex(indices, dims, name=name)

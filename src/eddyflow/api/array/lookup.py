@@ -20,6 +20,7 @@ from eddyflow.ops.text import lookup
 
 
 def tables_initializer(name: str = "init_all_tables") -> Operation:
+    """An op that fills every lookup table of the default graph."""
     return group(get_collection(GraphKeys.TABLE_INITIALIZERS), name=name)
 
 
@@ -31,6 +32,8 @@ def _outermost(name: str | None, default_name: str) -> Iterator[str]:
 
 
 class TableInitializerBase:
+    """The base of the objects that fill a lookup table."""
+
     def __init__(self, key_dtype: Any, value_dtype: Any) -> None:
         self.key_dtype, self.value_dtype = as_dtype(key_dtype).base_dtype, as_dtype(value_dtype).base_dtype
 
@@ -39,6 +42,8 @@ class TableInitializerBase:
 
 
 class KeyValueTensorInitializer(TableInitializerBase):
+    """Fills a table from a vector of keys and a vector of values."""
+
     def __init__(
         self, keys: Any, values: Any, key_dtype: Any = None, value_dtype: Any = None, name: str | None = None
     ) -> None:
@@ -55,10 +60,14 @@ class KeyValueTensorInitializer(TableInitializerBase):
 
 
 class TextFileIndex:
+    """The special column numbers of a `TextFileInitializer`: the whole line, and the line's number."""
+
     WHOLE_LINE, LINE_NUMBER = lookup.WHOLE_LINE, lookup.LINE_NUMBER
 
 
 class TextFileInitializer(TableInitializerBase):
+    """Fills a table from a text file, with one key and one value from each line."""
+
     def __init__(
         self,
         filename: Any,
@@ -97,6 +106,8 @@ class TextFileInitializer(TableInitializerBase):
 
 
 class TextFileStringTableInitializer(TextFileInitializer):
+    """Fills a table from a text file, by default from each line's number to its text."""
+
     def __init__(
         self,
         filename: Any,
@@ -112,6 +123,8 @@ class TextFileStringTableInitializer(TextFileInitializer):
 
 
 class TextFileIdTableInitializer(TextFileInitializer):
+    """Fills a table from a text file, by default from each line to its number."""
+
     def __init__(
         self,
         filename: Any,
@@ -128,6 +141,8 @@ class TextFileIdTableInitializer(TextFileInitializer):
 
 
 class LookupInterface:
+    """The base of lookup tables, which have a key dtype, a value dtype and `lookup`."""
+
     resource_handle: Any = None
     name: Any = None
 
@@ -172,6 +187,8 @@ class _StoredTable(LookupInterface):
 
 
 class StaticHashTable(_StoredTable):
+    """A table from keys to values that is filled once, with a default value for other keys."""
+
     _shared_name = ""
 
     def __init__(self, initializer: TableInitializerBase, default_value: Any, name: str | None = None) -> None:
@@ -186,6 +203,8 @@ class StaticHashTable(_StoredTable):
 
 
 class HashTable(StaticHashTable):
+    """The older name of `StaticHashTable`."""
+
     def __init__(
         self,
         initializer: TableInitializerBase,
@@ -207,6 +226,8 @@ class _TableSaveable(SaveableObject):
 
 
 class MutableHashTable(_StoredTable):
+    """A table from keys to values that the graph can change as it runs."""
+
     def __init__(
         self,
         key_dtype: Any,
@@ -246,6 +267,7 @@ FastHashSpec = HasherSpec("fasthash", None)
 
 
 def StrongHashSpec(key: Sequence[int]) -> HasherSpec:
+    """Chooses the keyed hash of `string_to_hash_bucket_strong` for a table's unknown keys."""
     if len(key) != 2 or not all(isinstance(half, int) for half in key):
         raise ValueError(f"key must be two integers, not {key!r}")
     return HasherSpec("stronghash", key)
@@ -295,6 +317,8 @@ class IdTableWithHashBuckets(LookupInterface):
 
 
 class StaticVocabularyTable(IdTableWithHashBuckets):
+    """A table of ids that hashes each unknown key into one of `num_oov_buckets` further ids."""
+
     def __init__(
         self, initializer: Any, num_oov_buckets: int, lookup_key_dtype: Any = None, name: str | None = None
     ) -> None:
@@ -330,6 +354,7 @@ def index_table_from_file(
     value_column_index: int = -1,
     delimiter: str = "\t",
 ) -> Any:
+    """A table from each word of a vocabulary file to its line number."""
     with _outermost(name, "string_to_index"):
         source = TextFileIdTableInitializer(
             vocabulary_file,
@@ -361,6 +386,7 @@ def index_table_from_tensor(
     name: str | None = None,
     mapping: Any = None,
 ) -> Any:
+    """A table from each entry of a vector to its position."""
     with _outermost(name, "string_to_index"):
         keys, ids = _vocabulary(vocabulary_list, mapping)
         if _stored_type(keys.dtype) is not _stored_type(dtype):
@@ -378,6 +404,7 @@ def index_to_string_table_from_file(
     value_column_index: int = -2,
     delimiter: str = "\t",
 ) -> StaticHashTable:
+    """A table from each line number of a vocabulary file to its word."""
     with _outermost(name, "index_to_string"):
         return StaticHashTable(
             TextFileStringTableInitializer(
@@ -390,14 +417,17 @@ def index_to_string_table_from_file(
 def index_to_string_table_from_tensor(
     vocabulary_list: Any = None, default_value: Any = "UNK", name: str | None = None, mapping: Any = None
 ) -> StaticHashTable:
+    """A table from each position in a vector of strings to the string there."""
     with _outermost(name, "index_to_string"):
         texts, ids = _vocabulary(vocabulary_list, mapping)
         return StaticHashTable(KeyValueTensorInitializer(ids, texts, name="table_init"), default_value)
 
 
 def string_to_index(tensor: Any, mapping: Any, default_value: Any = -1, name: str | None = None) -> Any:
+    """The positions of the given strings in `mapping`, through a new table that must be initialised."""
     return index_table_from_tensor(mapping, default_value=default_value, name=name).lookup(tensor)
 
 
 def index_to_string(tensor: Any, mapping: Any, default_value: Any = "UNK", name: str | None = None) -> Any:
+    """The strings of `mapping` at the given positions, through a new table that must be initialised."""
     return index_to_string_table_from_tensor(mapping, default_value, name).lookup(tensor)

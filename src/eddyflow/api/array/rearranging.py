@@ -10,6 +10,7 @@ from eddyflow.ops import convert, raw, zeros_like
 
 
 def roll(input: Any, shift: Any, axis: Any, name: str | None = None) -> Tensor:
+    """Shift elements along `axis`, bringing those that fall off one end back in at the other."""
     return raw.Roll(input, shift, axis, name=name)
 
 
@@ -22,6 +23,7 @@ def reverse_sequence(
     seq_dim: int | None = None,
     batch_dim: int | None = None,
 ) -> Tensor:
+    """Reverse the first `seq_lengths[i]` steps of batch entry `i`, and leave the rest in place."""
     return raw.ReverseSequence(
         input,
         seq_lengths,
@@ -32,28 +34,34 @@ def reverse_sequence(
 
 
 def bitcast(input: Any, type: Any, name: str | None = None) -> Tensor:
+    """The bytes of `input` read as another dtype. The last axis comes or goes if the two differ in width."""
     return raw.Bitcast(input, type=type, name=name)
 
 
 def space_to_depth(input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC") -> Tensor:
+    """Gather each square block of pixels into the channels of one pixel."""
     return raw.SpaceToDepth(input, block_size=block_size, data_format=data_format, name=name)
 
 
 def depth_to_space(input: Any, block_size: int, name: str | None = None, data_format: str = "NHWC") -> Tensor:
+    """Spread each pixel's channels over a square block of pixels."""
     return raw.DepthToSpace(input, block_size=block_size, data_format=data_format, name=name)
 
 
 def space_to_batch_nd(input: Any, block_shape: Any, paddings: Any, name: str | None = None) -> Tensor:
+    """As `space_to_batch`, for blocks of any shape over any number of spatial axes."""
     return raw.SpaceToBatchND(input, block_shape, paddings, name=name)
 
 
 def batch_to_space_nd(input: Any, block_shape: Any, crops: Any, name: str | None = None) -> Tensor:
+    """As `batch_to_space`, for blocks of any shape over any number of spatial axes."""
     return raw.BatchToSpaceND(input, block_shape, crops, name=name)
 
 
 def space_to_batch(
     input: Any, paddings: Any, block_size: Any = None, name: str | None = None, block_shape: Any = None
 ) -> Tensor:
+    """Pad images, and move each position within a square block of pixels to a batch entry of its own."""
     size = either("block_shape", block_shape, "block_size", block_size)
     return space_to_batch_nd(input, [size, size], paddings, name)
 
@@ -61,6 +69,7 @@ def space_to_batch(
 def batch_to_space(
     input: Any, crops: Any, block_size: Any = None, name: str | None = None, block_shape: Any = None
 ) -> Tensor:
+    """Move batch entries of images back into square blocks of pixels, and crop the result."""
     size = either("block_shape", block_shape, "block_size", block_size)
     return batch_to_space_nd(input, [size, size], crops, name)
 
@@ -88,6 +97,7 @@ def extract_image_patches(
     name: str | None = None,
     sizes: Any = None,
 ) -> Tensor:
+    """Each sliding window of a batch of images, flattened into the last axis."""
     return raw.ExtractImagePatches(
         images,
         ksizes=either("sizes", sizes, "ksizes", ksizes),
@@ -99,4 +109,5 @@ def extract_image_patches(
 
 
 def extract_volume_patches(input: Any, ksizes: Any, strides: Any, padding: str, name: str | None = None) -> Tensor:
+    """Each sliding window of a batch of volumes, flattened into the last axis."""
     return raw.ExtractVolumePatches(input, ksizes=ksizes, strides=strides, padding=padding, name=name)

@@ -42,6 +42,7 @@ def sparse_to_dense(
     validate_indices: bool = True,
     name: str | None = None,
 ) -> Tensor:
+    """A dense tensor with `sparse_values` at `sparse_indices` and `default_value` elsewhere."""
     return raw.SparseToDense(
         sparse_indices, output_shape, sparse_values, default_value, validate_indices=validate_indices, name=name
     )
@@ -50,12 +51,14 @@ def sparse_to_dense(
 def to_dense(
     sp_input: Any, default_value: Any = None, validate_indices: bool = True, name: str | None = None
 ) -> Tensor:
+    """A SparseTensor as a dense tensor, with `default_value` where it has no entry."""
     indices, values, dense_shape = _parts(sp_input)
     default = _zero(values.dtype) if default_value is None else default_value
     return sparse_to_dense(indices, dense_shape, values, default, validate_indices, name)
 
 
 def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
+    """The nonzero elements of a dense tensor as a SparseTensor."""
     with name_scope(name, "dense_to_sparse", [tensor]):
         tensor = convert(tensor)
         indices = raw.Where(raw.NotEqual(tensor, _zero(tensor.dtype)))
@@ -63,6 +66,7 @@ def from_dense(tensor: Any, name: str | None = None) -> SparseTensor:
 
 
 def eye(num_rows: Any, num_columns: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> SparseTensor:
+    """An identity matrix as a SparseTensor."""
     with name_scope(name, "eye", [num_rows, num_columns]):
         rows, columns = (
             cast(size, dtypes.int64) for size in (num_rows, num_rows if num_columns is None else num_columns)
@@ -72,12 +76,14 @@ def eye(num_rows: Any, num_columns: Any = None, dtype: Any = dtypes.float32, nam
 
 
 def reorder(sp_input: Any, name: str | None = None) -> SparseTensor:
+    """The same SparseTensor with its entries in row-major order."""
     parts = _parts(sp_input)
     indices, values = raw.SparseReorder(*parts, name=name)
     return SparseTensor(indices, values, parts[2])
 
 
 def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
+    """A SparseTensor with the same values in another dense shape."""
     sp_input = as_sparse(sp_input)
     with name_scope(name, "SparseReshape", [sp_input]) as scope:
         shape = cast(shape, dtypes.int64)
@@ -88,6 +94,7 @@ def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
 
 
 def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> SparseTensor:
+    """A SparseTensor with its axes in the order `perm`, which by default reverses them."""
     indices, values, dense_shape = _parts(sp_input)
     with name_scope(name, "SparseTranspose", [values]):
         if perm is None:
@@ -96,6 +103,7 @@ def transpose(sp_input: Any, perm: Any = None, name: str | None = None) -> Spars
 
 
 def expand_dims(sp_input: Any, axis: Any = None, name: str | None = None) -> SparseTensor:
+    """A SparseTensor with a new axis of size one at `axis`."""
     indices, values, dense_shape = _parts(sp_input)
     with name_scope(name, "expand_dims", [values]):
         axis = convert(-1 if axis is None else axis, dtypes.int32) % (arrays.size(dense_shape) + 1)
@@ -115,6 +123,7 @@ def concat(
     concat_dim: int | None = None,
     expand_nonconcat_dims: bool | None = None,
 ) -> SparseTensor:
+    """SparseTensors joined along `axis`. It has a gradient here, which it lacks in TensorFlow."""
     axis, inputs = either("axis", axis, "concat_dim", concat_dim), [as_sparse(each) for each in sp_inputs]
     if len(inputs) == 1:
         return inputs[0]
@@ -138,6 +147,7 @@ def concat(
 def split(
     *, sp_input: Any, num_split: int, axis: Any = None, name: str | None = None, split_dim: Any = None
 ) -> list[SparseTensor]:
+    """A SparseTensor cut along `axis` into `num_split` parts of nearly equal size."""
     outputs = raw.SparseSplit(
         either("axis", axis, "split_dim", split_dim), *_parts(sp_input), num_split=num_split, name=name
     )
@@ -145,10 +155,12 @@ def split(
 
 
 def slice(sp_input: Any, start: Any, size: Any, name: str | None = None) -> SparseTensor:
+    """The block of a SparseTensor that begins at `start` and has the shape `size`."""
     return SparseTensor(*raw.SparseSlice(*_parts(sp_input), start, size, name=name))
 
 
 def retain(sp_input: Any, to_retain: Any) -> SparseTensor:
+    """A SparseTensor with only the entries for which `to_retain` is true."""
     (indices, values, dense_shape), to_retain = _parts(sp_input), convert(to_retain)
     shapes.merge(shapes.with_rank(to_retain.dims, 1), values.dims)
     kept = raw.Reshape(raw.Where(to_retain), [-1])
@@ -156,6 +168,7 @@ def retain(sp_input: Any, to_retain: Any) -> SparseTensor:
 
 
 def reset_shape(sp_input: Any, new_shape: Any = None) -> SparseTensor:
+    """The same entries in a larger dense shape, or by default in the smallest that holds them."""
     indices, values, old = _parts(sp_input)
     if new_shape is None:
         return SparseTensor(indices, values, raw.Maximum(raw.Max(indices, [0]), -1) + 1)
@@ -171,6 +184,7 @@ def reset_shape(sp_input: Any, new_shape: Any = None) -> SparseTensor:
 
 
 def fill_empty_rows(sp_input: Any, default_value: Any, name: str | None = None) -> tuple[SparseTensor, Tensor]:
+    """A sparse matrix with `default_value` at the start of each empty row, and a mask of those rows."""
     parts = _parts(sp_input)
     indices, values, is_empty, _ = raw.SparseFillEmptyRows(*parts, default_value, name=name)
     return SparseTensor(indices, values, parts[2]), is_empty
@@ -195,6 +209,7 @@ def merge(
 
 
 def to_indicator(sp_input: Any, vocab_size: Any, name: str | None = None) -> Tensor:
+    """A dense mask whose last axis, of size `vocab_size`, is true at each id that the sparse row holds."""
     ids = as_sparse(sp_input)
     with name_scope(name, "SparseToIndicator", [ids]) as scope:
         flags = merge(ids, ids.with_values(arrays.ones_like(ids.values, dtypes.bool)), vocab_size, already_sorted=True)
@@ -202,12 +217,14 @@ def to_indicator(sp_input: Any, vocab_size: Any, name: str | None = None) -> Ten
 
 
 def mask(a: Any, mask_indices: Any, name: str | None = None) -> IndexedSlices:
+    """An IndexedSlices without the rows listed in `mask_indices`."""
     with name_scope(name, "sparse_mask", [a, mask_indices]) as scope:
         indices, kept = raw.ListDiff(a.indices, mask_indices)
         return IndexedSlices(raw.GatherV2(a.values, kept, 0, name=scope), indices, a.dense_shape)
 
 
 def add(a: Any, b: Any, threshold: Any = None, thresh: Any = None) -> Any:
+    """The sum of two SparseTensors, or the dense sum of a SparseTensor and a dense tensor."""
     if not (is_sparse(a) and is_sparse(b)):
         sparse, dense = (b, a) if is_sparse(b) else (a, b)
         return raw.SparseTensorDenseAdd(*_parts(sparse), dense)
@@ -227,10 +244,12 @@ def _extreme(op_type: str, a: Any, b: Any, name: str | None) -> SparseTensor:
 
 
 def maximum(sp_a: Any, sp_b: Any, name: str | None = None) -> SparseTensor:
+    """The elementwise larger of two SparseTensors, where an absent entry counts as zero."""
     return _extreme("SparseSparseMaximum", sp_a, sp_b, name)
 
 
 def minimum(sp_a: Any, sp_b: Any, name: str | None = None) -> SparseTensor:
+    """The elementwise smaller of two SparseTensors, where an absent entry counts as zero."""
     return _extreme("SparseSparseMinimum", sp_a, sp_b, name)
 
 
@@ -249,6 +268,7 @@ def reduce_sum(
     reduction_axes: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The sum of a SparseTensor's entries along `axis`, as a dense tensor."""
     return _reduce("SparseReduceSum", sp_input, axis, keepdims, reduction_axes, keep_dims)
 
 
@@ -259,6 +279,7 @@ def reduce_sum_sparse(
     reduction_axes: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> SparseTensor:
+    """The sum of a SparseTensor's entries along `axis`, as a SparseTensor."""
     return SparseTensor(*_reduce("SparseReduceSumSparse", sp_input, axis, keepdims, reduction_axes, keep_dims))
 
 
@@ -269,6 +290,7 @@ def reduce_max(
     reduction_axes: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The largest of a SparseTensor's entries along `axis`, as a dense tensor."""
     return _reduce("SparseReduceMax", sp_input, axis, keepdims, reduction_axes, keep_dims)
 
 
@@ -279,10 +301,12 @@ def reduce_max_sparse(
     reduction_axes: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> SparseTensor:
+    """The largest of a SparseTensor's entries along `axis`, as a SparseTensor."""
     return SparseTensor(*_reduce("SparseReduceMaxSparse", sp_input, axis, keepdims, reduction_axes, keep_dims))
 
 
 def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
+    """The softmax along the last axis over only the entries that are present."""
     sp_input = as_sparse(sp_input)
     return sp_input.with_values(raw.SparseSoftmax(*_parts(sp_input), name=name))
 
@@ -290,6 +314,7 @@ def softmax(sp_input: Any, name: str | None = None) -> SparseTensor:
 def sparse_dense_matmul(
     sp_a: Any, b: Any, adjoint_a: bool = False, adjoint_b: bool = False, name: str | None = None
 ) -> Tensor:
+    """The dense product of a sparse matrix and a dense matrix."""
     with name_scope(name, "SparseTensorDenseMatMul", [sp_a, b]):
         return raw.SparseTensorDenseMatMul(*_parts(sp_a), b, adjoint_a=adjoint_a, adjoint_b=adjoint_b)
 
@@ -320,16 +345,19 @@ def _cross(inputs: Any, hashed: bool, num_buckets: int, hash_key: int | None, na
 
 
 def cross(inputs: Any, name: str | None = None) -> SparseTensor:
+    """For each row, every combination of one value from each input, joined into a string."""
     return _cross(inputs, False, 0, None, name)
 
 
 def cross_hashed(
     inputs: Any, num_buckets: int = 0, hash_key: int | None = None, name: str | None = None
 ) -> SparseTensor:
+    """For each row, a hash of every combination of one value from each input."""
     return _cross(inputs, True, num_buckets, hash_key, name)
 
 
 def edit_distance(hypothesis: Any, truth: Any, normalize: bool = True, name: str | None = "edit_distance") -> Tensor:
+    """The Levenshtein distance between sparse sequences, divided by the truth's length if `normalize`."""
     return raw.EditDistance(*_parts(hypothesis), *_parts(truth), normalize=normalize, name=name)
 
 
@@ -345,31 +373,38 @@ def _set_operation(a: Any, b: Any, operation: str, validate_indices: bool) -> Sp
 
 
 def set_intersection(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
+    """The intersection of the sets along the last axes of `a` and `b`, as a SparseTensor."""
     return _set_operation(a, b, "intersection", validate_indices)
 
 
 def set_union(a: Any, b: Any, validate_indices: bool = True) -> SparseTensor:
+    """The union of the sets along the last axes of `a` and `b`, as a SparseTensor."""
     return _set_operation(a, b, "union", validate_indices)
 
 
 def set_difference(a: Any, b: Any, aminusb: bool = True, validate_indices: bool = True) -> SparseTensor:
+    """The difference of the sets along the last axes of `a` and `b`, as a SparseTensor."""
     return _set_operation(a, b, "a-b" if aminusb else "b-a", validate_indices)
 
 
 def set_size(a: Any, validate_indices: bool = True) -> Tensor:
+    """The number of distinct values along the last axis of a SparseTensor."""
     return shaped(raw.SetSize(*_parts(a), validate_indices=validate_indices), as_sparse(a).shape[:-1].sizes)
 
 
 def serialize_sparse(sp_input: Any, name: str | None = None, out_type: Any = dtypes.string) -> Tensor:
+    """A SparseTensor as three strings: its indices, values and shape."""
     return raw.SerializeSparse(*_parts(sp_input), out_type=out_type, name=name)
 
 
 def serialize_many_sparse(sp_input: Any, name: str | None = None, out_type: Any = dtypes.string) -> Tensor:
+    """Each slice of a SparseTensor along its first axis as three strings: indices, values and shape."""
     return raw.SerializeManySparse(*_parts(sp_input), out_type=out_type, name=name)
 
 
 def deserialize_many_sparse(
     serialized_sparse: Any, dtype: Any, rank: int | None = None, name: str | None = None
 ) -> SparseTensor:
+    """One SparseTensor from a batch of serialized ones, which become its first axis."""
     indices, values, dense_shape = raw.DeserializeManySparse(serialized_sparse, dtype=dtype, name=name)
     return SparseTensor(shaped(indices, (None, rank)), values, shaped(dense_shape, (rank,)))

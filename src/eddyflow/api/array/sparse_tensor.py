@@ -32,6 +32,8 @@ class SparseTensorValue(NamedTuple):
 
 
 class SparseTensor(TensorLike, Composite):
+    """A tensor of shape `dense_shape` that stores only the `values` at the coordinates `indices`."""
+
     __array_priority__ = 100
 
     def __init__(self, indices: Any, values: Any, dense_shape: Any) -> None:
@@ -129,6 +131,7 @@ def as_sparse(value: Any) -> SparseTensor:
 
 
 def convert_to_tensor_or_sparse_tensor(value: Any, dtype: Any = None, name: str | None = None) -> Any:
+    """A SparseTensor for a sparse value, and a Tensor for any other."""
     if not is_sparse(value):
         return convert(value, dtype, name)
     value = as_sparse(value)
@@ -138,6 +141,8 @@ def convert_to_tensor_or_sparse_tensor(value: Any, dtype: Any = None, name: str 
 
 
 def sparse_placeholder(dtype: Any, shape: Any = None, name: str | None = None) -> SparseTensor:
+    """A SparseTensor that must be fed, with a SparseTensorValue or its three parts."""
+
     def placeholder(part: str, dtype: Any, dims: Dims) -> Tensor:
         return raw.Placeholder(dtype=dtype, shape=dims, name=name and f"{name}/{part}")
 

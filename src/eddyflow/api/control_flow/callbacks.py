@@ -35,10 +35,15 @@ def _call(op_type: str, function: Callable[..., Any], inputs: Any, types: Any, n
 
 
 def py_func(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True, name: str | None = None) -> Any:
+    """Call `func` on the NumPy values of `inp` as the graph runs, for results of the dtypes `Tout`.
+
+    The results have no gradient. Calls follow data and control edges, and then the order in which they were made.
+    """
     return _call("PyFunc" if stateful else "PyFuncStateless", func, inp, Tout, name)
 
 
 def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, name: str | None = None) -> Any:
+    """Call `func` on the NumPy values of `inp` as the graph runs. Its results have no gradient."""
     return py_func(func, inp, Tout, name=name)
 
 
@@ -71,6 +76,7 @@ def py_function(func: Callable[..., Any], inp: Any, Tout: Any, name: str | None 
 
 
 def timestamp(name: str | None = None) -> Tensor:
+    """The time at which the op runs, in seconds since 1970, as a float64 scalar."""
     return raw.Timestamp(name=name)
 
 
@@ -82,12 +88,14 @@ def Print(
     summarize: int | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """The value of `input_`, which also prints `message` and `data` to standard error when it is computed."""
     return raw.Print(input_, data, message=message, first_n=first_n, summarize=summarize, name=name)
 
 
 def string_format(
     template: str, inputs: Any, placeholder: str = "{}", summarize: int = 3, name: str | None = None
 ) -> Tensor:
+    """A string tensor: `template` with a summary of one of `inputs` at each placeholder."""
     tensors = [inputs] if isinstance(inputs, TensorLike) else inputs
     return raw.StringFormat(tensors, template=template, placeholder=placeholder, summarize=summarize, name=name)
 
@@ -119,6 +127,7 @@ def print_v2(
     end: str = "\n",
     name: str | None = None,
 ) -> Operation:
+    """An op that prints tensors and Python values when it runs."""
     slot, tensors = "\0tensor\0", []
 
     def replaced(leaf: Any) -> Any:

@@ -37,6 +37,7 @@ _RELATIONS = {
 
 
 def Assert(condition: Any, data: Any, summarize: int | None = None, name: str | None = None) -> Operation:
+    """An op that raises InvalidArgumentError, showing `data`, if it runs while `condition` is false."""
     with name_scope(name, "Assert", [condition, data]):
         return raw.Assert(condition, list(data), summarize=summarize, name="Assert")
 
@@ -99,6 +100,7 @@ def assert_equal(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x == y` holds for every element."""
     with name_scope(name, "assert_equal", [x, y, data]):
         return _assert_comparison(x, "==", y, data, summarize, message)
 
@@ -111,6 +113,7 @@ def assert_none_equal(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x != y` holds for every element."""
     with name_scope(name, "assert_none_equal", [x, y, data]):
         return _assert_comparison(x, "!=", y, data, summarize, message)
 
@@ -123,6 +126,7 @@ def assert_less(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x < y` holds for every element."""
     with name_scope(name, "assert_less", [x, y, data]):
         return _assert_comparison(x, "<", y, data, summarize, message)
 
@@ -135,6 +139,7 @@ def assert_less_equal(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x <= y` holds for every element."""
     with name_scope(name, "assert_less_equal", [x, y, data]):
         return _assert_comparison(x, "<=", y, data, summarize, message)
 
@@ -147,6 +152,7 @@ def assert_greater(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x > y` holds for every element."""
     with name_scope(name, "assert_greater", [x, y, data]):
         return _assert_comparison(x, ">", y, data, summarize, message)
 
@@ -159,6 +165,7 @@ def assert_greater_equal(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x >= y` holds for every element."""
     with name_scope(name, "assert_greater_equal", [x, y, data]):
         return _assert_comparison(x, ">=", y, data, summarize, message)
 
@@ -170,6 +177,7 @@ def assert_positive(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless every element of `x` is above zero."""
     with name_scope(name, "assert_positive", [x, data]):
         return _assert_sign(x, ">", data, summarize, message)
 
@@ -181,6 +189,7 @@ def assert_negative(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless every element of `x` is below zero."""
     with name_scope(name, "assert_negative", [x, data]):
         return _assert_sign(x, "<", data, summarize, message)
 
@@ -192,6 +201,7 @@ def assert_non_negative(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless every element of `x` is zero or more."""
     with name_scope(name, "assert_non_negative", [x, data]):
         return _assert_sign(x, ">=", data, summarize, message)
 
@@ -203,6 +213,7 @@ def assert_non_positive(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless every element of `x` is zero or less."""
     with name_scope(name, "assert_non_positive", [x, data]):
         return _assert_sign(x, "<=", data, summarize, message)
 
@@ -217,6 +228,7 @@ def assert_near(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless `x` is everywhere within `atol + rtol * abs(y)` of `y`."""
     with name_scope(name, "assert_near", [x, y, rtol, atol, data]):
         x, y = _pair(x, y)
         real = x.dtype.real_dtype.base_dtype
@@ -267,6 +279,7 @@ def assert_rank(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless the rank of `x` is `rank`."""
     return _assert_rank(x, "==", [rank], "rank", data, summarize, message, name, "assert_rank")
 
 
@@ -278,6 +291,7 @@ def assert_rank_at_least(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless the rank of `x` is at least `rank`."""
     return _assert_rank(x, ">=", [rank], "rank at least", data, summarize, message, name, "assert_rank_at_least")
 
 
@@ -289,6 +303,7 @@ def assert_rank_in(
     message: str | None = None,
     name: str | None = None,
 ) -> Operation:
+    """An op that fails unless the rank of `x` is one of `ranks`."""
     return _assert_rank(x, "==", ranks, "rank in", data, summarize, message, name, "assert_rank_in")
 
 
@@ -330,6 +345,7 @@ def assert_shapes(
 
 
 def assert_type(tensor: Any, tf_type: Any, message: str | None = None, name: str | None = None) -> Operation:
+    """Raise TypeError at once unless `tensor` has the dtype `tf_type`."""
     with name_scope(name, "assert_type", [tensor]):
         dtype = dtype_of(tensor) or convert(tensor).dtype
         if dtype != dtypes.as_dtype(tf_type).base_dtype:
@@ -338,6 +354,7 @@ def assert_type(tensor: Any, tf_type: Any, message: str | None = None, name: str
 
 
 def assert_integer(x: Any, message: str | None = None, name: str | None = None) -> Operation:
+    """Raise TypeError at once unless `x` has an integer dtype."""
     with name_scope(name, "assert_integer", [x]):
         x = convert(x, name="x")
         if not x.dtype.is_integer:
@@ -346,6 +363,7 @@ def assert_integer(x: Any, message: str | None = None, name: str | None = None) 
 
 
 def assert_scalar(tensor: Any, name: str | None = None, message: str | None = None) -> Tensor:
+    """`tensor` itself, after raising ValueError if its static shape is not a scalar's."""
     with name_scope(name, "assert_scalar", [tensor]) as scope:
         tensor = convert(tensor, name=scope)
         if tensor.rank != 0:
@@ -354,11 +372,13 @@ def assert_scalar(tensor: Any, name: str | None = None, message: str | None = No
 
 
 def assert_proper_iterable(values: Any) -> None:
+    """Raise TypeError unless `values` is a collection, and not one tensor, array or string."""
     if isinstance(values, (TensorLike, np.ndarray, str, bytes)) or not hasattr(values, "__iter__"):
         raise TypeError(f'Expected argument "values" to be a "proper" iterable.  Found: {type(values)}')
 
 
 def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> DType:
+    """The floating-point dtype that all of `tensors` have. Raises ValueError if they have no such dtype."""
     for tensor in tensors or ():
         if tensor is not None:
             dtype = dtype or tensor.dtype.base_dtype
@@ -370,6 +390,7 @@ def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> DType:
 
 
 def is_numeric_tensor(tensor: Any) -> bool:
+    """Whether the argument is a Tensor of numbers, as a Python bool."""
     return isinstance(tensor, Tensor) and tensor.dtype.kind in "iufcQ"
 
 
@@ -382,24 +403,29 @@ def _is_ordered(x: Any, op_type: str, name: str | None, default_name: str) -> Te
 
 
 def is_non_decreasing(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element of `x`, flattened, is at least the one before it."""
     return _is_ordered(x, "LessEqual", name, "is_non_decreasing")
 
 
 def is_strictly_increasing(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element of `x`, flattened, is greater than the one before it."""
     return _is_ordered(x, "Less", name, "is_strictly_increasing")
 
 
 def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
+    """`x` with its static shape narrowed to `shape`, which is checked again as the graph runs."""
     return raw.EnsureShape(x, shape=shape, name=name)
 
 
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
+    """The value of `tensor`, or an InvalidArgumentError with `message` if it holds NaN or an infinity."""
     return raw.CheckNumerics(tensor, message=message, name=name)
 
 
 def verify_tensor_all_finite(
     t: Any = None, msg: str | None = None, name: str | None = None, x: Any = None, message: str | None = None
 ) -> Tensor:
+    """The value of a tensor, after a check that it holds no NaN or infinity."""
     x, message = either("x", x, "t", t), either("message", message, "msg", msg)
     with name_scope(name, "VerifyFinite", [x]):
         x = convert(x, name="x")

@@ -56,6 +56,10 @@ def map_fn(
     infer_shape: bool = True,
     name: str | None = None,
 ) -> Any:
+    """The results of `fn` on each row of `elems`, stacked.
+
+    The rows are taken as if one after another, whatever `parallel_iterations` says.
+    """
     with name_scope(name, "map", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         if dtype is None:
@@ -113,6 +117,7 @@ def scan(
     reverse: bool = False,
     name: str | None = None,
 ) -> Any:
+    """Every value of `accumulator = fn(accumulator, row)` over the rows of `elems`, stacked."""
     with name_scope(name, "scan", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         first, _, later = _accumulate(fn, rows, initializer, reverse, back_prop, keep=True)
@@ -138,6 +143,7 @@ def foldl(
     swap_memory: bool = False,
     name: str | None = None,
 ) -> Any:
+    """The last value of `accumulator = fn(accumulator, row)` over the rows of `elems`, from first to last."""
     with name_scope(name, "foldl", [nest.flatten(elems)]):
         return _accumulate(fn, _Rows(fn, elems), initializer, False, back_prop, keep=False)[1]
 
@@ -151,5 +157,6 @@ def foldr(
     swap_memory: bool = False,
     name: str | None = None,
 ) -> Any:
+    """The last value of `accumulator = fn(accumulator, row)` over the rows of `elems`, from last to first."""
     with name_scope(name, "foldr", [nest.flatten(elems)]):
         return _accumulate(fn, _Rows(fn, elems), initializer, True, back_prop, keep=False)[1]

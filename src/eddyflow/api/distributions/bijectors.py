@@ -101,6 +101,8 @@ def _summed(part: Any, x: Tensor, least: int, event_ndims: int) -> Tensor:
 
 
 class Inline(Bijector):
+    """A bijector made of functions that the caller gives."""
+
     def __init__(
         self,
         forward_fn: Any = None,
@@ -146,6 +148,8 @@ Softsign = _elementwise(
 
 
 class Softplus(Bijector):
+    """The elementwise map `log(1 + exp(x))`, onto the positive numbers."""
+
     def __init__(self, hinge_softness: Any = None, validate_args: bool = False, name: str = "softplus") -> None:
         self.hinge_softness = hinge_softness
         self._width = 1 if hinge_softness is None else hinge_softness
@@ -162,6 +166,8 @@ class Softplus(Bijector):
 
 
 class AffineScalar(Bijector):
+    """The elementwise map `scale * x + shift`."""
+
     def __init__(
         self, shift: Any = None, scale: Any = None, validate_args: bool = False, name: str = "affine_scalar"
     ) -> None:
@@ -210,6 +216,8 @@ def scale_operator(
 
 
 class AffineLinearOperator(Bijector):
+    """The map `scale @ x + shift` of vectors, where `scale` is a LinearOperator."""
+
     def __init__(
         self, shift: Any = None, scale: Any = None, validate_args: bool = False, name: str = "affine_linear_operator"
     ) -> None:
@@ -230,6 +238,8 @@ class AffineLinearOperator(Bijector):
 
 
 class Affine(AffineLinearOperator):
+    """The map `scale @ x + shift` of vectors, with the matrix given by its diagonal, triangular or low-rank parts."""
+
     def __init__(
         self,
         shift: Any = None,
@@ -252,6 +262,8 @@ class Affine(AffineLinearOperator):
 
 
 class Invert(Bijector):
+    """Another bijector with its forward and inverse directions exchanged."""
+
     def __init__(self, bijector: Bijector, validate_args: bool = False, name: str | None = None) -> None:
         self.bijector = bijector
         super().__init__(
@@ -321,6 +333,8 @@ def _log_det_along(bijectors: list[Any], y: Tensor, rank: int) -> Tensor:
 
 
 class Permute(Bijector):
+    """The map that reorders the last axis by `permutation`."""
+
     def __init__(self, permutation: Any, validate_args: bool = False, name: str | None = None) -> None:
         self.permutation = convert(permutation, name="permutation")
         super().__init__(None, True, validate_args, forward_min_event_ndims=1, name=name)

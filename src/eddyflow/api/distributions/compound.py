@@ -253,6 +253,8 @@ class _Mixed(Distribution):
 
 
 class MixtureSameFamily(_Mixed):
+    """A mixture whose components lie along the last batch axis of one distribution."""
+
     def __init__(
         self,
         mixture_distribution: Categorical,
@@ -287,6 +289,8 @@ class MixtureSameFamily(_Mixed):
 
 
 class Mixture(_Mixed):
+    """A draw from one of the distributions `components`, chosen by the Categorical `cat`."""
+
     def __init__(
         self,
         cat: Categorical,

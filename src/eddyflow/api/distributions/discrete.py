@@ -54,6 +54,8 @@ class Discrete(Parametric):
 
 
 class Deterministic(Discrete):
+    """The distribution that always gives `loc`."""
+
     def __init__(
         self,
         loc: Any,
@@ -106,6 +108,8 @@ class _Coin(Discrete):
 
 
 class Bernoulli(_Coin):
+    """One with the probability `probs`, or `sigmoid(logits)`, and otherwise zero."""
+
     def __init__(
         self,
         logits: Any = None,
@@ -143,6 +147,8 @@ def _between_bernoullis(p: Bernoulli, q: Bernoulli, name: str | None = None) -> 
 
 
 class Binomial(_Coin):
+    """The number of successes in `total_count` independent trials."""
+
     def __init__(
         self,
         total_count: Any,
@@ -245,6 +251,8 @@ class Geometric(_Coin):
 
 
 class Poisson(Discrete):
+    """The number of independent events in an interval where `rate` are expected."""
+
     _positive = ("rate",)
 
     def __init__(
@@ -315,6 +323,8 @@ def _between_classes(p: _Classes, q: _Classes, name: str | None = None) -> Tenso
 
 
 class Categorical(_Classes):
+    """An index along the last axis of `probs` or `logits`, drawn with those probabilities."""
+
     def _event_shape(self) -> Any:
         return ()
 
@@ -337,6 +347,8 @@ class Categorical(_Classes):
 
 
 class OneHotCategorical(_Classes):
+    """A categorical distribution whose draws are one-hot vectors."""
+
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         return one_hot(self._indices(n, seed), self.event_size, dtype=self.dtype)
 
@@ -398,6 +410,8 @@ class _Counts(Discrete):
 
 
 class Multinomial(_Counts):
+    """Counts by class of `total_count` independent categorical draws."""
+
     def __init__(
         self,
         total_count: Any,
@@ -421,6 +435,8 @@ class Multinomial(_Counts):
 
 
 class DirichletMultinomial(_Counts):
+    """Counts by class of `total_count` draws, whose probabilities are drawn from a Dirichlet."""
+
     _positive = ("concentration",)
 
     def __init__(

@@ -143,6 +143,8 @@ def masked_autoregressive_default_template(
     name: str | None = None,
     **options: Any,
 ) -> Callable[..., Any]:
+    """A network of masked dense layers that gives an autoregressive flow its shift and log scale."""
+
     def network(y: Tensor) -> Any:
         depth, x = _depth(y), y[None] if y.rank == 1 else y
         for position, units in enumerate(hidden_layers):
@@ -161,6 +163,8 @@ def masked_autoregressive_default_template(
 def real_nvp_default_template(
     hidden_layers: Any, shift_only: bool = False, activation: Any = raw.Relu, name: str | None = None, **options: Any
 ) -> Callable[..., Any]:
+    """A network of dense layers that gives a RealNVP coupling its shift and log scale."""
+
     def network(x: Tensor, output_units: int) -> Any:
         for units in hidden_layers:
             x = dense(x, units, activation, **options)

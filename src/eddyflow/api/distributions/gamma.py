@@ -34,6 +34,8 @@ class _ShapeAndRate(Parametric):
 
 
 class Gamma(_ShapeAndRate):
+    """The distribution of positive numbers with density proportional to `x ** (concentration - 1) * exp(-rate * x)`."""
+
     def _log_prob(self, x: Tensor) -> Tensor:
         return raw.Xlogy(self.concentration - 1, self._checked(x)) - self.rate * x - self._log_normalizer()
 
@@ -66,6 +68,8 @@ def _between_gammas(p: Gamma, q: Gamma, name: str | None = None) -> Tensor:
 
 
 class Exponential(Gamma):
+    """The distribution of positive numbers with density `rate * exp(-rate * x)`."""
+
     def __init__(self, rate: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
         rate = convert(rate, name="rate")
         super().__init__(convert(1, rate.dtype), rate, validate_args, allow_nan_stats, name)
@@ -81,12 +85,16 @@ class Exponential(Gamma):
 
 
 class Chi2(Gamma):
+    """The distribution of the sum of the squares of `df` standard normal draws."""
+
     def __init__(self, df: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
         self.df = convert(df, name="df")
         super().__init__(0.5 * self.df, 0.5, validate_args, allow_nan_stats, name)
 
 
 class InverseGamma(_ShapeAndRate):
+    """The distribution of the reciprocal of a Gamma draw."""
+
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         return 1 / super()._sample_n(n, seed)
 
@@ -112,6 +120,10 @@ class InverseGamma(_ShapeAndRate):
 
 
 class Beta(Parametric):
+    """The distribution on (0, 1) with density proportional to `x ** (concentration1 - 1) * (1 - x) ** (concentration0 -
+    1)`.
+    """
+
     _positive = ("concentration1", "concentration0")
 
     def __init__(
@@ -177,6 +189,8 @@ def one_draw_covariance(probs: Tensor) -> Tensor:
 
 
 class Dirichlet(Parametric):
+    """The distribution of probability vectors with density proportional to `prod(x ** (concentration - 1))`."""
+
     _positive = ("concentration",)
     _event_rank = 1
 

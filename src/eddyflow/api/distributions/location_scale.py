@@ -90,6 +90,8 @@ class LocationScale(Parametric):
 
 
 class Normal(LocationScale):
+    """The Gaussian distribution with mean `loc` and standard deviation `scale`."""
+
     _standard_entropy, _standard_stddev = 0.5 + HALF_LOG_TWO_PI, 1
 
     def _standard_sample(self, n: Tensor, seed: int | None) -> Tensor:
@@ -109,6 +111,8 @@ class Normal(LocationScale):
 
 
 class NormalWithSoftplusScale(Normal):
+    """A Normal whose standard deviation is `softplus(scale)`."""
+
     def __init__(
         self, loc: Any, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
     ) -> None:
@@ -122,6 +126,8 @@ def _between_normals(a: Normal, b: Normal, name: str | None = None) -> Tensor:
 
 
 class Laplace(LocationScale):
+    """The distribution with density proportional to `exp(-abs(x - loc) / scale)`."""
+
     _standard_entropy, _standard_stddev = 1 + math.log(2), math.sqrt(2)
 
     def _standard_sample(self, n: Tensor, seed: int | None) -> Tensor:
@@ -139,6 +145,8 @@ class Laplace(LocationScale):
 
 
 class Logistic(LocationScale):
+    """The distribution whose cumulative function is `sigmoid((x - loc) / scale)`."""
+
     _standard_entropy, _standard_stddev = 2, math.pi / math.sqrt(3)
 
     def _standard_log_prob(self, z: Tensor) -> Tensor:
@@ -155,6 +163,8 @@ class Logistic(LocationScale):
 
 
 class Cauchy(LocationScale):
+    """The distribution with density proportional to `1 / (1 + ((x - loc) / scale) ** 2)`."""
+
     _standard_entropy = math.log(4 * math.pi)
 
     def _standard_log_prob(self, z: Tensor) -> Tensor:
@@ -175,6 +185,8 @@ class Cauchy(LocationScale):
 
 
 class StudentT(LocationScale):
+    """Student's t distribution with `df` degrees of freedom, stretched by `scale` and centred on `loc`."""
+
     _positive = ("df",)
 
     def __init__(
@@ -218,6 +230,8 @@ class StudentT(LocationScale):
 
 
 class HalfNormal(Parametric):
+    """The distribution of the absolute value of a normal draw with mean zero and deviation `scale`."""
+
     _positive = ("scale",)
 
     def __init__(self, scale: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
@@ -250,6 +264,8 @@ class HalfNormal(Parametric):
 
 
 class Uniform(Parametric):
+    """The distribution with equal density from `low` up to `high`."""
+
     def __init__(
         self,
         low: Any = 0.0,

@@ -85,6 +85,8 @@ def _scale(loc: Any, **parts: Any) -> Any:
 
 
 class MultivariateNormalDiag(MultivariateNormalLinearOperator):
+    """A Gaussian over vectors with independent components, whose deviations are `scale_diag`."""
+
     def __init__(
         self,
         loc: Any = None,
@@ -99,6 +101,8 @@ class MultivariateNormalDiag(MultivariateNormalLinearOperator):
 
 
 class MultivariateNormalDiagWithSoftplusScale(MultivariateNormalDiag):
+    """A MultivariateNormalDiag whose deviations are `softplus(scale_diag)`."""
+
     def __init__(
         self, loc: Any, scale_diag: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None
     ) -> None:
@@ -106,6 +110,8 @@ class MultivariateNormalDiagWithSoftplusScale(MultivariateNormalDiag):
 
 
 class MultivariateNormalDiagPlusLowRank(MultivariateNormalLinearOperator):
+    """A Gaussian over vectors whose scale matrix is a diagonal plus a term of low rank."""
+
     def __init__(
         self,
         loc: Any = None,
@@ -128,6 +134,8 @@ class MultivariateNormalDiagPlusLowRank(MultivariateNormalLinearOperator):
 
 
 class MultivariateNormalTriL(MultivariateNormalLinearOperator):
+    """A Gaussian over vectors, given by its mean and the Cholesky factor of its covariance."""
+
     def __init__(
         self,
         loc: Any = None,
@@ -140,6 +148,8 @@ class MultivariateNormalTriL(MultivariateNormalLinearOperator):
 
 
 class MultivariateNormalFullCovariance(MultivariateNormalTriL):
+    """A Gaussian over vectors, given by its mean and its covariance matrix."""
+
     def __init__(
         self,
         loc: Any = None,

@@ -50,6 +50,8 @@ class ExpRelaxedOneHotCategorical(Parametric):
 
 
 class RelaxedOneHotCategorical(TransformedDistribution):
+    """The Gumbel-softmax distribution, whose draws near one-hot vectors as `temperature` falls."""
+
     def __init__(
         self,
         temperature: Any,
@@ -65,6 +67,8 @@ class RelaxedOneHotCategorical(TransformedDistribution):
 
 
 class RelaxedBernoulli(TransformedDistribution):
+    """A differentiable stand-in for a Bernoulli, whose draws near 0 and 1 as `temperature` falls."""
+
     def __init__(
         self,
         temperature: Any,

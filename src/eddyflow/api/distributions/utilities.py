@@ -12,6 +12,7 @@ from eddyflow.ops import cast, convert, raw, shape_of
 
 
 def softplus_inverse(x: Any, name: str | None = None) -> Tensor:
+    """`log(exp(x) - 1)`, the value whose softplus is `x`."""
     with name_scope(name, "softplus_inverse", [x]):
         x = convert(x)
         return x + raw.Log(-raw.Expm1(-x))
@@ -31,6 +32,7 @@ def fill_triangular(x: Any, upper: bool = False, name: str | None = None) -> Ten
 
 
 def matrix_diag_transform(matrix: Any, transform: Any = None, name: str | None = None) -> Tensor:
+    """`matrix` with `transform` applied to its diagonal."""
     with name_scope(name, "matrix_diag_transform", [matrix]):
         return convert(matrix) if transform is None else linalg.set_diag(matrix, transform(linalg.diag_part(matrix)))
 

@@ -152,6 +152,8 @@ class HashedColumn(IdColumn):
 
 
 def categorical_column_with_hash_bucket(key: str, hash_bucket_size: int, dtype: Any = dtypes.string) -> IdColumn:
+    """A column whose ids are hashes of the feature `key`, below `hash_bucket_size`."""
+
     def to_ids(values: Tensor) -> Tensor:
         return lookup.IdTableWithHashBuckets(None, hash_bucket_size, key_dtype=values.dtype).lookup(values)
 
@@ -159,6 +161,8 @@ def categorical_column_with_hash_bucket(key: str, hash_bucket_size: int, dtype: 
 
 
 def categorical_column_with_identity(key: str, num_buckets: int, default_value: int | None = None) -> IdColumn:
+    """A column whose ids are the integers of the feature `key`, below `num_buckets`."""
+
     def to_ids(values: Tensor) -> Tensor:
         is_valid = (values >= 0) & (values < num_buckets)
         if default_value is not None:
@@ -180,6 +184,7 @@ def _check_unknowns(key: str, default_value: int | None, num_oov_buckets: int) -
 def categorical_column_with_vocabulary_list(
     key: str, vocabulary_list: Any, dtype: Any = None, default_value: int = -1, num_oov_buckets: int = 0
 ) -> IdColumn:
+    """A column whose ids are the positions of the feature's values in a list."""
     _check_unknowns(key, default_value, num_oov_buckets)
     words = [] if vocabulary_list is None else list(vocabulary_list)
     if not words or len(set(words)) != len(words):
@@ -203,6 +208,7 @@ def categorical_column_with_vocabulary_file(
     default_value: int | None = None,
     dtype: Any = dtypes.string,
 ) -> IdColumn:
+    """A column whose ids are the line numbers of the feature's values in a file."""
     _check_unknowns(key, default_value, num_oov_buckets)
     if vocabulary_size is None:
         with GFile(vocabulary_file, "rb") as file:

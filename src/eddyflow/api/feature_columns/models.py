@@ -84,6 +84,7 @@ def shared_embedding_columns(
     max_norm: float | None = None,
     trainable: bool = True,
 ) -> list[EmbeddingColumn]:
+    """An embedding column for each categorical column, all with the same weights."""
     if len({column.num_buckets for column in categorical_columns}) != 1:
         raise ValueError("Columns that share an embedding must have one number of categories.")
     names = sorted(column.name for column in categorical_columns)
@@ -142,6 +143,7 @@ def input_layer(
     cols_to_vars: Any = None,
     cols_to_output_tensors: Any = None,
 ) -> Tensor:
+    """The dense values of the columns side by side, in the order of their names, with a row for each example."""
     layer, batch = _Layer(feature_columns, weight_collections, trainable, cols_to_vars), Features(features)
     parts = {}
     with variable_scope(None, "input_layer"):
@@ -164,6 +166,7 @@ def linear_model(
     trainable: bool = True,
     cols_to_vars: Any = None,
 ) -> Tensor:
+    """A bias plus a weighted sum of the columns' values, with `units` results for each example."""
     layer, batch = _Layer(feature_columns, weight_collections, trainable, cols_to_vars), Features(features)
     terms = []
     with variable_scope(None, "linear_model"):
@@ -180,6 +183,7 @@ def linear_model(
 
 
 def make_parse_example_spec(feature_columns: Any) -> dict[str, Any]:
+    """The `features` argument with which `parse_example` reads what the columns need."""
     spec: dict[str, Any] = {}
     for column in feature_columns:
         for key, feature in column.parse_example_spec.items():

@@ -24,6 +24,8 @@ class AggregationMethod:
 
 
 class UnconnectedGradients(enum.Enum):
+    """What `tf.gradients` gives for a tensor that the result does not depend on: None or zeros."""
+
     NONE = "none"
     ZERO = "zero"
 
@@ -99,6 +101,7 @@ def _hessian(x: Any, grad: Any) -> Tensor:
 
 
 def stop_gradient(input: Any, name: str | None = None) -> Tensor:
+    """The value of `input`, which gradients treat as a constant."""
     return raw.StopGradient(input, name=name)
 
 
@@ -118,6 +121,7 @@ class RegisterGradient:
 
 
 def NotDifferentiable(op_type: str) -> None:
+    """Declare that no gradient passes through ops of this type."""
     RegisterGradient(op_type)(None)
 
 

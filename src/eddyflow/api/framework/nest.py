@@ -15,10 +15,12 @@ Path = tuple[Any, ...]
 
 
 def is_sequence_or_composite(o: Any) -> bool:
+    """Whether the value is a nested structure, or a value made of tensors such as a SparseTensor."""
     return is_nested(o) or isinstance(o, Composite)
 
 
 def _is_namedtuple(instance: Any, strict: bool = False) -> bool:
+    """Whether the value is an instance of a named tuple."""
     return isinstance(instance, tuple) and hasattr(instance, "_fields")
 
 
@@ -30,10 +32,12 @@ def _expanded(structure: Any, expand_composites: bool) -> Any:
 
 
 def flatten(structure: Any, expand_composites: bool = False) -> list[Any]:
+    """The leaves of a nested structure as a list. A dict's come in the order of its sorted keys."""
     return nest.flatten(_expanded(structure, expand_composites))
 
 
 def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool = False) -> Any:
+    """A structure like `structure` whose leaves are the items of `flat_sequence`."""
     packed = nest.pack_sequence_as(_expanded(structure, expand_composites), flat_sequence)
     if not expand_composites:
         return packed
@@ -44,12 +48,14 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
 
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False) -> None:
+    """Raise an error unless two structures are nested in the same way."""
     nest.assert_same_structure(_expanded(nest1, expand_composites), _expanded(nest2, expand_composites), check_types)
 
 
 def map_structure(
     func: Callable[..., Any], *structure: Any, check_types: bool = True, expand_composites: bool = False
 ) -> Any:
+    """A structure like the given ones, with `func` applied to their corresponding leaves."""
     mapped = nest.map_structure(
         func, *(_expanded(each, expand_composites) for each in structure), check_types=check_types
     )
@@ -76,6 +82,7 @@ def assert_shallow_structure(
     expand_composites: bool = False,
     check_subtrees_length: bool = True,
 ) -> None:
+    """Raise an error unless the second structure is nested as the first is, as deep as the first goes."""
     shallow, deep = _expanded(shallow_tree, expand_composites), _expanded(input_tree, expand_composites)
     if not is_nested(shallow):
         return
@@ -101,15 +108,18 @@ def flatten_with_tuple_paths_up_to(
     expand_composites: bool = False,
     check_subtrees_length: bool = True,
 ) -> list[tuple[Path, Any]]:
+    """As `flatten_up_to`, with each part as `(path, part)`."""
     assert_shallow_structure(shallow_tree, input_tree, check_types, expand_composites, check_subtrees_length)
     return list(_walk(_expanded(shallow_tree, expand_composites), _expanded(input_tree, expand_composites)))
 
 
 def flatten_up_to(shallow_tree: Any, input_tree: Any, *options: bool, **named: bool) -> list[Any]:
+    """The parts of the second structure that lie at the leaves of the first, as a list."""
     return [part for _, part in flatten_with_tuple_paths_up_to(shallow_tree, input_tree, *options, **named)]
 
 
 def flatten_with_tuple_paths(structure: Any, expand_composites: bool = False) -> list[tuple[Path, Any]]:
+    """Each leaf as `(path, leaf)`, with the path as a tuple of keys and positions."""
     structure = _expanded(structure, expand_composites)
     return list(_walk(structure, structure))
 
@@ -117,18 +127,21 @@ def flatten_with_tuple_paths(structure: Any, expand_composites: bool = False) ->
 def flatten_with_joined_string_paths(
     structure: Any, separator: str = "/", expand_composites: bool = False
 ) -> list[tuple[str, Any]]:
+    """Each leaf as `(path, leaf)`, with the path's keys joined into one string."""
     return [
         (separator.join(map(str, path)), leaf) for path, leaf in flatten_with_tuple_paths(structure, expand_composites)
     ]
 
 
 def yield_flat_paths(nest: Any, expand_composites: bool = False) -> Iterator[Path]:
+    """The path of each leaf as a tuple, in the order of `flatten`."""
     return (path for path, _ in flatten_with_tuple_paths(nest, expand_composites))
 
 
 def map_structure_with_tuple_paths_up_to(
     shallow_tree: Any, func: Callable[..., Any], *inputs: Any, **options: bool
 ) -> Any:
+    """As `map_structure_up_to`, but `func` first gets each part's path as a tuple."""
     if not inputs:
         raise ValueError("Cannot map over no sequences")
     columns = [flatten_with_tuple_paths_up_to(shallow_tree, tree, **options) for tree in inputs]
@@ -137,14 +150,17 @@ def map_structure_with_tuple_paths_up_to(
 
 
 def map_structure_up_to(shallow_tree: Any, func: Callable[..., Any], *inputs: Any, **options: bool) -> Any:
+    """As `map_structure`, but going only as deep as the first structure does."""
     return map_structure_with_tuple_paths_up_to(shallow_tree, lambda _, *parts: func(*parts), *inputs, **options)
 
 
 def map_structure_with_tuple_paths(func: Callable[..., Any], *structure: Any, **options: bool) -> Any:
+    """As `map_structure`, but `func` first gets each leaf's path as a tuple."""
     return map_structure_with_tuple_paths_up_to(structure[0], func, *structure, **options)
 
 
 def map_structure_with_paths(func: Callable[..., Any], *structure: Any, **options: bool) -> Any:
+    """As `map_structure`, but `func` first gets each leaf's path as a string."""
     return map_structure_with_tuple_paths(
         lambda path, *leaves: func("/".join(map(str, path)), *leaves), *structure, **options
     )

@@ -10,6 +10,8 @@ from eddyflow.graph import Tensor, TensorShape, as_dtype, dtypes
 
 
 class TensorSpec:
+    """The shape and the dtype of a tensor, with an optional name."""
+
     value_type: type = Tensor
 
     def __init__(self, shape: Any, dtype: Any = dtypes.float32, name: str | None = None) -> None:
@@ -49,6 +51,8 @@ class TensorSpec:
 
 
 class SparseTensorSpec(TensorSpec):
+    """The dense shape and the dtype of a SparseTensor."""
+
     value_type = SparseTensor
 
     def __init__(self, shape: Any = None, dtype: Any = dtypes.float32, name: str | None = None) -> None:

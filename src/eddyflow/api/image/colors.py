@@ -16,10 +16,12 @@ from eddyflow.ops import cast, convert, raw
 
 
 def rgb_to_hsv(images: TensorInput, name: str | None = None) -> Tensor:
+    """Float images converted from RGB to HSV along their last axis."""
     return raw.RGBToHSV(images, name=name)
 
 
 def hsv_to_rgb(images: TensorInput, name: str | None = None) -> Tensor:
+    """Float images converted from HSV to RGB along their last axis."""
     return raw.HSVToRGB(images, name=name)
 
 
@@ -56,28 +58,34 @@ def _in_floats(image: Any, change: Callable[[Tensor], Tensor], name: str, satura
 
 
 def adjust_brightness(image: Any, delta: Any) -> Tensor:
+    """Add `delta` to every channel, on the scale where a float image runs from 0 to 1."""
     return _in_floats(image, lambda x: x + cast(delta, x.dtype), "adjust_brightness")
 
 
 def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
+    """Scale each pixel's distance from its channel's mean by `contrast_factor`."""
     return _in_floats(images, lambda x: raw.AdjustContrastv2(x, contrast_factor), "adjust_contrast")
 
 
 def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Tensor:
+    """`gain * image ** gamma`, on the scale where a float image runs from 0 to 1."""
     if not hasattr(gamma, "graph") and gamma < 0:
         raise ValueError("Gamma should be a non-negative real number.")
     return _in_floats(image, lambda x: gain * x**gamma, "adjust_gamma")
 
 
 def adjust_hue(image: Any, delta: Any, name: str | None = None) -> Tensor:
+    """Rotate the hue of an RGB image by `delta`, a fraction of a full turn."""
     return _in_floats(image, lambda x: raw.AdjustHue(x, delta), name or "adjust_hue", saturate=False)
 
 
 def adjust_saturation(image: Any, saturation_factor: Any, name: str | None = None) -> Tensor:
+    """Scale the saturation of an RGB image by `saturation_factor`."""
     return _in_floats(image, lambda x: raw.AdjustSaturation(x, saturation_factor), name or "adjust_saturation", False)
 
 
 def adjust_jpeg_quality(image: Any, jpeg_quality: Any, name: str | None = None) -> Tensor:
+    """The image after encoding as a JPEG of the given quality and decoding again."""
     with name_scope(name, "adjust_jpeg_quality", [image]):
         image = convert(image, name="image")
         encoded = raw.EncodeJpegVariableQuality(convert_image_dtype(image, dtypes.uint8), jpeg_quality)
@@ -91,32 +99,39 @@ def _drawn(lower: Any, upper: Any, seed: int | None, dtype: Any = dtypes.float32
 
 
 def random_brightness(image: Any, max_delta: float, seed: int | None = None) -> Tensor:
+    """`adjust_brightness` by an amount drawn uniformly between `-max_delta` and `max_delta`."""
     if max_delta < 0:
         raise ValueError("max_delta must be non-negative.")
     return adjust_brightness(image, random.random_uniform([], -max_delta, max_delta, seed=seed))
 
 
 def random_hue(image: Any, max_delta: float, seed: int | None = None) -> Tensor:
+    """`adjust_hue` by an amount drawn uniformly between `-max_delta` and `max_delta`."""
     if not 0 <= max_delta <= 0.5:
         raise ValueError("max_delta must be from 0 to 0.5.")
     return adjust_hue(image, random.random_uniform([], -max_delta, max_delta, seed=seed))
 
 
 def random_contrast(image: Any, lower: float, upper: float, seed: int | None = None) -> Tensor:
+    """`adjust_contrast` by a factor drawn uniformly between `lower` and `upper`."""
     return adjust_contrast(image, _drawn(lower, upper, seed))
 
 
 def random_saturation(image: Any, lower: float, upper: float, seed: int | None = None) -> Tensor:
+    """`adjust_saturation` by a factor drawn uniformly between `lower` and `upper`."""
     return adjust_saturation(image, _drawn(lower, upper, seed))
 
 
 def random_jpeg_quality(image: Any, min_jpeg_quality: int, max_jpeg_quality: int, seed: int | None = None) -> Tensor:
+    """`adjust_jpeg_quality` with a quality drawn between the two limits."""
     if max_jpeg_quality > 100:
         raise ValueError("The JPEG quality must be from 0 to 100.")
     return adjust_jpeg_quality(image, _drawn(min_jpeg_quality, max_jpeg_quality, seed, dtypes.int32))
 
 
 def per_image_standardization(image: Any) -> Tensor:
+    """Each image shifted and scaled to mean zero and variance one."""
+
     def standardized(x: Tensor) -> Tensor:
         x.shape.with_rank_at_least(3)
         centered = x - raw.Mean(x, [-1, -2, -3], keep_dims=True)
@@ -138,27 +153,33 @@ def _mixed(images: Any, matrix: np.ndarray) -> Tensor:
 
 
 def rgb_to_yiq(images: TensorInput) -> Tensor:
+    """Float images converted from RGB to YIQ along their last axis."""
     return _mixed(images, _YIQ)
 
 
 def yiq_to_rgb(images: TensorInput) -> Tensor:
+    """Float images converted from YIQ to RGB along their last axis."""
     return _mixed(images, _FROM_YIQ)
 
 
 def rgb_to_yuv(images: TensorInput) -> Tensor:
+    """Float images converted from RGB to YUV along their last axis."""
     return _mixed(images, _YUV)
 
 
 def yuv_to_rgb(images: TensorInput) -> Tensor:
+    """Float images converted from YUV to RGB along their last axis."""
     return _mixed(images, np.linalg.inv(_YUV))
 
 
 def rgb_to_grayscale(images: Any, name: str | None = None) -> Tensor:
+    """The luminance of RGB images, as one channel."""
     weights = np.array([[0.2989], [0.5870], [0.1140]])
     return _in_floats(images, partial(_mixed, matrix=weights), name or "rgb_to_grayscale", saturate=False)
 
 
 def grayscale_to_rgb(images: Any, name: str | None = None) -> Tensor:
+    """Images with their one channel repeated three times."""
     with name_scope(name, "grayscale_to_rgb", [images]) as scope:
         images = convert(images, name="images")
         if not images.shape[-1].is_compatible_with(1):

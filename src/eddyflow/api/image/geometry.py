@@ -14,6 +14,8 @@ from eddyflow.ops import cast, convert, raw
 
 
 class ResizeMethod:
+    """The kinds of interpolation that `resize_images` offers."""
+
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = range(4)
 
 
@@ -27,6 +29,7 @@ def resize_bilinear(
     name: str | None = None,
     half_pixel_centers: bool = False,
 ) -> Tensor:
+    """A batch of images resampled to `size` by linear interpolation."""
     return raw.ResizeBilinear(
         images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
     )
@@ -39,6 +42,7 @@ def resize_nearest_neighbor(
     name: str | None = None,
     half_pixel_centers: bool = False,
 ) -> Tensor:
+    """A batch of images resampled to `size` by taking the nearest pixel."""
     return raw.ResizeNearestNeighbor(
         images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
     )
@@ -51,12 +55,14 @@ def resize_bicubic(
     name: str | None = None,
     half_pixel_centers: bool = False,
 ) -> Tensor:
+    """A batch of images resampled to `size` by cubic interpolation."""
     return raw.ResizeBicubic(
         images, size, align_corners=align_corners, half_pixel_centers=half_pixel_centers, name=name
     )
 
 
 def resize_area(images: TensorInput, size: TensorInput, align_corners: bool = False, name: str | None = None) -> Tensor:
+    """A batch of images resampled to `size` by averaging the area that each new pixel covers."""
     return raw.ResizeArea(images, size, align_corners=align_corners, name=name)
 
 
@@ -69,6 +75,7 @@ def extract_glimpse(
     uniform_noise: bool = True,
     name: str | None = None,
 ) -> Tensor:
+    """A window of `size` from each image of a batch, centred at its row of `offsets`."""
     return raw.ExtractGlimpse(
         input, size, offsets, centered=centered, normalized=normalized, uniform_noise=uniform_noise, name=name
     )
@@ -84,6 +91,7 @@ def crop_and_resize(
     name: str | None = None,
     box_indices: Any = None,
 ) -> Tensor:
+    """Each box cut from its image of the batch and resampled to `crop_size`."""
     return raw.CropAndResize(
         image,
         boxes,
@@ -145,6 +153,7 @@ def resize_images(
     preserve_aspect_ratio: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """An image, or a batch of them, resampled to the height and width in `size`."""
     if method not in _RESIZE_OPS:
         raise ValueError(f"The resize method {method!r} is not a member of tf.image.ResizeMethod")
     with name_scope(name, "resize", [images, size]):
@@ -186,6 +195,7 @@ def _box(image: Tensor, offsets: list[Any], targets: list[Any], pad: bool) -> Te
 def crop_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Tensor:
+    """The rectangle of an image with the given top left corner and size."""
     with name_scope(None, "crop_to_bounding_box", [image]):
         numbers = list(map(_plain, (offset_height, offset_width, target_height, target_width)))
         return _box(_image(image), numbers[:2], numbers[2:], pad=False)
@@ -194,12 +204,14 @@ def crop_to_bounding_box(
 def pad_to_bounding_box(
     image: Any, offset_height: Any, offset_width: Any, target_height: Any, target_width: Any
 ) -> Tensor:
+    """An image placed at the given offset on zeros of the target size."""
     with name_scope(None, "pad_to_bounding_box", [image]):
         numbers = list(map(_plain, (offset_height, offset_width, target_height, target_width)))
         return _box(_image(image), numbers[:2], numbers[2:], pad=True)
 
 
 def resize_image_with_crop_or_pad(image: Any, target_height: Any, target_width: Any) -> Tensor:
+    """An image brought to the target size by cropping or padding evenly on both sides."""
     with name_scope(None, "resize_image_with_crop_or_pad", [image]):
         image, targets = _image(image), [_plain(target_height), _plain(target_width)]
         growth = [target - size for target, size in zip(targets, _extent(image))]
@@ -211,6 +223,7 @@ def resize_image_with_crop_or_pad(image: Any, target_height: Any, target_width: 
 def resize_image_with_pad(
     image: Any, target_height: Any, target_width: Any, method: int = ResizeMethod.BILINEAR, align_corners: bool = False
 ) -> Tensor:
+    """An image scaled to fit the target size without distortion, and padded with zeros."""
     with name_scope(None, "resize_image_with_pad", [image]):
         image, targets = _image(image), [_plain(target_height), _plain(target_width)]
         old, new = cast(_extent(image), dtypes.float64), cast(targets, dtypes.float64)
@@ -221,6 +234,7 @@ def resize_image_with_pad(
 
 
 def central_crop(image: Any, central_fraction: float) -> Tensor:
+    """The middle of an image, with `central_fraction` of its height and of its width."""
     if not 0 < central_fraction <= 1:
         raise ValueError("central_fraction must be within (0, 1]")
     with name_scope(None, "central_crop", [image]):
@@ -238,10 +252,12 @@ def _flip(image: Any, axis: int, label: str) -> Tensor:
 
 
 def flip_up_down(image: TensorInput) -> Tensor:
+    """An image or a batch, mirrored top to bottom. Unlike in TensorFlow, a batch's rank must be known."""
     return _flip(image, -3, "flip_up_down")
 
 
 def flip_left_right(image: TensorInput) -> Tensor:
+    """An image or a batch, mirrored left to right. Unlike in TensorFlow, a batch's rank must be known."""
     return _flip(image, -2, "flip_left_right")
 
 
@@ -256,14 +272,23 @@ def _random_flip(image: Any, seed: int | None = None, *, axis: int, label: str) 
 
 
 def random_flip_up_down(image: TensorInput, seed: int | None = None) -> Tensor:
+    """Each image mirrored top to bottom with probability one half.
+
+    Unlike in TensorFlow, a batch's rank must be known.
+    """
     return _random_flip(image, seed, axis=-3, label="random_flip_up_down")
 
 
 def random_flip_left_right(image: TensorInput, seed: int | None = None) -> Tensor:
+    """Each image mirrored left to right with probability one half.
+
+    Unlike in TensorFlow, a batch's rank must be known.
+    """
     return _random_flip(image, seed, axis=-2, label="random_flip_left_right")
 
 
 def transpose(image: Any, name: str | None = None) -> Tensor:
+    """An image, or a batch of them, with height and width exchanged."""
     with name_scope(name, "transpose", [image]):
         image = _image(image)
         return raw.Transpose(image, [1, 0, 2] if image.rank == 3 else [0, 2, 1, 3])

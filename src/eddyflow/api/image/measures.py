@@ -21,6 +21,7 @@ def _as_floats(a: Any, b: Any, max_val: Any) -> list[Tensor]:
 
 
 def psnr(a: Any, b: Any, max_val: Any, name: str | None = None) -> Tensor:
+    """The peak signal-to-noise ratio of each pair of images, in decibels."""
     with name_scope(name, "PSNR", [a, b]):
         a, b, peak = _as_floats(a, b, max_val)
         return (2 * raw.Log(peak) - raw.Log(raw.Mean(raw.SquaredDifference(a, b), _IMAGE_AXES))) * (10 / np.log(10))
@@ -56,6 +57,7 @@ def ssim(
     k1: float = 0.01,
     k2: float = 0.03,
 ) -> Tensor:
+    """The structural similarity of each pair of images, which is 1 for equal ones."""
     with name_scope(None, "SSIM", [img1, img2]):
         x, y, peak = _as_floats(img1, img2, max_val)
         return raw.Mean(_similarity(x, y, peak, filter_size, filter_sigma, k1, k2)[0], -1)
@@ -78,6 +80,7 @@ def ssim_multiscale(
     k1: float = 0.01,
     k2: float = 0.03,
 ) -> Tensor:
+    """The structural similarity of each pair of images over several halvings, weighted by `power_factors`."""
     with name_scope(None, "MS-SSIM", [img1, img2]):
         x, y, peak = _as_floats(img1, img2, max_val)
         product: Any = 1.0
@@ -94,6 +97,7 @@ def _differences(images: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def total_variation(images: Any, name: str | None = None) -> Tensor:
+    """The sum of the absolute differences between neighbouring pixels of each image."""
     with name_scope(name, "total_variation", [images]):
         if (images := convert(images)).rank not in (3, 4):
             raise ValueError("'images' must be either 3 or 4-dimensional.")
@@ -102,6 +106,7 @@ def total_variation(images: Any, name: str | None = None) -> Tensor:
 
 
 def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
+    """The differences to the next pixel down and to the right, with zeros in the last row and column."""
     if (image := convert(image)).rank != 4:
         raise ValueError(f"image_gradients expects a 4D tensor [batch_size, h, w, d], not {image.shape}")
     down, across = _differences(image)
@@ -109,6 +114,7 @@ def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
 
 
 def sobel_edges(image: Any) -> Tensor:
+    """The vertical and horizontal Sobel responses of each channel, along a new last axis."""
     image = convert(image)
     vertical = np.outer([-1, 0, 1], [1, 2, 1])
     padded = raw.MirrorPad(image, [[0, 0], [1, 1], [1, 1], [0, 0]], mode="REFLECT")

@@ -26,6 +26,7 @@ def _as_batch(images: Any) -> tuple[Tensor, tuple[Any, ...]]:
 def transform(
     images: Any, transforms: Any, interpolation: str = "NEAREST", output_shape: Any = None, name: str | None = None
 ) -> Tensor:
+    """Images resampled by projective transforms, which map each output pixel to its place in the input."""
     with name_scope(name, "transform", [images, transforms]):
         batch, undo = _as_batch(images)
         rows = raw.Reshape(convert(transforms, dtypes.float32), [-1, 8])
@@ -36,6 +37,7 @@ def transform(
 def angles_to_projective_transforms(
     angles: Any, image_height: Any, image_width: Any, name: str | None = None
 ) -> Tensor:
+    """The eight-number transforms that rotate an image about its centre by `angles`, in radians."""
     with name_scope(name, "angles_to_projective_transforms", [angles]):
         angles = raw.Reshape(convert(angles, dtypes.float32), [-1])
         cos, sin, zero = raw.Cos(angles), raw.Sin(angles), zeros_like(angles)
@@ -47,6 +49,7 @@ def angles_to_projective_transforms(
 
 
 def translations_to_projective_transforms(translations: Any, name: str | None = None) -> Tensor:
+    """The eight-number transforms that move an image by `(dx, dy)` pixels."""
     with name_scope(name, "translations_to_projective_transforms", [translations]):
         x, y = raw.Unpack(raw.Reshape(convert(translations, dtypes.float32), [-1, 2]), num=2, axis=1)
         one, zero = ones_like(x), zeros_like(x)
@@ -54,25 +57,30 @@ def translations_to_projective_transforms(translations: Any, name: str | None = 
 
 
 def rotate(images: Any, angles: Any, interpolation: str = "NEAREST", name: str | None = None) -> Tensor:
+    """Images rotated anticlockwise about their centres by `angles`, in radians."""
     with name_scope(name, "rotate", [images, angles]):
         size = cast(shape_of(_as_batch(images)[0]), dtypes.float32)
         return transform(images, angles_to_projective_transforms(angles, size[1], size[2]), interpolation)
 
 
 def translate(images: Any, translations: Any, interpolation: str = "NEAREST", name: str | None = None) -> Tensor:
+    """Images moved by `(dx, dy)` pixels."""
     with name_scope(name, "translate", [images, translations]):
         return transform(images, translations_to_projective_transforms(translations), interpolation)
 
 
 def flat_transforms_to_matrices(transforms: Any) -> Tensor:
+    """Transforms of eight numbers as 3 by 3 matrices."""
     return as_matrices(convert(transforms, dtypes.float32))
 
 
 def matrices_to_flat_transforms(transform_matrices: Any) -> Tensor:
+    """3 by 3 matrices as transforms of eight numbers, scaled so that the ninth is one."""
     return flattened(convert(transform_matrices))
 
 
 def compose_transforms(*transforms: Any) -> Tensor:
+    """The product of several projective transforms, as one."""
     return flattened(functools.reduce(raw.BatchMatMulV2, map(flat_transforms_to_matrices, transforms)))
 
 

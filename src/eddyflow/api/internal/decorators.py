@@ -19,6 +19,7 @@ def do_not_convert(func: Any = None, *args: Any, **kwargs: Any) -> Any:
 
 
 def unchanged(target: Any) -> Any:
+    """Return `target` itself, in place of a decorator that cannot change a result."""
     return target
 
 

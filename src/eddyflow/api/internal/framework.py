@@ -65,6 +65,7 @@ def convert_n_to_tensor_or_indexed_slices(values: Any, dtype: Any = None, name: 
 
 
 def get_graph_from_inputs(op_input_list: Any, graph: Graph | None = None) -> Graph:
+    """The graph that the given ops and tensors belong to, or the default graph if there are none."""
     return graph or graph_of(op_input_list)
 
 
@@ -73,18 +74,22 @@ def has_default_graph() -> bool:
 
 
 def get_name_scope() -> str:
+    """The default graph's current name scope."""
     return get_default_graph().get_name_scope()
 
 
 def get_placeholders(graph: Graph) -> list[Tensor]:
+    """The output of each placeholder op in `graph`."""
     return [op.outputs[0] for op in graph.get_operations() if op.type == "Placeholder"]
 
 
 def strip_name_scope(name: str, export_scope: str | None) -> str:
+    """A tensor's or op's name without the given scope at its front."""
     return re.sub(rf"^(\^|loc:@|){re.escape(export_scope.rstrip('/'))}/+", r"\1", name) if export_scope else name
 
 
 def prepend_name_scope(name: str, import_scope: str | None) -> str:
+    """A tensor's or op's name with a scope put in front."""
     return re.sub(r"^(\^|loc:@|)", rf"\g<1>{import_scope.rstrip('/')}/", name) if import_scope else name
 
 
@@ -120,18 +125,21 @@ def unknown_shape(rank: int | None = None, ndims: int | None = None) -> TensorSh
 
 
 def with_shape(expected_shape: Any, tensor: Any) -> Tensor:
+    """`tensor`, checked to have the shape `expected_shape`."""
     if not isinstance(expected_shape, TensorLike):
         tensor.shape.assert_is_compatible_with(expected_shape)
     return with_dependencies([assert_equal(convert(expected_shape), shape_of(tensor))], tensor)
 
 
 def with_same_shape(expected_tensor: Any, tensor: Any) -> Tensor:
+    """`tensor`, checked to have the shape of `expected_tensor`."""
     tensor = convert(tensor)
     tensor.shape.assert_is_compatible_with(convert(expected_tensor).shape)
     return with_shape(shape_of(expected_tensor), tensor)
 
 
 def reduce_sum_n(tensors: Any, name: str | None = None) -> Tensor:
+    """The elementwise sum of a list of tensors."""
     return raw.AddN([raw.Sum(tensor, raw.Range(0, raw.Rank(tensor), 1)) for tensor in tensors], name=name)
 
 
@@ -145,15 +153,18 @@ def smart_constant_value(pred: Any) -> Any:
 
 
 def smart_cond(pred: Any, true_fn: Any = None, false_fn: Any = None, name: str | None = None) -> Any:
+    """`tf.cond`, except that only one branch is built if the condition is already known."""
     known = smart_constant_value(pred)
     return cond(pred, true_fn, false_fn, name=name) if known is None else static_cond(known, true_fn, false_fn)
 
 
 def static_cond(pred: Any, fn1: Callable[[], Any], fn2: Callable[[], Any]) -> Any:
+    """`fn1()` if the Python value `pred` is true, and otherwise `fn2()`."""
     return fn1() if pred else fn2()
 
 
 def smart_case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, name: str = "smart_case") -> Any:
+    """`tf.case` for conditions that may be tensors or Python bools."""
     pairs = pred_fn_pairs.items() if isinstance(pred_fn_pairs, dict) else pred_fn_pairs
     return case([(convert(pred), function) for pred, function in pairs], default, exclusive, name=name)
 

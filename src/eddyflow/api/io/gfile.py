@@ -120,26 +120,31 @@ class FileStatistics(NamedTuple):
 
 
 def stat(path: Any) -> FileStatistics:
+    """The length and modification time of a file, and whether it is a folder."""
     with _at(path) as path:
         found = os.stat(path)
     return FileStatistics(found.st_size, found.st_mtime_ns, file_modes.S_ISDIR(found.st_mode))
 
 
 def exists(path: Any) -> bool:
+    """Whether there is a file or folder at `path`."""
     return os.path.exists(local_path(path))
 
 
 def isdir(path: Any) -> bool:
+    """Whether there is a folder at `path`."""
     return os.path.isdir(local_path(path))
 
 
 def glob(pattern: Any) -> list[str]:
+    """The paths that match a shell pattern, or any of a list of them."""
     return [
         path for each in (pattern if isinstance(pattern, (list, tuple)) else [pattern]) for path in matching_paths(each)
     ]
 
 
 def listdir(path: Any) -> list[str]:
+    """The names of the entries of a folder."""
     if not isdir(path):
         raise errors.NotFoundError.of(f"Could not find directory {os.fsdecode(path)}")
     with _at(path) as path:
@@ -147,6 +152,8 @@ def listdir(path: Any) -> list[str]:
 
 
 def walk(top: Any, topdown: bool = True, onerror: Callable[[Exception], Any] | None = None) -> Iterator[Any]:
+    """Yield `(folder, subfolders, files)` for `top` and each folder under it."""
+
     def report(error: OSError) -> None:
         if onerror:
             onerror(errors.NotFoundError.of(str(error)))
@@ -155,22 +162,26 @@ def walk(top: Any, topdown: bool = True, onerror: Callable[[Exception], Any] | N
 
 
 def mkdir(path: Any) -> None:
+    """Make a folder whose parent exists."""
     if not isdir(path):
         with _at(path) as path:
             os.mkdir(path)
 
 
 def makedirs(path: Any) -> None:
+    """Make a folder and any parents that it lacks. It may already exist."""
     with _at(path) as path:
         os.makedirs(path or ".", exist_ok=True)
 
 
 def remove(path: Any) -> None:
+    """Delete one file."""
     with _at(path) as path:
         os.remove(path)
 
 
 def rmtree(path: Any) -> None:
+    """Delete a folder and everything in it."""
     with _at(path) as path:
         (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
 
@@ -182,11 +193,13 @@ def _destination(path: Any, overwrite: bool) -> str:
 
 
 def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
+    """Copy the file `src` to `dst`, which may exist only if `overwrite`."""
     with _at(src) as src, open(src, "rb") as source, atomic.replacing(_destination(dst, overwrite)) as target:
         shutil.copyfileobj(source, target)
 
 
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
+    """Move the file or folder `src` to `dst`, which may exist only if `overwrite`."""
     with _at(src) as src:
         os.replace(src, _destination(dst, overwrite))
 
@@ -202,59 +215,71 @@ def write_string_to_file(filename: Any, file_content: Any) -> None:
 
 @keyword_aliases(src="oldpath", dst="newpath")
 def Copy(oldpath: Any, newpath: Any, overwrite: bool = False) -> None:
+    """Copy a file. This is `tf.io.gfile.copy` with its older keywords."""
     copy(oldpath, newpath, overwrite)
 
 
 @keyword_aliases(src="oldname", dst="newname")
 def Rename(oldname: Any, newname: Any, overwrite: bool = False) -> None:
+    """Move a file or folder. This is `tf.io.gfile.rename` with its older keywords."""
     rename(oldname, newname, overwrite)
 
 
 @keyword_aliases(pattern="filename")
 def Glob(filename: Any) -> list[str]:
+    """The paths that match a pattern. This is `tf.io.gfile.glob` with its older keywords."""
     return glob(filename)
 
 
 @keyword_aliases(topdown="in_order")
 def Walk(top: Any, in_order: bool = True, onerror: Callable[[Exception], Any] | None = None) -> Iterator[Any]:
+    """Visit each folder under `top`. This is `tf.io.gfile.walk` with its older keywords."""
     return walk(top, in_order, onerror)
 
 
 @keyword_aliases(path="filename")
 def Exists(filename: Any) -> bool:
+    """Whether a path exists. This is `tf.io.gfile.exists` with its older keywords."""
     return exists(filename)
 
 
 @keyword_aliases(path="filename")
 def Remove(filename: Any) -> None:
+    """Delete one file. This is `tf.io.gfile.remove` with its older keywords."""
     remove(filename)
 
 
 @keyword_aliases(path="filename")
 def Stat(filename: Any) -> FileStatistics:
+    """A file's length and modification time. This is `tf.io.gfile.stat` with its older keywords."""
     return stat(filename)
 
 
 @keyword_aliases(path="dirname")
 def DeleteRecursively(dirname: Any) -> None:
+    """Delete a folder and everything in it. This is `tf.io.gfile.rmtree` with its older keywords."""
     rmtree(dirname)
 
 
 @keyword_aliases(path="dirname")
 def IsDirectory(dirname: Any) -> bool:
+    """Whether a path is a folder. This is `tf.io.gfile.isdir` with its older keywords."""
     return isdir(dirname)
 
 
 @keyword_aliases(path="dirname")
 def ListDirectory(dirname: Any) -> list[str]:
+    """The names in a folder. This is `tf.io.gfile.listdir` with its older keywords."""
     return listdir(dirname)
 
 
 @keyword_aliases(path="dirname")
 def MakeDirs(dirname: Any) -> None:
+    """Make a folder and its parents. This is `tf.io.gfile.makedirs` with its older keywords."""
     makedirs(dirname)
 
 
 @keyword_aliases(path="dirname")
 def MkDir(dirname: Any) -> None:
+    """Make one folder. This is `tf.io.gfile.mkdir` with its older keywords."""
     mkdir(dirname)

@@ -25,11 +25,13 @@ def _local_variable(value: Tensor, name: str, **options: Any) -> Any:
 
 
 def match_filenames_once(pattern: Any, name: str | None = None) -> Any:
+    """A local variable that holds the paths that match `pattern` when it is initialised."""
     with name_scope(name, "matching_filenames", [pattern]) as scope:
         return _local_variable(raw.MatchingFiles(pattern), scope, validate_shape=False)
 
 
 def limit_epochs(tensor: Any, num_epochs: int | None = None, name: str | None = None) -> Tensor:
+    """The value of `tensor` for `num_epochs` evaluations, and then an OutOfRangeError."""
     if num_epochs is None:
         return tensor
     if num_epochs <= 0:
@@ -60,6 +62,7 @@ def input_producer(
     name: str | None = None,
     cancel_op: Any = None,
 ) -> queues.FIFOQueue:
+    """A queue that a queue runner fills with the rows of a tensor, epoch after epoch."""
     with name_scope(name, "input_producer", [input_tensor]) as scope:
         rows = convert(input_tensor, name="input_tensor")
         shape = rows.shape[1:].merge_with(element_shape)
@@ -81,6 +84,7 @@ def string_input_producer(
     name: str | None = None,
     cancel_op: Any = None,
 ) -> queues.FIFOQueue:
+    """A queue that a queue runner fills with the strings of a vector, epoch after epoch."""
     problem = "string_input_producer requires a non-null input tensor"
     with name_scope(name, "input_producer", [string_tensor]) as scope:
         strings = convert(string_tensor, dtypes.string)
@@ -110,6 +114,7 @@ def range_input_producer(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> queues.FIFOQueue:
+    """A queue that a queue runner fills with the integers below `limit`, epoch after epoch."""
     with name_scope(name, "input_producer", [limit]) as scope:
         return input_producer(
             raw.Range(0, limit, 1),
@@ -133,6 +138,7 @@ def slice_input_producer(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> list[Tensor]:
+    """One row of each tensor in `tensor_list` at a time, at a position that comes from a queue."""
     with name_scope(name, "input_producer", tensor_list):
         if not (tensors := [convert(each) for each in tensor_list]):
             raise ValueError("Expected at least one tensor in slice_input_producer().")

@@ -20,6 +20,7 @@ def decode_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Tensor:
+    """The pixels of a JPEG file, as [height, width, channels]. `channels=0` keeps the file's own."""
     return raw.DecodeJpeg(
         contents,
         channels=channels,
@@ -43,6 +44,7 @@ def decode_and_crop_jpeg(
     dct_method: str = "",
     name: str | None = None,
 ) -> Tensor:
+    """The pixels of a JPEG file within `crop_window`, which is [top, left, height, width]."""
     return raw.DecodeAndCropJpeg(
         contents,
         crop_window,
@@ -59,20 +61,24 @@ def decode_and_crop_jpeg(
 def decode_png(
     contents: TensorInput, channels: int = 0, dtype: DTypeInput = dtypes.uint8, name: str | None = None
 ) -> Tensor:
+    """The pixels of a PNG file, as [height, width, channels]. `channels=0` keeps the file's own."""
     return raw.DecodePng(contents, channels=channels, dtype=dtype, name=name)
 
 
 def decode_bmp(contents: TensorInput, channels: int = 0, name: str | None = None) -> Tensor:
+    """The pixels of a BMP file, as [height, width, channels]. `channels=0` keeps the file's own."""
     return raw.DecodeBmp(contents, channels=channels, name=name)
 
 
 def decode_gif(contents: TensorInput, name: str | None = None) -> Tensor:
+    """The frames of a GIF file, as [frames, height, width, 3]."""
     return raw.DecodeGif(contents, name=name)
 
 
 def extract_jpeg_shape(
     contents: TensorInput, output_type: DTypeInput = dtypes.int32, name: str | None = None
 ) -> Tensor:
+    """The height, width and number of channels of a JPEG file."""
     return raw.ExtractJpegShape(contents, output_type=output_type, name=name)
 
 
@@ -89,6 +95,7 @@ def encode_jpeg(
     xmp_metadata: str = "",
     name: str | None = None,
 ) -> Tensor:
+    """The bytes of a JPEG file for an image of shape [height, width, channels]."""
     return raw.EncodeJpeg(
         image,
         format=format,
@@ -105,6 +112,7 @@ def encode_jpeg(
 
 
 def encode_wav(audio: TensorInput, sample_rate: TensorInput, name: str | None = None) -> Tensor:
+    """The bytes of a 16-bit WAV file for samples from -1 to 1, given as [samples, channels]."""
     return raw.EncodeWav(audio, sample_rate, name=name)
 
 
@@ -117,6 +125,7 @@ def mfcc(
     dct_coefficient_count: int = 13,
     name: str | None = None,
 ) -> Tensor:
+    """The mel-frequency cepstral coefficients of each frame of a power spectrogram."""
     return raw.Mfcc(
         spectrogram,
         sample_rate,
@@ -135,6 +144,7 @@ def decode_image(
     name: str | None = None,
     expand_animations: bool = True,
 ) -> Tensor:
+    """The pixels of a BMP, GIF, JPEG or PNG file, whichever `contents` holds."""
     if channels not in (None, 0, 1, 3, 4):
         raise ValueError("channels must be in (None, 0, 1, 3, 4)")
     with name_scope(name, "decode_image", [contents]):
@@ -144,12 +154,14 @@ def decode_image(
 
 
 def encode_png(image: Any, compression: int = -1, name: str | None = None) -> Tensor:
+    """The bytes of a PNG file for an image of shape [height, width, channels]."""
     # Left to the op, an array of uint16 would be cut down to the default type, uint8.
     deep = getattr(image, "dtype", None) == "uint16"
     return raw.EncodePng(convert(image) if deep else image, compression=compression, name=name)
 
 
 def is_jpeg(contents: Any, name: str | None = None) -> Tensor:
+    """Whether `contents` starts as a JPEG file does."""
     with name_scope(name, "is_jpeg", [contents]) as scope:
         return raw.Equal(raw.Substr(contents, 0, 3), b"\xff\xd8\xff", name=scope)
 
@@ -162,6 +174,7 @@ class DecodedWav(NamedTuple):
 def decode_wav(
     contents: Any, desired_channels: int = -1, desired_samples: int = -1, name: str | None = None
 ) -> DecodedWav:
+    """The samples of a 16-bit WAV file, from -1 to 1 as [samples, channels], and their rate."""
     return DecodedWav(
         *raw.DecodeWav(contents, desired_channels=desired_channels, desired_samples=desired_samples, name=name)
     )

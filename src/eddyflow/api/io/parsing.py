@@ -15,30 +15,37 @@ from eddyflow.ops import convert, raw
 
 
 def read_file(filename: TensorInput, name: str | None = None) -> Tensor:
+    """The whole contents of a file, as a string scalar."""
     return raw.ReadFile(filename, name=name)
 
 
 def write_file(filename: TensorInput, contents: TensorInput, name: str | None = None) -> Operation:
+    """An op that writes the string `contents` to a file."""
     return raw.WriteFile(filename, contents, name=name)
 
 
 def matching_files(pattern: TensorInput, name: str | None = None) -> Tensor:
+    """The paths that match a shell pattern, as a vector of strings."""
     return raw.MatchingFiles(pattern, name=name)
 
 
 def serialize_tensor(tensor: TensorInput, name: str | None = None) -> Tensor:
+    """A tensor as a serialized TensorProto."""
     return raw.SerializeTensor(tensor, name=name)
 
 
 def decode_json_example(json_examples: TensorInput, name: str | None = None) -> Tensor:
+    """Each Example converted from JSON to its binary form."""
     return raw.DecodeJSONExample(json_examples, name=name)
 
 
 def decode_compressed(bytes: TensorInput, compression_type: str = "", name: str | None = None) -> Tensor:
+    """Each string decompressed as `compression_type` says: "ZLIB", "GZIP", or "" for not at all."""
     return raw.DecodeCompressed(bytes, compression_type=compression_type, name=name)
 
 
 def parse_tensor(serialized: Any, out_type: Any, name: str | None = None) -> Tensor:
+    """The tensor that a serialized TensorProto holds."""
     return raw.ParseTensor(serialized, out_type=out_type, name=name)
 
 
@@ -60,6 +67,7 @@ def decode_csv(
     na_value: str = "",
     select_cols: Any = None,
 ) -> list[Tensor]:
+    """One tensor for each column of the CSV lines `records`. `record_defaults` gives the dtypes and defaults."""
     return raw.DecodeCSV(
         records,
         list(record_defaults),
@@ -163,6 +171,7 @@ def _required(features: Any) -> _Request:
 def parse_example(
     serialized: Any, features: dict[str, Any], name: str | None = None, example_names: Any = None
 ) -> dict[str, Any]:
+    """A dict of tensors from a batch of serialized Examples, as `features` describes them."""
     with name_scope(name, "ParseExample", [serialized]):
         wanted = _required(features)
         return wanted.take(
@@ -181,6 +190,7 @@ def parse_example(
 def parse_single_example(
     serialized: Any, features: dict[str, Any], name: str | None = None, example_names: Any = None
 ) -> dict[str, Any]:
+    """A dict of tensors from one serialized Example, as `features` describes them."""
     with name_scope(name, "ParseSingleExample", [serialized]):
         wanted = _required(features)
         return wanted.take(
@@ -224,6 +234,7 @@ def parse_single_sequence_example(
     example_name: Any = None,
     name: str | None = None,
 ) -> tuple[dict[str, Any], ...]:
+    """The context and the feature lists of one serialized SequenceExample, as two dicts."""
     with name_scope(name, "ParseSingleSequenceExample", [serialized]):
         context, lists, keys, optional, attrs = _sequence_request(context_features, sequence_features)
         outputs = raw.ParseSingleSequenceExample(
@@ -244,6 +255,7 @@ def parse_sequence_example(
     example_names: Any = None,
     name: str | None = None,
 ) -> tuple[dict[str, Any], ...]:
+    """The context, the feature lists and their lengths from a batch of serialized SequenceExamples."""
     with name_scope(name, "ParseSequenceExample", [serialized]):
         context, lists, keys, optional, attrs = _sequence_request(context_features, sequence_features)
         for group, its_keys in keys.items():

@@ -16,6 +16,8 @@ from eddyflow.graph import GraphKeys, errors, get_default_graph, get_default_ses
 
 
 class Coordinator:
+    """Lets threads ask each other to stop, and passes the first one's exception to `join`."""
+
     def __init__(self, clean_stop_exception_types: Any = None) -> None:
         self._clean = tuple(
             (errors.OutOfRangeError,) if clean_stop_exception_types is None else clean_stop_exception_types
@@ -249,6 +251,7 @@ def _run_unless_closed(sess: Any, op: Any) -> None:
 
 
 def add_queue_runner(qr: QueueRunner, collection: str = GraphKeys.QUEUE_RUNNERS) -> None:
+    """Put a QueueRunner in the collection where `start_queue_runners` finds it."""
     get_default_graph().add_to_collection(collection, qr)
 
 
@@ -259,6 +262,7 @@ def start_queue_runners(
     start: bool = True,
     collection: str = GraphKeys.QUEUE_RUNNERS,
 ) -> list[threading.Thread]:
+    """Start the threads of every QueueRunner in a collection, and return them."""
     if (sess := sess or get_default_session()) is None:
         raise ValueError("Cannot start queue runners: there is no default session. Pass `sess=`.")
     if hasattr(sess, "run_step_fn"):

@@ -29,6 +29,8 @@ def _shape_list(shapes: Any, count: int, partial: bool = False) -> list[TensorSh
 
 
 class QueueBase:
+    """The base of queues, which hold tuples of tensors from one run to another."""
+
     def __init__(self, dtypes: Any, shapes: Any, names: Any, queue_ref: Tensor) -> None:
         self.dtypes, self.queue_ref = [as_dtype(dtype) for dtype in dtypes], queue_ref
         self.shapes = [TensorShape(shape) for shape in shapes or [None] * len(dtypes)]
@@ -113,6 +115,8 @@ class QueueBase:
 
 
 class FIFOQueue(QueueBase):
+    """A queue whose elements leave in the order in which they came."""
+
     def __init__(
         self,
         capacity: int,
@@ -126,6 +130,8 @@ class FIFOQueue(QueueBase):
 
 
 class PaddingFIFOQueue(QueueBase):
+    """A FIFOQueue whose elements may differ in size, and are padded when several leave together."""
+
     def __init__(
         self,
         capacity: int,
@@ -154,6 +160,8 @@ class PriorityQueue(QueueBase):
 
 
 class RandomShuffleQueue(QueueBase):
+    """A queue whose elements leave in random order, while more than `min_after_dequeue` remain."""
+
     def __init__(
         self,
         capacity: int,

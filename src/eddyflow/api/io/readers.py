@@ -21,6 +21,8 @@ class Records(NamedTuple):
 
 
 class ReaderBase:
+    """The base of readers, which turn a queue of file names into `(key, value)` records."""
+
     def __init__(self, reader_ref: Tensor, supports_serialize: bool = False) -> None:
         self.reader_ref, self.supports_serialize = reader_ref, supports_serialize
 
@@ -42,21 +44,29 @@ class ReaderBase:
 
 
 class IdentityReader(ReaderBase):
+    """Gives each string of a queue as both key and value."""
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__(raw.IdentityReaderV2(name=name))
 
 
 class WholeFileReader(ReaderBase):
+    """Reads the files that a queue names, one whole file at a time."""
+
     def __init__(self, name: str | None = None) -> None:
         super().__init__(raw.WholeFileReaderV2(name=name))
 
 
 class TextLineReader(ReaderBase):
+    """Reads the files that a queue names, one line at a time."""
+
     def __init__(self, skip_header_lines: int | None = None, name: str | None = None) -> None:
         super().__init__(raw.TextLineReaderV2(skip_header_lines=skip_header_lines, name=name))
 
 
 class TFRecordReader(ReaderBase):
+    """Reads the files that a queue names, one TFRecord at a time."""
+
     def __init__(self, name: str | None = None, options: Any = None) -> None:
         super().__init__(
             raw.TFRecordReaderV2(compression_type=TFRecordOptions.get_compression_type_string(options), name=name)
@@ -64,6 +74,8 @@ class TFRecordReader(ReaderBase):
 
 
 class FixedLengthRecordReader(ReaderBase):
+    """Reads the files that a queue names, `record_bytes` bytes at a time."""
+
     def __init__(
         self,
         record_bytes: int,

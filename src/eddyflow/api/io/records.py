@@ -11,6 +11,8 @@ from eddyflow.ops.conversion import as_bytes
 
 
 class TFRecordCompressionType:
+    """The ways in which a TFRecord file can be compressed."""
+
     NONE, ZLIB, GZIP = range(3)
 
 
@@ -46,6 +48,8 @@ class TFRecordOptions:
 
 
 class TFRecordWriter:
+    """Writes byte strings to a TFRecord file, directly from Python."""
+
     def __init__(self, path: Any, options: Any = None) -> None:
         options = options if isinstance(options, TFRecordOptions) else TFRecordOptions(options)
         tuning = {
@@ -78,5 +82,6 @@ class TFRecordWriter:
 
 
 def tf_record_iterator(path: Any, options: Any = None) -> Iterator[bytes]:
+    """Yield the records of a TFRecord file as bytes, without a session."""
     for _, record in records.read_records(path, TFRecordOptions.get_compression_type_string(options)):
         yield record

@@ -226,112 +226,151 @@ _WITH_CAUSAL = ("valid", "same", "causal")
 
 
 class Conv1D(Conv):
+    """A layer that convolves sequences with learned filters, adds a bias and applies an activation."""
+
     rank = 1
     paddings = _WITH_CAUSAL
 
 
 def conv1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `Conv1D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(Conv1D, inputs, args, reuse, kwargs)
 
 
 class Conv2D(Conv):
+    """A layer that convolves images with learned filters, adds a bias and applies an activation."""
+
     rank = 2
 
 
 def conv2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `Conv2D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(Conv2D, inputs, args, reuse, kwargs)
 
 
 class Conv3D(Conv):
+    """A layer that convolves volumes with learned filters, adds a bias and applies an activation."""
+
     rank = 3
 
 
 def conv3d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `Conv3D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(Conv3D, inputs, args, reuse, kwargs)
 
 
 class Conv2DTranspose(ConvTranspose):
+    """A layer that applies the transpose of a convolution to images, so that strides enlarge them."""
+
     rank = 2
 
 
 def conv2d_transpose(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `Conv2DTranspose` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(Conv2DTranspose, inputs, args, reuse, kwargs)
 
 
 class Conv3DTranspose(ConvTranspose):
+    """A layer that applies the transpose of a convolution to volumes, so that strides enlarge them."""
+
     rank = 3
 
 
 def conv3d_transpose(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `Conv3DTranspose` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(Conv3DTranspose, inputs, args, reuse, kwargs)
 
 
 class SeparableConv1D(SeparableConv):
+    """A layer that convolves each channel of sequences alone, and then mixes the channels."""
+
     rank = 1
     paddings = _WITH_CAUSAL
 
 
 def separable_conv1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `SeparableConv1D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(SeparableConv1D, inputs, args, reuse, kwargs)
 
 
 class SeparableConv2D(SeparableConv):
+    """A layer that convolves each channel of images alone, and then mixes the channels."""
+
     rank = 2
 
 
 def separable_conv2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `SeparableConv2D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(SeparableConv2D, inputs, args, reuse, kwargs)
 
 
 class MaxPooling1D(Pooling):
+    """A layer that takes the largest value in each window of a sequence."""
+
     rank = 1
     kind = "Max"
 
 
 def max_pooling1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `MaxPooling1D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(MaxPooling1D, inputs, args, reuse, kwargs)
 
 
 class MaxPooling2D(Pooling):
+    """A layer that takes the largest value in each window of an image."""
+
     rank = 2
     kind = "Max"
 
 
 def max_pooling2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `MaxPooling2D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(MaxPooling2D, inputs, args, reuse, kwargs)
 
 
 class MaxPooling3D(Pooling):
+    """A layer that takes the largest value in each window of a volume."""
+
     rank = 3
     kind = "Max"
 
 
 def max_pooling3d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `MaxPooling3D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(MaxPooling3D, inputs, args, reuse, kwargs)
 
 
 class AveragePooling1D(Pooling):
+    """A layer that takes the mean of each window of a sequence."""
+
     rank = 1
     kind = "Avg"
 
 
 def average_pooling1d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `AveragePooling1D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(AveragePooling1D, inputs, args, reuse, kwargs)
 
 
 class AveragePooling2D(Pooling):
+    """A layer that takes the mean of each window of an image."""
+
     rank = 2
     kind = "Avg"
 
 
 def average_pooling2d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `AveragePooling2D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(AveragePooling2D, inputs, args, reuse, kwargs)
 
 
 class AveragePooling3D(Pooling):
+    """A layer that takes the mean of each window of a volume."""
+
     rank = 3
     kind = "Avg"
 
 
 def average_pooling3d(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `AveragePooling3D` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(AveragePooling3D, inputs, args, reuse, kwargs)

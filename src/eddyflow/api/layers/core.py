@@ -158,6 +158,7 @@ class Flatten(Layer):
 
 
 def dense(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Apply a new `Dense` layer to `inputs`: `activation(inputs @ kernel + bias)`."""
     return apply_new_layer(Dense, inputs, args, reuse, kwargs)
 
 
@@ -169,8 +170,12 @@ def dropout(
     training: Any = False,
     name: Any = None,
 ) -> Tensor:
+    """Apply a new `Dropout` layer to `inputs`: while training, zero a share `rate` of the elements and scale up the
+    rest.
+    """
     return Dropout(rate, noise_shape, seed, name)(inputs, training=training)
 
 
 def flatten(inputs: Any, name: Any = None, data_format: str = "channels_last") -> Tensor:
+    """Apply a new `Flatten` layer to `inputs`: all axes but the batch become one."""
     return Flatten(data_format, name=name)(inputs)

@@ -157,6 +157,7 @@ def _flattened(x: Tensor, axes: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
+    """The sum of products of `a` and `b` over pairs of axes, as NumPy's `tensordot` gives it."""
     with name_scope(name, "Tensordot", [a, b]) as scope:
         a, b = same_type(a=a, b=b)
         pair = [

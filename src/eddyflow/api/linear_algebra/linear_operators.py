@@ -137,6 +137,8 @@ def _same_batch(*matrices: Tensor) -> list[Tensor]:
 
 
 class LinearOperatorFullMatrix(LinearOperator):
+    """A linear operator that acts as the given dense matrix, or a batch of them."""
+
     def __init__(self, matrix: Any, *hints: Any, **named_hints: Any) -> None:
         self._matrix = convert(matrix, name="matrix")
         self._matrix.shape.with_rank_at_least(2)
@@ -155,6 +157,8 @@ class _Triangular(LinearOperator):
 
 
 class LinearOperatorLowerTriangular(_Triangular, LinearOperatorFullMatrix):
+    """A linear operator that acts as the lower triangle of a matrix, or a batch of them."""
+
     def __init__(self, tril: Any, *hints: Any, **named_hints: Any) -> None:
         super().__init__(linalg.band_part(tril, -1, 0), *hints, **named_hints)
 
@@ -163,6 +167,8 @@ class LinearOperatorLowerTriangular(_Triangular, LinearOperatorFullMatrix):
 
 
 class LinearOperatorDiag(_Triangular):
+    """A linear operator that acts as a diagonal matrix, or a batch of them."""
+
     def __init__(self, diag: Any, *hints: Any, **named_hints: Any) -> None:
         self.diag = convert(diag, name="diag")
         self.diag.shape.with_rank_at_least(1)
@@ -185,6 +191,8 @@ class LinearOperatorDiag(_Triangular):
 
 
 class LinearOperatorScaledIdentity(LinearOperatorDiag):
+    """A linear operator that acts as a multiple of the identity matrix, or a batch of them."""
+
     def __init__(
         self, num_rows: Any, multiplier: Any, *hints: Any, assert_proper_shapes: bool = False, **named_hints: Any
     ) -> None:
@@ -194,6 +202,8 @@ class LinearOperatorScaledIdentity(LinearOperatorDiag):
 
 
 class LinearOperatorIdentity(LinearOperatorScaledIdentity):
+    """A linear operator that acts as the identity matrix, or a batch of them."""
+
     def __init__(self, num_rows: Any, batch_shape: Any = None, dtype: Any = None, **hints: Any) -> None:
         batch = convert([] if batch_shape is None else batch_shape, dtypes.int32)
         super().__init__(num_rows, raw.Fill(batch, convert(1, dtype or dtypes.float32)), **hints)

@@ -11,6 +11,7 @@ from eddyflow.ops import raw
 
 
 def cross(a: TensorInput, b: TensorInput, name: str | None = None) -> Tensor:
+    """The cross product of vectors of three elements along the last axis."""
     return raw.Cross(a, b, name=name)
 
 
@@ -25,6 +26,7 @@ def matmul(
     b_is_sparse: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """The matrix product over the last two axes, after transposing either side on request. Other axes broadcast."""
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand cannot be both transposed and adjoint.")
     with name_scope(name, "MatMul", [a, b]) as scope:
@@ -46,6 +48,7 @@ def sparse_matmul(
     b_is_sparse: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """The product of two dense matrices. The claims that they are mostly zero are only hints."""
     return matmul(a, b, transpose_a, transpose_b, name=name or "SparseMatMul")
 
 
@@ -58,6 +61,7 @@ def matvec(
     b_is_sparse: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """The product of each matrix of `a` and each vector of `b`."""
     with name_scope(name, "MatVec", [a, b]):
         a, b = same_type(a=a, b=b)
         return raw.Squeeze(matmul(a, raw.ExpandDims(b, -1), transpose_a, adjoint_a=adjoint_a), squeeze_dims=[-1])

@@ -31,6 +31,7 @@ def _diagonals(diagonals: Any, layout: str) -> list[Tensor]:
 
 
 def tridiagonal_matmul(diagonals: Any, rhs: Any, diagonals_format: str = "compact", name: str | None = None) -> Tensor:
+    """The product of a tridiagonal matrix, given as `diagonals_format` says, and `rhs`."""
     with name_scope(name, "tridiagonal_matmul", [diagonals, rhs]):
         lower, main, upper = _diagonals(diagonals, diagonals_format)
         rhs = convert(rhs, main.dtype)

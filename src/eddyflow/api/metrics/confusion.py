@@ -138,6 +138,7 @@ def auc(
     summation_method: str = "trapezoidal",
     thresholds: Any = None,
 ) -> Metric:
+    """The running area under the ROC or precision-recall curve, from `num_thresholds` points: `(value, update)`."""
     heights = {
         "minoring": minimum,
         "majoring": maximum,
@@ -174,6 +175,8 @@ def sensitivity_at_specificity(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Metric:
+    """The running sensitivity at the threshold that comes nearest to `specificity`: `(value, update)`."""
+
     def sensitivity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         return (tp / (tp + fn + _EPSILON))[argmin(abs(tn / (tn + fp + _EPSILON) - specificity))]
 
@@ -193,6 +196,8 @@ def specificity_at_sensitivity(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Metric:
+    """The running specificity at the threshold that comes nearest to `sensitivity`: `(value, update)`."""
+
     def specificity(tp: Tensor, fn: Tensor, tn: Tensor, fp: Tensor) -> Tensor:
         """At the highest threshold among those whose sensitivity is nearest."""
         return (tn / (tn + fp + _EPSILON))[::-1][argmin(abs(tp / (tp + fn + _EPSILON) - sensitivity)[::-1])]

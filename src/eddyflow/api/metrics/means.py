@@ -35,12 +35,14 @@ def _mean(
 def mean(
     values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None, name: Any = None
 ) -> Metric:
+    """The running weighted mean of all elements of `values`: `(value, update)`."""
     return _mean(values, weights, metrics_collections, updates_collections, name, "mean")
 
 
 def mean_tensor(
     values: Any, weights: Any = None, metrics_collections: Any = None, updates_collections: Any = None, name: Any = None
 ) -> Metric:
+    """The running weighted mean of each element of `values` on its own: `(value, update)`."""
     with variable_scope(name, "mean", [values, weights]):
         values = cast(values, dtypes.float32)
         weights = weights_for(values, weights)
@@ -89,6 +91,7 @@ def mean_relative_error(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Metric:
+    """The running mean of `abs(predictions - labels) / normalizer`: `(value, update)`."""
     labels, predictions = matched(labels, predictions)
     errors = raw.DivNoNan(abs(labels - predictions), matched(normalizer, predictions)[0])
     return mean(errors, weights, metrics_collections, updates_collections, name or "mean_relative_error")
@@ -103,6 +106,7 @@ def mean_cosine_distance(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Metric:
+    """The running mean of one minus the dot product of unit vectors along `dim`: `(value, update)`."""
     return _mean(
         reduce_sum(raw.Mul(*matched(labels, predictions)), [dim], True),
         weights,
@@ -122,6 +126,7 @@ def percentage_below(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Metric:
+    """The running share of `values` below `threshold`, from 0 to 1: `(value, update)`."""
     return mean(
         raw.Less(values, threshold),
         weights,

@@ -87,6 +87,7 @@ def precision_at_top_k(
     updates_collections: Sequence[str] | None = None,
     name: str | None = None,
 ) -> Metric:
+    """As `precision_at_k`, given the chosen classes in place of scores."""
     with name_scope(name, "precision" + _suffix(k, class_id), [predictions_idx, weights]):
         totals = _hits_and_misses("false_positive", labels, predictions_idx, k, class_id, weights)
         return published(_share_of_hits, totals, metrics_collections, updates_collections)
@@ -102,6 +103,7 @@ def precision_at_k(
     updates_collections: Sequence[str] | None = None,
     name: str | None = None,
 ) -> Metric:
+    """The running share of the `k` best-scored classes that are labels: `(value, update)`."""
     with name_scope(name, "precision" + _suffix(k, class_id), [predictions, weights]) as scope:
         chosen = raw.TopKV2(predictions, k)[1]
         return precision_at_top_k(labels, chosen, k, class_id, weights, metrics_collections, updates_collections, scope)
@@ -117,6 +119,7 @@ def recall_at_top_k(
     updates_collections: Sequence[str] | None = None,
     name: str | None = None,
 ) -> Metric:
+    """As `recall_at_k`, given the chosen classes in place of scores."""
     with name_scope(name, "recall" + _suffix(k, class_id), [predictions_idx, weights]):
         totals = _hits_and_misses("false_negative", labels, predictions_idx, k, class_id, weights)
         return published(_share_of_hits, totals, metrics_collections, updates_collections)
@@ -132,6 +135,7 @@ def recall_at_k(
     updates_collections: Sequence[str] | None = None,
     name: str | None = None,
 ) -> Metric:
+    """The running share of the labels that are among the `k` best-scored classes: `(value, update)`."""
     with name_scope(name, "recall" + _suffix(k, class_id), [predictions, weights]) as scope:
         chosen = raw.TopKV2(predictions, k)[1]
         return recall_at_top_k(labels, chosen, k, class_id, weights, metrics_collections, updates_collections, scope)
@@ -146,6 +150,7 @@ def average_precision_at_k(
     updates_collections: Any = None,
     name: Any = None,
 ) -> Metric:
+    """The running mean of each row's average precision over its `k` best classes: `(value, update)`."""
     if k < 1:
         raise ValueError(f"Invalid k={k}.")
     with name_scope(name, "average_precision" + _suffix(k), [predictions, weights]):

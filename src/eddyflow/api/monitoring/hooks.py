@@ -30,6 +30,8 @@ class SessionRunValues(NamedTuple):
 
 
 class SessionRunContext:
+    """What a hook is told about a run: its session and arguments, and a way to ask for a stop."""
+
     def __init__(self, original_args: SessionRunArgs, session: Any) -> None:
         self.original_args, self.session, self.stop_requested = original_args, session, False
 
@@ -38,6 +40,8 @@ class SessionRunContext:
 
 
 class SessionRunHook:
+    """The base of objects that a monitored session calls as it starts, around each run and as it ends."""
+
     def begin(self) -> None:
         """Called before the graph is finalized."""
 
@@ -55,6 +59,8 @@ class SessionRunHook:
 
 
 class SecondOrStepTimer:
+    """Says when a number of steps or of seconds has passed since it last fired."""
+
     def __init__(self, every_secs: float | None = None, every_steps: int | None = None) -> None:
         if (every_secs is None) == (every_steps is None):
             raise ValueError("Exactly one of every_secs and every_steps must be provided.")
@@ -94,6 +100,8 @@ class _StepHook(SessionRunHook):
 
 
 class StopAtStepHook(_StepHook):
+    """Asks for a stop after `num_steps` more steps, or at the global step `last_step`."""
+
     def __init__(self, num_steps: int | None = None, last_step: int | None = None) -> None:
         if (num_steps is None) == (last_step is None):
             raise ValueError("Exactly one of num_steps and last_step must be specified.")
@@ -109,6 +117,8 @@ class StopAtStepHook(_StepHook):
 
 
 class GlobalStepWaiterHook(_StepHook):
+    """Holds back the first run until the global step reaches `wait_until_step`."""
+
     def __init__(self, wait_until_step: int) -> None:
         self._wait_until_step = wait_until_step
 
@@ -118,6 +128,8 @@ class GlobalStepWaiterHook(_StepHook):
 
 
 class LoggingTensorHook(SessionRunHook):
+    """Logs the values of tensors every so many steps or seconds, or at the end."""
+
     def __init__(
         self,
         tensors: Any,
@@ -172,11 +184,15 @@ def _tensor_name(item: Any) -> Any:
 
 
 class NanLossDuringTrainingError(RuntimeError):
+    """What a NanTensorHook raises when the loss is NaN."""
+
     def __str__(self) -> str:
         return "NaN loss during training."
 
 
 class NanTensorHook(SessionRunHook):
+    """Raises an error, or just stops training, when the loss is NaN."""
+
     def __init__(self, loss_tensor: Any, fail_on_nan_loss: bool = True) -> None:
         self._loss_tensor, self._fail_on_nan_loss = loss_tensor, fail_on_nan_loss
 
@@ -192,6 +208,8 @@ class NanTensorHook(SessionRunHook):
 
 
 class FinalOpsHook(SessionRunHook):
+    """Evaluates `final_ops` when the session ends, and keeps the results in `final_ops_values`."""
+
     def __init__(self, final_ops: Any, final_ops_feed_dict: Any = None) -> None:
         self._final_ops, self._feed_dict, self.final_ops_values = final_ops, final_ops_feed_dict, None
 
@@ -205,6 +223,8 @@ class FinalOpsHook(SessionRunHook):
 
 
 class FeedFnHook(SessionRunHook):
+    """Adds the feeds that `feed_fn()` returns to every run."""
+
     def __init__(self, feed_fn: Callable[[], Any]) -> None:
         self.feed_fn = feed_fn
 
@@ -231,6 +251,8 @@ def log_speed(timer: SecondOrStepTimer, step: int, writer: Any, tag: str) -> Non
 
 
 class StepCounterHook(_WritingHook):
+    """Reports the number of global steps per second, to the log and as a summary."""
+
     def __init__(
         self,
         every_n_steps: int | None = 100,
@@ -247,6 +269,8 @@ class StepCounterHook(_WritingHook):
 
 
 class SummarySaverHook(_WritingHook):
+    """Evaluates summaries and writes them every so many steps or seconds."""
+
     def __init__(
         self,
         save_steps: int | None = None,
@@ -287,6 +311,8 @@ class SummarySaverHook(_WritingHook):
 
 
 class CheckpointSaverListener:
+    """The base of objects that a CheckpointSaverHook calls before and after it saves."""
+
     def begin(self) -> None:
         """Called before the graph is finalized."""
 
@@ -310,6 +336,8 @@ def describe_graph(graph: Any, folder: Any, writer: Any) -> None:
 
 
 class CheckpointSaverHook(_WritingHook):
+    """Saves a checkpoint every so many steps or seconds, and when the session ends."""
+
     def __init__(
         self,
         checkpoint_dir: Any,

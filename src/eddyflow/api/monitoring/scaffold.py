@@ -102,6 +102,8 @@ def _not_ready(session: Session, ready_op: Any) -> str:
 
 
 class SessionManager:
+    """Makes sessions whose variables are ready, by restoring a checkpoint or running an initializer."""
+
     def __init__(
         self,
         local_init_op: Any = None,

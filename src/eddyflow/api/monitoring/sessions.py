@@ -17,6 +17,8 @@ _DEFAULT: Any = object()
 
 
 class SessionCreator:
+    """The base of objects that make the session inside a MonitoredSession."""
+
     def create_session(self) -> Any:
         raise NotImplementedError(f"create_session is not implemented for {self}.")
 
@@ -27,6 +29,8 @@ def _manager(scaffold: Scaffold) -> SessionManager:
 
 
 class ChiefSessionCreator(SessionCreator):
+    """Makes a session and restores or initialises its variables."""
+
     def __init__(
         self,
         scaffold: Scaffold | None = None,
@@ -52,6 +56,8 @@ class ChiefSessionCreator(SessionCreator):
 
 
 class WorkerSessionCreator(SessionCreator):
+    """Makes the session of a worker, which leaves initialisation to the chief."""
+
     def __init__(
         self, scaffold: Scaffold | None = None, master: str = "", config: Any = None, max_wait_secs: float = 1800
     ) -> None:
@@ -223,6 +229,8 @@ class _Layer:
 
 
 class SingularMonitoredSession(MonitoredSession):
+    """A monitored session for one process, which also gives access to the plain session inside."""
+
     _recovers_from = ()
 
     def __init__(
@@ -269,6 +277,7 @@ def MonitoredTrainingSession(
     save_checkpoint_steps: Any = _DEFAULT,
     summary_dir: str | None = None,
 ) -> MonitoredSession:
+    """A MonitoredSession that restores from `checkpoint_dir`, and saves checkpoints and summaries there."""
     scaffold, own = scaffold or Scaffold(), list(chief_only_hooks or ())
     if not is_chief:
         return MonitoredSession(WorkerSessionCreator(scaffold, master, config), hooks, stop_grace_period_secs)

@@ -19,6 +19,8 @@ from eddyflow.graph import Graph, GraphKeys, get_default_graph
 
 
 class Supervisor:
+    """Prepares a training session, and runs the threads that fill queues and save checkpoints and summaries."""
+
     USE_DEFAULT: Any = 0
 
     def __init__(

@@ -33,6 +33,7 @@ softplus, softsign = _unary("Softplus", "softplus"), _unary("Softsign", "softsig
 
 
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
+    """Each element `x` if it is positive, and otherwise `alpha * x`."""
     with name_scope(name, "LeakyRelu", [features, alpha]) as scope:
         features = convert(features, name="features")
         if features.dtype.is_integer:
@@ -43,12 +44,14 @@ def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tens
 
 
 def crelu(features: Any, name: str | None = None, axis: int = -1) -> Tensor:
+    """The ReLU of `features` and the ReLU of their negation, joined along `axis`."""
     with name_scope(name, "CRelu", [features]) as scope:
         features = convert(features, name="features")
         return relu(concat([features, -features], axis, name=scope))
 
 
 def swish(features: Any) -> Tensor:
+    """`x * sigmoid(x)` of each element `x`."""
     features = convert(features, name="features")
     return features * raw.Sigmoid(features)
 
@@ -79,14 +82,17 @@ def _along(op_type: str, logits: Any, axis: Any, name: str | None) -> Tensor:
 
 
 def softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
+    """`exp(logits)` scaled to sum to one along `axis`, which by default is the last."""
     return _along("Softmax", logits, either("axis", axis, "dim", dim, -1), name)
 
 
 def log_softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
+    """The logarithm of the softmax along `axis`, computed without overflow."""
     return _along("LogSoftmax", logits, either("axis", axis, "dim", dim, -1), name)
 
 
 def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | None = None) -> Tensor:
+    """`value` plus the vector `bias` along its channel axis."""
     if data_format is not None and not (data_format.startswith("N") and "C" in (data_format[1], data_format[-1])):
         raise ValueError("data_format must be of the form `N...C` or `NC...`")
     first = data_format is not None and data_format.startswith("NC")
@@ -94,20 +100,24 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | 
 
 
 def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    """`x @ weights + biases` for a matrix `x`."""
     with name_scope(name, "xw_plus_b", [x, weights, biases]) as scope:
         return bias_add(matmul(x, weights), biases, name=scope)
 
 
 def relu_layer(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:
+    """`relu(x @ weights + biases)` for a matrix `x`."""
     with name_scope(name, "relu_layer", [x, weights, biases]) as scope:
         return relu(bias_add(matmul(x, weights), biases), name=scope)
 
 
 def l2_loss(t: Any, name: str | None = None) -> Tensor:
+    """Half the sum of the squares of all elements."""
     return raw.L2Loss(t, name=name)
 
 
 def zero_fraction(value: Any, name: str | None = None) -> Tensor:
+    """The share of the elements of `value` that are zero."""
     with name_scope(name, "zero_fraction", [value]):
         value = convert(value, name="value")
         zero_count = reduce_sum(cast(equal(value, np.zeros((), value.dtype.numpy)), dtypes.int64))

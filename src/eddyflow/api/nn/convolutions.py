@@ -44,6 +44,7 @@ def conv1d(
     input: Any = None,
     dilations: Any = None,
 ) -> Tensor:
+    """Correlate a batch of sequences with filters of shape [width, in, out]."""
     value, first = either("input", input, "value", value), is_channels_first(data_format)
     with name_scope(name, "conv1d", [value, filters]) as scope:
         strides, rates = (
@@ -73,6 +74,7 @@ def conv2d(
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
+    """Correlate a batch of images with filters of shape [height, width, in, out]."""
     filter = either("filters", filters, "filter", filter)
     return _build("Conv2D", [input, filter], name, strides, padding, data_format, dilations)
 
@@ -87,6 +89,7 @@ def conv3d(
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
+    """Correlate a batch of volumes with filters of shape [depth, height, width, in, out]."""
     filter = either("filters", filters, "filter", filter)
     return _build("Conv3D", [input, filter], name, strides, padding, data_format, dilations)
 
@@ -115,6 +118,7 @@ def convolution(
     filters: Any = None,
     dilations: Any = None,
 ) -> Tensor:
+    """Correlate a batch with filters over one, two or three spatial axes, with strides or dilation."""
     filter = either("filters", filters, "filter", filter)
     dilations = either("dilations", dilations, "dilation_rate", dilation_rate)
     with name_scope(name, "convolution", [input, filter]) as scope:
@@ -122,6 +126,7 @@ def convolution(
 
 
 def atrous_conv2d(value: Any, filters: Any, rate: Any, padding: str, name: str | None = None) -> Tensor:
+    """A convolution of images whose filter taps lie `rate` pixels apart."""
     return convolution(value, filters, padding, dilation_rate=rate, name=name)
 
 
@@ -137,6 +142,7 @@ def conv2d_backprop_input(
     name: str | None = None,
     filters: Any = None,
 ) -> Tensor:
+    """The gradient of `conv2d` for its input, given the gradient for its output."""
     inputs = [input_sizes, either("filters", filters, "filter", filter), out_backprop]
     return _build("Conv2DBackpropInput", inputs, name, strides, padding, data_format, dilations)
 
@@ -152,6 +158,7 @@ def conv2d_backprop_filter(
     dilations: Any = (1, 1, 1, 1),
     name: str | None = None,
 ) -> Tensor:
+    """The gradient of `conv2d` for its filter, given the gradient for its output."""
     return _build(
         "Conv2DBackpropFilter", [input, filter_sizes, out_backprop], name, strides, padding, data_format, dilations
     )
@@ -193,6 +200,7 @@ def conv1d_transpose(
     dilations: Any = None,
     name: str | None = None,
 ) -> Tensor:
+    """The transpose of `conv1d`, which maps its output's shape back to `output_shape`."""
     first = is_channels_first(data_format)
     with name_scope(name, "conv1d_transpose", [input, filters, output_shape]) as scope:
         sizes = cast(output_shape, dtypes.int32)
@@ -219,6 +227,7 @@ def conv_transpose(
     dilations: Any = None,
     name: str | None = None,
 ) -> Tensor:
+    """The transpose of `convolution`, which maps its output's shape back to `output_shape`."""
     count = spatial_count(output_shape.dims[0] if isinstance(output_shape, Tensor) else len(output_shape))
     data_format = format_for(count, is_channels_first(data_format))
     function: Any = (conv1d_transpose, conv2d_transpose, conv3d_transpose)[count - 1]
@@ -230,6 +239,7 @@ def conv_transpose(
 def atrous_conv2d_transpose(
     value: Any, filters: Any, output_shape: Any, rate: int, padding: str, name: str | None = None
 ) -> Tensor:
+    """The transpose of `atrous_conv2d`, which maps its output's shape back to `output_shape`."""
     return conv2d_transpose(
         value, filters, output_shape, 1, padding, name=name or "atrous_conv2d_transpose", dilations=rate
     )
@@ -244,6 +254,7 @@ def depthwise_conv2d_native(
     dilations: Any = (1, 1, 1, 1),
     name: str | None = None,
 ) -> Tensor:
+    """`depthwise_conv2d` as a single op, with strides and dilations given for all four axes."""
     return _build("DepthwiseConv2dNative", [input, filter], name, strides, padding, data_format, dilations)
 
 
@@ -257,6 +268,7 @@ def depthwise_conv2d(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
+    """Correlate each channel of images with its own filters, of shape [height, width, in, multiplier]."""
     return _build(
         "DepthwiseConv2dNative",
         [input, filter],
@@ -279,6 +291,7 @@ def separable_conv2d(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
+    """A depthwise convolution followed by a 1 by 1 convolution that mixes the channels."""
     with name_scope(name, "separable_conv2d", [input, depthwise_filter, pointwise_filter]) as scope:
         spread = depthwise_conv2d(input, depthwise_filter, strides, padding, rate, None, data_format, dilations)
         pointwise_filter = convert(pointwise_filter, spread.dtype, "pointwise_filter")
@@ -296,6 +309,7 @@ def conv3d_backprop_filter(
     dilations: Sequence[int] | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """The gradient of `conv3d` for its filter, given the gradient for its output."""
     return raw.Conv3DBackpropFilterV2(
         input,
         filter_sizes,
@@ -318,6 +332,7 @@ def depthwise_conv2d_backprop_input(
     dilations: Sequence[int] | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """The gradient of `depthwise_conv2d` for its input, given the gradient for its output."""
     return raw.DepthwiseConv2dNativeBackpropInput(
         input_sizes,
         filter,
@@ -340,6 +355,7 @@ def depthwise_conv2d_backprop_filter(
     dilations: Sequence[int] | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """The gradient of `depthwise_conv2d` for its filter, given the gradient for its output."""
     return raw.DepthwiseConv2dNativeBackpropFilter(
         input,
         filter_sizes,

@@ -42,6 +42,7 @@ def _softplus_parts(x: Tensor) -> tuple[Tensor, Tensor]:
 def sigmoid_cross_entropy_with_logits(
     _sentinel: Any = None, labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:
+    """The cross entropy between `labels` and `sigmoid(logits)`, element by element."""
     _require_names("sigmoid_cross_entropy_with_logits", _sentinel, labels, logits)
     with name_scope(name, "logistic_loss", [logits, labels]) as scope:
         logits, labels = _alike(logits, labels)
@@ -52,6 +53,7 @@ def sigmoid_cross_entropy_with_logits(
 def weighted_cross_entropy_with_logits(
     labels: Any = None, logits: Any = None, pos_weight: Any = None, name: str | None = None, targets: Any = None
 ) -> Tensor:
+    """The sigmoid cross entropy with its term for positive labels scaled by `pos_weight`."""
     labels = either("labels", labels, "targets", targets)
     with name_scope(name, "logistic_loss", [logits, labels]) as scope:
         logits, labels = _alike(logits, labels)
@@ -60,6 +62,10 @@ def weighted_cross_entropy_with_logits(
 
 
 def log_poisson_loss(targets: Any, log_input: Any, compute_full_loss: bool = False, name: str | None = None) -> Tensor:
+    """The negative log likelihood of counts under a Poisson with rate `exp(log_input)`.
+
+    The term that depends only on `targets` is left out, or approximated if `compute_full_loss`.
+    """
     with name_scope(name, "log_poisson_loss", [log_input, targets]):
         log_input, targets = _alike(log_input, targets)
         loss = raw.Exp(log_input) - log_input * targets
@@ -87,6 +93,10 @@ def _per_example(losses: Tensor, logits: Tensor) -> Tensor:
 def softmax_cross_entropy_with_logits_v2(
     labels: Any, logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None
 ) -> Tensor:
+    """The cross entropy between `labels` and `softmax(logits)`, with gradients for both.
+
+    Unlike in TensorFlow, `axis` needs inputs of known rank.
+    """
     axis = either("axis", axis, "dim", dim, -1)
     with name_scope(name, "softmax_cross_entropy_with_logits", [logits, labels]) as scope:
         logits = convert(logits, name="logits")
@@ -107,6 +117,7 @@ def softmax_cross_entropy_with_logits(
     name: str | None = None,
     axis: int | None = None,
 ) -> Tensor:
+    """The cross entropy between `labels` and `softmax(logits)`. No gradient reaches `labels`."""
     _require_names("softmax_cross_entropy_with_logits", _sentinel, labels, logits)
     with name_scope(name, "softmax_cross_entropy_with_logits_sg", [logits, labels]) as scope:
         labels = raw.StopGradient(labels, name="labels_stop_gradient")
@@ -116,6 +127,7 @@ def softmax_cross_entropy_with_logits(
 def sparse_softmax_cross_entropy_with_logits(
     _sentinel: Any = None, labels: Any = None, logits: Any = None, name: str | None = None
 ) -> Tensor:
+    """The negative log of the probability that `softmax(logits)` gives each class in `labels`."""
     _require_names("sparse_softmax_cross_entropy_with_logits", _sentinel, labels, logits)
     with name_scope(name, "SparseSoftmaxCrossEntropyWithLogits", [labels, logits]):
         labels, logits = convert(labels), convert(logits)
@@ -179,6 +191,7 @@ def nce_loss(
     partition_strategy: str = "mod",
     name: str = "nce_loss",
 ) -> Tensor:
+    """Each example's noise-contrastive loss: a logistic loss on its true classes and on sampled ones."""
     with name_scope(name, "nce_loss", [weights, biases, inputs, labels]):
         logits, targets = _sampled_logits(
             weights,
@@ -209,6 +222,7 @@ def sampled_softmax_loss(
     name: str = "sampled_softmax_loss",
     seed: int | None = None,
 ) -> Tensor:
+    """Each example's softmax cross entropy over only its true classes and a sample of the others."""
     with name_scope(name, "sampled_softmax_loss", [weights, biases, inputs, labels]):
         logits, targets = _sampled_logits(
             weights,
@@ -227,6 +241,7 @@ def sampled_softmax_loss(
 
 
 def compute_average_loss(per_example_loss: Any, sample_weight: Any = None, global_batch_size: Any = None) -> Tensor:
+    """The sum of the weighted losses, divided by the global batch size."""
     losses = convert(per_example_loss)
     if sample_weight is not None:
         losses = losses * cast(sample_weight, losses.dtype)

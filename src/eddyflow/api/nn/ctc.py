@@ -24,6 +24,7 @@ def ctc_loss(
     time_major: bool = True,
     logits: Any = None,
 ) -> Tensor:
+    """The negative log probability of each sparse label sequence over all alignments. The last class is the blank."""
     if not isinstance(labels, SparseTensor):
         raise TypeError("Expected labels (first argument) to be a SparseTensor")
     inputs = either("logits", logits, "inputs", inputs)
@@ -68,6 +69,7 @@ def ctc_loss_v2(
 
 
 def ctc_greedy_decoder(inputs: Any, sequence_length: Any, merge_repeated: bool = True) -> tuple[list[Any], Tensor]:
+    """The labels of the likeliest class at each step, without blanks, and their negated summed logits."""
     *parts, scores = raw.CTCGreedyDecoder(inputs, sequence_length, merge_repeated=merge_repeated)
     return [SparseTensor(*parts)], scores
 
@@ -75,6 +77,7 @@ def ctc_greedy_decoder(inputs: Any, sequence_length: Any, merge_repeated: bool =
 def ctc_beam_search_decoder(
     inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1, merge_repeated: bool = True
 ) -> tuple[list[Any], Tensor]:
+    """The `top_paths` likeliest label sequences by beam search, and their log probabilities."""
     *parts, scores = raw.CTCBeamSearchDecoder(
         inputs, sequence_length, beam_width=beam_width, top_paths=top_paths, merge_repeated=merge_repeated
     )
@@ -84,10 +87,12 @@ def ctc_beam_search_decoder(
 def ctc_beam_search_decoder_v2(
     inputs: Any, sequence_length: Any, beam_width: int = 100, top_paths: int = 1
 ) -> tuple[list[Any], Tensor]:
+    """`ctc_beam_search_decoder` without the merging of repeated labels in its results."""
     return ctc_beam_search_decoder(inputs, sequence_length, beam_width, top_paths, False)
 
 
 def collapse_repeated(labels: Any, seq_length: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """Label sequences with each run of equal labels merged into one, and their new lengths."""
     with name_scope(name, "collapse_repeated_labels", [labels, seq_length]):
         labels, seq_length = convert(labels), convert(seq_length)
         changes = concat([equal(labels[:, :1], labels[:, :1]), not_equal(labels[:, 1:], labels[:, :-1])], 1)

@@ -55,6 +55,7 @@ def embedding_lookup(
     validate_indices: bool = True,
     max_norm: Any = None,
 ) -> Tensor:
+    """The rows at `ids` of a tensor, or of a list of tensors that are the shards of one."""
     shards = _shards(params)
     with name_scope(name, "embedding_lookup", [*shards, ids]) as scope:
         ids = convert(ids, name="ids")
@@ -82,6 +83,10 @@ def embedding_lookup_sparse(
     combiner: str | None = None,
     max_norm: Any = None,
 ) -> Tensor:
+    """The embeddings of each row of sparse ids, weighted and combined into one.
+
+    float16 embeddings give float16, where TensorFlow gives float32.
+    """
     combiner = combiner or "mean"
     if combiner not in ("mean", "sqrtn", "sum"):
         raise ValueError("combiner must be one of 'mean', 'sqrtn' or 'sum'")

@@ -25,6 +25,8 @@ _LOSSES = GraphKeys.LOSSES
 
 
 class Reduction:
+    """The ways in which weighted losses are reduced to a result."""
+
     NONE = "none"
     SUM = "weighted_sum"
     SUM_OVER_BATCH_SIZE = "weighted_sum_over_batch_size"
@@ -52,19 +54,23 @@ _DEFAULT = Reduction.SUM_BY_NONZERO_WEIGHTS
 
 
 def add_loss(loss: Any, loss_collection: Any = _LOSSES) -> None:
+    """Record `loss` in a collection, where `get_total_loss` finds it."""
     if loss_collection:
         add_to_collection(loss_collection, loss)
 
 
 def get_losses(scope: str | None = None, loss_collection: Any = _LOSSES) -> list[Any]:
+    """The losses in a collection, by default those that `add_loss` recorded."""
     return get_collection(loss_collection, scope)
 
 
 def get_regularization_losses(scope: str | None = None) -> list[Any]:
+    """The list of the graph's regularization losses."""
     return get_collection(GraphKeys.REGULARIZATION_LOSSES, scope)
 
 
 def get_regularization_loss(scope: str | None = None, name: str = "total_regularization_loss") -> Tensor:
+    """The sum of the graph's regularization losses."""
     losses = get_regularization_losses(scope)
     return add_n(losses, name=name) if losses else constant(0.0)
 
@@ -72,6 +78,7 @@ def get_regularization_loss(scope: str | None = None, name: str = "total_regular
 def get_total_loss(
     add_regularization_losses: bool = True, name: str = "total_loss", scope: str | None = None
 ) -> Tensor:
+    """The sum of the recorded losses, by default with the regularization losses."""
     return add_n(get_losses(scope) + (get_regularization_losses(scope) if add_regularization_losses else []), name=name)
 
 
@@ -122,6 +129,7 @@ def absolute_difference(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The loss `abs(predictions - labels)`, weighted, reduced and recorded."""
     with _operands(scope, "absolute_difference", labels, predictions) as (scope, y, p):
         return compute_weighted_loss(abs(p - y), weights, scope, loss_collection, reduction)
 
@@ -134,6 +142,7 @@ def mean_squared_error(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The loss `(predictions - labels) ** 2`, weighted, reduced and recorded."""
     with _operands(scope, "mean_squared_error", labels, predictions) as (scope, y, p):
         return compute_weighted_loss(raw.SquaredDifference(p, y), weights, scope, loss_collection, reduction)
 
@@ -148,6 +157,7 @@ def cosine_distance(
     reduction: str = _DEFAULT,
     dim: Any = None,
 ) -> Tensor:
+    """The loss of one minus the dot product of unit vectors, weighted, reduced and recorded."""
     if (axis := either("axis", axis, "dim", dim)) is None:
         raise ValueError("You must specify 'axis'.")
     with _operands(scope, "cosine_distance_loss", labels, predictions) as (scope, y, p):
@@ -162,6 +172,7 @@ def hinge_loss(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The loss `relu(1 - logits * (2 * labels - 1))`, weighted, reduced and recorded."""
     with _operands(scope, "hinge_loss", labels, logits) as (scope, y, p):
         return compute_weighted_loss(relu(1 - (2 * y - 1) * p), weights, scope, loss_collection, reduction)
 
@@ -175,6 +186,7 @@ def huber_loss(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """A loss that is quadratic for errors up to `delta` and linear beyond, weighted, reduced and recorded."""
     with _operands(scope, "huber_loss", labels, predictions) as (scope, y, p):
         distance = abs(p - y)
         near = minimum(distance, delta)
@@ -192,6 +204,7 @@ def log_loss(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The loss of cross entropy between binary labels and probabilities, weighted, reduced and recorded."""
     with _operands(scope, "log_loss", labels, predictions) as (scope, y, p):
         losses = -y * raw.Log(p + epsilon) - (1 - y) * raw.Log(1 - p + epsilon)
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
@@ -200,6 +213,7 @@ def log_loss(
 def mean_pairwise_squared_error(
     labels: Any, predictions: Any, weights: Any = 1.0, scope: str | None = None, loss_collection: Any = _LOSSES
 ) -> Tensor:
+    """A loss on how the differences between pairs of an example's predictions miss those of its labels."""
     with _operands(scope, "mean_pairwise_squared_error", labels, predictions) as (_, y, p):
         gaps, weights = p - y, cast(weights, dtypes.float32)
         axes = raw.Range(1, raw.Rank(gaps), 1)
@@ -225,6 +239,7 @@ def sigmoid_cross_entropy(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The cross entropy of logits against binary labels, weighted, reduced and recorded."""
     with _operands(scope, "sigmoid_cross_entropy_loss", multi_class_labels, logits, False) as (scope, y, p):
         losses = sigmoid_cross_entropy_with_logits(labels=_smoothed(y, label_smoothing, 2), logits=p, name="xentropy")
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)
@@ -239,6 +254,7 @@ def softmax_cross_entropy(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The cross entropy of logits against one-hot labels, weighted, reduced and recorded."""
     with _operands(scope, "softmax_cross_entropy_loss", onehot_labels, logits, False) as (scope, y, p):
         y = _smoothed(y, label_smoothing, cast(shape_of(y)[-1], y.dtype))
         losses = softmax_cross_entropy_with_logits(labels=y, logits=p, name="xentropy")
@@ -253,6 +269,7 @@ def sparse_softmax_cross_entropy(
     loss_collection: Any = _LOSSES,
     reduction: str = _DEFAULT,
 ) -> Tensor:
+    """The cross entropy of logits against class numbers, weighted, reduced and recorded."""
     if labels is None or logits is None:
         raise ValueError("labels and logits must not be None.")
     with name_scope(scope, "sparse_softmax_cross_entropy_loss", [logits, labels, weights]) as scope:

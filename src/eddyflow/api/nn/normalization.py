@@ -31,6 +31,7 @@ def moments(
     keep_dims: bool | None = None,
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of `x` over `axes`."""
     keep = either("keepdims", keepdims, "keep_dims", keep_dims, False)
     with name_scope(name, "moments", [x, axes]):
         x = convert(x, name="x")
@@ -50,6 +51,7 @@ def weighted_moments(
     keep_dims: bool | None = None,
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
+    """The mean and the variance of `x` over `axes`, with each element counted by its weight."""
     keep = either("keepdims", keepdims, "keep_dims", keep_dims, False)
     with name_scope(name, "weighted_moments", [x, frequency_weights, axes]):
         x = convert(x, name="x")
@@ -69,6 +71,7 @@ def sufficient_statistics(
     name: str | None = None,
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Any]:
+    """The count, the sum and the sum of squares of `x - shift` over `axes`, and the shift."""
     keep, axes = either("keepdims", keepdims, "keep_dims", keep_dims, False), sorted(set(axes))
     with name_scope(name, "sufficient_statistics", [x, shift]):
         x = convert(x, name="x")
@@ -87,6 +90,7 @@ def sufficient_statistics(
 def normalize_moments(
     counts: Any, mean_ss: Any, variance_ss: Any, shift: Any, name: str | None = None
 ) -> tuple[Tensor, Tensor]:
+    """The mean and the variance from the results of `sufficient_statistics`."""
     with name_scope(name, "normalize", [counts, mean_ss, variance_ss, shift]):
         share = raw.Reciprocal(counts, name="divisor")
         mean = share * mean_ss
@@ -96,6 +100,7 @@ def normalize_moments(
 def batch_normalization(
     x: Any, mean: Any, variance: Any, offset: Any, scale: Any, variance_epsilon: Any, name: str | None = None
 ) -> Tensor:
+    """`scale * (x - mean) / sqrt(variance + variance_epsilon) + offset`."""
     with name_scope(name, "batchnorm", [x, mean, variance, scale, offset]):
         x = convert(x, name="x")
         gain = raw.Rsqrt(convert(variance, preferred_dtype=x.dtype) + variance_epsilon)
@@ -117,6 +122,7 @@ def batch_norm_with_global_normalization(
     mean: Any = None,
     variance: Any = None,
 ) -> Tensor:
+    """`batch_normalization` with its older arguments, where scaling by `gamma` is optional."""
     return batch_normalization(
         either("input", input, "t", t),
         either("mean", mean, "m", m),
@@ -139,6 +145,7 @@ def fused_batch_norm(
     is_training: bool = True,
     name: str | None = None,
 ) -> tuple[Tensor, Tensor, Tensor]:
+    """Images normalized by channel, with the batch's mean and variance while training: `(y, mean, variance)`."""
     if is_training and (mean is not None or variance is not None):
         raise ValueError("Both 'mean' and 'variance' must be None if is_training is True.")
     y, batch_mean, batch_variance, *_ = raw.FusedBatchNormV3(
@@ -158,4 +165,5 @@ def fused_batch_norm(
 def local_response_normalization(
     input: Any, depth_radius: int = 5, bias: float = 1, alpha: float = 1, beta: float = 0.5, name: str | None = None
 ) -> Tensor:
+    """Divide by `(bias + alpha * s) ** beta`, where `s` sums the squares of neighbouring channels."""
     return raw.LRN(input, depth_radius=depth_radius, bias=bias, alpha=alpha, beta=beta, name=name)

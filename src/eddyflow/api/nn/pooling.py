@@ -80,6 +80,7 @@ def pool(
     data_format: str | None = None,
     dilations: Any = None,
 ) -> Tensor:
+    """The maximum or the mean of each window, as `pooling_type` says, with strides or dilation."""
     count = len(window_shape)
     rates = either("dilations", dilations, "dilation_rate", dilation_rate, [1] * count)
     if pooling_type not in ("MAX", "AVG"):
@@ -110,6 +111,7 @@ def max_pool_with_argmax(
     output_dtype: Any = None,
     include_batch_in_index: bool = False,
 ) -> MaxPoolWithArgmax:
+    """The largest value in each window of a batch of images, and its flat position."""
     if data_format != "NHWC":
         raise ValueError("max_pool_with_argmax takes the data format 'NHWC' only")
     return MaxPoolWithArgmax(
@@ -135,6 +137,7 @@ def dilation2d(
     filters: Any = None,
     dilations: Any = None,
 ) -> Tensor:
+    """Greyscale dilation: the largest sum of image and filter in each window, by channel."""
     return raw.Dilation2D(
         input,
         either("filters", filters, "filter", filter),
@@ -146,5 +149,6 @@ def dilation2d(
 
 
 def erosion2d(value: Any, kernel: Any, strides: Any, rates: Any, padding: str, name: str | None = None) -> Tensor:
+    """Greyscale erosion: the smallest difference of image and reflected filter in each window, by channel."""
     with name_scope(name, "erosion2d", [value, kernel]) as scope:
         return -dilation2d(raw.Neg(value), raw.ReverseV2(kernel, [0, 1]), strides, rates, padding, scope)

@@ -26,6 +26,7 @@ def _check_sequence(t_list: Any) -> list[Any]:
 
 
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
+    """Each element of `t` brought within the two limits."""
     with name_scope(name, "clip_by_value", [t, clip_value_min, clip_value_max]) as scope:
         values = _values(t)
         clipped = raw.Maximum(raw.Minimum(values, clip_value_max), clip_value_min, name=scope)
@@ -34,6 +35,7 @@ def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | 
 
 
 def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = None) -> Any:
+    """`t` scaled down, if need be, so that its L2 norm over `axes` is at most `clip_norm`."""
     with name_scope(name, "clip_by_norm", [t, clip_norm]) as scope:
         values = _values(t)
         squares = reduce_sum(values * values, axes, keepdims=True)
@@ -45,6 +47,7 @@ def clip_by_norm(t: Any, clip_norm: Any, axes: Any = None, name: str | None = No
 
 
 def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Tensor:
+    """`t` scaled down, if need be, so that its L2 norm divided by its size is at most `clip_norm`."""
     with name_scope(name, "clip_by_average_norm", [t, clip_norm]) as scope:
         t = convert(t, name="t")
         inverse = raw.Rsqrt(reduce_sum(t * t)) * cast(raw.Size(t), t.dtype)
@@ -52,6 +55,7 @@ def clip_by_average_norm(t: Any, clip_norm: Any, name: str | None = None) -> Ten
 
 
 def global_norm(t_list: Any, name: str | None = None) -> Tensor:
+    """The L2 norm of all the elements of a list of tensors together."""
     t_list = _check_sequence(t_list)
     with name_scope(name, "global_norm", t_list):
         squares = [reduce_sum(raw.Square(_values(t, f"t_{i}"))) for i, t in enumerate(t_list) if t is not None]
@@ -72,6 +76,7 @@ def clip_by_global_norm(
 
 
 def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | None = None, dim: Any = None) -> Tensor:
+    """`x` divided by its L2 norm along `axis`. The squared norm counts as at least `epsilon`."""
     with name_scope(name, "l2_normalize", [x]) as scope:
         x = convert(x, name="x")
         squares = reduce_sum(raw.Square(x), either("axis", axis, "dim", dim), keepdims=True)

@@ -20,6 +20,7 @@ def bincount(
     dtype: Any = dtypes.int32,
     name: str | None = None,
 ) -> Tensor:
+    """How often each non-negative integer appears in `arr`, or the sum of its `weights`."""
     with name_scope(name, "bincount", [arr, weights]):
         arr = convert(arr, dtypes.int32, "arr")
         size = raw.Maximum(reduce_max(arr) + 1, raw.Maximum(0, 0 if minlength is None else minlength))
@@ -33,12 +34,14 @@ def bincount(
 def histogram_fixed_width(
     values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
+    """The counts of `values` in `nbins` equal bins. Values out of range count in the end bins."""
     return raw.HistogramFixedWidth(values, value_range, nbins, dtype=dtype, name=name or "histogram_fixed_width")
 
 
 def histogram_fixed_width_bins(
     values: Any, value_range: Any, nbins: Any = 100, dtype: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
+    """The bin of `histogram_fixed_width` in which each value falls."""
     with name_scope(name, "histogram_fixed_width_bins", [values, value_range, nbins]):
         values, value_range = same_type(values=values, value_range=value_range)
         scaled = (values - value_range[0]) / (value_range[1] - value_range[0])

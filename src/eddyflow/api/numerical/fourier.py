@@ -15,26 +15,32 @@ from eddyflow.ops.sizes import from_the_front
 
 
 def fft(input: TensorInput, name: str | None = None) -> Tensor:
+    """The discrete Fourier transform of a complex tensor over its last axis."""
     return raw.FFT(input, name=name)
 
 
 def ifft(input: TensorInput, name: str | None = None) -> Tensor:
+    """The inverse discrete Fourier transform of a complex tensor over its last axis."""
     return raw.IFFT(input, name=name)
 
 
 def fft2d(input: TensorInput, name: str | None = None) -> Tensor:
+    """The discrete Fourier transform of a complex tensor over its last two axes."""
     return raw.FFT2D(input, name=name)
 
 
 def ifft2d(input: TensorInput, name: str | None = None) -> Tensor:
+    """The inverse discrete Fourier transform of a complex tensor over its last two axes."""
     return raw.IFFT2D(input, name=name)
 
 
 def fft3d(input: TensorInput, name: str | None = None) -> Tensor:
+    """The discrete Fourier transform of a complex tensor over its last three axes."""
     return raw.FFT3D(input, name=name)
 
 
 def ifft3d(input: TensorInput, name: str | None = None) -> Tensor:
+    """The inverse discrete Fourier transform of a complex tensor over its last three axes."""
     return raw.IFFT3D(input, name=name)
 
 
@@ -69,11 +75,13 @@ def _rolled_by_half(x: Any, axes: Any, sign: int) -> Tensor:
 
 
 def fftshift(x: Any, axes: Any = None, name: str | None = None) -> Tensor:
+    """A spectrum rolled so that the zero frequency lies in the middle."""
     with name_scope(name, "fftshift", [x]):
         return _rolled_by_half(x, axes, 1)
 
 
 def ifftshift(x: Any, axes: Any = None, name: str | None = None) -> Tensor:
+    """A centred spectrum rolled back, so that the zero frequency comes first."""
     with name_scope(name, "ifftshift", [x]):
         return _rolled_by_half(x, axes, -1)
 
@@ -106,4 +114,5 @@ def dct(
 def idct(
     input: Any, type: int = 2, n: int | None = None, axis: int = -1, norm: str | None = None, name: str | None = None
 ) -> Tensor:
+    """The inverse of the discrete cosine transform of the given type, along the last axis."""
     return dct(input, {2: 3, 3: 2}.get(type, type), n, axis, norm, name or "idct")

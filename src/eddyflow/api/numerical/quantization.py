@@ -13,6 +13,7 @@ def fake_quant_with_min_max_args(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """Clamp and round `inputs` to the levels that `num_bits` give between the numbers `min` and `max`."""
     return raw.FakeQuantWithMinMaxArgs(
         inputs, min=min, max=max, num_bits=num_bits, narrow_range=narrow_range, name=name
     )
@@ -27,6 +28,7 @@ def fake_quant_with_min_max_args_gradient(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """The gradient of `fake_quant_with_min_max_args`: `gradients` where `inputs` are in range."""
     return raw.FakeQuantWithMinMaxArgsGradient(
         gradients, inputs, min=min, max=max, num_bits=num_bits, narrow_range=narrow_range, name=name
     )
@@ -40,6 +42,7 @@ def fake_quant_with_min_max_vars(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """Clamp and round `inputs` to the levels that `num_bits` give between the scalar tensors `min` and `max`."""
     return raw.FakeQuantWithMinMaxVars(inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name)
 
 
@@ -52,6 +55,7 @@ def fake_quant_with_min_max_vars_gradient(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> list[Tensor]:
+    """The gradients of `fake_quant_with_min_max_vars` for `inputs`, `min` and `max`."""
     return raw.FakeQuantWithMinMaxVarsGradient(
         gradients, inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
     )
@@ -65,6 +69,7 @@ def fake_quant_with_min_max_vars_per_channel(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """Clamp and round `inputs` to the levels that `num_bits` give between each channel's `min` and `max`."""
     return raw.FakeQuantWithMinMaxVarsPerChannel(
         inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
     )
@@ -79,6 +84,7 @@ def fake_quant_with_min_max_vars_per_channel_gradient(
     narrow_range: bool = False,
     name: str | None = None,
 ) -> list[Tensor]:
+    """The gradients of `fake_quant_with_min_max_vars_per_channel` for `inputs`, `min` and `max`."""
     return raw.FakeQuantWithMinMaxVarsPerChannelGradient(
         gradients, inputs, min, max, num_bits=num_bits, narrow_range=narrow_range, name=name
     )

@@ -21,6 +21,10 @@ _STATELESS = {"RandomStandardNormal": "StatelessRandomNormal"}
 
 
 def set_random_seed(seed: int | None) -> None:
+    """Make the default graph's random ops repeat from one session to the next.
+
+    An op with its own seed draws TensorFlow's numbers. With only this seed, the numbers differ from TensorFlow's.
+    """
     get_default_graph().seed = seed
 
 
@@ -76,12 +80,14 @@ def random_uniform(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """Draws spread evenly from `minval` up to, but not including, `maxval`."""
     return _uniform(seeded(seed), shape, minval, maxval, dtype, name, "random_uniform")
 
 
 def stateless_uniform(
     shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, name: str | None = None
 ) -> Tensor:
+    """As `random_uniform`, but the draws depend only on `seed`, a tensor of two integers."""
     return _uniform(_stateless(seed), shape, minval, maxval, dtype, name, "stateless_random_uniform")
 
 
@@ -100,6 +106,7 @@ def random_normal(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """Draws from the normal distribution with the given mean and standard deviation."""
     return _bell("RandomStandardNormal", seeded(seed), shape, mean, stddev, dtype, name or "random_normal")
 
 
@@ -111,6 +118,7 @@ def stateless_normal(
     dtype: DTypeInput = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
+    """As `random_normal`, but the draws depend only on `seed`, a tensor of two integers."""
     return _bell(
         "RandomStandardNormal", _stateless(seed), shape, mean, stddev, dtype, name or "stateless_random_normal"
     )
@@ -124,6 +132,7 @@ def truncated_normal(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """Normal draws, of which any more than two deviations from the mean are drawn again."""
     return _bell("TruncatedNormal", seeded(seed), shape, mean, stddev, dtype, name or "truncated_normal")
 
 
@@ -135,6 +144,7 @@ def stateless_truncated_normal(
     dtype: DTypeInput = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
+    """As `truncated_normal`, but the draws depend only on `seed`, a tensor of two integers."""
     return _bell("TruncatedNormal", _stateless(seed), shape, mean, stddev, dtype, name or "stateless_truncated_normal")
 
 
@@ -146,28 +156,39 @@ def _classes(draw: Draw, logits: Any, num_samples: Any, dtype: Any, name: str) -
 def multinomial(
     logits: Any, num_samples: Any, seed: int | None = None, name: str | None = None, output_dtype: Any = None
 ) -> Tensor:
+    """`num_samples` class numbers for each row of `logits`, drawn with the probabilities `softmax(logits)`.
+
+    With a seed, the draws are those that TensorFlow makes on one thread.
+    """
     return _classes(seeded(seed), logits, num_samples, output_dtype, name or "multinomial")
 
 
 def categorical(
     logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:
+    """`num_samples` class numbers for each row of `logits`, drawn with the probabilities `softmax(logits)`.
+
+    With a seed, the draws are those that TensorFlow makes on one thread.
+    """
     return _classes(seeded(seed), logits, num_samples, dtype, name or "categorical")
 
 
 def stateless_categorical(
     logits: Any, num_samples: Any, seed: Any, dtype: Any = dtypes.int64, name: str | None = None
 ) -> Tensor:
+    """As `categorical`, but the draws depend only on `seed`, a tensor of two integers."""
     return _classes(_stateless(seed), logits, num_samples, dtype, name or "stateless_categorical")
 
 
 def stateless_multinomial(
     logits: Any, num_samples: Any, seed: Any, output_dtype: Any = dtypes.int64, name: str | None = None
 ) -> Tensor:
+    """As `multinomial`, but the draws depend only on `seed`, a tensor of two integers."""
     return stateless_categorical(logits, num_samples, seed, output_dtype, name or "stateless_multinomial")
 
 
 def random_shuffle(value: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """`value` with its rows in random order."""
     return seeded(seed)("RandomShuffle", value, name=name)
 
 
@@ -179,6 +200,7 @@ def random_gamma(
     seed: int | None = None,
     name: str | None = None,
 ) -> Tensor:
+    """Draws of `shape` from each of the gamma distributions with shape `alpha` and rate `beta`."""
     with name_scope(name, "random_gamma", [shape, alpha, beta]):
         alpha, beta = convert(alpha, dtype, "alpha"), convert(1 if beta is None else beta, dtype, "beta")
         values = seeded(seed)("RandomGamma", _shape(shape), alpha + raw.ZerosLike(beta)) / beta
@@ -188,11 +210,13 @@ def random_gamma(
 def random_poisson(
     lam: Any, shape: Any, dtype: Any = dtypes.float32, seed: int | None = None, name: str | None = None
 ) -> Tensor:
+    """Draws of `shape` from each of the Poisson distributions with mean `lam`."""
     with name_scope(name, "random_poisson", [lam, shape]):
         return seeded(seed)("RandomPoissonV2", _shape(shape), lam, dtype=dtype)
 
 
 def random_crop(value: Any, size: Any, seed: int | None = None, name: str | None = None) -> Tensor:
+    """A block of shape `size` from a random place in `value`."""
     with name_scope(name, "random_crop", [value, size]) as scope:
         value, size = convert(value, name="value"), convert(size, dtype_of(size) or dtypes.int32, "size")
         # A size that is too large leaves one choice of offset, for which the slice then reports it.
@@ -212,6 +236,7 @@ def uniform_candidate_sampler(
     seed: int | None = None,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
+    """Classes drawn with equal probability, and the expected counts of the true and the drawn ones."""
     counts = {"num_true": num_true, "num_sampled": num_sampled, "range_max": range_max}
     return tuple(seeded(seed)("UniformCandidateSampler", true_classes, unique=unique, name=name, **counts))
 
@@ -225,6 +250,7 @@ def log_uniform_candidate_sampler(
     seed: int | None = None,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
+    """Classes drawn by Zipf's law, and the expected counts of the true and the drawn ones."""
     counts = {"num_true": num_true, "num_sampled": num_sampled, "range_max": range_max}
     return tuple(seeded(seed)("LogUniformCandidateSampler", true_classes, unique=unique, name=name, **counts))
 
@@ -238,6 +264,7 @@ def learned_unigram_candidate_sampler(
     seed: int | None = None,
     name: str | None = None,
 ) -> tuple[Tensor, ...]:
+    """Classes drawn as often as they have been seen, and the expected counts of the true and the drawn ones."""
     counts = {"num_true": num_true, "num_sampled": num_sampled, "range_max": range_max}
     return tuple(seeded(seed)("LearnedUnigramCandidateSampler", true_classes, unique=unique, name=name, **counts))
 
@@ -257,6 +284,7 @@ def fixed_unigram_candidate_sampler(
     seed: int | None = None,
     name: str | None = None,
 ) -> Any:
+    """Classes drawn with given frequencies, and the expected counts of the true and the drawn ones."""
     if bool(vocab_file) == bool(len(unigrams)):
         raise ValueError("Give exactly one of vocab_file and unigrams")
     return tuple(
@@ -281,6 +309,7 @@ def fixed_unigram_candidate_sampler(
 def all_candidate_sampler(
     true_classes: Any, num_true: int, num_sampled: int, unique: bool, seed: int | None = None, name: str | None = None
 ) -> Any:
+    """Every class below `num_sampled` as a candidate, with the expected counts that samplers give."""
     return tuple(
         seeded(seed)(
             "AllCandidateSampler", true_classes, num_true=num_true, num_sampled=num_sampled, unique=unique, name=name
@@ -291,4 +320,5 @@ def all_candidate_sampler(
 def compute_accidental_hits(
     true_classes: Any, sampled_candidates: Any, num_true: int, seed: int | None = None, name: str | None = None
 ) -> Any:
+    """Where sampled classes equal true ones: the rows, the sample's positions, and a very low logit for each."""
     return tuple(seeded(seed)("ComputeAccidentalHits", true_classes, sampled_candidates, num_true=num_true, name=name))

@@ -47,6 +47,7 @@ def reduce_sum(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The sum of the elements along `axis`, or of all of them."""
     return _reduce("Sum", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -58,6 +59,7 @@ def reduce_mean(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The mean of the elements along `axis`, or of all of them."""
     return _reduce("Mean", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -69,6 +71,7 @@ def reduce_prod(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The product of the elements along `axis`, or of all of them."""
     return _reduce("Prod", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -80,6 +83,7 @@ def reduce_max(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The largest element along `axis`, or of all. NaN gives NaN, where TensorFlow usually skips it."""
     return _reduce("Max", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -91,6 +95,7 @@ def reduce_min(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The smallest element along `axis`, or of all. NaN gives NaN, where TensorFlow usually skips it."""
     return _reduce("Min", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -102,6 +107,7 @@ def reduce_all(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """Whether every element is true, along `axis` or in the whole tensor."""
     return _reduce("All", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -113,6 +119,7 @@ def reduce_any(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """Whether any element is true, along `axis` or in the whole tensor."""
     return _reduce("Any", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -124,6 +131,7 @@ def reduce_euclidean_norm(
     reduction_indices: TensorInput | None = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The L2 norm along `axis`, or of all elements. It has a gradient here, unlike in TensorFlow."""
     return _reduce("EuclideanNorm", input_tensor, axis, keepdims, name, reduction_indices, keep_dims)
 
 
@@ -135,6 +143,7 @@ def reduce_logsumexp(
     reduction_indices: Any = None,
     keep_dims: bool | None = None,
 ) -> Tensor:
+    """The overflow-free `log(sum(exp(x)))` of the elements along `axis`, or of all of them."""
     axis = either("axis", axis, "reduction_indices", reduction_indices)
     keep = either("keepdims", keepdims, "keep_dims", keep_dims)
     with name_scope(name, "ReduceLogSumExp", [input_tensor]):
@@ -146,12 +155,14 @@ def reduce_logsumexp(
 
 
 def reduce_variance(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The variance of the elements along `axis`, or of all of them."""
     with name_scope(name, "reduce_variance", [input_tensor]):
         x = convert(input_tensor)
         return reduce_mean(raw.Square(x - reduce_mean(x, axis, True)), axis, keepdims)
 
 
 def reduce_std(input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None) -> Tensor:
+    """The standard deviation of the elements along `axis`, or of all of them."""
     with name_scope(name, "reduce_std", [input_tensor]):
         return raw.Sqrt(reduce_variance(input_tensor, axis, keepdims))
 
@@ -166,6 +177,7 @@ def count_nonzero(
     keep_dims: bool | None = None,
     input: Any = None,
 ) -> Tensor:
+    """The number of elements that are not zero, along `axis` or in the whole tensor."""
     x = either("input", input, "input_tensor", input_tensor)
     with name_scope(name, "count_nonzero", [x]):
         x = convert(x, name="input")
@@ -191,34 +203,40 @@ argmax, argmin = _position("ArgMax"), _position("ArgMin")
 def arg_max(
     input: TensorInput, dimension: TensorInput, output_type: DTypeInput = dtypes.int64, name: str | None = None
 ) -> Tensor:
+    """`argmax` with its older arguments: the position of the largest element along `dimension`."""
     return raw.ArgMax(input, dimension, output_type=output_type, name=name)
 
 
 def arg_min(
     input: TensorInput, dimension: TensorInput, output_type: DTypeInput = dtypes.int64, name: str | None = None
 ) -> Tensor:
+    """`argmin` with its older arguments: the position of the smallest element along `dimension`."""
     return raw.ArgMin(input, dimension, output_type=output_type, name=name)
 
 
 def cumsum(
     x: TensorInput, axis: TensorInput = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
+    """The running sum along `axis`. With `exclusive`, each leaves out its own element."""
     return raw.Cumsum(x, axis, exclusive=exclusive, reverse=reverse, name=name)
 
 
 def cumprod(
     x: TensorInput, axis: TensorInput = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
+    """The running product along `axis`. With `exclusive`, each leaves out its own element."""
     return raw.Cumprod(x, axis, exclusive=exclusive, reverse=reverse, name=name)
 
 
 def cumulative_logsumexp(
     x: TensorInput, axis: TensorInput = 0, exclusive: bool = False, reverse: bool = False, name: str | None = None
 ) -> Tensor:
+    """The running `log(sum(exp(x)))` along `axis`. With `exclusive`, each leaves out its own element."""
     return raw.CumulativeLogsumexp(x, axis, exclusive=exclusive, reverse=reverse, name=name)
 
 
 def linspace(start: TensorInput, stop: TensorInput, num: TensorInput, name: str | None = None) -> Tensor:
+    """`num` evenly spaced numbers from `start` to `stop`, both included."""
     return raw.LinSpace(start, stop, num, name=name)
 
 
@@ -226,6 +244,7 @@ _RANGE_TYPES = [dtypes.int32, dtypes.int64, dtypes.float32, dtypes.float64]  # T
 
 
 def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name: str | None = "range") -> Tensor:
+    """The numbers from `start` up to, but not including, `limit`, in steps of `delta`. One argument is the limit."""
     if limit is None:
         start, limit = 0, start
     with name_scope(name, "Range", [start, limit, delta]) as scope:
@@ -240,46 +259,55 @@ def range(start: Any, limit: Any = None, delta: Any = 1, dtype: Any = None, name
 
 
 def segment_sum(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    """The sum of the rows of `data` that share each id. `segment_ids` must be sorted."""
     return raw.SegmentSum(data, segment_ids, name=name)
 
 
 def segment_mean(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    """The mean of the rows of `data` that share each id. `segment_ids` must be sorted."""
     return raw.SegmentMean(data, segment_ids, name=name)
 
 
 def segment_prod(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    """The product of the rows of `data` that share each id. `segment_ids` must be sorted."""
     return raw.SegmentProd(data, segment_ids, name=name)
 
 
 def segment_max(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    """The maximum of the rows of `data` that share each id. `segment_ids` must be sorted."""
     return raw.SegmentMax(data, segment_ids, name=name)
 
 
 def segment_min(data: TensorInput, segment_ids: TensorInput, name: str | None = None) -> Tensor:
+    """The minimum of the rows of `data` that share each id. `segment_ids` must be sorted."""
     return raw.SegmentMin(data, segment_ids, name=name)
 
 
 def unsorted_segment_sum(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
+    """The sum of the slices of `data` that share each id, in any order. Negative ids are dropped."""
     return raw.UnsortedSegmentSum(data, segment_ids, num_segments, name=name)
 
 
 def unsorted_segment_prod(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
+    """The product of the slices of `data` that share each id, in any order. Negative ids are dropped."""
     return raw.UnsortedSegmentProd(data, segment_ids, num_segments, name=name)
 
 
 def unsorted_segment_max(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
+    """The maximum of the slices of `data` that share each id, in any order. Negative ids are dropped."""
     return raw.UnsortedSegmentMax(data, segment_ids, num_segments, name=name)
 
 
 def unsorted_segment_min(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
+    """The minimum of the slices of `data` that share each id, in any order. Negative ids are dropped."""
     return raw.UnsortedSegmentMin(data, segment_ids, num_segments, name=name)
 
 
@@ -297,6 +325,7 @@ def _segment_sums_and_sizes(
 def unsorted_segment_mean(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
+    """The mean of the slices of `data` that share each id, in any order. Negative ids are dropped."""
     with name_scope(name, "UnsortedSegmentMean", [data, segment_ids]):
         sums, sizes = _segment_sums_and_sizes(data, segment_ids, num_segments)
         return sums / sizes
@@ -305,6 +334,7 @@ def unsorted_segment_mean(
 def unsorted_segment_sqrt_n(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
+    """`unsorted_segment_sum` divided by the square root of each segment's size."""
     with name_scope(name, "UnsortedSegmentSqrtN", [data, segment_ids]):
         sums, sizes = _segment_sums_and_sizes(data, segment_ids, num_segments)
         return sums / raw.Sqrt(sizes)
@@ -330,6 +360,7 @@ def sparse_segment_sum(
     name: str | None = None,
     num_segments: TensorInput | None = None,
 ) -> Tensor:
+    """The sum by sorted segment of the rows of `data` that `indices` picks."""
     return _sparse_segment("SparseSegmentSum", data, indices, segment_ids, name, num_segments)
 
 
@@ -340,6 +371,7 @@ def sparse_segment_mean(
     name: str | None = None,
     num_segments: TensorInput | None = None,
 ) -> Tensor:
+    """The mean by sorted segment of the rows of `data` that `indices` picks."""
     return _sparse_segment("SparseSegmentMean", data, indices, segment_ids, name, num_segments)
 
 
@@ -350,4 +382,5 @@ def sparse_segment_sqrt_n(
     name: str | None = None,
     num_segments: TensorInput | None = None,
 ) -> Tensor:
+    """`sparse_segment_sum` divided by the square root of each segment's size."""
     return _sparse_segment("SparseSegmentSqrtN", data, indices, segment_ids, name, num_segments)

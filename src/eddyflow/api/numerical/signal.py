@@ -31,6 +31,7 @@ def hann_window(
     dtype: DTypeInput = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
+    """The Hann window, `0.5 - 0.5 * cos(angle)` over one turn, as `window_length` samples."""
     with name_scope(name, "hann_window", [window_length, periodic]):
         return _raised_cosine(0.5, window_length, periodic, dtype)
 
@@ -41,6 +42,7 @@ def hamming_window(
     dtype: DTypeInput = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
+    """The Hamming window, `0.54 - 0.46 * cos(angle)` over one turn, as `window_length` samples."""
     with name_scope(name, "hamming_window", [window_length, periodic]):
         return _raised_cosine(0.54, window_length, periodic, dtype)
 
@@ -59,6 +61,7 @@ def frame(
     axis: Any = -1,
     name: str | None = None,
 ) -> Tensor:
+    """Windows of `frame_length` samples, one every `frame_step`, in place of the signal's `axis`."""
     with name_scope(name, "frame", [signal, frame_length, frame_step, pad_value]):
         x = convert(signal, name="signal")
         x.shape.with_rank_at_least(1)
@@ -78,6 +81,7 @@ def frame(
 
 
 def overlap_and_add(signal: Any, frame_step: Any, name: str | None = None) -> Tensor:
+    """One signal from frames that start `frame_step` apart, summed where they overlap."""
     with name_scope(name, "overlap_and_add", [signal, frame_step]):
         x, step = convert(signal, name="signal"), convert(frame_step, name="frame_step")
         x.shape.with_rank_at_least(2)
@@ -108,6 +112,7 @@ def stft(
     pad_end: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """The Fourier transform of each windowed frame of real signals."""
     with name_scope(name, "stft", [signals, frame_length, frame_step]):
         frames = frame(signals, frame_length, frame_step, pad_end)
         if window_fn is not None:
@@ -123,6 +128,7 @@ def inverse_stft(
     window_fn: Any = hann_window,
     name: str | None = None,
 ) -> Tensor:
+    """Signals rebuilt from their short-time spectra, by windowing the frames and adding them where they overlap."""
     with name_scope(name, "inverse_stft", [stfts]):
         length = convert(frame_length, dtypes.int32, "frame_length")
         whole = irfft(stfts, [_fft_length(fft_length, length)])
@@ -176,6 +182,7 @@ def linear_to_mel_weight_matrix(
 
 
 def mfccs_from_log_mel_spectrograms(log_mel_spectrograms: Any, name: str | None = None) -> Tensor:
+    """The cepstral coefficients of log mel spectra: a scaled cosine transform of the last axis."""
     with name_scope(name, "mfccs_from_log_mel_spectrograms", [log_mel_spectrograms]):
         x = convert(log_mel_spectrograms, dtypes.float32)
         return dct(x) * raw.Rsqrt(2 * cast(shape_of(x)[-1], dtypes.float32))

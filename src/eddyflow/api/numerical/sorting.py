@@ -18,15 +18,18 @@ class TopKV2(NamedTuple):
 
 
 def top_k(input: Any, k: Any = 1, sorted: bool = True, name: str | None = None) -> TopKV2:
+    """The `k` largest elements along the last axis, and their positions."""
     return TopKV2(*raw.TopKV2(input, k, sorted=sorted, name=name))
 
 
 def in_top_k(predictions: Any, targets: Any, k: Any, name: str | None = None) -> Tensor:
+    """Whether each row's target class is among its `k` highest predictions. Ties count as in."""
     with name_scope(name, "in_top_k", [predictions, targets]):
         return raw.InTopKV2(predictions, convert(targets), k, name=name)
 
 
 def nth_element(input: TensorInput, n: TensorInput, reverse: bool = False, name: str | None = None) -> Tensor:
+    """The element that would be at position `n` if the last axis were sorted."""
     return raw.NthElement(input, n, reverse=reverse, name=name)
 
 
@@ -53,6 +56,7 @@ def _sorted(values: Any, axis: Any, direction: str, want_indices: bool) -> Tenso
 
 
 def sort(values: Any, axis: Any = -1, direction: str = "ASCENDING", name: str | None = None) -> Tensor:
+    """`values` sorted along `axis`, in ascending or descending order."""
     with name_scope(name, "sort", [values]):
         return _sorted(values, axis, direction, want_indices=False)
 
@@ -68,6 +72,7 @@ def argsort(
 def searchsorted(
     sorted_sequence: Any, values: Any, side: str = "left", out_type: Any = dtypes.int32, name: str | None = None
 ) -> Tensor:
+    """The positions at which `values` would go into each sorted row to keep it sorted."""
     if side not in ("left", "right"):
         raise ValueError(f"side must be either 'right' or 'left', not {side!r}")
     sequence, values = same_type(sorted_sequence=sorted_sequence, values=values)

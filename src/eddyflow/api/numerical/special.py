@@ -11,22 +11,27 @@ from eddyflow.ops import convert, raw
 
 
 def erfc(x: TensorInput, name: str | None = None) -> Tensor:
+    """`1 - erf(x)`, elementwise, and accurate for large `x`."""
     return raw.Erfc(x, name=name)
 
 
 def lgamma(x: TensorInput, name: str | None = None) -> Tensor:
+    """The logarithm of the absolute value of the gamma function, elementwise."""
     return raw.Lgamma(x, name=name)
 
 
 def digamma(x: TensorInput, name: str | None = None) -> Tensor:
+    """The derivative of `lgamma`, elementwise."""
     return raw.Digamma(x, name=name)
 
 
 def bessel_i0e(x: TensorInput, name: str | None = None) -> Tensor:
+    """`exp(-abs(x)) * bessel_i0(x)`, which does not overflow."""
     return raw.BesselI0e(x, name=name)
 
 
 def bessel_i1e(x: TensorInput, name: str | None = None) -> Tensor:
+    """`exp(-abs(x)) * bessel_i1(x)`, which does not overflow."""
     return raw.BesselI1e(x, name=name)
 
 
@@ -40,31 +45,38 @@ def ndtri(x: TensorInput, name: str | None = None) -> Tensor:
 
 
 def igamma(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    """The regularized lower incomplete gamma function, elementwise."""
     return raw.Igamma(a, x, name=name)
 
 
 def igammac(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    """The regularized upper incomplete gamma function, elementwise."""
     return raw.Igammac(a, x, name=name)
 
 
 def polygamma(a: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    """The derivative of order `a` of `digamma` at `x`, elementwise."""
     return raw.Polygamma(a, x, name=name)
 
 
 def zeta(x: TensorInput, q: TensorInput, name: str | None = None) -> Tensor:
+    """The Hurwitz zeta function, the sum of `(q + n) ** -x` over all `n` from zero, elementwise."""
     return raw.Zeta(x, q, name=name)
 
 
 def betainc(a: TensorInput, b: TensorInput, x: TensorInput, name: str | None = None) -> Tensor:
+    """The regularized incomplete beta function, elementwise."""
     return raw.Betainc(a, b, x, name=name)
 
 
 def bessel_i0(x: Any, name: str | None = None) -> Tensor:
+    """The modified Bessel function of the first kind and order zero, elementwise."""
     with name_scope(name, "bessel_i0", [x]):
         return raw.Exp(raw.Abs(x)) * bessel_i0e(x)
 
 
 def bessel_i1(x: Any, name: str | None = None) -> Tensor:
+    """The modified Bessel function of the first kind and order one, elementwise."""
     with name_scope(name, "bessel_i1", [x]):
         return raw.Exp(raw.Abs(x)) * bessel_i1e(x)
 

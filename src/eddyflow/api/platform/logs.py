@@ -33,6 +33,7 @@ def _root_prints(record: logging.LogRecord) -> bool:
 
 
 def log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:
+    """Log `msg % args` at `level`."""
     get_logger().log(level, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
@@ -40,22 +41,27 @@ vlog = log
 
 
 def debug(msg: object, *args: object, **kwargs: Any) -> None:
+    """Log `msg % args` at the level DEBUG."""
     get_logger().log(DEBUG, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
 def info(msg: object, *args: object, **kwargs: Any) -> None:
+    """Log `msg % args` at the level INFO."""
     get_logger().log(INFO, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
 def warning(msg: object, *args: object, **kwargs: Any) -> None:
+    """Log `msg % args` at the level WARN."""
     get_logger().log(WARN, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
 def error(msg: object, *args: object, **kwargs: Any) -> None:
+    """Log `msg % args` at the level ERROR."""
     get_logger().log(ERROR, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
 def fatal(msg: object, *args: object, **kwargs: Any) -> None:
+    """Log `msg % args` at the level FATAL."""
     get_logger().log(FATAL, msg, *args, **{"stacklevel": 2, **kwargs})
 
 
@@ -68,26 +74,32 @@ def _count_call() -> int:
 
 
 def log_if(level: int, msg: Any, condition: Any, *args: Any) -> None:
+    """Log a message only if `condition` is true."""
     if condition:
         log(level, msg, *args)
 
 
 def log_every_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    """Log a message once in every `n` times that the calling line runs."""
     log_if(level, msg, _count_call() % n == 0, *args)
 
 
 def log_first_n(level: int, msg: Any, n: int, *args: Any) -> None:
+    """Log a message only the first `n` times that the calling line runs."""
     log_if(level, msg, _count_call() < n, *args)
 
 
 def set_verbosity(v: int | str) -> None:
+    """Set the lowest level of message that is logged."""
     get_logger().setLevel(v)
 
 
 def get_verbosity() -> int:
+    """The lowest level of message that is logged."""
     return get_logger().getEffectiveLevel()
 
 
 def flush() -> None:
+    """Write out whatever the logger's handlers still hold."""
     for handler in get_logger().handlers:
         handler.flush()

@@ -25,6 +25,8 @@ def clipped(x: Tensor, limit: Any) -> Tensor:
 
 
 class BasicRNNCell(SizedCell, LayerRNNCell):
+    """A cell whose output and new state are both `activation([inputs, state] @ kernel + bias)`."""
+
     def build(self, inputs_shape: Any) -> None:
         self._kernel = self.add_weight("kernel", [static_width(inputs_shape) + self._num_units, self._num_units])
         self._bias = self.add_weight("bias", [self._num_units], initializer="zeros")
@@ -143,6 +145,8 @@ class LSTMCell(MemoryCell, LayerRNNCell):
 
 
 class BasicLSTMCell(LSTMCell):
+    """An LSTM cell without peepholes, clipping or projection."""
+
     def __init__(
         self,
         num_units: Any,

@@ -18,6 +18,7 @@ from eddyflow.ops import cast, constant, convert, raw, shape_of, zeros_like
 
 
 def transpose_batch_time(x: Any) -> Tensor:
+    """A tensor with its first two axes exchanged."""
     x = convert(x)
     if x.rank is None:
         return transpose(x, concat([[1, 0], raw.Range(2, raw.Rank(x), 1)], 0))
@@ -99,6 +100,10 @@ def dynamic_rnn(
     time_major: bool = False,
     scope: Any = None,
 ) -> tuple[Any, Any]:
+    """Run `cell` over the time axis of `inputs` in a loop, for all its outputs and its last state.
+
+    Past an example's `sequence_length`, its outputs are zero and its state is kept.
+    """
     assert_like_rnncell("cell", cell)
     with variable_scope(scope or "rnn", values=nest.flatten(inputs)):
         flat = [identity(x) if time_major else transpose_batch_time(x) for x in nest.flatten(inputs)]
@@ -155,6 +160,7 @@ def bidirectional_dynamic_rnn(
     time_major: bool = False,
     scope: Any = None,
 ) -> tuple[Any, Any]:
+    """`dynamic_rnn` forward with one cell and backward with another: a pair of outputs and a pair of states."""
     with variable_scope(scope or "bidirectional_rnn"):
         with variable_scope("fw") as inner:
             forward, last = dynamic_rnn(
@@ -183,6 +189,7 @@ def _require_steps(inputs: Any) -> None:
 def static_rnn(
     cell: Any, inputs: Any, initial_state: Any = None, dtype: Any = None, sequence_length: Any = None, scope: Any = None
 ) -> tuple[list[Any], Any]:
+    """Run `cell` over a list of steps, with ops of its own for each, for a list of outputs and the last state."""
     assert_like_rnncell("cell", cell)
     _require_steps(inputs)
     with variable_scope(scope or "rnn") as entered:
@@ -198,6 +205,7 @@ def static_rnn(
 def static_state_saving_rnn(
     cell: Any, inputs: Any, state_saver: Any, state_name: Any, sequence_length: Any = None, scope: Any = None
 ) -> tuple[list[Any], Any]:
+    """`static_rnn` that takes its first state from `state_saver` and stores its last state there."""
     names = nest.flatten(state_name)
     if len(names) != len(nest.flatten(cell.state_size)):
         raise ValueError(f"state_name ({state_name}) must have one name for each part of {cell.state_size}")
@@ -227,6 +235,7 @@ def static_bidirectional_rnn(
     sequence_length: Any = None,
     scope: Any = None,
 ) -> tuple[list[Any], Any, Any]:
+    """`static_rnn` forward with one cell and backward with another: the joined outputs and both states."""
     _require_steps(inputs)
     with variable_scope(scope or "bidirectional_rnn"):
         with variable_scope("fw") as inner:

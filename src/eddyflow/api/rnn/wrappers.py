@@ -45,6 +45,8 @@ class Wrapper(RNNCell):
 
 
 class DeviceWrapper(Wrapper):
+    """A cell that asks for a device for another cell's ops. It does not change where they run."""
+
     def __init__(self, cell: Any, device: Any, **kwargs: Any) -> None:
         super().__init__(cell, **kwargs)
         self._device = device
@@ -55,6 +57,8 @@ class DeviceWrapper(Wrapper):
 
 
 class ResidualWrapper(Wrapper):
+    """A cell that adds its inputs to another cell's outputs."""
+
     def __init__(self, cell: Any, residual_fn: Any = None, **kwargs: Any) -> None:
         super().__init__(cell, **kwargs)
         self._residual_fn = residual_fn or partial(nest.map_structure, _sum_of_equals)

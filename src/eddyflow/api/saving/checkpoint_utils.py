@@ -16,10 +16,12 @@ from eddyflow.graph import GraphKeys, errors, get_default_graph
 
 
 def NewCheckpointReader(filepattern: Any) -> Reader:
+    """A reader of the tensors in the checkpoint with this path prefix."""
     return checkpoints.open_checkpoint(filepattern)
 
 
 def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
+    """A reader of a checkpoint, or of the latest one in a folder."""
     prefix = latest_checkpoint(ckpt_dir_or_file) if os.path.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
     if prefix is None:
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {ckpt_dir_or_file}")
@@ -27,10 +29,12 @@ def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
 
 
 def load_variable(ckpt_dir_or_file: Any, name: str) -> Any:
+    """The value of one tensor of a checkpoint, as a NumPy array."""
     return load_checkpoint(ckpt_dir_or_file).get_tensor(name.removesuffix(":0"))
 
 
 def list_variables(ckpt_dir_or_file: Any) -> list[tuple[str, list[int]]]:
+    """The name and shape of each tensor in a checkpoint, or in the latest one in a folder."""
     return sorted(load_checkpoint(ckpt_dir_or_file).get_variable_to_shape_map().items())
 
 
@@ -50,6 +54,7 @@ def print_tensors_in_checkpoint_file(
 def wait_for_new_checkpoint(
     checkpoint_dir: Any, last_checkpoint: str | None = None, seconds_to_sleep: float = 1, timeout: float | None = None
 ) -> str | None:
+    """The path of a checkpoint other than `last_checkpoint` once there is one, or None after `timeout`."""
     started = time.monotonic()
     while (found := latest_checkpoint(checkpoint_dir)) in (None, last_checkpoint):
         if timeout is not None and time.monotonic() - started + seconds_to_sleep > timeout:

@@ -12,6 +12,7 @@ from eddyflow.ops import convert
 
 
 def write_graph(graph_or_graph_def: Any, logdir: Any, name: Any, as_text: bool = True) -> str:
+    """Write a graph or a GraphDef to the file `name` in `logdir`, and return its path."""
     message = graph_or_graph_def.as_graph_def() if isinstance(graph_or_graph_def, Graph) else graph_or_graph_def
     path = os.path.join(os.fsdecode(logdir), os.fsdecode(name))
     with atomic.file_errors(path):
@@ -56,6 +57,10 @@ def import_graph_def(
     op_dict: Any = None,
     producer_op_list: Any = None,
 ) -> list[Any] | None:
+    """Add the nodes of a GraphDef to the default graph, and return the `return_elements`.
+
+    `input_map` replaces tensors of the GraphDef by existing ones. Switch and Merge nodes become While and If ops.
+    """
     if not isinstance(graph_def, protos.GraphDef):
         if getattr(getattr(graph_def, "DESCRIPTOR", None), "name", None) != "GraphDef":
             raise TypeError("graph_def must be a GraphDef proto.")

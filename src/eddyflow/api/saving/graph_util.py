@@ -37,6 +37,7 @@ def _with_nodes(graph_def: Any, nodes: Sequence[Any]) -> Any:
 
 
 def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
+    """A GraphDef with only the nodes that `dest_nodes` depend on, and those nodes themselves."""
     if not isinstance(graph_def, protos.GraphDef):
         raise TypeError("graph_def must be a GraphDef proto.")
     if isinstance(dest_nodes, str):
@@ -116,6 +117,7 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | N
 
 
 def tensor_shape_from_node_def_name(graph: Graph, input_name: str) -> Any:
+    """The static shape of the tensor that a NodeDef's input name refers to."""
     return graph.get_tensor_by_name(input_name if ":" in input_name else input_name + ":0").shape
 
 

@@ -82,6 +82,7 @@ def export_meta_graph(
     strip_default_attrs: bool = False,
     save_debug_info: bool = False,
 ) -> Any:
+    """A MetaGraphDef of a graph with its collections, which is also written to `filename` if one is given."""
     graph = graph or get_default_graph()
     meta_graph = assemble(
         graph, graph_def or graph.as_graph_def(add_shapes=True), saver_def, collection_list, export_scope

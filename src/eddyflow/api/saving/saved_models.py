@@ -126,6 +126,7 @@ class SavedModelBuilder:
 def simple_save(
     session: Any, export_dir: Any, inputs: dict[str, Any], outputs: dict[str, Any], legacy_init_op: Any = None
 ) -> None:
+    """Write a session's graph and variables as a SavedModel for serving, with one signature."""
     signature = {signatures.DEFAULT_SERVING_SIGNATURE_DEF_KEY: signatures.predict_signature_def(inputs, outputs)}
     builder = SavedModelBuilder(export_dir)
     builder.add_meta_graph_and_variables(
@@ -147,10 +148,12 @@ def _initializers(graph: Graph, *variable_keys: str) -> list[Any]:
 
 
 def main_op() -> Operation:
+    """An op that initialises the variables and tables of a loaded model."""
     return group(_initializers(get_default_graph(), GraphKeys.GLOBAL_VARIABLES, GraphKeys.LOCAL_VARIABLES))
 
 
 def main_op_with_restore(restore_op_name: str) -> Operation:
+    """`main_op` followed by the restore op of the given name."""
     graph = get_default_graph()
     with graph.control_dependencies([main_op()]):
         return group(graph.as_graph_element(restore_op_name))
@@ -162,6 +165,7 @@ def _model_file(export_dir: Any) -> str | None:
 
 
 def contains_saved_model(export_dir: Any) -> bool:
+    """Whether a folder holds a SavedModel's graph file."""
     return _model_file(export_dir) is not None
 
 

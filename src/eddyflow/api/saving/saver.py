@@ -268,16 +268,19 @@ def meta_graph_filename(checkpoint_filename: str, meta_graph_suffix: str = "meta
 
 
 def checkpoint_exists(checkpoint_prefix: Any) -> bool:
+    """Whether there is a checkpoint with this path prefix."""
     return checkpoints.exists(os.fsdecode(checkpoint_prefix))
 
 
 def get_checkpoint_mtimes(checkpoint_prefixes: Sequence[str]) -> list[float]:
+    """The modification time of each of the checkpoints that exists."""
     return [os.path.getmtime(path) for prefix in checkpoint_prefixes for path in checkpoints.tables_of(prefix)[:1]]
 
 
 def remove_checkpoint(
     checkpoint_prefix: str, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
 ) -> None:
+    """Delete the files of a checkpoint, and its meta graph."""
     checkpoints.remove(checkpoint_prefix)
     atomic.discard(meta_graph_filename(checkpoint_prefix, meta_graph_suffix))
 

@@ -19,6 +19,7 @@ REGRESS_METHOD_NAME = "tensorflow/serving/regress"
 
 
 def build_tensor_info(tensor: Any) -> Any:
+    """A TensorInfo with the name, dtype and shape of a Tensor or a SparseTensor."""
     info = protos.TensorInfo(dtype=int(tensor.dtype), tensor_shape=tensor.get_shape().as_proto())
     if hasattr(tensor, "dense_shape"):
         for part in ("values", "indices", "dense_shape"):
@@ -29,6 +30,8 @@ def build_tensor_info(tensor: Any) -> Any:
 
 
 def get_tensor_from_tensor_info(tensor_info: Any, graph: Graph | None = None, import_scope: str | None = None) -> Any:
+    """The Tensor or SparseTensor of a graph that a TensorInfo names."""
+
     def tensor(name: str) -> Tensor:
         return (graph or get_default_graph()).get_tensor_by_name(f"{import_scope}/{name}" if import_scope else name)
 
@@ -41,6 +44,7 @@ def get_tensor_from_tensor_info(tensor_info: Any, graph: Graph | None = None, im
 
 
 def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: str | None = None) -> Any:
+    """A SignatureDef from dicts of TensorInfos and a method name."""
     return protos.SignatureDef(inputs=inputs, outputs=outputs, method_name=method_name)
 
 
@@ -56,19 +60,23 @@ def _signature(inputs: dict[str, Any], outputs: dict[str, Any], method_name: str
 
 
 def predict_signature_def(inputs: dict[str, Any], outputs: dict[str, Any]) -> Any:
+    """The SignatureDef of a model with the given dicts of input and output tensors."""
     return _signature(inputs or {}, outputs or {}, PREDICT_METHOD_NAME)
 
 
 def regression_signature_def(examples: Any, predictions: Any) -> Any:
+    """The SignatureDef of a model from serialized Examples to predicted numbers."""
     return _signature({REGRESS_INPUTS: examples}, {REGRESS_OUTPUTS: predictions}, REGRESS_METHOD_NAME)
 
 
 def classification_signature_def(examples: Any, classes: Any, scores: Any) -> Any:
+    """The SignatureDef of a model from serialized Examples to classes and scores."""
     outputs = {CLASSIFY_OUTPUT_CLASSES: classes, CLASSIFY_OUTPUT_SCORES: scores}
     return _signature({CLASSIFY_INPUTS: examples}, outputs, CLASSIFY_METHOD_NAME)
 
 
 def is_valid_signature(signature_def: Any) -> bool:
+    """Whether a SignatureDef has the form of a classification, a regression or a prediction."""
     if signature_def is None or not signature_def.inputs or not signature_def.outputs:
         return False
     if signature_def.method_name == PREDICT_METHOD_NAME:

@@ -41,6 +41,7 @@ class TensorHandle:
 
 
 def get_session_handle(data: Tensor, name: str | None = None) -> Tensor:
+    """An op that keeps the value of `data` in the session, and gives a handle to it when fetched."""
     if not isinstance(data, Tensor):
         raise TypeError(f"data must be a tensor, not {data!r}")
     return raw.GetSessionHandle(data, name=name)
@@ -53,5 +54,6 @@ def get_session_tensor(handle: str, dtype: Any, name: str | None = None) -> tupl
 
 
 def delete_session_tensor(handle: str, name: str | None = None) -> tuple[Tensor, Operation]:
+    """A placeholder for a handle, and an op that frees the session's tensor with that handle."""
     holder = raw.Placeholder(dtype=dtypes.string, shape=None)
     return holder, raw.DeleteSessionTensor(holder, name=name)

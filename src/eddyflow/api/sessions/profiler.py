@@ -49,6 +49,8 @@ def _float_ops(op: Operation) -> int:
 
 
 class ProfileOptionBuilder:
+    """Builds the options of `tf.profiler.profile`, which here counts only parameters and operations."""
+
     def __init__(self, options: dict[str, Any] | None = None) -> None:
         self._options = dict(options or {})
 

@@ -55,6 +55,8 @@ def _filled(shape: Any, value: np.ndarray, name: str) -> Tensor:
 
 
 class Zeros(Initializer):
+    """An initializer that gives zeros."""
+
     def __init__(self, dtype: Any = dtypes.float32) -> None:
         self.dtype = as_dtype(dtype)
 
@@ -64,6 +66,8 @@ class Zeros(Initializer):
 
 
 class Ones(Initializer):
+    """An initializer that gives ones."""
+
     def __init__(self, dtype: Any = dtypes.float32) -> None:
         self.dtype = as_dtype(dtype)
 
@@ -72,6 +76,8 @@ class Ones(Initializer):
 
 
 class Constant(Initializer):
+    """An initializer that gives `value`: one number for every element, or a list of them."""
+
     def __init__(self, value: Any = 0, dtype: Any = dtypes.float32, verify_shape: bool = False) -> None:
         if not (np.isscalar(value) or isinstance(value, (list, tuple, np.ndarray))):
             raise TypeError(f"The initial value must be a scalar, list, tuple or NumPy array, not {type(value)}")
@@ -87,6 +93,8 @@ class Constant(Initializer):
 
 
 class RandomUniform(Initializer):
+    """An initializer that draws as `tf.random_uniform` does."""
+
     def __init__(
         self, minval: Any = 0, maxval: Any = None, seed: int | None = None, dtype: Any = dtypes.float32
     ) -> None:
@@ -97,6 +105,8 @@ class RandomUniform(Initializer):
 
 
 class RandomNormal(Initializer):
+    """An initializer that draws as `tf.random_normal` does."""
+
     _draw: Callable[..., Tensor] = staticmethod(random.random_normal)
 
     def __init__(
@@ -109,6 +119,8 @@ class RandomNormal(Initializer):
 
 
 class TruncatedNormal(RandomNormal):
+    """An initializer that draws as `tf.truncated_normal` does."""
+
     _draw = staticmethod(random.truncated_normal)
 
 
@@ -125,6 +137,8 @@ def _symmetric_uniform(shape: Any, limit: float, dtype: Any, seed: int | None) -
 
 
 class UniformUnitScaling(Initializer):
+    """An initializer of uniform draws within `factor * sqrt(3 / fan_in)` of zero."""
+
     def __init__(self, factor: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
         self.factor, self.seed, self.dtype = factor, seed, _floating(dtype)
 
@@ -134,6 +148,8 @@ class UniformUnitScaling(Initializer):
 
 
 class VarianceScaling(Initializer):
+    """An initializer of draws with variance `scale / n`, where `mode` makes `n` the fan-in, fan-out or their mean."""
+
     def __init__(
         self,
         scale: float = 1.0,
@@ -163,32 +179,42 @@ class VarianceScaling(Initializer):
 
 
 class GlorotUniform(VarianceScaling):
+    """An initializer of uniform draws with variance `2 / (fan_in + fan_out)`."""
+
     def __init__(self, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
         super().__init__(1.0, "fan_avg", "uniform", seed, dtype)
 
 
 class GlorotNormal(VarianceScaling):
+    """An initializer of truncated normal draws with variance `2 / (fan_in + fan_out)`."""
+
     def __init__(self, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
         super().__init__(1.0, "fan_avg", "truncated_normal", seed, dtype)
 
 
 def he_normal(seed: int | None = None) -> VarianceScaling:
+    """An initializer of truncated normal draws with variance `2 / fan_in`."""
     return VarianceScaling(2.0, "fan_in", "truncated_normal", seed)
 
 
 def he_uniform(seed: int | None = None) -> VarianceScaling:
+    """An initializer of uniform draws with variance `2 / fan_in`."""
     return VarianceScaling(2.0, "fan_in", "uniform", seed)
 
 
 def lecun_normal(seed: int | None = None) -> VarianceScaling:
+    """An initializer of truncated normal draws with variance `1 / fan_in`."""
     return VarianceScaling(1.0, "fan_in", "truncated_normal", seed)
 
 
 def lecun_uniform(seed: int | None = None) -> VarianceScaling:
+    """An initializer of uniform draws with variance `1 / fan_in`."""
     return VarianceScaling(1.0, "fan_in", "uniform", seed)
 
 
 class Orthogonal(Initializer):
+    """An initializer that gives a random orthogonal matrix times `gain`, with all axes but the last as its rows."""
+
     def __init__(self, gain: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
         self.gain, self.seed, self.dtype = gain, seed, _floating(dtype)
 
@@ -204,6 +230,8 @@ class Orthogonal(Initializer):
 
 
 class Identity(Initializer):
+    """An initializer that gives the identity matrix times `gain`."""
+
     def __init__(self, gain: float = 1.0, dtype: Any = dtypes.float32) -> None:
         self.gain, self.dtype = gain, _floating(dtype)
 
@@ -223,6 +251,7 @@ def contrib_variance_scaling_initializer(
     seed: int | None = None,
     dtype: Any = dtypes.float32,
 ) -> VarianceScaling:
+    """An initializer of draws whose variance is about `factor` over the fan that `mode` names."""
     if not as_dtype(dtype).is_floating or mode not in ("FAN_IN", "FAN_OUT", "FAN_AVG"):
         raise TypeError(f"Expected a floating dtype and a mode of FAN_IN, FAN_OUT or FAN_AVG, not {dtype!r} and {mode}")
     if uniform:
@@ -232,4 +261,5 @@ def contrib_variance_scaling_initializer(
 
 
 def xavier_initializer(uniform: bool = True, seed: int | None = None, dtype: Any = dtypes.float32) -> VarianceScaling:
+    """An initializer of uniform or truncated normal draws with variance about `2 / (fan_in + fan_out)`."""
     return contrib_variance_scaling_initializer(1.0, "FAN_AVG", uniform, seed, dtype)

@@ -13,6 +13,8 @@ from eddyflow.graph import name_scope, nest
 
 
 class Module:
+    """A named object that finds the variables and the other modules among its attributes."""
+
     def __init__(self, name: str | None = None) -> None:
         if name is not None and not name.isidentifier():
             raise ValueError(f"A module's name must be a Python identifier, not {name!r}")

@@ -137,12 +137,14 @@ def _bytes(sizes: list[int], dtype: DType, per_string: int) -> int:
 
 
 def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Partitioner:
+    """A partitioner that cuts a variable into `num_shards` along `axis`."""
     return _along(axis, lambda sizes, dtype: num_shards)
 
 
 def variable_axis_size_partitioner(
     max_shard_bytes: int, axis: int = 0, bytes_per_string_element: int = 16, max_shards: int | None = None
 ) -> Partitioner:
+    """A partitioner that cuts along `axis` to keep each shard within `max_shard_bytes`."""
     if max_shard_bytes < 1 or bytes_per_string_element < 1 or (max_shards is not None and max_shards < 1):
         raise ValueError("max_shard_bytes, bytes_per_string_element and max_shards must be positive.")
 
@@ -156,6 +158,8 @@ def variable_axis_size_partitioner(
 def min_max_variable_partitioner(
     max_partitions: int = 1, axis: int = 0, min_slice_size: int = 256 << 10, bytes_per_string_element: int = 16
 ) -> Partitioner:
+    """A partitioner that makes up to `max_partitions` shards of at least `min_slice_size` bytes."""
+
     def count(sizes: list[int], dtype: DType) -> int:
         return min(max_partitions, math.ceil(_bytes(sizes, dtype, bytes_per_string_element) / min_slice_size))
 

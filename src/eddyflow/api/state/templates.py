@@ -88,6 +88,7 @@ def make_template(
     custom_getter_: Any = None,
     **kwargs: Any,
 ) -> Template:
+    """Wrap a function so that its first call makes its variables and later calls reuse them."""
     return Template(
         name_, partial(func_, **kwargs) if kwargs else func_, create_scope_now_, unique_name_, custom_getter_
     )

@@ -18,6 +18,8 @@ __all__ = ["AUTO_REUSE", "VariableScope", "get_local_variable", "get_variable", 
 
 
 class VariableScope:
+    """A prefix for the names of variables, with the defaults and the reuse setting for `get_variable`."""
+
     _dropped = False  # Opened by a trace of a loop body that was then dropped.
 
     def __init__(
@@ -205,6 +207,7 @@ def _inside(scope: str, name: str) -> str:
 
 
 def get_variable_scope() -> VariableScope:
+    """The VariableScope in force in this thread for the default graph."""
     return _state().current_scope
 
 
@@ -308,6 +311,7 @@ def pure_variable_scope(name_or_scope: Any, reuse: Any = None, **settings: Any) 
 def variable_op_scope(
     values: Any, name_or_scope: Any, default_name: str | None = None, *args: Any, **kwargs: Any
 ) -> variable_scope:
+    """`variable_scope` with its arguments in their older order."""
     return variable_scope(name_or_scope, default_name, values, *args, **kwargs)
 
 
@@ -328,6 +332,10 @@ def get_variable(
     synchronization: Any = VariableSynchronization.AUTO,
     aggregation: Any = VariableAggregation.NONE,
 ) -> Any:
+    """Make the variable `name` in the current scope, or find it if the scope reuses variables.
+
+    Unlike in TensorFlow, it may be called in a loop or branch: the variable is made once, outside.
+    """
     return get_variable_scope().get_variable(
         variable_store.default_store(),
         name,
@@ -360,6 +368,7 @@ def get_local_variable(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
+    """`get_variable` for a variable that is local, and so neither trained nor saved."""
     keys = [*(collections or ()), GraphKeys.LOCAL_VARIABLES]
     return get_variable(name, shape, dtype, initializer, regularizer, False, keys, *args, **kwargs)
 

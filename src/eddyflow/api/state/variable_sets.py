@@ -21,22 +21,27 @@ def _collection(*keys: str) -> Callable[..., list[Variable]]:
 
 
 def global_variables(scope: str | None = None) -> list[Variable]:
+    """The variables that a Saver saves by default, or those of them whose names match `scope`."""
     return graphs.get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
 
 
 def local_variables(scope: str | None = None) -> list[Variable]:
+    """The variables that are not saved, such as the totals of metrics, or those of them whose names match `scope`."""
     return graphs.get_collection(GraphKeys.LOCAL_VARIABLES, scope)
 
 
 def model_variables(scope: str | None = None) -> list[Variable]:
+    """The variables that are marked as a model's own, or those of them whose names match `scope`."""
     return graphs.get_collection(GraphKeys.MODEL_VARIABLES, scope)
 
 
 def trainable_variables(scope: str | None = None) -> list[Variable]:
+    """The variables that optimizers train by default, or those of them whose names match `scope`."""
     return graphs.get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
 
 
 def moving_average_variables(scope: str | None = None) -> list[Variable]:
+    """The variables whose moving averages are kept, or those of them whose names match `scope`."""
     return graphs.get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
 
 
@@ -44,18 +49,22 @@ all_saveable_objects = _collection(GraphKeys.GLOBAL_VARIABLES, GraphKeys.SAVEABL
 
 
 def variables_initializer(var_list: Any, name: str = "init") -> Operation:
+    """An op that gives each variable of `var_list` its initial value."""
     return graphs.group([variable.initializer for variable in var_list], name=name)
 
 
 def global_variables_initializer() -> Operation:
+    """An op that gives each global variable made so far its initial value."""
     return variables_initializer(global_variables())
 
 
 def local_variables_initializer() -> Operation:
+    """An op that gives each local variable made so far its initial value."""
     return variables_initializer(local_variables())
 
 
 def is_variable_initialized(variable: Any) -> Tensor:
+    """Whether a variable has a value yet, as a bool tensor."""
     return variable.is_initialized() if isinstance(variable, Variable) else raw.IsVariableInitialized(variable)
 
 

@@ -30,10 +30,14 @@ from eddyflow.ops.core.control import BranchBuilder
 
 
 class VariableSynchronization(enum.Enum):
+    """When replicas would agree on a variable. ON_READ also makes it untrainable by default."""
+
     AUTO, NONE, ON_WRITE, ON_READ = range(4)
 
 
 class VariableAggregation(enum.Enum):
+    """How the updates of several replicas to a variable would be combined."""
+
     NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
     ONLY_FIRST_TOWER = ONLY_FIRST_REPLICA
 
@@ -498,6 +502,7 @@ def create_once(kind: type[Variable], name: str, initial_value: Any, options: di
 
 @contextmanager
 def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[None]:
+    """A context in which each variable is made by `variable_creator(next_creator, **options)`."""
     outer = _creators.stack
     _creators.stack = (*outer, variable_creator)
     try:
@@ -507,14 +512,17 @@ def variable_creator_scope(variable_creator: Callable[..., Any]) -> Iterator[Non
 
 
 def enable_resource_variables() -> None:
+    """Make new variables ResourceVariables by default. Both kinds are VariableV2 ops here."""
     _defaults["use_resource"] = True
 
 
 def disable_resource_variables() -> None:
+    """Make new variables RefVariables by default. Both kinds are VariableV2 ops here."""
     _defaults["use_resource"] = False
 
 
 def resource_variables_enabled() -> bool:
+    """Whether new variables are ResourceVariables by default."""
     return _defaults["use_resource"]
 
 

@@ -137,6 +137,7 @@ class FileWriterCache:
 
 
 def summary_iterator(path: Any) -> Iterator[Any]:
+    """Yield the Event messages of an event file."""
     for offset, record in records.read_records(path):
         try:
             yield parsed(protos.Event, record)

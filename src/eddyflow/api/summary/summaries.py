@@ -31,16 +31,19 @@ def _collected(summary: Tensor, collections: Any) -> Tensor:
 
 
 def scalar(name: str, tensor: Any, collections: Any = None, family: str | None = None) -> Tensor:
+    """A serialized Summary that holds one number, for TensorBoard."""
     with _scope(name, family, "ScalarSummary", tensor) as (tag, scope):
         return _collected(raw.ScalarSummary(tag, tensor, name=scope), collections)
 
 
 def histogram(name: str, values: Any, collections: Any = None, family: str | None = None) -> Tensor:
+    """A serialized Summary that holds a histogram of the values, for TensorBoard."""
     with _scope(name, family, "HistogramSummary", values) as (tag, scope):
         return _collected(raw.HistogramSummary(tag, values, name=scope), collections)
 
 
 def image(name: str, tensor: Any, max_outputs: int = 3, collections: Any = None, family: str | None = None) -> Tensor:
+    """A serialized Summary that holds pictures from a batch of images, for TensorBoard."""
     with _scope(name, family, "ImageSummary", tensor) as (tag, scope):
         return _collected(raw.ImageSummary(tag, tensor, max_images=max_outputs, name=scope), collections)
 
@@ -48,6 +51,7 @@ def image(name: str, tensor: Any, max_outputs: int = 3, collections: Any = None,
 def audio(
     name: str, tensor: Any, sample_rate: Any, max_outputs: int = 3, collections: Any = None, family: str | None = None
 ) -> Tensor:
+    """A serialized Summary that holds sound clips, for TensorBoard."""
     with _scope(name, family, "AudioSummary", tensor) as (tag, scope):
         summary = raw.AudioSummaryV2(tag, tensor, sample_rate, max_outputs=max_outputs, name=scope)
         return _collected(summary, collections)
@@ -62,6 +66,7 @@ def tensor_summary(
     family: str | None = None,
     display_name: str | None = None,
 ) -> Tensor:
+    """A serialized Summary that holds a whole tensor, for TensorBoard."""
     metadata = protos.SummaryMetadata.FromString(summary_metadata.SerializeToString() if summary_metadata else b"")
     metadata.MergeFrom(protos.SummaryMetadata(summary_description=summary_description, display_name=display_name))
     with _scope(name, family, "TensorSummary", tensor) as (tag, scope):
@@ -69,6 +74,7 @@ def tensor_summary(
 
 
 def text(name: str, tensor: Any, collections: Any = None) -> Tensor:
+    """A serialized Summary that holds strings, for TensorBoard."""
     if (tensor := convert(tensor)).dtype.base_dtype is not dtypes.string:
         raise ValueError(f"Expected tensor {tensor.name} to have dtype string, got {tensor.dtype.name}")
     metadata = protos.SummaryMetadata(plugin_data={"plugin_name": "text"})
@@ -76,10 +82,12 @@ def text(name: str, tensor: Any, collections: Any = None) -> Tensor:
 
 
 def merge(inputs: Any, collections: Any = None, name: str | None = None) -> Tensor:
+    """One serialized Summary with the values of all of `inputs`."""
     with name_scope(name and _clean(name), "Merge", inputs):
         return _collected(raw.MergeSummary(list(inputs), name=name and _clean(name)), collections or [])
 
 
 def merge_all(key: str = GraphKeys.SUMMARIES, scope: str | None = None, name: str | None = None) -> Tensor | None:
+    """The merge of every summary in a collection, or None if there are none."""
     found = get_default_graph().get_collection(key, scope)
     return merge(found, name=name) if found else None

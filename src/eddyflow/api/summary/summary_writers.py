@@ -64,23 +64,28 @@ class SummaryWriter:
 
 
 def record_if(condition: Any) -> AbstractContextManager[Any]:
+    """A context whose summary ops write only when `condition` is true."""
     return _using("condition", condition)
 
 
 def always_record_summaries() -> AbstractContextManager[Any]:
+    """A context whose summary ops write whenever they run."""
     return record_if(True)
 
 
 def never_record_summaries() -> AbstractContextManager[Any]:
+    """A context whose summary ops write nothing."""
     return record_if(False)
 
 
 def record_summaries_every_n_global_steps(n: Any, global_step: Any = None) -> AbstractContextManager[Any]:
+    """A context whose summary ops write only when the global step is a multiple of `n`."""
     step = get_or_create_global_step() if global_step is None else global_step
     return record_if(lambda: step % n < 1)
 
 
 def should_record_summaries() -> Any:
+    """Whether a summary op made here would write."""
     condition = _current.writer is not None and _current.condition
     return condition() if callable(condition) else condition
 
@@ -105,16 +110,19 @@ def _written(summary: Tensor, step: Any) -> Any:
 
 
 def scalar(name: str, tensor: Any, family: str | None = None, step: Any = None) -> Any:
+    """An op that writes one number to the default summary writer, if summaries are being recorded."""
     return _written(summaries.scalar(name, tensor, [], family), step)
 
 
 def histogram(name: str, tensor: Any, family: str | None = None, step: Any = None) -> Any:
+    """An op that writes a histogram to the default summary writer, if summaries are being recorded."""
     return _written(summaries.histogram(name, tensor, [], family), step)
 
 
 def image(
     name: str, tensor: Any, bad_color: Any = None, max_images: int = 3, family: str | None = None, step: Any = None
 ) -> Any:
+    """An op that writes pictures to the default summary writer, if summaries are being recorded."""
     if bad_color is not None:
         raise NotImplementedError("The argument bad_color of tf.contrib.summary.image is not supported")
     return _written(summaries.image(name, tensor, max_images, [], family), step)
@@ -123,22 +131,27 @@ def image(
 def audio(
     name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None, step: Any = None
 ) -> Any:
+    """An op that writes sound clips to the default summary writer, if summaries are being recorded."""
     return _written(summaries.audio(name, tensor, sample_rate, max_outputs, [], family), step)
 
 
 def all_summary_ops() -> list[Any]:
+    """The ops of the default graph that write summaries."""
     return graphs.get_collection(_COLLECTION)
 
 
 def summary_writer_initializer_op() -> list[Any]:
+    """What must run before the default graph's summary writers are used."""
     return []
 
 
 def flush(writer: Any = None, name: str | None = None) -> Operation:
+    """An op that makes a summary writer write out what it holds."""
     return graphs.no_op(name)
 
 
 def initialize(graph: Any = None, session: Any = None) -> None:
+    """Prepare the summary writers in a session, and write `graph` if one is given."""
     if _current.writer is None:
         raise RuntimeError("No default tf.contrib.summary.SummaryWriter found")
     file = _current.writer.file()

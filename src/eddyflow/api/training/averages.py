@@ -53,6 +53,8 @@ def weighted_moving_average(
 
 
 class ExponentialMovingAverage:
+    """Keeps a shadow of each variable, which each update moves toward it by `1 - decay` of the gap."""
+
     def __init__(
         self, decay: Any, num_updates: Any = None, zero_debias: bool = False, name: str = "ExponentialMovingAverage"
     ) -> None:

@@ -10,6 +10,8 @@ _VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
 
 class ClusterSpec:
+    """The addresses of the tasks of each job. It only describes: eddyflow starts no cluster."""
+
     def __init__(self, cluster: Any) -> None:
         if isinstance(cluster, ClusterSpec):
             cluster = cluster.as_dict()
@@ -60,6 +62,8 @@ class ClusterSpec:
 
 
 class Server:
+    """Raises NotImplementedError, since eddyflow has no parameter servers. Use `horovod.tensorflow`."""
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.create_local_server()
 

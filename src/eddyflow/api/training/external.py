@@ -105,6 +105,8 @@ class ExternalOptimizerInterface:
 
 
 class ScipyOptimizerInterface(ExternalOptimizerInterface):
+    """Minimizes a loss over variables with `scipy.optimize.minimize`, which calls back into a session."""
+
     def _minimize(
         self,
         initial_val: np.ndarray,

@@ -106,6 +106,8 @@ def _check_positive(name: str, value: float) -> float:
 
 
 class GradientDescentOptimizer(RuleOptimizer):
+    """Subtracts `learning_rate` times its gradient from each variable."""
+
     _op_type, _settings = "ApplyGradientDescent", ("learning_rate",)
 
     def __init__(self, learning_rate: Any, use_locking: bool = False, name: str = "GradientDescent") -> None:
@@ -118,6 +120,8 @@ class GradientDescentOptimizer(RuleOptimizer):
 
 
 class ProximalGradientDescentOptimizer(RuleOptimizer):
+    """A gradient descent step, followed by the shrinking that L1 and L2 penalties call for."""
+
     _op_type = "ApplyProximalGradientDescent"
     _settings = ("learning_rate", "l1_regularization_strength", "l2_regularization_strength")
 
@@ -136,6 +140,8 @@ class ProximalGradientDescentOptimizer(RuleOptimizer):
 
 
 class MomentumOptimizer(RuleOptimizer):
+    """Steps along a sum of past gradients that decays by `momentum`, in Nesterov's form on request."""
+
     _op_type, _settings = "ApplyMomentum", ("learning_rate", "momentum")
 
     def __init__(
@@ -157,6 +163,8 @@ class MomentumOptimizer(RuleOptimizer):
 
 
 class AdagradOptimizer(RuleOptimizer):
+    """Divides each element's step by the square root of the sum of its squared gradients so far."""
+
     _op_type, _settings = "ApplyAdagrad", ("learning_rate",)
 
     def __init__(
@@ -175,6 +183,8 @@ class AdagradOptimizer(RuleOptimizer):
 
 
 class ProximalAdagradOptimizer(ProximalGradientDescentOptimizer):
+    """An Adagrad step, followed by the shrinking that L1 and L2 penalties call for."""
+
     _op_type = "ApplyProximalAdagrad"
 
     def __init__(
@@ -194,6 +204,8 @@ class ProximalAdagradOptimizer(ProximalGradientDescentOptimizer):
 
 
 class AdagradDAOptimizer(ProximalGradientDescentOptimizer):
+    """Adagrad by dual averaging: each variable is set from its summed gradients, with L1 and L2 penalties."""
+
     _op_type = "ApplyAdagradDA"
 
     def __init__(
@@ -220,6 +232,8 @@ class AdagradDAOptimizer(ProximalGradientDescentOptimizer):
 
 
 class AdadeltaOptimizer(RuleOptimizer):
+    """Scales each step by the ratio of the running root mean squares of past steps and of gradients."""
+
     _op_type, _settings, _tensor_suffix = "ApplyAdadelta", ("lr", "rho", "epsilon"), "_t"
 
     def __init__(
@@ -238,6 +252,8 @@ class AdadeltaOptimizer(RuleOptimizer):
 
 
 class RMSPropOptimizer(RuleOptimizer):
+    """Divides each step by the root of a running mean of squared gradients, with optional momentum and centring."""
+
     _settings = ("learning_rate", "decay", "momentum", "epsilon")
 
     def __init__(
@@ -262,6 +278,8 @@ class RMSPropOptimizer(RuleOptimizer):
 
 
 class FtrlOptimizer(RuleOptimizer):
+    """Follow the regularized leader, with a learning rate for each element and L1 and L2 penalties."""
+
     _op_type = "ApplyFtrlV2"
     _settings = (
         "learning_rate",
@@ -306,6 +324,8 @@ class FtrlOptimizer(RuleOptimizer):
 
 
 class AdamOptimizer(RuleOptimizer):
+    """Steps by a running mean of gradients over the root of a running mean of their squares, corrected for bias."""
+
     _op_type, _settings, _tensor_suffix = "ApplyAdam", ("lr", "beta1", "beta2", "epsilon"), "_t"
     _powers: tuple[str, ...] = ("beta1", "beta2")  # The settings whose running powers correct the bias.
 

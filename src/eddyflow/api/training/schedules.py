@@ -38,6 +38,10 @@ def exponential_decay(
     staircase: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """`learning_rate * decay_rate ** t`, where `t` is `global_step / decay_steps`.
+
+    With `staircase`, `t` is rounded down.
+    """
     with _schedule(name, "ExponentialDecay", learning_rate, global_step, decay_steps, decay_rate) as given:
         scope, rate, step, steps, decay = given
         return raw.Mul(rate, decay ** _periods(step, steps, staircase), name=scope)
@@ -51,6 +55,10 @@ def natural_exp_decay(
     staircase: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """`learning_rate * exp(-decay_rate * t)`, where `t` is `global_step / decay_steps`.
+
+    With `staircase`, `t` is rounded down.
+    """
     with _schedule(name, "NaturalExpDecay", learning_rate, global_step, decay_steps, decay_rate) as given:
         scope, rate, step, steps, decay = given
         return raw.Mul(rate, raw.Exp(-decay * _periods(step, steps, staircase)), name=scope)
@@ -64,6 +72,10 @@ def inverse_time_decay(
     staircase: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """`learning_rate / (1 + decay_rate * t)`, where `t` is `global_step / decay_steps`.
+
+    With `staircase`, `t` is rounded down.
+    """
     with _schedule(name, "InverseTimeDecay", learning_rate, global_step, decay_steps, decay_rate) as given:
         scope, rate, step, steps, decay = given
         return raw.RealDiv(rate, 1.0 + decay * _periods(step, steps, staircase), name=scope)
@@ -78,6 +90,7 @@ def polynomial_decay(
     cycle: bool = False,
     name: str | None = None,
 ) -> Tensor:
+    """A rate that falls to `end_learning_rate` over `decay_steps`, as a power of the share of steps left."""
     with _schedule(name, "PolynomialDecay", learning_rate, global_step, decay_steps, end_learning_rate, power) as given:
         scope, rate, step, steps, end, power = given
         if cycle:
@@ -88,6 +101,7 @@ def polynomial_decay(
 def cosine_decay(
     learning_rate: Any, global_step: Any, decay_steps: Any, alpha: Any = 0.0, name: str | None = None
 ) -> Tensor:
+    """A rate that falls along half a cosine to `alpha` times its start over `decay_steps`."""
     with _schedule(name, "CosineDecay", learning_rate, global_step, decay_steps, alpha) as given:
         scope, rate, step, steps, alpha = given
         return raw.Mul(rate, (1 - alpha) * _half_cosine(raw.Minimum(step, steps) / steps) + alpha, name=scope)
@@ -102,6 +116,7 @@ def cosine_decay_restarts(
     alpha: Any = 0.0,
     name: str | None = None,
 ) -> Tensor:
+    """A cosine decay that starts over, each time `t_mul` times as long and `m_mul` times as high."""
     with _schedule(name, "SGDRDecay", learning_rate, global_step, first_decay_steps, t_mul, m_mul, alpha) as given:
         scope, rate, step, steps, growth, shrink, alpha = given
         elapsed, even = step / steps, raw.Equal(growth, 1.0)
@@ -122,6 +137,7 @@ def linear_cosine_decay(
     beta: Any = 0.001,
     name: str | None = None,
 ) -> Tensor:
+    """A rate that falls as the product of a straight line and a cosine over `decay_steps`."""
     settings = (decay_steps, num_periods, alpha, beta)
     with _schedule(name, "LinearCosineDecay", learning_rate, global_step, *settings) as given:
         scope, rate, step, steps, periods, alpha, beta = given
@@ -140,6 +156,7 @@ def noisy_linear_cosine_decay(
     beta: Any = 0.001,
     name: str | None = None,
 ) -> Tensor:
+    """`linear_cosine_decay` with fading normal noise added to its straight line."""
     settings = (decay_steps, initial_variance, variance_decay, alpha)
     with _schedule(name, "NoisyLinearCosineDecay", learning_rate, global_step, *settings) as given:
         scope, rate, step, steps, variance, decay, alpha = given

@@ -11,10 +11,12 @@ from eddyflow.graph import Graph, GraphKeys, Tensor, dtypes, get_default_graph, 
 
 
 def global_step(sess: Any, global_step_tensor: Any) -> int:
+    """The value of the step counter in a session, as an int."""
     return int(sess.run(global_step_tensor))
 
 
 def get_global_step(graph: Graph | None = None) -> Any:
+    """The graph's step counter, or None if it has none."""
     graph = graph or get_default_graph()
     found = list(dict.fromkeys(graph.get_collection(GraphKeys.GLOBAL_STEP)))
     if len(found) > 1:
@@ -28,6 +30,7 @@ def get_global_step(graph: Graph | None = None) -> Any:
 
 
 def create_global_step(graph: Graph | None = None) -> Variable:
+    """Make the graph's step counter, an int64 variable that starts at zero. It must not have one yet."""
     graph = graph or get_default_graph()
     if get_global_step(graph) is not None:
         raise ValueError('"global_step" already exists.')
@@ -44,11 +47,13 @@ def create_global_step(graph: Graph | None = None) -> Variable:
 
 
 def get_or_create_global_step(graph: Graph | None = None) -> Any:
+    """The graph's step counter, which is made if it has none."""
     step = get_global_step(graph)
     return create_global_step(graph) if step is None else step
 
 
 def assert_global_step(global_step_tensor: Any) -> None:
+    """Raise TypeError unless the argument is a scalar integer variable or tensor."""
     step = global_step_tensor
     if not isinstance(step, (Variable, Tensor)) or not step.dtype.is_integer or not shapes.compatible(step.dims, ()):
         raise TypeError(f"The global step must be a scalar integer Variable or Tensor, not {step!r}")

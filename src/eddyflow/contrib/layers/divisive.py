@@ -61,4 +61,5 @@ class GDN(tf.layers.Layer):
 
 
 def gdn(inputs: TensorInput, *args: Any, reuse: Any = None, **kwargs: Any) -> Tensor:
+    """Make a `GDN` layer from the other arguments, and apply it to `inputs`."""
     return apply_new_layer(GDN, inputs, args, reuse, kwargs)

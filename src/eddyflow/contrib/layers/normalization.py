@@ -128,6 +128,7 @@ def batch_norm(
     renorm_decay: float = 0.99,
     adjustment: Any = None,
 ) -> Any:
+    """Normalize each channel by the batch's moments while training, and otherwise by their moving averages."""
     with tf.variable_scope(scope, "BatchNorm", [inputs], reuse=reuse) as entered:
         layer = Layer(inputs, variables_collections, outputs_collections, trainable)
         x = layer.inputs
@@ -200,6 +201,7 @@ def layer_norm(
     begin_params_axis: int = -1,
     scope: Any = None,
 ) -> Any:
+    """Normalize each example over its axes from `begin_norm_axis` on, with a learned offset and scale."""
     with tf.variable_scope(scope, "LayerNorm", [inputs], reuse=reuse):
         layer = Layer(inputs, variables_collections, outputs_collections, trainable)
         x = layer.inputs
@@ -229,6 +231,7 @@ def instance_norm(
     data_format: str = "NHWC",
     scope: Any = None,
 ) -> Any:
+    """Normalize each channel of each example over its spatial axes, with a learned offset and scale."""
     with tf.variable_scope(scope, "InstanceNorm", [inputs], reuse=reuse):
         layer = Layer(inputs, variables_collections, outputs_collections, trainable)
         x, axis = layer.inputs, channel_axis(data_format)
@@ -258,6 +261,7 @@ def group_norm(
     scope: Any = None,
     mean_close_to_zero: bool = False,
 ) -> Any:
+    """Normalize each example over groups of channels, with a learned offset and scale."""
     with tf.variable_scope(scope, "GroupNorm", [inputs], reuse=reuse):
         layer = Layer(inputs, variables_collections, outputs_collections, trainable)
         x = layer.inputs
@@ -280,6 +284,7 @@ def group_norm(
 
 @add_arg_scope
 def unit_norm(inputs: Any, dim: int, epsilon: float = 1e-7, scope: Any = None) -> Any:
+    """`inputs` divided by their L2 norm along `dim`."""
     with tf.variable_scope(scope, "UnitNorm", [inputs]):
         if not 0 <= dim < len(inputs.shape):
             raise ValueError(f"dim must be an axis of the input, counted from the front, not {dim}")

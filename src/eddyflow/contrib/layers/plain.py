@@ -55,6 +55,7 @@ def pool(
     outputs_collections: Any = None,
     scope: Any = None,
 ) -> Any:
+    """The maximum or the mean of each window over any number of spatial axes."""
     with tf.name_scope(scope, f"{pooling_type.lower()}_pool", [inputs]) as name:
         inputs = tf.convert_to_tensor(inputs)
         window, rates, strides = (
@@ -74,6 +75,7 @@ def dropout(
     scope: Any = None,
     seed: Any = None,
 ) -> Any:
+    """While training, keep each element with probability `keep_prob` and scale it up to make up for the rest."""
     with tf.variable_scope(scope, "Dropout", [inputs]) as entered:
         inputs = tf.convert_to_tensor(inputs)
         outputs = smart_cond(
@@ -86,6 +88,7 @@ def dropout(
 
 @add_arg_scope
 def flatten(inputs: Any, outputs_collections: Any = None, scope: Any = None) -> Any:
+    """`inputs` with all axes but the first joined into one."""
     with tf.name_scope(scope, "Flatten", [inputs]) as name:
         return collect_named_outputs(outputs_collections, name, tf.layers.flatten(tf.convert_to_tensor(inputs)))
 
@@ -99,12 +102,14 @@ def one_hot_encoding(
     outputs_collections: Any = None,
     scope: Any = None,
 ) -> Any:
+    """Each label as a vector of `num_classes` elements, with `on_value` at the label's position."""
     with tf.name_scope(scope, "OneHotEncoding", [labels, num_classes]) as name:
         return collect_named_outputs(outputs_collections, name, tf.one_hot(labels, num_classes, on_value, off_value))
 
 
 @add_arg_scope
 def softmax(logits: Any, scope: Any = None) -> Any:
+    """The softmax along the last axis, in a scope of its own."""
     with tf.variable_scope(scope, "softmax", [logits]):
         # Frozen graphs are addressed by this last op's name, such as "Predictions/Reshape_1".
         rows = tf.reshape(logits, [-1, logits.shape[-1].value or tf.shape(logits)[-1]])
@@ -138,6 +143,7 @@ def spatial_softmax(
 
 @add_arg_scope
 def maxout(inputs: Any, num_units: int, axis: int = -1, scope: Any = None) -> Any:
+    """The maximum within each of `num_units` groups along `axis`."""
     with tf.variable_scope(scope, "MaxOut", [inputs]):
         inputs = tf.convert_to_tensor(inputs)
         channels, sizes = inputs.shape[axis].value, tf.unstack(tf.shape(inputs))
@@ -149,6 +155,7 @@ def maxout(inputs: Any, num_units: int, axis: int = -1, scope: Any = None) -> An
 
 @add_arg_scope
 def dense_to_sparse(tensor: Any, eos_token: Any = 0, outputs_collections: Any = None, scope: Any = None) -> Any:
+    """A SparseTensor of the elements that differ from `eos_token`."""
     with tf.variable_scope(scope, "dense_to_sparse", [tensor]) as entered:
         tensor = tf.convert_to_tensor(tensor)
         indices = tf.where(tf.not_equal(tensor, tf.constant(eos_token, tensor.dtype)))
@@ -175,6 +182,7 @@ def sequence_to_images(
     outputs_collections: Any = None,
     scope: Any = None,
 ) -> Any:
+    """Rows as sequences, [width, batch * height, channels], put back together as a batch of images."""
     with tf.name_scope(scope, "SequenceToImages", [inputs]) as name:
         inputs = tf.convert_to_tensor(inputs)
         columns = tf.reshape(inputs, [inputs.shape[0], -1, height, inputs.shape[2]])
@@ -183,6 +191,7 @@ def sequence_to_images(
 
 
 def scale_gradient(inputs: Any, gradient_multiplier: Any) -> Any:
+    """The value of `inputs`, with its gradient multiplied by `gradient_multiplier`."""
     outputs = tf.identity(inputs)
     outputs.op.gradient_override = lambda op, grad: tf.convert_to_tensor(grad) * gradient_multiplier
     return outputs
@@ -199,10 +208,12 @@ def _chain(default_name: str, inputs: Any, layer: Callable[..., Any], arguments:
 
 
 def repeat(inputs: Any, repetitions: int, layer: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    """Apply `layer` several times in a row with the same arguments, each time in a numbered scope."""
     return _chain("Repeat", inputs, layer, [args] * repetitions, kwargs)
 
 
 def stack(inputs: Any, layer: Callable[..., Any], stack_args: Any, **kwargs: Any) -> Any:
+    """Apply `layer` once for each entry of `stack_args`, each time to the last result and in a numbered scope."""
     if not isinstance(stack_args, (list, tuple)):
         raise ValueError(f"stack_args must be a list or tuple, not {stack_args!r}")
     arguments = [args if isinstance(args, (list, tuple)) else [args] for args in stack_args]

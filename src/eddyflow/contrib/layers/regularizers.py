@@ -26,18 +26,22 @@ def _scaled(scale: Any, scope: str | None, default_name: str, penalty: Regulariz
 
 
 def l1_regularizer(scale: Any, scope: str | None = None) -> Regularizer:
+    """A function that gives `scale` times the sum of the absolute values of its weights."""
     return _scaled(scale, scope, "l1_regularizer", lambda weights: tf.reduce_sum(tf.abs(weights)))
 
 
 def l2_regularizer(scale: Any, scope: str | None = None) -> Regularizer:
+    """A function that gives `scale` times half the sum of the squares of its weights."""
     return _scaled(scale, scope, "l2_regularizer", tf.nn.l2_loss)
 
 
 def l1_l2_regularizer(scale_l1: Any = 1.0, scale_l2: Any = 1.0, scope: str | None = None) -> Regularizer:
+    """A function that gives the sum of an L1 and an L2 penalty on its weights."""
     return sum_regularizer([l1_regularizer(scale_l1), l2_regularizer(scale_l2)], scope or "l1_l2_regularizer")
 
 
 def sum_regularizer(regularizer_list: Any, scope: str | None = None) -> Any:
+    """A function that gives the sum of the penalties of several regularizers."""
     members = [member for member in regularizer_list if member is not None]
 
     def regularizer(weights: Any) -> Any:
@@ -49,6 +53,7 @@ def sum_regularizer(regularizer_list: Any, scope: str | None = None) -> Any:
 
 
 def apply_regularization(regularizer: Regularizer, weights_list: Any = None) -> Any:
+    """The sum of a regularizer's penalties on a list of weights, which is also recorded as a loss."""
     weights_list = weights_list or tf.get_collection(tf.GraphKeys.WEIGHTS)
     if not weights_list:
         raise ValueError("There are no weights to regularize: give weights_list, or fill GraphKeys.WEIGHTS.")

@@ -40,6 +40,7 @@ def fully_connected(
     trainable: bool = True,
     scope: Any = None,
 ) -> Any:
+    """A product with learned weights, then a bias or a normalizer, then an activation (by default ReLU)."""
     if not isinstance(num_outputs, (numbers.Integral, tf.Dimension)):
         raise ValueError(f"num_outputs must be an integer, not {num_outputs!r}")
     with tf.variable_scope(scope, "fully_connected", [inputs], reuse=reuse):
@@ -55,18 +56,22 @@ def fully_connected(
 
 
 def relu(*args: Any, activation_fn: Any = _RELU, **kwargs: Any) -> Tensor:
+    """`fully_connected` with ReLU as its activation, whatever `arg_scope` says."""
     return fully_connected(*args, activation_fn=activation_fn, **kwargs)
 
 
 def relu6(*args: Any, activation_fn: Any = tf.nn.relu6, **kwargs: Any) -> Tensor:
+    """`fully_connected` with ReLU6 as its activation, whatever `arg_scope` says."""
     return fully_connected(*args, activation_fn=activation_fn, **kwargs)
 
 
 def elu(*args: Any, activation_fn: Any = tf.nn.elu, **kwargs: Any) -> Tensor:
+    """`fully_connected` with ELU as its activation, whatever `arg_scope` says."""
     return fully_connected(*args, activation_fn=activation_fn, **kwargs)
 
 
 def linear(*args: Any, activation_fn: Any = None, **kwargs: Any) -> Tensor:
+    """`fully_connected` with no activation, whatever `arg_scope` says."""
     return fully_connected(*args, activation_fn=activation_fn, **kwargs)
 
 
@@ -83,6 +88,7 @@ def bias_add(
     data_format: str = "NHWC",
     scope: Any = None,
 ) -> Any:
+    """Add a learned bias to each channel, and apply an activation if one is given."""
     with tf.variable_scope(scope, "BiasAdd", [inputs], reuse=reuse):
         layer = Layer(inputs, variables_collections, outputs_collections, trainable)
         return layer.finish(

@@ -24,6 +24,8 @@ from eddyflow.graph import DType, Tensor, TensorShape
 
 
 class LSTMBlockCell(LSTMCell):
+    """An LSTM cell with the arguments and variables of TensorFlow's fused LSTM op."""
+
     _peephole_order = "ifo"
 
     def __init__(
@@ -52,11 +54,15 @@ class LSTMBlockCell(LSTMCell):
 
 
 class GRUBlockCellV2(GRUCell):
+    """A GRUBlockCell whose variables are named as GRUCell's are."""
+
     def __init__(self, num_units: Any = None, cell_size: Any = None, reuse: Any = None, name: Any = "gru_cell") -> None:
         super().__init__(either("num_units", num_units, "cell_size", cell_size), reuse=reuse, name=name)
 
 
 class GRUBlockCell(GRUBlockCellV2):
+    """A GRU cell with the variable names of TensorFlow's fused GRU op."""
+
     _weight_names = ("w_ru", "b_ru", "w_c", "b_c")
 
 
@@ -244,6 +250,8 @@ class _Independent(SizedCell, LayerRNNCell):
 
 
 class IndRNNCell(_Independent):
+    """A plain recurrent cell in which each unit sees only its own earlier state."""
+
     def build(self, inputs_shape: Any) -> None:
         self._all = self._gates("", inputs_shape, 1)
 
@@ -253,6 +261,8 @@ class IndRNNCell(_Independent):
 
 
 class IndyGRUCell(_Independent):
+    """A GRU cell in which each unit sees only its own earlier state."""
+
     def __init__(
         self,
         num_units: Any,
@@ -283,6 +293,8 @@ def _lstm_update(logits: Tensor, c: Tensor, forget_bias: float, activation: Any)
 
 
 class IndyLSTMCell(MemoryCell, _Independent):
+    """An LSTM cell in which each unit sees only its own earlier state."""
+
     def __init__(
         self,
         num_units: Any,
@@ -349,16 +361,22 @@ class ConvLSTMCell(RNNCell):
 
 
 class Conv1DLSTMCell(ConvLSTMCell):
+    """An LSTM cell whose gates are convolutions over one spatial axis."""
+
     def __init__(self, name: Any = "conv_1d_lstm_cell", **kwargs: Any) -> None:
         super().__init__(1, name=name, **kwargs)
 
 
 class Conv2DLSTMCell(ConvLSTMCell):
+    """An LSTM cell whose gates are convolutions over two spatial axes."""
+
     def __init__(self, name: Any = "conv_2d_lstm_cell", **kwargs: Any) -> None:
         super().__init__(2, name=name, **kwargs)
 
 
 class Conv3DLSTMCell(ConvLSTMCell):
+    """An LSTM cell whose gates are convolutions over three spatial axes."""
+
     def __init__(self, name: Any = "conv_3d_lstm_cell", **kwargs: Any) -> None:
         super().__init__(3, name=name, **kwargs)
 

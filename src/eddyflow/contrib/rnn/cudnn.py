@@ -23,6 +23,8 @@ from eddyflow.graph import Tensor, dtypes, nest
 
 
 class CudnnCompatibleLSTMCell(LSTMBlockCell):
+    """An LSTM cell with no forget bias, whose variables match a layer of CudnnLSTM."""
+
     def __init__(self, num_units: int, reuse: Any = None) -> None:
         super().__init__(num_units, forget_bias=0, reuse=reuse, name="cudnn_compatible_lstm_cell")
 
@@ -132,8 +134,12 @@ class _CudnnRNN(Layer):
 
 
 class CudnnLSTM(_CudnnRNN):
+    """Stacked LSTM layers over time-major input. Here they are built from ordinary cells and need no GPU."""
+
     cell_class = CudnnCompatibleLSTMCell
 
 
 class CudnnGRU(_CudnnRNN):
+    """Stacked GRU layers over time-major input. Here they are built from ordinary cells and need no GPU."""
+
     cell_class = CudnnCompatibleGRUCell

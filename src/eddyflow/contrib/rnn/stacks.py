@@ -40,6 +40,8 @@ def stack_bidirectional_rnn(
     sequence_length: Any = None,
     scope: Any = None,
 ) -> tuple[Any, Any, Any]:
+    """Layers of `static_bidirectional_rnn`, each fed the joined outputs of both directions of the last."""
+
     def run(forward: Any, backward: Any, x: Any, state_fw: Any, state_bw: Any) -> Any:
         return static_bidirectional_rnn(
             forward, backward, x, state_fw, state_bw, dtype, sequence_length, get_variable_scope()
@@ -61,6 +63,8 @@ def stack_bidirectional_dynamic_rnn(
     scope: Any = None,
     swap_memory: bool = False,
 ) -> tuple[Any, Any, Any]:
+    """Layers of `bidirectional_dynamic_rnn`, each fed the joined outputs of both directions of the last."""
+
     def run(forward: Any, backward: Any, x: Any, state_fw: Any, state_bw: Any) -> Any:
         outputs, states = bidirectional_dynamic_rnn(
             forward, backward, x, sequence_length, state_fw, state_bw, dtype, time_major=time_major
@@ -85,6 +89,8 @@ class FusedRNNCell:
 
 
 class FusedRNNCellAdaptor(FusedRNNCell):
+    """Makes an ordinary cell callable on a whole time-major sequence."""
+
     def __init__(self, cell: Any, use_dynamic_rnn: bool = False) -> None:
         self._cell = cell
 
@@ -93,6 +99,8 @@ class FusedRNNCellAdaptor(FusedRNNCell):
 
 
 class TimeReversedFusedRNN(FusedRNNCell):
+    """Runs a fused cell from the end of each sequence to its start."""
+
     def __init__(self, cell: Any) -> None:
         self._cell = cell
 
@@ -108,6 +116,8 @@ class TimeReversedFusedRNN(FusedRNNCell):
 
 
 class LSTMBlockFusedCell(Layer):
+    """An LSTM that is called on a whole time-major sequence."""
+
     def __init__(
         self,
         num_units: int,

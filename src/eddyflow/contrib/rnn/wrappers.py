@@ -40,6 +40,8 @@ class Linear:
 
 
 class OutputProjectionWrapper(Wrapper):
+    """A cell that puts a learned linear map after another cell."""
+
     def __init__(self, cell: Any, output_size: Any, activation: Any = None, reuse: Any = None) -> None:
         super().__init__(cell, _reuse=reuse)
         if output_size < 1:
@@ -56,6 +58,8 @@ class OutputProjectionWrapper(Wrapper):
 
 
 class InputProjectionWrapper(Wrapper):
+    """A cell that puts a learned linear map before another cell."""
+
     def __init__(
         self, cell: Any, num_proj: int, activation: Any = None, input_size: Any = None, reuse: Any = None
     ) -> None:
@@ -67,6 +71,8 @@ class InputProjectionWrapper(Wrapper):
 
 
 class EmbeddingWrapper(Wrapper):
+    """A cell that looks up a learned embedding of each id and passes it to another cell."""
+
     def __init__(
         self, cell: Any, embedding_classes: int, embedding_size: int, initializer: Any = None, reuse: Any = None
     ) -> None:

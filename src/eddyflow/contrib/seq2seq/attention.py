@@ -27,6 +27,8 @@ from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 
 
 class AttentionMechanism:
+    """The base of objects that turn a query into weights over a memory."""
+
     @property
     def alignments_size(self) -> Any:
         raise NotImplementedError
@@ -220,6 +222,7 @@ class BahdanauAttention(_Scored):
 
 
 def hardmax(logits: Any, name: str | None = None) -> Tensor:
+    """A one-hot vector at the largest element along the last axis."""
     with name_scope(name, "Hardmax", [logits]):
         logits = convert(logits, name="logits")
         return one_hot(argmax(logits, -1), sizes_of(logits)[-1], dtype=logits.dtype)
@@ -281,6 +284,8 @@ class _Monotonic(_Scored):
 
 
 class BahdanauMonotonicAttention(_Monotonic, BahdanauAttention):
+    """Attention with additive scores, whose focus can only move forward through the memory."""
+
     _scope_name = "bahdanau_monotonic_attention"
 
     def __init__(
@@ -313,6 +318,8 @@ class BahdanauMonotonicAttention(_Monotonic, BahdanauAttention):
 
 
 class LuongMonotonicAttention(_Monotonic, LuongAttention):
+    """Attention with multiplicative scores, whose focus can only move forward through the memory."""
+
     _scope_name = "luong_monotonic_attention"
 
     def __init__(

@@ -44,6 +44,8 @@ def _listed(value: Any) -> list[Any]:
 
 
 class AttentionWrapper(RNNCell):
+    """A cell that attends to a memory with another cell's output, and feeds the result into the next step."""
+
     def __init__(
         self,
         cell: Any,

@@ -60,6 +60,7 @@ def tile_batch(t: Any, multiplier: Any, name: str | None = None) -> Any:
 def gather_tree(
     step_ids: Any, parent_ids: Any, max_sequence_lengths: Any, end_token: Any, name: str | None = None
 ) -> Tensor:
+    """The whole sequence of each beam, found by following `parent_ids` back from the last step."""
     return raw.GatherTree(step_ids, parent_ids, max_sequence_lengths, end_token, name=name)
 
 

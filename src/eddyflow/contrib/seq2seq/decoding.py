@@ -67,6 +67,8 @@ class BasicDecoderOutput(NamedTuple):
 
 
 class BasicDecoder(CellDecoder):
+    """A decoder that runs a cell for one step, and lets a helper pick the sample and the next input."""
+
     def __init__(self, cell: Any, helper: Any, initial_state: Any, output_layer: Any = None) -> None:
         super().__init__(cell, output_layer)
         if not isinstance(helper, Helper):

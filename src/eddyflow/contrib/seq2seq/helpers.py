@@ -70,6 +70,8 @@ def _drawn_class(logits: Any, seed: int | None) -> Tensor:
 
 
 class CustomHelper(_Sampler):
+    """A decoding helper made of three functions: to start, to sample and to give the next input."""
+
     def __init__(
         self,
         initialize_fn: Any,
@@ -226,6 +228,8 @@ class GreedyEmbeddingHelper(_Sampler):
 
 
 class SampleEmbeddingHelper(GreedyEmbeddingHelper):
+    """A decoding helper that draws each id from the softmax of the output, and feeds back its embedding."""
+
     def __init__(
         self,
         embedding: Any,
@@ -244,6 +248,8 @@ class SampleEmbeddingHelper(GreedyEmbeddingHelper):
 
 
 class InferenceHelper(_Sampler):
+    """A decoding helper that samples with `sample_fn`, feeds the sample back and stops by `end_fn`."""
+
     def __init__(
         self,
         sample_fn: Any,

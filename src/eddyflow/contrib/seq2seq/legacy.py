@@ -40,6 +40,7 @@ def _decoded(decoder_inputs: Sequence[Any], loop_function: Any, step: Callable[[
 def rnn_decoder(
     decoder_inputs: Any, initial_state: Any, cell: Any, loop_function: Any = None, scope: Any = None
 ) -> Result:
+    """Run a cell over a list of inputs. With `loop_function`, each input is made from the output before it."""
     state = initial_state
 
     def step(x: Any, _: int) -> Any:
@@ -63,6 +64,7 @@ def attention_decoder(
     scope: Any = None,
     initial_state_attention: bool = False,
 ) -> Result:
+    """As `rnn_decoder`, with each step also attending to `attention_states`."""
     if not decoder_inputs or num_heads < 1:
         raise ValueError("An attention decoder needs at least one input and one head.")
     state, size = initial_state, static_width(attention_states)
@@ -101,6 +103,7 @@ def attention_decoder(
 def basic_rnn_seq2seq(
     encoder_inputs: Any, decoder_inputs: Any, cell: Any, dtype: Any = dtypes.float32, scope: Any = None
 ) -> Result:
+    """Encode one list of inputs with an RNN, and decode another from its last state."""
     with variable_scope(scope or "basic_rnn_seq2seq"):
         return rnn_decoder(decoder_inputs, static_rnn(copy.deepcopy(cell), encoder_inputs, dtype=dtype)[1], cell)
 
@@ -113,6 +116,7 @@ def tied_rnn_seq2seq(
     dtype: Any = dtypes.float32,
     scope: Any = None,
 ) -> Result:
+    """As `basic_rnn_seq2seq`, with the same weights in encoder and decoder."""
     with variable_scope("combined_tied_rnn_seq2seq") as entered:
         scope = scope or "tied_rnn_seq2seq"
         _, state = static_rnn(cell, encoder_inputs, dtype=dtype, scope=scope)
@@ -160,6 +164,7 @@ def embedding_rnn_decoder(
     update_embedding_for_previous: bool = True,
     scope: Any = None,
 ) -> Result:
+    """`rnn_decoder` on learned embeddings of ids. `feed_previous` feeds back the best id."""
     with variable_scope(scope or "embedding_rnn_decoder"):
         inputs, loop_function = _embedded(
             decoder_inputs, num_symbols, embedding_size, output_projection, feed_previous, update_embedding_for_previous
@@ -183,6 +188,7 @@ def embedding_attention_decoder(
     scope: Any = None,
     initial_state_attention: bool = False,
 ) -> Result:
+    """`attention_decoder` on learned embeddings of ids. `feed_previous` feeds back the best id."""
     with variable_scope(scope or "embedding_attention_decoder", dtype=dtype):
         inputs, loop_function = _embedded(
             decoder_inputs, num_symbols, embedding_size, output_projection, feed_previous, update_embedding_for_previous
@@ -231,6 +237,7 @@ def embedding_rnn_seq2seq(
     dtype: Any = None,
     scope: Any = None,
 ) -> Result:
+    """`basic_rnn_seq2seq` on learned embeddings of ids. `feed_previous` feeds back the best id."""
     with variable_scope(scope or "embedding_rnn_seq2seq", dtype=dtype):
         _, state = _encoded(copy.deepcopy(cell), encoder_inputs, num_encoder_symbols, embedding_size)
         return _either_way(
@@ -259,6 +266,8 @@ def embedding_tied_rnn_seq2seq(
     dtype: Any = None,
     scope: Any = None,
 ) -> Result:
+    """`tied_rnn_seq2seq` on learned embeddings of ids. `feed_previous` feeds back the best id."""
+
     def decode(feed_previous: bool, update_embedding_for_previous: bool) -> Result:
         loop = extract_argmax_and_embed(embedding, output_projection, update_embedding_for_previous)
         return tied_rnn_seq2seq(sources, targets, cell, loop if feed_previous else None, entered.dtype)
@@ -286,6 +295,7 @@ def embedding_attention_seq2seq(
     scope: Any = None,
     initial_state_attention: bool = False,
 ) -> Result:
+    """As `embedding_rnn_seq2seq`, with a decoder that attends to the encoder's outputs."""
     with variable_scope(scope or "embedding_attention_seq2seq", dtype=dtype):
         outputs, state = _encoded(copy.deepcopy(cell), encoder_inputs, num_encoder_symbols, embedding_size)
         return _either_way(
@@ -317,6 +327,7 @@ def one2many_rnn_seq2seq(
     dtype: Any = None,
     scope: Any = None,
 ) -> tuple[Any, Any]:
+    """As `embedding_rnn_seq2seq`, with one encoder and a dict of decoders."""
     outputs, states = {}, {}
     with variable_scope(scope or "one2many_rnn_seq2seq", dtype=dtype):
         _, state = _encoded(enc_cell, encoder_inputs, num_encoder_symbols, embedding_size)
@@ -345,6 +356,7 @@ def sequence_loss_by_example(
     softmax_loss_function: Any = None,
     name: str | None = None,
 ) -> Tensor:
+    """The weighted cross entropy of a list of logits for each example, by default averaged over the steps."""
     if not len(logits) == len(targets) == len(weights):
         raise ValueError(
             f"Lengths of logits, weights, and targets must be the same: {len(logits)}, {len(weights)}, {len(targets)}."
@@ -373,6 +385,7 @@ def sequence_loss(
     softmax_loss_function: Any = None,
     name: str | None = None,
 ) -> Tensor:
+    """The weighted cross entropy of a list of logits, by default averaged over the steps and the batch."""
     with name_scope(name, "sequence_loss", [*logits, *targets, *weights]):
         cost = reduce_sum(
             sequence_loss_by_example(logits, targets, weights, average_across_timesteps, softmax_loss_function)

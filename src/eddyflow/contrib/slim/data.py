@@ -10,6 +10,8 @@ import eddyflow.v1 as tf
 
 
 class Dataset:
+    """Describes a data set: its files, their reader and decoder, and its size."""
+
     def __init__(
         self, data_sources: Any, reader: Any, decoder: Any, num_samples: int, items_to_descriptions: Any, **kwargs: Any
     ) -> None:
@@ -19,6 +21,7 @@ class Dataset:
 
 
 def get_data_files(data_sources: Any) -> list[str]:
+    """The files that a path, a pattern or a list of them names."""
     sources = data_sources if isinstance(data_sources, (list, tuple)) else [data_sources]
     files = [path for source in sources for path in (tf.gfile.Glob(source) if set(source) & set("*?[") else [source])]
     if not files:
@@ -39,6 +42,7 @@ def parallel_read(
     seed: Any = None,
     scope: Any = None,
 ) -> Any:
+    """A key and a record at a time from files that several readers share."""
     with tf.name_scope(scope, "parallel_read"):
         files = tf.train.string_input_producer(get_data_files(data_sources), num_epochs, shuffle, seed)
         dtypes = dtypes or [tf.string, tf.string]
@@ -53,6 +57,7 @@ def parallel_read(
 
 
 def single_pass_read(data_sources: Any, reader_class: Any, reader_kwargs: Any = None, scope: Any = None) -> Any:
+    """A key and a record at a time from one pass through the files, in order."""
     with tf.name_scope(scope, "single_pass_read"):
         files = tf.train.string_input_producer(get_data_files(data_sources), 1, False)
         return reader_class(**(reader_kwargs or {})).read(files)
@@ -77,6 +82,8 @@ class DataProvider:
 
 
 class DatasetDataProvider(DataProvider):
+    """Reads and decodes the examples of a slim Dataset through queues."""
+
     def __init__(
         self,
         dataset: Dataset,
@@ -119,6 +126,7 @@ def prefetch_queue(
     shared_name: str | None = None,
     name: str | None = None,
 ) -> Any:
+    """A queue that a queue runner keeps filled with `tensors`."""
     names = sorted(tensors) if isinstance(tensors, dict) else None
     members = [tensors[key] for key in names] if names else list(tensors)
     with tf.name_scope(name, "prefetch_queue", members):
@@ -131,6 +139,7 @@ def prefetch_queue(
 
 @contextmanager
 def QueueRunners(session: Any) -> Iterator[Any]:
+    """A context in which the threads of the graph's queue runners are running."""
     coordinator = tf.train.Coordinator()
     threads = tf.train.start_queue_runners(session, coordinator)
     try:
@@ -151,6 +160,8 @@ class ItemHandler:
 
 
 class ItemHandlerCallback(ItemHandler):
+    """Makes an item of a parsed Example by calling a function on its features."""
+
     def __init__(self, keys: Any, func: Callable[[dict[str, Any]], Any]) -> None:
         super().__init__(keys)
         self._func = func
@@ -160,6 +171,8 @@ class ItemHandlerCallback(ItemHandler):
 
 
 class BoundingBox(ItemHandler):
+    """Makes an item of a parsed Example by joining four features into rows of box corners."""
+
     def __init__(self, keys: Any = None, prefix: str = "") -> None:
         super().__init__([prefix + key for key in keys or ("ymin", "xmin", "ymax", "xmax")])
         if len(self.keys) != 4:
@@ -171,6 +184,8 @@ class BoundingBox(ItemHandler):
 
 
 class Tensor(ItemHandler):
+    """Makes an item of a parsed Example by taking one feature, reshaped on request."""
+
     def __init__(self, tensor_key: str, shape_keys: Any = None, shape: Any = None, default_value: Any = 0) -> None:
         if shape_keys and shape is not None:
             raise ValueError("Give either shape_keys or shape.")
@@ -187,6 +202,8 @@ class Tensor(ItemHandler):
 
 
 class Image(ItemHandler):
+    """Makes an item of a parsed Example by decoding an encoded image."""
+
     def __init__(
         self,
         image_key: str | None = None,
@@ -218,6 +235,8 @@ class Image(ItemHandler):
 
 
 class LookupTensor(Tensor):
+    """Makes an item of a parsed Example by looking one feature up in a table."""
+
     def __init__(
         self, tensor_key: str, table: Any, shape_keys: Any = None, shape: Any = None, default_value: Any = ""
     ) -> None:
@@ -245,6 +264,8 @@ class DataDecoder:
 
 
 class TFExampleDecoder(DataDecoder):
+    """Parses a serialized Example and makes the requested items of it with their handlers."""
+
     def __init__(self, keys_to_features: dict[str, Any], items_to_handlers: dict[str, ItemHandler]) -> None:
         self._features, self._handlers = keys_to_features, items_to_handlers
 

@@ -6,10 +6,12 @@ from typing import Any
 
 
 def tensor_description(var: Any) -> str:
+    """A tensor's dtype and static shape as short text."""
     return f"({var.dtype.name} {'x'.join(map(str, var.shape.dims or ()))})"
 
 
 def analyze_ops(graph: Any, print_info: bool = False) -> int:
+    """The total number of elements in the outputs of a graph's ops, with a line printed for each on request."""
     total = 0
     for op in graph.get_operations():
         size = sum(output.shape.num_elements() or 0 for output in op.outputs)

@@ -73,6 +73,7 @@ def vgg_a(
     spatial_squeeze: bool = True,
     scope: Any = "vgg_a",
 ) -> tuple[Tensor, dict[str, Tensor]]:
+    """The logits of the VGG network with 11 layers, and a dict of its layers' outputs."""
     return _vgg("vgg_a", (1, 1, 2, 2, 2), inputs, num_classes, is_training, dropout_keep_prob, spatial_squeeze, scope)
 
 
@@ -84,6 +85,7 @@ def vgg_16(
     spatial_squeeze: bool = True,
     scope: Any = "vgg_16",
 ) -> tuple[Tensor, dict[str, Tensor]]:
+    """The logits of the VGG network with 16 layers, and a dict of its layers' outputs."""
     return _vgg("vgg_16", (2, 2, 3, 3, 3), inputs, num_classes, is_training, dropout_keep_prob, spatial_squeeze, scope)
 
 
@@ -95,6 +97,7 @@ def vgg_19(
     spatial_squeeze: bool = True,
     scope: Any = "vgg_19",
 ) -> tuple[Tensor, dict[str, Tensor]]:
+    """The logits of the VGG network with 19 layers, and a dict of its layers' outputs."""
     return _vgg("vgg_19", (2, 2, 4, 4, 4), inputs, num_classes, is_training, dropout_keep_prob, spatial_squeeze, scope)
 
 
@@ -103,6 +106,7 @@ for _net in (vgg_a, vgg_16, vgg_19):
 
 
 def vgg_arg_scope(weight_decay: float = 0.0005, biases_initializer: Any = None) -> Any:
+    """The `arg_scope` of layer defaults with which VGG is usually trained."""
     with slim.arg_scope(
         [slim.conv2d, slim.fully_connected],
         activation_fn=tf.nn.relu,
@@ -114,6 +118,7 @@ def vgg_arg_scope(weight_decay: float = 0.0005, biases_initializer: Any = None) 
 
 
 def alexnet_v2_arg_scope(weight_decay: float = 0.0005) -> Any:
+    """The `arg_scope` of layer defaults with which AlexNet is usually trained."""
     with slim.arg_scope(vgg_arg_scope(weight_decay, tf.constant_initializer(0.1))):
         with slim.arg_scope([slim.max_pool2d], padding="VALID") as scope:
             return scope
@@ -127,6 +132,7 @@ def alexnet_v2(
     spatial_squeeze: bool = True,
     scope: Any = "alexnet_v2",
 ) -> Any:
+    """The logits of the one-tower AlexNet for images of 224 by 224 pixels, and a dict of its layers' outputs."""
     with _network(scope, "alexnet_v2", inputs, [slim.conv2d, slim.max_pool2d]) as (name, end_points):
         net = slim.max_pool2d(slim.conv2d(inputs, 64, 11, 4, padding="VALID", scope="conv1"), 3, scope="pool1")
         for stage, (width, kernel) in enumerate([(192, 5), (384, 3), (384, 3), (256, 3)], 2):
@@ -151,6 +157,7 @@ def alexnet_v2(
 
 
 def subsample(inputs: Any, factor: int, scope: Any = None) -> Any:
+    """Every `factor`-th pixel of images in both directions."""
     return inputs if factor == 1 else slim.max_pool2d(inputs, 1, stride=factor, scope=scope)
 
 
@@ -194,6 +201,7 @@ def resnet_arg_scope(
     batch_norm_epsilon: float = 1e-5,
     batch_norm_scale: bool = True,
 ) -> Any:
+    """The `arg_scope` of layer defaults with which ResNet is usually trained."""
     normalizer = dict(
         decay=batch_norm_decay,
         epsilon=batch_norm_epsilon,

@@ -24,6 +24,7 @@ def generate_checkpoint_state_proto(
     all_model_checkpoint_timestamps: Sequence[float] | None = None,
     last_preserved_timestamp: float | None = None,
 ) -> Any:
+    """A CheckpointState that names the latest checkpoint and the others that are kept."""
     paths = list(all_model_checkpoint_paths or [])
     if paths[-1:] != [model_checkpoint_path]:
         paths.append(model_checkpoint_path)
@@ -48,6 +49,7 @@ def update_checkpoint_state(
     last_preserved_timestamp: float | None = None,
     save_relative_paths: bool = False,
 ) -> None:
+    """Write the state file that names a folder's latest checkpoint and the others that are kept."""
     path = state_path(save_dir, latest_filename)
     if path == model_checkpoint_path:
         raise RuntimeError(f"The save path '{path}' is that of the file which lists the checkpoints. Choose another.")
@@ -91,6 +93,7 @@ def _located(folder: str, listed: str) -> str:
 
 
 def latest_checkpoint(checkpoint_dir: Any, latest_filename: str | None = None) -> str | None:
+    """The path prefix of the newest checkpoint that a folder's state file names, or None."""
     state = get_checkpoint_state(checkpoint_dir, latest_filename)
     if state is None:
         return None
