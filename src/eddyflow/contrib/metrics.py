@@ -2,31 +2,189 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.metrics import confusion
 from eddyflow.api.metrics.totals import collected, metric_variable, published, ratio, running, weights_for
+from eddyflow.graph import Tensor
+
+streaming_percentage_less = tf.metrics.percentage_below
+streaming_mean_tensor = tf.metrics.mean_tensor
+streaming_mean = tf.metrics.mean
 
 
-def _predictions_first(function: Callable[..., Any]) -> Callable[..., Any]:
-    def metric(predictions: Any, labels: Any, *args: Any, **kwargs: Any) -> Any:
-        return function(labels, predictions, *args, **kwargs)
+def streaming_accuracy(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.accuracy` with the predictions before the labels."""
+    return tf.metrics.accuracy(labels, predictions, *args, **kwargs)
 
-    metric.__name__ = f"streaming_{function.__name__}"
-    return metric
+
+def streaming_auc(predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.auc` with the predictions before the labels."""
+    return tf.metrics.auc(labels, predictions, *args, **kwargs)
 
 
-def __getattr__(name: str) -> Any:
-    """Each `streaming_x` that is `tf.metrics.x`."""
-    core = name.removeprefix("streaming_").replace("percentage_less", "percentage_below")
-    core = core.replace("sparse_precision", "precision").replace("sparse_recall", "recall")
-    if not name.startswith("streaming_") or core.endswith("_top_k") or core not in dir(tf.metrics):
-        raise AttributeError(name)
-    function = getattr(tf.metrics, core)
-    return _predictions_first(function) if "labels" in inspect.signature(function).parameters else function
+def streaming_false_negatives(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.false_negatives` with the predictions before the labels."""
+    return tf.metrics.false_negatives(labels, predictions, *args, **kwargs)
+
+
+def streaming_false_negatives_at_thresholds(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.false_negatives_at_thresholds` with the predictions before the labels."""
+    return tf.metrics.false_negatives_at_thresholds(labels, predictions, *args, **kwargs)
+
+
+def streaming_false_positives(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.false_positives` with the predictions before the labels."""
+    return tf.metrics.false_positives(labels, predictions, *args, **kwargs)
+
+
+def streaming_false_positives_at_thresholds(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.false_positives_at_thresholds` with the predictions before the labels."""
+    return tf.metrics.false_positives_at_thresholds(labels, predictions, *args, **kwargs)
+
+
+def streaming_mean_absolute_error(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.mean_absolute_error` with the predictions before the labels."""
+    return tf.metrics.mean_absolute_error(labels, predictions, *args, **kwargs)
+
+
+def streaming_mean_cosine_distance(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.mean_cosine_distance` with the predictions before the labels."""
+    return tf.metrics.mean_cosine_distance(labels, predictions, *args, **kwargs)
+
+
+def streaming_mean_iou(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.mean_iou` with the predictions before the labels."""
+    return tf.metrics.mean_iou(labels, predictions, *args, **kwargs)
+
+
+def streaming_mean_relative_error(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.mean_relative_error` with the predictions before the labels."""
+    return tf.metrics.mean_relative_error(labels, predictions, *args, **kwargs)
+
+
+def streaming_mean_squared_error(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.mean_squared_error` with the predictions before the labels."""
+    return tf.metrics.mean_squared_error(labels, predictions, *args, **kwargs)
+
+
+def streaming_precision(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.precision` with the predictions before the labels."""
+    return tf.metrics.precision(labels, predictions, *args, **kwargs)
+
+
+def streaming_precision_at_thresholds(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.precision_at_thresholds` with the predictions before the labels."""
+    return tf.metrics.precision_at_thresholds(labels, predictions, *args, **kwargs)
+
+
+def streaming_recall(predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.recall` with the predictions before the labels."""
+    return tf.metrics.recall(labels, predictions, *args, **kwargs)
+
+
+def streaming_recall_at_thresholds(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.recall_at_thresholds` with the predictions before the labels."""
+    return tf.metrics.recall_at_thresholds(labels, predictions, *args, **kwargs)
+
+
+def streaming_root_mean_squared_error(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.root_mean_squared_error` with the predictions before the labels."""
+    return tf.metrics.root_mean_squared_error(labels, predictions, *args, **kwargs)
+
+
+def streaming_sensitivity_at_specificity(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.sensitivity_at_specificity` with the predictions before the labels."""
+    return tf.metrics.sensitivity_at_specificity(labels, predictions, *args, **kwargs)
+
+
+def streaming_sparse_average_precision_at_k(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.average_precision_at_k` with the predictions before the labels."""
+    return tf.metrics.average_precision_at_k(labels, predictions, *args, **kwargs)
+
+
+def streaming_sparse_precision_at_k(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.precision_at_k` with the predictions before the labels."""
+    return tf.metrics.precision_at_k(labels, predictions, *args, **kwargs)
+
+
+def streaming_sparse_recall_at_k(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.recall_at_k` with the predictions before the labels."""
+    return tf.metrics.recall_at_k(labels, predictions, *args, **kwargs)
+
+
+def streaming_specificity_at_sensitivity(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.specificity_at_sensitivity` with the predictions before the labels."""
+    return tf.metrics.specificity_at_sensitivity(labels, predictions, *args, **kwargs)
+
+
+def streaming_true_negatives(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.true_negatives` with the predictions before the labels."""
+    return tf.metrics.true_negatives(labels, predictions, *args, **kwargs)
+
+
+def streaming_true_negatives_at_thresholds(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.true_negatives_at_thresholds` with the predictions before the labels."""
+    return tf.metrics.true_negatives_at_thresholds(labels, predictions, *args, **kwargs)
+
+
+def streaming_true_positives(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.true_positives` with the predictions before the labels."""
+    return tf.metrics.true_positives(labels, predictions, *args, **kwargs)
+
+
+def streaming_true_positives_at_thresholds(
+    predictions: TensorInput, labels: TensorInput, *args: Any, **kwargs: Any
+) -> tuple[Tensor, Tensor]:
+    """`tf.metrics.true_positives_at_thresholds` with the predictions before the labels."""
+    return tf.metrics.true_positives_at_thresholds(labels, predictions, *args, **kwargs)
 
 
 def streaming_recall_at_k(
@@ -184,12 +342,34 @@ def cohen_kappa(
         return published(kappa, totals, metrics_collections, updates_collections)
 
 
-streaming_false_positive_rate = _predictions_first(
-    confusion.of_totals("false_positive_rate", "false_positives", "true_negatives")
-)
-streaming_false_negative_rate = _predictions_first(
-    confusion.of_totals("false_negative_rate", "false_negatives", "true_positives")
-)
+def streaming_false_positive_rate(
+    predictions: TensorInput,
+    labels: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The running share of false labels that are predicted true: `(value, update)`."""
+    with tf.variable_scope(name, "false_positive_rate", [predictions, labels, weights]):
+        return confusion.running_share(
+            "false_positives", "true_negatives", labels, predictions, weights, metrics_collections, updates_collections
+        )
+
+
+def streaming_false_negative_rate(
+    predictions: TensorInput,
+    labels: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> tuple[Tensor, Tensor]:
+    """The running share of true labels that are predicted false: `(value, update)`."""
+    with tf.variable_scope(name, "false_negative_rate", [predictions, labels, weights]):
+        return confusion.running_share(
+            "false_negatives", "true_positives", labels, predictions, weights, metrics_collections, updates_collections
+        )
 
 
 def accuracy(predictions: Any, labels: Any, weights: Any = None, name: str | None = None) -> Any:

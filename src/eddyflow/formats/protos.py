@@ -39,6 +39,8 @@ def _load() -> dict[str, Any]:
     for name, message in file.message_types_by_name.items():
         found[name] = message_factory.GetMessageClass(message)
         found[name].__module__ = __name__  # Where pickle finds it.
+        fields = ", ".join(field.name for field in message.fields)
+        found[name].__doc__ = f"The protobuf message {message.full_name}. Its fields: {fields or 'none'}."
     for name, enum in file.enum_types_by_name.items():
         found[name] = EnumTypeWrapper(enum)
         found.update(found[name].items())

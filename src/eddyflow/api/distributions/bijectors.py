@@ -126,25 +126,84 @@ class Inline(Bijector):
         self.__dict__.update(given)
 
 
-def _elementwise(
-    label: str, forward: Callable[..., Any], inverse: Callable[..., Any], log_slope: Callable[..., Any]
-) -> type[Bijector]:
-    def __init__(self: Bijector, validate_args: bool = False, name: str | None = None) -> None:
-        Bijector.__init__(self, None, label == "Identity", validate_args, forward_min_event_ndims=0, name=name)
+class Identity(Bijector):
+    """The map that changes nothing."""
 
-    methods = {"_forward": forward, "_inverse": inverse, "_forward_log_det_jacobian": log_slope}
-    return type(label, (Bijector,), {"__init__": __init__, **{key: staticmethod(f) for key, f in methods.items()}})
+    def __init__(self, validate_args: bool = False, name: str | None = None) -> None:
+        super().__init__(None, True, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return x
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return convert(0, x.dtype)
 
 
-Identity = _elementwise("Identity", lambda x: x, lambda y: y, lambda x: convert(0, x.dtype))
-Exp = _elementwise("Exp", raw.Exp, raw.Log, lambda x: x)
-Square = _elementwise("Square", raw.Square, raw.Sqrt, lambda x: raw.Log(2 * x))
-Sigmoid = _elementwise(
-    "Sigmoid", raw.Sigmoid, lambda y: raw.Log(y) - raw.Log1p(-y), lambda x: -raw.Softplus(-x) - raw.Softplus(x)
-)
-Softsign = _elementwise(
-    "Softsign", lambda x: x / (1 + abs(x)), lambda y: y / (1 - abs(y)), lambda x: -2 * raw.Log1p(abs(x))
-)
+class Exp(Bijector):
+    """The elementwise map `exp(x)`, onto the positive numbers."""
+
+    def __init__(self, validate_args: bool = False, name: str | None = None) -> None:
+        super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return raw.Exp(x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return raw.Log(y)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return x
+
+
+class Square(Bijector):
+    """The elementwise map `x ** 2` of the numbers from zero up."""
+
+    def __init__(self, validate_args: bool = False, name: str | None = None) -> None:
+        super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return raw.Square(x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return raw.Sqrt(y)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return raw.Log(2 * x)
+
+
+class Sigmoid(Bijector):
+    """The elementwise map `1 / (1 + exp(-x))`, onto the interval from 0 to 1."""
+
+    def __init__(self, validate_args: bool = False, name: str | None = None) -> None:
+        super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return raw.Sigmoid(x)
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return raw.Log(y) - raw.Log1p(-y)
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return -raw.Softplus(-x) - raw.Softplus(x)
+
+
+class Softsign(Bijector):
+    """The elementwise map `x / (1 + abs(x))`, onto the interval from -1 to 1."""
+
+    def __init__(self, validate_args: bool = False, name: str | None = None) -> None:
+        super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return x / (1 + abs(x))
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return y / (1 - abs(y))
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        return -2 * raw.Log1p(abs(x))
 
 
 class Softplus(Bijector):

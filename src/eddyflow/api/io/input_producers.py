@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from inspect import Parameter, Signature
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from eddyflow.api.array.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
@@ -217,42 +216,228 @@ def _batch(
     return dict(zip(keys, batch)) if keys else batch if types[1:] else batch[0]
 
 
-def _variant(label: str, parameters: str) -> Callable[..., Any]:
-    """The eight public functions differ only in which of `_batch`'s parameters they take, and in what order."""
-    defaults = {name: each.default for name, each in Signature.from_callable(_batch).parameters.items()}
-    defaults["name"] = None
-    names = f"{parameters} allow_smaller_final_batch shared_name name".replace("*", "").split()
-    required = [name.lstrip("*") for name in parameters.split() if name.startswith("*")]
-    signature = Signature(
-        [
-            Parameter(
-                name, Parameter.POSITIONAL_OR_KEYWORD, default=Parameter.empty if name in required else defaults[name]
-            )
-            for name in names
-        ]
+# A star marks a parameter without a default.
+
+
+def batch(
+    tensors: Any,
+    batch_size: Any,
+    num_threads: int = 1,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """Batches of `tensors`, gathered in order through a queue that a queue runner fills."""
+    return _batch(
+        name or "batch",
+        [tensors],
+        batch_size=batch_size,
+        num_threads=num_threads,
+        capacity=capacity,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        dynamic_pad=dynamic_pad,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
     )
 
-    def function(*args: Any, **kwargs: Any) -> Any:
-        given = signature.bind(*args, **kwargs).arguments
-        examples = [given.pop("tensors")] if "tensors" in given else given.pop("tensors_list")
-        return _batch(given.pop("name", None) or label.removeprefix("maybe_"), examples, **given)
 
-    function.__dict__["__signature__"] = signature
-    function.__name__ = function.__qualname__ = label
-    return function
+def batch_join(
+    tensors_list: Sequence[Any],
+    batch_size: Any,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """As `batch`, with one thread for each source in `tensors_list`."""
+    return _batch(
+        name or "batch_join",
+        tensors_list,
+        batch_size=batch_size,
+        capacity=capacity,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        dynamic_pad=dynamic_pad,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )
 
 
-# A star marks a parameter without a default.
-_IN_ORDER, _SHUFFLED = "capacity enqueue_many shapes dynamic_pad", "*batch_size *capacity *min_after_dequeue"
-batch = _variant("batch", f"*tensors *batch_size num_threads {_IN_ORDER}")
-batch_join = _variant("batch_join", f"*tensors_list *batch_size {_IN_ORDER}")
-maybe_batch = _variant("maybe_batch", f"*tensors *keep_input *batch_size num_threads {_IN_ORDER}")
-maybe_batch_join = _variant("maybe_batch_join", f"*tensors_list *keep_input *batch_size {_IN_ORDER}")
-shuffle_batch = _variant("shuffle_batch", f"*tensors {_SHUFFLED} num_threads seed enqueue_many shapes")
-shuffle_batch_join = _variant("shuffle_batch_join", f"*tensors_list {_SHUFFLED} seed enqueue_many shapes")
-maybe_shuffle_batch = _variant(
-    "maybe_shuffle_batch", f"*tensors {_SHUFFLED} *keep_input num_threads seed enqueue_many shapes"
-)
-maybe_shuffle_batch_join = _variant(
-    "maybe_shuffle_batch_join", f"*tensors_list {_SHUFFLED} *keep_input seed enqueue_many shapes"
-)
+def maybe_batch(
+    tensors: Any,
+    keep_input: Any,
+    batch_size: Any,
+    num_threads: int = 1,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """As `batch`, but only of the examples for which `keep_input` is true."""
+    return _batch(
+        name or "batch",
+        [tensors],
+        keep_input=keep_input,
+        batch_size=batch_size,
+        num_threads=num_threads,
+        capacity=capacity,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        dynamic_pad=dynamic_pad,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )
+
+
+def maybe_batch_join(
+    tensors_list: Sequence[Any],
+    keep_input: Any,
+    batch_size: Any,
+    capacity: int = 32,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    dynamic_pad: bool = False,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """As `batch_join`, but only of the examples for which `keep_input` is true."""
+    return _batch(
+        name or "batch_join",
+        tensors_list,
+        keep_input=keep_input,
+        batch_size=batch_size,
+        capacity=capacity,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        dynamic_pad=dynamic_pad,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )
+
+
+def shuffle_batch(
+    tensors: Any,
+    batch_size: Any,
+    capacity: int,
+    min_after_dequeue: int | None,
+    num_threads: int = 1,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """Batches of `tensors`, drawn at random from a queue that a queue runner fills."""
+    return _batch(
+        name or "shuffle_batch",
+        [tensors],
+        batch_size=batch_size,
+        capacity=capacity,
+        min_after_dequeue=min_after_dequeue,
+        num_threads=num_threads,
+        seed=seed,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )
+
+
+def shuffle_batch_join(
+    tensors_list: Sequence[Any],
+    batch_size: Any,
+    capacity: int,
+    min_after_dequeue: int | None,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """As `shuffle_batch`, with one thread for each source in `tensors_list`."""
+    return _batch(
+        name or "shuffle_batch_join",
+        tensors_list,
+        batch_size=batch_size,
+        capacity=capacity,
+        min_after_dequeue=min_after_dequeue,
+        seed=seed,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )
+
+
+def maybe_shuffle_batch(
+    tensors: Any,
+    batch_size: Any,
+    capacity: int,
+    min_after_dequeue: int | None,
+    keep_input: Any,
+    num_threads: int = 1,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """As `shuffle_batch`, but only of the examples for which `keep_input` is true."""
+    return _batch(
+        name or "shuffle_batch",
+        [tensors],
+        batch_size=batch_size,
+        capacity=capacity,
+        min_after_dequeue=min_after_dequeue,
+        keep_input=keep_input,
+        num_threads=num_threads,
+        seed=seed,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )
+
+
+def maybe_shuffle_batch_join(
+    tensors_list: Sequence[Any],
+    batch_size: Any,
+    capacity: int,
+    min_after_dequeue: int | None,
+    keep_input: Any,
+    seed: int | None = None,
+    enqueue_many: bool = False,
+    shapes: Any = None,
+    allow_smaller_final_batch: bool = False,
+    shared_name: str | None = None,
+    name: str | None = None,
+) -> Any:
+    """As `shuffle_batch_join`, but only of the examples for which `keep_input` is true."""
+    return _batch(
+        name or "shuffle_batch_join",
+        tensors_list,
+        batch_size=batch_size,
+        capacity=capacity,
+        min_after_dequeue=min_after_dequeue,
+        keep_input=keep_input,
+        seed=seed,
+        enqueue_many=enqueue_many,
+        shapes=shapes,
+        allow_smaller_final_batch=allow_smaller_final_batch,
+        shared_name=shared_name,
+    )

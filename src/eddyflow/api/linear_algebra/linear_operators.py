@@ -116,7 +116,8 @@ class LinearOperator:
         return matmul(self._to_dense(), x, adjoint_a=adjoint)
 
     def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
-        return linalg.solve(*_same_batch(self._to_dense(), rhs), adjoint=adjoint)
+        matrix, rhs = _same_batch(self._to_dense(), rhs)
+        return linalg.solve(matrix, rhs, adjoint=adjoint)
 
     def _diag_part(self) -> Tensor:
         return linalg.diag_part(self._to_dense())
@@ -163,7 +164,8 @@ class LinearOperatorLowerTriangular(_Triangular, LinearOperatorFullMatrix):
         super().__init__(linalg.band_part(tril, -1, 0), *hints, **named_hints)
 
     def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
-        return linalg.triangular_solve(*_same_batch(self._matrix, rhs), adjoint=adjoint)
+        matrix, rhs = _same_batch(self._matrix, rhs)
+        return linalg.triangular_solve(matrix, rhs, adjoint=adjoint)
 
 
 class LinearOperatorDiag(_Triangular):

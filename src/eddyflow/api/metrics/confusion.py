@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from eddyflow.api.array.arrays import reshape
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.graphs import control_dependencies
 from eddyflow.api.metrics.totals import Metric, matched, published, ratio, running, weights_for
 from eddyflow.api.numerical.math import maximum, minimum
@@ -52,65 +53,201 @@ def _share(hits: Tensor, misses: Tensor) -> Tensor:
     return ratio(hits, hits + misses)
 
 
-def of_totals(default_name: str, *kinds: str) -> Callable[..., Metric]:
-    """The total of one kind, or its share of two."""
-
-    def metric(
-        labels: Any,
-        predictions: Any,
-        weights: Any = None,
-        metrics_collections: Any = None,
-        updates_collections: Any = None,
-        name: Any = None,
-    ) -> Metric:
-        with variable_scope(name, default_name, [predictions, labels, weights]):
-            if not kinds:
-                total = _total(default_name, labels, predictions, weights)
-                return published(convert, [total], metrics_collections, updates_collections)
-            totals = []
-            for kind in kinds:
-                with variable_scope(None, kind):
-                    totals.append(_total(kind, labels, predictions, weights))
-            return published(_share, totals, metrics_collections, updates_collections)
-
-    metric.__name__ = metric.__qualname__ = default_name
-    return metric
+def running_share(
+    kind: str,
+    other: str,
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None,
+    metrics_collections: Sequence[str] | None,
+    updates_collections: Sequence[str] | None,
+) -> Metric:
+    """The running total of `kind` as a share of the totals of `kind` and `other`."""
+    totals = []
+    for each in (kind, other):
+        with variable_scope(None, each):
+            totals.append(_total(each, labels, predictions, weights))
+    return published(_share, totals, metrics_collections, updates_collections)
 
 
-def _at_thresholds(default_name: str, *kinds: str) -> Callable[..., Metric]:
-    def metric(
-        labels: Any,
-        predictions: Any,
-        thresholds: Any,
-        weights: Any = None,
-        metrics_collections: Any = None,
-        updates_collections: Any = None,
-        name: Any = None,
-    ) -> Metric:
-        with variable_scope(name, default_name, [predictions, labels, weights]):
-            totals = totals_at(thresholds, kinds or [default_name], labels, predictions, weights)
-            return published(
-                (lambda hits, misses: hits / (_EPSILON + hits + misses)) if kinds else convert,
-                totals,
-                metrics_collections,
-                updates_collections,
-            )
-
-    metric.__name__ = metric.__qualname__ = default_name.removesuffix("_at_thresholds") + "_at_thresholds"
-    return metric
+def _damped_share(hits: Tensor, misses: Tensor) -> Tensor:
+    return hits / (_EPSILON + hits + misses)
 
 
-true_positives, false_negatives, true_negatives, false_positives = map(of_totals, _KINDS)
-precision = of_totals("precision", "true_positives", "false_positives")
-recall = of_totals("recall", "true_positives", "false_negatives")
-(
-    true_positives_at_thresholds,
-    false_negatives_at_thresholds,
-    true_negatives_at_thresholds,
-    false_positives_at_thresholds,
-) = map(_at_thresholds, _KINDS)
-precision_at_thresholds = _at_thresholds("precision_at_thresholds", "true_positives", "false_positives")
-recall_at_thresholds = _at_thresholds("recall_at_thresholds", "true_positives", "false_negatives")
+def true_positives(
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running weighted count of true labels predicted true: `(value, update)`."""
+    with variable_scope(name, "true_positives", [predictions, labels, weights]):
+        total = _total("true_positives", labels, predictions, weights)
+        return published(convert, [total], metrics_collections, updates_collections)
+
+
+def false_negatives(
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running weighted count of true labels predicted false: `(value, update)`."""
+    with variable_scope(name, "false_negatives", [predictions, labels, weights]):
+        total = _total("false_negatives", labels, predictions, weights)
+        return published(convert, [total], metrics_collections, updates_collections)
+
+
+def true_negatives(
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running weighted count of false labels predicted false: `(value, update)`."""
+    with variable_scope(name, "true_negatives", [predictions, labels, weights]):
+        total = _total("true_negatives", labels, predictions, weights)
+        return published(convert, [total], metrics_collections, updates_collections)
+
+
+def false_positives(
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running weighted count of false labels predicted true: `(value, update)`."""
+    with variable_scope(name, "false_positives", [predictions, labels, weights]):
+        total = _total("false_positives", labels, predictions, weights)
+        return published(convert, [total], metrics_collections, updates_collections)
+
+
+def precision(
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running share of true predictions whose label is true: `(value, update)`."""
+    with variable_scope(name, "precision", [predictions, labels, weights]):
+        return running_share(
+            "true_positives", "false_positives", labels, predictions, weights, metrics_collections, updates_collections
+        )
+
+
+def recall(
+    labels: TensorInput,
+    predictions: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running share of true labels that are predicted true: `(value, update)`."""
+    with variable_scope(name, "recall", [predictions, labels, weights]):
+        return running_share(
+            "true_positives", "false_negatives", labels, predictions, weights, metrics_collections, updates_collections
+        )
+
+
+def true_positives_at_thresholds(
+    labels: TensorInput,
+    predictions: TensorInput,
+    thresholds: Sequence[float],
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """`true_positives` for each threshold, where a prediction above it counts as true."""
+    with variable_scope(name, "true_positives", [predictions, labels, weights]):
+        totals = totals_at(thresholds, ["true_positives"], labels, predictions, weights)
+        return published(convert, totals, metrics_collections, updates_collections)
+
+
+def false_negatives_at_thresholds(
+    labels: TensorInput,
+    predictions: TensorInput,
+    thresholds: Sequence[float],
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """`false_negatives` for each threshold, where a prediction above it counts as true."""
+    with variable_scope(name, "false_negatives", [predictions, labels, weights]):
+        totals = totals_at(thresholds, ["false_negatives"], labels, predictions, weights)
+        return published(convert, totals, metrics_collections, updates_collections)
+
+
+def true_negatives_at_thresholds(
+    labels: TensorInput,
+    predictions: TensorInput,
+    thresholds: Sequence[float],
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """`true_negatives` for each threshold, where a prediction above it counts as true."""
+    with variable_scope(name, "true_negatives", [predictions, labels, weights]):
+        totals = totals_at(thresholds, ["true_negatives"], labels, predictions, weights)
+        return published(convert, totals, metrics_collections, updates_collections)
+
+
+def false_positives_at_thresholds(
+    labels: TensorInput,
+    predictions: TensorInput,
+    thresholds: Sequence[float],
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """`false_positives` for each threshold, where a prediction above it counts as true."""
+    with variable_scope(name, "false_positives", [predictions, labels, weights]):
+        totals = totals_at(thresholds, ["false_positives"], labels, predictions, weights)
+        return published(convert, totals, metrics_collections, updates_collections)
+
+
+def precision_at_thresholds(
+    labels: TensorInput,
+    predictions: TensorInput,
+    thresholds: Sequence[float],
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """`precision` for each threshold, where a prediction above it counts as true."""
+    with variable_scope(name, "precision_at_thresholds", [predictions, labels, weights]):
+        totals = totals_at(thresholds, ["true_positives", "false_positives"], labels, predictions, weights)
+        return published(_damped_share, totals, metrics_collections, updates_collections)
+
+
+def recall_at_thresholds(
+    labels: TensorInput,
+    predictions: TensorInput,
+    thresholds: Sequence[float],
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """`recall` for each threshold, where a prediction above it counts as true."""
+    with variable_scope(name, "recall_at_thresholds", [predictions, labels, weights]):
+        totals = totals_at(thresholds, ["true_positives", "false_negatives"], labels, predictions, weights)
+        return published(_damped_share, totals, metrics_collections, updates_collections)
 
 
 def covering(count: int) -> list[float]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from eddyflow.api.array.arrays import identity, reshape, stack
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.graphs import control_dependencies
 from eddyflow.api.metrics.totals import Metric, collected, matched, published, ratio, running, weights_for
 from eddyflow.api.nn.weighting import broadcast_weights
@@ -53,33 +54,72 @@ def mean_tensor(
         return published(ratio, totals, metrics_collections, updates_collections)
 
 
-def _of_pairs(default_name: str, function: Callable[[Tensor, Tensor], Tensor], **options: Any) -> Callable[..., Metric]:
-    def metric(
-        labels: Any,
-        predictions: Any,
-        weights: Any = None,
-        metrics_collections: Any = None,
-        updates_collections: Any = None,
-        name: Any = None,
-    ) -> Metric:
-        return _mean(
-            function(*matched(labels, predictions)),
-            weights,
-            metrics_collections,
-            updates_collections,
-            name or default_name,
-            default_name,
-            **options,
-        )
-
-    metric.__name__ = metric.__qualname__ = default_name
-    return metric
+def accuracy(
+    labels: Any,
+    predictions: Any,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running share of predictions that equal their labels: `(value, update)`."""
+    labels, predictions = matched(labels, predictions)
+    values = equal(cast(predictions, labels.dtype), labels)
+    return _mean(values, weights, metrics_collections, updates_collections, name or "accuracy", "accuracy")
 
 
-accuracy = _of_pairs("accuracy", lambda labels, predictions: equal(cast(predictions, labels.dtype), labels))
-mean_absolute_error = _of_pairs("mean_absolute_error", lambda labels, predictions: abs(predictions - labels))
-mean_squared_error = _of_pairs("mean_squared_error", raw.SquaredDifference)
-root_mean_squared_error = _of_pairs("root_mean_squared_error", raw.SquaredDifference, finish=sqrt)
+def mean_absolute_error(
+    labels: Any,
+    predictions: Any,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running mean of `abs(predictions - labels)`: `(value, update)`."""
+    labels, predictions = matched(labels, predictions)
+    values = abs(predictions - labels)
+    return _mean(
+        values, weights, metrics_collections, updates_collections, name or "mean_absolute_error", "mean_absolute_error"
+    )
+
+
+def mean_squared_error(
+    labels: Any,
+    predictions: Any,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The running mean of `(predictions - labels) ** 2`: `(value, update)`."""
+    labels, predictions = matched(labels, predictions)
+    values = raw.SquaredDifference(labels, predictions)
+    return _mean(
+        values, weights, metrics_collections, updates_collections, name or "mean_squared_error", "mean_squared_error"
+    )
+
+
+def root_mean_squared_error(
+    labels: Any,
+    predictions: Any,
+    weights: TensorInput | None = None,
+    metrics_collections: Sequence[str] | None = None,
+    updates_collections: Sequence[str] | None = None,
+    name: str | None = None,
+) -> Metric:
+    """The square root of the running mean squared error: `(value, update)`."""
+    labels, predictions = matched(labels, predictions)
+    values = raw.SquaredDifference(labels, predictions)
+    return _mean(
+        values,
+        weights,
+        metrics_collections,
+        updates_collections,
+        name or "root_mean_squared_error",
+        "root_mean_squared_error",
+        finish=sqrt,
+    )
 
 
 def mean_relative_error(

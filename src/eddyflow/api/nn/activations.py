@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import numbers
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from eddyflow.api.array.arrays import concat, identity, transpose
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.wrapping import either
 from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.numerical.math import equal
@@ -20,16 +20,34 @@ from eddyflow.ops.build import apply, dtype_of
 from eddyflow.ops.sizes import last_exchanged_with
 
 
-def _unary(op_type: str, name: str) -> Callable[..., Tensor]:
-    def function(features: Any, name: str | None = None) -> Tensor:
-        return apply(op_type, features, name=name)
-
-    function.__name__ = function.__qualname__ = name
-    return function
+def relu(features: TensorInput, name: str | None = None) -> Tensor:
+    """`max(x, 0)` of each element `x`."""
+    return raw.Relu(features, name=name)
 
 
-relu, relu6, elu, selu = _unary("Relu", "relu"), _unary("Relu6", "relu6"), _unary("Elu", "elu"), _unary("Selu", "selu")
-softplus, softsign = _unary("Softplus", "softplus"), _unary("Softsign", "softsign")
+def relu6(features: TensorInput, name: str | None = None) -> Tensor:
+    """`min(max(x, 0), 6)` of each element `x`."""
+    return raw.Relu6(features, name=name)
+
+
+def elu(features: TensorInput, name: str | None = None) -> Tensor:
+    """Each element `x` if it is positive, and otherwise `exp(x) - 1`."""
+    return raw.Elu(features, name=name)
+
+
+def selu(features: TensorInput, name: str | None = None) -> Tensor:
+    """The ELU with the two fixed scales that keep activations near mean zero and variance one."""
+    return raw.Selu(features, name=name)
+
+
+def softplus(features: TensorInput, name: str | None = None) -> Tensor:
+    """`log(1 + exp(x))` of each element `x`."""
+    return raw.Softplus(features, name=name)
+
+
+def softsign(features: TensorInput, name: str | None = None) -> Tensor:
+    """`x / (1 + abs(x))` of each element `x`."""
+    return raw.Softsign(features, name=name)
 
 
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:

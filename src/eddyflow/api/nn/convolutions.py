@@ -164,30 +164,42 @@ def conv2d_backprop_filter(
     )
 
 
-def _transposed(op_type: str, default_name: str, default_format: str) -> Callable[..., Tensor]:
-    def function(
-        value: Any = None,
-        filter: Any = None,
-        output_shape: Any = None,
-        strides: Any = None,
-        padding: Any = "SAME",
-        data_format: str = default_format,
-        name: str | None = None,
-        input: Any = None,
-        filters: Any = None,
-        dilations: Any = None,
-    ) -> Tensor:
-        value, filter = either("input", input, "value", value), either("filters", filters, "filter", filter)
-        with name_scope(name, default_name, [value, filter, output_shape]) as scope:
-            sizes = cast(convert(output_shape, name="output_shape", preferred_dtype=dtypes.int32), dtypes.int32)
-            return _build(op_type, [sizes, filter, value], scope, strides, padding, data_format, dilations)
-
-    function.__name__ = function.__qualname__ = default_name
-    return function
+def conv2d_transpose(
+    value: Any = None,
+    filter: Any = None,
+    output_shape: Any = None,
+    strides: Any = None,
+    padding: Any = "SAME",
+    data_format: str = "NHWC",
+    name: str | None = None,
+    input: Any = None,
+    filters: Any = None,
+    dilations: Any = None,
+) -> Tensor:
+    """The transpose of `conv2d`, which maps its output's shape back to `output_shape`."""
+    value, filter = either("input", input, "value", value), either("filters", filters, "filter", filter)
+    with name_scope(name, "conv2d_transpose", [value, filter, output_shape]) as scope:
+        sizes = cast(convert(output_shape, name="output_shape", preferred_dtype=dtypes.int32), dtypes.int32)
+        return _build("Conv2DBackpropInput", [sizes, filter, value], scope, strides, padding, data_format, dilations)
 
 
-conv2d_transpose = _transposed("Conv2DBackpropInput", "conv2d_transpose", "NHWC")
-conv3d_transpose = _transposed("Conv3DBackpropInputV2", "conv3d_transpose", "NDHWC")
+def conv3d_transpose(
+    value: Any = None,
+    filter: Any = None,
+    output_shape: Any = None,
+    strides: Any = None,
+    padding: Any = "SAME",
+    data_format: str = "NDHWC",
+    name: str | None = None,
+    input: Any = None,
+    filters: Any = None,
+    dilations: Any = None,
+) -> Tensor:
+    """The transpose of `conv3d`, which maps its output's shape back to `output_shape`."""
+    value, filter = either("input", input, "value", value), either("filters", filters, "filter", filter)
+    with name_scope(name, "conv3d_transpose", [value, filter, output_shape]) as scope:
+        sizes = cast(convert(output_shape, name="output_shape", preferred_dtype=dtypes.int32), dtypes.int32)
+        return _build("Conv3DBackpropInputV2", [sizes, filter, value], scope, strides, padding, data_format, dilations)
 
 
 def conv1d_transpose(

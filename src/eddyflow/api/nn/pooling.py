@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from eddyflow.api.array.arrays import expand_dims, squeeze
@@ -47,26 +46,120 @@ def pooled(
         return squeeze(plane, [1 + first])
 
 
-def _pooling(kind: str, count: int | None, name: str) -> Callable[..., Tensor]:
-    def function(
-        value: Any = None,
-        ksize: Any = None,
-        strides: Any = None,
-        padding: Any = None,
-        data_format: str | None = None,
-        name: str | None = None,
-        input: Any = None,
-    ) -> Tensor:
-        return pooled(kind, either("input", input, "value", value), ksize, strides, padding, data_format, name, count)
+def max_pool1d(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The largest value in each window of a batch of sequences.
 
-    function.__name__ = function.__qualname__ = name
-    return function
+    A window that holds NaN gives NaN, which TensorFlow usually skips.
+    """
+    return pooled("Max", either("input", input, "value", value), ksize, strides, padding, data_format, name, 1)
 
 
-max_pool1d, avg_pool1d = _pooling("Max", 1, "max_pool1d"), _pooling("Avg", 1, "avg_pool1d")
-max_pool, avg_pool = _pooling("Max", 2, "max_pool"), _pooling("Avg", 2, "avg_pool")
-max_pool3d, avg_pool3d = _pooling("Max", 3, "max_pool3d"), _pooling("Avg", 3, "avg_pool3d")
-max_pool_v2, avg_pool_v2 = _pooling("Max", None, "max_pool_v2"), _pooling("Avg", None, "avg_pool_v2")
+def avg_pool1d(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The mean of each window of a batch of sequences. Padding does not count."""
+    return pooled("Avg", either("input", input, "value", value), ksize, strides, padding, data_format, name, 1)
+
+
+def max_pool(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The largest value in each window of a batch of images.
+
+    A window that holds NaN gives NaN, which TensorFlow usually skips.
+    """
+    return pooled("Max", either("input", input, "value", value), ksize, strides, padding, data_format, name, 2)
+
+
+def avg_pool(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The mean of each window of a batch of images. Padding does not count."""
+    return pooled("Avg", either("input", input, "value", value), ksize, strides, padding, data_format, name, 2)
+
+
+def max_pool3d(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The largest value in each window of a batch of volumes.
+
+    A window that holds NaN gives NaN, which TensorFlow usually skips.
+    """
+    return pooled("Max", either("input", input, "value", value), ksize, strides, padding, data_format, name, 3)
+
+
+def avg_pool3d(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The mean of each window of a batch of volumes. Padding does not count."""
+    return pooled("Avg", either("input", input, "value", value), ksize, strides, padding, data_format, name, 3)
+
+
+def max_pool_v2(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The largest value in each window of a batch with one, two or three spatial axes.
+
+    A window that holds NaN gives NaN, which TensorFlow usually skips.
+    """
+    return pooled("Max", either("input", input, "value", value), ksize, strides, padding, data_format, name, None)
+
+
+def avg_pool_v2(
+    value: Any = None,
+    ksize: Any = None,
+    strides: Any = None,
+    padding: Any = None,
+    data_format: str | None = None,
+    name: str | None = None,
+    input: Any = None,
+) -> Tensor:
+    """The mean of each window of a batch with one, two or three spatial axes. Padding does not count."""
+    return pooled("Avg", either("input", input, "value", value), ksize, strides, padding, data_format, name, None)
 
 
 def pool(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from eddyflow.api.framework.annotations import TensorInput
@@ -44,28 +43,51 @@ def ifft3d(input: TensorInput, name: str | None = None) -> Tensor:
     return raw.IFFT3D(input, name=name)
 
 
-def _real_transform(op_type: str, rank: int) -> Callable[..., Tensor]:
+def _real_transform(
+    op_type: str, rank: int, input_tensor: TensorInput, fft_length: TensorInput | None, name: str | None
+) -> Tensor:
     inverse = op_type.startswith("I")
-
-    def transform(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
-        with name_scope(name, op_type.lower(), [input_tensor, fft_length]) as scope:
-            x = convert(input_tensor, dtypes.complex64 if inverse else dtypes.float32)
-            x.shape.with_rank_at_least(rank)
-            if fft_length is None:
-                *outer, last = (shape_of(x)[axis] for axis in range(-rank, 0))
-                return apply(op_type, x, [*outer, raw.Maximum(2 * (last - 1), 0) if inverse else last], name=scope)
-            lengths = convert(fft_length, dtypes.int32)
-            needed = raw.ConcatV2([lengths[:-1], lengths[-1:] // 2 + 1], 0) if inverse else lengths
-            result = apply(op_type, padded_to(x, needed), lengths, name=scope)
-            result.set_shape(x.dims and x.dims[:-rank] + (None,) * rank)
-            return result
-
-    transform.__name__ = transform.__qualname__ = op_type.lower()
-    return transform
+    with name_scope(name, op_type.lower(), [input_tensor, fft_length]) as scope:
+        x = convert(input_tensor, dtypes.complex64 if inverse else dtypes.float32)
+        x.shape.with_rank_at_least(rank)
+        if fft_length is None:
+            *outer, last = (shape_of(x)[axis] for axis in range(-rank, 0))
+            return apply(op_type, x, [*outer, raw.Maximum(2 * (last - 1), 0) if inverse else last], name=scope)
+        lengths = convert(fft_length, dtypes.int32)
+        needed = raw.ConcatV2([lengths[:-1], lengths[-1:] // 2 + 1], 0) if inverse else lengths
+        result = apply(op_type, padded_to(x, needed), lengths, name=scope)
+        result.set_shape(x.dims and x.dims[:-rank] + (None,) * rank)
+        return result
 
 
-rfft, rfft2d, rfft3d = _real_transform("RFFT", 1), _real_transform("RFFT2D", 2), _real_transform("RFFT3D", 3)
-irfft, irfft2d, irfft3d = _real_transform("IRFFT", 1), _real_transform("IRFFT2D", 2), _real_transform("IRFFT3D", 3)
+def rfft(input_tensor: TensorInput, fft_length: TensorInput | None = None, name: str | None = None) -> Tensor:
+    """The Fourier transform of a real tensor over its last axis, without the redundant half."""
+    return _real_transform("RFFT", 1, input_tensor, fft_length, name)
+
+
+def rfft2d(input_tensor: TensorInput, fft_length: TensorInput | None = None, name: str | None = None) -> Tensor:
+    """The Fourier transform of a real tensor over its last two axes, without the redundant half."""
+    return _real_transform("RFFT2D", 2, input_tensor, fft_length, name)
+
+
+def rfft3d(input_tensor: TensorInput, fft_length: TensorInput | None = None, name: str | None = None) -> Tensor:
+    """The Fourier transform of a real tensor over its last three axes, without the redundant half."""
+    return _real_transform("RFFT3D", 3, input_tensor, fft_length, name)
+
+
+def irfft(input_tensor: TensorInput, fft_length: TensorInput | None = None, name: str | None = None) -> Tensor:
+    """The real tensor whose `rfft` is given."""
+    return _real_transform("IRFFT", 1, input_tensor, fft_length, name)
+
+
+def irfft2d(input_tensor: TensorInput, fft_length: TensorInput | None = None, name: str | None = None) -> Tensor:
+    """The real tensor whose `rfft2d` is given."""
+    return _real_transform("IRFFT2D", 2, input_tensor, fft_length, name)
+
+
+def irfft3d(input_tensor: TensorInput, fft_length: TensorInput | None = None, name: str | None = None) -> Tensor:
+    """The real tensor whose `rfft3d` is given."""
+    return _real_transform("IRFFT3D", 3, input_tensor, fft_length, name)
 
 
 def _rolled_by_half(x: Any, axes: Any, sign: int) -> Tensor:

@@ -364,17 +364,39 @@ def same_type(**values: Any) -> list[Tensor]:
     return tensors
 
 
-def _scoped(default_name: str, build: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    def function(x: Any, y: Any, name: str | None = None) -> Tensor:
-        with name_scope(name, default_name, [x, y]) as scope:
-            return build(*same_type(x=x, y=y), name=scope)
-
-    function.__name__ = function.__qualname__ = default_name
-    return function
+def truediv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    """`x / y`, elementwise, with integers first converted to floating point."""
+    with name_scope(name, "truediv", [x, y]) as scope:
+        x, y = same_type(x=x, y=y)
+        return true_divide(x, y, name=scope)
 
 
-truediv, div, floordiv = _scoped("truediv", true_divide), _scoped("div", old_divide), _scoped("floordiv", raw.FloorDiv)
-div_no_nan, multiply_no_nan = _scoped("div_no_nan", raw.DivNoNan), _scoped("multiply_no_nan", raw.MulNoNan)
+def div(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    """`x / y` as in Python 2: integers are rounded down and floating-point numbers are not."""
+    with name_scope(name, "div", [x, y]) as scope:
+        x, y = same_type(x=x, y=y)
+        return old_divide(x, y, name=scope)
+
+
+def floordiv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    """`x / y` rounded down, elementwise, as `x y` gives it."""
+    with name_scope(name, "floordiv", [x, y]) as scope:
+        x, y = same_type(x=x, y=y)
+        return raw.FloorDiv(x, y, name=scope)
+
+
+def div_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    """`x / y`, elementwise, but zero wherever `y` is zero."""
+    with name_scope(name, "div_no_nan", [x, y]) as scope:
+        x, y = same_type(x=x, y=y)
+        return raw.DivNoNan(x, y, name=scope)
+
+
+def multiply_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
+    """`x * y`, elementwise, but zero wherever `y` is zero, even if `x` is NaN or infinite."""
+    with name_scope(name, "multiply_no_nan", [x, y]) as scope:
+        x, y = same_type(x=x, y=y)
+        return raw.MulNoNan(x, y, name=scope)
 
 
 def divide(x: Any, y: Any, name: str | None = None) -> Any:

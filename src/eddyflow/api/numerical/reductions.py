@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -186,18 +185,28 @@ def count_nonzero(
         return cast(reduce_sum(flags, axis, keepdims, None, reduction_indices, keep_dims), dtype)
 
 
-def _position(op_type: str) -> Callable[..., Tensor]:
-    def position(
-        input: Any, axis: Any = None, name: str | None = None, dimension: Any = None, output_type: Any = dtypes.int64
-    ) -> Tensor:
-        axis = either("axis", axis, "dimension", dimension)
-        return apply(op_type, input, 0 if axis is None else axis, output_type=output_type, name=name)
+def argmax(
+    input: TensorInput,
+    axis: TensorInput | None = None,
+    name: str | None = None,
+    dimension: TensorInput | None = None,
+    output_type: DTypeInput = dtypes.int64,
+) -> Tensor:
+    """The position of the largest element along `axis`. The first NaN wins, where TensorFlow skips NaN."""
+    axis = either("axis", axis, "dimension", dimension)
+    return raw.ArgMax(input, 0 if axis is None else axis, output_type=output_type, name=name)
 
-    position.__name__ = position.__qualname__ = op_type.lower()
-    return position
 
-
-argmax, argmin = _position("ArgMax"), _position("ArgMin")
+def argmin(
+    input: TensorInput,
+    axis: TensorInput | None = None,
+    name: str | None = None,
+    dimension: TensorInput | None = None,
+    output_type: DTypeInput = dtypes.int64,
+) -> Tensor:
+    """The position of the smallest element along `axis`. The first NaN wins, where TensorFlow skips NaN."""
+    axis = either("axis", axis, "dimension", dimension)
+    return raw.ArgMin(input, 0 if axis is None else axis, output_type=output_type, name=name)
 
 
 def arg_max(

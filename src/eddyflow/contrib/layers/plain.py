@@ -17,30 +17,80 @@ from eddyflow.contrib.layers.utils import (
 from eddyflow.contrib.variables import model_variable
 
 
-def _pooling(kind: str, rank: int) -> Any:
-    def layer_function(
-        inputs: Any,
-        kernel_size: Any,
-        stride: Any = 2,
-        padding: str = "VALID",
-        data_format: str = "NHWC" if rank == 2 else "NDHWC",
-        outputs_collections: Any = None,
-        scope: Any = None,
-    ) -> Any:
-        with tf.name_scope(scope, f"{kind.title()}Pool{rank}D", [inputs]) as name:
-            window, strides = (
-                with_batch_and_channels(n_positive_integers(rank, sizes), data_format)
-                for sizes in (kernel_size, stride)
-            )
-            function = getattr(tf.nn, f"{kind}_pool" if rank == 2 else f"{kind}_pool3d")
-            outputs = function(inputs, window, strides, padding.upper(), data_format)
-            return collect_named_outputs(outputs_collections, name, outputs)
-
-    layer_function.__name__ = layer_function.__qualname__ = f"{kind}_pool{rank}d"
-    return add_arg_scope(layer_function)
+def _pooled(
+    kind: str,
+    rank: int,
+    inputs: Any,
+    kernel_size: Any,
+    stride: Any,
+    padding: str,
+    data_format: str,
+    outputs_collections: Any,
+    scope: Any,
+) -> Any:
+    with tf.name_scope(scope, f"{kind.title()}Pool{rank}D", [inputs]) as name:
+        window, strides = (
+            with_batch_and_channels(n_positive_integers(rank, sizes), data_format) for sizes in (kernel_size, stride)
+        )
+        function = getattr(tf.nn, f"{kind}_pool" if rank == 2 else f"{kind}_pool3d")
+        outputs = function(inputs, window, strides, padding.upper(), data_format)
+        return collect_named_outputs(outputs_collections, name, outputs)
 
 
-avg_pool2d, avg_pool3d, max_pool2d, max_pool3d = (_pooling(kind, rank) for kind in ("avg", "max") for rank in (2, 3))
+@add_arg_scope
+def avg_pool2d(
+    inputs: Any,
+    kernel_size: Any,
+    stride: Any = 2,
+    padding: str = "VALID",
+    data_format: str = "NHWC",
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
+    """The mean of each window of a batch of images, with a stride of two by default."""
+    return _pooled("avg", 2, inputs, kernel_size, stride, padding, data_format, outputs_collections, scope)
+
+
+@add_arg_scope
+def avg_pool3d(
+    inputs: Any,
+    kernel_size: Any,
+    stride: Any = 2,
+    padding: str = "VALID",
+    data_format: str = "NDHWC",
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
+    """The mean of each window of a batch of volumes, with a stride of two by default."""
+    return _pooled("avg", 3, inputs, kernel_size, stride, padding, data_format, outputs_collections, scope)
+
+
+@add_arg_scope
+def max_pool2d(
+    inputs: Any,
+    kernel_size: Any,
+    stride: Any = 2,
+    padding: str = "VALID",
+    data_format: str = "NHWC",
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
+    """The maximum of each window of a batch of images, with a stride of two by default."""
+    return _pooled("max", 2, inputs, kernel_size, stride, padding, data_format, outputs_collections, scope)
+
+
+@add_arg_scope
+def max_pool3d(
+    inputs: Any,
+    kernel_size: Any,
+    stride: Any = 2,
+    padding: str = "VALID",
+    data_format: str = "NDHWC",
+    outputs_collections: Any = None,
+    scope: Any = None,
+) -> Any:
+    """The maximum of each window of a batch of volumes, with a stride of two by default."""
+    return _pooled("max", 3, inputs, kernel_size, stride, padding, data_format, outputs_collections, scope)
 
 
 @add_arg_scope

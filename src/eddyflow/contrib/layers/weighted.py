@@ -109,111 +109,230 @@ def _format(data_format: str | None, rank: int) -> str:
     return "".join(with_batch_and_channels("DHW"[-rank:], data_format, "N", "C"))
 
 
-def _convolution(name: str, spatial_rank: int | None) -> Any:
-    def layer_function(
-        inputs: Any,
-        num_outputs: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: str = "SAME",
-        data_format: str | None = None,
-        rate: Any = 1,
-        activation_fn: Any = _RELU,
-        normalizer_fn: Any = None,
-        normalizer_params: Any = None,
-        weights_initializer: Any = _XAVIER,
-        weights_regularizer: Any = None,
-        biases_initializer: Any = _ZEROS,
-        biases_regularizer: Any = None,
-        reuse: Any = None,
-        variables_collections: Any = None,
-        outputs_collections: Any = None,
-        trainable: bool = True,
-        scope: Any = None,
-        conv_dims: int | None = spatial_rank,
-    ) -> Any:
-        with tf.variable_scope(scope, "Conv", [inputs], reuse=reuse):
-            layer = Layer(inputs, variables_collections, outputs_collections, trainable)
-            rank = _spatial_rank(layer.inputs, conv_dims)
-            shape = [
-                *n_positive_integers(rank, kernel_size),
-                channel_dimension(layer.inputs.shape, data_format),
-                num_outputs,
-            ]
-            weights = layer.variable("weights", shape, weights_initializer, weights_regularizer)
-            y = tf.nn.convolution(
-                layer.inputs,
-                weights,
-                padding.upper(),
-                n_positive_integers(rank, stride),
-                n_positive_integers(rank, rate),
-                ("conv1d", "Conv2D", "Conv3D")[rank - 1],
-                _format(data_format, rank),
-            )
-            y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
-            return layer.finish(y, activation_fn)
-
-    layer_function.__name__ = layer_function.__qualname__ = name  # `repeat` and `stack` name scopes after it.
-    return add_arg_scope(layer_function)
+@add_arg_scope
+def convolution(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    rate: Any = 1,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    conv_dims: int | None = None,
+) -> Any:
+    """A convolution with learned filters, then a bias or a normalizer, then an activation (by default ReLU)."""
+    with tf.variable_scope(scope, "Conv", [inputs], reuse=reuse):
+        layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+        rank = _spatial_rank(layer.inputs, conv_dims)
+        shape = [
+            *n_positive_integers(rank, kernel_size),
+            channel_dimension(layer.inputs.shape, data_format),
+            num_outputs,
+        ]
+        weights = layer.variable("weights", shape, weights_initializer, weights_regularizer)
+        y = tf.nn.convolution(
+            layer.inputs,
+            weights,
+            padding.upper(),
+            n_positive_integers(rank, stride),
+            n_positive_integers(rank, rate),
+            ("conv1d", "Conv2D", "Conv3D")[rank - 1],
+            _format(data_format, rank),
+        )
+        y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
+        return layer.finish(y, activation_fn)
 
 
-convolution = _convolution("convolution", None)
-convolution1d, convolution2d, convolution3d = (_convolution(f"convolution{rank}d", rank) for rank in (1, 2, 3))
+@add_arg_scope
+def convolution1d(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    rate: Any = 1,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    conv_dims: int | None = 1,
+) -> Any:
+    """The `convolution` layer for a batch of sequences."""
+    return convolution(**locals())
 
 
-def _transposed(rank: int) -> Any:
-    def layer_function(
-        inputs: Any,
-        num_outputs: int,
-        kernel_size: Any,
-        stride: Any = 1,
-        padding: str = "SAME",
-        data_format: str | None = None,
-        activation_fn: Any = _RELU,
-        normalizer_fn: Any = None,
-        normalizer_params: Any = None,
-        weights_initializer: Any = _XAVIER,
-        weights_regularizer: Any = None,
-        biases_initializer: Any = _ZEROS,
-        biases_regularizer: Any = None,
-        reuse: Any = None,
-        variables_collections: Any = None,
-        outputs_collections: Any = None,
-        trainable: bool = True,
-        scope: Any = None,
-    ) -> Any:
-        with tf.variable_scope(scope, f"Conv{rank}d_transpose", [inputs], reuse=reuse):
-            layer = Layer(inputs, variables_collections, outputs_collections, trainable)
-            x, padding = layer.inputs, padding.upper()
-            _spatial_rank(x, rank)
-            window, strides = n_positive_integers(rank, kernel_size), n_positive_integers(rank, stride)
-            weights = layer.variable(
-                "weights",
-                [*window, num_outputs, channel_dimension(x.shape, data_format)],
-                weights_initializer,
-                weights_regularizer,
-            )
-            sizes = [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape.as_list())]
-            grown = [
-                size * step + (max(width - step, 0) if padding == "VALID" else 0)
-                for size, step, width in zip(sizes[2 if channel_axis(data_format) == 1 else 1 :], strides, window)
-            ]
-            y = (tf.nn.conv2d_transpose if rank == 2 else tf.nn.conv3d_transpose)(
-                x,
-                weights,
-                tf.stack(with_batch_and_channels(grown, data_format, sizes[0], int(num_outputs))),
-                with_batch_and_channels(strides, data_format),
-                padding,
-                _format(data_format, rank),
-            )
-            y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
-            return layer.finish(y, activation_fn)
-
-    layer_function.__name__ = layer_function.__qualname__ = f"convolution{rank}d_transpose"
-    return add_arg_scope(layer_function)
+@add_arg_scope
+def convolution2d(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    rate: Any = 1,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    conv_dims: int | None = 2,
+) -> Any:
+    """The `convolution` layer for a batch of images."""
+    return convolution(**locals())
 
 
-convolution2d_transpose, convolution3d_transpose = _transposed(2), _transposed(3)
+@add_arg_scope
+def convolution3d(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    rate: Any = 1,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+    conv_dims: int | None = 3,
+) -> Any:
+    """The `convolution` layer for a batch of volumes."""
+    return convolution(**locals())
+
+
+def _transposed(
+    rank: int,
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any,
+    padding: str,
+    data_format: str | None,
+    activation_fn: Any,
+    normalizer_fn: Any,
+    normalizer_params: Any,
+    weights_initializer: Any,
+    weights_regularizer: Any,
+    biases_initializer: Any,
+    biases_regularizer: Any,
+    reuse: Any,
+    variables_collections: Any,
+    outputs_collections: Any,
+    trainable: bool,
+    scope: Any,
+) -> Any:
+    with tf.variable_scope(scope, f"Conv{rank}d_transpose", [inputs], reuse=reuse):
+        layer = Layer(inputs, variables_collections, outputs_collections, trainable)
+        x, padding = layer.inputs, padding.upper()
+        _spatial_rank(x, rank)
+        window, strides = n_positive_integers(rank, kernel_size), n_positive_integers(rank, stride)
+        weights = layer.variable(
+            "weights",
+            [*window, num_outputs, channel_dimension(x.shape, data_format)],
+            weights_initializer,
+            weights_regularizer,
+        )
+        sizes = [tf.shape(x)[axis] if size is None else size for axis, size in enumerate(x.shape.as_list())]
+        grown = [
+            size * step + (max(width - step, 0) if padding == "VALID" else 0)
+            for size, step, width in zip(sizes[2 if channel_axis(data_format) == 1 else 1 :], strides, window)
+        ]
+        y = (tf.nn.conv2d_transpose if rank == 2 else tf.nn.conv3d_transpose)(
+            x,
+            weights,
+            tf.stack(with_batch_and_channels(grown, data_format, sizes[0], int(num_outputs))),
+            with_batch_and_channels(strides, data_format),
+            padding,
+            _format(data_format, rank),
+        )
+        y = layer.shifted(y, normalizer_fn, normalizer_params, biases_initializer, biases_regularizer, data_format)
+        return layer.finish(y, activation_fn)
+
+
+@add_arg_scope
+def convolution2d_transpose(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+) -> Any:
+    """A transposed convolution of images with learned filters, then a bias or a normalizer, then an activation."""
+    return _transposed(2, **locals())
+
+
+@add_arg_scope
+def convolution3d_transpose(
+    inputs: Any,
+    num_outputs: int,
+    kernel_size: Any,
+    stride: Any = 1,
+    padding: str = "SAME",
+    data_format: str | None = None,
+    activation_fn: Any = _RELU,
+    normalizer_fn: Any = None,
+    normalizer_params: Any = None,
+    weights_initializer: Any = _XAVIER,
+    weights_regularizer: Any = None,
+    biases_initializer: Any = _ZEROS,
+    biases_regularizer: Any = None,
+    reuse: Any = None,
+    variables_collections: Any = None,
+    outputs_collections: Any = None,
+    trainable: bool = True,
+    scope: Any = None,
+) -> Any:
+    """A transposed convolution of volumes with learned filters, then a bias or a normalizer, then an activation."""
+    return _transposed(3, **locals())
 
 
 @add_arg_scope
