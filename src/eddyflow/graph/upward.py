@@ -12,9 +12,6 @@ _PROVIDERS = {
     "node_def": "eddyflow.formats.nodes",  # (op) -> NodeDef
     "op_def": "eddyflow.formats.nodes",  # (op) -> OpDef
     "graph_def": "eddyflow.formats.graph_export",  # (graph, add_shapes) -> GraphDef
-    "save_tensors": "eddyflow.formats.checkpoints",  # These three are the kernels of io_ops/checkpoints.py.
-    "restore_tensors": "eddyflow.formats.checkpoints",
-    "merge_checkpoints": "eddyflow.formats.checkpoints",
     "load_all_ops": "eddyflow.ops",  # (done) -> None
     "visible_value": "eddyflow.ops.core.tapes",  # (tensor, block) -> a tensor that the block can use
 }

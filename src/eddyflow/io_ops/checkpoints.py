@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Dims, DType, Op, Operation, Value, register, upward
+from eddyflow.formats import checkpoints
+from eddyflow.graph import Dims, DType, Op, Operation, Value, register
 
 
 class FileOp(Op):
@@ -25,7 +26,7 @@ class SaveV2(FileOp):
     attrs = "dtypes: list(type)"
 
     def kernel(self, op: Operation, prefix: Value, names: Value, specs: Value, *values: Value) -> None:
-        upward.call("save_tensors", prefix.item(), _texts(names), _texts(specs), values, op.type == "SaveV2")
+        checkpoints.save_tensors(prefix.item(), _texts(names), _texts(specs), values, op.type == "SaveV2")
 
 
 @register
@@ -51,7 +52,7 @@ class RestoreV2(FileOp):
 
     def kernel(self, op: Operation, prefix: Value, names: Value, specs: Value = (b"",)) -> Any:
         types: Sequence[DType] = [tensor.dtype for tensor in op.outputs]
-        values = upward.call("restore_tensors", prefix.item(), _texts(names), _texts(np.array(specs, object)), types)
+        values = checkpoints.restore_tensors(prefix.item(), _texts(names), _texts(np.array(specs, object)), types)
         return values if self.returns_many else values[0]
 
 
@@ -72,7 +73,7 @@ class MergeV2Checkpoints(FileOp):
     attrs = "delete_old_dirs: bool = True"
 
     def kernel(self, op: Operation, prefixes: Value, destination: Value) -> None:
-        upward.call("merge_checkpoints", _texts(prefixes), destination.item(), op.attrs["delete_old_dirs"])
+        checkpoints.merge_checkpoints(_texts(prefixes), destination.item(), op.attrs["delete_old_dirs"])
 
 
 @register

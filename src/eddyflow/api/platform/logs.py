@@ -38,6 +38,7 @@ def log(level: int, msg: Any, *args: Any, **kwargs: Any) -> None:
 
 
 vlog = log
+_log = log  # Earlier pickles of the logging functions refer to this name.
 
 
 def debug(msg: object, *args: object, **kwargs: Any) -> None:

@@ -218,6 +218,7 @@ def import_scoped_meta_graph(
 
 def load(
     meta_graph: Any,
+    saver_class: type,
     clear_devices: bool = False,
     graph: Graph | None = None,
     import_scope: str | None = None,
@@ -236,7 +237,7 @@ def load(
             meta_graph.meta_info_def.stripped_op_list,
             keep_devices=not clear_devices,
         )
-        reader = _Collections(graph, rename, rename("").rstrip("/"))
+        reader = _Collections(graph, rename, rename("").rstrip("/"), saver_class)
         # Variables come first, since other collections may name them.
         for key in sorted(meta_graph.collection_def, key=lambda key: (key != GraphKeys.GLOBAL_VARIABLES, key)):
             if key not in _CONTEXT_KEYS and restore_collections_predicate(key):
@@ -251,8 +252,9 @@ def load(
 
 
 class _Collections:
-    def __init__(self, graph: Graph, rename: Callable[[str], str], scope: str) -> None:
+    def __init__(self, graph: Graph, rename: Callable[[str], str], scope: str, saver_class: type) -> None:
         self.graph, self.rename, self.scope = graph, rename, scope
+        self.saver_class = saver_class  # Passed in, because `Saver` is built on this module.
         self.variables: dict[str, Variable] = {}
 
     def items(self, key: str, collection: Any) -> list[Any]:
@@ -266,8 +268,8 @@ class _Collections:
         if kind == "bytes_list" and key in _VARIABLE_KEYS:
             return [self._variable(protos.VariableDef.FromString(value)) for value in values]
         if kind == "bytes_list" and key == GraphKeys.SAVERS:
-            saver = import_module("eddyflow.api.saving.saver").Saver
-            return [saver(saver_def=renamed_saver(protos.SaverDef.FromString(value), self.rename)) for value in values]
+            saver_defs = [renamed_saver(protos.SaverDef.FromString(value), self.rename) for value in values]
+            return [self.saver_class(saver_def=saver_def) for saver_def in saver_defs]
         if kind == "bytes_list" and key == GraphKeys.QUEUE_RUNNERS:
             return [self._queue_runner(protos.QueueRunnerDef.FromString(value)) for value in values]
         return values

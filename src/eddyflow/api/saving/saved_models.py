@@ -219,7 +219,7 @@ def load(sess: Any, tags: Iterable[str], export_dir: Any, import_scope: str | No
             os.path.join(os.fsdecode(export_dir), ASSETS_DIRECTORY, asset.filename)
         )
     with sess.graph.as_default():
-        loaded = meta_graphs.load(meta_graph, import_scope=import_scope, **saver_kwargs)
+        loaded = meta_graphs.load(meta_graph, Saver, import_scope=import_scope, **saver_kwargs)
         if saver := saver_for(meta_graph, loaded):
             saver.restore(sess, get_variables_path(export_dir))
     if name := _init_op_name(meta_graph):

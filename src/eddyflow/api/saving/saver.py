@@ -290,7 +290,9 @@ def import_meta_graph(
 ) -> Saver | None:
     """Rebuild a saved graph with its collections, and return a Saver for its variables if it has any."""
     meta_graph = meta_graphs.read_meta_graph_file(meta_graph_or_file)
-    return saver_for(meta_graph, meta_graphs.load(meta_graph, clear_devices, import_scope=import_scope, **kwargs))
+    return saver_for(
+        meta_graph, meta_graphs.load(meta_graph, Saver, clear_devices, import_scope=import_scope, **kwargs)
+    )
 
 
 def saver_for(meta_graph: Any, loaded: meta_graphs.Loaded) -> Saver | None:

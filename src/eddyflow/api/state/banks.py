@@ -13,6 +13,7 @@ from typing import Any
 
 from eddyflow.api.control_flow.loops import counted_loop
 from eddyflow.api.state import bank_names
+from eddyflow.api.state.creation import hooks_of
 from eddyflow.api.state.hoisting import Hoister
 from eddyflow.api.state.variables import Variable, create_once, safe_read
 from eddyflow.graph import DType, Loop, Tensor, TensorLike, TensorShape, dtypes, get_default_graph, name_scope, shapes
@@ -29,6 +30,7 @@ class Index:
         known = tensor.graph.extras.setdefault(Index, {})
         self.number, self.count = known.setdefault((tensor, count), len(known)), count
         tensor.graph.extras.setdefault("index_tensors", {})[self.number] = tensor
+        hooks_of(tensor.graph).create_member = create_member
 
     def __format__(self, spec: str) -> str:
         match = re.fullmatch(r"(?:0(\d+))?d?", spec)

@@ -10,6 +10,7 @@ from functools import partial
 from typing import Any
 
 from eddyflow.api.state import variable_store
+from eddyflow.api.state.creation import hooks_of
 from eddyflow.api.state.variable_store import AUTO_REUSE
 from eddyflow.api.state.variables import VariableAggregation, VariableSynchronization, default_trainable
 from eddyflow.graph import Graph, GraphKeys, dtypes, get_default_graph, graph_of
@@ -199,6 +200,7 @@ def _state() -> _ScopeState:
     graph = get_default_graph()
     if _ScopeState not in graph.extras:
         graph.extras[_ScopeState] = _ScopeState(graph)
+        hooks_of(graph).use_resource = lambda: get_variable_scope().use_resource
     return graph.extras[_ScopeState]
 
 

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any
 
 from eddyflow.api.state import assign, bank_names
+from eddyflow.api.state.creation import hooks_of
 from eddyflow.api.state.hoisting import Hoister
 from eddyflow.graph import (
     DType,
@@ -463,15 +464,16 @@ def _create(initial_value: Any = None, use_resource: bool | None = None, **optio
     """The innermost creator."""
     if options.get("variable_def") is not None:
         return (ResourceVariable if options["variable_def"].is_resource else RefVariable)(initial_value, **options)
-    if use_resource is None:
-        use_resource = import_module("eddyflow.api.state.variable_scope").get_variable_scope().use_resource
+    if use_resource is None and (of_scope := hooks_of(get_default_graph()).use_resource):
+        use_resource = of_scope()
     kind = ResourceVariable if (_defaults["use_resource"] if use_resource is None else use_resource) else RefVariable
     graph, name = graph_of([initial_value]), options.get("name") or "Variable"
     name = name if name.endswith("/") else _within(name, graph.get_name_scope())
     with graph.as_default():
-        if bank_names.picks(name):
-            return import_module("eddyflow.api.state.banks").create_member(kind, name, initial_value, options)
-        return create_once(kind, name, initial_value, options)
+        create = hooks_of(graph).create_member if bank_names.picks(name) else create_once
+        if create is None:
+            raise ValueError(f"The name '{name}' holds an eddyflow.index of another graph.")
+        return create(kind, name, initial_value, options)
 
 
 def create_once(kind: type[Variable], name: str, initial_value: Any, options: dict[str, Any]) -> Variable:
