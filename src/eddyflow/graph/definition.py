@@ -54,6 +54,7 @@ class Op:
     attrs = ""
 
     effect = False  # Observable or stateful: ordered with other effects, never merged, folded or moved.
+    repeatable = False  # An effect that leaves no trace outside the run, as a check.
     blocks = False  # May wait for another thread or call user code, so variables are unlocked while it runs.
     is_fed = False  # A placeholder: it is there for a run to feed.
     shape_only = False  # Looks at its input's shape alone, so a gradient need not keep the value.
@@ -67,6 +68,11 @@ class Op:
     @cached_property
     def spec(self) -> Signature:
         return Signature(self.signature, self.attrs)
+
+    @cached_property
+    def is_external(self) -> bool:
+        """Whether it has an effect that must not happen twice, other than on variables or its own state."""
+        return self.effect and not (self.repeatable or self.spec.refs or self.has_state)
 
     def shape(self, op: Operation) -> Dims:
         """The static shape of the one output, from `op.inputs[i].dims`, `static_value` and `op.attrs`."""

@@ -16,6 +16,11 @@ class Step:
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
 
+    @property
+    def defines(self) -> tuple[int, ...]:
+        """The slots that later steps may use."""
+        return self.outputs
+
 
 class Apply(Step):
     """Run the op's kernel. `inputs` and `outputs` are in the kernel's order."""
@@ -66,6 +71,10 @@ class LoopStep(Step):
     def arms(self) -> tuple[Arm, Arm]:
         return self.test, self.body
 
+    @property
+    def defines(self) -> tuple[int, ...]:
+        return (*self.outputs, self.count, *self.tapes)
+
 
 @dataclass(eq=False)
 class BranchStep(Step):
@@ -73,6 +82,10 @@ class BranchStep(Step):
 
     arms: tuple[Arm, Arm]
     tapes: tuple[int, ...]
+
+    @property
+    def defines(self) -> tuple[int, ...]:
+        return (*self.outputs, *self.tapes)
 
 
 @dataclass(eq=False)

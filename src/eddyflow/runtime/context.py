@@ -12,6 +12,7 @@ from eddyflow.graph import Operation, Tensor, Value, errors
 from eddyflow.runtime.cells import Cell
 from eddyflow.runtime.kernels import as_op_error, call_kernel
 from eddyflow.runtime.locks import Access, Claim
+from eddyflow.runtime.restart import Journal
 
 _Result = TypeVar("_Result")
 NO_VARIABLES = Access(frozenset(), frozenset())
@@ -24,11 +25,12 @@ def closed_error() -> errors.OpError:
 class RunContext(Claim):
     """The `graph.Context` that kernels get, and the run's claim on the variables that it uses."""
 
-    __slots__ = ("deadline", "engine", "may_overtake", "position")
+    __slots__ = ("deadline", "engine", "journal", "may_overtake", "position")
 
     def __init__(self, engine: Any, access: Access, timeout_ms: float, may_overtake: bool = False) -> None:
         self.engine, self.may_overtake = engine, may_overtake
         self.access, self.waiters = access, []
+        self.journal: Journal | None = None  # Set while the run may have to start again.
         self.position: tuple[str, int] | None = None  # The outermost loop and its iteration, at the last poll.
         self.deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else None
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from eddyflow.graph import Graph, Operation, Tensor
+from eddyflow.plan.checkpointing import tape_budget
 from eddyflow.runtime import progress
 from eddyflow.runtime.cells import Cell
 from eddyflow.runtime.context import closed_error
@@ -26,6 +27,7 @@ class Engine:
         if self.mode not in MODES:
             raise ValueError(f"EDDYFLOW_MODE must be one of {', '.join(MODES)}, not {self.mode!r}")
         self.graph, self.threads = graph, threads
+        self.tape_budget = tape_budget()
         self.closed = False
         self.variable_locks, self.resource_locks = LockTable(), LockTable()
         self.cells: dict[Operation, Cell] = {}

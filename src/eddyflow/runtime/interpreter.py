@@ -20,9 +20,6 @@ from eddyflow.runtime.kernels import call_kernel
 _WORK_PER_STEP = 8
 _ELEMENTS_PER_UNIT = 600
 
-# Effects that leave no trace outside the run.
-_REPEATABLE = {"Assert", "CheckNumerics", "ReadMarks", "MarkRead"}
-
 
 def last_uses(plan: Plan) -> dict[Step, list[int]]:
     """The slots that can be emptied after each top-level step."""
@@ -133,9 +130,9 @@ class Interpreter:
             results = call_kernel(self.context, op, inputs, [tensors[slot] for slot in step.outputs])
         for slot, value in zip(step.outputs, results):
             values[slot] = value
-        if definition.effect and not definition.spec.refs and not definition.has_state:
-            self.repeatable &= op.type in _REPEATABLE
-        else:
+        if definition.is_external:
+            self.repeatable = False
+        elif not definition.repeatable:
             elements = sum([getattr(value, "size", 0) for value in results + inputs])
             self.work += self.work_per_step + elements // _ELEMENTS_PER_UNIT
 
@@ -164,6 +161,8 @@ class Interpreter:
     def loop(self, step: LoopStep) -> None:
         values, carries = self.values, [self.values[slot] for slot in step.inputs]
         tapes: list[dict[int, Value]] = [{} for _ in step.tapes]
+        for tape in step.tapes:
+            values[tape] = None  # Those of an earlier run of this loop would be held beside the new ones.
         index = 0
         if not self.depth:
             self.budget += self.work - self.work_at_last_loop  # Work outside loops does not make one hot.

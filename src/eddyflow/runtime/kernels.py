@@ -28,13 +28,20 @@ def as_op_error(error: Exception, op: Operation) -> Exception:
     return error
 
 
+def _run(context: Any, op: Operation, inputs: Sequence[Value]) -> Value:
+    definition = op.definition
+    if definition.blocks:
+        return context.without_variables(definition.run, context, op, *inputs)
+    return definition.run(context, op, *inputs)
+
+
 def call_kernel(context: Any, op: Operation, inputs: Sequence[Value], outputs: Sequence[Tensor]) -> list[Value]:
     """The kernel's results as arrays of the declared dtypes."""
     definition = op.definition
-    if definition.blocks:
-        results = context.without_variables(definition.run, context, op, *inputs)
+    if context.journal is not None and definition.is_external:
+        results = context.journal.call(op, lambda: _run(context, op, inputs))
     else:
-        results = definition.run(context, op, *inputs)
+        results = _run(context, op, inputs)
     if len(outputs) == 1 and not definition.returns_many:
         dtype = outputs[0].dtype
         return [results if dtype.kind == "O" else np.asarray(results, dtype.numpy)]

@@ -16,6 +16,7 @@ import numpy as np
 
 from eddyflow.graph import Operation, Tensor, Value, errors
 from eddyflow.plan import LoopStep, Step, Write, make_plan, walk
+from eddyflow.plan.checkpointing import bound_tapes, guard_tapes
 from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import CellStep
 from eddyflow.runtime import compiling, osr
@@ -24,6 +25,7 @@ from eddyflow.runtime.interpreter import Interpreter, last_uses, saving_per_step
 from eddyflow.runtime.jobs import Job
 from eddyflow.runtime.locks import Access
 from eddyflow.runtime.overtaking import Overtaking
+from eddyflow.runtime.restart import Restart
 from eddyflow.runtime.specialize import Specializer
 
 # In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
@@ -45,9 +47,18 @@ def _access_of(steps: Sequence[Step]) -> Access:
 
 
 class Runner:
-    def __init__(self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> None:
+    """If `bounded`, loops keep checkpoints from the start, and not only once their tapes have passed the budget."""
+
+    def __init__(
+        self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor], bounded: bool = False
+    ) -> None:
         self.engine = engine
         self.plan = plan = make_plan(engine.graph, fetches, feeds)
+        self._restart = None
+        if bounded:
+            bound_tapes(plan, engine.tape_budget)
+        elif guard_tapes(plan, engine.tape_budget):
+            self._restart = Restart(plan, lambda: type(self)(engine, fetches, feeds, bounded=True)._run)
         steps = list(walk(plan.steps))
         self._access = _access_of(steps)
         self.overtaking = Overtaking(plan)
@@ -70,7 +81,10 @@ class Runner:
         try:
             if access is not NO_VARIABLES:
                 table.acquire(context, context.poll)
-            results = self._run(context, feeds)
+            if self._restart is None:
+                results = self._run(context, feeds)
+            else:
+                results = self._restart.run(context, feeds, self._run)
         finally:
             table.holders.pop(context, None)  # Written out: see `locks`.
             if context.waiters:

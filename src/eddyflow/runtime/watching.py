@@ -34,8 +34,10 @@ WATCHERS: list[Watcher] = []  # Those of every session made from now on.
 
 
 class WatchedRunner(Runner):
-    def __init__(self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> None:
-        super().__init__(engine, fetches, feeds)
+    def __init__(
+        self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor], bounded: bool = False
+    ) -> None:
+        super().__init__(engine, fetches, feeds, bounded)
         self.fetches, self.feeds = fetches, feeds
         self._watchers: list[Watcher] = engine.watchers
 

@@ -15,7 +15,7 @@ from eddyflow.ops.core.printing import first_elements
 class Assert(Op):
     signature = "condition: bool, data: T ->"
     attrs = "T: list(type); summarize: int = 3"
-    effect = True
+    effect = repeatable = True
     differentiable = False
 
     def kernel(self, op: Operation, condition: Value, *data: Value) -> None:
@@ -30,7 +30,7 @@ class Assert(Op):
 class CheckNumerics(Op):
     signature = "tensor: T -> output: T"
     attrs = "T: floating; message: string"
-    effect = True
+    effect = repeatable = True
 
     def shape(self, op: Operation) -> Dims:
         return op.inputs[0].dims

@@ -303,7 +303,7 @@ class ReadMarks(Op):
     """One byte per item of a TensorArray, for `clear_after_read`. The only tensor that an op changes in place."""
 
     signature = "size: int32 -> marks: uint8"
-    effect = True
+    effect = repeatable = True
     differentiable = False
 
     def shape(self, op: Operation) -> Dims:
@@ -316,7 +316,7 @@ class ReadMarks(Op):
 @register
 class MarkRead(Op):
     signature = "marks: uint8, index: int32 ->"
-    effect = True
+    effect = repeatable = True
     differentiable = False
 
     def kernel(self, op: Operation, marks: Value, index: Value) -> None:
