@@ -37,5 +37,5 @@ $(BIN)/pip:
 
 # Needs TensorFlow 1.15 in another environment: docs/files.md says how to make one.
 TF_PYTHON ?= .peers/tf1/bin/python
-crosscheck: .venv/.product
+crosscheck: .venv/.dev
 	$(BIN)/python tests/crosscheck/run.py $(TF_PYTHON)

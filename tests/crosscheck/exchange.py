@@ -6,6 +6,7 @@ loops as While and If.
 
 import glob
 import os
+import shutil
 import sys
 import traceback
 
@@ -131,6 +132,46 @@ def read_records(folder):
     assert (event.step, event.summary.value[0].simple_value, event.summary.value[1].histo.num) == (7, 0.5, 12)
 
 
+WORDS = np.array(["ash", "elm", "oak"])
+
+
+def wide_and_deep(folder):
+    """Its partitioned variables have slots, and its graph has a table."""
+    words = tf.feature_column.categorical_column_with_vocabulary_list("word", WORDS[:2].tolist(), num_oov_buckets=1)
+    return tf.estimator.DNNLinearCombinedRegressor(
+        folder,
+        [words],
+        dnn_feature_columns=[tf.feature_column.embedding_column(words, 2)],
+        dnn_hidden_units=[3],
+        input_layer_partitioner=tf.fixed_size_partitioner(2),
+    )
+
+
+def labelled_words():
+    return {"word": tf.constant(WORDS)}, tf.constant([1.0, 2.0, 4.0])
+
+
+def write_estimator(folder):
+    model = wide_and_deep(folder + "/run").train(labelled_words, steps=3)
+    receiver = tf.estimator.export.build_raw_serving_input_receiver_fn({"word": tf.placeholder(tf.string, [None])})
+    model.export_saved_model(folder + "/export", receiver)
+    predictions = next(model.predict(labelled_words, yield_single_examples=False))["predictions"]
+    shutil.copytree(folder + "/run", folder + "/handed_over")
+    with open(folder + "/handed_over/checkpoint", "w") as file:
+        file.write('model_checkpoint_path: "model.ckpt-3"')
+    loss = model.train(labelled_words, steps=2).evaluate(labelled_words, steps=1)["loss"]
+    np.savez(folder + "/seen.npz", predictions=predictions, loss=loss)
+
+
+def read_estimator(folder):
+    seen = np.load(folder + "/seen.npz")
+    with tf.Session() as session:
+        signature = tf.saved_model.load(session, ["serve"], *glob.glob(folder + "/export/*")).signature_def["predict"]
+        served = session.run(signature.outputs["predictions"].name, {signature.inputs["word"].name: WORDS})
+    resumed = wide_and_deep(folder + "/handed_over").train(labelled_words, steps=2)
+    same([served, resumed.evaluate(labelled_words, steps=1)["loss"]], [seen["predictions"], seen["loss"]])
+
+
 def main(action, root, style=""):
     tf.logging.set_verbosity(tf.logging.ERROR)
     tf.disable_v2_behavior()
@@ -138,7 +179,7 @@ def main(action, root, style=""):
         tf.enable_control_flow_v2()
         tf.enable_resource_variables()
     jobs = [(model.__name__, "model", [model]) for model in models.MODELS]
-    jobs += [(kind, kind, []) for kind in ("values", "objects", "records")]
+    jobs += [(kind, kind, []) for kind in ("values", "objects", "records", "estimator")]
     failed = []
     for name, kind, arguments in jobs:
         os.makedirs(os.path.join(root, name), exist_ok=True)

@@ -43,6 +43,10 @@ def test_two_ranks_on_half_a_batch_reach_the_weights_of_one_on_the_whole(mode):
     assert passes("same_weights.py", mode=mode).count("checked") == 2
 
 
+def test_estimator_ranks_start_from_the_same_weights_and_share_gradients(tmp_path):
+    assert passes("estimator_hook.py", tmp_path).count("checked") == 2
+
+
 @pytest.mark.parametrize("library", ["keras", "tf.keras"])
 def test_keras_ranks_reach_the_weights_of_one_on_the_whole_batch(tmp_path, library):
     assert passes("keras_fit.py", tmp_path, library).count("checked") == 2

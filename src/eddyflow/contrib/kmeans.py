@@ -21,6 +21,7 @@ from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 
 SQUARED_EUCLIDEAN_DISTANCE, COSINE_DISTANCE = "squared_euclidean", "cosine"
 RANDOM_INIT, KMEANS_PLUS_PLUS_INIT = "random", "kmeans_plus_plus"
+CLUSTERS_VAR_NAME = "clusters"
 
 
 def _squared_distances(points: Tensor, centers: Any) -> Tensor:

@@ -1,4 +1,4 @@
-"""The parts of tf.estimator and tf.contrib.learn that programs use without an Estimator."""
+"""The parts of tf.contrib.learn that programs use without an Estimator."""
 
 from __future__ import annotations
 
@@ -13,12 +13,6 @@ import numpy as np
 from eddyflow.formats.atomic import write_file
 
 TOKENIZER_RE = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z][a-z]+(?=[A-Z])|[\'\w\-]+")
-
-
-class ModeKeys:
-    """The names of the modes in which a model function is called: training, evaluation and prediction."""
-
-    TRAIN, EVAL, PREDICT = "train", "eval", "infer"
 
 
 class LearnModeKeys:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.monitoring.evaluation import StopAfterNEvalsHook, evaluate_once
 from eddyflow.api.saving.checkpoint_utils import checkpoints_iterator
 from eddyflow.contrib.train_ops import DEFAULT
 from eddyflow.contrib.variables import get_variables_to_restore
@@ -127,23 +128,6 @@ def slim_train(
     return loss
 
 
-class StopAfterNEvalsHook(tf.train.SessionRunHook):
-    """Asks for a stop after `num_evals` runs of an evaluation."""
-
-    def __init__(self, num_evals: int | None, log_progress: bool = True) -> None:
-        self._num_evals, self._log_progress, self._done = num_evals, log_progress, 0
-
-    def after_create_session(self, session: Any, coord: Any) -> None:
-        self._done = 0
-
-    def after_run(self, run_context: Any, run_values: Any) -> None:
-        self._done += 1
-        if self._log_progress:
-            tf.logging.info("Evaluation [%d/%s]", self._done, self._num_evals)
-        if self._num_evals is not None and self._done >= self._num_evals:
-            run_context.request_stop()
-
-
 class SummaryAtEndHook(tf.train.SessionRunHook):
     """Evaluates summaries and writes them once, when the session ends."""
 
@@ -163,26 +147,6 @@ class SummaryAtEndHook(tf.train.SessionRunHook):
         if self._summary_op is not None:
             self._writer.add_summary(*session.run([self._summary_op, self._step], self._feed_dict))
         self._writer.flush()
-
-
-def evaluate_once(
-    checkpoint_path: str,
-    master: str = "",
-    scaffold: Any = None,
-    eval_ops: Any = None,
-    feed_dict: Any = None,
-    final_ops: Any = None,
-    final_ops_feed_dict: Any = None,
-    hooks: Any = None,
-    config: Any = None,
-) -> Any:
-    """Restore a checkpoint, run `eval_ops` until a hook asks for a stop, and give the values of `final_ops`."""
-    final = tf.train.FinalOpsHook(final_ops, final_ops_feed_dict)
-    creator = tf.train.ChiefSessionCreator(scaffold, master, config, checkpoint_filename_with_path=checkpoint_path)
-    with tf.train.MonitoredSession(creator, [*(hooks or ()), final]) as session:
-        while eval_ops is not None and not session.should_stop():
-            session.run(eval_ops, feed_dict)
-    return final.final_ops_values
 
 
 def evaluate_repeatedly(

@@ -138,6 +138,10 @@ class Graph:
     def _get_control_flow_context(self) -> Any:
         return self.building.block.owner
 
+    def _set_control_flow_context(self, ctx: Any) -> None:
+        if ctx is not self._get_control_flow_context():
+            raise NotImplementedError("The control flow context cannot be changed. Use tf.init_scope() to leave it.")
+
     def visible(self, tensor: Tensor) -> Tensor:
         """`tensor`, or its stand-in if it lies in a block that the current one cannot see."""
         if tensor.op.graph is not self:

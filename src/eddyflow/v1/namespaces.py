@@ -52,7 +52,7 @@ def _provided(path: str, name: str, seen: tuple[str, ...] = ()) -> Any:
         if (value := _provided(*home, (*seen, path))) is not _ABSENT:
             return value
     if _is_served(_join(path, name)):
-        return _namespace(_join(path, name))
+        return module_at(_join(path, name)) or _ABSENT
     for other in _included(path):
         if other == _GENERATED and catalogue.is_private(path) and name in catalogue.defined_in(path):
             continue  # The module's own function hides the op of that name.
@@ -82,10 +82,8 @@ def _is_empty(path: str) -> bool:
     """Whether we have nothing of a module of TensorFlow."""
     if path in TABLE or _included(path):
         return False
-    if any(_provided(*home, (path,)) is not _ABSENT for home in catalogue.spellings(path).values()):
-        return False
-    # A module that defines nothing is imported for its effect, or for its children.
-    return bool(catalogue.defined_in(path))
+    defined = catalogue.defined_in(path)  # A module that defines nothing is imported for its effect or its children.
+    return bool(defined) and all(_provided(path, name) is _ABSENT for name in defined)
 
 
 def module_at(path: str) -> ModuleType | None:
@@ -103,8 +101,7 @@ def lookup(path: str, name: str) -> Any:
     """The object at `tf.<path>.<name>`, or a stand-in if only TensorFlow has it. AttributeError if neither has."""
     full = _join(path, name)
     if not name.startswith("__") or name in TABLE.get(path, ()):
-        value = _provided(path, name)
-        if value is not _ABSENT and (full in TABLE or value is not sys.modules.get(f"{ROOT}.{full}", _ABSENT)):
+        if (value := _provided(path, name)) is not _ABSENT:
             return value
         if module := module_at(full):
             return module

@@ -25,6 +25,12 @@ class Features:
     def __init__(self, features: Mapping[str, Any]) -> None:
         self._raw = features
         self._made: dict[Any, Any] = {}
+        self.state_manager: Any = None  # That of the library's own column that is being read.
+
+    def get(self, key: str | Column, state_manager: Any = None) -> Any:
+        """`self[key]`, as a library's own columns ask for it."""
+        self.state_manager = state_manager
+        return self[key]
 
     def __getitem__(self, key: str | Column) -> Any:
         if key not in self._made:
@@ -100,6 +106,10 @@ class NumericColumn(DenseColumn):
 
     def dense(self, features: Features, new_variable: Callable[..., Any]) -> Tensor:
         return raw.Reshape(features[self], [arrays.shape(features[self])[0], math.prod(self.shape)])
+
+    def _get_dense_tensor(self, inputs: Features) -> Tensor:
+        """The feature in its own shape. Estimators read their weight column so."""
+        return inputs[self]
 
 
 @dataclass(eq=False)

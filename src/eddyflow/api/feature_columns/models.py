@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from eddyflow.api.array import arrays, sparse
@@ -11,6 +12,7 @@ from eddyflow.api.feature_columns.columns import CategoricalColumn, Column, Dens
 from eddyflow.api.nn.embeddings import safe_embedding_lookup_sparse
 from eddyflow.api.saving.checkpoint_utils import init_from_checkpoint
 from eddyflow.api.state import initializers
+from eddyflow.api.state.templates import Template
 from eddyflow.api.state.variable_scope import get_variable, variable_scope
 from eddyflow.graph import GraphKeys, Tensor, get_default_graph
 from eddyflow.ops import raw
@@ -131,7 +133,7 @@ class _Layer:
             trainable=self.trainable and trainable,
             collections=self.collections,
         )
-        self.made.setdefault(self.current, []).append(variable)
+        self.made.setdefault(self.current, []).extend(getattr(variable, "_variable_list", [variable]))
         return variable
 
 
@@ -144,17 +146,21 @@ def input_layer(
     cols_to_output_tensors: Any = None,
 ) -> Tensor:
     """The dense values of the columns side by side, in the order of their names, with a row for each example."""
-    layer, batch = _Layer(feature_columns, weight_collections, trainable, cols_to_vars), Features(features)
-    parts = {}
+    layer = _Layer(feature_columns, weight_collections, trainable, cols_to_vars)
     with variable_scope(None, "input_layer"):
-        for column in layer:
-            if not isinstance(column, DenseColumn):
-                raise ValueError(f"The column {column.name} must be wrapped in embedding_column or indicator_column.")
-            with layer.scope():
-                parts[column] = column.dense(batch, layer.new_variable)
-        if cols_to_output_tensors is not None:
-            cols_to_output_tensors.update(parts)
-        return arrays.concat(list(parts.values()), 1)
+        return _joined(layer, features, cols_to_output_tensors)
+
+
+def _joined(layer: _Layer, features: Any, cols_to_output_tensors: Any = None) -> Tensor:
+    batch, parts = Features(features), {}
+    for column in layer:
+        if not isinstance(column, DenseColumn):
+            raise ValueError(f"The column {column.name} must be wrapped in embedding_column or indicator_column.")
+        with layer.scope():
+            parts[column] = column.dense(batch, layer.new_variable)
+    if cols_to_output_tensors is not None:
+        cols_to_output_tensors.update(parts)
+    return arrays.concat(list(parts.values()), 1)
 
 
 def linear_model(
@@ -167,19 +173,76 @@ def linear_model(
     cols_to_vars: Any = None,
 ) -> Tensor:
     """A bias plus a weighted sum of the columns' values, with `units` results for each example."""
-    layer, batch = _Layer(feature_columns, weight_collections, trainable, cols_to_vars), Features(features)
-    terms = []
+    layer = _Layer(feature_columns, weight_collections, trainable, cols_to_vars)
     with variable_scope(None, "linear_model"):
-        for column in layer:
-            with layer.scope():
-                if isinstance(column, CategoricalColumn):
-                    weights = layer.new_variable("weights", [column.num_buckets, units])
-                    terms.append(_combined(weights, column, batch, sparse_combiner))
-                else:
-                    inputs = column.dense(batch, layer.new_variable)
-                    terms.append(raw.MatMul(inputs, layer.new_variable("weights", [inputs.dims[1], units])))
-        layer.current = "bias"
-        return raw.BiasAdd(raw.AddN(terms), layer.new_variable("bias_weights", [units]), name="weighted_sum")
+        return _weighted_sum(layer, units, sparse_combiner, features)
+
+
+def _weighted_sum(layer: _Layer, units: int, sparse_combiner: str, features: Any) -> Tensor:
+    batch, terms = Features(features), []
+    for column in layer:
+        with layer.scope():
+            if isinstance(column, CategoricalColumn):
+                weights = layer.new_variable("weights", [column.num_buckets, units])
+                terms.append(_combined(weights, column, batch, sparse_combiner))
+            else:
+                inputs = column.dense(batch, layer.new_variable)
+                terms.append(raw.MatMul(inputs, layer.new_variable("weights", [inputs.dims[1], units])))
+    layer.current, layer.made["bias"] = "bias", []
+    return raw.BiasAdd(raw.AddN(terms), layer.new_variable("bias_weights", [units]), name="weighted_sum")
+
+
+class InputLayer:
+    """`input_layer` as an object, which makes its variables at the first call and shares them afterwards."""
+
+    def __init__(
+        self,
+        feature_columns: Any,
+        weight_collections: Any = None,
+        trainable: bool = True,
+        cols_to_vars: Any = None,
+        name: str = "feature_column_input_layer",
+        create_scope_now: bool = True,
+    ) -> None:
+        layer = _Layer(feature_columns, weight_collections, trainable, cols_to_vars)
+        self.name = name
+        self._template = Template(name, partial(_joined, layer), create_scope_now)
+
+    def __call__(self, features: Any) -> Tensor:
+        return self._template(features)
+
+    variables = weights = property(lambda self: self._template.variables)
+    trainable_variables = trainable_weights = property(lambda self: self._template.trainable_variables)
+    non_trainable_variables = non_trainable_weights = property(lambda self: self._template.non_trainable_variables)
+
+
+class LinearModel:
+    """`linear_model` as an object, which makes its variables at the first call and shares them afterwards."""
+
+    def __init__(
+        self,
+        feature_columns: Any,
+        units: int = 1,
+        sparse_combiner: str = "sum",
+        weight_collections: Any = None,
+        trainable: bool = True,
+        name: str | None = None,
+    ) -> None:
+        self._layer = _Layer(feature_columns, weight_collections, trainable, None)
+        self._template = Template(name or "linear_model", partial(_weighted_sum, self._layer, units, sparse_combiner))
+
+    def __call__(self, features: Any) -> Tensor:
+        return self._template(features)
+
+    def cols_to_vars(self) -> dict[Any, list[Any]]:
+        """The variables of each column, and under "bias" those of the bias."""
+        return dict(self._layer.made)
+
+
+def is_feature_column_v2(feature_columns: Any) -> bool:
+    """No, for any columns: a library that asks should read them with `input_layer` and `linear_model`."""
+    del feature_columns  # There is one kind.
+    return False
 
 
 def make_parse_example_spec(feature_columns: Any) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 
 def annotation(*args: Any, **kwargs: Any) -> Callable[[Any], Any]:
@@ -57,3 +57,12 @@ def has_kwargs(fn: Any) -> bool:
 
 def get_func_name(func: Any) -> str:
     return getattr(func, "__name__", str(type(func)))
+
+
+def hide_attribute_from_api(deprecation_message: str) -> property:
+    """A class attribute that hides an inherited one: reading it raises AttributeError with this message."""
+
+    def refuse(self: object) -> NoReturn:
+        raise AttributeError(deprecation_message)
+
+    return property(refuse)

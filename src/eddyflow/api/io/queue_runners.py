@@ -165,7 +165,14 @@ class QueueRunner:
         self.queue_closed_exception_types = tuple(queue_closed_exception_types or ()) or (errors.OutOfRangeError,)
         self.exceptions_raised: list[Exception] = []
         self._lock = threading.Lock()
-        self._running: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._runs_per_session: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+
+    # Subclasses, such as the one behind Estimator's numpy_input_fn, read TensorFlow's private attributes.
+    _queue = property(lambda self: self.queue)
+    _enqueue_ops = property(lambda self: self.enqueue_ops)
+    _close_op = property(lambda self: self.close_op)
+    _cancel_op = property(lambda self: self.cancel_op)
+    _queue_closed_exception_types = property(lambda self: self.queue_closed_exception_types)
 
     @property
     def name(self) -> str:
@@ -175,9 +182,9 @@ class QueueRunner:
         self, sess: Any, coord: Coordinator | None = None, daemon: bool = False, start: bool = False
     ) -> list[threading.Thread]:
         with self._lock:
-            if self._running.get(sess):
+            if self._runs_per_session.get(sess):
                 return []
-            self._running[sess], self.exceptions_raised = len(self.enqueue_ops), []
+            self._runs_per_session[sess], self.exceptions_raised = len(self.enqueue_ops), []
         threads = [
             threading.Thread(
                 target=self._fill, args=(sess, op, coord), daemon=daemon, name=f"QueueRunnerThread-{self.name}"
@@ -187,8 +194,8 @@ class QueueRunner:
         if coord is not None:
             threads.append(
                 threading.Thread(
-                    target=self._cancel_on_stop,
-                    args=(sess, coord),
+                    target=self._close_on_stop,
+                    args=(sess, self.cancel_op, coord),
                     daemon=daemon,
                     name=f"QueueRunnerThread-{self.name}-close_on_stop",
                 )
@@ -216,14 +223,15 @@ class QueueRunner:
             coord.request_stop(error)
         finally:
             with self._lock:
-                self._running[sess] -= 1
-                last = not self._running[sess]
+                self._runs_per_session[sess] -= 1
+                last = not self._runs_per_session[sess]
         if exhausted and last:
             _run_unless_closed(sess, self.close_op)
 
-    def _cancel_on_stop(self, sess: Any, coord: Coordinator) -> None:
+    def _close_on_stop(self, sess: Any, cancel_op: Any, coord: Coordinator) -> None:
+        coord.register_thread(threading.current_thread())
         coord.wait_for_stop()
-        _run_unless_closed(sess, self.cancel_op)
+        _run_unless_closed(sess, cancel_op)
 
     def to_proto(self, export_scope: str | None = None) -> Any:
         prefix = f"{export_scope.rstrip('/')}/" if export_scope else ""

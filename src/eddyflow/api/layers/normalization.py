@@ -93,16 +93,24 @@ class BatchNormalization(Layer):
                 constraint,
             )
 
+        def statistic(name: str, initializer: Any = None) -> Any:
+            # It is assigned as a whole, so no partitioner may split it.
+            partitioner, self._scope.partitioner = self._scope.partitioner, None
+            try:
+                return weight(name, initializer=initializer)
+            finally:
+                self._scope.partitioner = partitioner
+
         def deviation(*args: Any, **kwargs: Any) -> Tensor:
             return sqrt(as_initializer(vars(self)["moving_variance_initializer"])(*args, **kwargs))
 
         self.gamma = weight("gamma", True) if self.scale else None
         self.beta = weight("beta", True) if self.center else None
-        self.moving_mean, self.moving_variance = weight("moving_mean"), weight("moving_variance")
+        self.moving_mean, self.moving_variance = statistic("moving_mean"), statistic("moving_variance")
         if self.renorm:
-            self.moving_stddev = weight("moving_stddev", initializer=deviation)
-            self.renorm_mean = weight("renorm_mean", initializer=vars(self)["moving_mean_initializer"])
-            self.renorm_stddev = weight("renorm_stddev", initializer=deviation)
+            self.moving_stddev = statistic("moving_stddev", initializer=deviation)
+            self.renorm_mean = statistic("renorm_mean", initializer=vars(self)["moving_mean_initializer"])
+            self.renorm_stddev = statistic("renorm_stddev", initializer=deviation)
         self.built = True
 
     def call(self, inputs: Any, training: Any = False) -> Tensor:

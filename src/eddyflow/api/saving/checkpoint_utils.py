@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from eddyflow.api.saving import saveables
-from eddyflow.api.state.variables import variable_of
+from eddyflow.api.state.variables import former_names, variable_of
 from eddyflow.formats import checkpoints
 from eddyflow.formats.checkpoints.reader import Reader
 from eddyflow.formats.checkpoints.state import latest_checkpoint
@@ -107,12 +107,15 @@ def init_from_checkpoint(ckpt_dir_or_file: Any, assignment_map: dict[str, Any]) 
                 for name, variable in known.items()
                 if name.startswith(scope)
             ]
-    _start_from(reader, pairs)
+    start_from(reader, pairs)
 
 
-def _start_from(reader: Reader, pairs: list[tuple[str, Any]]) -> None:
+def start_from(reader: Reader, pairs: list[tuple[str, Any]]) -> None:
+    """Make the initializer of each pair's variable, or list of parts, read the name that is beside it."""
     sources = []
     for name, target in pairs:
+        if not reader.has_tensor(name):
+            name = former_names(get_default_graph()).get(name, name)
         if isinstance(target, list) and len(target) == 1 and not target[0]._save_slice_info:
             target = target[0]
         if getattr(target, "_save_slice_info", None):
@@ -132,32 +135,3 @@ def _start_from(reader: Reader, pairs: list[tuple[str, Any]]) -> None:
                 variable._initializer_op = saveables.restore_op(reader.prefix, [saveable])[0].op
         variable._initial_value = variable._initializer_op.inputs[1]
         variable._initial_value.set_shape(variable.dims)
-
-
-def warm_start(
-    ckpt_to_initialize_from: Any,
-    vars_to_warm_start: Any = ".*",
-    var_name_to_vocab_info: Any = None,
-    var_name_to_prev_var_name: dict[str, str] | None = None,
-) -> None:
-    """As `init_from_checkpoint`, for the trainable variables that match a pattern, or for those in a list."""
-    if var_name_to_vocab_info:
-        raise NotImplementedError("warm_start does not support var_name_to_vocab_info")
-    graph, renamed = get_default_graph(), var_name_to_prev_var_name or {}
-    if isinstance(vars_to_warm_start, str):
-        chosen = graph.get_collection(GraphKeys.TRAINABLE_VARIABLES, vars_to_warm_start)
-    else:
-        chosen = [
-            variable
-            for item in vars_to_warm_start or []
-            for variable in (
-                graph.get_collection(GraphKeys.GLOBAL_VARIABLES, item) if isinstance(item, str) else [item]
-            )
-        ]
-    named = saveables.op_list_to_dict(chosen)
-    if unused := renamed.keys() - named.keys():
-        raise ValueError(f"var_name_to_prev_var_name names variables that are not warm-started: {sorted(unused)}")
-    _start_from(
-        load_checkpoint(ckpt_to_initialize_from),
-        [(renamed.get(name, name), variable) for name, variable in named.items()],
-    )

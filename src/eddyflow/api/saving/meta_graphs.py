@@ -46,6 +46,11 @@ def register_proto_function(
     _PROTO_FUNCTIONS[collection_name] = proto_type, to_proto, from_proto
 
 
+def get_to_proto_function(collection_name: str) -> Callable[..., Any] | None:
+    """The function that was registered to export a collection's items, if any."""
+    return _PROTO_FUNCTIONS.get(collection_name, (None, None, None))[1]
+
+
 def renamed_saver(saver_def: Any, rename: Callable[[str], str]) -> Any:
     result = protos.SaverDef.FromString(saver_def.SerializeToString())
     for field in _SAVER_NAMES:
@@ -152,8 +157,7 @@ def _collection_def(key: str, items: list[Any], types: dict[str, str], scope: st
     def exported(item: Any) -> bool:
         return split_input(name_of(item))[0] in types and (not scope or item.name.startswith(scope))
 
-    _, to_proto, _ = _PROTO_FUNCTIONS.get(key, (None, None, None))
-    if to_proto:
+    if to_proto := get_to_proto_function(key):
         try:
             defs = [to_proto(item, export_scope=scope) for item in items]
         except Exception as error:  # Whatever a library's function raises must not stop a checkpoint.

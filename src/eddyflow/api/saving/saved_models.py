@@ -12,7 +12,7 @@ from eddyflow.api.framework.graphs import group
 from eddyflow.api.saving import graph_defs, meta_graphs, signatures
 from eddyflow.api.saving.saver import Saver, saver_for
 from eddyflow.formats import atomic, messages, protos
-from eddyflow.graph import Graph, GraphKeys, Operation, get_default_graph, static_value
+from eddyflow.graph import Graph, GraphKeys, Operation, Tensor, get_default_graph, static_value
 
 SERVING, TRAINING, EVAL, GPU, TPU = "serve", "train", "eval", "gpu", "tpu"
 ASSETS_DIRECTORY, EXTRA_ASSETS_DIRECTORY, DEBUG_DIRECTORY = "assets", "assets.extra", "debug"
@@ -20,12 +20,17 @@ VARIABLES_DIRECTORY = VARIABLES_FILENAME = "variables"
 SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT = "saved_model.pb", "saved_model.pbtxt"
 SAVED_MODEL_SCHEMA_VERSION = 1
 ASSETS_KEY, MAIN_OP_KEY, LEGACY_INIT_OP_KEY = "saved_model_assets", "saved_model_main_op", "legacy_init_op"
-INIT_OP_SIGNATURE_KEY = "__saved_model_init_op"
+INIT_OP_SIGNATURE_KEY, TRAIN_OP_KEY = "__saved_model_init_op", "saved_model_train_op"
 _ASSET_URL = "type.googleapis.com/tensorflow.AssetFileDef"
 
 
+def get_variables_dir(export_dir: Any) -> str:
+    """The folder of a SavedModel that holds its checkpoint."""
+    return os.path.join(os.fsdecode(export_dir), VARIABLES_DIRECTORY)
+
+
 def get_variables_path(export_dir: Any) -> str:
-    return os.path.join(os.fsdecode(export_dir), VARIABLES_DIRECTORY, VARIABLES_FILENAME)
+    return os.path.join(get_variables_dir(export_dir), VARIABLES_FILENAME)
 
 
 class SavedModelBuilder:
@@ -102,6 +107,11 @@ class SavedModelBuilder:
             meta_graph.signature_def[key].CopyFrom(signature)
         self._saved_model.meta_graphs.append(meta_graph)
         return saver
+
+    def _add_train_op(self, train_op: Tensor | Operation | None) -> None:
+        """Mark the op that trains the default graph, which is exported next."""
+        if train_op is not None:
+            get_default_graph().add_to_collection(TRAIN_OP_KEY, train_op)
 
     def _store_asset(self, tensor: Any) -> Any:
         value = static_value(tensor) if hasattr(tensor, "op") else None

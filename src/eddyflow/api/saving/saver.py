@@ -8,9 +8,13 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
 from eddyflow.api.saving import meta_graphs, saveables
+from eddyflow.api.state.variables import former_names
 from eddyflow.formats import atomic, checkpoints, messages, protos
 from eddyflow.formats.checkpoints import state
+from eddyflow.formats.checkpoints.reader import Reader
 from eddyflow.formats.checkpoints.slices import parse_spec
 from eddyflow.graph import Dims, GraphKeys, Operation, Tensor, TensorLike, get_default_graph, graph_of, static_value
 
@@ -220,8 +224,11 @@ class Saver:
             raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
         _log.info("Restoring parameters from %s", path)
         restore = sess.graph.as_graph_element(self.saver_def.restore_op_name)
-        _check_restorable(restore if isinstance(restore, Operation) else restore.op, path)
-        sess.run(restore, {self.saver_def.filename_tensor_name: os.fsencode(path)})
+        reader = checkpoints.open_checkpoint(path)
+        reads = list(_reads_behind(restore if isinstance(restore, Operation) else restore.op))
+        renamed = _names_of_older_checkpoint(reads, reader)
+        _check_restorable(reads, reader, renamed)
+        sess.run(restore, {self.saver_def.filename_tensor_name: os.fsencode(path), **renamed})
 
 
 def _reads_behind(restore: Operation) -> Iterator[Operation]:
@@ -247,11 +254,24 @@ def _demands(value: Tensor) -> tuple[Dims, Dims]:
     return value.dims, None
 
 
-def _check_restorable(restore: Operation, path: str) -> None:
-    """Raise now whatever would otherwise stop `restore` between two of its assigns."""
-    reader, reads = checkpoints.open_checkpoint(path), list(_reads_behind(restore))
+def _names_of_older_checkpoint(reads: list[Operation], reader: Reader) -> dict[Tensor, np.ndarray]:
+    """What to feed for the names that `reads` ask for, where the checkpoint has a variable under its former name."""
+    feeds = {}
     for op in reads:
-        texts = [static_value(tensor) for tensor in op.inputs[1:]]
+        moved = {
+            name.encode(): former.encode()
+            for name, former in former_names(op.graph).items()
+            if not reader.has_tensor(name) and reader.has_tensor(former)
+        }
+        if moved and (names := static_value(op.inputs[1])) is not None:
+            feeds[op.inputs[1]] = np.array([moved.get(name, name) for name in names.flat], object).reshape(names.shape)
+    return feeds
+
+
+def _check_restorable(reads: list[Operation], reader: Reader, feeds: dict[Tensor, np.ndarray]) -> None:
+    """Raise now whatever would otherwise stop a restore between two of its assigns."""
+    for op in reads:
+        texts = [feeds[tensor] if tensor in feeds else static_value(tensor) for tensor in op.inputs[1:]]
         if any(text is None for text in texts):
             continue
         for position, value in enumerate(op.outputs):

@@ -16,6 +16,8 @@ CLASSIFY_OUTPUT_CLASSES, CLASSIFY_OUTPUT_SCORES = "classes", "scores"
 CLASSIFY_METHOD_NAME = "tensorflow/serving/classify"
 PREDICT_METHOD_NAME = "tensorflow/serving/predict"
 REGRESS_METHOD_NAME = "tensorflow/serving/regress"
+SUPERVISED_TRAIN_METHOD_NAME = "tensorflow/supervised/training"
+SUPERVISED_EVAL_METHOD_NAME = "tensorflow/supervised/eval"
 
 
 def build_tensor_info(tensor: Any) -> Any:
@@ -73,6 +75,36 @@ def classification_signature_def(examples: Any, classes: Any, scores: Any) -> An
     """The SignatureDef of a model from serialized Examples to classes and scores."""
     outputs = {CLASSIFY_OUTPUT_CLASSES: classes, CLASSIFY_OUTPUT_SCORES: scores}
     return _signature({CLASSIFY_INPUTS: examples}, outputs, CLASSIFY_METHOD_NAME)
+
+
+def _supervised_signature(method_name: str, inputs: dict[str, Tensor], *outputs: dict[str, Tensor] | None) -> Any:
+    if not inputs:
+        raise ValueError(f"A signature for {method_name} needs inputs")
+    return build_signature_def(
+        {key: build_tensor_info(tensor) for key, tensor in inputs.items()},
+        {key: build_tensor_info(tensor) for group in outputs for key, tensor in (group or {}).items()},
+        method_name,
+    )
+
+
+def supervised_train_signature_def(
+    inputs: dict[str, Tensor],
+    loss: dict[str, Tensor] | None,
+    predictions: dict[str, Tensor] | None = None,
+    metrics: dict[str, Tensor] | None = None,
+) -> Any:
+    """The signature of an exported training graph."""
+    return _supervised_signature(SUPERVISED_TRAIN_METHOD_NAME, inputs, loss, predictions, metrics)
+
+
+def supervised_eval_signature_def(
+    inputs: dict[str, Tensor],
+    loss: dict[str, Tensor] | None,
+    predictions: dict[str, Tensor] | None = None,
+    metrics: dict[str, Tensor] | None = None,
+) -> Any:
+    """The signature of an exported evaluation graph."""
+    return _supervised_signature(SUPERVISED_EVAL_METHOD_NAME, inputs, loss, predictions, metrics)
 
 
 def is_valid_signature(signature_def: Any) -> bool:

@@ -445,6 +445,11 @@ def _by_op(graph: Graph) -> dict[Operation, Variable]:
     return graph.extras.setdefault("variable_by_op", {})
 
 
+def former_names(graph: Graph) -> dict[str, str]:
+    """For the names under which a graph's variables are saved, those that checkpoints of eddyflow 0.1 have."""
+    return graph.extras.setdefault("former_names", {})
+
+
 def variable_of(value: Any) -> Any:
     """The Variable that a tensor stands for, or else `value` itself."""
     return _by_op(value.graph).get(value.variable_op, value) if isinstance(value, Tensor) else value

@@ -6,7 +6,7 @@ from typing import Any
 
 from eddyflow.api.state.initializers import Zeros
 from eddyflow.api.state.variable_scope import get_variable, variable_scope
-from eddyflow.api.state.variables import ResourceVariable, SaveSliceInfo, Variable
+from eddyflow.api.state.variables import ResourceVariable, SaveSliceInfo, Variable, former_names
 from eddyflow.graph import shapes
 from eddyflow.ops import convert, raw
 
@@ -20,10 +20,11 @@ def _create(primary: Any, name: str, initializer: Any, shape: Any, dtype: Any, v
         )
     part = getattr(primary, "_save_slice_info", None)
     if part is not None and slot.shape.ndims == len(part.full_shape):
-        suffix = slot.op.name.rpartition(primary.op.name)[2]
-        slot._set_save_slice_info(
-            SaveSliceInfo(part.full_name + suffix, part.full_shape, part.var_offset, part.var_shape)
-        )
+        # TensorFlow drops as many characters as the primary's name has. Within a variable scope, which comes first in
+        # the slot's name, that leaves a piece of the primary's behind: "w/part_0/Ftrl" in place of "w/Ftrl".
+        saved_as = f"{part.full_name}/{slot.op.name[len(primary.op.name) + 1 :]}"
+        slot._set_save_slice_info(SaveSliceInfo(saved_as, part.full_shape, part.var_offset, part.var_shape))
+        former_names(slot.graph)[saved_as] = part.full_name + slot.op.name.rpartition(primary.op.name)[2]
     return slot
 
 

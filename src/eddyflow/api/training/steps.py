@@ -8,6 +8,9 @@ from eddyflow.api.state.initializers import Zeros
 from eddyflow.api.state.variable_scope import get_variable
 from eddyflow.api.state.variables import Variable, VariableAggregation
 from eddyflow.graph import Graph, GraphKeys, Tensor, dtypes, get_default_graph, shapes
+from eddyflow.ops import raw
+
+GLOBAL_STEP_READ_KEY = "global_step_read_op_cache"
 
 
 def global_step(sess: Any, global_step_tensor: Any) -> int:
@@ -57,3 +60,23 @@ def assert_global_step(global_step_tensor: Any) -> None:
     step = global_step_tensor
     if not isinstance(step, (Variable, Tensor)) or not step.dtype.is_integer or not shapes.compatible(step.dims, ()):
         raise TypeError(f"The global step must be a scalar integer Variable or Tensor, not {step!r}")
+
+
+def get_or_create_global_step_read(graph: Graph | None = None) -> Tensor | None:
+    """The global step from before a run's updates, provided that this is first called before they are built."""
+    graph = graph or get_default_graph()
+    if (step := get_global_step(graph)) is None:
+        return None
+    if not graph.get_collection(GLOBAL_STEP_READ_KEY):
+        with graph.as_default(), graph.init_scope(), graph.name_scope(step.op.name + "/"):
+            graph.add_to_collection(GLOBAL_STEP_READ_KEY, raw.Identity(step, name="before"))
+    return graph.get_collection(GLOBAL_STEP_READ_KEY)[0]
+
+
+def increment_global_step(increment: int | Tensor, graph: Graph | None = None) -> Tensor:
+    """Add to the global step, after `get_or_create_global_step_read` has read it."""
+    before = get_or_create_global_step_read(graph)
+    if before is None:
+        raise ValueError("There is no global step to increment. Call tf.train.get_or_create_global_step first.")
+    with before.graph.as_default(), before.graph.control_dependencies([before]):
+        return raw.AssignAdd(get_global_step(), increment)

@@ -91,12 +91,11 @@ export(
 export("contrib.summaries", "add_gradients_summaries", "contrib.training", "contrib.slim.learning")
 export(
     "contrib.training_loops",
-    """StopAfterNEvalsHook SummaryAtEndHook evaluate_once
-    evaluate_repeatedly train""",
+    "SummaryAtEndHook evaluate_repeatedly train",
     "contrib.training",
 )
+export("api.monitoring.evaluation", "StopAfterNEvalsHook evaluate_once get_or_create_eval_step", "contrib.training")
 
-export("contrib.learn", "ModeKeys", "estimator")
 export("contrib.learn", "ModeKeys=LearnModeKeys", "contrib.learn")
 export(
     "contrib.learn",

@@ -29,7 +29,7 @@ export(
 export(
     "api.saving.checkpoint_utils",
     """NewCheckpointReader checkpoints_iterator init_from_checkpoint list_variables
-    load_checkpoint load_variable warm_start""",
+    load_checkpoint load_variable""",
     "train",
 )
 export("api.saving.graph_defs", "import_graph_def", "", "graph_util")
