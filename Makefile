@@ -2,7 +2,7 @@
 PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
 BIN := .venv/bin
 
-.PHONY: demo test bench lint crosscheck compare-llvm
+.PHONY: demo test bench lint stubs crosscheck compare-llvm
 
 demo: .venv/.product
 	$(BIN)/eddyflow run examples/demo.py
@@ -23,6 +23,9 @@ lint: .venv/.dev
 BASE ?= HEAD
 compare-llvm: .venv/.dev
 	$(BIN)/python tools/compare_llvm.py $(BASE) $(ARGS)
+
+stubs: .venv/.dev
+	$(BIN)/python tools/generate_stubs.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

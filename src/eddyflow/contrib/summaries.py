@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import eddyflow.v1 as tf
@@ -88,13 +87,45 @@ def _add_each(add: Callable[..., Any], tensors: Any, prefix: str | None = None, 
     return [add(tensor, None, prefix, print_summary) for tensor in tensors]
 
 
-add_scalar_summary, add_histogram_summary, add_image_summary = (
-    partial(_add, kind) for kind in ("scalar", "histogram", "image")
-)
-add_scalar_summaries, add_histogram_summaries, add_image_summaries, add_zero_fraction_summaries = (
-    partial(_add_each, add)
-    for add in (add_scalar_summary, add_histogram_summary, add_image_summary, add_zero_fraction_summary)
-)
+def add_scalar_summary(
+    tensor: Any, name: str | None = None, prefix: str | None = None, print_summary: bool = False
+) -> Any:
+    """A scalar summary of a tensor, tagged `prefix/name`. The name defaults to that of its op."""
+    return _add("scalar", tensor, name, prefix, print_summary)
+
+
+def add_histogram_summary(
+    tensor: Any, name: str | None = None, prefix: str | None = None, print_summary: bool = False
+) -> Any:
+    """A histogram summary of a tensor, tagged `prefix/name`. The name defaults to that of its op."""
+    return _add("histogram", tensor, name, prefix, print_summary)
+
+
+def add_image_summary(
+    tensor: Any, name: str | None = None, prefix: str | None = None, print_summary: bool = False
+) -> Any:
+    """An image summary of a tensor, tagged `prefix/name`. The name defaults to that of its op."""
+    return _add("image", tensor, name, prefix, print_summary)
+
+
+def add_scalar_summaries(tensors: Any, prefix: str | None = None, print_summary: bool = False) -> list[Any]:
+    """`add_scalar_summary` for each of the tensors."""
+    return _add_each(add_scalar_summary, tensors, prefix, print_summary)
+
+
+def add_histogram_summaries(tensors: Any, prefix: str | None = None, print_summary: bool = False) -> list[Any]:
+    """`add_histogram_summary` for each of the tensors."""
+    return _add_each(add_histogram_summary, tensors, prefix, print_summary)
+
+
+def add_image_summaries(tensors: Any, prefix: str | None = None, print_summary: bool = False) -> list[Any]:
+    """`add_image_summary` for each of the tensors."""
+    return _add_each(add_image_summary, tensors, prefix, print_summary)
+
+
+def add_zero_fraction_summaries(tensors: Any, prefix: str | None = None, print_summary: bool = False) -> list[Any]:
+    """`add_zero_fraction_summary` for each of the tensors."""
+    return _add_each(add_zero_fraction_summary, tensors, prefix, print_summary)
 
 
 def add_gradients_summaries(grads_and_vars: Any) -> list[Any]:

@@ -186,7 +186,7 @@ class _Finder:
             return None
         parent, _, child = fullname.rpartition(".")
         member = submodule(import_module(parent), child)
-        return member and Alias.spec(fullname, member)
+        return None if member is None else Alias.spec(fullname, member)
 
 
 sys.meta_path.insert(0, _Finder())

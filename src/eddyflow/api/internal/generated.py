@@ -43,4 +43,6 @@ def __getattr__(name: str) -> Callable[..., Any]:
         return outputs(*result) if has_named_outputs else result
 
     function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"Add the op {op_type} to the graph. It takes {[arg.name for arg in spec.inputs] + positions}."
+    globals()[name] = function  # Where pickle finds it.
     return function

@@ -209,17 +209,6 @@ def read_meta_graph_file(filename: Any) -> Any:
     return meta_graph
 
 
-def import_scoped_meta_graph(
-    meta_graph_or_file: Any,
-    clear_devices: bool = False,
-    graph: Graph | None = None,
-    import_scope: str | None = None,
-    input_map: Any = None,
-) -> dict[str, Variable]:
-    loaded = load(read_meta_graph_file(meta_graph_or_file), clear_devices, graph, import_scope, input_map)
-    return {f"{name}:0": variable for name, variable in loaded.variables.items()}
-
-
 def load(
     meta_graph: Any,
     saver_class: type,

@@ -11,12 +11,22 @@ from typing import Any
 import numpy as np
 
 from eddyflow.api.saving import meta_graphs, saveables
-from eddyflow.api.state.variables import former_names
+from eddyflow.api.state.variables import Variable, former_names
 from eddyflow.formats import atomic, checkpoints, messages, protos
 from eddyflow.formats.checkpoints import state
 from eddyflow.formats.checkpoints.reader import Reader
 from eddyflow.formats.checkpoints.slices import parse_spec
-from eddyflow.graph import Dims, GraphKeys, Operation, Tensor, TensorLike, get_default_graph, graph_of, static_value
+from eddyflow.graph import (
+    Dims,
+    Graph,
+    GraphKeys,
+    Operation,
+    Tensor,
+    TensorLike,
+    get_default_graph,
+    graph_of,
+    static_value,
+)
 
 _log = logging.getLogger("tensorflow")
 
@@ -313,6 +323,19 @@ def import_meta_graph(
     return saver_for(
         meta_graph, meta_graphs.load(meta_graph, Saver, clear_devices, import_scope=import_scope, **kwargs)
     )
+
+
+def import_scoped_meta_graph(
+    meta_graph_or_file: Any,
+    clear_devices: bool = False,
+    graph: Graph | None = None,
+    import_scope: str | None = None,
+    input_map: Any = None,
+) -> dict[str, Variable]:
+    """Add a meta graph's nodes and collections to a graph, and return its global variables by name."""
+    meta_graph = meta_graphs.read_meta_graph_file(meta_graph_or_file)
+    loaded = meta_graphs.load(meta_graph, Saver, clear_devices, graph, import_scope, input_map)
+    return {f"{name}:0": variable for name, variable in loaded.variables.items()}
 
 
 def saver_for(meta_graph: Any, loaded: meta_graphs.Loaded) -> Saver | None:

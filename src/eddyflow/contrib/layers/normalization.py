@@ -49,11 +49,11 @@ def _fused(x: Any, beta: Any, gamma: Any, moving: list[Any], epsilon: float, dat
     gamma = tf.ones(moving[0].shape, moving[0].dtype.base_dtype) if gamma is None else gamma
     flat = x.shape.ndims == 2
     images = tf.reshape(x, [-1, 1, 1, x.shape[1].value]) if flat else x
-    options = dict(epsilon=epsilon, data_format="NHWC" if flat else data_format)
+    options: dict[str, Any] = dict(epsilon=epsilon, data_format="NHWC" if flat else data_format)
     y, mean, variance = smart_cond(
         is_training,
         lambda: tf.nn.fused_batch_norm(images, gamma, beta, **options),
-        lambda: tf.nn.fused_batch_norm(images, gamma, beta, *moving, is_training=False, **options),
+        lambda: tf.nn.fused_batch_norm(images, gamma, beta, moving[0], moving[1], is_training=False, **options),
     )
     return tf.reshape(y, tf.shape(x)) if flat else y, mean, variance
 
@@ -77,7 +77,8 @@ def _plain(
         return list(tf.nn.weighted_moments(x, others, *_along([batch_weights], 0, rank)))
 
     mean, variance = smart_cond(is_training, of_batch, lambda: list(map(tf.identity, moving)))
-    return tf.nn.batch_normalization(x, *_along([mean, variance, beta, gamma], axis, rank), epsilon), mean, variance
+    center, spread, offset, scale = _along([mean, variance, beta, gamma], axis, rank)
+    return tf.nn.batch_normalization(x, center, spread, offset, scale, epsilon), mean, variance
 
 
 def _with_updates(

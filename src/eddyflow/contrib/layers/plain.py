@@ -196,7 +196,8 @@ def maxout(inputs: Any, num_units: int, axis: int = -1, scope: Any = None) -> An
     """The maximum within each of `num_units` groups along `axis`."""
     with tf.variable_scope(scope, "MaxOut", [inputs]):
         inputs = tf.convert_to_tensor(inputs)
-        channels, sizes = inputs.shape[axis].value, tf.unstack(tf.shape(inputs))
+        channels = inputs.shape[axis].value
+        sizes: list[tf.Tensor | int] = [*tf.unstack(tf.shape(inputs))]
         if channels % num_units:
             raise ValueError(f"The {channels} features are not a multiple of num_units, {num_units}")
         sizes[axis] = num_units

@@ -369,7 +369,7 @@ def separable_convolution2d(
             weights_initializer,
             weights_regularizer,
         )
-        options = dict(
+        options: dict[str, Any] = dict(
             strides=with_batch_and_channels(two_element_tuple(stride), data_format),
             padding=padding.upper(),
             rate=two_element_tuple(rate),

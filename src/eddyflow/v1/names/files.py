@@ -75,11 +75,8 @@ export(
 
 export("api.control_flow.dataflow", "merge switch", "python.ops.control_flow_ops")
 export("api.framework.tensor_protos", "MakeNdarray=make_ndarray", "python.framework.tensor_util")
-export(
-    "api.saving.meta_graphs",
-    "export_scoped_meta_graph import_scoped_meta_graph read_meta_graph_file",
-    "python.framework.meta_graph",
-)
+export("api.saving.meta_graphs", "export_scoped_meta_graph read_meta_graph_file", "python.framework.meta_graph")
+export("api.saving.saver", "import_scoped_meta_graph", "python.framework.meta_graph")
 export("api.saving.saver", "BaseSaverBuilder BulkSaverBuilder=BaseSaverBuilder", "python.training.saver")
 export("api.saving.saver", "meta_graph_filename", "python.training.checkpoint_management")
 export("api.saving.saveables", "SaveSpec SaveableObject", "python.training.saving.saveable_object")
