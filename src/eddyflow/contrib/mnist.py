@@ -18,6 +18,8 @@ from eddyflow.graph import as_dtype, dtypes, errors
 
 
 class Datasets(NamedTuple):
+    """The three parts of a data set."""
+
     train: Any
     validation: Any
     test: Any

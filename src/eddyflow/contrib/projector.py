@@ -12,12 +12,16 @@ from eddyflow.formats.atomic import write_file
 
 @dataclass(slots=True)
 class SpriteMetadata:
+    """The image that holds a thumbnail for each embedding, and the size of one thumbnail."""
+
     image_path: str = ""
     single_image_dim: list[int] = field(default_factory=list)
 
 
 @dataclass(slots=True)
 class EmbeddingInfo:
+    """Names one tensor of embeddings for the projector, and the files that label its rows."""
+
     tensor_name: str = ""
     metadata_path: str = ""
     bookmarks_path: str = ""
@@ -34,6 +38,8 @@ class _Embeddings(list[EmbeddingInfo]):
 
 @dataclass(slots=True)
 class ProjectorConfig:
+    """The embeddings that the projector shows, and their checkpoint. It is a dataclass, not a protobuf message."""
+
     model_checkpoint_path: str = ""
     embeddings: _Embeddings = field(default_factory=_Embeddings)
     model_checkpoint_dir: str = ""

@@ -259,6 +259,8 @@ class MutableHashTable(_StoredTable):
 
 
 class HasherSpec(NamedTuple):
+    """Names the hash, with its key if it has one, that gives unknown strings their buckets."""
+
     hasher: str
     key: Any
 

@@ -26,6 +26,8 @@ from eddyflow.ops import cast, convert, raw
 
 
 class SparseTensorValue(NamedTuple):
+    """The arrays that stand for a SparseTensor when it is fed or fetched."""
+
     indices: Any
     values: Any
     dense_shape: Any

@@ -85,6 +85,8 @@ class CategoricalColumn(Column):
 
 @dataclass(eq=False)
 class NumericColumn(DenseColumn):
+    """A feature of numbers with a fixed shape."""
+
     key: str
     shape: Any = (1,)
     default_value: Any = None
@@ -114,6 +116,8 @@ class NumericColumn(DenseColumn):
 
 @dataclass(eq=False)
 class BucketizedColumn(DenseColumn, CategoricalColumn):
+    """The bucket, between sorted boundaries, in which each value of a numeric column falls."""
+
     source_column: NumericColumn
     boundaries: Any
 
@@ -239,6 +243,8 @@ def categorical_column_with_vocabulary_file(
 
 @dataclass(eq=False)
 class WeightedCategoricalColumn(CategoricalColumn):
+    """A categorical column with a weight for each id, taken from another feature."""
+
     categorical_column: CategoricalColumn
     weight_feature_key: str
     dtype: Any = dtypes.float32
@@ -256,6 +262,8 @@ class WeightedCategoricalColumn(CategoricalColumn):
 
 @dataclass(eq=False)
 class CrossedColumn(CategoricalColumn):
+    """A hashed id for each combination of the values of several categorical features."""
+
     keys: Any
     hash_bucket_size: int
     hash_key: int | None = None

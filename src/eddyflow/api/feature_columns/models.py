@@ -30,6 +30,8 @@ def _combined(table: Any, column: CategoricalColumn, features: Features, combine
 
 @dataclass(eq=False)
 class IndicatorColumn(DenseColumn):
+    """A categorical column as a dense vector with the count or weight of each id."""
+
     categorical_column: CategoricalColumn
 
     def __post_init__(self) -> None:
@@ -46,6 +48,8 @@ class IndicatorColumn(DenseColumn):
 
 @dataclass(eq=False)
 class EmbeddingColumn(DenseColumn):
+    """The learned embeddings of a categorical column's ids, combined into one vector for each example."""
+
     categorical_column: CategoricalColumn
     dimension: int
     combiner: str = "mean"

@@ -80,12 +80,16 @@ def decode_csv(
 
 
 class FixedLenFeature(NamedTuple):
+    """Describes a feature of one fixed shape, with a default for examples that lack it."""
+
     shape: Any
     dtype: Any
     default_value: Any = None
 
 
 class FixedLenSequenceFeature(NamedTuple):
+    """Describes a feature that is a sequence of any length, whose items have one fixed shape."""
+
     shape: Any
     dtype: Any
     allow_missing: bool = False
@@ -93,10 +97,14 @@ class FixedLenSequenceFeature(NamedTuple):
 
 
 class VarLenFeature(NamedTuple):
+    """Describes a feature with any number of values, which is parsed into a SparseTensor."""
+
     dtype: Any
 
 
 class SparseFeature(NamedTuple):
+    """Describes a SparseTensor whose indices and values are stored as separate features."""
+
     index_key: Any
     value_key: str
     dtype: Any

@@ -18,12 +18,16 @@ from eddyflow.graph import GraphKeys, errors, get_default_graph
 
 
 class SessionRunArgs(NamedTuple):
+    """The fetches, feeds and options that a hook adds to a run."""
+
     fetches: Any
     feed_dict: Any = None
     options: Any = None
 
 
 class SessionRunValues(NamedTuple):
+    """The results of a hook's own fetches, with the run's options and metadata."""
+
     results: Any
     options: Any
     run_metadata: Any

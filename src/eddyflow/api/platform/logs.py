@@ -14,6 +14,7 @@ _calls: collections.Counter[tuple[str, int]] = collections.Counter()
 
 @functools.cache
 def get_logger() -> logging.Logger:
+    """The Python logger named "tensorflow", to which `tf.logging` writes."""
     logger = logging.getLogger("tensorflow")
     if not logging.getLogger().handlers:
         handler = logging.StreamHandler()

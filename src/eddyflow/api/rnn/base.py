@@ -18,6 +18,8 @@ from eddyflow.ops import convert, raw
 
 
 class LSTMStateTuple(NamedTuple):
+    """The state of an LSTM: its memory `c` and its output `h`."""
+
     c: Any
     h: Any
 

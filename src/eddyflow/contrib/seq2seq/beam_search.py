@@ -25,6 +25,8 @@ from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
 
 
 class BeamSearchDecoderState(NamedTuple):
+    """What a beam search carries for each beam from one step to the next."""
+
     cell_state: Any
     log_probs: Any
     finished: Any
@@ -33,12 +35,16 @@ class BeamSearchDecoderState(NamedTuple):
 
 
 class BeamSearchDecoderOutput(NamedTuple):
+    """The score, the chosen id and the parent beam of each beam at a step."""
+
     scores: Any
     predicted_ids: Any
     parent_ids: Any
 
 
 class FinalBeamSearchDecoderOutput(NamedTuple):
+    """The whole id sequence of each beam, and the outputs of all the steps."""
+
     predicted_ids: Any
     beam_search_decoder_output: Any
 

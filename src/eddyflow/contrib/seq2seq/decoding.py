@@ -62,6 +62,8 @@ class CellDecoder(Decoder):
 
 
 class BasicDecoderOutput(NamedTuple):
+    """The cell's output at a step, and the id that the helper sampled from it."""
+
     rnn_output: Any
     sample_id: Any
 

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from collections import namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import eddyflow.v1 as tf
 from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.graph import Tensor
 
 slim = tf.contrib.slim
-Block = namedtuple("Block", "scope unit_fn args")
+
+
+class Block(NamedTuple):
+    """A stage of a ResNet: `unit_fn` is applied once for each entry of `args`."""
+
+    scope: str
+    unit_fn: Callable[..., Tensor]
+    args: list[Any]
 
 
 @contextmanager
