@@ -9,8 +9,10 @@ import io
 import os
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, BinaryIO
 
 from eddyflow.formats.atomic import file_errors
@@ -19,6 +21,8 @@ from eddyflow.graph import errors
 
 RECORD_BYTES = 2**31 - 1
 _PIECE = 1 << 24  # A claimed length is read this much at a time, so that only bytes that exist take memory.
+_CHUNK = 1 << 17
+_FLUSH_MARK = b"\0\0\xff\xff"  # The empty block with which zlib ends a flush.
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
 _OTHER_FILES = {
@@ -35,20 +39,24 @@ def window_bits(compression: str) -> int:
 
 
 class _Inflated(io.RawIOBase):
-    """One or more compressed streams, one after the other."""
+    """One or more compressed streams, perhaps padded with zeros. The last may stop where its writer flushed it."""
 
     def __init__(self, file: BinaryIO, bits: int) -> None:
         self.file, self.bits, self.pending = file, bits, b""
         self.inflater: Any = None  # None between streams.
+        self.last_bytes = b""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         while True:
-            packed = self.pending or self.file.read(1 << 16)
+            packed = self.pending or self._more()
             if not packed and self.inflater is None:
                 return 0
+            if self.inflater is None and not (packed := packed.lstrip(b"\0")):
+                self.pending = b""
+                continue
             inflater = self.inflater or zlib.decompressobj(self.bits)
             data = inflater.decompress(packed, len(buffer))
             self.inflater = None if inflater.eof else inflater
@@ -57,11 +65,18 @@ class _Inflated(io.RawIOBase):
                 buffer[: len(data)] = data
                 return len(data)
             if not packed and self.inflater:
+                if self.last_bytes == _FLUSH_MARK:
+                    return 0
                 raise zlib.error("the file is truncated")
+
+    def _more(self) -> bytes:
+        packed = self.file.read(1 << 16)
+        self.last_bytes = (self.last_bytes + packed[-len(_FLUSH_MARK) :])[-len(_FLUSH_MARK) :]
+        return packed
 
 
 @contextmanager
-def opened(path: Any, compression: str = "") -> Iterator[BinaryIO]:
+def opened(path: Any, compression: str = "") -> Iterator[io.BufferedReader]:
     with file_errors(path), open(path, "rb", 1 << 16) as file:
         try:
             yield io.BufferedReader(_Inflated(file, window_bits(compression))) if compression else file
@@ -78,43 +93,101 @@ def read_up_to(file: BinaryIO, size: int) -> bytes:
     return gathered.getvalue()
 
 
-def read_records(path: Any, compression: str = "") -> Iterator[tuple[int, bytes]]:
-    """Each TFRecord with its offset."""
+def read_chunks(path: Any, compression: str = "") -> Iterator[bytes]:
+    with opened(path, compression) as file:
+        yield from iter(partial(file.read1, _CHUNK), b"")
+
+
+@lru_cache(4096)
+def _checked_length(header: bytes) -> int | None:
+    length, checksum = _HEADER.unpack(header)
+    return length if masked_crc32c(header[:8]) == checksum else None
+
+
+def _whole_records(data: bytes) -> tuple[list[bytes], int]:
+    """The sound records at the start of `data`, and where they end."""
+    found: list[bytes] = []
+    at, size = 0, len(data)
+    while (start := at + _HEADER.size) <= size and (length := _checked_length(data[at:start])) is not None:
+        if (end := start + length) + _CHECKSUM.size > size:
+            break
+        record = data[start:end]
+        if masked_crc32c(record) != _CHECKSUM.unpack_from(data, end)[0]:
+            break
+        found.append(record)
+        at = end + _CHECKSUM.size
+    return found, at
+
+
+def read_record_batches(path: Any, compression: str = "") -> Iterator[list[bytes]]:
+    """The TFRecords of a file, some at a time. Damage is reported after the records that come before it."""
     offset = 0
 
     def damaged(problem: str, cause: str = "") -> errors.OpError:
         return errors.DataLossError.of(f"{problem} record at {offset} in {os.fsdecode(path)}{cause and '; ' + cause}")
 
     with opened(path, compression) as file:
-        while header := file.read(_HEADER.size):
+        while chunk := file.read1(_CHUNK):
+            found, end = _whole_records(chunk)
+            offset += end
+            if found:
+                yield found
+            if end == len(chunk):
+                continue
+            # The next record is damaged, or goes on beyond the chunk.
+            rest = io.BytesIO(chunk[end:])
+            header = _read_from_both(rest, file, _HEADER.size)
             if len(header) < _HEADER.size:
                 raise damaged("truncated")
-            length, checksum = _HEADER.unpack(header)
-            if masked_crc32c(header[:8]) != checksum:
+            if (length := _checked_length(header)) is None:
                 causes = (cause for start, cause in _OTHER_FILES.items() if not offset and header.startswith(start))
                 raise damaged("corrupted", next(causes, "its length has the wrong checksum"))
             if length > RECORD_BYTES:
                 raise damaged("corrupted", f"it claims {length} bytes, over the limit of {RECORD_BYTES}")
-            data, footer = read_up_to(file, length), file.read(_CHECKSUM.size)
+            data, footer = _read_from_both(rest, file, length), _read_from_both(rest, file, _CHECKSUM.size)
             if len(footer) < _CHECKSUM.size:
                 raise damaged("truncated", f"it claims {length} bytes")
             if _CHECKSUM.pack(masked_crc32c(data)) != footer:
                 raise damaged("corrupted", "its data has the wrong checksum")
-            yield offset, data
+            yield [data]
             offset += _HEADER.size + length + _CHECKSUM.size
 
 
-def lines_with_endings(path: Any, compression: str = "") -> Iterator[bytes]:
-    """Each line as it is stored, but without a byte order mark at the start of the file."""
-    with opened(path, compression) as file:
-        if first := file.readline().removeprefix(b"\xef\xbb\xbf"):
-            yield first
-        yield from file
+def _read_from_both(first: BinaryIO, second: BinaryIO, size: int) -> bytes:
+    start = first.read(size)
+    return start + read_up_to(second, size - len(start))
+
+
+def read_records(path: Any, compression: str = "") -> Iterator[tuple[int, bytes]]:
+    """Each TFRecord with its offset."""
+    offset = 0
+    for record in chain.from_iterable(read_record_batches(path, compression)):
+        yield offset, record
+        offset += _HEADER.size + len(record) + _CHECKSUM.size
+
+
+def whole_lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """The same text, cut only after line feeds, and without a byte order mark at its start."""
+    held: list[bytes] = []
+    mark = b"\xef\xbb\xbf"
+    for chunk in chunks:
+        lines, feed, rest = chunk.rpartition(b"\n")
+        if feed:
+            yield b"".join([*held, lines, feed]).removeprefix(mark)
+            held, mark = [], b""
+        held.append(rest)
+    if last := b"".join(held).removeprefix(mark):
+        yield last
+
+
+def read_line_batches(path: Any, compression: str = "") -> Iterator[list[bytes]]:
+    """Lines without their endings, some at a time. As in TensorFlow, carriage returns are dropped everywhere."""
+    for text in whole_lines(read_chunks(path, compression)):
+        yield text.removesuffix(b"\n").replace(b"\r", b"").split(b"\n")
 
 
 def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
-    """Each line without its ending. As in TensorFlow, carriage returns are dropped wherever they stand."""
-    return (line.rstrip(b"\n").replace(b"\r", b"") for line in lines_with_endings(path, compression))
+    return chain.from_iterable(read_line_batches(path, compression))
 
 
 def read_fixed(

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
+import collections
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from eddyflow.formats import records
 from eddyflow.graph import Dims, Op, Operation, Value, register, shapes
+from eddyflow.io_ops.csv_scanning import FIELD_KINDS, scan_records, scanning_layout
+from eddyflow.io_ops.example_scanning import sliced_text
+
+_FEWEST_TO_SCAN = 4  # Fewer records are parsed more quickly than the routine's arrays are made.
 
 
 @dataclass
@@ -28,6 +34,9 @@ class CsvFormat:
             raise ValueError("field_delim must be one character, and each default at most one value")
         mark = re.escape(self.delimiter)
         self._field = re.compile(b'(?:"((?:[^"]|"")*+)"|([^"%b]*+))(%b|\\Z)' % (mark, mark))
+        field = b'(?:"(?:[^"]|"")*+"|[^"%b\\r\\n]*+)' % mark
+        self._finished = re.compile(b"(?:%b%b)*+%b[\\r\\n]*" % (field, mark, field))
+        self._unfinished = re.compile(b'(?:%b%b)*+"(?:[^"]|"")*+' % (field, mark))
 
     def split(self, record: bytes) -> list[bytes]:
         if not (self.quotes and b'"' in record):
@@ -41,17 +50,70 @@ class CsvFormat:
             position = match.end()
         raise ValueError(f"A field with quotes must start and end with one, and double those inside: {record[:80]!r}")
 
-    def records(self, lines: Iterable[bytes]) -> Iterator[bytes]:
-        """The records in `lines`, which have their endings. LF, CR or CRLF ends a record, unless it is in quotes."""
-        held, is_open = [], False
-        for line in itertools.chain.from_iterable(each.splitlines(keepends=True) for each in lines):
-            held.append(line)
-            is_open ^= self.quotes and line.count(b'"') % 2 == 1
-            if not is_open:
-                yield b"".join(held).rstrip(b"\r\n")
-                held = []
-        if held:
-            yield b"".join(held)
+    def records(self, chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+        """The records in a file's contents, some at a time. LF, CR or CRLF ends a record, unless it is in quotes."""
+        held: list[bytes] = []  # Lines, with their endings, of a record that has not ended.
+        for text in records.whole_lines(chunks):
+            if not held and not (self.quotes and b'"' in text):
+                yield text.splitlines()
+            else:
+                yield self._joined(text.splitlines(keepends=True), held)
+        while held:  # A quote that is never closed costs its own line alone.
+            first, *rest = held
+            held = []
+            yield [first.rstrip(b"\r\n"), *self._joined(rest, held)]
+
+    def _joined(self, lines: list[bytes], held: list[bytes]) -> list[bytes]:
+        """The records that end within `lines`. `held` has the lines before them, and gets those left over."""
+        found, pending = [], collections.deque(lines)
+        while pending:
+            line = pending.popleft()
+            if held and b'"' not in line:
+                held.append(line)
+                continue
+            text = b'"' + line if held else line
+            if b'"' in text and self._unfinished.fullmatch(text):
+                held.append(line)
+            elif held and not self._finished.fullmatch(text):
+                # The quote that began this record was a stray one, so the lines after it are records of their own.
+                found.append(held[0].rstrip(b"\r\n"))
+                pending.extendleft([line, *held[:0:-1]])
+                held.clear()
+            else:
+                found.append(b"".join([*held, line]).rstrip(b"\r\n"))
+                held.clear()
+        return found
+
+    def parse_batch(self, batch: Sequence[bytes], first_number: int = 0) -> list[np.ndarray]:
+        """One vector for each column."""
+        data = b"".join(batch)
+        if len(batch) < _FEWEST_TO_SCAN or not self._can_scan or not scan_records.is_hot(len(data)):
+            rows = [self.parse(record, number) for number, record in enumerate(batch, first_number)]
+            return [np.array([row[at] for row in rows], like.dtype) for at, like in enumerate(self.defaults)]
+        ends = np.array([0, *map(len, batch)], np.int64).cumsum()
+        words = np.zeros((len(self.defaults), len(batch), 2), np.int64)
+        reals, unusual = np.zeros(words.shape[:2]), np.zeros(len(batch), np.uint8)
+        scan_records.native(len(data), data, ends, len(batch), *self._layout, words, reals, unusual)
+        columns = []
+        for like, its_words, its_reals in zip(self.defaults, words, reals):
+            if like.dtype.kind != "O":
+                columns.append((its_reals if like.dtype.kind == "f" else its_words[:, 0]).astype(like.dtype))
+                continue
+            columns.append(sliced_text(data, its_words.ravel()))
+            if like.size and like.item():
+                columns[-1][its_words[:, 0] == its_words[:, 1]] = like.item()
+        for index in np.flatnonzero(unusual).tolist():
+            for column, value in zip(columns, self.parse(batch[index], first_number + index)):
+                column[index] = value
+        return columns
+
+    @property
+    def _can_scan(self) -> bool:
+        return bool(self.defaults) and all(default.dtype in FIELD_KINDS for default in self.defaults)
+
+    @cached_property
+    def _layout(self) -> tuple[Any, ...]:
+        return scanning_layout(self.defaults, self.columns, self.delimiter, self.quotes, self.missing)
 
     def parse(self, record: bytes, number: int = 0) -> list[Any]:
         fields = self.split(record)
@@ -92,17 +154,12 @@ class DecodeCSV(Op):
                 raise ValueError("Each default must be a scalar, or a vector of at most one value")
         return op.inputs[0].dims
 
-    def kernel(self, op: Operation, records: Value, *defaults: Value) -> Any:
+    def kernel(self, op: Operation, lines: Value, *defaults: Value) -> Any:
+        return [column.reshape(lines.shape) for column in self.kernel_over_rows(op, lines.ravel().tolist(), *defaults)]
+
+    def kernel_over_rows(self, op: Operation, lines: list[bytes], *defaults: Value) -> list[np.ndarray]:
         attrs = op.attrs
-        layout = CsvFormat(
-            defaults,
-            attrs["field_delim"].encode(),
-            attrs["use_quote_delim"],
-            attrs["na_value"].encode(),
-            attrs["select_cols"],
+        delimiter, missing = attrs["field_delim"].encode(), attrs["na_value"].encode()
+        return CsvFormat(defaults, delimiter, attrs["use_quote_delim"], missing, attrs["select_cols"]).parse_batch(
+            lines
         )
-        rows = [layout.parse(record, number) for number, record in enumerate(records.flat)]
-        return [
-            np.array([row[column] for row in rows], default.dtype).reshape(records.shape)
-            for column, default in enumerate(defaults)
-        ]

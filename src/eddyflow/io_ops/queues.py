@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Context, Dims, Op, Operation, Value, as_dtype, errors, register, shapes, static_value
-from eddyflow.io_ops import streams
+from eddyflow.io_ops import batches
 from eddyflow.io_ops.draws import random_words
 
 _POLL_SECONDS = 0.05
@@ -110,9 +110,9 @@ class Queue:
                 for dims, dtype in zip(self.shapes, self.types)
             ]
         return [
-            streams.stacked(column)
+            batches.stacked(column)
             if shapes.is_known(dims)
-            else streams.padded(column, dims, b"" if column[0].dtype == object else 0)
+            else batches.padded(column, dims, batches.blank(column[0].dtype))
             for column, dims in zip(zip(*elements), self.shapes)
         ]
 
@@ -202,17 +202,18 @@ class QueueEnqueueV2(QueueOp):
         return queue.closed or len(queue.items) < queue.capacity
 
     def run(self, context: Context, op: Operation, queue: Queue, *values: Value) -> None:
-        queue.enqueue(context, [streams.frozen_element(values)])
+        queue.enqueue(context, [batches.frozen_element(values)])
 
 
 @register
 class QueueEnqueueManyV2(QueueEnqueueV2):
     def ready(self, op: Operation, queue: Queue, *values: Value) -> bool:
-        return queue.closed or len(queue.items) + streams.row_count(values) <= queue.capacity
+        return queue.closed or len(queue.items) + batches.row_count(values) <= queue.capacity
 
     def run(self, context: Context, op: Operation, queue: Queue, *values: Value) -> None:
-        kept = streams.frozen_element(values)
-        queue.enqueue(context, [tuple([value[row, ...] for value in kept]) for row in range(streams.row_count(kept))])
+        kept = batches.frozen_element(values)
+        batches.row_count(kept)
+        queue.enqueue(context, list(zip(*map(batches.rows, kept))))
 
 
 @register

@@ -129,7 +129,9 @@ class CsvDataset(_FileDataset):
         )
 
     def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
-        found = CsvFormat(settings, *self._format).records(records.lines_with_endings(path, compression))
+        found = itertools.chain.from_iterable(
+            CsvFormat(settings, *self._format).records(records.read_chunks(path, compression))
+        )
         return itertools.islice(found, self._header, None)
 
     def _parser(self, *settings: Any) -> Callable[[bytes], tuple[Any, ...]]:
@@ -254,7 +256,10 @@ def make_csv_dataset(
     files, layout = _files(file_pattern), CsvFormat([], field_delim.encode(), use_quote_delim)
 
     def rows(path: str) -> Iterator[list[bytes]]:
-        return map(layout.split, layout.records(records.lines_with_endings(path, compression_type or "")))
+        return map(
+            layout.split,
+            itertools.chain.from_iterable(layout.records(records.read_chunks(path, compression_type or ""))),
+        )
 
     if column_names is None:
         headers = {tuple(next(rows(path), ())) for path in files}

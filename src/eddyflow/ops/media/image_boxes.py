@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Context, Dims, Op, Operation, Value, register, shapes, static_value
+from eddyflow.graph import Dims, Op, Operation, Value, register, shapes, static_value
+from eddyflow.ops.sampling import philox
 
 Overlap = Callable[[Any, np.ndarray], np.ndarray]  # Between the boxes at two arrays of indices, which broadcast.
 _BLOCK = 128  # Candidates are compared with the chosen boxes this many at a time.
@@ -180,45 +181,61 @@ _CROP_ATTRS = """T: integer; seed: int = 0; seed2: int = 0; aspect_ratio_range: 
 class SampleDistortedBoundingBox(Op):
     signature = "image_size: T, bounding_boxes: float32 -> begin: T, size: T, bboxes: float32"
     attrs = _CROP_ATTRS + "; min_object_covered: float = 0.1"
-    effect = True
+    effect = has_state = True
     differentiable = False
+
+    def initial_state(self, op: Operation) -> Value:
+        return philox.new_state(op.attrs["seed"], op.attrs["seed2"])
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
         return [(3,), (3,), (1, 1, 4)]
 
-    def run(self, context: Context, op: Operation, size: Value, boxes: Value, covered: Value = None) -> Any:
-        covered = op.attrs["min_object_covered"] if covered is None else covered
+    def kernel(self, op: Operation, state: Value, size: Value, boxes: Value, covered: Value = None) -> Any:
+        covered = op.attrs["min_object_covered"] if covered is None else float(covered)
         if size.shape != (3,) or boxes.ndim != 3 or boxes.shape[2] != 4 or ((boxes < 0) | (boxes > 1)).any():
             raise ValueError("Expected [height, width, channels], and boxes of shape [batch, n, 4] within [0, 1]")
         if not boxes.size and not op.attrs["use_image_if_no_bounding_boxes"]:
             raise ValueError("No bounding boxes were given; set use_image_if_no_bounding_boxes to allow that")
-        extent = np.tile(size[:2].astype(np.int64), 2)
-        objects = np.trunc((boxes.reshape(-1, 4) if boxes.size else np.array([[0, 0, 1, 1]])) * extent)
-        areas = (objects[:, 2:] - objects[:, :2]).prod(1)
-        seeds = [op.attrs[name] % 2**64 for name in ("seed", "seed2")]
-        random = context.resource(op, lambda: np.random.default_rng(seeds if any(seeds) else None))
-        crop = extent * [0, 0, 1, 1]
-        for _ in range(op.attrs["max_attempts"]):
-            if (tried := self._attempt(op, random, *extent[:2].tolist())) is not None:
-                shared = (np.minimum(objects[:, 2:], tried[2:]) - np.maximum(objects[:, :2], tried[:2])).clip(0).prod(1)
-                if ((areas >= 1) & (shared >= covered * areas)).any():
-                    crop = tried
-                    break
-        return [*crop[:2], 0], np.array([*(crop[2:] - crop[:2]), -1]), (crop / extent).reshape(1, 1, 4)
+        height, width, _ = size.tolist()
+        extent = np.array([height, width] * 2, np.float32)
+        objects = (boxes.reshape(-1, 4) * extent if boxes.size else extent[None] * [0, 0, 1, 1]).astype(int).tolist()
+        attempts = op.attrs["max_attempts"]
+        words = iter(philox.words(state, 4 * attempts).tolist())
+        crops = (_random_crop(op, words, height, width) for _ in range(attempts))
+        crop = next((each for each in crops if each and _covers(each, objects, covered)), (0, 0, height, width))
+        top, left, bottom, right = crop
+        corners = (np.array(crop, np.float32) / extent).reshape(1, 1, 4)
+        return philox.advanced(state, attempts), [top, left, 0], np.array([bottom - top, right - left, -1]), corners
 
-    def _attempt(self, op: Operation, random: np.random.Generator, height: int, width: int) -> np.ndarray | None:
-        aspect = random.uniform(*op.attrs["aspect_ratio_range"])
-        least, most = (share * height * width for share in op.attrs["area_range"])
-        heights = np.arange(1, height + 1)
-        widths = np.rint(heights * aspect).astype(np.int64)
-        fitting = np.flatnonzero(
-            (widths >= 1) & (widths <= width) & (heights * widths >= least) & (heights * widths <= most)
-        )
-        if not fitting.size:
-            return None
-        pick = random.choice(fitting)
-        top, left = random.integers(height - heights[pick] + 1), random.integers(width - widths[pick] + 1)
-        return np.array([top, left, top + heights[pick], left + widths[pick]])
+
+def _random_crop(op: Operation, words: Iterator[int], height: int, width: int) -> tuple[int, int, int, int] | None:
+    """The corners of one attempt, if it fits. Words are drawn in the order that gives TensorFlow's crops."""
+    low, high = np.array(op.attrs["aspect_ratio_range"], np.float32)
+    aspect = np.float32(next(words) % 2**23 / 2**23) * (high - low) + low
+    least, most = (np.float32(share) * width * height for share in op.attrs["area_range"])
+    rows, most_rows = round(np.sqrt(least / aspect)), round(np.sqrt(most / aspect))
+    if round(most_rows * aspect) > width:
+        most_rows = int((width + 0.5) / aspect)
+    most_rows = min(most_rows, height)
+    rows = rows + next(words) % (most_rows - rows + 1) if rows < most_rows else most_rows
+    if rows * round(rows * aspect) < least:
+        rows += 1
+    if rows * round(rows * aspect) > most:
+        rows -= 1
+    columns = round(rows * aspect)
+    if not (least <= rows * columns <= most and 0 < rows <= height and 0 < columns <= width):
+        return None
+    top = next(words) % (height - rows) if rows < height else 0
+    left = next(words) % (width - columns) if columns < width else 0
+    return top, left, top + rows, left + columns
+
+
+def _covers(crop: tuple[int, int, int, int], objects: list[list[int]], share: float) -> bool:
+    for top, left, bottom, right in objects:
+        rows, columns = min(bottom, crop[2]) - max(top, crop[0]), min(right, crop[3]) - max(left, crop[1])
+        if (area := (bottom - top) * (right - left)) >= 1 and max(rows, 0) * max(columns, 0) >= share * area:
+            return True
+    return False
 
 
 @register

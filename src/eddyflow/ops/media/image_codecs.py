@@ -1,4 +1,4 @@
-"""JPEG, PNG, GIF and BMP, through Pillow."""
+"""JPEG, PNG, GIF and BMP, through Pillow. Ordinary JPEG files go straight to libjpeg-turbo, outside the GIL."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import io
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from eddyflow.graph import Dims, Op, Operation, Value, errors, register, shapes,
 from eddyflow.ops.conversion import single_string
 
 MAX_PIXELS = 2**28  # Of one file, over all its frames.
+_JPEG_START = b"\xff\xd8"
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
@@ -62,6 +63,25 @@ def _pixels(image: Any, channels: int) -> np.ndarray:
     return np.asarray(image).reshape(image.height, image.width, channels)
 
 
+def _plain_jpeg(data: bytes, attrs: dict[str, Any]) -> np.ndarray | None:
+    """The pixels of a sound grey or colour JPEG file at its full size. Pillow reads the others, and reports damage."""
+    if not data.startswith(_JPEG_START) or attrs["channels"] not in (0, 1, 3) or attrs.get("ratio", 1) != 1:
+        return None
+    import simplejpeg
+
+    with suppress(ValueError, KeyError):
+        height, width, colors, _ = simplejpeg.decode_jpeg_header(data)
+        if height * width <= MAX_PIXELS and colors in ("Gray", "YCbCr", "RGB"):
+            is_grey = attrs["channels"] == 1 or (colors == "Gray" and not attrs["channels"])
+            return simplejpeg.decode_jpeg(
+                data,
+                "GRAY" if is_grey else "RGB",
+                fastdct=attrs.get("dct_method") != "INTEGER_ACCURATE",
+                fastupsample=not attrs.get("fancy_upscaling", True),
+            )
+    return None
+
+
 class Decode(Op):
     """As in TensorFlow, each of these ops reads the other formats too."""
 
@@ -73,11 +93,16 @@ class Decode(Op):
         shapes.with_rank(op.inputs[0].dims, 0)
         if not 0 <= op.attrs["channels"] <= 4 or op.attrs.get("ratio", 1) not in (1, 2, 4, 8):
             raise ValueError("channels must be from 0 to 4, and ratio 1, 2, 4 or 8")
+        if op.attrs.get("dct_method", "") not in ("", "INTEGER_FAST", "INTEGER_ACCURATE"):
+            raise ValueError("dct_method must be '', 'INTEGER_FAST' or 'INTEGER_ACCURATE'")
         return (None, None, op.attrs["channels"] or None)
 
     def kernel(self, op: Operation, contents: Value) -> Value:
         channels, ratio = op.attrs["channels"], op.attrs.get("ratio", 1)
-        if op.attrs.get("try_recover_truncated") and single_string(contents).startswith(b"\xff\xd8"):
+        wanted = op.outputs[0].dtype.numpy
+        if wanted == np.uint8 and (pixels := _plain_jpeg(single_string(contents), op.attrs)) is not None:
+            return pixels
+        if op.attrs.get("try_recover_truncated") and single_string(contents).startswith(_JPEG_START):
             contents = np.array(contents.item() + b"\xff\xd9", object)  # The decoder fills in up to an end marker.
         with _opened(contents) as image:
             if image.format == "GIF":
@@ -89,7 +114,6 @@ class Decode(Op):
                 image.draft("L" if channels == 1 else None, (image.width // ratio or 1, image.height // ratio or 1))
                 image = image if image.size == size else image.resize(size)
             pixels = _pixels(image, channels)
-        wanted = op.outputs[0].dtype.numpy
         if pixels.dtype == wanted:
             return pixels
         return pixels >> 8 if wanted == np.uint8 else pixels.astype(wanted) * 257

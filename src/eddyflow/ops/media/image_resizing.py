@@ -14,6 +14,7 @@ import numpy as np
 
 from eddyflow.graph import Dims, Op, Operation, Tensor, Value, dtypes, errors, register, shapes, static_dims
 from eddyflow.ops.build import cast, raw, shape_of
+from eddyflow.ops.media import bilinear
 
 _F = np.float32
 _CUBIC_STEPS = 1024  # Bicubic positions are rounded to this fraction of a pixel.
@@ -156,6 +157,11 @@ class Resize(Resampling):
 
     def kernel(self, op: Operation, images: Value, size: Value) -> Value:
         height, width = _checked_size(images, size)
+        work = len(images) * height * width * images.shape[3]
+        if self.rule is _linear and bilinear.is_native(images.dtype, work):
+            return bilinear.resized(
+                images, self.taps(op, images.shape[1], height), self.taps(op, images.shape[2], width)
+            )
         images = self.combine(images, self.taps(op, images.shape[2], width), 2)
         return self.combine(images, self.taps(op, images.shape[1], height), 1)
 

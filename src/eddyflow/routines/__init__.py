@@ -1,0 +1,72 @@
+"""Routines: loops over bytes and pixels, such as parsers, written in a small subset of Python and run as native code.
+
+A routine is plain Python until it has done about as much work as compiling it takes, and gives the same results
+after that. Only the Python form checks indices, so tests feed damaged input to that form. `translator.py` lists the
+subset.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from eddyflow.graph import upward
+from eddyflow.routines.language import ARRAY_DTYPES, Bytes, Doubles, Floats, Ints, copy_bytes, parameter_types, wrapped
+
+__all__ = ["Bytes", "Doubles", "Floats", "Ints", "Routine", "copy_bytes", "wrapped"]
+
+# Work is counted in bytes or pixels.
+_WORK_TO_COMPILE = 50_000
+# Taking the GIL back can cost a whole switch interval, so short calls keep it.
+_WORK_TO_RELEASE_GIL = 20_000
+
+
+class Routine:
+    """Decorates a function of arrays and integers that returns an integer."""
+
+    def __init__(self, function: Callable[..., int]) -> None:
+        self.function = function
+        self._dtypes = [ARRAY_DTYPES.get(kind) for kind in parameter_types(function).values()]
+        self._work = 0
+        self._entries: tuple[Callable[..., int], Callable[..., int]] | None = None
+
+    def is_hot(self, work: int) -> bool:
+        """Count `work` as done, and say whether the routine now runs as native code."""
+        self._work += work
+        if self._entries is None and (self._work >= _WORK_TO_COMPILE or os.environ.get("EDDYFLOW_MODE") == "compile"):
+            self._compile()
+        return self._entries is not None
+
+    def __call__(self, work: int, *args: Any) -> int:
+        return self.native(work, *args) if self.is_hot(work) else self.interpreted(*args)
+
+    def interpreted(self, *args: Any) -> int:
+        return self.function(*[memoryview(arg.reshape(-1)) if isinstance(arg, np.ndarray) else arg for arg in args])
+
+    def native(self, work: int, *args: Any) -> int:
+        holding, releasing = self._entries or self._compile()
+        entry = releasing if work >= _WORK_TO_RELEASE_GIL else holding
+        return entry(*map(_passed, args, self._dtypes))
+
+    def _compile(self) -> tuple[Callable[..., int], Callable[..., int]]:
+        from eddyflow.routines.translator import translate
+
+        address = upward.call("link_routine", *translate(self.function))
+        types = [ctypes.c_int64 if dtype is None else ctypes.c_void_p for dtype in self._dtypes]
+        self._entries = (
+            ctypes.PYFUNCTYPE(ctypes.c_int64, *types)(address),
+            ctypes.CFUNCTYPE(ctypes.c_int64, *types)(address),
+        )
+        return self._entries
+
+
+def _passed(value: Any, dtype: np.dtype | None) -> Any:
+    if dtype is None or type(value) is bytes:
+        return value
+    if value.dtype != dtype or not value.flags.c_contiguous:
+        raise TypeError(f"A routine takes a contiguous array of {dtype}, not one of {value.dtype}")
+    return value.ctypes.data
