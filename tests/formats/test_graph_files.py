@@ -246,3 +246,14 @@ def test_merge_picks_among_cases_and_nested_switches():
     for session in (tf.Session(), reimported()):
         results = [session.run([picked.name, nested.name], {k.name: case}) for case in range(4)]
         assert results == [[1, 2], [2, 2], [4, 24], [8, 44]]
+
+
+def test_a_scoped_import_rebuilds_variables_and_savers():
+    tf.Variable(3.0, name="v")
+    tf.add_to_collection(tf.GraphKeys.SAVERS, tf.train.Saver())
+    exported = tf.train.export_meta_graph()
+    graph = tf.Graph()
+    variables = tf.python.framework.meta_graph.import_scoped_meta_graph(exported, graph=graph, import_scope="copy")
+    assert {name: variable.name for name, variable in variables.items()} == {"v:0": "copy/v:0"}
+    (saver,) = graph.get_collection(tf.GraphKeys.SAVERS)
+    assert saver.saver_def.restore_op_name == "copy/save/restore_all"

@@ -48,7 +48,7 @@ def pack_sequence_as(structure: Any, flat_sequence: Any, expand_composites: bool
 
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True, expand_composites: bool = False) -> None:
-    """Raise an error unless two structures are nested in the same way."""
+    """Raise an error if the two arguments differ in anything but their leaves."""
     nest.assert_same_structure(_expanded(nest1, expand_composites), _expanded(nest2, expand_composites), check_types)
 
 

@@ -144,7 +144,7 @@ def eye(
     dtype: Any = dtypes.float32,
     name: str | None = None,
 ) -> Tensor:
-    """An identity matrix, or a batch of them."""
+    """Ones on the diagonal and zeros elsewhere, repeated over `batch_shape` if it is given."""
     with name_scope(name, "eye", [num_rows, num_columns, batch_shape]):
         sizes = [convert(size) for size in (num_rows, num_rows if num_columns is None else num_columns)]
         if not all(size.dtype.is_integer for size in sizes):

@@ -393,7 +393,7 @@ def div_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tenso
 
 
 def multiply_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
-    """`x * y`, elementwise, but zero wherever `y` is zero, even if `x` is NaN or infinite."""
+    """`x * y`, elementwise, except that a zero in `y` also cancels a NaN or an infinity in `x`."""
     with name_scope(name, "multiply_no_nan", [x, y]) as scope:
         x, y = same_type(x=x, y=y)
         return raw.MulNoNan(x, y, name=scope)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from eddyflow.api.framework.wrapping import keyword_aliases
 from eddyflow.formats import protos
 
 
@@ -95,6 +96,7 @@ def get_experimental_options() -> dict[str, Any]:
     return _settings.experimental_options
 
 
+@keyword_aliases(enabled="options")
 def set_experimental_options(options: dict[str, Any]) -> None:
     """Record options for TensorFlow's graph optimizer. It changes nothing here."""
     _settings.experimental_options = options
@@ -105,6 +107,7 @@ def get_inter_op_parallelism_threads() -> int:
     return _settings.inter_op_parallelism_threads
 
 
+@keyword_aliases(enabled="num_threads")
 def set_inter_op_parallelism_threads(num_threads: int) -> None:
     """Record a number of threads for independent ops. It changes nothing here."""
     _settings.inter_op_parallelism_threads = num_threads
@@ -115,6 +118,7 @@ def get_intra_op_parallelism_threads() -> int:
     return _settings.intra_op_parallelism_threads
 
 
+@keyword_aliases(enabled="num_threads")
 def set_intra_op_parallelism_threads(num_threads: int) -> None:
     """Record a number of threads for one op. It changes nothing here."""
     _settings.intra_op_parallelism_threads = num_threads

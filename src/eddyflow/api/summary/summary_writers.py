@@ -141,7 +141,7 @@ def all_summary_ops() -> list[Any]:
 
 
 def summary_writer_initializer_op() -> list[Any]:
-    """What must run before the default graph's summary writers are used."""
+    """An empty list, since summary writers here need no op to run before they are used."""
     return []
 
 
