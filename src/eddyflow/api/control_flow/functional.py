@@ -82,6 +82,7 @@ def map_fn(
 
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any) -> Any:
+    """The results of `fn` on each row of `elems`, stacked. The rows must not depend on each other."""
     with name_scope(None, "vectorized_map", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         return counted_loop(rows.count, lambda i, state: (state, fn(rows.at(i))), ())[1]
