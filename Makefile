@@ -1,8 +1,8 @@
-# Every target sets up .venv first. PYTHON picks the interpreter (3.11 to 3.13) for a new .venv.
-PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
+# Every target sets up .venv first. PYTHON picks the interpreter (3.11 to 3.14) for a new .venv.
+PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11 python3.14,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
 BIN := .venv/bin
 
-.PHONY: demo test bench lint stubs crosscheck compare-llvm
+.PHONY: demo test bench lint stubs crosscheck compare-llvm test-aarch64
 
 demo: .venv/.product
 	$(BIN)/eddyflow run examples/demo.py
@@ -38,7 +38,13 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@ .venv/.product
 
-# Needs TensorFlow 1.15 in another environment: docs/files.md says how to make one.
+# Needs TensorFlow 1.15 and 2 in other environments: docs/files.md says how to make them.
 TF_PYTHON ?= .peers/tf1/bin/python
+TF2_PYTHON ?= .peers/new/bin/python
 crosscheck: .venv/.dev
-	$(BIN)/python tests/crosscheck/run.py $(TF_PYTHON)
+	$(BIN)/python tests/crosscheck/run.py $(TF_PYTHON) $(TF2_PYTHON)
+
+# A sample of the tests on an emulated AArch64 processor. Needs Debian's qemu-user. ARGS replaces the sample.
+AARCH64_SAMPLE := tests/engine/test_loops.py tests/compiler/test_memory_and_threads.py -k 'not interpret and not fork'
+test-aarch64: .venv/.product
+	tools/test_aarch64.sh .peers/aarch64 $(or $(ARGS),$(AARCH64_SAMPLE))

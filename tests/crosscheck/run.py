@@ -1,4 +1,7 @@
-"""Check that TensorFlow opens our files and that we open its. Usage: run.py PYTHON_WITH_TENSORFLOW_1_15"""
+"""Check that TensorFlow opens our files and that we open its.
+
+Usage: run.py TENSORFLOW_1_15_PYTHON TENSORFLOW_2_PYTHON
+"""
 
 import os
 import subprocess
@@ -18,7 +21,7 @@ UNCHECKED = {
     *"""If LoopIndex LoopParam MarkRead ReadMarks Tape ValueRead While VarHandleOp
     VarIsInitializedOp ApplyAdamWithAmsgrad ApplyKerasMomentum SparseApplyKerasMomentum BatchFFT BatchFFT2D BatchFFT3D
     BatchIFFT BatchIFFT2D BatchIFFT3D BatchMatrixBandPart HorovodAllgather HorovodAllreduce HorovodBroadcast
-    Ndtri""".split(),
+    HorovodJoin Ndtri""".split(),
 }
 # These differ in ways that show only in a function that uses a rare output, or in an export of an old imported op.
 UNCHECKED |= set(
@@ -33,7 +36,7 @@ def run(label, *command):
     return subprocess.run([str(part) for part in command], env=environment).returncode == 0
 
 
-def main(peer):
+def main(peer, new_peer):
     ours, exchange = [sys.executable, "-m", "eddyflow", "run"], HERE / "exchange.py"
     with tempfile.TemporaryDirectory() as scratch:
         ops = [nodes.type_def(name, op) for name, op in definition.all_definitions().items() if name not in UNCHECKED]
@@ -42,6 +45,7 @@ def main(peer):
             run("TensorFlow checks our op signatures", peer, HERE / "signatures.py", f"{scratch}/ops"),
             run("eddyflow writes", *ours, exchange, "write", f"{scratch}/ours"),
             run("TensorFlow reads", peer, exchange, "read", f"{scratch}/ours"),
+            run("TensorFlow 2 loads the SavedModels", new_peer, HERE / "tensorflow2.py", f"{scratch}/ours"),
         ]
         for style in ("dataflow", "functional"):
             passed += [
@@ -52,6 +56,6 @@ def main(peer):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 2 or not os.path.exists(sys.argv[1]):
+    if len(sys.argv) != 3 or not all(map(os.path.exists, sys.argv[1:])):
         sys.exit(__doc__)
-    sys.exit(main(sys.argv[1]))
+    sys.exit(main(*sys.argv[1:]))

@@ -77,3 +77,22 @@ def test_the_server_points_to_horovod():
         total = first + second
     assert [first.device, second.device, total.device] == ["/job:ps/task:0", "/job:ps/task:1", "/job:worker"]
     assert cluster.job_tasks("worker") == [None, "c"]
+
+
+def test_a_job_that_mpi_did_not_start_is_refused(monkeypatch):
+    monkeypatch.setenv("HOROVOD_SIZE", "4")
+    assert "HOROVOD_SIZE is 4" in launch("collectives.py", ranks=1).stderr
+
+
+def test_rate_callbacks_take_both_orders_of_arguments():
+    from eddyflow.horovod.keras.callbacks import LearningRateScheduleCallback as Schedule
+    from eddyflow.horovod.keras.callbacks import LearningRateWarmupCallback as Warmup
+
+    warmups = [Warmup(0.01), Warmup(3), Warmup(2.0, 3), Warmup(3, False), Warmup(1, warmup_epochs=3)]
+    expected = [(0.01, 5), (None, 3), (2.0, 3), (None, 3), (1, 3)]
+    assert [(each.initial_lr, each.end_epoch) for each in warmups] == expected
+    with pytest.raises(ValueError, match="by name"):
+        Warmup(2.0)
+    schedules = [Schedule(0.1, 0.5, 2), Schedule(0.5, 2), Schedule(0.1, multiplier=0.5), Schedule(0.1, lambda _: 0.5)]
+    expected = [(0.1, 0.25, 2), (None, 0.5, 2), (0.1, 0.0625, 0), (0.1, 0.5, 0)]
+    assert [(each.initial_lr, each.multiplier(4), each.start_epoch) for each in schedules] == expected

@@ -139,3 +139,49 @@ def test_a_latex_preamble_may_be_a_list(command):
     }
     done = command("run", "main.py", files=files)
     assert done.stdout == "['A\\nB', 'AB']\n", done.stderr
+
+
+def test_numpys_functions_stay_those_that_other_libraries_know(tmp_path):
+    source = """
+import inspect, pickle, numpy as np
+handled = {np.sum: "sum", np.reshape: "reshape", np.array: "array"}
+before = np.sum, inspect.signature(np.sum), inspect.signature(np.reshape)
+import eddyflow
+eddyflow.install()
+
+class Lazy:
+    convert = np.array
+    def __array_function__(self, function, types, args, kwargs):
+        return handled[function]
+
+assert (np.sum, inspect.signature(np.sum), inspect.signature(np.reshape)) == before
+assert pickle.loads(pickle.dumps(np.array)) is np.array
+print(np.sum(Lazy()), np.reshape(Lazy(), 2), np.array(1, like=Lazy()), Lazy().convert([1]), np.sum(n for n in (1, 2)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", source], text=True) == "sum reshape array [1] 3\n"
+
+
+def test_yaml_needs_no_loader_and_runs_no_code(command):
+    source = """
+        import yaml
+        print(yaml.load("a: !!python/tuple [1]"), list(yaml.load_all("1\\n---\\n2")))
+        yaml.load("!!python/object/apply:print [ran]")
+    """
+    done = command("run", "main.py", files={"main.py": source})
+    assert done.stdout == "{'a': (1,)} [1, 2]\n" and "ConstructorError" in done.stderr
+
+
+def test_bools_serve_as_integers_in_messages(command):
+    source = """
+        import numpy as np, pytest, tensorflow as tf
+        numbers = tf.train.Int64List(value=(n for n in (7, True)))
+        numbers.value.append(np.False_)
+        numbers.value.extend(n for n in (5, True))
+        config = tf.ConfigProto(allow_soft_placement=True)
+        config.device_count["GPU"] = config.intra_op_parallelism_threads = True
+        print(list(numbers.value), config.device_count["GPU"], config.intra_op_parallelism_threads)
+        pytest.raises(TypeError, tf.train.Int64List, value=["1"])
+        pytest.raises(TypeError, numbers.value.append, 1.5)
+    """
+    done = command("run", "main.py", files={"main.py": source})
+    assert (done.stdout, done.returncode) == ("[7, 1, 0, 5, 1] 1 1\n", 0), done.stderr

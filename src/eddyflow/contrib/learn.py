@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.formats.atomic import write_file
+from eddyflow.ops.paths import local_path
 
 TOKENIZER_RE = re.compile(r"[A-Z]{2,}(?![a-z])|[A-Z][a-z]+(?=[A-Z])|[\'\w\-]+")
 
@@ -106,5 +107,5 @@ class VocabularyProcessor:
     @classmethod
     def restore(cls, filename: str) -> VocabularyProcessor:
         """The file is a pickle, as TensorFlow's is, and so can run code: restore only files that you trust."""
-        with open(filename, "rb") as file:
+        with open(local_path(filename), "rb") as file:
             return pickle.load(file)

@@ -15,6 +15,7 @@ import numpy as np
 from eddyflow.api.numerical import random
 from eddyflow.formats import records
 from eddyflow.graph import as_dtype, dtypes, errors
+from eddyflow.ops.paths import local_path
 
 
 class Datasets(NamedTuple):
@@ -112,7 +113,7 @@ class DataSet:
 
 def _local(folder: Any, name: str) -> BinaryIO:
     for candidate in (f"{name}.gz", name, name.replace("-idx", ".idx")):
-        if os.path.isfile(path := os.path.join(folder, candidate)):
+        if os.path.isfile(path := os.path.join(local_path(folder), candidate)):
             return open(path, "rb")
     raise errors.NotFoundError.of(
         f"{os.path.join(folder, name)}.gz does not exist, and eddyflow does not download "

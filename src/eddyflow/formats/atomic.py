@@ -12,6 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, BinaryIO
 
 from eddyflow.graph import errors
+from eddyflow.ops.paths import local_path
 
 TEMPORARY = ".tempstate"  # Marks the name of a file that is not complete yet.
 _SYNC_BYTES = 1 << 25
@@ -130,7 +131,7 @@ def draft(path: str) -> Iterator[BinaryIO]:
 @contextmanager
 def replacing(path: Any) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` once the block has ended without an error."""
-    path = os.fsdecode(path)
+    path = local_path(path)
     with draft(path) as file:
         yield file
         sync(file)

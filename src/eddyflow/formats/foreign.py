@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from eddyflow.formats import protos
 from eddyflow.formats.attrs import attr_from_proto, attr_proto
 from eddyflow.graph import Element, Op, definition
 
 # Each of our own op types is exported as a call of a function that does the same work with TensorFlow's ops. This
-# attribute of the function gives the op's type and attributes, so that an import can bring the op itself back.
+# attribute gives the op's type and attributes, so that an import can bring the op itself back.
 OWN_OP = "_eddyflow_op"
+_MARK = "eddyflow_op"
 _ELEMENT_TYPES, _ELEMENT_SHAPES = "_eddyflow_item_types", "_eddyflow_item_shapes"
 
 
@@ -46,6 +48,37 @@ _FOREIGN = {
 
 def definition_in_files(op_type: str) -> Op | None:
     return _FOREIGN.get(op_type) or definition.find(op_type)
+
+
+def own_op_mark(op_type: str, attrs: Any) -> Any:
+    """The value of OWN_OP. It is bytes, since TensorFlow 2 would look for a function that a NameAttrList names."""
+    own = protos.NameAttrList(name=op_type, attr=dict(attrs))
+    return protos.AttrValue(s=own.SerializeToString(deterministic=True))
+
+
+def mark_function(function: Any, mark: Any) -> None:
+    """The mark goes on an idle node, since TensorFlow 2 refuses a function with an attribute unknown to it."""
+    function.node_def.add(name=_MARK, op="NoOp").attr[OWN_OP].CopyFrom(mark)
+
+
+def own_op_of_node(node: Any) -> Any:
+    """The type and attributes of the op that a node stands for, as a NameAttrList, or None."""
+    from google.protobuf.message import DecodeError
+
+    if OWN_OP not in node.attr:
+        return None
+    mark = node.attr[OWN_OP]
+    if mark.HasField("func"):  # As in older files.
+        return mark.func
+    try:
+        return protos.NameAttrList.FromString(mark.s)
+    except DecodeError:
+        raise ValueError(f"The attribute {OWN_OP} is corrupt") from None
+
+
+def own_op_of_function(function: Any) -> Any:
+    """Older files have the mark on the function itself."""
+    return own_op_of_node(next((node for node in function.node_def if node.name == _MARK), function))
 
 
 def element_attrs(element: Element | None) -> dict[str, Any]:

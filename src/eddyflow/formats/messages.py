@@ -7,6 +7,7 @@ import re
 from typing import Any
 
 from eddyflow.formats import atomic, limits
+from eddyflow.ops.paths import local_path
 
 _TOKENS = re.compile(r""""[^"\\\n]*(?:\\.[^"\\\n]*)*"?|'[^'\\\n]*(?:\\.[^'\\\n]*)*'?|#.*|([{<])|([}>])""")
 
@@ -20,7 +21,7 @@ def read_message(path: str, kind: Any) -> Any:
     """The message of class `kind` in a file. A ValueError gives the reason why the content is not one."""
     from google.protobuf.message import DecodeError
 
-    with open(path, "rb") as file:
+    with open(local_path(path), "rb") as file:
         if os.fstat(file.fileno()).st_size > limits.MESSAGE_BYTES:
             raise ValueError(f"it is over the limit of {limits.MESSAGE_BYTES} bytes")
         content = file.read()

@@ -11,9 +11,11 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from eddyflow.formats import booleans
+
 _PACKAGE = "tensorflow"
 _ENTRY = re.compile(r"^([\w.]+)(:| =) (.*(?:\n +.*)*)", re.MULTILINE)
-_lock = threading.Lock()
+_lock = threading.RLock()
 _names: dict[str, Any] = {}
 
 
@@ -41,10 +43,22 @@ def _load() -> dict[str, Any]:
         found[name].__module__ = __name__  # Where pickle finds it.
         fields = ", ".join(field.name for field in message.fields)
         found[name].__doc__ = f"The protobuf message {message.full_name}. Its fields: {fields or 'none'}."
+        if _has_integers(message):
+            booleans.accept_in_message(found[name])
     for name, enum in file.enum_types_by_name.items():
         found[name] = EnumTypeWrapper(enum)
         found.update(found[name].items())
     return found
+
+
+def _has_integers(message: Any) -> bool:
+    """In a field of its own, or as the values of a map."""
+    entries = [each for each in message.nested_types if each.GetOptions().map_entry]
+    fields = [*message.fields, *(entry.fields_by_name["value"] for entry in entries)]
+    return any(
+        field.cpp_type in (field.CPPTYPE_INT32, field.CPPTYPE_INT64, field.CPPTYPE_UINT32, field.CPPTYPE_UINT64)
+        for field in fields
+    )
 
 
 def _describe(schemas: str) -> Any:

@@ -18,6 +18,7 @@ from typing import Any, BinaryIO
 from eddyflow.formats.atomic import file_errors
 from eddyflow.formats.crc import masked_crc32c
 from eddyflow.graph import errors
+from eddyflow.ops.paths import local_path
 
 RECORD_BYTES = 2**31 - 1
 _PIECE = 1 << 24  # A claimed length is read this much at a time, so that only bytes that exist take memory.
@@ -77,7 +78,7 @@ class _Inflated(io.RawIOBase):
 
 @contextmanager
 def opened(path: Any, compression: str = "") -> Iterator[io.BufferedReader]:
-    with file_errors(path), open(path, "rb", 1 << 16) as file:
+    with file_errors(path), open(local_path(path), "rb", 1 << 16) as file:
         try:
             yield io.BufferedReader(_Inflated(file, window_bits(compression))) if compression else file
         except zlib.error as error:
@@ -198,7 +199,7 @@ def read_fixed(
         raise errors.InvalidArgumentError.of("record_bytes must be positive, and the other lengths not negative")
     hop = hop or size
     with opened(path, compression) as file:
-        if exact and not compression and (os.path.getsize(path) - header - footer) % size:
+        if exact and not compression and (os.path.getsize(local_path(path)) - header - footer) % size:
             raise errors.InvalidArgumentError.of(
                 f"Without its header and footer, the length of {os.fsdecode(path)} "
                 f"is not a multiple of the record length, {size} bytes"
@@ -215,7 +216,7 @@ class RecordWriter:
         self.path = path
         self.deflater = zlib.compressobj(wbits=window_bits(compression), **zlib_options) if compression else None
         with file_errors(path):
-            self.file = open(path, mode)
+            self.file = open(local_path(path), mode)
 
     def write(self, record: bytes) -> None:
         if len(record) > RECORD_BYTES:

@@ -23,6 +23,7 @@ __all__ = [
     "broadcast_global_variables",
     "broadcast_variables",
     "grouped_allreduce",
+    "join",
 ]
 
 
@@ -117,6 +118,11 @@ def broadcast(tensor: Any, root_rank: int, name: str | None = None) -> Tensor:
     return raw.HorovodBroadcast([tensor], root_rank=root_rank, name=name)[0]
 
 
+def join() -> Tensor:
+    """Run this when a rank's data ends. It adds zeros to the others' sums until all have, and gives the last rank."""
+    return raw.HorovodJoin()
+
+
 def broadcast_variables(variables: Any, root_rank: int) -> Operation:
     variables = list(variables)
     values = _fused(partial(raw.HorovodBroadcast, root_rank=root_rank), variables)
@@ -137,7 +143,10 @@ def gradient_reducer(
 ) -> Callable[[Sequence[Any]], list[Any]]:
     """What a distributed optimizer does to its gradients."""
     if backward_passes_per_step != 1:
-        raise NotImplementedError("backward_passes_per_step other than 1 is not supported")
+        raise NotImplementedError(
+            f"backward_passes_per_step is {backward_passes_per_step}, and only 1 is supported. If that was meant as "
+            "gradient_predivide_factor, pass it by name."
+        )
 
     def reduced(grads: Sequence[Any]) -> list[Any]:
         if size() == 1:

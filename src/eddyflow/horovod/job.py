@@ -19,7 +19,12 @@ __all__ = [
     "local_size",
     "mpi_built",
     "mpi_enabled",
+    "mpi_threads_supported",
     "nccl_built",
+    "rocm_built",
+    "ccl_built",
+    "cuda_built",
+    "ddl_built",
     "rank",
     "shutdown",
     "size",
@@ -61,6 +66,12 @@ def nccl_built() -> bool:
 
 
 mpi_enabled, gloo_built, gloo_enabled = mpi_built, nccl_built, nccl_built
+ccl_built = cuda_built = ddl_built = rocm_built = nccl_built
+
+
+def mpi_threads_supported() -> bool:
+    """Whether the program may use mpi4py itself, from any thread, beside these collectives."""
+    return communicator.supports_threads()
 
 
 def broadcast_object(obj: Any, root_rank: int = 0, session: Any = None, name: str | None = None) -> Any:

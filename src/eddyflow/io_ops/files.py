@@ -13,15 +13,7 @@ import numpy as np
 from eddyflow.formats import atomic, protos, records, tensors
 from eddyflow.graph import Dims, Op, Operation, Value, errors, register, shapes
 from eddyflow.ops.conversion import single_string, string_array
-
-
-def local_path(path: Any) -> str:
-    """`path` as text. Left alone, a URL would quietly become a folder named after its scheme."""
-    path = os.fsdecode(path).removeprefix("file://")
-    scheme, is_url, _ = path.partition("://")
-    if is_url and scheme.isalnum():
-        raise errors.UnimplementedError.of(f"Only local files are supported, not {path}")
-    return path
+from eddyflow.ops.paths import local_path
 
 
 def file_content(path: Any) -> bytes:

@@ -9,9 +9,10 @@ from typing import Any
 
 from eddyflow.formats import records
 from eddyflow.graph import Context, Dims, Operation, Value, register
-from eddyflow.io_ops.files import file_content, local_path
+from eddyflow.io_ops.files import file_content
 from eddyflow.io_ops.queues import Queue, QueueOp
 from eddyflow.ops.conversion import single_string
+from eddyflow.ops.paths import local_path
 
 Records = Iterator[tuple[bytes, bytes]]  # Keys and values.
 

@@ -1,4 +1,4 @@
-"""Repeating our set-up in the fresh interpreters that multiprocessing starts."""
+"""Repeating our set-up in the fresh interpreters that multiprocessing and joblib start."""
 
 from __future__ import annotations
 
@@ -6,6 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from eddyflow.importing import after_import
+
+# The others are copies of the first, which prepare a child in the same way.
+_SPAWNERS = ("multiprocessing.spawn", "multiprocess.spawn", "loky.backend.spawn", "joblib.externals.loky.backend.spawn")
 
 
 class _SetUp:
@@ -19,7 +22,7 @@ class _SetUp:
 
 def _prepare_children(spawn: Any) -> None:
     original = spawn.get_preparation_data
-    spawn.get_preparation_data = lambda name: {**original(name), "eddyflow": _SetUp()}
+    spawn.get_preparation_data = lambda *args, **options: {**original(*args, **options), "eddyflow": _SetUp()}
 
 
 def _preload_nothing(forkserver: Any) -> None:
@@ -29,6 +32,7 @@ def _preload_nothing(forkserver: Any) -> None:
 
 def repeat(set_up: Callable[..., None], *args: Any) -> None:
     if _SetUp.call is None:
-        after_import("multiprocessing.spawn", _prepare_children)
+        for name in _SPAWNERS:
+            after_import(name, _prepare_children)
         after_import("multiprocessing.forkserver", _preload_nothing)
     _SetUp.call = (set_up, args)

@@ -25,5 +25,10 @@ cases = [
 with tf.Session() as session:
     for tensor, expected in cases:
         np.testing.assert_array_equal(session.run(tensor), expected)
+    total = hvd.allreduce(x, op=hvd.Sum)
+    for step in range(rank + 1):  # Each rank has one more batch than the one before.
+        assert session.run(total)[0] == ranks[step:].sum()
+    assert session.run(hvd.join()) == size - 1
+assert hvd.mpi_threads_supported()
 assert hvd.broadcast_object({"rank": rank}) == {"rank": 0}
 print("checked")

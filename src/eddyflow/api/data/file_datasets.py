@@ -19,9 +19,10 @@ from eddyflow.graph import DType, Operation, Tensor, dtypes
 from eddyflow.io_ops import streams
 from eddyflow.io_ops.csv_fields import CsvFormat
 from eddyflow.io_ops.datasets import Scope
-from eddyflow.io_ops.files import local_path, matching_paths
+from eddyflow.io_ops.files import matching_paths
 from eddyflow.io_ops.streams import Stream
 from eddyflow.ops import convert, raw
+from eddyflow.ops.paths import local_path
 
 _STRING = TensorSpec((), dtypes.string)
 

@@ -7,13 +7,14 @@ import shutil
 import stat as file_modes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from eddyflow.api.framework.wrapping import keyword_aliases
 from eddyflow.formats import atomic
 from eddyflow.graph import errors
-from eddyflow.io_ops.files import local_path, matching_paths
+from eddyflow.io_ops.files import matching_paths
 from eddyflow.ops.conversion import as_bytes
+from eddyflow.ops.paths import local_path
 
 
 @contextmanager
@@ -186,6 +187,20 @@ def rmtree(path: Any) -> None:
         (shutil.rmtree if os.path.isdir(path) and not os.path.islink(path) else os.remove)(path)
 
 
+@contextmanager
+def _rewriting(path: str, new_mode: int | None = None) -> Iterator[BinaryIO]:
+    """Follows links and keeps the file's mode, as opening `path` would. A failure leaves the old content."""
+    if os.path.exists(path) and not os.path.isfile(path):  # A pipe or a device cannot be replaced.
+        with atomic.file_errors(path), open(path, "wb") as file:
+            yield file
+        return
+    mode = os.stat(path).st_mode if os.path.exists(path) else new_mode
+    with atomic.replacing(os.path.realpath(path) if os.path.islink(path) else path) as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), mode & 0o777)
+        yield file
+
+
 def _destination(path: Any, overwrite: bool) -> str:
     if not overwrite and exists(path):
         raise errors.AlreadyExistsError.of(f"{os.fsdecode(path)} already exists")
@@ -194,8 +209,9 @@ def _destination(path: Any, overwrite: bool) -> str:
 
 def copy(src: Any, dst: Any, overwrite: bool = False) -> None:
     """Copy the file `src` to `dst`, which may exist only if `overwrite`."""
-    with _at(src) as src, open(src, "rb") as source, atomic.replacing(_destination(dst, overwrite)) as target:
-        shutil.copyfileobj(source, target)
+    with _at(src) as src, open(src, "rb") as source:
+        with _rewriting(_destination(dst, overwrite), new_mode=os.fstat(source.fileno()).st_mode) as target:
+            shutil.copyfileobj(source, target)
 
 
 def rename(src: Any, dst: Any, overwrite: bool = False) -> None:
@@ -210,7 +226,8 @@ def read_file_to_string(filename: Any, binary_mode: bool = False) -> Any:
 
 
 def write_string_to_file(filename: Any, file_content: Any) -> None:
-    atomic.write_file(local_path(filename), file_content)
+    with _rewriting(local_path(filename)) as file:
+        file.write(as_bytes(file_content) if isinstance(file_content, str) else file_content)
 
 
 @keyword_aliases(src="oldpath", dst="newpath")

@@ -13,6 +13,7 @@ from eddyflow.formats import checkpoints
 from eddyflow.formats.checkpoints.reader import Reader
 from eddyflow.formats.checkpoints.state import latest_checkpoint
 from eddyflow.graph import GraphKeys, errors, get_default_graph
+from eddyflow.ops.paths import local_path
 
 
 def NewCheckpointReader(filepattern: Any) -> Reader:
@@ -22,7 +23,8 @@ def NewCheckpointReader(filepattern: Any) -> Reader:
 
 def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
     """A reader of a checkpoint, or of the latest one in a folder."""
-    prefix = latest_checkpoint(ckpt_dir_or_file) if os.path.isdir(ckpt_dir_or_file) else ckpt_dir_or_file
+    path = local_path(ckpt_dir_or_file)
+    prefix = latest_checkpoint(path) if os.path.isdir(path) else path
     if prefix is None:
         raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {ckpt_dir_or_file}")
     return checkpoints.open_checkpoint(prefix)

@@ -9,12 +9,13 @@ from typing import Any
 from eddyflow.formats import atomic, messages, protos
 from eddyflow.graph import Graph, get_default_graph, graph_of, name_scope
 from eddyflow.ops import convert
+from eddyflow.ops.paths import local_path
 
 
 def write_graph(graph_or_graph_def: Any, logdir: Any, name: Any, as_text: bool = True) -> str:
     """Write a graph or a GraphDef to the file `name` in `logdir`, and return its path."""
     message = graph_or_graph_def.as_graph_def() if isinstance(graph_or_graph_def, Graph) else graph_or_graph_def
-    path = os.path.join(os.fsdecode(logdir), os.fsdecode(name))
+    path = local_path(os.path.join(local_path(logdir), os.fsdecode(name)))
     with atomic.file_errors(path):
         os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
     messages.write_message(path, message, as_text)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from eddyflow.formats import checkpoints, messages, protos
 from eddyflow.formats.graph_export import handles
 from eddyflow.formats.nodes import input_name, make_node, split_input
 from eddyflow.graph import Graph, as_dtype
+from eddyflow.ops.paths import local_path
 
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 
@@ -142,7 +142,7 @@ def freeze_graph_with_def_protos(
     saved_model_tags: Any = None,
     checkpoint_version: int = 2,
 ) -> Any:
-    if not input_saved_model_dir and not checkpoints.exists(os.fsdecode(input_checkpoint)):
+    if not input_saved_model_dir and not checkpoints.exists(local_path(input_checkpoint)):
         raise ValueError(f"Input checkpoint '{input_checkpoint}' doesn't exist!")
     if not output_node_names:
         raise ValueError("You need to supply the name of a node to output_node_names.")
@@ -198,7 +198,7 @@ def freeze_graph(
 ) -> Any:
     def read(path: Any, kind: Any) -> Any:
         try:
-            return messages.read_message(os.fsdecode(path), kind) if path else None
+            return messages.read_message(local_path(path), kind) if path else None
         except ValueError as error:
             raise OSError(f"Cannot parse file {path}: {error}.") from None
 

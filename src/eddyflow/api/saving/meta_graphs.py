@@ -16,6 +16,7 @@ from eddyflow.api.state.variables import Variable
 from eddyflow.formats import messages, protos
 from eddyflow.formats.nodes import input_name, split_input
 from eddyflow.graph import Graph, GraphKeys, Operation, Tensor, get_default_graph
+from eddyflow.ops.paths import local_path
 
 _log = logging.getLogger("tensorflow")
 
@@ -99,7 +100,7 @@ def export_meta_graph(
     if clear_extraneous_savers:
         meta_graph.collection_def.pop(GraphKeys.SAVERS, None)
     if filename:
-        folder, name = os.path.split(os.fsdecode(filename))
+        folder, name = os.path.split(local_path(filename))
         graph_defs.write_graph(meta_graph, folder, name, as_text)
     return meta_graph
 
@@ -197,7 +198,7 @@ class Loaded:
 def read_meta_graph_file(filename: Any) -> Any:
     if isinstance(filename, protos.MetaGraphDef):
         return filename
-    path = os.fsdecode(filename)
+    path = local_path(filename)
     if not os.path.exists(path):
         raise OSError(f"File {path} does not exist.")
     try:

@@ -15,6 +15,7 @@ from eddyflow.formats.checkpoints import state
 from eddyflow.formats.checkpoints.reader import reading
 from eddyflow.graph import dtypes, get_default_graph, get_default_session
 from eddyflow.ops import constant, raw
+from eddyflow.ops.paths import local_path
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE = "VARIABLE_VALUE"
@@ -160,7 +161,7 @@ class Checkpoint:
         return int(session.run(self._counting[1]))
 
     def save(self, file_prefix: Any, session: Any = None) -> str:
-        path = self.write(f"{os.fsdecode(file_prefix)}-{self._count_save(_session(session))}", session)
+        path = self.write(f"{local_path(file_prefix)}-{self._count_save(_session(session))}", session)
         state.update_checkpoint_state(os.path.dirname(path), path, save_relative_paths=True)
         return path
 
@@ -239,7 +240,7 @@ class CheckpointManager:
     ) -> None:
         if max_to_keep is not None and max_to_keep <= 0:
             raise ValueError(f"max_to_keep must be a positive integer or None, not {max_to_keep}")
-        self._checkpoint, self._directory, self._name = checkpoint, os.fsdecode(directory), checkpoint_name
+        self._checkpoint, self._directory, self._name = checkpoint, local_path(directory), checkpoint_name
         self._max_to_keep, self._hours = max_to_keep, keep_checkpoint_every_n_hours
         found = state.get_checkpoint_state(self._directory) or protos.CheckpointState()
         self.latest_checkpoint: str | None = found.model_checkpoint_path or None

@@ -13,6 +13,7 @@ from eddyflow.api.saving import graph_defs, meta_graphs, signatures
 from eddyflow.api.saving.saver import Saver, saver_for
 from eddyflow.formats import atomic, messages, protos
 from eddyflow.graph import Graph, GraphKeys, Operation, Tensor, get_default_graph, static_value
+from eddyflow.ops.paths import local_path
 
 SERVING, TRAINING, EVAL, GPU, TPU = "serve", "train", "eval", "gpu", "tpu"
 ASSETS_DIRECTORY, EXTRA_ASSETS_DIRECTORY, DEBUG_DIRECTORY = "assets", "assets.extra", "debug"
@@ -26,7 +27,7 @@ _ASSET_URL = "type.googleapis.com/tensorflow.AssetFileDef"
 
 def get_variables_dir(export_dir: Any) -> str:
     """The folder of a SavedModel that holds its checkpoint."""
-    return os.path.join(os.fsdecode(export_dir), VARIABLES_DIRECTORY)
+    return os.path.join(local_path(export_dir), VARIABLES_DIRECTORY)
 
 
 def get_variables_path(export_dir: Any) -> str:
@@ -37,7 +38,7 @@ class SavedModelBuilder:
     """Collects meta graphs that share one set of variables. The folder is a SavedModel once `save` has run."""
 
     def __init__(self, export_dir: Any) -> None:
-        self._export_dir = os.fsdecode(export_dir)
+        self._export_dir = local_path(export_dir)
         self._saved_model = protos.SavedModel(saved_model_schema_version=SAVED_MODEL_SCHEMA_VERSION)
         self._has_saved_variables = False
         with atomic.file_errors(self._export_dir):
@@ -117,7 +118,7 @@ class SavedModelBuilder:
         value = static_value(tensor) if hasattr(tensor, "op") else None
         if value is None or value.dtype != object or value.size != 1:
             raise TypeError(f"An asset's path must be a constant string tensor, not {tensor!r}")
-        source, folder = os.fsdecode(value.item()), os.path.join(self._export_dir, ASSETS_DIRECTORY)
+        source, folder = local_path(value.item()), os.path.join(self._export_dir, ASSETS_DIRECTORY)
         name, number = os.path.basename(source), 0
         with atomic.file_errors(source):
             os.makedirs(folder, exist_ok=True)
@@ -171,7 +172,7 @@ def main_op_with_restore(restore_op_name: str) -> Operation:
 
 def _model_file(export_dir: Any) -> str | None:
     names = (SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT)
-    return next(filter(os.path.isfile, (os.path.join(os.fsdecode(export_dir), name) for name in names)), None)
+    return next(filter(os.path.isfile, (os.path.join(local_path(export_dir), name) for name in names)), None)
 
 
 def contains_saved_model(export_dir: Any) -> bool:
@@ -182,7 +183,7 @@ def contains_saved_model(export_dir: Any) -> bool:
 def parse_saved_model(export_dir: Any) -> Any:
     path = _model_file(export_dir)
     if path is None:
-        raise OSError(f"SavedModel file does not exist at: {os.fsdecode(export_dir)}/{SAVED_MODEL_FILENAME_PB}")
+        raise OSError(f"SavedModel file does not exist at: {local_path(export_dir)}/{SAVED_MODEL_FILENAME_PB}")
     try:
         return messages.read_message(path, protos.SavedModel)
     except ValueError as error:
@@ -224,9 +225,9 @@ def load(sess: Any, tags: Iterable[str], export_dir: Any, import_scope: str | No
     assets = {}
     for asset in assets_of(meta_graph):
         if os.path.isabs(asset.filename) or os.pardir in asset.filename.replace("\\", "/").split("/"):
-            raise ValueError(f"The asset '{asset.filename}' lies outside the SavedModel {os.fsdecode(export_dir)}")
+            raise ValueError(f"The asset '{asset.filename}' lies outside the SavedModel {local_path(export_dir)}")
         assets[asset.tensor_info.name] = os.fsencode(
-            os.path.join(os.fsdecode(export_dir), ASSETS_DIRECTORY, asset.filename)
+            os.path.join(local_path(export_dir), ASSETS_DIRECTORY, asset.filename)
         )
     with sess.graph.as_default():
         loaded = meta_graphs.load(meta_graph, Saver, import_scope=import_scope, **saver_kwargs)

@@ -27,6 +27,7 @@ from eddyflow.graph import (
     graph_of,
     static_value,
 )
+from eddyflow.ops.paths import local_path
 
 _log = logging.getLogger("tensorflow")
 
@@ -152,7 +153,7 @@ class Saver:
             raise TypeError(f"'sess' must be a Session; {sess}")
         if latest_filename and os.path.dirname(latest_filename):
             raise ValueError("'latest_filename' must not contain path components")
-        path = os.fsdecode(save_path)
+        path = local_path(save_path)
         if global_step is not None:
             step = int(sess.run(global_step) if isinstance(global_step, TensorLike) else global_step)
             path += f"-{step:08d}" if self._pad_step_number else f"-{step}"
@@ -160,7 +161,7 @@ class Saver:
             raise ValueError(f"'latest_filename' collides with 'save_path': {path}")
         if self._is_empty:
             return None
-        path = os.fsdecode(
+        path = local_path(
             sess.run(self.saver_def.save_tensor_name, {self.saver_def.filename_tensor_name: os.fsencode(path)})
         )
         if write_meta_graph:
@@ -229,7 +230,7 @@ class Saver:
             return
         if save_path is None:
             raise ValueError("Can't load save_path when it is None.")
-        path = os.fsdecode(save_path)
+        path = local_path(save_path)
         if not checkpoints.exists(path):
             raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
         _log.info("Restoring parameters from %s", path)
@@ -299,7 +300,7 @@ def meta_graph_filename(checkpoint_filename: str, meta_graph_suffix: str = "meta
 
 def checkpoint_exists(checkpoint_prefix: Any) -> bool:
     """Whether there is a checkpoint with this path prefix."""
-    return checkpoints.exists(os.fsdecode(checkpoint_prefix))
+    return checkpoints.exists(local_path(checkpoint_prefix))
 
 
 def get_checkpoint_mtimes(checkpoint_prefixes: Sequence[str]) -> list[float]:
@@ -311,8 +312,9 @@ def remove_checkpoint(
     checkpoint_prefix: str, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
 ) -> None:
     """Delete the files of a checkpoint, and its meta graph."""
-    checkpoints.remove(checkpoint_prefix)
-    atomic.discard(meta_graph_filename(checkpoint_prefix, meta_graph_suffix))
+    prefix = local_path(checkpoint_prefix)
+    checkpoints.remove(prefix)
+    atomic.discard(meta_graph_filename(prefix, meta_graph_suffix))
 
 
 def import_meta_graph(

@@ -14,7 +14,8 @@ from typing import Any
 from eddyflow.api.io import gfile
 from eddyflow.formats import protos, records
 from eddyflow.graph import Graph, errors, get_default_graph
-from eddyflow.io_ops.files import local_path, parsed
+from eddyflow.io_ops.files import parsed
+from eddyflow.ops.paths import local_path
 
 
 def _ours(kind: Any, message: Any) -> Any:

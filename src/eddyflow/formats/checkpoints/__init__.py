@@ -13,10 +13,11 @@ from eddyflow.formats.checkpoints import bundle, legacy
 from eddyflow.formats.checkpoints.reader import Reader
 from eddyflow.formats.checkpoints.slices import Piece, parse_spec
 from eddyflow.graph import DType, errors
+from eddyflow.ops.paths import local_path
 
 
 def open_checkpoint(prefix: Any) -> Reader:
-    prefix = os.fsdecode(prefix)
+    prefix = local_path(prefix)
     if os.path.exists(prefix + ".index"):
         return bundle.BundleReader(prefix)
     if meant := prefix_of(prefix):
@@ -28,6 +29,7 @@ def open_checkpoint(prefix: Any) -> Reader:
 
 def tables_of(prefix: str) -> list[str]:
     """The files that say what a checkpoint holds."""
+    prefix = local_path(prefix)
     return [prefix + ".index"] if os.path.exists(prefix + ".index") else legacy.files_of(prefix)
 
 
@@ -54,7 +56,7 @@ def save_tensors(
         Piece.of(name.decode(), spec.decode(), np.asarray(value))
         for name, spec, value in zip(names, specs, values, strict=True)
     ]
-    (bundle if as_bundle else legacy).write(os.fsdecode(prefix), pieces)
+    (bundle if as_bundle else legacy).write(local_path(prefix), pieces)
 
 
 def restore_tensors(
@@ -68,4 +70,4 @@ def restore_tensors(
 
 
 def merge_checkpoints(prefixes: Sequence[bytes], destination: bytes, delete_old_dirs: bool) -> None:
-    bundle.merge([os.fsdecode(prefix) for prefix in prefixes], os.fsdecode(destination), delete_old_dirs)
+    bundle.merge([local_path(prefix) for prefix in prefixes], local_path(destination), delete_old_dirs)

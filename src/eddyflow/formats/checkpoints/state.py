@@ -9,12 +9,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.formats import checkpoints, messages, protos
+from eddyflow.graph import errors
+from eddyflow.ops.paths import local_path
 
 _log = logging.getLogger("tensorflow")
 
 
 def state_path(folder: Any, latest_filename: str | None = None) -> str:
-    return os.path.join(os.fsdecode(folder), latest_filename or "checkpoint")
+    return os.path.join(local_path(folder), latest_filename or "checkpoint")
 
 
 def generate_checkpoint_state_proto(
@@ -50,6 +52,8 @@ def update_checkpoint_state(
     save_relative_paths: bool = False,
 ) -> None:
     """Write the state file that names a folder's latest checkpoint and the others that are kept."""
+    save_dir, model_checkpoint_path = local_path(save_dir), local_path(model_checkpoint_path)
+    all_model_checkpoint_paths = [local_path(each) for each in all_model_checkpoint_paths or ()]
     path = state_path(save_dir, latest_filename)
     if path == model_checkpoint_path:
         raise RuntimeError(f"The save path '{path}' is that of the file which lists the checkpoints. Choose another.")
@@ -72,7 +76,7 @@ def _rewrite(state: Any, change: Any) -> None:
 
 def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
     """The folder's CheckpointState with usable paths, or None if it has no readable one."""
-    path, folder = state_path(checkpoint_dir, latest_filename), os.fsdecode(checkpoint_dir)
+    path, folder = state_path(checkpoint_dir, latest_filename), local_path(checkpoint_dir)
     if not os.path.exists(path):
         return None
     try:
@@ -88,7 +92,11 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
 
 def _located(folder: str, listed: str) -> str:
     """A listed checkpoint. If the folder was moved, even from another system, it is the one of that name in it."""
-    path, moved = os.path.join(folder, listed), os.path.join(folder, ntpath.basename(listed))
+    moved = os.path.join(folder, ntpath.basename(listed))
+    try:
+        path = os.path.join(folder, local_path(listed))
+    except errors.UnimplementedError:  # It was downloaded from a bucket.
+        return moved
     return moved if not checkpoints.exists(path) and checkpoints.exists(moved) else path
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.formats import protos
-from eddyflow.formats.foreign import OWN_OP, element_attrs
+from eddyflow.formats.foreign import OWN_OP, element_attrs, mark_function, own_op_mark
 from eddyflow.formats.graph_export import handles
 from eddyflow.formats.graph_export.own_ops import EXPANSIONS, HOST_ONLY
 from eddyflow.formats.graph_export.threads import Thread, Threads, has_no_step, token_for
@@ -53,7 +53,7 @@ class Export:
                 writer.write_block(scratch.root)
                 function = writer.function([(writer.value(tensor), tensor.dtype) for tensor in results])
             plain = make_node("", "", **{name: value for name, value in attrs.items() if name != "element"})
-            function.attr[OWN_OP].func.CopyFrom(protos.NameAttrList(name=op_type, attr=dict(plain.attr)))
+            mark_function(function, own_op_mark(op_type, plain.attr))
             self._own[key] = self.add_function(f"Eddyflow{op_type}", function).name
         return self._own[key]
 
@@ -270,7 +270,7 @@ class Writer:
         op_type = op.definition.type if isinstance(op.definition, definition.Unsupported) else op.type
         node = make_node(op.name, op_type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
         if op.type in HOST_ONLY:
-            own = protos.NameAttrList(name=op.type, attr=dict(node.attr))
+            own = own_op_mark(op.type, node.attr)
             return make_node(
                 op.name,
                 "PyFunc",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from eddyflow.formats.foreign import OWN_OP
+from eddyflow.formats.foreign import own_op_of_function
 from eddyflow.formats.graph_import.source import Node, Ref, Source
 from eddyflow.graph import Dims, Element, Tensor, dtypes, shapes, static_dims, static_value
 from eddyflow.ops import cast, raw
@@ -54,7 +54,7 @@ def nodes_on_lists(source: Source) -> dict[Node, bool]:
 
 def lists_go_forward(graph_def: Any) -> bool:
     """Whether all that a file does with TensorLists is to fill and read them."""
-    functions = [function for function in graph_def.library.function if OWN_OP not in function.attr]
+    functions = [function for function in graph_def.library.function if own_op_of_function(function) is None]
     nodes = [*graph_def.node, *(node for function in functions for node in function.node_def)]
     sums = (node.attr["T"].type for node in nodes if node.op in ("ZerosLike", "AddN") and "T" in node.attr)
     return (

@@ -9,7 +9,7 @@ from typing import Any
 
 from eddyflow.formats import limits
 from eddyflow.formats.attrs import attr_from_proto
-from eddyflow.formats.foreign import OWN_OP, element_in
+from eddyflow.formats.foreign import element_in, own_op_of_function, own_op_of_node
 from eddyflow.formats.graph_import import arrays, calls
 from eddyflow.formats.graph_import.dataflow import Region
 from eddyflow.formats.graph_import.frames import Frames
@@ -208,8 +208,8 @@ class Builder:
 
     def _add(self, node: Node, inputs: list[Tensor]) -> None:
         function = self.shared.library.functions.get(node.type)
-        if OWN_OP in (function or node.proto).attr:
-            own = (function or node.proto).attr[OWN_OP].func
+        own = own_op_of_node(node.proto) if function is None else own_op_of_function(function)
+        if own is not None:
             self.shared.inlined.add(node.type)
             self._add_op(node, own.name, own.attr, inputs)
         elif function is not None or node.type in calls.TYPES:

@@ -34,12 +34,26 @@ def _distributed(
 
 
 def DistributedOptimizer(
-    optimizer: Any, name: str | None = None, device_dense: str = "", device_sparse: str = "", *args: Any, **kwargs: Any
+    optimizer: Any,
+    name: str | None = None,
+    device_dense: str = "",
+    device_sparse: str = "",
+    compression: Any = Compression.none,
+    sparse_as_dense: bool = False,
+    gradient_predivide_factor: float = 1.0,
+    op: Any = Average,
+    backward_passes_per_step: int = 1,
 ) -> Any:
     """An optimizer like this one, whose gradients are the average over all ranks."""
+    del device_dense, device_sparse  # Placement does not change a result.
+    if type(backward_passes_per_step) is float and gradient_predivide_factor == 1:
+        # A count is never a float, so this caller has the two numbers in each other's places.
+        gradient_predivide_factor, backward_passes_per_step = backward_passes_per_step, 1
     if not isinstance(optimizer, _keras.optimizers.Optimizer):
         raise ValueError(f"Expected a Keras optimizer, not {optimizer!r}. For tf.train's, use horovod.tensorflow.")
-    return _distributed(type(optimizer), name, *args, **kwargs).from_config(optimizer.get_config())
+    return _distributed(
+        type(optimizer), name, compression, sparse_as_dense, backward_passes_per_step, op, gradient_predivide_factor
+    ).from_config(optimizer.get_config())
 
 
 def _loader(models: Any, optimizers: Any) -> Callable[..., Any]:
@@ -70,7 +84,17 @@ def broadcast_global_variables(root_rank: int) -> None:
     _run(collectives.broadcast_global_variables(root_rank))
 
 
-def allreduce(value: Any, name: str | None = None, average: bool | None = None, **options: Any) -> Any:
+def allreduce(
+    value: Any,
+    name: str | None = None,
+    average: bool | None = None,
+    prescale_factor: float = 1.0,
+    postscale_factor: float = 1.0,
+    op: Any = None,
+    compression: Any = Compression.none,
+    **options: Any,
+) -> Any:
+    options.update(prescale_factor=prescale_factor, postscale_factor=postscale_factor, op=op, compression=compression)
     return _run(collectives.allreduce(value, average, name=name, **options))
 
 

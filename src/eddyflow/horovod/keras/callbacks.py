@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -34,9 +35,24 @@ class MetricAverageCallback(keras.callbacks.Callback):
 
 
 class LearningRateScheduleCallback(keras.callbacks.Callback):
-    """Sets the learning rate to `initial_lr * multiplier(epoch)` from `start_epoch` until `end_epoch`."""
+    """Sets the learning rate to `initial_lr * multiplier(epoch)` from `start_epoch` until `end_epoch`.
 
-    def __init__(
+    `initial_lr` may come first, as in Horovod 0.28, or last, as before 0.21. It defaults to the optimizer's rate.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__()
+        # In the older order, the second place is that of `start_epoch`, which is an integer.
+        has_multiplier_second = len(args) > 1 and not callable(args[0]) and not isinstance(args[1], Integral)
+        if args and "initial_lr" not in options and ("multiplier" in options or has_multiplier_second):
+            self._schedule(*args[1:], initial_lr=args[0], **options)
+            factor = args[1] if len(args) > 1 else options["multiplier"]
+            if not callable(factor):  # For Horovod 0.28, a number is a decay for each epoch.
+                self.multiplier = lambda epoch: factor ** (epoch - self.start_epoch)
+        else:
+            self._schedule(*args, **options)
+
+    def _schedule(
         self,
         multiplier: Any,
         start_epoch: int = 0,
@@ -46,7 +62,6 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
         steps_per_epoch: int | None = None,
         initial_lr: float | None = None,
     ) -> None:
-        super().__init__()
         self.multiplier = multiplier if callable(multiplier) else lambda epoch: multiplier
         self.staircase = staircase or not callable(multiplier)
         self.start_epoch, self.end_epoch, self.steps_per_epoch = start_epoch, end_epoch, steps_per_epoch
@@ -90,10 +105,34 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
             logs["lr"] = self._rate()
 
 
-class LearningRateWarmupCallback(LearningRateScheduleCallback):
-    """Raises the learning rate evenly from `initial_lr / size()` to `initial_lr`."""
+def _starts_with_rate(args: tuple[Any, ...], options: dict[str, Any]) -> bool:
+    """Whether a warm-up's first argument is `initial_lr`, rather than `warmup_epochs`."""
+    if not args or "initial_lr" in options:
+        return False
+    if "warmup_epochs" in options:
+        return True
+    if len(args) > 1:
+        return not isinstance(args[1], bool)  # In the older order, the second is `momentum_correction`.
+    if isinstance(args[0], Integral) or args[0] < 1:
+        return not isinstance(args[0], Integral)
+    raise ValueError(
+        f"LearningRateWarmupCallback({args[0]}) is a learning rate in Horovod 0.28 and a number of epochs before 0.21. "
+        "Pass it by name, as initial_lr or warmup_epochs."
+    )
 
-    def __init__(
+
+class LearningRateWarmupCallback(LearningRateScheduleCallback):
+    """Raises the learning rate evenly from `initial_lr / size()` to `initial_lr`.
+
+    `initial_lr` may come first, as in Horovod 0.28, or last, as before 0.21. It defaults to the optimizer's rate.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        if _starts_with_rate(args, options):
+            args, options["initial_lr"] = args[1:], args[0]
+        self._warm_up(*args, **options)
+
+    def _warm_up(
         self,
         warmup_epochs: int = 5,
         momentum_correction: bool = True,
@@ -105,10 +144,12 @@ class LearningRateWarmupCallback(LearningRateScheduleCallback):
             done = (epoch + 1 / self._steps()) / warmup_epochs
             return (1 + done * (job.size() - 1)) / job.size()
 
-        super().__init__(multiplier, 0, warmup_epochs, False, momentum_correction, steps_per_epoch, initial_lr)
+        super().__init__(
+            multiplier, 0, warmup_epochs, False, momentum_correction, steps_per_epoch, initial_lr=initial_lr
+        )
         self.verbose = verbose
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         super().on_epoch_end(epoch, logs)
-        if self.verbose and epoch + 1 == self.end_epoch:
+        if self.verbose and epoch + 1 == self.end_epoch and job.rank() == 0:
             print(f"\nEpoch {epoch + 1}: the learning rate has warmed up to {self._rate():g}.")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import sys
-from functools import wraps
 from typing import Any
+
+from eddyflow.launch.shims.replacing import StandIn
 
 ADVICE = "Before NumPy 1.24, sequences of different lengths made an array of objects. For that, add `dtype=object`."
 
@@ -24,19 +25,21 @@ def _expects_old_copies(scope: dict[str, Any]) -> bool:
     return scope.get("__name__", "").partition(".")[0] not in ("numpy", "scipy", "pandas", "h5py")
 
 
-def allow(numpy: Any) -> None:
-    strict = numpy.array
-
-    @wraps(strict)
-    def array(object: Any, dtype: Any = None, **options: Any) -> Any:
+class _Array(StandIn):
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
         try:
-            return strict(object, dtype, **options)
+            return self.original(*args, **options)
         except ValueError as error:
             scope = sys._getframe(1).f_globals
+            has_dtype = options.get("dtype") is not None or any(dtype is not None for dtype in args[1:])
             if options.get("copy") is False and "avoid copy" in str(error) and _expects_old_copies(scope):
-                return strict(object, dtype, **{**options, "copy": None})
-            if dtype is not None or not is_refusal(error) or not _expects_old_numpy(scope):
+                options["copy"] = None
+            elif is_refusal(error) and not has_dtype and _expects_old_numpy(scope):
+                args, options["dtype"] = args[:1], object
+            else:
                 raise
-        return strict(object, "O", **options)
+        return self.original(*args, **options)
 
-    numpy.array = array
+
+def allow(numpy: Any) -> None:
+    numpy.array = _Array(numpy.array)

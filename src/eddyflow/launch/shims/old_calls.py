@@ -1,35 +1,46 @@
-"""Calls that NumPy and Matplotlib once accepted. Each has an exact modern equal, and valid calls are unchanged."""
+"""Calls that NumPy, PyYAML, protobuf and Matplotlib once accepted. Valid calls are unchanged."""
 
 from __future__ import annotations
 
 import ctypes
-from functools import partial, wraps
+from functools import partial
 from types import GeneratorType
 from typing import Any
+
+from eddyflow.launch.shims.replacing import StandIn, redirect
 
 _FLAGS_WORD, _IMMUTABLE = 21, 1 << 8  # The place of tp_flags in a PyTypeObject, and Py_TPFLAGS_IMMUTABLETYPE.
 
 
-def allow(numpy: Any) -> None:
-    new_sum, new_reshape, new_fromstring = numpy.sum, numpy.reshape, numpy.fromstring
+def _sum(current: Any, /, *args: Any, **options: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is GeneratorType and not options:
+        return sum(args[0])
+    return current(*args, **options)
 
-    @wraps(new_sum)
-    def total(a: Any, *args: Any, **options: Any) -> Any:
-        return sum(a) if type(a) is GeneratorType and not args and not options else new_sum(a, *args, **options)
 
-    @wraps(new_reshape)
-    def reshape(a: Any, *args: Any, **options: Any) -> Any:
-        if "newshape" in options:
-            args = (options.pop("newshape"), *args)
-        return new_reshape(a, *args, **options)
+def _reshape(current: Any, /, *args: Any, **options: Any) -> Any:
+    if "a" in options:
+        args = (options.pop("a"), *args)
+    if "newshape" in options:
+        args = (*args[:1], options.pop("newshape"), *args[1:])
+    return current(*args, **options)
 
-    @wraps(new_fromstring)
-    def fromstring(string: Any, dtype: Any = float, count: int = -1, sep: str = "", **options: Any) -> Any:
+
+class _FromString(StandIn):
+    def __call__(self, string: Any, dtype: Any = float, count: int = -1, sep: str = "", **options: Any) -> Any:
         if sep:
-            return new_fromstring(string, dtype, count, sep=sep, **options)
-        return numpy.frombuffer(string.encode() if isinstance(string, str) else string, dtype, count, **options).copy()
+            return self.original(string, dtype, count, sep=sep, **options)
+        from numpy import frombuffer
 
-    numpy.sum, numpy.reshape, numpy.fromstring = total, reshape, fromstring
+        return frombuffer(string.encode() if isinstance(string, str) else string, dtype, count, **options).copy()
+
+
+def allow(numpy: Any) -> None:
+    numpy.fromstring = _FromString(numpy.fromstring)
+    redirect(numpy.sum.__wrapped__, _sum)
+    # NumPy first passes the arguments to a function that picks out those which may override the call.
+    for function in (numpy._core.fromnumeric._reshape_dispatcher, numpy.reshape.__wrapped__):
+        redirect(function, _reshape)
     if not hasattr(numpy.ndarray, "tostring"):
         _set_on_c_type(numpy.ndarray, "tostring", numpy.ndarray.tobytes)
     if numpy.lib.NumpyVersion(numpy.__version__) >= "2.4.0":
@@ -55,6 +66,18 @@ def _set_on_c_type(owner: type, name: str, value: Any) -> None:
         setattr(owner, name, value)
     finally:
         flags.value |= _IMMUTABLE
+
+
+def allow_load_without_loader(yaml: Any) -> None:
+    """This loader was the default until PyYAML 6. It reads Python's tuples, but makes no objects and calls nothing."""
+    if hasattr(yaml, "FullLoader") and not yaml.load.__defaults__:
+        yaml.load.__defaults__ = yaml.load_all.__defaults__ = (yaml.FullLoader,)
+
+
+def allow_bools_as_integers(upb: Any) -> None:
+    from eddyflow.formats.booleans import accept_in_containers  # It loads NumPy.
+
+    accept_in_containers(upb)
 
 
 def allow_preamble_lists(matplotlib: Any) -> None:

@@ -122,6 +122,8 @@ def restore_all() -> None:
     after_import("numpy", numpy_array.allow)
     after_import("numpy", old_calls.allow)
     after_import("matplotlib", old_calls.allow_preamble_lists)
+    after_import("yaml", old_calls.allow_load_without_loader)
+    after_import("google._upb._message", old_calls.allow_bools_as_integers)
     old_protos.allow()
 
 

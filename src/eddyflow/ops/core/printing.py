@@ -8,6 +8,7 @@ from typing import Any
 
 from eddyflow.graph import Context, Dims, Op, Operation, Value, register
 from eddyflow.ops.core.basic import SameValue
+from eddyflow.ops.paths import local_path
 
 _DIGITS = {2: 6, 4: 9, 8: 17}  # By a float's size in bytes: enough to read it back, where six are not.
 _ESCAPES = {ord('"'): '\\"', ord("'"): "\\'", ord("\\"): "\\\\", 10: "\\n", 13: "\\r", 9: "\\t"}
@@ -83,7 +84,7 @@ class PrintV2(Op):
     def kernel(self, op: Operation, text: Value) -> None:
         stream, line = op.attrs["output_stream"], text.item().decode(errors="backslashreplace") + op.attrs["end"]
         if stream.startswith("file://"):
-            with open(stream.removeprefix("file://"), "a", encoding="utf-8") as file:
+            with open(local_path(stream), "a", encoding="utf-8") as file:
                 file.write(line)
         else:
             print(line, end="", file=sys.stdout if stream == "stdout" else sys.stderr, flush=True)

@@ -26,11 +26,17 @@ class Collective(Op):
             shapes.show((None,) * min(self.free_axes, array.ndim) + array.shape[self.free_axes :]) for array in arrays
         )
         source = f" from rank {op.attrs['root_rank']}" if "root_rank" in op.attrs else ""
-        with job.agreed(f"{op.type} '{op.name}'{source} of {op.attrs['T'].name} {sizes}", context.poll):
+        with job.agreed(
+            f"{op.type} '{op.name}'{source} of {op.attrs['T'].name} {sizes}", context.poll, self.summand(arrays)
+        ):
             return self.exchange(job, op, arrays)
 
     def exchange(self, job: communicator.Alone, op: Operation, arrays: list[Value]) -> list[Value]:
         raise NotImplementedError
+
+    def summand(self, arrays: list[Value]) -> communicator.Summand | None:
+        """What a rank that has joined contributes zeros to, if it can take part."""
+        return None
 
 
 @register
@@ -39,6 +45,9 @@ class HorovodAllreduce(Collective):
 
     def exchange(self, job: communicator.Alone, op: Operation, arrays: list[Value]) -> list[Value]:
         return job.summed(arrays)
+
+    def summand(self, arrays: list[Value]) -> communicator.Summand:
+        return communicator.Summand(arrays[0].dtype, sum(array.size for array in arrays))
 
     def gradient(self, op: Operation, *grads: Tensor) -> Any:
         return raw.HorovodAllreduce(grads)
@@ -66,6 +75,19 @@ class HorovodAllgather(Collective):
         for grad, tensor in zip(mine, op.inputs):
             grad.set_shape(tensor.dims)
         return mine
+
+
+@register
+class HorovodJoin(Op):
+    signature = "-> output: int32"
+    effect = blocks = True
+    differentiable = False
+
+    def shape(self, op: Operation) -> Dims:
+        return ()
+
+    def run(self, context: Context, op: Operation) -> int:
+        return communicator.current().idle_until_all(context.poll)
 
 
 @register

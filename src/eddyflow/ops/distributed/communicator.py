@@ -14,16 +14,21 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from eddyflow.graph import errors
 
 _LAUNCHED_SIZE = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
-_LEAVING = 0  # No description has this digest.
+_LEAVING, _IDLE = 0, 2  # The digest of a description is odd.
 _SPIN_SECONDS = 0.005  # Ranks in step arrive within this time; a longer wait sleeps and frees the core.
 _FUSED_BYTES = 64 << 20
+
+
+class Summand(NamedTuple):
+    dtype: np.dtype
+    size: int
 
 
 class Alone:
@@ -33,9 +38,18 @@ class Alone:
     size = local_size = cross_size = 1
 
     @contextmanager
-    def agreed(self, description: str, poll: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """Enter once every rank has arrived with the same description. All exchanges happen in here."""
+    def agreed(
+        self, description: str, poll: Callable[[], None] = lambda: None, summand: Summand | None = None
+    ) -> Iterator[None]:
+        """Enter once every rank has arrived with the same description. All exchanges happen in here.
+
+        Ranks that are in `idle_until_all` take part only in a sum, to which they add zeros like `summand`.
+        """
         yield
+
+    def idle_until_all(self, poll: Callable[[], None]) -> int:
+        """Add zeros to the others' sums until every rank has come here. Returns the rank that came last."""
+        return 0
 
     def summed(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         return list(arrays)
@@ -79,25 +93,48 @@ class Job(Alone):
         return received
 
     @contextmanager
-    def agreed(self, description: str, poll: Callable[[], None] = lambda: None) -> Iterator[None]:
+    def agreed(
+        self, description: str, poll: Callable[[], None] = lambda: None, summand: Summand | None = None
+    ) -> Iterator[None]:
         digest = int.from_bytes(hashlib.blake2b(description.encode(), digest_size=8).digest()) | 1
         with self._lock:
-            if self._pending is not None:
-                self._ended = "an earlier collective was interrupted"
-            if not self._ended:
-                digests = self._digests(digest, poll)
-                if gone := np.flatnonzero(digests == _LEAVING).tolist():
-                    self._ended = f"rank {', '.join(map(str, gone))} has exited"
-            if self._ended:
-                raise errors.UnknownError.of(f"Horovod has been shut down: {self._ended}.")
+            digests = self._meet(digest, poll)
             if (digests != digest).any():
-                first_to_say = {text: rank for rank, text in reversed(list(enumerate(self.gathered(description))))}
-                lines = [f"\n  rank {rank}: {text}" for text, rank in sorted(first_to_say.items(), key=lambda e: e[1])]
-                raise errors.FailedPreconditionError.of(
-                    "Mismatched collectives: every rank must run the same ones, in the same order, with the same "
-                    "dtypes and shapes." + "".join(lines)
-                )
+                self._settle(digests, description, summand)
             yield
+
+    def idle_until_all(self, poll: Callable[[], None]) -> int:
+        with self._lock:
+            last = np.ones(self.size, bool)
+            while (working := (digests := self._meet(_IDLE, poll)) != _IDLE).any():
+                last = working
+                summand = self._settle(digests, "join", None)
+                self.summed([np.zeros(summand.size, summand.dtype)])
+            return int(np.flatnonzero(last)[-1])
+
+    def _meet(self, digest: int, poll: Callable[[], None]) -> np.ndarray:
+        """What each rank is about to do."""
+        if self._pending is not None:
+            self._ended = "an earlier collective was interrupted"
+        if not self._ended:
+            digests = self._digests(digest, poll)
+            if gone := np.flatnonzero(digests == _LEAVING).tolist():
+                self._ended = f"rank {', '.join(map(str, gone))} has exited"
+        if self._ended:
+            raise errors.UnknownError.of(f"Horovod has been shut down: {self._ended}.")
+        return digests
+
+    def _settle(self, digests: np.ndarray, description: str, summand: Summand | None) -> Summand:
+        """Ranks differ. That is an error on all of them, unless some are idle and the rest agree on a sum."""
+        descriptions, summands = zip(*self.gathered((description, summand)))
+        working = np.flatnonzero(digests != _IDLE)
+        if len(set(digests[working])) == 1 and summands[working[0]] is not None:
+            return summands[working[0]]
+        lines = [f"\n  rank {descriptions.index(text)}: {text}" for text in dict.fromkeys(descriptions)]
+        raise errors.FailedPreconditionError.of(
+            "Mismatched collectives: every rank must run the same ones, in the same order, with the same dtypes and "
+            "shapes. A rank in join() takes part in allreduce alone." + "".join(lines)
+        )
 
     def summed(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """The sums over all ranks. The arrays, which have one dtype, travel as one buffer."""
@@ -156,6 +193,11 @@ def join(comm: Any = None) -> None:
     if _joined:
         return
     launched = max(int(os.environ.get(name, 1)) for name in _LAUNCHED_SIZE)
+    if launched == 1 and int(os.environ.get("HOROVOD_SIZE", 1)) > 1 and "PMIX_RANK" not in os.environ:
+        raise RuntimeError(
+            f"HOROVOD_SIZE is {os.environ['HOROVOD_SIZE']}, but MPI did not start this process, so it would train "
+            "alone as rank 0. Gloo is not supported: start the job with mpiexec, or with `horovodrun --mpi`."
+        )
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:  # The second means that mpi4py found no MPI library.
@@ -185,6 +227,11 @@ def join(comm: Any = None) -> None:
     sys.excepthook = report_and_abort
     atexit.register(leave)
     _joined.append(job)
+
+
+def supports_threads() -> bool:
+    job = current()
+    return not isinstance(job, Job) or job.mpi.Query_thread() == job.mpi.THREAD_MULTIPLE
 
 
 def leave() -> None:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Context, Dims, Op, Operation, Value, errors, register, shapes
+from eddyflow.ops.paths import local_path
 from eddyflow.ops.sampling import philox
 from eddyflow.ops.sampling.random import SEEDS
 
@@ -97,7 +98,7 @@ class FixedClasses(Classes):
 def _read_counts(path: str) -> list[float]:
     """The last comma-separated field of each line."""
     try:
-        lines = Path(path).read_bytes().splitlines()
+        lines = Path(local_path(path)).read_bytes().splitlines()
     except FileNotFoundError:
         raise errors.NotFoundError.of(f"The vocabulary file {path} does not exist") from None
     return [float(line.rpartition(b",")[2]) for line in lines if line]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from typing import Any
@@ -19,11 +20,18 @@ def _library(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
-        raise errors.UnimplementedError.of("Hashing strings needs: pip install pyfarmhash siphash24") from None
+        raise errors.UnimplementedError.of("Hashing strings needs: pip install 'eddyflow[hashing]'") from None
+
+
+@cache
+def _fingerprinter() -> Callable[[bytes], int]:
+    """pyfarmhash has wheels for x86-64 Linux alone. Elsewhere cityhash gives the module, with another spelling."""
+    module = _library("farmhash")
+    return getattr(module, "fingerprint64", None) or module.Fingerprint64
 
 
 def fingerprint(text: bytes) -> int:
-    return _library("farmhash").fingerprint64(text)
+    return _fingerprinter()(text)
 
 
 def keyed_hash(text: bytes, key: list[int]) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Context, Dims, DType, Op, Operation, Value, dtypes, errors, register, shapes
+from eddyflow.ops.paths import local_path
 
 WHOLE_LINE, LINE_NUMBER = -2, -1  # In place of a column of a text file.
 
@@ -182,7 +183,7 @@ class InitializeTableFromTextFile(TableOp):
     attrs = r"key_index: int; value_index: int; vocab_size: int = -1; delimiter: string = '\t'"
 
     def on(self, table: Table, op: Operation, filename: Value) -> None:
-        path, wanted = filename.item().decode(errors="surrogateescape"), op.attrs["vocab_size"]
+        path, wanted = local_path(filename.item()), op.attrs["vocab_size"]
         try:
             with open(path, "rb") as file:
                 lines = [line.replace(b"\r", b"").removesuffix(b"\n") for line in file]
