@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from functools import partial
+from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
-from eddyflow.importing import Alias
+from eddyflow.importing import Alias, after_import
 
 # Former name -> present name, both under `eddyflow.`. A package's entry covers its modules.
 MOVED = {
@@ -150,6 +152,16 @@ MOVED = {
     "ops.windows": "ops.nn.windows",
 }
 
+# Present module -> a function or class that was defined there -> the module that defines it now.
+MOVED_MEMBERS = {
+    "api.saving.checkpoint_utils": {"warm_start": "api.saving.warm_starting"},
+    "contrib.graph_editor": {
+        "get_backward_walk_ops": "contrib.graph_editor.walks",
+        "graph_replace": "contrib.graph_editor.copying",
+    },
+    "contrib.learn": {"ModeKeys": "api.saving.exporting"},
+}
+
 
 def present_name(module: str) -> str | None:
     """What a module is called now, or None if it has not moved."""
@@ -170,7 +182,18 @@ class _Finder:
         return Alias.spec(fullname, home) if home else None
 
 
+def _forward_members(homes: dict[str, str], module: ModuleType) -> None:
+    def member(name: str) -> object:
+        if name not in homes:
+            raise AttributeError(f"module '{module.__name__}' has no attribute '{name}'")
+        return getattr(import_module(f"eddyflow.{homes[name]}"), name)
+
+    vars(module)["__getattr__"] = member
+
+
 def install() -> None:
     """Let each former name be imported."""
     # First, or a moved package's modules would be found on its path and run a second time under the former name.
     sys.meta_path.insert(0, _Finder())
+    for module, homes in MOVED_MEMBERS.items():
+        after_import(f"eddyflow.{module}", partial(_forward_members, homes))
