@@ -14,6 +14,7 @@ from eddyflow.graph import DType, Graph, Tensor, TensorLike, as_dtype, dtypes, g
 from eddyflow.graph.definition import Op, find
 from eddyflow.graph.signature import REQUIRED, Arg
 from eddyflow.ops.conversion import exceeds_int32, to_array
+from eddyflow.ops.expansions import Expansion, revised
 
 # Users' own conversions: (priority, class, function(value, dtype, name, as_ref)), lowest priority first.
 conversions: list[tuple[int, Any, Callable[..., Any]]] = []
@@ -140,8 +141,11 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
         if missing or len(inputs) > len(spec.inputs):
             raise TypeError(f"{op_type} takes the inputs {[arg.name for arg in spec.inputs]}")
         inputs += tuple(attrs.pop(arg.name) for arg in spec.inputs[len(inputs) :])
-    if unknown := attrs.keys() - spec.attrs.keys():
-        raise TypeError(f"{op_type} has no attribute {sorted(unknown)}")
+    if not attrs.keys() <= spec.attrs.keys():
+        definition = revised(definition, attrs)
+        spec = definition.spec
+        if unknown := attrs.keys() - spec.attrs.keys():
+            raise TypeError(f"{op_type} has no attribute {sorted(unknown)}")
     attrs = {key: value for key, value in attrs.items() if value is not None or spec.attrs[key].kind == "shape"}
     graph = graph_of(inputs)
     with graph.as_default(), graph.name_scope(name or op_type) as scope:
@@ -150,8 +154,12 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
             # Measured where the value is made, so that a gradient's tape holds the shape and not the value.
             with graph.inside(flat[0].op.block):
                 return graph.add_op(definition, op_type, flat, attrs, scope).outputs[0]
+        has_one_output = len(spec.outputs) == 1 and not spec.outputs[0].is_list
+        if isinstance(definition, Expansion):
+            outputs = definition.build(attrs, flat)
+            return raw.Identity(outputs[0], name=scope) if has_one_output else outputs
         op = graph.add_op(definition, op_type, flat, attrs, scope)
-    if len(spec.outputs) == 1 and not spec.outputs[0].is_list:
+    if has_one_output:
         return op.outputs[0]
     return list(op.outputs) if spec.outputs else op
 

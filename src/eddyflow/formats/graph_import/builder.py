@@ -16,6 +16,7 @@ from eddyflow.formats.graph_import.frames import Frames
 from eddyflow.formats.graph_import.source import Library, Node, Ref, Source
 from eddyflow.graph import DType, Graph, Operation, Tensor, definition, dtypes, errors, shapes
 from eddyflow.ops import constant, raw
+from eddyflow.ops.expansions import Expansion, revised
 
 # What building an op from a strange node may raise.
 FAULTS = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, NotImplementedError, errors.OpError)
@@ -24,7 +25,7 @@ _NEVER_IN_FILES = {"LoopIndex", "LoopParam", "MarkRead", "ReadMarks", "Tape", "V
 # Ops whose stored shapes are not those of our outputs: one is a handle's, and the other's rank can differ at run time.
 _MISDECLARED = ("VarHandleOp", "TensorListElementShape")
 # Attributes from TensorFlow 2 that cannot change a result.
-_HINTS = {"allowed_devices", "debug_name", "grad_a", "grad_b", "grad_x", "grad_y", "validate_shape"}
+_HINTS = {"allowed_devices", "debug_name", "grad_a", "grad_b", "grad_x", "grad_y", "sparse_gradient", "validate_shape"}
 _LAST_WITHOUT_SCALAR_SHAPES = 21  # Up to this version of GraphDef, a placeholder's empty shape meant any shape.
 
 
@@ -253,6 +254,8 @@ class Builder:
         found = definition.find(op_type)
         if found is None or op_type in _NEVER_IN_FILES or (op_type in ("While", "If")):
             raise NotImplementedError("a file cannot hold this op")
+        original = found
+        found = revised(found, (key for key in stored if not key.startswith("_") and key not in _HINTS))
         attrs, declared = {}, found.spec.attrs
         for key, proto in stored.items():
             if not key.startswith("_"):
@@ -267,6 +270,11 @@ class Builder:
             attrs["element"] = element_in(node.proto.attr)
         if op_type == "Const" and (attrs["value"].dtype != attrs["dtype"].numpy or attrs["dtype"] is dtypes.bfloat16):
             raise TypeError(f"its value is not a usable {attrs['dtype'].name}")
+        later = declared.keys() - original.spec.attrs.keys()
+        if all(attrs[key] == declared[key].default for key in later & attrs.keys()):
+            found, attrs = original, {key: value for key, value in attrs.items() if key not in later}
+        if isinstance(found, Expansion):
+            return self.named(node, found.build(attrs, inputs))
         op = self.graph.add_op(found, op_type, inputs, attrs, self.exact_name(node))
         if op_type == "ListGetOrZeros":
             op.outputs[0].element = element_in(node.proto.attr)

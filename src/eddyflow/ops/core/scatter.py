@@ -91,7 +91,13 @@ class ScatterEntries(PartialUpdate):
 for _resource in (False, True):
     for _kind in _COMBINE:
         register(Scatter(_kind, _resource))
-    for _kind, _combine in (("Update", None), ("Add", np.add), ("Sub", np.subtract)):
+    for _kind, _combine in (
+        ("Update", None),
+        ("Add", np.add),
+        ("Sub", np.subtract),
+        ("Max", np.maximum),
+        ("Min", np.minimum),
+    ):
         register(ScatterEntries(_kind, _combine, _resource))
 
 

@@ -343,9 +343,7 @@ class ExtractGlimpse(Op):
         if offsets.shape != (len(images), 2):
             raise ValueError(f"Expected offsets of shape {(len(images), 2)}, not {offsets.shape}")
         centers = offsets * extent.astype(_F) if op.attrs["normalized"] else offsets
-        if op.attrs["centered"]:
-            centers = (centers + extent.astype(_F)) / 2
-        starts = np.trunc(centers - (window / 2).astype(_F)).astype(np.intp)
+        starts = np.trunc(self.corners(op, centers, extent.astype(_F), window.astype(_F))).astype(np.intp)
         result = np.empty((len(images), *window, images.shape[3]), _F)
         for image, start, glimpse in zip(images, starts, result):
             ys, xs = (start[axis] + np.arange(window[axis]) for axis in (0, 1))
@@ -355,6 +353,11 @@ class ExtractGlimpse(Op):
                 glimpse[outside] = self._noise(op, image, start, glimpse[outside].shape)
         return result
 
+    def corners(self, op: Operation, centers: np.ndarray, extent: np.ndarray, window: np.ndarray) -> np.ndarray:
+        if op.attrs["centered"]:
+            centers = (centers + extent) / 2
+        return centers - window / 2
+
     def _noise(self, op: Operation, image: np.ndarray, start: np.ndarray, shape: tuple[int, ...]) -> Any:
         if op.attrs["noise"] == "zero":
             return 0
@@ -362,3 +365,13 @@ class ExtractGlimpse(Op):
         if op.attrs["uniform_noise"]:
             return random.uniform(image.min(), image.max(), shape)
         return random.normal(image.mean((0, 1)), image.std((0, 1)), shape).clip(image.min((0, 1)), image.max((0, 1)))
+
+
+@register
+class ExtractGlimpseV2(ExtractGlimpse):
+    """Offsets in pixels are not halved, and give the window's corner unless they are centered."""
+
+    def corners(self, op: Operation, centers: np.ndarray, extent: np.ndarray, window: np.ndarray) -> np.ndarray:
+        if op.attrs["normalized"]:
+            return super().corners(op, centers, extent, window)
+        return centers + extent / 2 - window / 2 if op.attrs["centered"] else centers

@@ -24,7 +24,7 @@ class ImageProjectiveTransform(Op):
         batch, *size, channels = shapes.with_rank(op.inputs[0].dims, 4)
         return (batch, *(shapes.with_rank(static_dims(op.inputs[2]), 2) if op.inputs[2:] else size), channels)
 
-    def kernel(self, op: Operation, images: Value, transforms: Value, size: Value = None) -> Value:
+    def kernel(self, op: Operation, images: Value, transforms: Value, size: Value = None, fill: Value = 0) -> Value:
         count, height, width, _ = images.shape
         if transforms.shape not in ((1, 8), (count, 8)):
             raise ValueError(f"Expected one transform of 8 numbers, or one for each image, not {transforms.shape}")
@@ -32,10 +32,16 @@ class ImageProjectiveTransform(Op):
         a = transforms.T[:, :, None, None]
         depth = a[6] * columns + a[7] * rows + 1
         x, y = (np.where(depth == 0, -2, (a[i] * columns + a[i + 1] * rows + a[i + 2]) / depth) for i in (0, 3))
-        framed, which = np.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)]), np.arange(count)[:, None, None]
+        mode = op.attrs.get("fill_mode", "CONSTANT")
+        y, x = (
+            np.where(depth == 0, -2, _brought_inside(place, extent, mode))
+            for place, extent in ((y, height), (x, width))
+        )
+        framed = np.pad(images, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=fill)
+        which = np.arange(count)[:, None, None]
 
         def pixels(y: np.ndarray, x: np.ndarray) -> np.ndarray:
-            """Any point outside the image reads the frame of zeros."""
+            """Any point outside the image reads the frame."""
             return framed[which, (y.clip(-1, height) + 1).astype(np.intp), (x.clip(-1, width) + 1).astype(np.intp)]
 
         if op.attrs["interpolation"] == "NEAREST":
@@ -58,6 +64,33 @@ class ImageProjectiveTransform(Op):
 @register
 class ImageProjectiveTransformV2(ImageProjectiveTransform):
     signature = "images: dtype, transforms: float32, output_shape: int32 -> transformed_images: dtype"
+
+
+@register
+class ImageProjectiveTransformV3(ImageProjectiveTransform):
+    signature = (
+        "images: dtype, transforms: float32, output_shape: int32, fill_value: float32 -> transformed_images: dtype"
+    )
+    attrs = f"{ImageProjectiveTransform.attrs}; fill_mode: string = 'CONSTANT'"
+
+
+def _brought_inside(place: np.ndarray, extent: int, mode: str) -> np.ndarray:
+    """The coordinate that a point outside the image reads."""
+    if mode == "CONSTANT":
+        return place
+    if mode == "REFLECT":
+        # Whole periods are dropped towards zero, so a point just before the first pixel stays at that end.
+        turned = np.fmod(place, 2 * extent)
+        before = np.where(turned < -extent, turned + 2 * extent, -turned - 1)
+        after = np.where(turned >= extent, 2 * extent - turned - 1, turned)
+        place = np.where(place < 0, before, after)
+    elif mode == "WRAP":
+        period = max(extent - 1, 1)
+        turns = np.where(place < 0, np.trunc(-place / period) + 1, -np.trunc(place / period) * (place > extent - 1))
+        place = place + extent * turns
+    elif mode != "NEAREST":
+        raise ValueError(f"fill_mode must be CONSTANT, NEAREST, REFLECT or WRAP, not {mode}")
+    return place.clip(0, extent - 1)
 
 
 def as_matrices(transforms: Any) -> Tensor:

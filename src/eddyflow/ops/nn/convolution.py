@@ -19,9 +19,26 @@ class _Dense:
     """Kernels for a filter [*taps, inputs, outputs]: windows become the rows of a matrix."""
 
     @staticmethod
+    def groups(channels: int, filter: Dims) -> list[tuple[slice, slice]]:
+        """The input and output channels of each group. An input with more channels than the filter takes has several."""
+        if channels == filter[-2]:
+            return [(slice(None), slice(None))]
+        inputs, outputs = filter[-2], filter[-1] * filter[-2] // channels
+        return [
+            (slice(group * inputs, (group + 1) * inputs), slice(group * outputs, (group + 1) * outputs))
+            for group in range(channels // inputs)
+        ]
+
+    @staticmethod
     def outputs(channels: int | None, filter: Dims) -> int | None:
         if None not in (channels, filter[-2]) and channels != filter[-2]:
-            raise ValueError(f"The input has {channels} channels, but the filter takes {filter[-2]}")
+            if not channels or not filter[-2] or channels % filter[-2]:
+                raise ValueError(f"The input has {channels} channels, but the filter takes {filter[-2]}")
+            if (filter[-1] or 0) % (groups := channels // filter[-2]):
+                raise ValueError(
+                    f"The input has {channels} channels and the filter takes {filter[-2]}, but the filter's "
+                    f"{filter[-1]} outputs cannot be shared among {groups} groups"
+                )
         return filter[-1]
 
     @staticmethod
@@ -57,6 +74,10 @@ def _matrix(array: Value, columns: int) -> Value:
 
 class _Depthwise(_Dense):
     """Kernels for a filter [*taps, inputs, multiplier] that keeps the channels apart."""
+
+    @staticmethod
+    def groups(channels: int, filter: Dims) -> list[tuple[slice, slice]]:
+        return [(slice(None), slice(None))]
 
     @staticmethod
     def outputs(channels: int | None, filter: Dims) -> int | None:
@@ -128,7 +149,12 @@ class Convolve(_Member):
 
     def kernel(self, op: Operation, x: Value, filter: Value) -> Value:
         x = channels_last_view(op.attrs, x)
-        return in_data_format(op.attrs, self.kernels.forward(self.windows(op, x.shape, filter.shape), x, filter))
+        where = self.windows(op, x.shape, filter.shape)
+        parts = [
+            self.kernels.forward(where, x[..., inputs], filter[..., outputs])
+            for inputs, outputs in self.kernels.groups(x.shape[-1], filter.shape)
+        ]
+        return in_data_format(op.attrs, parts[0] if len(parts) == 1 else np.concatenate(parts, -1))
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         x, filter = op.inputs
@@ -148,7 +174,8 @@ class BackpropInput(_Member):
         where = self.windows(op, (batch, *spatial, channels), filter.shape, grad)
         total = where.blank(grad.dtype)
         if grad.size and filter.size:
-            self.kernels.add_to_input(where, total, filter, grad)
+            for inputs, outputs in self.kernels.groups(channels, filter.shape):
+                self.kernels.add_to_input(where, total[..., inputs], filter[..., outputs], grad[..., outputs])
         return in_data_format(op.attrs, total[where.inside])
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
@@ -168,7 +195,8 @@ class BackpropFilter(_Member):
         total = np.zeros(_checked_sizes(sizes, self.count + 2), x.dtype)
         where = self.windows(op, x.shape, total.shape, grad)
         if grad.size and total.size:
-            self.kernels.add_to_filter(where, x, total, grad)
+            for inputs, outputs in self.kernels.groups(x.shape[-1], total.shape):
+                self.kernels.add_to_filter(where, x[..., inputs], total[..., outputs], grad[..., outputs])
         return total
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:

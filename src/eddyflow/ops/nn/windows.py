@@ -134,9 +134,10 @@ class Windows:
         return np.full(self._padded_shape, fill, dtype)
 
     def padded(self, x: np.ndarray, fill: Any = 0) -> np.ndarray:
-        if x.shape == self._padded_shape:
+        """`x`, which may be some of the channels, with its margins."""
+        if x.shape[:-1] == self._padded_shape[:-1]:
             return x
-        result = self.blank(x.dtype, fill)
+        result = np.full((*self._padded_shape[:-1], x.shape[-1]), fill, x.dtype)
         result[self.inside] = x
         return result
 

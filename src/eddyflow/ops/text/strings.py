@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import math
 import re
 from collections.abc import Callable, Sequence
 from functools import lru_cache, reduce
@@ -47,7 +48,7 @@ class PerElement(Op):
         return _each(lambda *items: self.function(op, *items), *inputs)
 
 
-def _per_element(type: str, signature: str, attrs: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def per_element(type: str, signature: str, attrs: str = "") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         register(PerElement(type, signature, attrs, function))
         return function
@@ -55,16 +56,16 @@ def _per_element(type: str, signature: str, attrs: str = "") -> Callable[[Callab
     return decorate
 
 
-_TEXT_TO_TEXT = "input: string -> output: string"
+TEXT_TO_TEXT = "input: string -> output: string"
 
 
-@_per_element("StringStrip", _TEXT_TO_TEXT)
+@per_element("StringStrip", TEXT_TO_TEXT)
 def _strip(op: Operation, text: bytes) -> bytes:
     return text.strip()
 
 
-@_per_element("StringLower", _TEXT_TO_TEXT, "encoding: string = ''")
-@_per_element("StringUpper", _TEXT_TO_TEXT, "encoding: string = ''")
+@per_element("StringLower", TEXT_TO_TEXT, "encoding: string = ''")
+@per_element("StringUpper", TEXT_TO_TEXT, "encoding: string = ''")
 def _recase(op: Operation, text: bytes) -> bytes:
     if op.attrs["encoding"] not in ("", "utf-8"):
         raise ValueError(f"encoding must be '' (ASCII) or 'utf-8', not {op.attrs['encoding']}")
@@ -77,7 +78,7 @@ def _units(op: Operation, text: bytes) -> Any:
     return text if op.attrs["unit"] == "BYTE" else _CHARACTER.findall(text)
 
 
-@_per_element("StringLength", "input: string -> output: int32", "unit: string = 'BYTE'")
+@per_element("StringLength", "input: string -> output: int32", "unit: string = 'BYTE'")
 def _length(op: Operation, text: bytes) -> int:
     return len(_units(op, text))
 
@@ -114,36 +115,36 @@ register(
 )
 
 
-@_per_element("StringToHashBucket", "string_tensor: string -> output: int64", "num_buckets: int")
+@per_element("StringToHashBucket", "string_tensor: string -> output: int64", "num_buckets: int")
 def _old_bucket(op: Operation, text: bytes) -> int:
     return hashing.murmur(text) % op.attrs["num_buckets"]
 
 
-@_per_element("StringToHashBucketFast", "input: string -> output: int64", "num_buckets: int")
+@per_element("StringToHashBucketFast", "input: string -> output: int64", "num_buckets: int")
 def _fast_bucket(op: Operation, text: bytes) -> int:
     return hashing.fingerprint(text) % op.attrs["num_buckets"]
 
 
-@_per_element("StringToHashBucketStrong", "input: string -> output: int64", "num_buckets: int; key: list(int)")
+@per_element("StringToHashBucketStrong", "input: string -> output: int64", "num_buckets: int; key: list(int)")
 def _strong_bucket(op: Operation, text: bytes) -> int:
     if len(op.attrs["key"]) != 2:
         raise ValueError("The key must be two integers")
     return hashing.keyed_hash(text, op.attrs["key"]) % op.attrs["num_buckets"]
 
 
-@_per_element("EncodeBase64", _TEXT_TO_TEXT, "pad: bool = False")
+@per_element("EncodeBase64", TEXT_TO_TEXT, "pad: bool = False")
 def _to_base64(op: Operation, text: bytes) -> bytes:
     return base64.urlsafe_b64encode(text).rstrip(b"" if op.attrs["pad"] else b"=")
 
 
-@_per_element("DecodeBase64", _TEXT_TO_TEXT)
+@per_element("DecodeBase64", TEXT_TO_TEXT)
 def _from_base64(op: Operation, text: bytes) -> bytes:
     if not re.fullmatch(rb"[\w-]*={0,2}", text):
         raise ValueError("Invalid character found in base64. The web-safe alphabet has - and _ in place of + and /.")
     return base64.urlsafe_b64decode(text + b"==")
 
 
-@_per_element("StringToNumber", "string_tensor: string -> output: out_type", "out_type: real = float32")
+@per_element("StringToNumber", "string_tensor: string -> output: out_type", "out_type: real = float32")
 def _to_number(op: Operation, text: bytes) -> Any:
     dtype = op.attrs["out_type"]
     try:
@@ -156,7 +157,7 @@ def _to_number(op: Operation, text: bytes) -> Any:
     raise ValueError(f"StringToNumberOp could not correctly convert string: {text.decode(errors='replace')}")
 
 
-@_per_element(
+@per_element(
     "AsString",
     "input: T -> output: string",
     "precision: int = -1; scientific: bool = False; shortest: bool = False; width: int = -1; fill: string = ''",
@@ -187,16 +188,16 @@ def _compiled(pattern: bytes) -> Any:
         raise ValueError(f"Invalid pattern: {pattern!r}, error: {error}") from None
 
 
-@_per_element("RegexFullMatch", "input: string, pattern: string -> output: bool")
-@_per_element("StaticRegexFullMatch", "input: string -> output: bool", "pattern: string")
+@per_element("RegexFullMatch", "input: string, pattern: string -> output: bool")
+@per_element("StaticRegexFullMatch", "input: string -> output: bool", "pattern: string")
 def _matches(op: Operation, text: bytes, *given: bytes) -> bool:
     return _compiled(given[0] if given else _text(op, "pattern")).fullmatch(text) is not None
 
 
-@_per_element(
+@per_element(
     "RegexReplace", "input: string, pattern: string, rewrite: string -> output: string", "replace_global: bool = True"
 )
-@_per_element("StaticRegexReplace", _TEXT_TO_TEXT, "pattern: string; rewrite: string; replace_global: bool = True")
+@per_element("StaticRegexReplace", TEXT_TO_TEXT, "pattern: string; rewrite: string; replace_global: bool = True")
 def _replace(op: Operation, text: bytes, *given: bytes) -> bytes:
     pattern, rewrite = given or (_text(op, "pattern"), _text(op, "rewrite"))
     pieces, end = [], None
@@ -318,65 +319,88 @@ class DecodePaddedRaw(DecodeRaw):
     signature = "input_bytes: string, fixed_length: int32 -> output: out_type"
 
 
-_ERRORS = "errors: string = 'replace'; replacement_char: int = 65533"
-_DECODING = f"input_encoding: string; {_ERRORS}; replace_control_characters: bool = False"
-
-
-def _characters(op: Operation, text: bytes) -> str:
-    characters, replacement = "", chr(op.attrs["replacement_char"]) * (op.attrs["errors"] == "replace")
-    while text:
-        try:
-            characters, text = characters + text.decode(op.attrs["input_encoding"]), b""
-        except UnicodeDecodeError as error:
-            if op.attrs["errors"] == "strict":
-                raise
-            characters += text[: error.start].decode(op.attrs["input_encoding"]) + replacement
-            text = text[error.end :]
-        except LookupError as error:
-            raise ValueError(str(error)) from None
-    if op.attrs["replace_control_characters"]:
-        return characters.translate(dict.fromkeys(range(32), replacement))
-    return characters
-
-
-@_per_element("UnicodeTranscode", _TEXT_TO_TEXT, f"output_encoding: string; {_DECODING}")
-def _transcode(op: Operation, text: bytes) -> bytes:
-    return _characters(op, text).encode(op.attrs["output_encoding"])
-
-
 @register
-class UnicodeDecode(Op):
-    signature = "input: string -> row_splits: Tsplits, char_values: int32"
-    attrs = f"{_DECODING}; Tsplits: index = int64"
-    differentiable = False
-
-    def shapes(self, op: Operation) -> Sequence[Dims]:
-        return [(None,), (None,)]
-
-    def kernel(self, op: Operation, texts: Value) -> Value:
-        rows = [_characters(op, text) for text in texts.flat]
-        return np.cumsum([0, *map(len, rows)]), list(map(ord, "".join(rows)))
-
-
-@register
-class UnicodeEncode(Op):
-    signature = "input_values: int32, input_splits: Tsplits -> output: string"
-    attrs = f"output_encoding: string; {_ERRORS}; Tsplits: index = int64"
+class UnsortedSegmentJoin(Op):
+    signature = "inputs: string, segment_ids: Tindices, num_segments: Tnumsegments -> output: string"
+    attrs = "separator: string = ''; Tindices: index; Tnumsegments: index = int32"
     differentiable = False
 
     def shape(self, op: Operation) -> Dims:
-        (count,) = shapes.with_rank(op.inputs[1].dims, 1)
-        return (count and count - 1,)
+        dims, ids = op.inputs[0].dims, op.inputs[1].dims
+        if dims is None or ids is None:
+            return None
+        shapes.merge(dims[: len(ids)], ids)
+        return (static_int(op.inputs[2]), *dims[len(ids) :])
 
-    def _character(self, op: Operation, point: int) -> str:
-        if 0 <= point <= 0x10FFFF and not 0xD800 <= point < 0xE000:
-            return chr(point)
-        if op.attrs["errors"] == "strict":
-            raise ValueError(f"{point} is not a Unicode code point")
-        return chr(op.attrs["replacement_char"]) * (op.attrs["errors"] == "replace")
+    def kernel(self, op: Operation, texts: Value, ids: Value, count: Value) -> Value:
+        shapes.merge(texts.shape[: ids.ndim], ids.shape)
+        if ((ids < 0) | (ids >= count)).any():
+            raise ValueError(f"The segment ids must lie in [0, {count})")
+        inner = texts.shape[ids.ndim :]
+        segments: list[list[list[bytes]]] = [[] for _ in range(count.item())]
+        for segment, row in zip(ids.flat, texts.reshape(ids.size, math.prod(inner)).tolist()):
+            segments[segment].append(row)
+        result, separator = np.full((len(segments), math.prod(inner)), b"", object), _text(op, "separator")
+        for joined, rows in zip(result, segments):
+            joined[:] = [separator.join(column) for column in zip(*rows)] or b""
+        return result.reshape(len(segments), *inner)
 
-    def kernel(self, op: Operation, points: Value, splits: Value) -> Value:
-        characters = [self._character(op, point) for point in points.tolist()]
-        return [
-            "".join(characters[start:end]).encode(op.attrs["output_encoding"]) for start, end in zip(splits, splits[1:])
-        ]
+
+@register
+class StringNGrams(Op):
+    """For each row of tokens and each width, every run of that many neighbours, joined."""
+
+    signature = "data: string, data_splits: Tsplits -> ngrams: string, ngrams_splits: Tsplits"
+    attrs = (
+        "separator: string; ngram_widths: list(int); left_pad: string; right_pad: string; pad_width: int;"
+        "preserve_short_sequences: bool; Tsplits: index = int64"
+    )
+    differentiable = False
+
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        if min(op.attrs["ngram_widths"], default=1) < 1:
+            raise ValueError(f"ngram_widths must be positive, not {op.attrs['ngram_widths']}")
+        shapes.with_rank(op.inputs[0].dims, 1)
+        return (None,), shapes.with_rank(op.inputs[1].dims, 1)
+
+    def _grams(self, op: Operation, tokens: list[bytes], width: int) -> list[bytes]:
+        margin = width - 1 if op.attrs["pad_width"] < 0 else min(op.attrs["pad_width"], width - 1)
+        tokens = [_text(op, "left_pad")] * margin + tokens + [_text(op, "right_pad")] * margin
+        return [_text(op, "separator").join(tokens[start : start + width]) for start in range(len(tokens) - width + 1)]
+
+    def kernel(self, op: Operation, data: Value, splits: Value) -> Value:
+        if splits.size and (splits[0] != 0 or splits[-1] > len(data) or (np.diff(splits) < 0).any()):
+            raise ValueError(f"data_splits must rise from 0 to at most {len(data)}, but is {splits}")
+        if not data.size:
+            return data, np.zeros_like(splits)
+        rows = []
+        for start, end in zip(splits, splits[1:]):
+            tokens = data[start:end].tolist()
+            row = [gram for width in op.attrs["ngram_widths"] for gram in self._grams(op, tokens, width)]
+            if tokens and not row and op.attrs["preserve_short_sequences"]:
+                row = self._grams(op, tokens, len(tokens) + 2 * max(op.attrs["pad_width"], 0))
+            rows.append(row)
+        return np.array([gram for row in rows for gram in row], object), np.cumsum([0, *map(len, rows)])
+
+
+@register
+class Fingerprint(Op):
+    """Eight bytes for each row."""
+
+    signature = "data: T, method: string -> fingerprint: uint8"
+    differentiable = False
+
+    def shape(self, op: Operation) -> Dims:
+        if op.inputs[0].dims == ():
+            raise ValueError("data must have at least one axis")
+        return (op.inputs[0].dims and op.inputs[0].dims[0], 8)
+
+    def kernel(self, op: Operation, data: Value, method: Value) -> Value:
+        if method.item() != b"farmhash64":
+            raise ValueError(f"The only method is 'farmhash64', not {method.item()!r}")
+        rows = data.reshape(len(data), math.prod(data.shape[1:]))
+        if data.dtype == object:
+            rows = _each(hashing.fingerprint, rows).astype("<u8")
+        if data.dtype != object or rows.shape[1] != 1:
+            rows = np.array([hashing.fingerprint(row.tobytes()) for row in rows], "<u8")
+        return rows.reshape(-1, 1).view(np.uint8)
