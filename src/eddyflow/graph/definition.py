@@ -57,6 +57,7 @@ class Op:
     repeatable = False  # An effect that leaves no trace outside the run, as a check.
     blocks = False  # May wait for another thread or call user code, so variables are unlocked while it runs.
     is_fed = False  # A placeholder: it is there for a run to feed.
+    elementwise = False  # Each result depends on one element of each input, after broadcasting.
     shape_only = False  # Looks at its input's shape alone, so a gradient need not keep the value.
     differentiable = True  # False gives its inputs no gradient, without an error.
     takes_sparse_gradient = False  # `gradient` accepts IndexedSlices.

@@ -25,6 +25,7 @@ REQUIRED: Any = object()
 TYPE_CLASSES = {
     "type": "biufcSOQ",
     "number": "iufc",
+    "bits": "iufcQ",
     "real": "iuf",
     "inexact": "fc",
     "floating": "f",

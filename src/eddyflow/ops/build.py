@@ -15,6 +15,7 @@ from eddyflow.graph.definition import Op, find
 from eddyflow.graph.signature import REQUIRED, Arg
 from eddyflow.ops.conversion import exceeds_int32, to_array
 from eddyflow.ops.expansions import Expansion, revised
+from eddyflow.ops.overrides import Overriding, overriding
 
 # Users' own conversions: (priority, class, function(value, dtype, name, as_ref)), lowest priority first.
 conversions: list[tuple[int, Any, Callable[..., Any]]] = []
@@ -100,6 +101,11 @@ def _new_tensor(value: Any, dtype: DType | None, name: str | None) -> Tensor:
                 return found
     if isinstance(value, TensorLike):
         return value._as_tensor()
+    if isinstance(value, Overriding):
+        raise TypeError(
+            f"This function does not take a {type(value).__name__}. Pad it with `to_tensor()`, or apply the function "
+            "to its values with tf.ragged.map_flat_values."
+        )
     if _holds_tensor(value):
         items = list(value) if dtype in (None, dtype_of(value)) else _with_tensors_cast(value, dtype)
         return raw.Pack(items, name=name or "packed")
@@ -146,6 +152,8 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
         spec = definition.spec
         if unknown := attrs.keys() - spec.attrs.keys():
             raise TypeError(f"{op_type} has no attribute {sorted(unknown)}")
+    if definition.elementwise and (special := overriding(inputs)) is not None:
+        return special._elementwise(partial(apply, op_type, name=name, **attrs), inputs)
     attrs = {key: value for key, value in attrs.items() if value is not None or spec.attrs[key].kind == "shape"}
     graph = graph_of(inputs)
     with graph.as_default(), graph.name_scope(name or op_type) as scope:

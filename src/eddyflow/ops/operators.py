@@ -10,6 +10,7 @@ import numpy as np
 
 from eddyflow.graph import Tensor, TensorLike, dtypes, name_scope
 from eddyflow.ops.build import apply, cast, convert, raw
+from eddyflow.ops.overrides import Overriding
 
 
 def true_divide(x: Tensor, y: Tensor, name: str | None = None) -> Tensor:
@@ -59,6 +60,8 @@ def _binary(label: str, function: Callable[..., Tensor], reflected: bool) -> Cal
     def method(self: Any, other: Any) -> Any:
         if isinstance(other, TensorLike) and not hasattr(type(other), "_as_tensor") and not isinstance(other, Tensor):
             return NotImplemented  # A SparseTensor has its own reflected operators.
+        if isinstance(other, Overriding):
+            return other._elementwise(method, [self, other])
         with name_scope(None, label, [self, other]) as scope:
             mine = convert(self)
             dtype = None if isinstance(other, TensorLike) else mine.dtype

@@ -11,6 +11,7 @@ import numpy as np
 from eddyflow.graph import Dimension, Tensor, TensorLike, dtypes, name_scope, shapes
 from eddyflow.ops.array.slicing import MASKS, masks_of
 from eddyflow.ops.build import cast, convert, dtype_of, raw, shape_of
+from eddyflow.ops.overrides import overridable
 from eddyflow.ops.sizes import shaped
 
 
@@ -86,6 +87,7 @@ def _assign(variable: Any, part: Tensor, value: Any, name: str | None = None) ->
     return raw.StridedSliceAssign(variable, *op.inputs[1:], value, name=name or f"{op.name}/_assign", **masks_of(op))
 
 
+@overridable
 def boolean_mask(tensor: Any, mask: Any, name: str | None = "boolean_mask", axis: Any = None) -> Tensor:
     """The slices of `tensor` at which `mask` is true. The mask's axes, which start at `axis`, become one."""
     with name_scope(name, "boolean_mask", [tensor, mask]):

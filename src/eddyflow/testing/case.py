@@ -17,6 +17,7 @@ import numpy as np
 from absl.testing import absltest
 
 import eddyflow.v1 as tf
+from eddyflow.api.ragged.tensor import RaggedTensor, is_ragged
 from eddyflow.graph import defaults, nest
 from eddyflow.testing.environment import get_temp_dir
 
@@ -48,6 +49,21 @@ def _as_bytes(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "OSU":
         return array
     return np.vectorize(lambda item: item.encode() if isinstance(item, str) else item, [object])(array)
+
+
+def _as_lists(value: Any) -> Any:
+    """A ragged value, an array or nested lists, as nested lists with bytes for text."""
+    if is_ragged(value):
+        value = value.to_list()
+    elif isinstance(value, (np.ndarray, np.generic)):
+        value = value.tolist()
+    if isinstance(value, (list, tuple)):
+        return [_as_lists(item) for item in value]
+    return value.encode() if isinstance(value, str) else value
+
+
+def _is_symbolic(value: Any) -> bool:
+    return tf.is_tensor(value) or isinstance(value, RaggedTensor)
 
 
 def _named_parts(value: Any) -> Any:
@@ -147,10 +163,10 @@ class TestCase(absltest.TestCase):
     def _evaluated(self, *values: Any) -> Any:
         """`values` with their tensors evaluated, all in one run."""
         leaves = nest.flatten(values)
-        if not (tensors := [leaf for leaf in leaves if tf.is_tensor(leaf)]):
+        if not (tensors := [leaf for leaf in leaves if _is_symbolic(leaf)]):
             return values
         results = iter(self.evaluate(tensors))
-        return nest.pack_sequence_as(values, [next(results) if tf.is_tensor(leaf) else leaf for leaf in leaves])
+        return nest.pack_sequence_as(values, [next(results) if _is_symbolic(leaf) else leaf for leaf in leaves])
 
     def _GetNdArray(self, a: Any) -> np.ndarray:
         (value,) = self._evaluated(a)
@@ -163,6 +179,8 @@ class TestCase(absltest.TestCase):
         self.assertEqual(a.shape, b.shape, f"Shape mismatch: expected {a.shape}, got {b.shape}. {msg or ''}")
 
     def _assert_close(self, a: Any, b: Any, rtol: float, atol: float, place: str, msg: Any) -> None:
+        if is_ragged(a) or is_ragged(b):
+            a, b = _as_lists(a), _as_lists(b)
         a, b = _named_parts(a), _named_parts(b)
         if isinstance(a, Mapping) != isinstance(b, Mapping):
             raise ValueError(f"Can't compare a dict with something else, at a{place} and b{place}. {msg or ''}")
@@ -207,6 +225,12 @@ class TestCase(absltest.TestCase):
         self.assertAllClose(a, b, rtol, atol, msg)
 
     def assertAllEqual(self, a: Any, b: Any, msg: Any = None) -> None:
+        if is_ragged(a) or is_ragged(b):
+            a, b = self._evaluated(a, b)
+            self.assertEqual(_as_lists(a), _as_lists(b), msg)
+            if is_ragged(a) and is_ragged(b):
+                self.assertEqual(a.ragged_rank, b.ragged_rank, msg)
+            return
         a, b = map(self._GetNdArray, self._evaluated(a, b))
         self._assert_same_shape(a, b, msg)
         np.testing.assert_array_equal(_as_bytes(a), _as_bytes(b), err_msg=msg or "")

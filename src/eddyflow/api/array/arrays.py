@@ -13,6 +13,7 @@ from eddyflow.graph import Dimension, Tensor, TensorShape, as_dtype, dtypes, nam
 from eddyflow.graph.static import static_dims, static_entries, static_value
 from eddyflow.ops import cast, constant, convert, raw
 from eddyflow.ops.build import dtype_of
+from eddyflow.ops.overrides import overridable
 from eddyflow.ops.sizes import shaped
 from eddyflow.ops.subscript import assignable
 
@@ -20,6 +21,7 @@ newaxis = None
 _SMALL = 1000  # Fewer equal elements than this make a Const, and more a Fill.
 
 
+@overridable
 def identity(input: Any, name: str | None = None) -> Any:
     """A tensor with the value of `input`.
 
@@ -60,6 +62,7 @@ def shape_n(input: Any, out_type: Any = dtypes.int32, name: str | None = None) -
     return raw.ShapeN(input, out_type=out_type, name=name)
 
 
+@overridable
 def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> Tensor:
     """The number of elements of `input`, as a scalar tensor."""
     with name_scope(name, "Size", [input]) as scope:
@@ -71,6 +74,7 @@ def size(input: Any, name: str | None = None, out_type: Any = dtypes.int32) -> T
         return raw.Size(input, out_type=out_type, name=scope)
 
 
+@overridable
 def rank(input: Any, name: str | None = None) -> Tensor:
     """The number of axes of `input`, as a scalar tensor."""
     with name_scope(name, "Rank", [input]) as scope:
@@ -121,11 +125,13 @@ def _full_like(tensor: Any, element: int, dtype: Any, name: str | None, default_
         return shaped(_full(sizes, element, tensor.dtype if dtype is None else dtype, scope, ""), tensor.dims)
 
 
+@overridable
 def zeros_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
     """Zeros in the shape of `tensor`, and of its dtype unless `dtype` is given."""
     return _full_like(tensor, 0, dtype, name, "zeros_like")
 
 
+@overridable
 def ones_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
     """Ones in the shape of `tensor`, and of its dtype unless `dtype` is given."""
     return _full_like(tensor, 1, dtype, name, "ones_like")
@@ -136,6 +142,7 @@ def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     return raw.Reshape(tensor, shape, name=name)
 
 
+@overridable
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
     """`input` with a new axis of size one at `axis`."""
     axis = either("axis", axis, "dim", dim)
@@ -179,6 +186,7 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
     return TensorShape(shapes.broadcast(shapes.as_dims(shape_x), shapes.as_dims(shape_y)))
 
 
+@overridable
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     """Tensors of one shape, joined along a new axis at `axis`."""
     if axis == 0 and not (isinstance(values, (list, tuple)) and dtype_of(values)):
@@ -201,6 +209,7 @@ def unstack(value: Any, num: Any = None, axis: int = 0, name: str | None = "unst
     return raw.Unpack(value, num=num, axis=axis, name=name)
 
 
+@overridable
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """The tensors of `values` joined end to end along `axis`."""
     if isinstance(values, int) and isinstance(axis, (list, tuple)):
@@ -229,6 +238,7 @@ def split(
         return raw.SplitV(value, sizes, axis, num_split=sizes.dims[0] if num is None else num, name=scope)
 
 
+@overridable
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """`input` laid end to end `multiples[axis]` times along each axis."""
     return raw.Tile(input, multiples, name=name)
@@ -248,6 +258,7 @@ def pad(
     return raw.PadV2(tensor, paddings, constant_values, name=name)
 
 
+@overridable
 def reverse(tensor: Any, axis: Any, name: str | None = None) -> Tensor:
     """`tensor` with the order of its elements turned round along each axis listed in `axis`."""
     return raw.ReverseV2(tensor, axis, name=name)

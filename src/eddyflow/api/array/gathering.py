@@ -10,9 +10,11 @@ from eddyflow.api.array.arrays import shape
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, static_value
 from eddyflow.ops import cast, convert, raw
 from eddyflow.ops.build import dtype_of
+from eddyflow.ops.overrides import overridable
 from eddyflow.ops.sizes import replaced, size_along
 
 
+@overridable
 def gather(
     params: Any,
     indices: Any,
@@ -36,6 +38,7 @@ def gather(
     return raw.GatherV2(params, indices, axis, batch_dims=batch_dims, name=name)
 
 
+@overridable
 def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
     """For each batch entry, the slices of `params` that its own row of `indices` picks."""
     with name_scope(name, "BatchGather", [params, indices]):
@@ -82,6 +85,7 @@ def tensor_scatter_sub(tensor: Any, indices: Any, updates: Any, name: str | None
     return raw.TensorScatterSub(tensor, indices, updates, name=name)
 
 
+@overridable
 def one_hot(
     indices: Any,
     depth: Any,
@@ -111,6 +115,7 @@ def _where(select: Any, condition: Any, x: Any, y: Any, name: str | None) -> Ten
     return raw.Where(condition, name=name) if x is None else select(condition, x, y, name=name)
 
 
+@overridable
 def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """`x` where `condition` holds and `y` elsewhere, or with neither, the coordinates of the true elements.
 
@@ -119,6 +124,7 @@ def where(condition: Any, x: Any = None, y: Any = None, name: str | None = None)
     return _where(raw.Select, condition, x, y, name)
 
 
+@overridable
 def where_v2(condition: Any, x: Any = None, y: Any = None, name: str | None = None) -> Tensor:
     """As `where`, but `condition`, `x` and `y` broadcast against each other as in NumPy."""
     return _where(raw.SelectV2, condition, x, y, name)

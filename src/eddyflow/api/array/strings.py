@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from eddyflow.api.array import arrays
-from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.framework.wrapping import either
-from eddyflow.graph import Tensor, dtypes, name_scope
+from eddyflow.graph import Tensor, dtypes
 from eddyflow.ops import convert, raw
-from eddyflow.ops.sizes import shaped
+from eddyflow.ops.overrides import overridable
 
 
 def as_string(
@@ -29,6 +28,7 @@ def as_string(
     )
 
 
+@overridable
 def string_join(inputs: TensorInput, separator: str = "", name: str | None = None) -> Tensor:
     """The tensors of `inputs` joined string by string, with `separator` between them."""
     return raw.StringJoin(inputs, separator=separator, name=name)
@@ -130,6 +130,7 @@ def string_to_hash_bucket(
     )
 
 
+@overridable
 def reduce_join(
     inputs: Any,
     axis: Any = None,
@@ -144,44 +145,6 @@ def reduce_join(
     axes = raw.Range(arrays.rank(inputs) - 1, -1, -1) if axis is None else axis
     return raw.ReduceJoin(
         inputs, axes, keep_dims=either("keepdims", keepdims, "keep_dims", keep_dims), separator=separator, name=name
-    )
-
-
-def _check_result_type(result_type: str) -> None:
-    if result_type == "RaggedTensor":
-        raise NotImplementedError("Ragged tensors are not supported. Use result_type='SparseTensor'.")
-    if result_type != "SparseTensor":
-        raise ValueError("result_type must be 'RaggedTensor' or 'SparseTensor'.")
-
-
-def string_split(
-    source: Any,
-    sep: Any = None,
-    skip_empty: bool = True,
-    delimiter: Any = None,
-    result_type: str = "SparseTensor",
-    name: str | None = None,
-) -> SparseTensor:
-    """The pieces of each string between delimiter characters, as a SparseTensor with a row for each string."""
-    _check_result_type(result_type)
-    sep = either("sep", sep, "delimiter", delimiter)
-    return SparseTensor(*raw.StringSplit(source, " " if sep is None else sep, skip_empty=skip_empty, name=name))
-
-
-def split(
-    input: Any = None,
-    sep: Any = None,
-    maxsplit: int = -1,
-    result_type: str = "SparseTensor",
-    source: Any = None,
-    name: str | None = None,
-) -> SparseTensor:
-    """The pieces of each string between occurrences of `sep`, or between runs of white space."""
-    _check_result_type(result_type)
-    return SparseTensor(
-        *raw.StringSplitV2(
-            either("input", input, "source", source), "" if sep is None else sep, maxsplit=maxsplit, name=name
-        )
     )
 
 
@@ -200,60 +163,17 @@ def decode_raw(
     )
 
 
-def _one_string(input: Any, function: str) -> Tensor:
-    text = convert(input, dtypes.string)
-    if text.rank != 0:
-        raise NotImplementedError(f"tf.strings.{function} takes one string here, as ragged tensors are not supported.")
-    return text
-
-
-def bytes_split(input: Any, name: str | None = None) -> Tensor:
-    """Each string cut into its single bytes."""
-    return string_split([_one_string(input, "bytes_split")], "", name=name).values
-
-
-def unicode_decode(
-    input: Any,
-    input_encoding: str,
-    errors: str = "replace",
-    replacement_char: int = 0xFFFD,
-    replace_control_characters: bool = False,
+def unsorted_segment_join(
+    inputs: TensorInput,
+    segment_ids: TensorInput,
+    num_segments: TensorInput,
+    separator: str = "",
     name: str | None = None,
 ) -> Tensor:
-    """The code points of each encoded string."""
-    return raw.UnicodeDecode(
-        _one_string(input, "unicode_decode"),
-        input_encoding=input_encoding,
-        errors=errors,
-        replacement_char=replacement_char,
-        replace_control_characters=replace_control_characters,
-        name=name,
-    )[1]
+    """The strings that share each id, joined in their order."""
+    return raw.UnsortedSegmentJoin(inputs, segment_ids, num_segments, separator=separator, name=name)
 
 
-def unicode_split(
-    input: Any, input_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD, name: str | None = None
-) -> Tensor:
-    """Each encoded string cut into its characters."""
-    points = unicode_decode(_one_string(input, "unicode_split"), input_encoding, errors, replacement_char)
-    return unicode_encode(points[:, None], input_encoding, errors, replacement_char, name)
-
-
-def unicode_encode(
-    input: Any, output_encoding: str, errors: str = "replace", replacement_char: int = 0xFFFD, name: str | None = None
-) -> Tensor:
-    """Each row of code points as one encoded string."""
-    with name_scope(name, "UnicodeEncode", [input]):
-        points = convert(input, dtypes.int32)
-        if not points.rank:
-            raise ValueError("The rank of the input must be known, and at least 1.")
-        shape = arrays.shape(points)
-        splits = raw.Range(0, raw.Prod(shape[:-1], [0]) + 1, 1) * shape[-1]
-        texts = raw.UnicodeEncode(
-            raw.Reshape(points, [-1]),
-            splits,
-            output_encoding=output_encoding,
-            errors=errors,
-            replacement_char=replacement_char,
-        )
-        return shaped(raw.Reshape(texts, shape[:-1]), points.dims[:-1])
+def fingerprint(data: TensorInput, method: TensorInput = "farmhash64", name: str | None = None) -> Tensor:
+    """A hash of eight bytes for each row of `data`."""
+    return raw.Fingerprint(data, method, name=name)

@@ -23,6 +23,7 @@ from eddyflow.graph import (
 )
 from eddyflow.ops import convert, raw
 from eddyflow.ops.build import apply, dtype_of
+from eddyflow.ops.overrides import overridable
 from eddyflow.ops.sizes import size_along
 
 _PLAINLY_CONSTANT = {"Const", "Shape", "Size", "Rank", "Range", "Cast", "ConcatV2", "Pack", "Fill", "Identity"}
@@ -417,6 +418,7 @@ def ensure_shape(x: Any, shape: Any, name: str | None = None) -> Tensor:
     return raw.EnsureShape(x, shape=shape, name=name)
 
 
+@overridable
 def check_numerics(tensor: Any, message: str, name: str | None = None) -> Tensor:
     """The value of `tensor`, or an InvalidArgumentError with `message` if it holds NaN or an infinity."""
     return raw.CheckNumerics(tensor, message=message, name=name)

@@ -17,6 +17,7 @@ from eddyflow.api.numerical.reductions import reduce_sum
 from eddyflow.graph import Tensor, TensorLike, TensorShape, dtypes, errors, name_scope, shapes, static_value
 from eddyflow.ops import cast, convert, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of
+from eddyflow.ops.overrides import overridable
 from eddyflow.ops.sizes import last_exchanged_with
 
 
@@ -50,6 +51,7 @@ def softsign(features: TensorInput, name: str | None = None) -> Tensor:
     return raw.Softsign(features, name=name)
 
 
+@overridable
 def leaky_relu(features: Any, alpha: Any = 0.2, name: str | None = None) -> Tensor:
     """Each element `x` if it is positive, and otherwise `alpha * x`."""
     with name_scope(name, "LeakyRelu", [features, alpha]) as scope:
@@ -143,6 +145,7 @@ def zero_fraction(value: Any, name: str | None = None) -> Tensor:
         return identity(cast(zero_count, dtypes.float32) / cast(count, dtypes.float32), "fraction")
 
 
+@overridable
 def dropout(
     x: Any,
     keep_prob: Any = None,

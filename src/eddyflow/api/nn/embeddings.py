@@ -18,6 +18,7 @@ from eddyflow.api.state.partitioned import PartitionedVariable
 from eddyflow.graph import Tensor, TensorShape, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 from eddyflow.ops.build import apply
+from eddyflow.ops.overrides import overridable
 
 
 def _shards(params: Any) -> list[Any]:
@@ -47,6 +48,7 @@ def _placed(shards: list[Any], ids: Tensor, partition_strategy: str) -> tuple[Te
     return shard, ids - shard * least - minimum(shard, longer)
 
 
+@overridable
 def embedding_lookup(
     params: Any,
     ids: Any,

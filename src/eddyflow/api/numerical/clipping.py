@@ -9,6 +9,7 @@ from eddyflow.api.framework.wrapping import either
 from eddyflow.api.numerical.reductions import reduce_sum
 from eddyflow.graph import Tensor, name_scope, shapes
 from eddyflow.ops import IndexedSlices, cast, convert, raw
+from eddyflow.ops.overrides import overridable
 
 
 def _values(t: Any, name: str = "t") -> Tensor:
@@ -25,6 +26,7 @@ def _check_sequence(t_list: Any) -> list[Any]:
     return list(t_list)
 
 
+@overridable
 def clip_by_value(t: Any, clip_value_min: Any, clip_value_max: Any, name: str | None = None) -> Any:
     """Each element of `t` brought within the two limits."""
     with name_scope(name, "clip_by_value", [t, clip_value_min, clip_value_max]) as scope:

@@ -12,6 +12,7 @@ from eddyflow.graph import Composite, Tensor, as_dtype, dtypes, name_scope, shap
 from eddyflow.ops import IndexedSlices, convert, raw, zeros_like
 from eddyflow.ops.build import dtype_of
 from eddyflow.ops.operators import old_divide, true_divide
+from eddyflow.ops.overrides import overridable
 
 
 def _is_sparse(x: Any) -> bool:
@@ -35,6 +36,7 @@ def _abs(x: Any, name: str | None = None) -> Tensor:
         return raw.ComplexAbs(x, Tout=x.dtype.real_dtype, name=scope) if x.dtype.is_complex else raw.Abs(x, name=scope)
 
 
+@overridable
 def abs(x: TensorInput, name: str | None = None) -> Any:
     """The absolute value of each element, which is real for a complex one. A SparseTensor stays sparse."""
     return _keeping_sparsity(_abs, x, name)
@@ -364,6 +366,7 @@ def same_type(**values: Any) -> list[Tensor]:
     return tensors
 
 
+@overridable
 def truediv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
     """`x / y`, elementwise, with integers first converted to floating point."""
     with name_scope(name, "truediv", [x, y]) as scope:
@@ -371,6 +374,7 @@ def truediv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
         return true_divide(x, y, name=scope)
 
 
+@overridable
 def div(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
     """`x / y` as in Python 2: integers are rounded down and floating-point numbers are not."""
     with name_scope(name, "div", [x, y]) as scope:
@@ -378,13 +382,15 @@ def div(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
         return old_divide(x, y, name=scope)
 
 
+@overridable
 def floordiv(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
-    """`x / y` rounded down, elementwise, as `x y` gives it."""
+    """`x / y` rounded down, elementwise, as `x // y` gives it."""
     with name_scope(name, "floordiv", [x, y]) as scope:
         x, y = same_type(x=x, y=y)
         return raw.FloorDiv(x, y, name=scope)
 
 
+@overridable
 def div_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
     """`x / y`, elementwise, but zero wherever `y` is zero."""
     with name_scope(name, "div_no_nan", [x, y]) as scope:
@@ -392,6 +398,7 @@ def div_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tenso
         return raw.DivNoNan(x, y, name=scope)
 
 
+@overridable
 def multiply_no_nan(x: TensorInput, y: TensorInput, name: str | None = None) -> Tensor:
     """`x * y`, elementwise, except that a zero in `y` also cancels a NaN or an infinity in `x`."""
     with name_scope(name, "multiply_no_nan", [x, y]) as scope:
@@ -414,12 +421,14 @@ def logical_xor(x: Any, y: Any, name: str | None = "LogicalXor") -> Tensor:
     return raw.LogicalAnd(raw.LogicalOr(x, y), raw.LogicalNot(raw.LogicalAnd(x, y)), name=name)
 
 
+@overridable
 def round(x: Any, name: str | None = None) -> Tensor:
     """Each element rounded to the nearest whole number. Halves go to the even one."""
     x = convert(x, name="x")
     return x if x.dtype.is_integer else raw.Round(x, name=name)
 
 
+@overridable
 def log_sigmoid(x: Any, name: str | None = None) -> Tensor:
     """`log(sigmoid(x))`, elementwise and without overflow."""
     with name_scope(name, "LogSigmoid", [x]) as scope:
@@ -442,6 +451,7 @@ def _summands(inputs: Any) -> list[Tensor]:
     return [convert(each) for each in inputs]
 
 
+@overridable
 def add_n(inputs: Any, name: str | None = None) -> Tensor:
     """The elementwise sum of a list of tensors of one shape."""
     tensors = _summands(inputs)
@@ -467,6 +477,7 @@ def polyval(coeffs: Any, x: Any, name: str | None = None) -> Tensor:
         return reduce(lambda total, term: term + total * x, terms) if terms else zeros_like(x)
 
 
+@overridable
 def cast(x: Any, dtype: Any, name: str | None = None) -> Any:
     """`x` converted to `dtype`. A floating-point number loses its fraction on the way to an integer."""
     if isinstance(x, Tensor) and x.dtype is as_dtype(dtype).base_dtype:
@@ -507,6 +518,7 @@ def to_complex128(x: TensorInput, name: str | None = "ToComplex128") -> Any:
     return cast(x, dtypes.complex128, name)
 
 
+@overridable
 def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
     """`value` brought within the range of `dtype`, and then converted to it."""
     with name_scope(name, "saturate_cast", [value]) as scope:
@@ -518,6 +530,7 @@ def saturate_cast(value: Any, dtype: Any, name: str | None = None) -> Tensor:
         return ops.cast(value, dtype, scope)
 
 
+@overridable
 def complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
     """Complex numbers from their real and imaginary parts."""
     with name_scope(name, "Complex", [real, imag]) as scope:
@@ -532,21 +545,25 @@ def _part(op_type: str, input: TensorInput, name: str | None, of_real: Callable[
         return getattr(raw, op_type)(x, Tout=x.dtype.real_dtype, name=scope) if x.dtype.is_complex else of_real(x)
 
 
+@overridable
 def real(input: TensorInput, name: str | None = None) -> Tensor:
     """The real part of each element."""
     return _part("Real", input, name, of_real=lambda x: x)
 
 
+@overridable
 def imag(input: TensorInput, name: str | None = None) -> Tensor:
     """The imaginary part of each element, which is zero for a real tensor."""
     return _part("Imag", input, name, of_real=zeros_like)
 
 
+@overridable
 def angle(input: TensorInput, name: str | None = None) -> Tensor:
     """The argument of each complex element, in radians. As in TensorFlow 1, any real number gives zero."""
     return _part("Angle", input, name, of_real=zeros_like)
 
 
+@overridable
 def conj(x: Any, name: str | None = None) -> Tensor:
     """The complex conjugate of each element. A real tensor stays as it is."""
     x = convert(x, name="x")

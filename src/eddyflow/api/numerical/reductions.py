@@ -12,6 +12,7 @@ from eddyflow.api.framework.wrapping import either
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, constant, convert, ones_like, raw, shape_of
 from eddyflow.ops.build import apply, dtype_of
+from eddyflow.ops.overrides import overridable
 
 
 def _axes(x: Tensor, axis: Any) -> Any:
@@ -22,6 +23,7 @@ def _axes(x: Tensor, axis: Any) -> Any:
     return raw.Range(0, raw.Rank(x), 1, name="range")
 
 
+@overridable
 def _reduce(
     op_type: str,
     input_tensor: TensorInput,
@@ -292,6 +294,7 @@ def segment_min(data: TensorInput, segment_ids: TensorInput, name: str | None = 
     return raw.SegmentMin(data, segment_ids, name=name)
 
 
+@overridable
 def unsorted_segment_sum(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
@@ -299,6 +302,7 @@ def unsorted_segment_sum(
     return raw.UnsortedSegmentSum(data, segment_ids, num_segments, name=name)
 
 
+@overridable
 def unsorted_segment_prod(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
@@ -306,6 +310,7 @@ def unsorted_segment_prod(
     return raw.UnsortedSegmentProd(data, segment_ids, num_segments, name=name)
 
 
+@overridable
 def unsorted_segment_max(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
@@ -313,6 +318,7 @@ def unsorted_segment_max(
     return raw.UnsortedSegmentMax(data, segment_ids, num_segments, name=name)
 
 
+@overridable
 def unsorted_segment_min(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
@@ -331,6 +337,7 @@ def _segment_sums_and_sizes(
     return total, raw.Reshape(sizes, raw.ConcatV2([shape_of(sizes), ones], 0))
 
 
+@overridable
 def unsorted_segment_mean(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:
@@ -340,6 +347,7 @@ def unsorted_segment_mean(
         return sums / sizes
 
 
+@overridable
 def unsorted_segment_sqrt_n(
     data: TensorInput, segment_ids: TensorInput, num_segments: TensorInput, name: str | None = None
 ) -> Tensor:

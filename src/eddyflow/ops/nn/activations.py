@@ -16,6 +16,7 @@ _SELU_LIMIT = 1.7580993408473768599402175208123  # The scale times alpha: where 
 class Activation(Op):
     """`function(xp, x, **attrs)`. Its gradient op takes the output if `uses_output`, and the input otherwise."""
 
+    elementwise = True
     signature = "features: T -> activations: T"
 
     def __init__(self, type: str, attrs: str, function: Callable[..., Value], uses_output: bool) -> None:

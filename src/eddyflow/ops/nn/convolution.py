@@ -20,7 +20,7 @@ class _Dense:
 
     @staticmethod
     def groups(channels: int, filter: Dims) -> list[tuple[slice, slice]]:
-        """The input and output channels of each group. An input with more channels than the filter takes has several."""
+        """The input and output channels of each group. There are several if the filter takes fewer channels."""
         if channels == filter[-2]:
             return [(slice(None), slice(None))]
         inputs, outputs = filter[-2], filter[-1] * filter[-2] // channels

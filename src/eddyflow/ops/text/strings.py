@@ -34,6 +34,7 @@ def _text(op: Operation, name: str) -> bytes:
 class PerElement(Op):
     """Applies `function(op, element, *other inputs' elements)`."""
 
+    elementwise = True
     differentiable = False
 
     def __init__(self, type: str, signature: str, attrs: str, function: Callable[..., Any]) -> None:

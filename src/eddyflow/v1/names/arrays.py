@@ -108,17 +108,18 @@ export("api.array.rearranging", "extract_image_patches extract_patches=extract_i
 export("api.array.sparse", "deserialize_many_sparse serialize_many_sparse serialize_sparse", "", "io")
 export(
     "api.array.strings",
-    """as_string reduce_join regex_replace string_join string_split string_strip string_to_hash_bucket
+    """as_string reduce_join regex_replace string_join string_strip string_to_hash_bucket
     string_to_hash_bucket_fast string_to_hash_bucket_strong string_to_number substr""",
 )
 export("api.array.strings", "decode_base64 decode_raw encode_base64", "", "io")
 export("api.array.strings", "as_string", "dtypes")
+export("api.array.strings", "fingerprint")
 export(
     "api.array.strings",
-    """as_string bytes_split join=string_join length lower reduce_join regex_full_match regex_replace
-    split strip=string_strip substr to_hash_bucket=string_to_hash_bucket to_hash_bucket_fast=string_to_hash_bucket_fast
-    to_hash_bucket_strong=string_to_hash_bucket_strong to_number=string_to_number unicode_decode unicode_encode
-    unicode_split unicode_transcode upper""",
+    """as_string join=string_join length lower reduce_join regex_full_match regex_replace
+    strip=string_strip substr to_hash_bucket=string_to_hash_bucket to_hash_bucket_fast=string_to_hash_bucket_fast
+    to_hash_bucket_strong=string_to_hash_bucket_strong to_number=string_to_number
+    unicode_transcode unsorted_segment_join upper""",
     "strings",
 )
 

@@ -36,7 +36,8 @@ export("api.numerical.counting", "confusion_matrix", "python.ops.confusion_matri
 export("api.numerical.counting", "bincount", "python.ops.math_ops", "python.ops.standard_ops")
 export("api.nn.cross_entropy", "softmax_cross_entropy_with_logits_v2", "python.ops.nn", "python.ops.nn_ops")
 export("api.image.geometry", "ResizeMethod", "python.ops.image_ops", "python.ops.image_ops_impl")
-export("api.array.strings", "string_split string_to_hash_bucket string_to_number", "python.ops.string_ops")
+export("api.array.strings", "string_to_hash_bucket string_to_number", "python.ops.string_ops")
+export("api.ragged.text", "string_split string_split_v2=split", "python.ops.string_ops")
 export("api.array.strings", "decode_raw", "python.ops.parsing_ops")
 export("testing.environment", "assert_equal_graph_def", "python.framework.test_util", "python.platform.test")
 

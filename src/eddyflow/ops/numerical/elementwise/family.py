@@ -20,6 +20,7 @@ BINARY = "x: T, y: T -> z: T"
 
 class Elementwise(Op):
     derivative: Derivative | None = None
+    elementwise = True
 
     def shape(self, op: Operation) -> Dims:
         return reduce(shapes.broadcast, (tensor.dims for tensor in op.inputs))

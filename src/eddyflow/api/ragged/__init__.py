@@ -1,0 +1,1 @@
+"""Ragged tensors: `tf.RaggedTensor`, `tf.ragged`, and what other functions do with them."""
