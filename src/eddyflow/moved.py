@@ -154,6 +154,9 @@ MOVED = {
 
 # Present module -> a function or class that was defined there -> the module that defines it now.
 MOVED_MEMBERS = {
+    "api.array.strings": dict.fromkeys(
+        ["bytes_split", "split", "string_split", "unicode_decode", "unicode_encode", "unicode_split"], "api.ragged.text"
+    ),
     "api.saving.checkpoint_utils": {"warm_start": "api.saving.warm_starting"},
     "contrib.graph_editor": {
         "get_backward_walk_ops": "contrib.graph_editor.walks",

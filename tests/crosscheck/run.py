@@ -12,6 +12,7 @@ from pathlib import Path
 from eddyflow.formats import nodes, protos
 from eddyflow.formats.graph_export.own_ops import EXPANSIONS, HOST_ONLY
 from eddyflow.graph import definition
+from eddyflow.ops.expansions import Expansion
 
 HERE = Path(__file__).parent
 # Export rewrites these ops. TensorFlow 1.15 refuses the "Batch" ones as outdated, and lacks the last four.
@@ -28,6 +29,14 @@ UNCHECKED |= set(
     """BiasAddV1 FusedBatchNormGrad FusedBatchNormGradV2 NonMaxSuppression NonMaxSuppressionWithOverlaps
     ReaderNumRecordsProducedV2 ReaderNumWorkUnitsCompletedV2""".split()
 )
+# These are TensorFlow 2's. A graph holds one only if it was imported from there.
+UNCHECKED |= set(
+    """ExtractGlimpseV2 ImageProjectiveTransformV3 ResourceScatterNdMax ResourceScatterNdMin ScatterNdMax ScatterNdMin
+    SparseCrossV2 StatelessRandomGetKeyCounter StatelessRandomNormalV2 StatelessRandomUniformFullInt
+    StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2 StatelessRandomUniformV2
+    StatelessTruncatedNormalV2""".split()
+)
+UNCHECKED |= {name for name, op in definition.all_definitions().items() if isinstance(op, Expansion)}  # In no graph.
 
 
 def run(label, *command):

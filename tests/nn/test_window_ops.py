@@ -175,3 +175,17 @@ def test_sizes_are_checked_at_run_time():
         ):
             with pytest.raises(tf.errors.InvalidArgumentError):
                 session.run(misfit, {x: IMAGE})
+
+
+def _in_groups(x, filter):
+    pairs = zip(tf.split(x, 3, -1), tf.split(filter, 3, -1))
+    return tf.concat([tf.nn.conv2d(part, weights, [1, 2], "SAME") for part, weights in pairs], -1)
+
+
+def test_grouped_convolution():
+    x, filter = floats(2, 4, 5, 6), floats(2, 3, 2, 9)
+    with tf.Session() as session:
+        expected = session.run(_in_groups(x, filter))
+    check(Case("groups", lambda x, filter: tf.nn.conv2d(x, filter, [1, 2], "SAME"), [x, filter], expected))
+    with pytest.raises(ValueError, match="cannot be shared among 3 groups"):
+        tf.nn.conv2d(x, floats(1, 1, 2, 4), 1, "SAME")

@@ -45,7 +45,9 @@ def _split(input: Any, result_type: str, to_sparse: Callable[[Tensor], Sequence[
             return SparseTensor(*to_sparse(texts))
         texts = shaped(raw.Identity(texts), (None,))
     (pieces,) = _cut(texts[None] if texts.shape.ndims == 0 else texts, cut)
-    return pieces if result_type == "RaggedTensor" else pieces.to_sparse()
+    if result_type == "SparseTensor":
+        return pieces.to_sparse()
+    return pieces.values if texts.shape.ndims == 0 else pieces
 
 
 def string_split(
@@ -77,9 +79,7 @@ def split(
 
 def split_v2(input: Any, sep: Any = None, maxsplit: int = -1, name: str | None = None) -> Any:
     """`split` as in TensorFlow 2: the result is ragged, and has one more axis than the input."""
-    texts = as_ragged_or_dense(input, dtypes.string)
-    pieces = split(texts, sep, maxsplit, "RaggedTensor", name=name)
-    return pieces.values if texts.shape.ndims == 0 else pieces
+    return split(input, sep, maxsplit, "RaggedTensor", name=name)
 
 
 def bytes_split(input: Any, name: str | None = None) -> Any:

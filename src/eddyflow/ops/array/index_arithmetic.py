@@ -69,7 +69,7 @@ class UnravelIndex(Op):
 @register
 class Bitcast(Op):
     signature = "input: T -> output: type"
-    attrs = "T: number; type: number"
+    attrs = "T: bits; type: bits"
     differentiable = False
 
     def _dims(self, op: Operation, dims: Dims) -> Dims:

@@ -369,9 +369,9 @@ class ExtractGlimpse(Op):
 
 @register
 class ExtractGlimpseV2(ExtractGlimpse):
-    """Offsets in pixels are not halved, and give the window's corner unless they are centered."""
+    """Offsets in pixels give the window's corner, and not its center."""
 
     def corners(self, op: Operation, centers: np.ndarray, extent: np.ndarray, window: np.ndarray) -> np.ndarray:
         if op.attrs["normalized"]:
             return super().corners(op, centers, extent, window)
-        return centers + extent / 2 - window / 2 if op.attrs["centered"] else centers
+        return centers + extent / 2 if op.attrs["centered"] else centers

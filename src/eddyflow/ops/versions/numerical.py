@@ -59,19 +59,6 @@ def _approximate_top_k(attrs: Attrs, x: Tensor) -> Any:
     return raw.Transpose(sign * values, order), raw.Transpose(indices, order)
 
 
-@expansion(
-    "CTCLossV2",
-    "inputs: float32, labels_indices: int64, labels_values: int32, sequence_length: int32 -> "
-    "loss: float32, gradient: float32",
-    "preprocess_collapse_repeated: bool = False; ctc_merge_repeated: bool = True;"
-    "ignore_longer_outputs_than_inputs: bool = False",
-)
-def _ctc_loss(attrs: Attrs, logits: Tensor, indices: Tensor, labels: Tensor, lengths: Tensor) -> Any:
-    """The blank is the first class here, and the last in our op."""
-    loss, gradient = raw.CTCLoss(raw.Roll(logits, -1, 2), indices, labels - 1, lengths, **attrs)
-    return loss, raw.Roll(gradient, 1, 2)
-
-
 # Convolutions
 
 

@@ -36,7 +36,7 @@ show("in place", ops.InplaceAdd(x=a[0], i=[2], v=a[1, :1]))
 show("to bool", [ops.ToBool(input=each) for each in (0, 2.5, "", [0], np.zeros(0))])
 show("formats", [ops.DataFormatDimMap(x=[1, -1]), ops.DataFormatVecPermute(x=[5, 6, 7, 8])])
 show("top k", ops.TopKV2(input=row, k=tf.constant(2, tf.int64), index_type=tf.int64))
-show("segments", ops.SegmentSumV2(data=row, segment_ids=[0, 0, 2, 2, 2, 3], num_segments=5))
+show("segments", ops.SparseSegmentMean(data=row, indices=[0, 5, 2], segment_ids=tf.constant([0, 0, 2], tf.int64), sparse_gradient=False))
 
 weights, kernel, scale = floats(2, 2, 2, 6), floats(2, 2, 4, 1), floats(4)
 show("groups", ops.Conv2D(input=images, filter=weights, strides=[1, 1, 2, 1], padding="SAME"))
@@ -47,7 +47,6 @@ show("max pool", ops.MaxPool(input=images, ksize=[1, 2, 2, 1], **margins), image
 show("batch norm", ops.FusedBatchNormV3(x=images, scale=scale, offset=scale, mean=scale, variance=scale * scale, exponential_avg_factor=0.1)[:3])
 logits = floats(5, 2, 3)
 show("greedy", ops.CTCGreedyDecoder(inputs=logits, sequence_length=[5, 4], blank_index=0))
-show("ctc", ops.CTCLossV2(inputs=logits, labels_indices=[[0, 0], [0, 1], [1, 0]], labels_values=[1, 2, 2], sequence_length=[5, 4]))
 for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP"):
     show("warp " + mode, ops.ImageProjectiveTransformV3(images=images[..., :1], transforms=[[2.3, 0.4, -6.2, -0.7, 2.1, -1.3, 0, 0]],
                                                         output_shape=[4, 7], fill_value=3.0, interpolation="BILINEAR", fill_mode=mode))
