@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -5,6 +6,9 @@ import textwrap
 import pytest
 
 import eddyflow.v1 as tf
+
+# The verifier checks the IR after every pass, here and in the processes that tests start.
+os.environ.setdefault("EDDYFLOW_DEBUG", "verify")
 
 
 @pytest.fixture(autouse=True)

@@ -47,18 +47,21 @@ def llvm_text(fetches, feeds):
     import numpy as np
 
     import eddyflow.v1 as tf
-    from eddyflow.compiler import build
+    from eddyflow.compiler.backends.cpu.backend import CpuBackend
+    from eddyflow.compiler.backends.cpu.target import host_target
+    from eddyflow.compiler.lower.programs import lower_plan
     from eddyflow.plan import make_plan
+    from eddyflow.runtime.compiling import cell_types
     from eddyflow.runtime.engine import Engine
-    from eddyflow.runtime.native import native_cells
     from eddyflow.runtime.specialize import Specializer
 
     graph = tf.get_default_graph()
     targets = [graph.as_graph_element(each) for each in tf.nest.flatten(fetches, expand_composites=True)]
     plan = make_plan(graph, targets, list(feeds))
     types, _ = Specializer(list(feeds)).types([np.shape(value) for value in feeds.values()])
-    cells = {op: cell._replace(is_set=True) for op, cell in native_cells(Engine(graph), plan, plan.steps)[0].items()}
-    return build.whole_plan(plan, cells, types).module.text()
+    cells = {op: cell._replace(is_set=True) for op, cell in cell_types(Engine(graph), plan, plan.steps).items()}
+    backend = CpuBackend(host_target())
+    return backend.generate(lower_plan(plan, cells, types, backend)).module.text()
 
 
 def record(folder, pattern):

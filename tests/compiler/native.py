@@ -7,8 +7,9 @@ from unittest import mock
 import numpy as np
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.backends.cpu import backend
+from eddyflow.compiler.ir.nodes import HostCall
 from eddyflow.graph import nest
-from eddyflow.runtime import native
 
 
 def session(mode, threads=0):
@@ -22,13 +23,13 @@ def session(mode, threads=0):
 @contextmanager
 def compiled_units():
     """Yields a list that gets each unit as it is compiled."""
-    units, real = [], native.Program
-    with mock.patch.object(native, "Program", lambda unit, *rest: units.append(unit) or real(unit, *rest)):
+    units, real = [], backend.NativeProgram
+    with mock.patch.object(backend, "NativeProgram", lambda unit, *rest: units.append(unit) or real(unit, *rest)):
         yield units
 
 
 def host_calls_in_loops(unit):
-    return [site.source.type for site in unit.sites if site.loops and site.node and site.node.op == "host"]
+    return [site.source.type for site in unit.sites if site.loops and isinstance(site.node, HostCall)]
 
 
 def assert_close(found, expected, tolerance=1e-5):

@@ -3,10 +3,11 @@ import pytest
 from native import agree, fed
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.ir.nodes import HostCall
 
 
 def host_calls(unit):
-    return [site.source.type for site in unit.sites if site.node and site.node.op == "host"]
+    return [site.source.type for site in unit.sites if isinstance(site.node, HostCall)]
 
 
 def complex_fed(*shape):

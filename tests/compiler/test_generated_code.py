@@ -11,9 +11,10 @@ from native import agree, assert_close, compiled_units, fed, host_calls_in_loops
 
 import eddyflow
 import eddyflow.v1 as tf
-from eddyflow.compiler import build
+from eddyflow.compiler.backends.cpu.backend import CpuBackend
 from eddyflow.compiler.backends.cpu.runtime import jit
 from eddyflow.compiler.backends.cpu.target import host_target
+from eddyflow.compiler.lower.programs import lower_plan
 from eddyflow.plan import make_plan
 from eddyflow.plan.signature import ArrayType
 
@@ -54,7 +55,8 @@ def test_code_for_aarch64_is_emitted(monkeypatch):
     monkeypatch.setenv("EDDYFLOW_TARGET", "neon")
     (x, _), (w, _), target = fed(37, 75), fed(75, 75), host_target()
     plan = make_plan(x.graph, tf.nest.flatten(mixed_kernels(x, w)), [x, w])
-    module = build.whole_plan(plan, {}, [ArrayType(np.dtype("f4"), each.dims) for each in (x, w)]).module
+    types, backend = [ArrayType(np.dtype("f4"), each.dims) for each in (x, w)], CpuBackend(target)
+    module = backend.generate(lower_plan(plan, {}, types, backend)).module
     for code in (
         jit.object_code(module.text(), target, module.to_optimize),
         jit.object_code(jit.runtime_text(target), target, ()),

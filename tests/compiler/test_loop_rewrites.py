@@ -5,10 +5,11 @@ import pytest
 from native import agree, fed, session
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.ir.nodes import Concat, Contract, Map, Reshape, While
 
 
-def nodes(unit, op):
-    return [node for node in unit.fusion.root.all_nodes() if node.op == op and unit.liveness.runs(node)]
+def nodes(unit, kind):
+    return [node for node in unit.fusion.root.all_of(kind) if unit.liveness.runs(node)]
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -16,8 +17,8 @@ def nodes(unit, op):
 def test_a_scan_writes_its_results_where_they_end_up(reverse, order):
     x, feeds = fed(9, 5, 12)
     unit = agree(tf.transpose(tf.scan(lambda a, b: tf.sin(a) + b, x, reverse=reverse), order), feeds)
-    assert not nodes(unit, "concat")
-    assert (unit.fusion.root.results[0].op == "reshape") == (order[2] == 2)
+    assert not nodes(unit, Concat)
+    assert isinstance(unit.fusion.root.outputs[0].node, Reshape) == (order[2] == 2)
 
 
 def test_results_joined_on_both_sides_and_along_another_axis():
@@ -30,7 +31,7 @@ def test_results_joined_on_both_sides_and_along_another_axis():
 def test_a_recurrent_gradient_skips_the_inputs_columns_and_saves_up_small_batches(batch, steps):
     (x, feeds), (w, more) = fed(steps, batch, 32), fed(96, 64)
     states = tf.scan(lambda h, row: tf.tanh(tf.concat([row, h], 1) @ w / 8), x, tf.zeros([batch, 64]))
-    products = nodes(agree(tf.gradients(states**2, w), {**feeds, **more}), "contract")
+    products = nodes(agree(tf.gradients(states**2, w), {**feeds, **more}), Contract)
     assert sorted({np.prod(node.out.shape) for node in products}) == [batch * 64, 96 * 64]
     assert any(node.region.kind == "arm" for node in products) == (batch <= 8)
 
@@ -39,7 +40,7 @@ def test_a_loop_with_two_limits_is_counted():
     n, limit = tf.placeholder(tf.int32, []), tf.placeholder(tf.int32, [])
     y = tf.while_loop(lambda i, _: i < n, lambda i, y: (i + 2, y * 1.5), [1, 1.0], maximum_iterations=limit)
     for sizes in [(9, 3), (9, 30), (-1, 3), (9, 0)]:
-        assert nodes(agree(y, dict(zip((n, limit), sizes))), "while")[0].attrs["counted"]
+        assert nodes(agree(y, dict(zip((n, limit), sizes))), While)[0].trips is not None
 
 
 def test_an_item_read_again_by_an_outer_loop_is_still_an_error():
@@ -58,7 +59,7 @@ def test_maps_of_one_shape_share_a_kernel():
         return i + 1, tf.sin(square + b), tf.where(square < b, a, b + x[2])
 
     unit = agree(tf.while_loop(lambda i, *_: i < 3, body, [0, x[0], x[1]]), feeds)
-    assert [len(unit.fusion.results(node)) for node in nodes(unit, "map") if node.out.shape] == [2]
+    assert [len(unit.fusion.results(node)) for node in nodes(unit, Map) if node.out.shape] == [2]
 
 
 def test_rolls_and_powers_of_a_half():

@@ -10,6 +10,7 @@ from native import agree, compiled_units, fed, session
 
 import eddyflow.v1 as tf
 from eddyflow.compiler.backends.cpu.runtime import cache, jit
+from eddyflow.compiler.ir.nodes import While
 from eddyflow.runtime.native import thread_count
 
 
@@ -61,7 +62,7 @@ def independent_rows(x, row=lambda i: i):
 
 
 def threaded_loops(unit):
-    return [node for node in unit.threaded if node.op == "while"]
+    return [node for node in unit.threaded if isinstance(node, While)]
 
 
 def test_independent_iterations_are_shared_and_give_the_same_bits():

@@ -6,6 +6,7 @@ from native import compiled_units, session
 from op_table import Case, check, floats, table
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.ir.nodes import HostCall
 from eddyflow.graph import nest
 from eddyflow.ops.build import raw
 
@@ -17,10 +18,7 @@ def no_host_calls():
     with compiled_units() as units:
         yield
     assert not [
-        (site.source.type, site.node.attrs["why"])
-        for unit in units
-        for site in unit.sites
-        if site.node and site.node.op == "host"
+        (site.source.type, site.node.why) for unit in units for site in unit.sites if isinstance(site.node, HostCall)
     ]
 
 

@@ -5,7 +5,7 @@ import pytest
 from native import assert_close, compiled_units, fed, session
 
 import eddyflow.v1 as tf
-from eddyflow.compiler import build
+from eddyflow.compiler.backends.cpu import backend
 from eddyflow.runtime import runner
 
 
@@ -93,7 +93,7 @@ def test_a_fetch_keeps_its_value_when_the_variable_is_updated_in_place():
 
 
 def test_a_fault_in_the_compiler_costs_only_speed(monkeypatch):
-    monkeypatch.setattr(build, "optimize", lambda root: 1 / 0)
+    monkeypatch.setattr(backend, "optimize", lambda *args: 1 / 0)
     total = tf.while_loop(lambda i: i < 2000, lambda i: i + 1, [0])
     with pytest.warns(RuntimeWarning, match="could not compile"):
         assert session("auto").run(total) == 2000

@@ -115,9 +115,9 @@ def test_a_timeout_needs_no_loop(tier):
 @pytest.fixture
 def slow_compiler(monkeypatch):
     """Compiling starts, and then waits until the test sets `go`."""
-    started, go, calls, real = threading.Event(), threading.Event(), [], native.program
+    started, go, calls, real = threading.Event(), threading.Event(), [], native.compiled
     monkeypatch.setenv("EDDYFLOW_MODE", "compile")
-    monkeypatch.setattr(native, "program", lambda *args: (calls.append(started.set()), go.wait(30), real(*args))[-1])
+    monkeypatch.setattr(native, "compiled", lambda *args: (calls.append(started.set()), go.wait(30), real(*args))[-1])
     yield started, go, calls
     go.set()
 

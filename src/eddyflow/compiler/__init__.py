@@ -1,4 +1,5 @@
-"""The second tier: a plan is lowered to the core IR, fused, and written as LLVM IR for this machine.
+"""The second tier: a plan is lowered to the core IR, which a back end turns into something that runs.
 
-core/ is the IR, lower/ expands graph ops into it, passes/ decides what gets memory, and llvm/ writes the code.
+ir/ is the IR, lower/ traces a plan into it, passes/ improves it for any machine, and backends/ compile it.
+`backend.py` is all that the runtime knows of them.
 """

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from eddyflow.graph import Operation, shapes
 from eddyflow.plan import LoopStep, Plan, Read, Step, Write, walk
@@ -13,11 +13,12 @@ from eddyflow.runtime.cells import Cell
 from eddyflow.runtime.jobs import Job
 
 if TYPE_CHECKING:
-    from eddyflow.compiler.backends.cpu.runtime.program import Program
+    from eddyflow.compiler.backend import Executable
+    from eddyflow.runtime.engine import Engine
 
 
 class Compiled(NamedTuple):
-    program: Program
+    program: Executable
     cells: list[Cell]
 
     def attach_cells(self) -> None:
@@ -26,7 +27,7 @@ class Compiled(NamedTuple):
             cell.attach()
 
 
-def cell_types(engine: Any, plan: Plan, steps: Sequence[Step]) -> dict[Operation, CellType]:
+def cell_types(engine: Engine, plan: Plan, steps: Sequence[Step]) -> dict[Operation, CellType]:
     """The variables that keep their declared shape, and so can live in native memory. Python handles the rest."""
     used = [step for step in walk(steps) if isinstance(step, CellStep)]
     resized = {
@@ -45,24 +46,31 @@ def cell_types(engine: Any, plan: Plan, steps: Sequence[Step]) -> dict[Operation
     return types
 
 
-def whole_plan(engine: Any, plan: Plan, types: Sequence[InputType]) -> Job[Compiled]:
-    variables = cell_types(engine, plan, plan.steps)
-    return _job(engine, variables, lambda build: build.whole_plan(plan, variables, types))
+def whole_plan(engine: Engine, plan: Plan, types: Sequence[InputType]) -> Job[Compiled]:
+    return _job(engine, plan, None, plan.feeds, types)
 
 
 def rest_of_loop(
-    engine: Any, plan: Plan, loop: LoopStep, slots: Sequence[int], types: Sequence[InputType]
+    engine: Engine, plan: Plan, loop: LoopStep, slots: Sequence[int], types: Sequence[InputType]
 ) -> Job[Compiled]:
-    variables = cell_types(engine, plan, [loop])
-    return _job(engine, variables, lambda build: build.rest_of_loop(plan, variables, loop, slots, types))
+    return _job(engine, plan, loop, slots, types)
 
 
-def _job(engine: Any, variables: dict[Operation, CellType], make_unit: Callable[[Any], Any]) -> Job[Compiled]:
-    cells, threads = [engine.cell(op) for op in variables], engine.threads
+def _job(
+    engine: Engine, plan: Plan, loop: LoopStep | None, slots: Sequence[int], types: Sequence[InputType]
+) -> Job[Compiled]:
+    variables = cell_types(engine, plan, plan.steps if loop is None else [loop])
+    cells = [engine.cell(op) for op in variables]
 
     def compile() -> Compiled:
+        from eddyflow.compiler.lower.programs import lower_plan, lower_running_loop
         from eddyflow.runtime import native
 
-        return Compiled(native.program(make_unit, cells, variables.values(), threads), cells)
+        backend = native.backend_for(engine)
+        if loop is None:
+            program = lower_plan(plan, variables, types, backend)
+        else:
+            program = lower_running_loop(plan, variables, loop, slots, types, backend)
+        return Compiled(native.compiled(backend, program, cells, variables.values()), cells)
 
     return Job(compile)

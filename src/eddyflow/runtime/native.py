@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from eddyflow.compiler import build
-from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
-from eddyflow.compiler.backends.cpu.runtime.program import Program
-from eddyflow.compiler.backends.cpu.target import usable_cores
+from eddyflow.compiler.backend import Backend, Executable
+from eddyflow.compiler.backends.cpu.backend import CpuBackend
+from eddyflow.compiler.backends.cpu.target import host_target, usable_cores
+from eddyflow.compiler.ir.nodes import Program
 from eddyflow.plan.signature import CellType
 from eddyflow.runtime.cells import Cell
+
+if TYPE_CHECKING:
+    from eddyflow.runtime.engine import Engine
 
 
 def thread_count(configured: int) -> int:
@@ -22,8 +25,14 @@ def thread_count(configured: int) -> int:
     return min(wanted or cores, cores)
 
 
-def program(make_unit: Callable[[Any], Any], cells: Sequence[Cell], types: Iterable[CellType], threads: int) -> Program:
+def backend_for(engine: Engine) -> Backend:
+    return CpuBackend(host_target(), thread_count(engine.threads))
+
+
+def compiled(backend: Backend, program: Program, cells: Sequence[Cell], types: Iterable[CellType]) -> Executable:
+    storages = []
     for cell, kind in zip(cells, types):
         if cell.native is None:
-            cell.native = NativeCell(kind.dtype, kind.shape)
-    return Program(make_unit(build), [cell.native for cell in cells], thread_count(threads))
+            cell.native = backend.storage(kind.dtype, kind.shape)
+        storages.append(cell.native)
+    return backend.compile(program, storages)

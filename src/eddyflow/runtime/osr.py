@@ -13,7 +13,7 @@ from eddyflow.plan.signature import NATIVE_DTYPES, ArrayType, InputType, ListTyp
 from eddyflow.plan.steps import used_slots
 
 if TYPE_CHECKING:
-    from eddyflow.compiler.backends.cpu.runtime.program import Program
+    from eddyflow.compiler.backend import Executable
 
 
 def _passed(value: Value) -> tuple[InputType, list[Any]]:
@@ -46,7 +46,7 @@ def loop_inputs(interpreter: Any, loop: LoopStep) -> tuple[list[int], tuple[Inpu
 
 
 def finish_loop(
-    interpreter: Any, loop: LoopStep, program: Program, inputs: list[Any], tapes: list[dict[int, Value]]
+    interpreter: Any, loop: LoopStep, program: Executable, inputs: list[Any], tapes: list[dict[int, Value]]
 ) -> Any:
     """Returns the last carries and the trip count, and adds to the tapes."""
     plan, values = interpreter.plan, interpreter.values

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce as fold
-from typing import Any
 
 import numpy as np
 
 from eddyflow.compiler.ir import maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant, placed, pure, state
 from eddyflow.compiler.ir.control_flow import Branch
-from eddyflow.compiler.ir.nodes import BOOL, I64, Shape, Size, Value, limits, static_count
+from eddyflow.compiler.ir.nodes import Concat, Contract, Empty, Reduce, Resize, Terms, Update, View
+from eddyflow.compiler.ir.values import BOOL, I64, Shape, Size, Value, limits, static_count
+from eddyflow.graph.errors import OpError
 
 
 def empty(dtype: np.dtype, shape: Shape) -> Value:
-    return placed("empty", [], [(dtype, shape)]).out
+    return placed(Empty(), (dtype, shape)).out
 
 
 def update(x: Value, value: Value, addressing: views.Addressing, mode: str = "set") -> Value:
@@ -25,14 +26,15 @@ def update(x: Value, value: Value, addressing: views.Addressing, mode: str = "se
     if count == 0:
         return x
     if not x.shape:
-        value = value if not value.shape else views.reshape(value, ()) if count == 1 else reduce(mode, value)
+        if value.shape:
+            value = views.reshape(value, ()) if count == 1 else reduce(mode, value)
         return value if mode == "set" else maps.apply(mode, x, value)
-    if views.is_tiny(x.dtype, x.shape) and x.op != "empty" and count is not None and count <= 8:
+    if views.is_tiny(x.dtype, x.shape) and not isinstance(x.node, Empty) and count is not None and count <= 8:
         return _update_items(x, value, starts, terms, mode)
-    return pure("update", [x, value, *starts], x.dtype, x.shape, terms=terms, mode=mode)
+    return pure(Update(x, value, starts, terms, mode), x.dtype, x.shape)
 
 
-def _update_items(x: Value, value: Value, starts: list[Value], terms: Any, mode: str) -> Value:
+def _update_items(x: Value, value: Value, starts: list[Value], terms: Terms, mode: str) -> Value:
     entries = views.items(x)
     for index, item in np.ndenumerate(views.items(value)):
         target = views.address(starts, terms, index)
@@ -54,7 +56,7 @@ def resize(x: Value, length: Size, zeroed: bool) -> Value:
         return x
     if x.shape[0] == 0:
         return (views.zeros if zeroed else empty)(x.dtype, (length, *x.shape[1:]))
-    return pure("resize", [x], x.dtype, (length, *x.shape[1:]), zeroed=zeroed)
+    return pure(Resize(x, zeroed), x.dtype, (length, *x.shape[1:]))
 
 
 def concat(parts: Sequence[Value], axis: int) -> Value:
@@ -68,11 +70,11 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
         return views.pack(np.concatenate([views.items(part) for part in parts], axis), first.dtype)
     if state.region.in_loop and (spliced := _splice(parts, axis, shape)) is not None:
         return spliced
-    if parts[0].op == "param" and type(parts[0].shape[axis]) is not int and views.count_of(shape[:axis]) == 1:
+    if parts[0].is_param and not isinstance(parts[0].shape[axis], int) and views.count_of(shape[:axis]) == 1:
         # Appending to a carry.
         grown = resize(views.stored(parts[0], parts[0].shape[axis:]) if axis else parts[0], shape[axis], zeroed=False)
         return write_parts(views.stored(grown, shape) if axis else grown, parts[1:], axis, parts[0].shape[axis])
-    return pure("concat", parts, first.dtype, shape, axis=axis)
+    return pure(Concat(list(parts), axis), first.dtype, shape)
 
 
 def write_parts(x: Value, parts: Sequence[Value], axis: int, start: Size) -> Value:
@@ -84,13 +86,11 @@ def write_parts(x: Value, parts: Sequence[Value], axis: int, start: Size) -> Val
 
 def _range_of(part: Value, axis: int) -> tuple[Value, Value] | None:
     """The base and the start, if `part` is a range of one axis of a tensor that is otherwise whole."""
-    if part.op != "view" or part.node.args[0].rank != part.rank:
+    view = part.node
+    if not isinstance(view, View) or view.base.rank != part.rank:
         return None
-    base, *starts = part.node.args
-    same = views.normalized(part.shape, views.along(part.rank, axis, starts[axis])) == (
-        starts,
-        part.node.attrs["terms"],
-    )
+    base, starts = view.base, view.starts
+    same = views.normalized(part.shape, views.along(part.rank, axis, starts[axis])) == (starts, view.terms)
     others = all(a == b for at, (a, b) in enumerate(zip(base.shape, part.shape)) if at != axis)
     return (base, starts[axis]) if same and others and not starts[axis].shape else None
 
@@ -105,11 +105,11 @@ def _splice(parts: Sequence[Value], axis: int, shape: Shape) -> Value | None:
     if in_place.const is not None:
         return write_parts(base, parts[1:-1], axis, gap) if in_place.const else None
     branch = Branch(~in_place)
-    with branch.arm(0, pinned=True):
-        joined = pure("concat", parts, base.dtype, shape, axis=axis)
-    with branch.arm(1, pinned=True):
+    with branch.arm(0, barrier=True):
+        joined = pure(Concat(list(parts), axis), base.dtype, shape)
+    with branch.arm(1, barrier=True):
         updated = write_parts(base, parts[1:-1], axis, gap)
-    return branch.finish([joined], [updated])[0]
+    return branch.finish_with(joined, updated)
 
 
 def pad(x: Value, margins: Sequence[tuple[Size, Size]], filler: Value) -> Value:
@@ -119,11 +119,14 @@ def pad(x: Value, margins: Sequence[tuple[Size, Size]], filler: Value) -> Value:
     return update(views.fill(filler, shape), x, [(before, [(axis, 1)]) for axis, (before, _) in enumerate(margins)])
 
 
-def identity_of(fn: str, dtype: np.dtype) -> Any:
+def identity_of(fn: str, dtype: np.dtype) -> float:
     """What a reduction over nothing gives."""
-    if fn in ("add", "or", "mul", "and"):
-        return int(fn in ("mul", "and"))
-    return ((-np.inf, np.inf) if dtype.kind == "f" else limits(dtype))[fn in ("min", "argmin")]
+    if fn in ("add", "or"):
+        return 0
+    if fn in ("mul", "and"):
+        return 1
+    lowest, highest = (-np.inf, np.inf) if dtype.kind == "f" else limits(dtype)
+    return highest if fn in ("min", "argmin") else lowest
 
 
 def reduce(fn: str, x: Value, axes: Sequence[int] | None = None, keep: bool = False) -> Value:
@@ -137,7 +140,7 @@ def reduce(fn: str, x: Value, axes: Sequence[int] | None = None, keep: bool = Fa
         rows = np.moveaxis(views.items(x), axes, range(len(axes))).reshape(-1, *shape)
         result = views.pack(fold(np.frompyfunc(lambda a, b: maps.apply(fn, a, b), 2, 1), rows[:, None])[0], x.dtype)
     else:
-        result = pure("reduce", [x], x.dtype, shape, fn=fn, axes=axes)
+        result = pure(Reduce(fn, x, axes), x.dtype, shape)
     return views.reshape(result, tuple(1 if axis in axes else n for axis, n in enumerate(x.shape))) if keep else result
 
 
@@ -147,12 +150,12 @@ def position(fn: str, x: Value, axis: int) -> Value:
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     if x.shape[axis] == 1:
         return views.zeros(I64, shape)
-    found = pure("reduce", [x if x.dtype != BOOL else maps.cast(x, I64)], I64, shape, fn=fn, axes=(axis,))
+    found = pure(Reduce(fn, x if x.dtype != BOOL else maps.cast(x, I64), (axis,)), I64, shape)
     found.lo, found.hi = 0, max(as_index(x.shape[axis]).hi - 1, 0)
     return found
 
 
-def require(condition: Value, message: str, error: Any = None) -> None:
+def require(condition: Value, message: str, error: type[OpError] | None = None) -> None:
     check(reduce("and", condition), message, error=error)
 
 
@@ -175,6 +178,6 @@ def contract(a: Value, b: Value, depth: int) -> Value:
     shape = a.shape[: a.rank - depth]
     if 0 in a.shape:
         return views.fill(constant(0, a.dtype), shape)
-    if a.op != "view" or b.op != "view" or shape[-1] == 1:
+    if not isinstance(a.node, View) or not isinstance(b.node, View) or shape[-1] == 1:
         return reduce("add", a * b, range(len(shape), a.rank))
-    return pure("contract", [a, b], a.dtype, shape, depth=depth)
+    return pure(Contract(a, b, depth), a.dtype, shape)

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from eddyflow.compiler.ir import polynomials, scalars, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant
 from eddyflow.compiler.ir.control_flow import Branch
-from eddyflow.compiler.ir.nodes import BOOL, I64, NotNative, Shape, Size, Value
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import BOOL, I64, Operand, Shape, Size, Value
 
 _UNEQUAL = "Incompatible shapes: a dimension of size {} does not match one of size {}"
 
 
-def apply(fn: str, *operands: Any, dtype: np.dtype | None = None) -> Value:
+def apply(fn: str, *operands: Operand, dtype: np.dtype | None = None) -> Value:
     """Python numbers take the dtype of the values beside them."""
-    data = operands[1:] if fn == "select" else operands
+    conditions, data = (operands[:1], operands[1:]) if fn == "select" else ((), operands)
     common = next((each.dtype for each in data if isinstance(each, Value)), I64)
-    args = [
-        each if isinstance(each, Value) else constant(each, common if position >= len(operands) - len(data) else BOOL)
-        for position, each in enumerate(operands)
-    ]
-    if any(arg.dtype != common for arg in args[len(args) - len(data) :]):
+    if any(isinstance(each, Value) and each.dtype != common for each in data):
         raise NotNative(f"operands of different types for {fn}")
+    args = [*(_typed(each, BOOL) for each in conditions), *(_typed(each, common) for each in data)]
     dtype = dtype or (BOOL if fn in scalars.COMPARISONS else common)
     shape = broadcast_shapes(*(arg.shape for arg in args))
     if not shape:
@@ -48,31 +46,34 @@ def to_size(x: Value) -> Size:
     return as_size(cast(x, I64))
 
 
-def select(condition: Any, a: Any, b: Any) -> Value:
+def select(condition: Operand, a: Operand, b: Operand) -> Value:
     return apply("select", condition, a, b)
 
 
-def equal(a: Any, b: Any) -> Value:
+def equal(a: Operand, b: Operand) -> Value:
     return apply("eq", a, b)
 
 
-def minimum(a: Any, b: Any) -> Value:
+def minimum(a: Operand, b: Operand) -> Value:
     return apply("min", a, b)
 
 
-def maximum(a: Any, b: Any) -> Value:
+def maximum(a: Operand, b: Operand) -> Value:
     return apply("max", a, b)
 
 
-def _power_of_two(x: Any) -> int | None:
-    number = as_size(x) if not isinstance(x, Value) or (x.const is not None and not x.shape) else 0
+def _typed(x: Operand, dtype: np.dtype) -> Value:
+    return x if isinstance(x, Value) else constant(x, dtype)
+
+
+def _typed_pair(a: Operand, b: Operand) -> tuple[Value, Value]:
+    dtype = next(each.dtype for each in (a, b) if isinstance(each, Value))
+    return _typed(a, dtype), _typed(b, dtype)
+
+
+def _power_of_two(x: Value) -> int | None:
+    number = int(x.const) if x.const is not None and not x.shape else 0
     return number.bit_length() - 1 if number > 0 and not number & (number - 1) else None
-
-
-def _typed_pair(a: Any, b: Any) -> tuple[Value, Value]:
-    return (
-        (a, b if isinstance(b, Value) else constant(b, a.dtype)) if isinstance(a, Value) else (constant(a, b.dtype), b)
-    )
 
 
 def _rounded_up(remainder: Value, divisor: Value) -> Value:
@@ -80,7 +81,7 @@ def _rounded_up(remainder: Value, divisor: Value) -> Value:
     return apply("ne", remainder, 0) & apply("ne", remainder < 0, divisor < 0)
 
 
-def floor_divide(a: Any, b: Any) -> Value:
+def floor_divide(a: Operand, b: Operand) -> Value:
     """Integer division by zero gives some value, and no fault. Callers check for it."""
     a, b = _typed_pair(a, b)
     if a.dtype.kind == "f":
@@ -95,7 +96,7 @@ def floor_divide(a: Any, b: Any) -> Value:
     return quotient if a.lo >= 0 and b.lo >= 0 else quotient - cast(_rounded_up(apply("rem", a, b), b), a.dtype)
 
 
-def floor_mod(a: Any, b: Any) -> Value:
+def floor_mod(a: Operand, b: Operand) -> Value:
     a, b = _typed_pair(a, b)
     if a.dtype.kind != "f" and _power_of_two(b) is not None:
         return a & (b - 1)
@@ -108,16 +109,16 @@ def floor_mod(a: Any, b: Any) -> Value:
     return result
 
 
-def power(x: Value, exponent: Any) -> Value:
+def power(x: Value, exponent: Operand) -> Value:
     x, exponent = _typed_pair(x, exponent)
     same = views.filler(exponent)
-    known = None if same is None or same.const is None else same.const.item()
+    known = math.nan if same is None or same.const is None else same.const.item()
     if known in (0, 1, 2, 3, 4) or (known in (-1, -2) and x.dtype.kind == "f"):
         x = broadcast_to(x, broadcast_shapes(x.shape, exponent.shape))
         result = views.fill(constant(1, x.dtype), x.shape)
-        for _ in range(abs(int(known))):  # type: ignore[arg-type]
+        for _ in range(abs(int(known))):
             result = result * x
-        return result if known >= 0 else 1 / result  # type: ignore[operator]
+        return result if known >= 0 else 1 / result
     if x.dtype.kind != "f":
         raise NotNative("an integer power")
     if known in (0.5, -0.5, 1.5, -1.5):
@@ -136,24 +137,26 @@ def _half_power(x: Value, exponent: float) -> Value:
 
 def same_size(a: Size, b: Size, message: str = _UNEQUAL) -> Size:
     """Check that two sizes are equal, and return the better known."""
-    if type(a) is int and type(b) is int and a != b:
-        raise ValueError(message.format(a, b))
+    if isinstance(a, int) and isinstance(b, int) and a != b:
+        raise InvalidShapes(message.format(a, b))
     if a is not b:
         check(equal(a, b), message, a, b)
-    return a if type(a) is int or (type(b) is not int and a.region.depth <= b.region.depth) else b
+    if isinstance(a, int) or isinstance(b, int):
+        return a if isinstance(a, int) else b
+    return a if a.region.depth <= b.region.depth else b
 
 
 def same_shape(x: Value, shape: Shape) -> Value:
     """`x`, checked to have `shape`, and under those sizes."""
     if x.rank != len(shape):
-        raise ValueError("The ranks differ")
+        raise InvalidShapes("The ranks differ")
     for a, b in zip(x.shape, shape):
         same_size(a, b)
     return views.relabel(x, shape)
 
 
 def _may_be_one(size: Size) -> bool:
-    return size == 1 if type(size) is int else size.lo <= 1
+    return size == 1 if isinstance(size, int) else size.lo <= 1
 
 
 def broadcast_shapes(*shapes: Shape) -> Shape:
@@ -173,7 +176,7 @@ def _broadcast_size(a: Size, b: Size) -> Size:
         return b if a == 1 else a
     if _may_be_one(a) and _may_be_one(b):
         return as_size(select(equal(a, 1), b, a))
-    return b if _may_be_one(a) or (type(b) is int) else a
+    return b if _may_be_one(a) or (isinstance(b, int)) else a
 
 
 def broadcast_to(x: Value, shape: Shape) -> Value:
@@ -182,7 +185,7 @@ def broadcast_to(x: Value, shape: Shape) -> Value:
         return x
     offset = len(shape) - x.rank
     if offset < 0:
-        raise ValueError("Cannot broadcast to a lower rank")
+        raise InvalidShapes("Cannot broadcast to a lower rank")
     doubtful = []
     for axis, (size, wanted) in enumerate(zip(x.shape, shape[offset:])):
         if size != 1 and size != wanted and _may_be_one(size):
@@ -204,7 +207,7 @@ def sizes_agree(a: Shape, b: Shape) -> Value:
     return agree
 
 
-def clamped(small: Shape, large: Shape) -> list[tuple[Any, Any]]:
+def clamped(small: Shape, large: Shape) -> views.Addressing:
     """Addressing into `small` for each element of `large`, where only the run can tell which sizes are 1."""
     return [
         (0, [(axis, 1)]) if size == wanted else (minimum(views.positions(large, axis), as_index(size) - 1), ())
@@ -215,11 +218,11 @@ def clamped(small: Shape, large: Shape) -> list[tuple[Any, Any]]:
 def _stretched(x: Value, shape: Shape) -> Value:
     """Sizes that might be 1 are nearly always equal instead, so that case costs nothing."""
     branch = Branch(sizes_agree(x.shape, shape))
-    with branch.arm(0, pinned=True):
+    with branch.arm(0, barrier=True):
         same = views.stored(x, shape)
-    with branch.arm(1, pinned=True):
+    with branch.arm(1, barrier=True):
         repeated = views.view(x, shape, clamped(x.shape, shape))
-    return branch.finish([same], [repeated])[0]
+    return branch.finish_with(same, repeated)
 
 
 def _install() -> None:

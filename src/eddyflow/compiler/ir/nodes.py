@@ -1,147 +1,77 @@
-"""The core IR: values in SSA form, nodes, and nested regions.
+"""The nodes and regions of the core IR.
 
-A node's `source` is the graph op that it came from. Nodes, by `op` (a size is an int, or an int64 scalar Value):
-
-    map       args: operands, each a scalar or of the result's shape. `fn` names the function.
-    view      args: x, then a start for each axis of x: a scalar, or a tensor of the result's shape.
-              `terms` lists, for each axis of x, the (result axis, step) pairs added to its start.
-    update    args: x, value, starts. The same addressing, but writing: `mode` is "set" or a map function.
-              One that is `in_place` changes x itself, and its result is not used.
-    iota      0, 1, 2, ...
-    pack      args: the scalars of a small tensor, in order.
-    reshape   x in contiguous memory, under another shape.
-    concat    Joins its args along `axis`.
-    empty     Memory that is not yet written.
-    resize    x with a longer first axis. New rows are zero if `zeroed`.
-    reduce    `fn` over `axes`. "argmax" and "argmin" take one axis.
-    contract  args: a, b of one shape, and perhaps an addend. The sum of a * b over the last `depth` axes.
-    routine   Fills a new tensor by calling `name` in the runtime library.
-    box       A tensor's owner and address, as scalars that can be stored. `unbox` is its inverse.
-    absent    Stands for a tensor that a branch did not compute.
-    assume    Its argument, known from here on to lie in a narrower range.
-    check     Fails with `message` unless args[0] holds. The other args fill in the message.
-    mark      Sets a byte of a tensor in place, and gives the old one.
-    read, write, is_set   Use variable number `cell`.
-    host      Calls a Python `function` with its args.
-    if        args: the predicate. Two regions, which give the outputs.
-    while     args: the number of iterations already run elsewhere, the trip count (if `counted`), and the
-              carries' starts. Two regions: `test`, whose params are the iteration number and the carries
-              and whose result is the predicate, and `body` inside it. The outputs are the params' last values.
-              Threads may share one that is `independent`.
+A node class is a dataclass. Its fields of type Value (or lists of them) are its operands, and the rest are its
+attributes. `high_level.py` has the few nodes that a back end takes whole or expands into these.
 """
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+import enum
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, dataclass_transform
 
 import numpy as np
 
-BOOL, I32, I64, U8, U32, U64, F32, F64 = map(np.dtype, ("?", "i4", "i8", "u1", "u4", "u8", "f4", "f8"))
-C64 = np.dtype("c8")  # In a register, the 64 bits of its two parts.
-REF = np.dtype(object)  # A counted reference: to a Python object, or to the buffer of a boxed tensor.
+from eddyflow.compiler.ir.values import Value
 
-Size = Any  # int | Value
-Shape = tuple[Any, ...]
+if TYPE_CHECKING:
+    from eddyflow.graph import Operation
+    from eddyflow.graph.errors import OpError
 
-EFFECTS = frozenset({"check", "mark", "write", "host"})
-UNKNOWN_SIZE = 64  # Stands for a size or trip count that only the run knows, in estimates of work.
-
-_numbers = itertools.count()
+# For each axis of a base tensor: the (axis of the part, step) pairs that are added to that axis's start.
+Terms: TypeAlias = tuple[tuple[tuple[int, int], ...], ...]
 
 
-def limits(dtype: np.dtype) -> tuple[Any, Any]:
-    if dtype.kind in "iu":
-        bits = 8 * dtype.itemsize
-        return (0, 2**bits - 1) if dtype.kind == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
-    return (0, 1) if dtype.kind == "b" else (None, None)
+class Effect(enum.Flag):
+    """What a node does besides giving its results. One with no effect may be merged, moved or dropped."""
+
+    NONE = 0
+    MAY_FAIL = enum.auto()
+    MAY_NOT_END = enum.auto()
+    CHANGES_OPERAND = enum.auto()
+    WRITES_VARIABLE = enum.auto()
 
 
-class Value:
-    """A scalar or a tensor. Its operators are added by `maps.py`; `==` is identity."""
+class Use(NamedTuple):
+    """One place that holds a value: a field of a node, carry or merge, or a position in such a field."""
 
-    __slots__ = ("const", "dtype", "hi", "lo", "node", "number", "poly", "region", "shape")
-    __array_ufunc__ = None
-
-    def __init__(self, dtype: np.dtype, shape: Shape, region: Region, node: Node | None = None) -> None:
-        self.dtype, self.shape, self.region = dtype, shape, region
-        self.node: Any = node
-        self.number = next(_numbers)
-        self.const: Any = None  # An ndarray, if the value is known.
-        self.lo, self.hi = limits(dtype)  # For integers: bounds on every element.
-        self.poly: Any = None  # For integer scalars: see polynomials.py.
+    holder: object
+    name: str
+    position: int | None = None
 
     @property
-    def rank(self) -> int:
-        return len(self.shape)
+    def value(self) -> Value:
+        held = getattr(self.holder, self.name)
+        return held if self.position is None else held[self.position]
 
-    @property
-    def op(self) -> str:
-        return self.node.op if self.node else "const" if self.const is not None else "param"
-
-    def __bool__(self) -> bool:
-        raise NotNative("a run-time value was used as a Python condition")
-
-    def __repr__(self) -> str:
-        return str(self.const) if self.const is not None and not self.shape else f"v{self.number}"
-
-    if TYPE_CHECKING:
-        __add__: Any
-        __radd__: Any
-        __sub__: Any
-        __rsub__: Any
-        __mul__: Any
-        __rmul__: Any
-        __truediv__: Any
-        __rtruediv__: Any
-        __floordiv__: Any
-        __rfloordiv__: Any
-        __mod__: Any
-        __and__: Any
-        __rand__: Any
-        __or__: Any
-        __ror__: Any
-        __invert__: Any
-        __neg__: Any
-        __lt__: Any
-        __le__: Any
-        __gt__: Any
-        __ge__: Any
-
-
-class NotNative(Exception):
-    """This use of an op has no native form, so its NumPy kernel will be called."""
-
-
-class Node:
-    __slots__ = ("args", "attrs", "op", "outs", "region", "regions")
-
-    def __init__(self, op: str, args: list[Value], attrs: dict[str, Any], region: Region) -> None:
-        self.op, self.args, self.attrs, self.region = op, args, attrs, region
-        self.outs: list[Value] = []
-        self.regions: tuple[Region, ...] = ()
-
-    @property
-    def out(self) -> Value:
-        return self.outs[0]
+    def set(self, value: Value) -> None:
+        if self.position is None:
+            setattr(self.holder, self.name, value)
+        else:
+            getattr(self.holder, self.name)[self.position] = value
 
 
 class Region:
-    """`kind` is "root", "test", "body" or "arm". A region sees the values of those around it."""
+    """A list of nodes that run in order. It sees the values of the regions around it."""
 
-    def __init__(self, kind: str, parent: Region | None = None) -> None:
-        self.kind = kind
-        self.parent: Any = parent
+    def __init__(self, kind: Literal["root", "test", "body", "arm"], parent: Region | None = None) -> None:
+        self.kind, self.parent = kind, parent
         self.depth: int = parent.depth + 1 if parent else 0
         self.in_loop: bool = kind == "test" or (parent is not None and parent.in_loop)
-        self.params: list[Value] = []
+        self.owner: Construct | None = None
         self.nodes: list[Node] = []
-        self.results: list[Value] = []
-        self.known: dict[Any, Any] = {}  # Nodes by what they compute, so that each is built once.
+        self.computed: dict[Hashable, Value] = {}  # The builder's table for CSE: values by what they compute.
+
+    @property
+    def results(self) -> list[Value]:
+        return [use.value for use in self.result_uses()]
+
+    def result_uses(self) -> list[Use]:
+        return self.owner.result_uses(self) if self.owner else []
 
     def chain(self) -> Iterator[Region]:
+        """This region and those around it, from the inside out."""
         region: Region | None = self
         while region is not None:
             yield region
@@ -154,33 +84,465 @@ class Region:
             for region in node.regions:
                 yield from region.all_nodes()
 
-
-def is_static(shape: Shape) -> bool:
-    return all(type(size) is int for size in shape)
-
-
-def static_count(shape: Shape) -> Any:
-    """The number of elements, or None if it is not known until run time."""
-    return math.prod(shape) if is_static(shape) else None
+    def all_of(self, kind: type[_Node]) -> list[_Node]:
+        return [node for node in self.all_nodes() if isinstance(node, kind)]
 
 
-def estimated_count(shape: Shape) -> int:
-    return math.prod(size if type(size) is int else UNKNOWN_SIZE for size in shape)
+class Program(Region):
+    """The outermost region. Its params are the sizes that vary between calls, and then the inputs."""
+
+    def __init__(self) -> None:
+        super().__init__("root")
+        self.params: list[Value] = []
+        self.outputs: list[Value] = []
+        self.constants: dict[Hashable, Value] = {}
+
+    def result_uses(self) -> list[Use]:
+        return [Use(self, "outputs", position) for position in range(len(self.outputs))]
 
 
-def dynamic_sizes(shape: Shape) -> list[Value]:
-    return [size for size in shape if type(size) is not int]
+class Node:
+    OPERANDS: ClassVar[tuple[str, ...]] = ()
+    ATTRIBUTES: ClassVar[tuple[str, ...]] = ()
+
+    # The builder sets these.
+    region: Region
+    source: Operation | None  # The graph op that it came from, which errors name.
+    barrier: Region  # Work that stands for this node may not move further out, past a check that guards it.
+    is_pure = False  # It was built by `builder.pure`, so an equal node may stand for it.
+    _outs: Sequence[Value] = ()
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.NONE
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return ()
+
+    @property
+    def outs(self) -> Sequence[Value]:
+        return self._outs
+
+    @property
+    def out(self) -> Value:
+        return self.outs[0]
+
+    def define(self, *outs: Value) -> None:
+        """Make these values the node's results."""
+        self._outs = outs
+        for out in outs:
+            out.node, out.region = self, self.region
+
+    @property
+    def args(self) -> list[Value]:
+        """The operands, in the order of the fields."""
+        found: list[Value] = []
+        for name in self.OPERANDS:
+            held = getattr(self, name)
+            if isinstance(held, list):
+                found += held
+            elif held is not None:
+                found.append(held)
+        return found
+
+    def uses(self) -> list[Use]:
+        """The place of each of `args`."""
+        found: list[Use] = []
+        for name in self.OPERANDS:
+            held = getattr(self, name)
+            if isinstance(held, list):
+                found += [Use(self, name, position) for position in range(len(held))]
+            elif held is not None:
+                found.append(Use(self, name))
+        return found
+
+    def inner_nodes(self) -> list[Node]:
+        return [node for region in self.regions for node in region.all_nodes()]
 
 
-def show(region: Region, indent: str = "") -> str:
-    """The IR as text, for debugging."""
+_Node = TypeVar("_Node", bound=Node)
 
-    def typed(values: list[Value]) -> str:
-        return ", ".join(f"{value!r}: {value.dtype}{list(value.shape) or ''}" for value in values)
 
-    lines = [f"{indent}{region.kind}({typed(region.params)}):"]
-    for node in region.nodes:
-        attrs = {key: value for key, value in node.attrs.items() if isinstance(value, (str, int, tuple))}
-        lines.append(f"{indent}  {typed(node.outs)} = {node.op} {node.args} {attrs or ''}")
-        lines += [show(inner, indent + "    ") for inner in node.regions]
-    return "\n".join([*lines, f"{indent}  -> {region.results}"])
+@dataclass_transform(eq_default=False)
+def node_class(kind: type[_Node]) -> type[_Node]:
+    """Make a dataclass, and sort its fields into operands and attributes by their annotations."""
+    made = dataclass(eq=False, repr=False)(kind)
+    is_operand = {each.name: each.type in ("Value", "Value | None", "list[Value]") for each in fields(made)}  # type: ignore[arg-type]
+    made.OPERANDS = tuple(name for name in is_operand if is_operand[name])
+    made.ATTRIBUTES = tuple(name for name in is_operand if not is_operand[name])
+    return made
+
+
+# Tensors
+
+
+@node_class
+class Map(Node):
+    """An elementwise function, one of `scalars.FUNCTIONS`. Each operand is a scalar or has the result's shape."""
+
+    fn: str
+    operands: list[Value]
+
+
+@node_class
+class View(Node):
+    """Elements of `base` by affine addressing: any slice, transpose, broadcast, sliding window or gather.
+
+    Along axis `k` of the base, element `i` lies at `starts[k] + sum(i[axis] * step for axis, step in terms[k])`.
+    A start is a scalar, or for a gather, a tensor of the result's shape. Every position has been checked.
+    """
+
+    base: Value
+    starts: list[Value]
+    terms: Terms
+
+
+@node_class
+class Update(Node):
+    """`base` with each element of `value` written, in order, to the place that a View would read it from.
+
+    `mode` is "set", or the map function that combines the old element with the new. An update that is `in_place`
+    changes `base` itself, and its result is not used.
+    """
+
+    base: Value
+    value: Value
+    starts: list[Value]
+    terms: Terms
+    mode: str = "set"
+    in_place: bool = False
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.CHANGES_OPERAND if self.in_place else Effect.NONE
+
+
+@node_class
+class Iota(Node):
+    """The vector 0, 1, 2, and so on."""
+
+
+@node_class
+class Pack(Node):
+    """A small tensor made of scalars, in row-major order."""
+
+    items: list[Value]
+
+
+@node_class
+class Reshape(Node):
+    """`x` in contiguous memory, under the result's shape."""
+
+    x: Value
+
+
+@node_class
+class Concat(Node):
+    parts: list[Value]
+    axis: int
+
+
+@node_class
+class Empty(Node):
+    """Memory that is not yet written. That of a `zeroed` tensor is cleared, since Mark changes it in place."""
+
+    zeroed: bool = False
+
+
+@node_class
+class Resize(Node):
+    """`base` with a longer first axis. The new rows are zeros if `zeroed`, and otherwise not yet written."""
+
+    base: Value
+    zeroed: bool
+
+
+@node_class
+class Reduce(Node):
+    """A map function folded over `axes`, or "argmax" or "argmin" over one."""
+
+    fn: str
+    x: Value
+    axes: tuple[int, ...]
+
+
+@node_class
+class Contract(Node):
+    """The sum of `a * b` over their last `depth` axes, plus `addend`. Both are views, and have one shape.
+
+    Along the result's last axis, `a` is constant and `b` is contiguous. Only a back end's expansion makes one.
+    """
+
+    a: Value
+    b: Value
+    depth: int
+    addend: Value | None = None
+
+    @property
+    def axes(self) -> tuple[int, ...]:
+        return tuple(range(self.a.rank - self.depth, self.a.rank))
+
+
+@node_class
+class RandomBits(Node):
+    """`batches` times 32 words of the Philox stream that the two seeds choose, from block number `offset` on."""
+
+    seed: Value
+    seed2: Value
+    offset: Value
+    batches: Value
+
+
+@node_class
+class Box(Node):
+    """A tensor as two scalars that can be stored: a reference to its buffer, and its address."""
+
+    x: Value
+
+
+@node_class
+class Unbox(Node):
+    """The inverse of Box."""
+
+    owner: Value
+    address: Value
+
+
+@node_class
+class Absent(Node):
+    """Stands for a tensor that a branch did not compute, or for a null reference."""
+
+
+@node_class
+class Assume(Node):
+    """`x`, known from here on to lie in the result's narrower range."""
+
+    x: Value
+
+
+# Effects
+
+
+@node_class
+class Check(Node):
+    """Fails unless `condition` holds. `shown` are integers for the braces of `message`."""
+
+    condition: Value
+    shown: list[Value]
+    message: str
+    error: type[OpError] | None = None  # InvalidArgumentError unless given.
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.MAY_FAIL
+
+
+@node_class
+class Mark(Node):
+    """Sets one byte of `marks` in place, and gives the old one."""
+
+    marks: Value
+    index: Value
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.CHANGES_OPERAND
+
+
+@node_class
+class ReadVariable(Node):
+    cell: int
+
+
+@node_class
+class IsInitialized(Node):
+    cell: int
+
+
+@node_class
+class WriteVariable(Node):
+    value: Value
+    cell: int
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.WRITES_VARIABLE
+
+
+@dataclass(frozen=True)
+class Spec:
+    """The type of a value whose sizes may not all be known: those are None. A bare size has no `dtype`."""
+
+    dtype: np.dtype | None
+    shape: tuple[int | None, ...]
+
+    @property
+    def is_static(self) -> bool:
+        return None not in self.shape
+
+
+@node_class
+class HostCall(Node):
+    """Calls `function(context, *arrays)` in Python, which gives one result for each of `specs`.
+
+    Each result comes after its sizes that are not static. `why` tells the user what could not be native.
+    """
+
+    operands: list[Value]
+    function: Callable[..., Sequence[object]]
+    specs: tuple[Spec, ...]
+    why: str
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.MAY_FAIL | Effect.WRITES_VARIABLE
+
+
+# Control flow
+
+
+@dataclass(eq=False)
+class Merge:
+    """One result of an If, and the value that each arm gives for it."""
+
+    if_true: Value
+    if_false: Value
+    result: Value
+
+    @property
+    def value(self) -> Value:
+        """What the sources flow into."""
+        return self.result
+
+    @property
+    def sources(self) -> tuple[Use, Use]:
+        return Use(self, "if_true"), Use(self, "if_false")
+
+
+@dataclass(eq=False)
+class Carry:
+    """A value that a loop passes on: at the start, within an iteration, for the next one, and after the last."""
+
+    init: Value
+    param: Value
+    next: Value
+    result: Value
+
+    @property
+    def value(self) -> Value:
+        """What the sources flow into."""
+        return self.param
+
+    @property
+    def sources(self) -> tuple[Use, Use]:
+        return Use(self, "init"), Use(self, "next")
+
+
+class Construct(Node):
+    """A node with regions."""
+
+    @property
+    def passed(self) -> Sequence[Carry | Merge]:
+        raise NotImplementedError
+
+    def control_operands(self) -> list[Value]:
+        """The values that decide which regions run, and how often."""
+        raise NotImplementedError
+
+    def result_uses(self, region: Region) -> list[Use]:
+        raise NotImplementedError
+
+
+class If(Construct):
+    """Runs `arms[0]` if the scalar `predicate` holds, and otherwise `arms[1]`."""
+
+    OPERANDS = ("predicate",)
+
+    def __init__(self, predicate: Value, around: Region) -> None:
+        self.predicate = predicate
+        self.arms = (Region("arm", around), Region("arm", around))
+        self.merges: list[Merge] = []
+        for arm in self.arms:
+            arm.owner = self
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.arms
+
+    @property
+    def outs(self) -> Sequence[Value]:
+        return [merge.result for merge in self.merges]
+
+    @property
+    def passed(self) -> Sequence[Merge]:
+        return self.merges
+
+    def control_operands(self) -> list[Value]:
+        return [self.predicate]
+
+    def result_uses(self, region: Region) -> list[Use]:
+        return [Use(merge, "if_true" if region is self.arms[0] else "if_false") for merge in self.merges]
+
+
+class While(Construct):
+    """A loop. A counted one runs `body` for `trips` times. Any other runs `test` first, and stops unless `predicate`.
+
+    `body` lies inside `test`, and so sees its values. `index` counts the iterations, and `count` is their number
+    afterwards. `offset` iterations have already run in the interpreter, which errors count too. Threads may share
+    the iterations of an `independent` loop.
+    """
+
+    OPERANDS = ("offset", "trips")
+    ATTRIBUTES = ("name", "independent")
+
+    index: Value
+    count: Value
+
+    def __init__(self, name: str | None, trips: Value | None, offset: Value, around: Region) -> None:
+        self.name, self.trips, self.offset = name, trips, offset
+        self.predicate: Value | None = None
+        self.independent = False
+        self.carries: list[Carry] = []
+        self.test = Region("test", around)
+        self.body = Region("body", self.test)
+        self.test.owner = self.body.owner = self
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.MAY_NOT_END if self.trips is None else Effect.NONE
+
+    @property
+    def known_trips(self) -> int | None:
+        return None if self.trips is None or self.trips.const is None else int(self.trips.const)
+
+    @property
+    def regions(self) -> tuple[Region, ...]:
+        return self.test, self.body
+
+    @property
+    def params(self) -> list[Value]:
+        return [self.index, *(carry.param for carry in self.carries)]
+
+    @property
+    def outs(self) -> Sequence[Value]:
+        return [self.count, *(carry.result for carry in self.carries)]
+
+    @property
+    def args(self) -> list[Value]:
+        return [*super().args, *(carry.init for carry in self.carries)]
+
+    def uses(self) -> list[Use]:
+        return [*super().uses(), *(Use(carry, "init") for carry in self.carries)]
+
+    @property
+    def passed(self) -> Sequence[Carry]:
+        return self.carries
+
+    def control_operands(self) -> list[Value]:
+        return [*super().args, *self.test.results]
+
+    def result_uses(self, region: Region) -> list[Use]:
+        if region is self.body:
+            return [Use(carry, "next") for carry in self.carries]
+        return [] if self.predicate is None else [Use(self, "predicate")]

@@ -5,7 +5,7 @@ A polynomial maps a tuple of unknowns (Values, in order of creation) to its coef
 
 from __future__ import annotations
 
-from eddyflow.compiler.ir.nodes import Size, Value
+from eddyflow.compiler.ir.values import Size, Value
 
 Poly = dict[tuple[Value, ...], int]
 

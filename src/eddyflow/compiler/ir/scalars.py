@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 
 import numpy as np
 
 from eddyflow.compiler.ir import polynomials
 from eddyflow.compiler.ir.builder import constant, pure
-from eddyflow.compiler.ir.nodes import BOOL, C64, I32, I64, NotNative, Value, limits
+from eddyflow.compiler.ir.nodes import Map
+from eddyflow.compiler.ir.refusals import NotNative
+from eddyflow.compiler.ir.values import BOOL, C64, I32, I64, Shape, Value, limits
 
 COMPARISONS = {"lt": np.less, "le": np.less_equal, "eq": np.equal, "ne": np.not_equal}
-_FOLDED: dict[str, Any] = {
+_UNARY = """neg abs not cast bitcast real imag floor ceil rint sqrt exp expm1 log log1p tanh sin cos asin acos atan
+    asinh acosh erf erfc lgamma"""
+_BINARY = "add sub mul div rem min max pow atan2 and or xor shl shr complex lt le eq ne"
+# Every map function, with its number of operands. A back end must have them all. Integer "div" and "rem" round
+# towards zero, and give some value for a divisor of 0. "min" and "max" pass a NaN on.
+FUNCTIONS = {**dict.fromkeys(_UNARY.split(), 1), **dict.fromkeys(_BINARY.split(), 2), "select": 3}
+_FOLDED: dict[str, Callable[..., np.ndarray]] = {
     **COMPARISONS,
     "add": np.add,
     "sub": np.subtract,
@@ -43,8 +51,8 @@ _MAX_TERMS, _MAX_DEGREE = 6, 5
 
 
 def scalar(fn: str, args: Sequence[Value], dtype: np.dtype) -> Value:
-    if all(arg.const is not None for arg in args) and (fn in _FOLDED or fn == "cast"):
-        values = [arg.const for arg in args]
+    values = [arg.const for arg in args if arg.const is not None]
+    if len(values) == len(args) and (fn in _FOLDED or fn == "cast"):
         return constant(values[0].astype(dtype) if fn == "cast" else _FOLDED[fn](*values), dtype)
     found = simplified(fn, args)
     if found is None and args[-1].dtype in (I32, I64):
@@ -52,11 +60,11 @@ def scalar(fn: str, args: Sequence[Value], dtype: np.dtype) -> Value:
     return found if found is not None else mapped(fn, args, dtype, ())
 
 
-def mapped(fn: str, args: Sequence[Value], dtype: np.dtype, shape: tuple[Any, ...]) -> Value:
+def mapped(fn: str, args: Sequence[Value], dtype: np.dtype, shape: Shape) -> Value:
     """A map node as it stands, with the range of its result."""
     if C64 in (dtype, args[-1].dtype) and fn not in _ON_COMPLEX:
         raise NotNative(f"{fn} of complex numbers")
-    value = pure("map", args, dtype, shape, fn=fn)
+    value = pure(Map(fn, list(args)), dtype, shape)
     if dtype.kind in "iu" and args[-1].dtype.kind in "iub":
         _narrow(value, _range(fn, args))
     return value
@@ -73,21 +81,25 @@ def _fits(bounds: tuple[int, int], dtype: np.dtype) -> bool:
 
 
 def _is(value: Value, number: int) -> bool:
-    return value.const is not None and not value.shape and value.const == number
+    return value.const is not None and not value.shape and bool(value.const == number)
 
 
 def simplified(fn: str, args: Sequence[Value]) -> Value | None:
     """The operand that the result equals, by rules that hold for NaN too. Only the sign of a zero may differ."""
     a, b = args[0], args[-1]
     if fn == "select":
-        return args[1] if _is(a, 1) or args[1] is b else b if _is(a, 0) else None
+        if _is(a, 1) or args[1] is b:
+            return args[1]
+        return b if _is(a, 0) else None
     if fn in ("mul", "div") and _is(b, 1):
         return a
     if fn == "mul" and _is(a, 1):
         return b
     if fn in ("and", "or") and a.dtype == BOOL:
-        neutral = int(fn == "and")
-        return b if _is(a, neutral) or _is(b, 1 - neutral) else a if _is(b, neutral) or _is(a, 1 - neutral) else None
+        neutral, deciding = (1, 0) if fn == "and" else (0, 1)
+        if _is(a, neutral) or _is(b, deciding):
+            return b
+        return a if _is(b, neutral) or _is(a, deciding) else None
     if fn in ("add", "sub") and _is(b, 0):
         return a
     if fn == "add" and _is(a, 0):
@@ -146,7 +158,10 @@ def _integer(fn: str, args: Sequence[Value], dtype: np.dtype) -> Value | None:
         low, high = polynomials.bounds(polynomials.add(_terms(a_value), _terms(b_value), -1))
         lo, hi = max(lo, low), min(hi, high)
     if fn in ("min", "max"):
-        return None if lo < 0 < hi else a_value if (hi <= 0) == (fn == "min") else b_value
+        if lo < 0 < hi:
+            return None
+        smaller, larger = (a_value, b_value) if hi <= 0 else (b_value, a_value)
+        return smaller if fn == "min" else larger
     always, never = {
         "lt": (hi < 0, lo >= 0),
         "le": (hi <= 0, lo > 0),
@@ -165,13 +180,7 @@ def from_poly(terms: polynomials.Poly, dtype: np.dtype = I64) -> Value | None:
         return None
     if (known := polynomials.as_int(terms)) is not None:
         return constant(known, dtype)
-    total = None
-    for term, coefficient in polynomials.ordered(terms):
-        product = constant(coefficient, I64) if coefficient != 1 or not term else None
-        for unknown in term:
-            product = unknown if product is None else pure("map", [product, unknown], I64, fn="mul")
-        total = product if total is None else pure("map", [total, product], I64, fn="add")  # type: ignore[list-item]
-    assert total is not None
+    total = _folded("add", (_product(term, coefficient) for term, coefficient in polynomials.ordered(terms)))
     if terms != {(total,): 1}:
         total.poly = terms
         _narrow(total, bounds)
@@ -179,3 +188,11 @@ def from_poly(terms: polynomials.Poly, dtype: np.dtype = I64) -> Value | None:
         total = mapped("cast", [total], I32, ())
         total.poly = terms
     return total
+
+
+def _product(term: tuple[Value, ...], coefficient: int) -> Value:
+    return _folded("mul", term if term and coefficient == 1 else (constant(coefficient, I64), *term))
+
+
+def _folded(fn: str, operands: Iterable[Value]) -> Value:
+    return reduce(lambda a, b: pure(Map(fn, [a, b]), I64), operands)

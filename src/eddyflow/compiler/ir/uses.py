@@ -1,14 +1,13 @@
-"""What passes need to change the IR after it was built."""
+"""Finding what uses a value."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator
 
-from eddyflow.compiler.ir import views
-from eddyflow.compiler.ir.builder import as_index
-from eddyflow.compiler.ir.nodes import I64, Node, Region, Shape, Size, Value
+from eddyflow.compiler.ir import polynomials as poly
+from eddyflow.compiler.ir.nodes import Carry, Node, Region, Update, While
+from eddyflow.compiler.ir.values import Value
 
 Users = dict[Value, list[Node | None]]
 
@@ -35,59 +34,26 @@ def users_in(root: Region) -> Users:
     return found
 
 
-def users_in_loop(loop: Node) -> Users:
-    test, body = loop.regions
-    users = users_in(body)
-    for value in (value for node in test.nodes for value in operands(node)):
+def users_in_loop(loop: While) -> Users:
+    """As `users_in` the body. A use in the loop's test counts as None."""
+    users = users_in(loop.body)
+    for value in (value for node in loop.test.nodes for value in operands(node)):
         users[value].append(None)
     return users
 
 
-def only_updates(loop: Node, at: int, users: Users) -> list[Node]:
-    """The updates of carry number `at`, if the loop never reads it, as with a tape."""
-    test, body = loop.regions
-    value, chain = body.results[at], []
-    while value.op == "update" and value.region is body and len(users[value]) == 1:
+def only_updates(loop: While, carry: Carry, users: Users) -> list[Update]:
+    """The updates of a carry, from the last to the first, if the loop never reads it, as with a tape."""
+    value, chain = carry.next, []
+    while isinstance(value.node, Update) and value.region is loop.body and len(users[value]) == 1:
         chain.append(value.node)
-        value = value.node.args[0]
-    return chain if value is test.params[at + 1] and len(users[value]) == 1 else []
+        value = value.node.base
+    return chain if value is carry.param and len(users[value]) == 1 else []
 
 
-class NewNodes(list[Node]):
-    """Nodes made in order, with none of the builder's merging and moving."""
-
-    def __init__(self, region: Region, source: Any) -> None:
-        self.region, self.source = region, source
-
-    @classmethod
-    def near(cls, node: Node) -> NewNodes:
-        return cls(node.region, node.attrs["source"])
-
-    def insert_before(self, node: Node) -> None:
-        position = node.region.nodes.index(node)
-        node.region.nodes[position:position] = self
-
-    def replace(self, node: Node) -> None:
-        self.insert_before(node)
-        node.region.nodes.remove(node)
-
-    def define(self, value: Value, op: str, args: Sequence[Size], **attrs: Any) -> Value:
-        node = Node(op, list(map(as_index, args)), {**attrs, "source": self.source}, self.region)
-        node.outs, value.node = [value], node
-        self.append(node)
-        return value
-
-    def new(self, op: str, args: Sequence[Size], dtype: Any = I64, shape: Shape = (), **attrs: Any) -> Value:
-        return self.define(Value(dtype, shape, self.region), op, args, **attrs)
-
-    def scalar(self, fn: str, *args: Size, dtype: Any = I64) -> Value:
-        return self.new("map", args, dtype, fn=fn)
-
-    def view(self, base: Value, shape: Shape, addressing: views.Addressing, value: Value | None = None) -> Value:
-        starts, terms = views.normalized(shape, addressing)
-        value = Value(base.dtype, shape, self.region) if value is None else value
-        return self.define(value, "view", [base, *starts], terms=terms)
-
-    def update(self, base: Value, value: Value, addressing: views.Addressing, **attrs: Any) -> Value:
-        starts, terms = views.normalized(value.shape, addressing)
-        return self.new("update", [base, value, *starts], base.dtype, base.shape, terms=terms, mode="set", **attrs)
+def is_own_row(row: Value, loop: While) -> bool:
+    """Whether the scalar `row` differs in every iteration of `loop`."""
+    terms = {} if row.shape else poly.of(row)
+    return (loop.index,) in terms and all(
+        term == (loop.index,) or all(each.region.depth < loop.test.depth for each in term) for term in terms
+    )

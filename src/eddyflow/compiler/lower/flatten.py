@@ -1,6 +1,6 @@
 """What a plan's slot holds while it is lowered, taken apart into core values and put together again.
 
-A slot holds a tensor or scalar, a Python object (a REF scalar), or a `Table`: a list of tensors kept as
+A slot holds a tensor or scalar, a Python object (a REF scalar), or a `TensorList`: a list of tensors kept as
 one column for each leaf of its items.
 """
 
@@ -8,37 +8,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
 
 from eddyflow.compiler.ir import views
-from eddyflow.compiler.ir.control_flow import Extent, Leaf
-from eddyflow.compiler.ir.nodes import BOOL, I64, REF, Size, Value
-
-
-@dataclass(frozen=True)
-class Spec:
-    """The layout of one leaf. `dtype` is None for an Extent, and a size is None if it is not static."""
-
-    dtype: Any
-    shape: tuple[int | None, ...]
-
-    @property
-    def is_static(self) -> bool:
-        return None not in self.shape
+from eddyflow.compiler.ir.control_flow import Leaf, SizeLeaf
+from eddyflow.compiler.ir.nodes import Spec
+from eddyflow.compiler.ir.values import BOOL, I64, REF, Size, Value
+from eddyflow.compiler.lower import host_calls
+from eddyflow.compiler.lower.host_calls import OBJECT
 
 
 @dataclass(frozen=True)
 class Parts:
-    """The layout of a small integer tensor whose scalars are separate leaves, since some never change."""
+    """The structure of a small integer tensor whose scalars are separate leaves, since some never change."""
 
     dtype: np.dtype
     shape: tuple[int, ...]
 
 
 @dataclass(frozen=True)
-class TableLayout:
+class ListStructure:
     """`item` is None while nothing was set. Each of `kinds` is FIXED, ROWS, or one of those per boxed axis."""
 
     growable: bool
@@ -47,7 +39,6 @@ class TableLayout:
     flagged: bool = False
 
 
-OBJECT = Spec(REF, ())
 FIXED, ROWS = "fixed", "rows"
 
 
@@ -66,10 +57,10 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Table:
+class TensorList:
     """Items from `length` on are holes. So are those with a false flag, whose rows are zeros."""
 
-    layout: TableLayout
+    structure: ListStructure
     size: Size
     length: Size = 0
     columns: tuple[Column, ...] = ()
@@ -77,59 +68,64 @@ class Table:
 
 
 def spec_of(leaf: Leaf) -> Spec:
-    return Spec(leaf.dtype, tuple(size if type(size) is int else None for size in leaf.shape))
+    return Spec(leaf.dtype, tuple(size if isinstance(size, int) else None for size in leaf.shape))
 
 
-def layout_of(value: Any) -> Any:
-    return value.layout if isinstance(value, Table) else spec_of(value)
+def structure_of(value: Any) -> Any:
+    return value.structure if isinstance(value, TensorList) else spec_of(value)
 
 
-def leaves_of(value: Any, layout: Any = None) -> list[Leaf]:
-    if isinstance(layout, Parts):
+def leaves_of(value: Any, structure: Any = None) -> list[Leaf]:
+    if isinstance(structure, Parts):
         return list(views.items(value).flat)
-    if not isinstance(value, Table):
+    if not isinstance(value, TensorList):
         return [value]
-    leaves = [Extent(value.size), Extent(value.length)] + ([] if value.flags is None else [value.flags])
+    leaves = [SizeLeaf(value.size), SizeLeaf(value.length)] + ([] if value.flags is None else [value.flags])
     for column in value.columns:
         leaves += [leaf for leaf in (column.data, column.addresses) if leaf is not None]
         leaves += [size.data for size in column.sizes]
     return leaves
 
 
-def leaf_specs(layout: Any) -> list[Spec]:
-    if isinstance(layout, Parts):
-        return [Spec(layout.dtype, ())] * int(np.prod(layout.shape))
-    if isinstance(layout, Spec):
-        return [layout]
-    specs = [Spec(None, (None,))] * 2 + [Spec(BOOL, (None,))] * layout.flagged
-    for kind, spec in zip(layout.kinds, leaf_specs(layout.item) if layout.kinds else ()):
+def leaf_specs(structure: Any) -> list[Spec]:
+    if isinstance(structure, Parts):
+        return [Spec(structure.dtype, ())] * int(np.prod(structure.shape))
+    if isinstance(structure, Spec):
+        return [structure]
+    specs = [Spec(None, (None,)), Spec(None, (None,))]  # The size and the length.
+    if structure.flagged:
+        specs.append(Spec(BOOL, (None,)))
+    for kind, spec in zip(structure.kinds, leaf_specs(structure.item) if structure.kinds else ()):
         if kind in (FIXED, ROWS):
             specs.append(spec if kind == FIXED else Spec(spec.dtype, (None, *spec.shape)))
             continue
-        specs += [Spec(REF, (None,)), Spec(I64, (None,))] * (spec.dtype is not None)
+        if spec.dtype is not None:
+            specs += [Spec(REF, (None,)), Spec(I64, (None,))]  # The owners and the addresses.
         specs += [Spec(None, (size,)) if each == FIXED else Spec(I64, (None,)) for each, size in zip(kind, spec.shape)]
     return specs
 
 
-def assemble(layout: Any, leaves: Iterator[Leaf]) -> Any:
+def assemble(structure: Any, leaves: Iterator[Leaf]) -> Any:
     """The inverse of `leaves_of`."""
-    if isinstance(layout, Parts):
-        return views.pack(np.array([next(leaves) for _ in leaf_specs(layout)]).reshape(layout.shape), layout.dtype)
-    if isinstance(layout, Spec):
+    if isinstance(structure, Parts):
+        return views.pack(
+            np.array([next(leaves) for _ in leaf_specs(structure)]).reshape(structure.shape), structure.dtype
+        )
+    if isinstance(structure, Spec):
         return next(leaves)
-    size, length = next(leaves).size, next(leaves).size
-    flags, columns = next(leaves) if layout.flagged else None, []
-    for kind, spec in zip(layout.kinds, leaf_specs(layout.item) if layout.kinds else ()):
+    (size,), (length,) = next(leaves).shape, next(leaves).shape
+    flags, columns = next(leaves) if structure.flagged else None, []
+    for kind, spec in zip(structure.kinds, leaf_specs(structure.item) if structure.kinds else ()):
         if kind in (FIXED, ROWS):
             columns.append(Column(kind, next(leaves)))
         else:
             owners, addresses = (None, None) if spec.dtype is None else (next(leaves), next(leaves))
             columns.append(Column(kind, owners, addresses, tuple(Column(each, next(leaves)) for each in kind)))
-    return Table(layout, size, length, tuple(columns), flags)
+    return TensorList(structure, size, length, tuple(columns), flags)
 
 
-def writable(growable: bool, item: Any) -> TableLayout:
-    """The layout of a list in which any item of this layout can be set."""
+def writable(growable: bool, item: Any) -> ListStructure:
+    """The structure of a list in which any item of this structure can be set."""
     item = Spec(item.dtype, item.shape) if isinstance(item, Parts) else item
     kinds = tuple(
         ROWS
@@ -137,21 +133,34 @@ def writable(growable: bool, item: Any) -> TableLayout:
         else tuple(ROWS if size is None else FIXED for size in spec.shape)
         for spec in leaf_specs(item)
     )
-    return TableLayout(growable, item, kinds, True)
+    return ListStructure(growable, item, kinds, True)
 
 
 def common(a: Any, b: Any) -> Any:
-    """A layout that can hold a value of either. OBJECT always can."""
+    """A structure that can hold a value of either. OBJECT always can."""
     if a == b:
         return a
-    if isinstance(a, TableLayout) and isinstance(b, TableLayout):
+    if isinstance(a, ListStructure) and isinstance(b, ListStructure):
         if a.growable != b.growable and (a.item, a.kinds, a.flagged) == (b.item, b.kinds, b.flagged):
             return replace(a, growable=True)
         item = common(a.item or b.item, b.item or a.item)
         return writable(a.growable or b.growable, item)
-    if isinstance(a, TableLayout) or isinstance(b, TableLayout) or a.dtype != b.dtype or len(a.shape) != len(b.shape):
+    if (
+        isinstance(a, ListStructure)
+        or isinstance(b, ListStructure)
+        or a.dtype != b.dtype
+        or len(a.shape) != len(b.shape)
+    ):
         return OBJECT
     return Spec(a.dtype, tuple(x if x == y else None for x, y in zip(a.shape, b.shape)))
+
+
+@singledispatch
+def convert(value: Any, structure: Any) -> Any:
+    """`value` in a structure that `common` gave for it. `tensor_lists.py` adds the case of a list."""
+    if structure == OBJECT and not is_object(value):
+        return host_calls.to_object(lambda array: array, value)
+    return value
 
 
 def is_object(value: Any) -> bool:

@@ -9,10 +9,11 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_size, check, constant
-from eddyflow.compiler.ir.nodes import BOOL, F64, I64, NotNative, Value, limits
-from eddyflow.compiler.lower.registry import checked_shape
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import BOOL, F64, I64, Value, limits
+from eddyflow.compiler.lower.registry import checked_axis, checked_shape
 from eddyflow.compiler.lower.rules import elementwise, gathering, matmul, reductions, shaping, slicing
-from eddyflow.graph import Operation, shapes
+from eddyflow.graph import Operation
 from eddyflow.plan.signature import NATIVE_DTYPES
 
 
@@ -27,12 +28,12 @@ class Traced:
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return tuple(size if type(size) is int else Traced(size, weak=True) for size in self.value.shape)
+        return tuple(size if isinstance(size, int) else Traced(size, weak=True) for size in self.value.shape)
 
     @property
     def size(self) -> Any:
         count = views.count_of(self.value.shape)
-        return count if type(count) is int else Traced(count, weak=True)
+        return count if isinstance(count, int) else Traced(count, weak=True)
 
     def __bool__(self) -> bool:
         if self.value.const is None:
@@ -78,7 +79,9 @@ def _value(x: Any) -> Value:
 
 def _promoted(operands: Sequence[Any], inexact: bool = False) -> list[Value]:
     def stand_in(x: Any) -> Any:
-        return x if not isinstance(x, Traced) else x.dtype.type(0).item() if x.weak else x.dtype
+        if not isinstance(x, Traced):
+            return x
+        return x.dtype.type(0).item() if x.weak else x.dtype
 
     dtype = np.result_type(*map(stand_in, operands))
     return [_cast(x, F64 if inexact and dtype.kind != "f" else dtype) for x in operands]
@@ -97,8 +100,10 @@ def _mapped(fn: str, inexact: bool = False) -> Callable[..., Traced]:
 
 
 def _axes(x: Value, axis: Any) -> list[int]:
-    found = range(x.rank) if axis is None else axis if isinstance(axis, (tuple, list, range)) else [axis]
-    return [shapes.checked_axis(each, x.rank) for each in found]
+    if axis is None:
+        return list(range(x.rank))
+    found = axis if isinstance(axis, (tuple, list, range)) else [axis]
+    return [checked_axis(each, x.rank) for each in found]
 
 
 def _reduction(fn: str) -> Callable[..., Traced]:
@@ -156,13 +161,13 @@ class _Namespace:
         return Traced(reductions.mean(value, _axes(value, axis), keepdims))
 
     def argmax(self, x: Traced, axis: int) -> Traced:
-        return Traced(arrays.position("argmax", x.value, shapes.checked_axis(axis, x.ndim)))
+        return Traced(arrays.position("argmax", x.value, checked_axis(axis, x.ndim)))
 
     def argmin(self, x: Traced, axis: int) -> Traced:
-        return Traced(arrays.position("argmin", x.value, shapes.checked_axis(axis, x.ndim)))
+        return Traced(arrays.position("argmin", x.value, checked_axis(axis, x.ndim)))
 
     def cumsum(self, x: Traced, axis: int) -> Traced:
-        return Traced(reductions.accumulate("add", x.value, shapes.checked_axis(axis, x.ndim)))
+        return Traced(reductions.accumulate("add", x.value, checked_axis(axis, x.ndim)))
 
     def reshape(self, x: Any, shape: Sequence[Any]) -> Traced:
         return Traced(shaping.reshape(_value(x), [_size(size) for size in shape]))
@@ -171,7 +176,7 @@ class _Namespace:
         return Traced(shaping.transpose(x.value, range(x.ndim)[::-1] if axes is None else _axes(x.value, list(axes))))
 
     def expand_dims(self, x: Traced, axis: int) -> Traced:
-        return Traced(shaping.expand(x.value, shapes.checked_axis(axis, x.ndim + 1)))
+        return Traced(shaping.expand(x.value, checked_axis(axis, x.ndim + 1)))
 
     def squeeze(self, x: Traced, axis: Any) -> Traced:
         axes = _axes(x.value, axis)
@@ -182,7 +187,7 @@ class _Namespace:
 
     def concatenate(self, parts: Sequence[Any], axis: int = 0) -> Traced:
         values = _promoted(parts)
-        return Traced(shaping.concat(values, shapes.checked_axis(axis, values[0].rank)))
+        return Traced(shaping.concat(values, checked_axis(axis, values[0].rank)))
 
     def stack(self, parts: Sequence[Any], axis: int = 0) -> Traced:
         return Traced(shaping.stack(_promoted(parts), axis))
@@ -198,7 +203,7 @@ class _Namespace:
 
     def take(self, x: Any, indices: Any, axis: int) -> Traced:
         value = _value(x)
-        return Traced(gathering.gather(value, _value(indices), shapes.checked_axis(axis, value.rank)))
+        return Traced(gathering.gather(value, _value(indices), checked_axis(axis, value.rank)))
 
 
 xp: Any = _Namespace()
@@ -236,6 +241,11 @@ _install()
 def trace(op: Operation, inputs: Sequence[Value | None], dtypes: Sequence[np.dtype]) -> list[Value]:
     try:
         results = op.definition.formula(xp, op, *(x if x is None else Traced(x) for x in inputs))
-    except (TypeError, AttributeError) as error:
+    except ValueError as error:  # As from a kernel, this is how a formula refuses its inputs.
+        raise InvalidShapes(str(error)) from None
+    except (TypeError, AttributeError, IndexError, OverflowError) as error:
+        if type(op.definition).__module__.startswith("eddyflow."):
+            raise
+        # A user's formula may use any part of NumPy.
         raise NotNative(f"its formula cannot be traced ({error})") from None
     return [_cast(x, dtype) for x, dtype in zip(results if op.definition.returns_many else [results], dtypes)]

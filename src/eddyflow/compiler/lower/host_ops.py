@@ -8,33 +8,35 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
-from eddyflow.compiler.ir.nodes import Value
+from eddyflow.compiler.ir.values import Value
 from eddyflow.compiler.lower import flatten, host_calls, tensor_lists
 from eddyflow.compiler.lower.flatten import OBJECT, Spec
-from eddyflow.graph import Operation, Tensor
+from eddyflow.graph import Dims, Operation, Tensor
 from eddyflow.plan.signature import is_native
 
 
 @dataclass(eq=False)
-class Baked:
+class HostConstant:
     """A constant that only Python can hold, such as a string."""
 
     value: Any
 
 
 def as_value(item: Any) -> Any:
-    return host_calls.to_object(lambda: item.value) if isinstance(item, Baked) else item
+    return host_calls.to_object(lambda: item.value) if isinstance(item, HostConstant) else item
+
+
+def _known(item: Any) -> Any:
+    if isinstance(item, HostConstant):
+        return item.value
+    return item.const if isinstance(item, Value) else None
 
 
 def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: str) -> list[Value]:
     """Constants stay on the Python side."""
-    fixed = {
-        at: x.value if isinstance(x, Baked) else None if x is None else x.const
-        for at, x in enumerate(inputs)
-        if x is None or isinstance(x, Baked) or (isinstance(x, Value) and x.const is not None)
-    }
+    fixed = {at: known for at, x in enumerate(inputs) if (known := _known(x)) is not None or x is None}
     args = [
-        tensor_lists.to_object(x) if isinstance(x, flatten.Table) else x
+        tensor_lists.to_object(x) if isinstance(x, flatten.TensorList) else x
         for at, x in enumerate(inputs)
         if at not in fixed
     ]
@@ -49,7 +51,7 @@ def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: s
 
 def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> list[Spec]:
     """Sizes come from the op's shape rule alone, since nothing checks what a user gave to `set_shape`."""
-    inferred = dict(zip(op.outputs, _inferred(op, inputs[op.definition.has_state :])))
+    inferred = dict(zip(op.outputs, _inferred(op, inputs) or ()))
     specs = []
     for tensor in outputs:
         dims = tensor.dims if tensor.value_index < 0 else inferred.get(tensor)
@@ -59,15 +61,19 @@ def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor
     return specs
 
 
-def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
-    """The op's shape rule, asked again with what is known now."""
+def fits_shape_rule(op: Operation, inputs: Sequence[Any]) -> bool:
+    return _inferred(op, inputs) is not None
+
+
+def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Dims] | None:
+    """The op's shape rule, asked again with what is known now. None if it refuses the inputs."""
     sharper = copy.copy(op)
     sharper.inputs = []
-    for tensor, x in zip(op.inputs, inputs):
+    for tensor, x in zip(op.inputs, inputs[1:] if op.definition.has_state else inputs):
         if tensor.dtype.kind == "O":
             sharper.inputs.append(tensor)  # A rule may look at the op that made a resource.
             continue
-        known = x.value if isinstance(x, Baked) else getattr(x, "const", None)
+        known = _known(x)
         source: Any = SimpleNamespace(
             type="Placeholder" if known is None else "Const",
             attrs={"value": known},
@@ -83,5 +89,5 @@ def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
     try:
         found = op.definition.shapes(sharper)
     except (ValueError, IndexError, TypeError):
-        return []  # The kernel will report it.
+        return None  # The kernel will report it.
     return [dims and tuple(None if size is None else int(size) for size in dims) for dims in found]

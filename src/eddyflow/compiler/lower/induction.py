@@ -7,7 +7,7 @@ from typing import Any
 
 from eddyflow.compiler.ir import maps
 from eddyflow.compiler.ir.builder import as_index, as_size
-from eddyflow.compiler.ir.nodes import I64, U64, Size, Value
+from eddyflow.compiler.ir.values import I64, U64, Size, Value
 from eddyflow.graph import Operation
 from eddyflow.plan import Apply, LoopStep, Plan, Read, Step
 

@@ -1,12 +1,13 @@
 """The table of expansions, and helpers that they share.
 
-A rule takes the op and its kernel's inputs as core values, and returns the kernel's results. It raises
-NotNative for a case that it does not cover, and ValueError for shapes that cannot fit: either way the
-NumPy kernel is called instead, which gives the result or the proper error.
+A rule takes the op and its kernel's inputs as core values, and returns the kernel's results. It raises NotNative for a
+case that it does not cover, and InvalidShapes for operands that cannot fit: either way the NumPy kernel is called
+instead, which gives the result or the proper error. Any other exception is a bug, and is not caught.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,11 +15,12 @@ import numpy as np
 
 from eddyflow.compiler.ir import maps, polynomials, scalars, views
 from eddyflow.compiler.ir.builder import as_index, as_size, assume, check
-from eddyflow.compiler.ir.control_flow import MAX_SIZE
-from eddyflow.compiler.ir.nodes import F64, I32, I64, NotNative, Shape, Size, Value, is_static, limits
-from eddyflow.graph import Operation, errors, shapes
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import F64, I32, I64, MAX_SIZE, Shape, Size, Value, is_static, limits
+from eddyflow.graph import Operation, errors
 
-RULES: dict[str, Callable[..., Any]] = {}
+Rule = Callable[..., Any]
+RULES: dict[str, Rule] = {}
 
 
 def rule(op_types: str) -> Callable[[Any], Any]:
@@ -41,28 +43,37 @@ def scalar(x: Value) -> Value:
 
 def entries(x: Value) -> list[Size]:
     """The elements of a short integer tensor."""
-    if not is_static(x.shape) or x.rank > 2 or views.count_of(x.shape) > 4096:
+    if not is_static(x.shape) or x.rank > 2 or math.prod(x.shape) > 4096:
         raise NotNative("the length of a shape or index vector is not known")
     return [maps.to_size(item) for item in views.items(x).flat]
 
 
 def known_entries(x: Value) -> list[int]:
     found = entries(x)
-    if not is_static(tuple(found)):
+    if not is_static(found):
         raise NotNative("an axis or stride is not a constant")
-    return found
+    return list(found)
+
+
+def checked_axis(axis: int, rank: int) -> int:
+    """`axis` counted from the front."""
+    if not -rank <= axis < rank:
+        raise InvalidShapes(f"axis {axis} is out of range")
+    return int(axis) % rank
 
 
 def known_axis(x: Value, rank: int) -> int:
-    (axis,) = known_entries(x)
-    return shapes.checked_axis(axis, rank)
+    axes = known_entries(x)
+    if len(axes) != 1:
+        raise InvalidShapes("one axis is needed")
+    return checked_axis(axes[0], rank)
 
 
 def checked_size(size: Size, what: str = "A dimension") -> Size:
     size = as_size(size)
-    if type(size) is int:
+    if isinstance(size, int):
         if size < 0:
-            raise ValueError("negative size")
+            raise InvalidShapes("negative size")
         return size
     check(size >= 0, what + " must not be negative, but is {}", size)
     if size.lo < 0 or size.hi > 2**62:

@@ -7,10 +7,11 @@ from typing import Any
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_size, constant, inside, placed, state
-from eddyflow.compiler.ir.control_flow import Extent, Leaf, Loop, is_outside
-from eddyflow.compiler.ir.nodes import REF, Region, Value, static_count
+from eddyflow.compiler.ir.control_flow import Leaf, Loop, SizeLeaf, leaf_is_outside
+from eddyflow.compiler.ir.nodes import Absent, Pack, Region
+from eddyflow.compiler.ir.values import REF, Value, is_outside, static_count
 from eddyflow.compiler.lower import flatten, tensor_lists
-from eddyflow.compiler.lower.flatten import FIXED, ROWS, Parts, Table, TableLayout
+from eddyflow.compiler.lower.flatten import FIXED, ROWS, ListStructure, Parts, TensorList
 
 # A larger tensor that only some iterations have keeps a buffer of its own, so that the others cost nothing.
 _MAX_CONDITIONAL_ROW = 256
@@ -20,17 +21,17 @@ _MAX_CONDITIONAL_ROW = 256
 class Recorded:
     """A value on its way out of branches to its tape. `present` says whether they were all taken."""
 
-    layout: Any
+    structure: Any
     leaves: list[Leaf]
     present: Value
 
 
 def record(value: Any) -> Recorded:
-    layout = flatten.layout_of(value)
-    if isinstance(value, Value) and value.op == "pack" and value.dtype.kind == "i":
-        if any(item.region is not value.region for item in value.node.args):
-            layout = Parts(value.dtype, value.shape)
-    return Recorded(layout, flatten.leaves_of(value, layout), constant(True))
+    structure = flatten.structure_of(value)
+    if isinstance(value, Value) and isinstance(value.node, Pack) and value.dtype.kind == "i":
+        if any(item.region is not value.region for item in value.node.items):
+            structure = Parts(value.dtype, views.static_shape(value))
+    return Recorded(structure, flatten.leaves_of(value, structure), constant(True))
 
 
 def _is_small(leaf: Value) -> bool:
@@ -39,19 +40,19 @@ def _is_small(leaf: Value) -> bool:
 
 def stand_in(leaf: Leaf, arm: Region) -> Leaf:
     """What the other arm gives in place of a leaf that was recorded in `arm`."""
-    if is_outside(leaf, arm):
+    if leaf_is_outside(leaf, arm):
         return leaf
     shape = tuple(size if is_outside(size, arm) else 0 for size in leaf.shape)
-    if isinstance(leaf, Extent):
-        return Extent(*shape)
-    return views.zeros(leaf.dtype, shape) if _is_small(leaf) else placed("absent", [], [(leaf.dtype, shape)]).out
+    if isinstance(leaf, SizeLeaf):
+        return SizeLeaf(*shape)
+    return views.zeros(leaf.dtype, shape) if _is_small(leaf) else placed(Absent(), (leaf.dtype, shape)).out
 
 
-def single(recorded: Recorded) -> Table:
+def single(recorded: Recorded) -> TensorList:
     """The tape of a branch: one item, or a hole."""
     flags = views.reshape(recorded.present, (1,))
-    layout = TableLayout(True, recorded.layout, (FIXED,) * len(recorded.leaves), True)
-    return Table(layout, 1, 1, tuple(flatten.Column(FIXED, leaf) for leaf in recorded.leaves), flags)
+    structure = ListStructure(True, recorded.structure, (FIXED,) * len(recorded.leaves), True)
+    return TensorList(structure, 1, 1, tuple(flatten.Column(FIXED, leaf) for leaf in recorded.leaves), flags)
 
 
 class Tape:
@@ -64,39 +65,45 @@ class Tape:
         with inside(loop.body):
             # A hole's row must be zeros, even if its value was computed outside the branch.
             leaves = [
-                maps.select(recorded.present, leaf, 0) if kind == ROWS and leaf.dtype != REF else leaf
+                maps.select(recorded.present, leaf, 0)
+                if kind == ROWS and isinstance(leaf, Value) and leaf.dtype != REF
+                else leaf
                 for kind, leaf in zip(self.kinds, recorded.leaves)
             ]
-            cells = [cell for kind, leaf in zip(self.kinds, leaves) for cell in tensor_lists.column_cells(kind, leaf)]
-        self.carries = [self._column(cell) for cell in cells + [recorded.present] * (not self.always)]
+            entries = [
+                entry for kind, leaf in zip(self.kinds, leaves) for entry in tensor_lists.column_entries(kind, leaf)
+            ]
+        if not self.always:
+            entries.append(recorded.present)
+        self.carries = [self._column(entry) for entry in entries]
 
     def _kind(self, leaf: Leaf) -> Any:
-        if is_outside(leaf, self.loop.test):
+        if leaf_is_outside(leaf, self.loop.test):
             return FIXED
         sizes = tuple(FIXED if is_outside(size, self.loop.test) else ROWS for size in leaf.shape)
-        if isinstance(leaf, Extent) or ROWS in sizes or (leaf.dtype == REF and leaf.shape):
+        if isinstance(leaf, SizeLeaf) or ROWS in sizes or (leaf.dtype == REF and leaf.shape):
             return sizes
         return ROWS if self.always or _is_small(leaf) else sizes
 
-    def _column(self, cell: Value) -> Value:
-        loop, key = self.loop, ("tape", cell)
-        if key not in loop.body.known:
-            shape = (loop.index if loop.trips is None else loop.trips, *cell.shape)
-            blank = views.zeros if cell.dtype == REF else arrays.empty
-            carry = loop.carry(blank(cell.dtype, (0 if loop.trips is None else loop.trips, *cell.shape)), shape)
-            with inside(loop.body, pinned=True):
-                grown = carry if loop.trips is not None else arrays.resize(carry, loop.index + 1, cell.dtype == REF)
-                loop.set_next(carry, arrays.update_row(grown, loop.index, cell))
-            loop.body.known[key] = carry
-        return loop.body.known[key]
+    def _column(self, entry: Value) -> Value:
+        loop, key = self.loop, ("tape", entry)
+        if key not in loop.body.computed:
+            shape = (loop.index if loop.trips is None else loop.trips, *entry.shape)
+            blank = views.zeros if entry.dtype == REF else arrays.empty
+            carry = loop.carry(blank(entry.dtype, (0 if loop.trips is None else loop.trips, *entry.shape)), shape)
+            with inside(loop.body, barrier=True):
+                grown = carry if loop.trips is not None else arrays.resize(carry, loop.index + 1, entry.dtype == REF)
+                loop.set_next(carry, arrays.update_row(grown, loop.index, entry))
+            loop.body.computed[key] = carry
+        return loop.body.computed[key]
 
-    def table(self) -> Table:
+    def tensor_list(self) -> TensorList:
         """The list, once the loop is finished."""
-        assert state.region is self.loop.node.region
+        assert state.region is self.loop.region
         tensors = map(self.loop.last, self.carries)
         columns = tuple(
             tensor_lists.make_column(kind, leaf, tensors) for kind, leaf in zip(self.kinds, self.recorded.leaves)
         )
         count = as_size(self.loop.last_size(self.loop.index))
-        layout = TableLayout(True, self.recorded.layout, self.kinds, not self.always)
-        return Table(layout, count, count, columns, None if self.always else next(tensors))
+        structure = ListStructure(True, self.recorded.structure, self.kinds, not self.always)
+        return TensorList(structure, count, count, columns, None if self.always else next(tensors))

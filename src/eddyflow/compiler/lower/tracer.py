@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
 from eddyflow.compiler.ir import arrays, builder, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant, inside, placed
 from eddyflow.compiler.ir.control_flow import Branch, Loop
-from eddyflow.compiler.ir.nodes import BOOL, I64, NotNative, Size, Value
+from eddyflow.compiler.ir.nodes import IsInitialized, ReadVariable, WriteVariable
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative, Refusal
+from eddyflow.compiler.ir.values import BOOL, I64, Size, Value
 from eddyflow.compiler.lower import flatten, flow, formulas, host_calls, host_ops, induction, tapes, tensor_lists
-from eddyflow.compiler.lower.flatten import OBJECT, Spec, Table, TableLayout
-from eddyflow.compiler.lower.host_ops import Baked
+from eddyflow.compiler.lower.carries import CarryTypes, trace_to_fixpoint
+from eddyflow.compiler.lower.flatten import OBJECT, ListStructure, Spec, TensorList
+from eddyflow.compiler.lower.host_ops import HostConstant
+from eddyflow.compiler.lower.registry import Rule
 from eddyflow.compiler.lower.rules import RULES, complexes
-from eddyflow.graph import Op, Operation, errors
+from eddyflow.graph import Op, Operation, Tensor, errors
 from eddyflow.ops.core.variables import UNINITIALIZED
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write, walk
 from eddyflow.plan.signature import CellType, is_native
@@ -22,14 +26,14 @@ from eddyflow.plan.steps import NOTHING, CellStep
 
 
 class Tracer:
-    def __init__(self, plan: Plan, cells: dict[Operation, CellType]) -> None:
-        self.plan, self.cells = plan, cells
+    def __init__(self, plan: Plan, cells: dict[Operation, CellType], own_rules: Mapping[str, Rule]) -> None:
+        self.plan, self.cells, self.own_rules = plan, cells, own_rules
         self.values: dict[int, Any] = {NOTHING: None}
         for slot, array in plan.constants.items():
-            self.values[slot] = constant(array) if is_native(plan.tensors[slot]) else Baked(array)
+            self.values[slot] = constant(array) if is_native(plan.tensors[slot]) else HostConstant(array)
         self.current: dict[Operation, Value] = {}  # What each variable holds here, where that is known.
         self.recorded: dict[int, tapes.Recorded] = {}
-        self.guesses: dict[Step, flow.Guess] = {}
+        self.carry_types: dict[Step, CarryTypes] = {}
         self.touched: dict[Step, tuple[list[Operation], set[Operation] | None]] = {}
         # Python code that runs meanwhile may change any variable, even to another shape.
         self.interrupted = any(step.op.definition.blocks for step in walk(plan.steps))
@@ -58,8 +62,8 @@ class Tracer:
         outputs = [self.plan.tensors[slot] for slot in step.outputs]
         try:
             results = self._expanded(op, inputs, outputs)
-        except (NotNative, ValueError, IndexError, OverflowError) as error:
-            results = host_ops.call(op, inputs, outputs, str(error))
+        except Refusal as refusal:
+            results = host_ops.call(op, inputs, outputs, str(refusal))
             if op.definition.blocks:
                 self.current = {}
         self.values.update(zip(step.outputs, results))
@@ -73,9 +77,7 @@ class Tracer:
                 constant(0),
             )
             return []
-        expansion, kind = RULES.get(op.type), type(op.definition)
-        if any(tensor.dtype.is_complex for tensor in (*op.inputs, *outputs)):
-            expansion = complexes.expansion(op)
+        expansion, kind = self._rule(op, outputs), type(op.definition)
         has_formula = kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run
         if expansion is None and not has_formula:
             raise NotNative("it has no native form")
@@ -83,16 +85,25 @@ class Tracer:
         if stores:
             inputs = [*inputs[:-1], host_ops.as_value(inputs[-1])]
         for x in inputs[:-1] if stores and op.type != "ListGet" else inputs:
-            if isinstance(x, Baked) or flatten.is_object(x):
+            if isinstance(x, HostConstant) or flatten.is_object(x):
                 raise NotNative("an input is text, has an unknown rank, or is of a type that only NumPy has")
         if not stores and not all(is_native(tensor) or tensor.element is not None for tensor in outputs):
             raise NotNative("its result is of a type that only NumPy has")
+        if any(tensor.dims is None for tensor in op.inputs) and not host_ops.fits_shape_rule(op, inputs):
+            raise InvalidShapes("the shapes do not fit")  # So no rule need test a rank that the shape rule tests.
         if expansion is None:
             return formulas.trace(op, inputs, [tensor.dtype.numpy for tensor in outputs])
-        if not op.type.startswith("List") and any(isinstance(x, Table) for x in inputs):
+        if not op.type.startswith("List") and any(isinstance(x, TensorList) for x in inputs):
             raise NotNative("an input is a list")
         results = expansion(op, *inputs)
         return results if isinstance(results, (list, tuple)) else [results]
+
+    def _rule(self, op: Operation, outputs: Sequence[Tensor]) -> Rule | None:
+        if op.type in self.own_rules:
+            return self.own_rules[op.type]
+        if any(tensor.dtype.is_complex for tensor in (*op.inputs, *outputs)):
+            return complexes.expansion(op)
+        return RULES.get(op.type)
 
     def record(self, step: Record) -> None:
         self.recorded[step.tape] = tapes.record(self.value(step.inputs[0]))
@@ -104,11 +115,11 @@ class Tracer:
         if variable not in self.current:
             if self.interrupted or not cell.is_set:
                 check(
-                    placed("is_set", [], [(BOOL, ())], cell=cell.number).out,
+                    placed(IsInitialized(cell.number), (BOOL, ())).out,
                     UNINITIALIZED.format(variable.name),
                     error=errors.FailedPreconditionError,
                 )
-            value = placed("read", [], [(cell.dtype, cell.shape)], cell=cell.number).out
+            value = placed(ReadVariable(cell.number), (cell.dtype, cell.shape)).out
             self.current[variable] = (
                 views.pack(views.items(value), cell.dtype) if views.is_tiny(cell.dtype, cell.shape) else value
             )
@@ -131,17 +142,17 @@ class Tracer:
             if cell is None or flatten.is_object(value):
                 raise NotNative("the variable's shape is not fixed")
             value = self.current[variable] = maps.same_shape(value, cell.shape)
-            placed("write", [value], cell=cell.number)
-        except (NotNative, ValueError) as error:
+            placed(WriteVariable(value, cell.number))
+        except Refusal as refusal:
             self.current.pop(variable, None)
             host_calls.call(
-                lambda context, array: context.write(variable, array, writer) or [], [value], [], str(error)
+                lambda context, array: context.write(variable, array, writer) or [], [value], [], str(refusal)
             )
 
     def is_set(self, step: IsSet) -> None:
         variable = step.cell
         self.values[step.outputs[0]] = (
-            placed("is_set", [], [(BOOL, ())], cell=self.cells[variable].number).out
+            placed(IsInitialized(self.cells[variable].number), (BOOL, ())).out
             if variable in self.cells
             else host_calls.call(
                 lambda context: [context.cell(variable).is_set], [], [Spec(BOOL, ())], "it asks of a variable"
@@ -178,13 +189,13 @@ class Tracer:
         if predicate.const is None:
             results = self._both_arms(step, Branch(predicate))
         else:
-            arm = step.arms[not predicate.const]
+            arm = step.arms[0 if predicate.const else 1]
             self.steps(arm.steps)
             results = [self.values[slot] for slot in arm.results]
         self.values.update(zip(step.outputs, results))
         for tape in step.tapes:
             recorded = self.recorded.pop(tape, None)
-            self.values[tape] = Table(TableLayout(True), 1) if recorded is None else tapes.single(recorded)
+            self.values[tape] = TensorList(ListStructure(True), 1) if recorded is None else tapes.single(recorded)
 
     def _both_arms(self, step: BranchStep, branch: Branch) -> list[Any]:
         before, outer_records = self.current, self.recorded
@@ -210,7 +221,7 @@ class Tracer:
         remaining = iter(leaves)
         for tape, recorded in records:
             self.recorded[tape] = tapes.Recorded(
-                recorded.layout, [next(remaining) for _ in recorded.leaves], next(remaining)
+                recorded.structure, [next(remaining) for _ in recorded.leaves], next(remaining)
             )
         return merged
 
@@ -227,7 +238,7 @@ class Tracer:
         counters = {
             slot: stride
             for slot, stride in induction.strides(self.plan, step).items()
-            if flatten.layout_of(starts[slot]) == Spec(self.plan.tensors[slot].dtype.numpy, ())
+            if flatten.structure_of(starts[slot]) == Spec(self.plan.tensors[slot].dtype.numpy, ())
         }
         carried = {
             param: result
@@ -260,11 +271,11 @@ class Tracer:
 
         builder.begin(step.op)
         outer_records = self.recorded
-        loop, last = flow.settle(
+        loop, last = trace_to_fixpoint(
             [starts[param] for param in carried],
             lambda: Loop(step.op.name, trips, offset),
             trace,
-            self.guesses.setdefault(step, flow.Guess()),
+            self.carry_types.setdefault(step, CarryTypes()),
         )
         kept = {slot: tapes.Tape(loop, recorded) for slot, recorded in self.recorded.items()}
         loop.finish(*predicates)
@@ -275,7 +286,7 @@ class Tracer:
         self.values.update({output: self.values[param] for output, param in zip(step.outputs, step.params)})
         self.values[step.count] = self.values[step.index]
         for slot in step.tapes:
-            self.values[slot] = kept[slot].table() if slot in kept else Table(TableLayout(True), count)
+            self.values[slot] = kept[slot].tensor_list() if slot in kept else TensorList(ListStructure(True), count)
 
     def _trips(self, test: induction.Counting, counters: dict[int, int]) -> Size | None:
         self.steps(test.setup)
@@ -291,4 +302,4 @@ class Tracer:
 
     def result(self, slot: int) -> Value:
         value = self.value(slot)
-        return tensor_lists.to_object(value) if isinstance(value, Table) else value
+        return tensor_lists.to_object(value) if isinstance(value, TensorList) else value

@@ -1,17 +1,21 @@
-"""Dropping the nodes, carries and branch results that nothing needs."""
+"""Dead-code elimination: dropping the nodes, carries and branch results that no output or effect needs.
+
+a, b = for i < n (a = x, b = y) { next a + 1, exp(b) };  return a    =>    a = for i < n (a = x) { next a + 1 }
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 
-from eddyflow.compiler.ir.nodes import EFFECTS, Node, Region, Value, dynamic_sizes
+from eddyflow.compiler.ir.nodes import Construct, If, Node, Program, Region, While
+from eddyflow.compiler.ir.values import Value
 
 
-def prune(root: Region) -> None:
-    owners = {region: node for node in root.all_nodes() for region in node.regions}
+def eliminate_dead_code(program: Program) -> None:
     live: set[Value] = set()
     kept: set[Node] = set()
     pending: list[Value] = []
+    flows_from: dict[Value, list[Value]] = {}  # For what passes through a construct.
 
     def need(values: Iterable[Value]) -> None:
         for value in values:
@@ -22,42 +26,32 @@ def prune(root: Region) -> None:
     def keep(node: Node | None) -> None:
         while node is not None and node not in kept:
             kept.add(node)
-            need([*node.args[:2], *node.regions[0].results] if node.op == "while" else node.args)
-            node = owners.get(node.region)
+            need(node.control_operands() if isinstance(node, Construct) else node.args)
+            node = node.region.owner
 
-    need(root.results)
-    for node in root.all_nodes():
-        # A loop that may never end is an effect too: a run must wait for it.
-        if node.op in EFFECTS or node.attrs.get("in_place") or (node.op == "while" and not node.attrs["counted"]):
+    need(program.outputs)
+    for node in program.all_nodes():
+        if node.effect:
             keep(node)
+        if isinstance(node, If):
+            flows_from.update({merge.result: [merge.if_true, merge.if_false] for merge in node.merges})
+        elif isinstance(node, While):
+            for carry in node.carries:
+                flows_from[carry.result], flows_from[carry.param] = [carry.param], [carry.init, carry.next]
     while pending:
         value = pending.pop()
-        need(dynamic_sizes(value.shape))
-        maker = value.node or owners.get(value.region)
-        keep(maker)
-        if maker is not None and maker.op == "if":
-            need(arm.results[maker.outs.index(value)] for arm in maker.regions)
-        elif maker is not None and maker.op == "while":
-            test, body = maker.regions
-            position = (maker.outs if value.node else test.params).index(value)
-            need([test.params[position], maker.args[position + 1], body.results[position - 1]] if position else [])
-    _sweep(root, kept, live)
+        need(size for size in value.shape if not isinstance(size, int))
+        need(flows_from.get(value, ()))
+        keep(value.node or value.region.owner)
+    _sweep(program, kept, live)
 
 
 def _sweep(region: Region, kept: set[Node], live: set[Value]) -> None:
     region.nodes = [node for node in region.nodes if node in kept]
     for node in region.nodes:
-        if node.op == "if":
-            used = [position for position, out in enumerate(node.outs) if out in live]
-            node.outs = [node.outs[position] for position in used]
-            for arm in node.regions:
-                arm.results = [arm.results[position] for position in used]
-        elif node.op == "while":
-            test, body = node.regions
-            used = [position for position, param in enumerate(test.params) if position and param in live]
-            node.args[2:] = [node.args[position + 1] for position in used]
-            body.results = [body.results[position - 1] for position in used]
-            node.outs[1:] = [node.outs[position] for position in used]
-            test.params[1:] = [test.params[position] for position in used]
+        if isinstance(node, If):
+            node.merges = [merge for merge in node.merges if merge.result in live]
+        elif isinstance(node, While):
+            node.carries = [carry for carry in node.carries if carry.param in live]
         for inner in node.regions:
             _sweep(inner, kept, live)

@@ -1,31 +1,58 @@
-"""From the IR as it was built to a schedule that code can be written from."""
+"""The CPU's passes, in their order."""
 
+from __future__ import annotations
+
+from functools import partial
+
+from eddyflow.compiler import debug
 from eddyflow.compiler.backends.cpu import gemm_rewrites
-from eddyflow.compiler.backends.cpu.destination_passing import place_results
+from eddyflow.compiler.backends.cpu.destination_passing import pass_destinations
+from eddyflow.compiler.backends.cpu.expand import expand_high_level
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
-from eddyflow.compiler.backends.cpu.fusion.sibling import group_maps
-from eddyflow.compiler.backends.cpu.layout.choice import turn_loops
-from eddyflow.compiler.backends.cpu.partition.rewrite import split_loops
-from eddyflow.compiler.backends.cpu.schedule import drop_safe_marks, sink_updates
-from eddyflow.compiler.backends.cpu.target import usable_cores
-from eddyflow.compiler.ir.nodes import Region
-from eddyflow.compiler.passes.dce import prune
+from eddyflow.compiler.backends.cpu.fusion.sibling import fuse_siblings
+from eddyflow.compiler.backends.cpu.layout.choice import assign_layouts
+from eddyflow.compiler.backends.cpu.partition.rewrite import partition_loops
+from eddyflow.compiler.backends.cpu.schedule import sink_updates
+from eddyflow.compiler.backends.cpu.target import Target
+from eddyflow.compiler.ir.nodes import Program
+from eddyflow.compiler.passes import Pass, run_passes
+from eddyflow.compiler.passes.dce import eliminate_dead_code
+from eddyflow.compiler.passes.read_checks import drop_read_checks
+
+# Several passes count a value's users, so dead code goes before them. Lowering leaves much of it, as does expansion.
+DCE = Pass("dce", eliminate_dead_code, is_required=True)
+DCE_OF_LOOPS = Pass("dce", eliminate_dead_code, needs_loop=True, is_required=True)
 
 
-def optimize(root: Region) -> Fusion:
-    prune(root)
-    if any(node.op == "while" for node in root.all_nodes()):
-        drop_safe_marks(root)
-        place_results(root)
-        gemm_rewrites.drop_unused_columns(root)
-        turn_loops(root)
-        prune(root)
-        split_loops(root, max(usable_cores(), 2))
-        prune(root)
-    gemm_rewrites.accumulate_products(root)
-    gemm_rewrites.batch_shallow_products(root)
-    prune(root)
-    sink_updates(root)
-    fusion = Fusion(root)
-    group_maps(fusion)
+def passes(target: Target, cores: int) -> list[Pass]:
+    return [
+        DCE,
+        # A mark is an effect, which would keep the passes below from touching its loop.
+        Pass("drop_read_checks", drop_read_checks, needs_loop=True),
+        # Nothing after this knows a high-level node.
+        Pass("expand", partial(expand_high_level, target=target), is_required=True),
+        DCE,
+        # These two match what lowering built, before layouts and parts put views in between.
+        Pass("pass_destinations", pass_destinations, needs_loop=True),
+        Pass("narrow_products", gemm_rewrites.narrow_products, needs_loop=True),
+        # Partitioning keeps rows long, so it has to see the final order of the axes.
+        Pass("assign_layouts", partial(assign_layouts, target=target), needs_loop=True),
+        DCE_OF_LOOPS,
+        Pass("partition_loops", partial(partition_loops, cores=max(cores, 2)), needs_loop=True),
+        DCE_OF_LOOPS,
+        # After layouts and partitioning, which know no addend. The next pass looks for one.
+        Pass("fuse_addends", gemm_rewrites.fuse_addends),
+        Pass("batch_shallow_products", gemm_rewrites.batch_shallow_products, needs_loop=True),
+        DCE,
+        # Last, as fusion and buffers depend on the final order of the nodes.
+        Pass("sink_updates", sink_updates),
+    ]
+
+
+def optimize(program: Program, target: Target, cores: int) -> Fusion:
+    """Run the passes, and then decide what each kernel computes."""
+    run_passes(program, passes(target, cores))
+    with debug.timed("fusion"):
+        fusion = Fusion(program)
+        fuse_siblings(fusion)
     return fusion

@@ -1,42 +1,36 @@
-"""Changes to the IR that save work, or let more of it happen in place."""
+"""Scheduling: putting each update off until its result is needed.
+
+What reads the old value then comes first, so the update is its last user and can overwrite it.
+
+    y = update x[i] set v;  s = reduce add x    =>    s = reduce add x;  y = update x[i] set v
+"""
 
 from __future__ import annotations
 
-from eddyflow.compiler.backends.cpu.liveness import is_own_row
-from eddyflow.compiler.ir.builder import constant
-from eddyflow.compiler.ir.nodes import Node, Region, Value
-from eddyflow.compiler.ir.uses import operands, users_in
-
-
-def drop_safe_marks(root: Region) -> None:
-    """A TensorArray that one loop reads at its counter, and nothing else reads, has no item read twice."""
-    users = users_in(root)
-    for node in root.all_nodes():
-        if node.op == "mark" and node.args[0].op == "empty" and len(users[node.args[0]]) == 1:
-            marks, row = node.args
-            tests = [each for each in node.region.chain() if each.kind == "test" and each.depth > marks.region.depth]
-            if len(tests) == 1 and is_own_row(row, tests[0].params[0]):
-                node.op, node.args = "assume", [constant(False)]
+from eddyflow.compiler.ir.nodes import Empty, Node, Region, Resize, Update
+from eddyflow.compiler.ir.uses import operands
+from eddyflow.compiler.ir.values import Value
 
 
 def sink_updates(region: Region) -> None:
-    """Put each update off until its result is needed, so that what reads the old value comes before it."""
     held: dict[Value, Node] = {}
     ordered: list[Node] = []
 
     def release(value: Value) -> None:
+        """Schedule a held node, after the held nodes that it needs. A chain of them may be too long to recurse."""
         pending = [value]
         while pending:
             node = held.get(pending[-1])
             waiting = [] if node is None else [arg for arg in node.args if arg in held]
-            pending += waiting
-            if not waiting and pending.pop() in held:
-                ordered.append(held.pop(node.out))  # type: ignore[union-attr]
+            if waiting:
+                pending += waiting
+            elif (ready := pending.pop()) in held:
+                ordered.append(held.pop(ready))
 
     for node in region.nodes:
         for inner in node.regions:
             sink_updates(inner)
-        if node.op in ("update", "resize") and node.args[0].op != "empty":
+        if isinstance(node, (Update, Resize)) and not isinstance(node.base.node, Empty):
             held[node.out] = node
             continue
         for value in operands(node) if held else ():

@@ -45,10 +45,16 @@ class Target:
     def lanes(self, dtype: np.dtype) -> int:
         return self.vector_bytes // max(dtype.itemsize, 4)
 
+    def panel_width(self, dtype: np.dtype) -> int:
+        """The columns of a register tile, and so of each panel of a packed matrix."""
+        return self.tile_vectors * self.lanes(dtype)
+
 
 @cache
 def _vector_bytes(target: Target) -> int:
-    return 64 if target.has("avx512f") else 32 if target.has("avx2") else 16
+    if target.has("avx512f"):
+        return 64
+    return 32 if target.has("avx2") else 16
 
 
 @cache

@@ -2,6 +2,7 @@
 
 from eddyflow.compiler.lower.registry import RULES
 from eddyflow.compiler.lower.rules import (  # noqa: F401
+    convolution,
     crops,
     elementwise,
     gathering,
@@ -9,6 +10,7 @@ from eddyflow.compiler.lower.rules import (  # noqa: F401
     lists,
     matmul,
     partitions,
+    pooling,
     random,
     rearranging,
     reductions,
@@ -16,7 +18,6 @@ from eddyflow.compiler.lower.rules import (  # noqa: F401
     shaping,
     slicing,
     sorting,
-    windows,
 )
 
 __all__ = ["RULES"]

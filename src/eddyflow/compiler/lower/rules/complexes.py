@@ -10,9 +10,12 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import constant
-from eddyflow.compiler.ir.nodes import C64, F32, F64, NotNative, Value, is_static
+from eddyflow.compiler.ir.nodes import Map
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import C64, F32, F64, Value, is_static
+from eddyflow.compiler.ir.views import swapped
 from eddyflow.compiler.lower.registry import RULES, known_entries, result_dtype
-from eddyflow.compiler.lower.rules.matmul import matmul, swapped
+from eddyflow.compiler.lower.rules.matmul import matmul
 from eddyflow.compiler.lower.rules.shaping import flip
 from eddyflow.graph import Operation
 
@@ -52,8 +55,8 @@ def parts(x: Value) -> Parts:
         return Parts(maps.cast(x, F32), views.zeros(F32, x.shape))
     if x.const is not None:
         return Parts(constant(x.const.real.copy()), constant(x.const.imag.copy()))
-    if x.op == "map" and x.node.attrs["fn"] == "complex":
-        return Parts(*x.node.args).each(lambda part: maps.broadcast_to(part, x.shape))
+    if isinstance(x.node, Map) and x.node.fn == "complex":
+        return Parts(*x.node.operands).each(lambda part: maps.broadcast_to(part, x.shape))
     return Parts(maps.apply("real", x, dtype=F32), maps.apply("imag", x, dtype=F32))
 
 
@@ -102,7 +105,7 @@ def _turns(rows: int, columns: int, whole: int, sign: int) -> Parts:
 
 def _transformed(x: Parts, sign: int) -> Parts:
     """Along the last axis, by Cooley and Tukey's method with matrix products for the two factors."""
-    *outer, length = shape = x.real.shape
+    *outer, length = shape = views.static_shape(x.real)
     rows = math.prod(outer)
     first = next(factor for factor in range(math.isqrt(length), 0, -1) if length % factor == 0)
     first = 1 if length <= _MAX_DIRECT else first
@@ -136,7 +139,7 @@ def _fourier(op: Operation, x: Value, *given: Value) -> Value:
     half, to_real = lengths[-1] // 2 + 1, bool(given) and definition.inverse
     for axis, size in enumerate([*lengths[:-1], half if to_real else lengths[-1]], x.rank - count):
         if x.shape[axis] < size:
-            raise ValueError("the input is too short")
+            raise InvalidShapes("the input is too short")
         x = views.part(x, axis, 0, size)
     result = parts(x)
     for axis in range(x.rank - count, last):

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, check
-from eddyflow.compiler.ir.nodes import F32, I64, Shape, Size, Value
+from eddyflow.compiler.ir.refusals import InvalidShapes
+from eddyflow.compiler.ir.values import F32, I64, Shape, Size, Value
 from eddyflow.compiler.lower.registry import known_entries, result_dtype, rule, shape_from
 from eddyflow.graph import Operation, errors
 
@@ -16,7 +17,7 @@ class _Samples:
 
     def __init__(self, op: Operation, images: Shape, boxes: Value, owners: Value, sizes: Sequence[Size]) -> None:
         if len(images) != 4 or owners.rank != 1 or len(sizes) != 2:
-            raise ValueError("the shapes do not fit")
+            raise InvalidShapes("the shapes do not fit")
         for size in (*images[1:3], *sizes):
             check(as_index(size) > 0, "Expected images and crops of positive size, not {}", size)
         self._boxes, owners = maps.same_shape(boxes, (owners.shape[0], 4)), maps.cast(owners, I64)
@@ -61,7 +62,7 @@ def _shares(value: Value, weight: Value, count: int) -> list[Value]:
 @rule("CropAndResize")
 def _crop(op: Operation, images: Value, boxes: Value, owners: Value, size: Value) -> Value:
     if size.rank != 1 or min(sizes := known_entries(size), default=0) <= 0:
-        raise ValueError("not a size")
+        raise InvalidShapes("not a size")
     where = _Samples(op, images.shape, boxes, owners, sizes)
     pixels = [[views.view(images, where.shape, where.at(y, x)) for x in where.columns] for y in where.rows]
     blended = _blend([_blend([maps.cast(each, F32) for each in row], where.across) for row in pixels], where.down)

@@ -9,7 +9,8 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import constant
-from eddyflow.compiler.ir.nodes import NotNative, Value
+from eddyflow.compiler.ir.refusals import NotNative
+from eddyflow.compiler.ir.values import Value
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import RULES, result_dtype, rule
 from eddyflow.compiler.lower.rules.loops import bit_length

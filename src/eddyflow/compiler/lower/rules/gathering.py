@@ -6,12 +6,12 @@ from typing import Any
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, assume, check
-from eddyflow.compiler.ir.control_flow import MAX_SIZE
-from eddyflow.compiler.ir.nodes import BOOL, I64, NotNative, Shape, Value
-from eddyflow.compiler.lower.registry import checked_size, known_axis, rule, scalar, shape_from
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import BOOL, I64, MAX_SIZE, Shape, Value
+from eddyflow.compiler.lower.registry import checked_axis, checked_size, known_axis, rule, scalar, shape_from
 from eddyflow.compiler.lower.rules.loops import flat, true_places
 from eddyflow.compiler.lower.rules.shaping import expand, stack
-from eddyflow.graph import Operation, errors, shapes
+from eddyflow.graph import Operation, errors
 
 _MODES = {
     "Update": "set",
@@ -54,18 +54,19 @@ def take_along_last(x: Value, places: Value) -> Value:
 @rule("GatherV2 Gather ResourceGather")
 def _gather(op: Operation, x: Value, indices: Value, *given: Value) -> Value:
     batch = op.attrs.get("batch_dims", 0)
-    batch += indices.rank * (batch < 0)
-    axis = known_axis(given[0], x.rank) if given else shapes.checked_axis(batch, x.rank)
+    if batch < 0:
+        batch += indices.rank
+    axis = known_axis(given[0], x.rank) if given else checked_axis(batch, x.rank)
     if not 0 <= batch <= min(axis, indices.rank):
-        raise ValueError("batch_dims is out of range")
+        raise InvalidShapes("batch_dims is out of range")
     return gather(x, indices, axis, batch)
 
 
 def coordinates(x: Value, indices: Value) -> tuple[Shape, views.Addressing]:
     """The shape and the addressing of the parts of `x` that rows of coordinates pick."""
-    if not indices.shape or type(indices.shape[-1]) is not int or not 0 < indices.shape[-1] <= x.rank:
+    *outer, depth = indices.shape or (0,)
+    if not isinstance(depth, int) or not 0 < depth <= x.rank:
         raise NotNative("the number of coordinates is not known")
-    *outer, depth = indices.shape
     shape = (*outer, *x.shape[depth:])
     columns = [views.reshape(views.part(indices, len(outer), k, 1), tuple(outer)) for k in range(depth)]
     starts = [
@@ -106,7 +107,7 @@ def _scatter(op: Operation, x: Value, indices: Value, updates: Value) -> Value:
 
 @rule("OneHot")
 def _one_hot(op: Operation, indices: Value, depth: Value, on: Value, off: Value) -> Value:
-    axis = shapes.checked_axis(op.attrs["axis"], indices.rank + 1)
+    axis = checked_axis(op.attrs["axis"], indices.rank + 1)
     shape = (*indices.shape[:axis], checked_size(maps.to_size(scalar(depth))), *indices.shape[axis:])
     hit = maps.equal(maps.cast(expand(indices, axis), I64), views.positions(shape, axis))
     return maps.select(hit, scalar(on), scalar(off))

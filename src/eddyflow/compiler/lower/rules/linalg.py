@@ -9,10 +9,12 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant
-from eddyflow.compiler.ir.nodes import F64, NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import F64, Shape, Size, Value, is_static
+from eddyflow.compiler.ir.views import swapped
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import known_entries, rule, scalar
-from eddyflow.compiler.lower.rules.matmul import matmul, swapped
+from eddyflow.compiler.lower.rules.matmul import matmul
 from eddyflow.graph import Operation
 
 _MAX_ORDER = 48
@@ -26,7 +28,7 @@ def _grid(shape: Shape) -> tuple[Value, Value]:
 
 def _diagonal(x: Value) -> tuple[Shape, views.Addressing]:
     if x.rank < 2:
-        raise ValueError("not a matrix")
+        raise InvalidShapes("not a matrix")
     last = x.rank - 2
     shape = (*x.shape[:last], as_size(maps.minimum(*map(as_index, x.shape[last:]))))
     return shape, [*views.whole(last + 1), (0, [(last, 1)])]
@@ -78,7 +80,7 @@ def _from_diagonal_v2(op: Operation, diagonal: Value, k: Value, rows: Value, col
 @rule("MatrixBandPart")
 def _band(op: Operation, x: Value, below: Value, above: Value) -> Value:
     if x.rank < 2:
-        raise ValueError("not a matrix")
+        raise InvalidShapes("not a matrix")
     lower, upper = (as_index(maps.to_size(scalar(each))) for each in (below, above))
     check((lower <= x.shape[-2]) & (upper <= x.shape[-1]), "The band ({}, {}) is wider than the matrix", lower, upper)
     row, column = _grid(x.shape[-2:])
@@ -90,7 +92,11 @@ def _batched(function: Callable[..., Value], result: Shape, *matrices: Value) ->
     first = matrices[0]
     if first.rank < 2 or any(x.rank != first.rank or x.shape[:-1] != first.shape[:-1] for x in matrices):
         raise NotNative("the shapes may not fit")
-    if first.shape[-1] != first.shape[-2] or type(first.shape[-1]) is not int or not 0 < first.shape[-1] <= _MAX_ORDER:
+    if (
+        first.shape[-1] != first.shape[-2]
+        or not isinstance(first.shape[-1], int)
+        or not 0 < first.shape[-1] <= _MAX_ORDER
+    ):
         raise NotNative("a large matrix")
     if first.rank == 2:
         return function(*matrices)

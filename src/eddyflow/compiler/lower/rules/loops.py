@@ -8,8 +8,9 @@ from typing import Any
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, assume, constant, inside
 from eddyflow.compiler.ir.control_flow import Loop
-from eddyflow.compiler.ir.nodes import I64, Size, Value
+from eddyflow.compiler.ir.values import I64, Size, Value
 from eddyflow.compiler.lower import flow
+from eddyflow.compiler.lower.carries import CarryTypes, trace_to_fixpoint
 
 
 def repeat_while(test: Callable[..., Value], step: Callable[..., Sequence[Any]], *starts: Value) -> list[Any]:
@@ -17,12 +18,12 @@ def repeat_while(test: Callable[..., Value], step: Callable[..., Sequence[Any]],
     predicates: list[Value] = []
 
     def trace(loop: Loop, values: list[Any]) -> Sequence[Any]:
-        with inside(loop.test, pinned=True):
+        with inside(loop.test, barrier=True):
             predicates[:] = [test(*values)]
-        with inside(loop.body, pinned=True):
+        with inside(loop.body, barrier=True):
             return step(*values)
 
-    loop, last = flow.settle(starts, Loop, trace, flow.Guess())
+    loop, last = trace_to_fixpoint(starts, Loop, trace, CarryTypes())
     loop.finish(*predicates)
     return last()
 
@@ -30,7 +31,7 @@ def repeat_while(test: Callable[..., Value], step: Callable[..., Sequence[Any]],
 def bit_length(number: Size) -> Size:
     """How many binary digits a number has. A negative one has none."""
     known = as_size(number)
-    if type(known) is int:
+    if isinstance(known, int):
         return max(known, 0).bit_length()
     digits = max(known.hi, 1).bit_length()
     powers = constant([1 << digit for digit in range(digits)], known.dtype)

@@ -2,125 +2,35 @@
 
 from __future__ import annotations
 
-import numpy as np
-
-from eddyflow.compiler.backends.cpu.target import host_target
-from eddyflow.compiler.ir import arrays, maps, views
-from eddyflow.compiler.ir.builder import as_index, constant, state
-from eddyflow.compiler.ir.nodes import Value, is_static, static_count
+from eddyflow.compiler.ir import maps, views
+from eddyflow.compiler.ir.builder import pure
+from eddyflow.compiler.ir.high_level import MatMul
+from eddyflow.compiler.ir.refusals import InvalidShapes
+from eddyflow.compiler.ir.values import Value
+from eddyflow.compiler.ir.views import swapped
 from eddyflow.compiler.lower.registry import rule
 from eddyflow.graph import Operation
-
-_ROWS_THAT_REPAY_A_COPY = 8
-ROWS_THAT_REPAY_PACKING = 96
-_LARGE_MATRIX, _HUGE_MATRIX, _LONG_DOT = 2**16, 2**19, 256  # Elements.
-
-
-def unit_axis(x: Value) -> int | None:
-    """The axis along which `x` lies contiguously in memory, or would."""
-    if x.op != "view":
-        return next((axis for axis in reversed(range(x.rank)) if x.shape[axis] != 1), None)
-    inner = unit_axis(x.node.args[0])
-    terms = () if inner is None else x.node.attrs["terms"][inner]
-    return next((axis for axis, step in terms if step == 1), None)
-
-
-def rows_contiguous(x: Value) -> Value:
-    return x if unit_axis(x) == x.rank - 1 else views.stored(x)
-
-
-def swapped(x: Value) -> Value:
-    return views.transpose(x, [*range(x.rank - 2), x.rank - 1, x.rank - 2])
-
-
-def _leaves_a_loop(x: Value) -> bool:
-    """Whether work on `x` alone would be done once for many iterations."""
-    return any(region.kind == "test" and region.depth > x.region.depth for region in state.region.chain())
 
 
 def matmul(a: Value, b: Value) -> Value:
     if a.rank < 2 or b.rank < 2:
-        raise ValueError("not matrices")
+        raise InvalidShapes("not matrices")
     inner = maps.same_size(a.shape[-1], b.shape[-2], "Matrix size-incompatible: the inner sizes are {} and {}")
     rows, columns = a.shape[-2], b.shape[-1]
     batch = maps.broadcast_shapes(a.shape[:-2], b.shape[:-2])
     a = maps.broadcast_to(views.relabel(a, (*a.shape[:-1], inner)), (*batch, rows, inner))
     b = views.relabel(b, (*b.shape[:-2], inner, columns))
-    shape, lead = (*batch, rows, columns), len(batch)
+    shape = (*batch, rows, columns)
     if all(views.is_tiny(a.dtype, each) for each in (a.shape, b.shape, shape)) and 0 not in a.shape:
         return views.pack(views.items(a) @ views.items(b), a.dtype)
-    if columns == 1 and rows != 1 and (unit_axis(a) == lead or _leaves_a_loop(a)):
-        return views.reshape(matmul(swapped(b), swapped(a)), shape)
-    few_rows = type(rows) is int and rows < _ROWS_THAT_REPAY_A_COPY
-    # Long dot products read a huge matrix as fast as memory allows, so a copy would gain nothing.
-    is_huge = rows == 1 and as_index(inner).lo >= _LONG_DOT and (static_count(b.shape) or 0) >= _HUGE_MATRIX
-    as_dots = columns == 1 or (unit_axis(b) == b.rank - 2 and few_rows and (is_huge or not _leaves_a_loop(b)))
-    if not as_dots and b.rank == 2 and (packed := _by_panels(a, b)) is not None:
-        return packed
-    b = maps.broadcast_to(b if as_dots else rows_contiguous(b), (*batch, inner, columns))
-    left = views.spread(a, (*shape, inner), [*range(lead + 1), lead + 2])
-    right = views.spread(b, (*shape, inner), [*range(lead), lead + 2, lead + 1])
-    return arrays.reduce("add", left * right, [lead + 2]) if as_dots else arrays.contract(left, right, 1)
-
-
-def _by_panels(a: Value, b: Value) -> Value | None:
-    """A wide matrix that is used often is first copied into panels one register tile wide, which stay in cache."""
-    width = panel_width(a.dtype)
-    (inner, columns), rows = b.shape, views.count_of(a.shape[:-1])
-    if not is_static(b.shape) or columns <= width or inner * columns < 4096:
-        return None
-    count = -(-columns // width)
-    many = type(rows) is not int or rows >= ROWS_THAT_REPAY_PACKING
-    repays_padding = (many and inner * columns >= _LARGE_MATRIX) or (rows == 1 and _leaves_a_loop(b))
-    if columns % width and not (repays_padding and count > 4):
-        return None
-    if not (_leaves_a_loop(b) or many or unit_axis(b) != 1):
-        return None
-    packed = panels(b, width)
-    result_shape, a = a.shape[:-1], _row_blocks(a, count)
-    lead = a.rank - 1
-    domain = (*a.shape[:-1], count, width, inner)
-    product = arrays.contract(
-        views.spread(a, domain, [*range(lead), lead + 2]), views.spread(packed, domain, [lead, lead + 2, lead + 1]), 1
-    )
-    return views.part(views.stored(product, (*result_shape, count * width)), len(result_shape), 0, columns)
-
-
-def panel_width(dtype: np.dtype) -> int:
-    return host_target().tile_vectors * host_target().lanes(dtype)
-
-
-def panels(x: Value, width: int) -> Value:
-    """`x` as [panel, *rows, column within the panel], with zeros to fill out the last."""
-    *rows, columns = x.shape
-    whole, last = columns // width, len(rows)
-    cut = views.view(x, (whole, *rows, width), [*views.whole(last, 1), (0, [(0, width), (last + 1, 1)])])
-    if columns % width:
-        margins = [*[(0, 0)] * last, (0, -columns % width)]
-        rest = arrays.pad(views.part(x, last, whole * width, columns % width), margins, constant(0, x.dtype))
-        cut = arrays.concat([cut, views.reshape(rest, (1, *rows, width))], 0)
-    return views.stored(cut)
-
-
-def _row_blocks(a: Value, uses: int) -> Value:
-    """A large transposed matrix as [block, row within the block, column], copied so that a block is contiguous."""
-    if (
-        a.rank != 2
-        or unit_axis(a) != 0
-        or not is_static(a.shape)
-        or uses < 3
-        or views.count_of(a.shape) < _LARGE_MATRIX // 4
-    ):
-        return a
-    height = next((size for size in (12, 16, 10, 6, 8, 5) if a.shape[0] % size == 0), None)
-    return views.stored(a) if height is None else swapped(panels(swapped(a), height))
+    return pure(MatMul(a, b), a.dtype, shape)
 
 
 @rule("MatMul BatchMatMul BatchMatMulV2")
 def _matmul(op: Operation, a: Value, b: Value) -> Value:
     flags = ("transpose_a", "transpose_b") if op.type == "MatMul" else ("adj_x", "adj_y")
     if min(a.rank, b.rank) < 2 or (op.type == "MatMul" and max(a.rank, b.rank) > 2):
-        raise ValueError("not matrices")
+        raise InvalidShapes("not matrices")
     if op.type == "BatchMatMul":
         b = maps.same_shape(b, (*a.shape[:-2], *b.shape[-2:]))
     return matmul(*(swapped(x) if op.attrs[flag] else x for x, flag in zip((a, b), flags)))

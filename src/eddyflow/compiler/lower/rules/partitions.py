@@ -7,8 +7,8 @@ from typing import Any
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, check, constant
-from eddyflow.compiler.ir.control_flow import MAX_SIZE
-from eddyflow.compiler.ir.nodes import I32, I64, U64, NotNative, Value
+from eddyflow.compiler.ir.refusals import NotNative
+from eddyflow.compiler.ir.values import I32, I64, MAX_SIZE, U64, Value
 from eddyflow.compiler.lower import flow, formulas
 from eddyflow.compiler.lower.registry import checked_size, result_dtype, rule, scalar
 from eddyflow.compiler.lower.rules.elementwise import is_nan

@@ -11,7 +11,9 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant, pure
-from eddyflow.compiler.ir.nodes import F32, F64, I64, U32, U64, Size, Value, estimated_count
+from eddyflow.compiler.ir.nodes import RandomBits
+from eddyflow.compiler.ir.refusals import InvalidShapes
+from eddyflow.compiler.ir.values import F32, F64, I64, U32, U64, Size, Value, estimated_count
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import RULES, checked_size, result_dtype, rule, scalar, shape_from
 from eddyflow.compiler.lower.rules.elementwise import is_finite, is_nan
@@ -23,13 +25,14 @@ from eddyflow.compiler.lower.rules.sorting import search
 from eddyflow.graph import Operation
 from eddyflow.ops.sampling.philox import BLOCKS_PER_OUTPUT, MIXING_KEY, words_each
 
-WORDS_PER_BATCH = 32  # The runtime's routine makes this many at a time.
+WORDS_PER_BATCH = 32  # RandomBits makes this many at a time.
 _MAX_COUNTED_CLASSES = 100  # With more, a draw is found by bisection.
 
 
 def _words(state: Value, count: Size) -> Value:
     batches = as_index(count + (WORDS_PER_BATCH - 1)) // WORDS_PER_BATCH
-    words = pure("routine", [*views.items(state), batches], U32, (batches * WORDS_PER_BATCH,), name="philox")
+    seed, seed2, offset = views.items(state)
+    words = pure(RandomBits(seed, seed2, offset, batches), U32, (batches * WORDS_PER_BATCH,))
     return views.part(words, 0, 0, count)
 
 
@@ -140,7 +143,7 @@ class _Lane:
 
     def draw(self, convert: Callable[..., Value], wanted: Any = True) -> Value:
         """`held` has the number left over from the last block of each kind, or NaN."""
-        kind = int(convert is _uniform)
+        kind = 1 if convert is _uniform else 0
         left, pair = self.held[kind], views.items(convert(_skipped(self.state, self.position), 2, F64))
         is_empty = is_nan(left)
         self.position = self.position + maps.cast(is_empty & wanted, I64)
@@ -204,7 +207,7 @@ def _shuffle(op: Operation, state: Value, x: Value) -> Any:
 @rule("Multinomial")
 def _multinomial(op: Operation, state: Value, logits: Value, samples: Value) -> Any:
     if logits.rank != 2:
-        raise ValueError("not a matrix")
+        raise InvalidShapes("not a matrix")
     (rows, classes), count = logits.shape, checked_size(maps.to_size(scalar(samples)))
     check((as_index(classes) > 0) | maps.equal(rows * count, 0), "Cannot draw samples from no classes")
     wide = maps.cast(logits, F64)

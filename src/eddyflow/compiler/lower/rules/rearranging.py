@@ -9,12 +9,13 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant
-from eddyflow.compiler.ir.nodes import F32, NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import F32, Shape, Size, Value, is_static
 from eddyflow.compiler.lower import formulas
-from eddyflow.compiler.lower.registry import checked_size, known_entries, result_dtype, rule
+from eddyflow.compiler.lower.registry import checked_axis, checked_size, known_entries, result_dtype, rule
 from eddyflow.compiler.lower.rules.gathering import gather
 from eddyflow.compiler.lower.rules.shaping import flip, margins_from
-from eddyflow.graph import Operation, shapes
+from eddyflow.graph import Operation
 from eddyflow.ops.media.image_resizing import Taps, transposed_taps
 
 _MAX_TAPS = 8  # Up to this many taps are written out. More are summed by a loop.
@@ -26,7 +27,7 @@ def _roll(op: Operation, x: Value, shifts: Value, axes: Value) -> Any:
     last = x.rank - 1
     if shifts.const is None or axes.const is None or shifts.shape != axes.shape or not is_static(x.shape):
         return formulas.trace(op, [x, shifts, axes], [x.dtype])
-    named = [shapes.checked_axis(axis, x.rank) for axis in axes.const.ravel().tolist()]
+    named = [checked_axis(axis, x.rank) for axis in axes.const.ravel().tolist()]
     # Inner axes go first, so that the rolls of a stencil share their copies.
     for axis, shift in sorted(zip(named, shifts.const.ravel().tolist()), reverse=True):
         size = x.shape[axis]
@@ -85,7 +86,7 @@ def _mirror_pad_gradient(op: Operation, x: Value, paddings: Value) -> Value:
 def _blocks(op: Operation, x: Value, inputs: tuple[Value, ...]) -> tuple[list[int], list[tuple[Size, Size]]]:
     block = [op.attrs["block_size"]] * 2 if len(inputs) == 1 else known_entries(inputs[0])
     if min(block, default=1) < 1 or x.rank <= len(block) or (len(inputs) > 1 and inputs[0].rank != 1):
-        raise ValueError("the block shape does not fit")
+        raise InvalidShapes("the block shape does not fit")
     return block, margins_from(inputs[-1], len(block))
 
 
@@ -151,7 +152,7 @@ def _static_sizes(images: Value, sizes: Value | Shape) -> list[tuple[int, int]]:
     """For the height and the width: that of the images, and the other one. The taps are worked out from these."""
     wanted = tuple(known_entries(sizes)) if isinstance(sizes, Value) and sizes.rank == 1 else sizes
     if images.rank != 4 or not isinstance(wanted, tuple) or len(wanted) != 2:
-        raise ValueError("the shapes do not fit")
+        raise InvalidShapes("the shapes do not fit")
     if not is_static(wanted + images.shape[1:3]) or min(wanted + images.shape[1:3]) <= 0:
         raise NotNative("the height or width is not static")
     return list(zip(images.shape[1:3], wanted))

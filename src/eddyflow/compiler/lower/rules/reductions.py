@@ -1,18 +1,25 @@
-"""Reductions, running totals and selection of the largest."""
+"""Reductions and running totals."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
 
 from eddyflow.compiler.ir import arrays, maps, views
-from eddyflow.compiler.ir.builder import as_index, check, constant
+from eddyflow.compiler.ir.builder import as_index, check, placed
 from eddyflow.compiler.ir.control_flow import Branch
-from eddyflow.compiler.ir.nodes import I64, NotNative, Value
-from eddyflow.compiler.lower import flow
-from eddyflow.compiler.lower.registry import known_axis, known_entries, result_dtype, rule, scalar, shape_from
-from eddyflow.graph import Operation, shapes
+from eddyflow.compiler.ir.high_level import Scan
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import I64, Value
+from eddyflow.compiler.lower.registry import (
+    checked_axis,
+    known_axis,
+    known_entries,
+    result_dtype,
+    rule,
+    scalar,
+    shape_from,
+)
+from eddyflow.graph import Operation
 
 _FUNCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min", "All": "and", "Any": "or"}
 
@@ -26,7 +33,7 @@ def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
 
 @rule("Sum Prod Max Min All Any Mean EuclideanNorm")
 def _reduce(op: Operation, x: Value, indices: Value) -> Value:
-    axes, keep = [shapes.checked_axis(axis, x.rank) for axis in known_entries(indices)], op.attrs["keep_dims"]
+    axes, keep = [checked_axis(axis, x.rank) for axis in known_entries(indices)], op.attrs["keep_dims"]
     if op.type == "EuclideanNorm":
         if x.dtype.kind != "f":
             raise NotNative("an integer norm")
@@ -44,7 +51,7 @@ def _sum_to(op: Operation, x: Value, wanted: Value) -> Value:
     shape = shape_from(wanted)
     extra = x.rank - len(shape)
     if extra < 0:
-        raise ValueError("the rank is too low")
+        raise InvalidShapes("the rank is too low")
     summed = arrays.reduce("add", x, [*range(extra), *(extra + axis for axis, n in enumerate(shape) if n == 1)], True)
     summed = views.reshape(summed, summed.shape[extra:])
     if all(a == b or as_index(b).lo > 1 for a, b in zip(summed.shape, shape)):
@@ -52,32 +59,15 @@ def _sum_to(op: Operation, x: Value, wanted: Value) -> Value:
     for size, goal in zip(summed.shape, shape):
         check(maps.equal(size, goal) | maps.equal(goal, 1), "Cannot sum a dimension of size {} to {}", size, goal)
     branch = Branch(maps.sizes_agree(summed.shape, shape))
-    with branch.arm(0, pinned=True):
+    with branch.arm(0, barrier=True):
         same = views.stored(summed, shape)
-    with branch.arm(1, pinned=True):
+    with branch.arm(1, barrier=True):
         folded = arrays.update(views.zeros(x.dtype, shape), summed, maps.clamped(shape, summed.shape), "add")
-    return branch.finish([same], [folded])[0]
+    return branch.finish_with(same, folded)
 
 
-def accumulate(
-    fn: str,
-    x: Value,
-    axis: int,
-    exclusive: bool = False,
-    reverse: bool = False,
-    combine: Callable[[Value, Value], Value] | None = None,
-) -> Value:
-    """Running totals by the map function `fn`, or by `combine`, which has the same identity."""
-    length, combine = x.shape[axis], combine or partial(maps.apply, fn)
-
-    def step(i: Value, result: Value, before: Value) -> Any:
-        position = length - 1 - i if reverse else i
-        after = combine(before, views.part(x, axis, position, 1))
-        return arrays.update(result, before if exclusive else after, views.along(x.rank, axis, position)), after
-
-    x = views.stored(x)
-    start = views.fill(constant(arrays.identity_of(fn, x.dtype), x.dtype), (*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-    return flow.repeat(length, step, arrays.empty(x.dtype, x.shape), start)[0]
+def accumulate(fn: str, x: Value, axis: int, exclusive: bool = False, reverse: bool = False) -> Value:
+    return placed(Scan(fn, x, axis, exclusive, reverse), (x.dtype, x.shape)).out
 
 
 @rule("Cumsum Cumprod")
@@ -93,9 +83,4 @@ def _cumulative(op: Operation, x: Value, axis: Value) -> Value:
 
 @rule("CumulativeLogsumexp")
 def _cumulative_logsumexp(op: Operation, x: Value, axis: Value) -> Value:
-    return accumulate("max", x, known_axis(scalar(axis), x.rank), op.attrs["exclusive"], op.attrs["reverse"], _log_add)
-
-
-def _log_add(a: Value, b: Value) -> Value:
-    gap = maps.select(maps.equal(a, b), 0, maps.apply("abs", a - b))  # Equal infinities have no difference.
-    return maps.maximum(a, b) + maps.apply("log1p", maps.apply("exp", -gap))
+    return accumulate("logaddexp", x, known_axis(scalar(axis), x.rank), op.attrs["exclusive"], op.attrs["reverse"])

@@ -6,12 +6,13 @@ from typing import Any
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant
-from eddyflow.compiler.ir.nodes import F64, I64, Size, Value
+from eddyflow.compiler.ir.refusals import InvalidShapes
+from eddyflow.compiler.ir.values import F64, I64, Size, Value
+from eddyflow.compiler.ir.views import rows_contiguous, swapped
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import checked_shape, checked_size, rule, scalar, shape_from
 from eddyflow.compiler.lower.rules.gathering import coordinates, gather, scatter_rows, take
 from eddyflow.compiler.lower.rules.loops import flat, tally
-from eddyflow.compiler.lower.rules.matmul import rows_contiguous, swapped
 from eddyflow.compiler.lower.rules.shaping import expand
 from eddyflow.graph import Operation
 
@@ -36,7 +37,7 @@ def _averaged(kind: str, totals: Value, sizes: Value) -> Value:
 def _combine(kind: str, data: Value, ids: Value, count: Size, empty: Any = 0) -> Value:
     """A negative id drops its row, which goes to a spare one here. `empty` is the Max or Min of no rows."""
     if ids.rank > data.rank:
-        raise ValueError("the ids have too many axes")
+        raise InvalidShapes("the ids have too many axes")
     ids, fn = maps.same_shape(maps.cast(ids, I64), data.shape[: ids.rank]), _FUNCTIONS.get(kind, "add")
     highest = arrays.reduce("max", ids)
     check(highest < count, "Segment id {} is not in [0, {})", highest, count)
@@ -57,7 +58,7 @@ def _neighbours(x: Value) -> tuple[Value, Value]:
 
 def _sorted_count(ids: Value) -> Size:
     if ids.rank != 1:
-        raise ValueError("the ids are not a vector")
+        raise InvalidShapes("the ids are not a vector")
     before, after = _neighbours(ids)
     check(
         arrays.reduce("and", before <= after) & (arrays.reduce("min", ids) >= 0),
@@ -86,7 +87,7 @@ def _sparse_segments(op: Operation, data: Value, indices: Value, ids: Value, *co
 @rule("SparseSegmentMeanGrad SparseSegmentSqrtNGrad")
 def _sparse_segments_gradient(op: Operation, grad: Value, indices: Value, ids: Value, count: Value) -> Value:
     if ids.rank != 1:
-        raise ValueError("the ids are not a vector")
+        raise InvalidShapes("the ids are not a vector")
     ids = arrays.checked_indices(ids, grad.shape[0])
     shares = _averaged(op.type.removeprefix("SparseSegment").removesuffix("Grad"), grad, tally(ids, grad.shape[0]))
     return _combine("Sum", take(shares, ids), indices, _count(count))
@@ -112,7 +113,7 @@ def _bincount(op: Operation, values: Value, size: Value, weights: Value) -> Valu
 def _sparse_product(op: Operation, indices: Value, values: Value, dims: Value, b: Value) -> Value:
     (entries,), shape = values.shape, shape_from(dims)
     if len(shape) != 2 or b.rank != 2:
-        raise ValueError("not matrices")
+        raise InvalidShapes("not matrices")
     indices, order = maps.same_shape(indices, (entries, 2)), (1, 0) if op.attrs["adjoint_a"] else (0, 1)
     rows, inner = (arrays.checked_indices(flat(views.part(indices, 1, axis, 1)), shape[axis]) for axis in order)
     b = rows_contiguous(swapped(b) if op.attrs["adjoint_b"] else b)

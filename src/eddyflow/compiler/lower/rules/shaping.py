@@ -9,10 +9,12 @@ import numpy as np
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant
-from eddyflow.compiler.ir.nodes import NotNative, Shape, Size, Value, is_static
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import Shape, Size, Value, is_static
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import (
     RULES,
+    checked_axis,
     checked_shape,
     checked_size,
     entries,
@@ -24,7 +26,7 @@ from eddyflow.compiler.lower.registry import (
     scalar,
     shape_from,
 )
-from eddyflow.graph import Operation, shapes
+from eddyflow.graph import Operation
 
 
 def _vector(sizes: Sequence[Size], dtype: np.dtype) -> Value:
@@ -73,7 +75,7 @@ def expand(x: Value, axis: int) -> Value:
 
 def transpose(x: Value, order: Sequence[int]) -> Value:
     if sorted(order) != list(range(x.rank)):
-        raise ValueError("not a permutation")
+        raise InvalidShapes("not a permutation")
     return views.transpose(x, order)
 
 
@@ -85,13 +87,13 @@ def concat(parts: Sequence[Value], axis: int) -> Value:
     shape = parts[0].shape
     for part in parts[1:]:
         if part.rank != len(shape):
-            raise ValueError("the ranks differ")
+            raise InvalidShapes("the ranks differ")
         shape = tuple(a if at == axis else maps.same_size(a, b) for at, (a, b) in enumerate(zip(shape, part.shape)))
     return arrays.concat([views.relabel(part, _with(shape, axis, part.shape[axis])) for part in parts], axis)
 
 
 def stack(parts: Sequence[Value], axis: int) -> Value:
-    axis = shapes.checked_axis(axis, parts[0].rank + 1)
+    axis = checked_axis(axis, parts[0].rank + 1)
     if not any(part.shape for part in parts) and len(parts) <= 64:
         return views.pack(list(parts), parts[0].dtype)
     return concat([expand(part, axis) for part in parts], axis)
@@ -99,9 +101,9 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
 
 @rule("Squeeze")
 def _squeeze(op: Operation, x: Value) -> Value:
-    axes = [shapes.checked_axis(axis, x.rank) for axis in op.attrs["squeeze_dims"]]
+    axes = [checked_axis(axis, x.rank) for axis in op.attrs["squeeze_dims"]]
     if not axes:
-        if any(type(size) is not int and size.lo <= 1 for size in x.shape):
+        if any(not isinstance(size, int) and size.lo <= 1 for size in x.shape):
             raise NotNative("the rank depends on the sizes")
         axes = [axis for axis, size in enumerate(x.shape) if size == 1]
     for axis in axes:
@@ -112,15 +114,17 @@ def _squeeze(op: Operation, x: Value) -> Value:
 
 @rule("Unpack")
 def _unpack(op: Operation, x: Value) -> list[Value]:
-    axis = shapes.checked_axis(op.attrs["axis"], x.rank)
-    count = maps.same_size(x.shape[axis], op.attrs["num"], "Cannot unstack a dimension of size {} into {} parts")
+    axis = checked_axis(op.attrs["axis"], x.rank)
+    count = op.attrs["num"]
+    maps.same_size(x.shape[axis], count, "Cannot unstack a dimension of size {} into {} parts")
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     return [views.reshape(views.part(x, axis, position, 1), shape) for position in range(count)]
 
 
 def _cut(x: Value, axis: int, sizes: Sequence[Size]) -> list[Value]:
     maps.same_size(x.shape[axis], as_size(sum(sizes)), "A dimension of size {} cannot be split into parts that make {}")
-    parts, start = [], 0
+    parts = []
+    start: Size = 0
     for size in sizes:
         parts.append(views.part(x, axis, start, size))
         start = start + size
@@ -137,7 +141,7 @@ def _split(op: Operation, axis: Value, x: Value) -> list[Value]:
 def _split_v(op: Operation, x: Value, sizes: Value, axis: Value) -> list[Value]:
     along, wanted = known_axis(axis, x.rank), entries(sizes)
     if len(wanted) != op.attrs["num_split"]:
-        raise ValueError("the number of sizes is wrong")
+        raise InvalidShapes("the number of sizes is wrong")
     given = sum(maps.select(maps.equal(size, -1), 0, size) for size in wanted)
     wanted = [checked_size(maps.select(maps.equal(size, -1), x.shape[along] - given, size)) for size in wanted]
     return _cut(x, along, wanted)
@@ -147,7 +151,7 @@ def _split_v(op: Operation, x: Value, sizes: Value, axis: Value) -> list[Value]:
 def _tile(op: Operation, x: Value, multiples: Value) -> Value:
     counts = shape_from(multiples)
     if len(counts) != x.rank:
-        raise ValueError("the ranks differ")
+        raise InvalidShapes("the ranks differ")
     pairs = checked_shape([size for pair in zip(counts, x.shape) for size in pair])
     repeated = views.spread(x, pairs, range(1, 2 * x.rank, 2))
     return views.reshape(repeated, tuple(count * size for count, size in zip(counts, x.shape)))
@@ -175,10 +179,17 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
 
 @rule("ReverseV2")
 def _reverse(op: Operation, x: Value, axes: Value) -> Value:
-    found = [shapes.checked_axis(axis, x.rank) for axis in known_entries(axes)]
+    found = [checked_axis(axis, x.rank) for axis in known_entries(axes)]
     if len(set(found)) < len(found):
-        raise ValueError("an axis is repeated")
+        raise InvalidShapes("an axis is repeated")
     return flip(x, found)
+
+
+def _folded(op: Operation, *inputs: np.ndarray | None) -> Any:
+    try:
+        return op.definition.kernel(op, *inputs)
+    except (ValueError, OverflowError) as error:
+        raise InvalidShapes(str(error)) from None
 
 
 @rule("BroadcastGradientArgs")
@@ -186,7 +197,7 @@ def _broadcast_gradient_args(op: Operation, a: Value, b: Value) -> Any:
     sizes = [entries(a), entries(b)]
     if not is_static((*sizes[0], *sizes[1])):
         raise NotNative("the shapes are not static")
-    return [constant(axes, a.dtype) for axes in op.definition.kernel(op, *(np.array(s, a.dtype) for s in sizes))]
+    return [constant(axes, a.dtype) for axes in _folded(op, *(np.array(each, a.dtype) for each in sizes))]
 
 
 @rule("BroadcastArgs")
@@ -211,7 +222,11 @@ def _concat_offset(op: Operation, axis: Value, *parts: Value) -> list[Value]:
 
 @rule("EnsureShape")
 def _ensure_shape(op: Operation, x: Value) -> Value:
-    dims = shapes.with_rank(op.attrs["shape"], x.rank)
+    dims = op.attrs["shape"]
+    if dims is None:
+        return x
+    if len(dims) != x.rank:
+        raise InvalidShapes("the ranks differ")
     return maps.same_shape(x, tuple(size if wanted is None else wanted for size, wanted in zip(x.shape, dims)))
 
 
@@ -237,7 +252,7 @@ def _range(op: Operation, start: Value, limit: Value, delta: Value) -> Value:
     if start.dtype.kind == "f":
         if any(each.const is None for each in (start, limit, delta)):
             return _float_range(start, limit, delta)
-        return constant(op.definition.kernel(op, start.const, limit.const, delta.const))
+        return constant(_folded(op, start.const, limit.const, delta.const))
     first, last, step = (as_index(maps.to_size(each)) for each in (start, limit, delta))
     check(
         maps.select(step > 0, first <= last, (step < 0) & (first >= last)),

@@ -7,7 +7,8 @@ from typing import Any
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check
-from eddyflow.compiler.ir.nodes import NotNative, Shape, Size, Value
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
+from eddyflow.compiler.ir.values import Shape, Size, Value
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import checked_size, entries, rule, scalar, shape_from
 from eddyflow.graph import Operation
@@ -23,7 +24,7 @@ def _from_end(index: Size, size: Size) -> Value:
 def _range(entry: slice, size: Size) -> tuple[Size, Size, int]:
     """The start, length and step of a Python slice."""
     step = 1 if entry.step is None else entry.step
-    if type(step) is not int or step == 0:
+    if not isinstance(step, int) or step == 0:
         raise NotNative("a stride is not a constant")
     low, high = (0, size) if step > 0 else (-1, size - 1)
     first, last = (low, high) if step > 0 else (high, low)
@@ -41,10 +42,11 @@ def locate(shape: Shape, index: Sequence[Any]) -> tuple[Shape, views.Addressing]
     gaps = [at for at, entry in enumerate(index) if entry is ...]
     spare = len(shape) - sum(entry is not None and entry is not ... for entry in index)
     if spare < 0 or len(gaps) > 1:
-        raise ValueError("too many indices")
+        raise InvalidShapes("too many indices")
     gap = gaps[0] if gaps else len(index)
     index[gap : gap + 1] = [slice(None)] * spare
-    sizes, result = iter(shape), []
+    sizes = iter(shape)
+    result: list[Size] = []
     addressing: list[tuple[Any, Any]] = []
     for entry in index:
         if entry is None:
@@ -62,6 +64,8 @@ def locate(shape: Shape, index: Sequence[Any]) -> tuple[Shape, views.Addressing]
 
 
 def _located(op: Operation, x: Value, *bounds: Value) -> tuple[Shape, views.Addressing]:
+    if len({each.shape for each in bounds}) > 1:
+        raise InvalidShapes("begin, end and strides differ in length")
     return locate(x.shape, decode_index(op.attrs, *map(entries, bounds)))
 
 
@@ -106,7 +110,7 @@ def _slice(op: Operation, x: Value, begin: Value, sizes: Value) -> Value:
 
 def _row_number(table: Value, index: Value) -> Value:
     if not table.shape:
-        raise ValueError("a scalar has no rows")
+        raise InvalidShapes("a scalar has no rows")
     return arrays.checked_indices(scalar(index), table.shape[0], BAD_ROW)
 
 

@@ -73,7 +73,7 @@ def _complex(code: Code, fn: str, args: Sequence[Reg]) -> Reg:
         type = vector("float", 2 * count)
         floats = [code.op(type, f"bitcast {arg} to {type}") for arg in args]
         if fn in ("real", "imag"):
-            part = code.shuffle(floats[0], floats[0], range(fn == "imag", 2 * count, 2))
+            part = code.shuffle(floats[0], floats[0], range(1 if fn == "imag" else 0, 2 * count, 2))
             return part if width else code.extract(part, 0)
         result = _float(code, fn, floats)
     return code.op(vector("i64", width), f"bitcast {result} to {vector('i64', width)}")
@@ -93,7 +93,9 @@ def _integer(code: Code, fn: str, args: Sequence[Reg], signed: bool) -> Reg:
         return code.binary("xor", a, -1)
     negated = code.binary("sub", literal(0, a.type), a)
     if fn in ("neg", "abs"):
-        return negated if fn == "neg" else code.intrinsic("smax", a, negated) if signed else a
+        if fn == "neg":
+            return negated
+        return code.intrinsic("smax", a, negated) if signed else a
     # Dividing by 0, or the lowest integer by -1, would trap.
     unsafe = code.binary("icmp ule", code.binary("add", b, int(signed)), int(signed))
     result = code.binary(sign + fn, a, code.select(unsafe, 1, b))

@@ -26,7 +26,9 @@ from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
 from eddyflow.compiler.backends.cpu.liveness import Liveness
 from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.nodes import REF, Shape, Value, static_count
+from eddyflow.compiler.ir.nodes import Check, HostCall, Node
+from eddyflow.compiler.ir.values import REF, Shape, Size, Value, static_count
+from eddyflow.graph import Operation
 
 # The largest tensors that live on the stack: within a loop, outside one, and as a carry or a branch's result.
 _STACK_IN_LOOP, _STACK_OUTSIDE, _BY_VALUE = 4096, 256, 1024
@@ -42,14 +44,19 @@ class Buffer:
     unique: bool = False  # Nothing else is known to refer to it.
 
 
+Dying = dict[Value, Buffer]  # The buffers that a node is the last to use. It removes those that it takes over.
+
+
 class Unit:
     """What the functions of one compiled plan share."""
 
     def __init__(self, module: Module, fusion: Fusion) -> None:
         self.module, self.fusion, self.liveness = module, fusion, Liveness(fusion)
-        self.table: dict[Any, int] = {}  # Constants (as Values) and cell numbers, by their place in the table.
+        self.bindings: dict[
+            Value | int, int
+        ] = {}  # Constants (as Values) and cell numbers, by their place in the table of bindings.
         self.sites: list[abi.Site] = [abi.Site(None, None, [])]
-        self.threaded: set[Any] = set()  # The loops and kernels that threads may share.
+        self.threaded: set[Node] = set()  # The loops and kernels that threads may share.
 
 
 def kind_of(value: Value) -> Reg:
@@ -59,6 +66,12 @@ def kind_of(value: Value) -> Reg:
 def static_bytes(value: Value) -> int | None:
     count = static_count(value.shape)
     return None if count is None or value.dtype == REF else count * value.dtype.itemsize
+
+
+def known_bytes(value: Value) -> int:
+    size = static_bytes(value)
+    assert size is not None
+    return size
 
 
 def is_by_value(value: Value) -> bool:
@@ -96,13 +109,13 @@ class Frame(Operands):
         super().__init__(unit.module, caller)
         self.unit, self.fusion, self.liveness = unit, unit.fusion, unit.liveness
         self.run: Reg = Reg("ptr", "%run") if caller is None else self.receive(caller.run)
-        self.order: Index = 0 if caller is None else "%first"
+        self.failure_rank: Index = 0 if caller is None else "%first"
         self.buffers: dict[Value, Buffer] = {}
         self.pointers: dict[Value, Reg] = {}  # For values that lie within another's buffer.
         self.loops: list[tuple[str | None, Reg]] = (
             [] if caller is None else [(name, self.receive(position)) for name, position in caller.loops]
         )
-        self.source: Any = None  # The graph op that a failure is laid to.
+        self.source: Operation | None = None  # The graph op that a failure is laid to.
         self.in_use: set[Reg] = set()
         self.reserved: list[Reg] = []
         self._stack: dict[int, list[Reg]] = defaultdict(list)
@@ -115,8 +128,8 @@ class Frame(Operands):
 
     # Values
 
-    def table_entry(self, key: Any) -> Reg:
-        code, position = self.code, self.unit.table.setdefault(key, len(self.unit.table))
+    def binding(self, key: Any) -> Reg:
+        code, position = self.code, self.unit.bindings.setdefault(key, len(self.unit.bindings))
         table = code.load("ptr", code.offset(self.run, "i64", abi.TABLE))
         return code.load("ptr", code.offset(table, "i64", position))
 
@@ -139,18 +152,18 @@ class Frame(Operands):
             return super().pointer(value)
         if value not in self.pointers:
             lines, self.code.lines = self.code.lines, self.code.prologue
-            self.pointers[value], self.code.lines = self.table_entry(value), lines
+            self.pointers[value], self.code.lines = self.binding(value), lines
         return self.pointers[value]
 
-    def size(self, size: Any) -> Index:
-        return size if type(size) is int else self.scalar(size).text
+    def size(self, size: Size) -> Index:
+        return size if isinstance(size, int) else self.scalar(size).text
 
     def byte_count(self, value: Value, shape: Shape | None = None) -> Index:
         """Too large a product gives a size that no allocation can meet."""
         shape, code = value.shape if shape is None else shape, self.code
         terms: polynomials.Poly = {(): value.dtype.itemsize}
         for size in shape:
-            terms = polynomials.multiply(terms, {(size,): 1} if type(size) is not int else polynomials.of(size))
+            terms = polynomials.multiply(terms, {(size,): 1} if not isinstance(size, int) else polynomials.of(size))
         if polynomials.bounds(terms)[1] < 2**63:
             return evaluate(self, terms)
         total = word(value.dtype.itemsize)
@@ -174,8 +187,8 @@ class Frame(Operands):
 
     # Failure
 
-    def site(self, node: Any) -> int:
-        source = self.source if node is None else node.attrs["source"]
+    def site(self, node: Check | HostCall | None) -> int:
+        source = self.source if node is None else node.source
         self.unit.sites.append(abi.Site(node, source, [name for name, _ in self.loops]))
         return len(self.unit.sites) - 1
 
@@ -215,7 +228,7 @@ class Frame(Operands):
             if status:
                 code.lines += self._cold
                 code.start("failed")
-                code.call("void", "ef_fail", self.run, word(self.order), self.details)
+                code.call("void", "ef_fail", self.run, word(self.failure_rank), self.details)
                 code.jump("unwind")
                 code.start("unwind")
                 code.call("void", "ef_drop_all", Reg("ptr", "%frame"), word(self._slots))
@@ -238,7 +251,7 @@ class Frame(Operands):
         )
         if pointer is None:
             # Addresses a whole number of pages apart would look alike to the processor's store buffer.
-            pointer = self.code.stack(size + 192 * (size >= 1024))
+            pointer = self.code.stack(size + 192 if size >= 1024 else size)
             self._stack[size].append(pointer)
         self.in_use.add(pointer)
         return Buffer(pointer, on_stack=True, unique=True)
@@ -247,7 +260,7 @@ class Frame(Operands):
         slot, size = self.new_slot(), self.byte_count(value)
         pointer = self.code.call("ptr", "ef_alloc", slot, word(size), kind_of(value))
         # Small allocations share one exit. One that may be too large by itself is named, with its size.
-        own_exit = () if type(size) is int and size < _SURELY_MODEST else (self.site(None), [word(size)])
+        own_exit = () if isinstance(size, int) and size < _SURELY_MODEST else (self.site(None), [word(size)])
         self.require(self.code.binary("icmp ne", pointer, NULL), *own_exit)
         return Buffer(pointer, slot, unique=True)
 
@@ -256,7 +269,7 @@ class Frame(Operands):
         return size is not None and size <= (_STACK_IN_LOOP if self.loops else _STACK_OUTSIDE)
 
     def allocate(self, value: Value) -> Buffer:
-        return self.on_stack(static_bytes(value)) if self.fits_stack(value) else self.on_heap(value)  # type: ignore[arg-type]
+        return self.on_stack(known_bytes(value)) if self.fits_stack(value) else self.on_heap(value)
 
     def release(self, buffer: Buffer) -> None:
         if buffer.slot is not None:
@@ -269,7 +282,7 @@ class Frame(Operands):
             self.code.store(self.code.load("ptr", source), target)
             self.code.store(NULL, source)
 
-    def hold(self, value: Value, dying: dict[Value, Buffer]) -> Buffer:
+    def hold(self, value: Value, dying: Dying) -> Buffer:
         """A reference of the caller's own to a value, on the heap. If the value is `dying`, this takes its place."""
         buffer, owner = self.buffer(value), self.fusion.owner(value)
         pointer = self.pointer(value) if value.shape else NULL
@@ -284,7 +297,7 @@ class Frame(Operands):
             self.code.call("void", "ef_share", slot, buffer.slot)
         return Buffer(pointer, slot)
 
-    def writable(self, value: Value, dying: dict[Value, Buffer], cell: Reg = NULL) -> Buffer:
+    def writable(self, value: Value, dying: Dying, cell: Reg = NULL) -> Buffer:
         """Memory with the value in it that may be overwritten. `cell` is a variable that will then be given it."""
         buffer, owner = self.buffer(value), self.fusion.owner(value)
         if owner in dying and buffer.on_stack and self.pointer(value) == buffer.pointer:

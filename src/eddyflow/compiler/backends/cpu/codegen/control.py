@@ -6,20 +6,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Unit, is_by_value, static_bytes
+from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Dying, Unit, is_by_value, known_bytes
+from eddyflow.compiler.backends.cpu.codegen.kernel_calls import SHARED_PARAMETERS
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import NULL, Index, Module, Reg, word
-from eddyflow.compiler.backends.cpu.codegen.nodes import SHARED_PARAMETERS, Dying, Nodes
+from eddyflow.compiler.backends.cpu.codegen.nodes import Nodes
+from eddyflow.compiler.backends.cpu.cost_model import MAX_WORK_WITH_GIL, MIN_SHARED_WORK
+from eddyflow.compiler.backends.cpu.dependence import in_place_chain, is_parallel
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
-from eddyflow.compiler.backends.cpu.liveness import MIN_SHARED_WORK, has_buffer
+from eddyflow.compiler.backends.cpu.liveness import has_buffer
 from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.backends.cpu.runtime.profiler import Marker, Sampler
 from eddyflow.compiler.backends.cpu.target import Target
-from eddyflow.compiler.ir.nodes import I64, REF, Node, Region, Value
+from eddyflow.compiler.ir.builder import as_size
+from eddyflow.compiler.ir.nodes import If, Program, Region, Resize, While
+from eddyflow.compiler.ir.values import I64, REF, Value
 
 _POLL_WORK = 2**20  # Cycles between looks at the clock.
 _UNBOUNDED_WORK = 2**17  # What an iteration is charged if its work is not known.
-_SHARES_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
-_KEEP_GIL_WORK = 20_000
+_CHUNKS_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
 _MAX_OPTIMIZED_NODES = 400  # Outside loops. LLVM's time grows faster than the length of a function.
 
 
@@ -45,9 +49,9 @@ class Function(Nodes):
             }
             if self.marker:
                 self.marker.at(node)
-            if node.op == "if":
+            if isinstance(node, If):
                 self._if(node, dying)
-            elif node.op == "while":
+            elif isinstance(node, While):
                 self._while(node, dying)
             else:
                 self.node(node, dying, following)
@@ -63,7 +67,7 @@ class Function(Nodes):
 
     def _place(self, value: Value) -> Buffer:
         """Where a carry or a branch's result arrives."""
-        return self.on_stack(static_bytes(value)) if is_by_value(value) else Buffer(NULL, self.new_slot())  # type: ignore[arg-type]
+        return self.on_stack(known_bytes(value)) if is_by_value(value) else Buffer(NULL, self.new_slot())
 
     def _transfer(self, values: Sequence[Value], places: dict[int, Buffer], owned: Dying) -> list[Reg]:
         """Move values to their places, all at once. Returns what else they consist of: a scalar, or an address."""
@@ -77,11 +81,12 @@ class Function(Nodes):
             elif not place.on_stack:
                 held = self.hold(value, owned)
                 passed.append(held.pointer)
-                moves += [(place.slot, held.slot)] * (place.slot != held.slot)
+                if place.slot != held.slot:
+                    moves.append((place.slot, held.slot))
             elif self.pointer(value) not in (place.pointer, NULL):
-                source, size = self.pointer(value), static_bytes(value)
+                source, size = self.pointer(value), known_bytes(value)
                 if self.buffer(value).pointer in targets:
-                    source = code.stack(size)  # type: ignore[arg-type]
+                    source = code.stack(size)
                     code.copy(source, self.pointer(value), size)
                 copies.append((place.pointer, source, size))
         for copy in copies:
@@ -103,11 +108,11 @@ class Function(Nodes):
             else:
                 self.buffers[value] = replace(place, pointer=place.pointer if place.on_stack else next(remaining))
 
-    def _if(self, node: Node, dying: Dying) -> None:
+    def _if(self, node: If, dying: Dying) -> None:
         code = self.code
         places = {position: self._place(out) for position, out in enumerate(node.outs) if has_buffer(out)}
         labels, done, ends = [code.label(), code.label()], code.label(), []
-        code.branch(self.scalar(node.args[0]), *labels)
+        code.branch(self.scalar(node.predicate), *labels)
         in_use = self.in_use
         for label, arm in zip(labels, node.regions):
             code.start(label)
@@ -120,49 +125,51 @@ class Function(Nodes):
         (first, a), (second, b) = ends
         self._arrive(node.outs, places, [code.phi((x, a), (y, b)) for x, y in zip(first, second)])
 
-    def _while(self, node: Node, dying: Dying) -> None:
-        liveness, (test, body) = self.liveness, node.regions
-        params, starts = test.params[1:], node.args[2:]
+    def _while(self, node: While, dying: Dying) -> None:
+        liveness, body = self.liveness, node.body
+        params, starts = [carry.param for carry in node.carries], [carry.init for carry in node.carries]
         inner = {value for region in node.regions for each in region.nodes for value in liveness.touches(each)}
         inner.update(liveness.owners(body.results))
         given = {value: dying.pop(value) for value in list(dying) if value not in inner}
-        shared = not self.is_worker and liveness.work(node) >= MIN_SHARED_WORK and liveness.is_parallel(node)
+        shared = not self.is_worker and liveness.work(node) >= MIN_SHARED_WORK and is_parallel(node, liveness)
         places = {position: self._place(param) for position, param in enumerate(params) if has_buffer(param)}
         passed = self._transfer(starts, places, given)
         # A carry that only this loop's own updates touch is made unique once, and not checked again.
         self._arrive(params, places, passed)
         steady = set()
         for position, place in places.items():
-            chain = None if place.on_stack or not params[position].shape else liveness.in_place_chain(node, position)
+            if place.on_stack or not params[position].shape:
+                continue
+            chain = in_place_chain(node, node.carries[position], liveness)
             if chain is not None:
                 self.buffers[params[position]] = self.own(self.buffers[params[position]], starts[position])
                 place.unique = True
-                steady.update([position] * all(each.op != "resize" for each in chain))
+                if not any(isinstance(link, Resize) for link in chain):
+                    steady.add(position)
         first = [
             self.scalar(param) if position not in places else self.pointer(param)
             for position, param in enumerate(params)
             if position not in places or not places[position].on_stack
         ]
         if shared:
-            self._share(node)
-            count, last = self.scalar(node.args[1]), first
+            count, last = self._share(node), first
         else:
             count, last = (self._iterate if self.keeps_loops else self._iterate_apart)(node, places, first, steady)
-        self.scalars[node.outs[0]] = count
-        self._arrive(node.outs[1:], places, last)
+        self.scalars[node.count] = count
+        self._arrive([carry.result for carry in node.carries], places, last)
 
     def _iterate(
         self,
-        node: Node,
+        node: While,
         places: dict[int, Buffer],
         first: list[Reg],
         steady: set[int],
         span: tuple[Index, Index] | None = None,
     ) -> tuple[Reg, list[Reg]]:
         """Run all iterations, or a `span` of them. Returns their count, and the carries that are in registers."""
-        code, liveness, (test, body) = self.code, self.liveness, node.regions
-        start, stop = span or (0, self.scalar(node.args[1]).text if node.attrs["counted"] else None)
-        params = test.params[1:]
+        code, liveness, (test, body) = self.code, self.liveness, (node.test, node.body)
+        start, stop = span or (0, None if node.trips is None else self.scalar(node.trips).text)
+        params = [carry.param for carry in node.carries]
         positions = [
             position for position in range(len(params)) if position not in places or not places[position].on_stack
         ]
@@ -172,9 +179,9 @@ class Function(Nodes):
         code.start(head)
         (index, *phis), close = code.open_phis([word(start), *first], origin)
         current = [first[at] if at in fixed else phi for at, phi in enumerate(phis)]
-        self.scalars[test.params[0]] = index
+        self.scalars[node.index] = index
         self._arrive(params, places, current)
-        self.loops.append((node.attrs["name"], word(code.add(index.text, self.size(_as_int(node.args[0]))))))
+        self.loops.append((node.name, word(code.add(index.text, self.size(as_size(node.offset))))))
         # The carries' own stack memory is not lent out, even while nothing is in it.
         self.reserved += (pinned := [place.pointer for place in places.values() if place.on_stack])
         carried = {params[position]: self.buffers[params[position]] for position in places}
@@ -195,16 +202,16 @@ class Function(Nodes):
         return index, current
 
     def _iterate_apart(
-        self, node: Node, places: dict[int, Buffer], first: list[Reg], steady: set[int]
+        self, node: While, places: dict[int, Buffer], first: list[Reg], steady: set[int]
     ) -> tuple[Reg, list[Reg]]:
-        code, callee, params = self.code, Function(self.unit, self), node.regions[0].params[1:]
+        code, callee, params = self.code, Function(self.unit, self), [carry.param for carry in node.carries]
         callee.source, own, copies = self.source, {}, []
         for value in self.liveness.touches(node):  # The loop may keep references to what it uses.
             self.buffer(value).unique &= self.buffer(value).on_stack
         for position, place in places.items():
             if place.slot is None:
                 own[position] = callee._place(params[position])
-                copies.append((own[position].pointer, callee.receive(place.pointer), static_bytes(params[position])))
+                copies.append((own[position].pointer, callee.receive(place.pointer), known_bytes(params[position])))
                 callee.code.copy(*copies[-1])
             else:
                 own[position] = replace(place, slot=callee.receive(place.slot))
@@ -227,16 +234,17 @@ class Function(Nodes):
         self.code.branch(condition, following, "unwind", likely=True)
         self.code.start(following)
 
-    def _poll(self, loop: Node) -> None:
+    def _poll(self, loop: While) -> None:
         """Long loops give Python a turn now and then. A countdown of work keeps that rare."""
         code, liveness = self.code, self.liveness
         if liveness.is_bounded(loop) and liveness.work(loop) < _POLL_WORK:
             return
-        work = sum(
-            liveness.work(node) if liveness.is_bounded(node) else 0 if node.op == "while" else _UNBOUNDED_WORK
-            for region in loop.regions
-            for node in region.nodes
-        )
+        work = 0
+        for node in (*loop.test.nodes, *loop.body.nodes):
+            if liveness.is_bounded(node):
+                work += liveness.work(node)
+            elif not isinstance(node, While):  # An inner loop counts for itself.
+                work += _UNBOUNDED_WORK
         if self.budget is None:
             self.budget = code.stack(8)
             code.prologue.append(f"store i64 {_POLL_WORK}, {self.budget}")
@@ -245,33 +253,35 @@ class Function(Nodes):
         def poll() -> list[Reg]:
             code.store(word(self.site(None)), code.offset(self.run, "i64", abi.POLLED_SITE))
             code.store(self.loops[0][1], code.offset(self.run, "i64", abi.POLLED_ITERATION))
-            self.require(code.call("i1", "ef_poll", self.run, word(self.order)))
+            self.require(code.call("i1", "ef_poll", self.run, word(self.failure_rank)))
             return [word(_POLL_WORK)]
 
         code.store(code.unless(code.binary("icmp sgt", left, 0), poll, [left], rare=True)[0], self.budget)
 
-    def _share(self, node: Node) -> None:
-        """Iterations that cannot see each other become a function over a range of them, which threads call."""
+    def _share(self, node: While) -> Reg:
+        """Iterations that cannot see each other become a function over a range, for threads. Returns their count."""
+        assert node.trips is not None
         code, worker = self.code, Function(self.unit, self)
-        params = node.regions[0].params[1:]
+        params = [carry.param for carry in node.carries]
         # Each carry is one buffer, updated in place, which the worker neither owns nor frees.
         places = {
             position: Buffer(worker.pointer(param), on_stack=True, unique=True) for position, param in enumerate(params)
         }
         worker.source, worker.is_worker = self.source, True
-        worker.require(worker.code.call("i1", "ef_poll", worker.run, word(worker.order)))
+        worker.require(worker.code.call("i1", "ef_poll", worker.run, word(worker.failure_rank)))
         worker._iterate(node, places, [], set(), ("%first", "%last"))
         worker.finish()
         function = code.module.define(SHARED_PARAMETERS, worker.code, optimize=True, attributes="noinline")
-        trips = self.scalar(node.args[1])
-        each = max(sum(map(self.liveness.work, node.regions[1].nodes)), 1)
-        shares = code.select(code.less(trips.text, MIN_SHARED_WORK // each), word(0), _SHARES_PER_THREAD)
-        code.call("void", "ef_parallel", self.run, Reg("ptr", function), self.pass_operands(worker), trips, shares)
+        trips = self.scalar(node.trips)
+        each = max(sum(map(self.liveness.work, node.body.nodes)), 1)
+        chunks = code.select(code.less(trips.text, MIN_SHARED_WORK // each), word(0), _CHUNKS_PER_THREAD)
+        code.call("void", "ef_parallel", self.run, Reg("ptr", function), self.pass_operands(worker), trips, chunks)
         failed = code.load("i64", code.offset(self.run, "i64", abi.FAILED_ORDER))
         self._unwind_unless(code.binary("icmp eq", failed, abi.NO_FAILURE))
         self.unit.threaded.add(node)
+        return trips
 
-    def entry(self, root: Region) -> None:
+    def entry(self, root: Program) -> None:
         code = self.code
         places = (code.offset(self.run, "i64", position) for position in range(abi.ARGUMENTS, 2**31))
 
@@ -287,7 +297,8 @@ class Function(Nodes):
                 is_size = param.dtype == I64 and param.lo >= 0  # A fed number could be negative.
                 self.from_memory(param, next(places) if is_size else array_data())
         brief = (
-            all(map(self.liveness.is_bounded, root.nodes)) and sum(map(self.liveness.work, root.nodes)) < _KEEP_GIL_WORK
+            all(map(self.liveness.is_bounded, root.nodes))
+            and sum(map(self.liveness.work, root.nodes)) < MAX_WORK_WITH_GIL
         )
         thread = None if brief else code.call("ptr", "PyEval_SaveThread")
         mode = code.call("i64", "ef_enter", self.run)
@@ -320,15 +331,11 @@ class Function(Nodes):
         self.finish(leave)
 
 
-def _as_int(value: Value) -> Any:
-    return value if value.const is None else int(value.const)
-
-
 def write_module(fusion: Fusion, target: Target) -> Unit:
     unit = Unit(Module(target), fusion)
     # Straight-line code runs once, so the time to optimise it would never be won back.
     outside = sum(not node.region.in_loop and unit.liveness.runs(node) for node in fusion.root.all_nodes())
-    optimize = outside <= _MAX_OPTIMIZED_NODES and any(node.op == "while" for node in fusion.root.all_nodes())
+    optimize = outside <= _MAX_OPTIMIZED_NODES and any(isinstance(node, While) for node in fusion.root.all_nodes())
     main = Function(unit, None, keeps_loops=optimize)
     main.entry(fusion.root)
     unit.module.define("ptr %run", main.code, "entry", optimize, "" if optimize else "noinline optnone")

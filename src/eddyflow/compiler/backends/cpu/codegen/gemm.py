@@ -7,12 +7,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from eddyflow.compiler.backends.cpu.codegen.kernels import Loops
+from eddyflow.compiler.backends.cpu.codegen.kernels import KernelWriter
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import Index, Reg, literal, register_type, vector
-from eddyflow.compiler.backends.cpu.codegen.loop_nest import Axis, Cursor, Lanes, Nest, Scope, merged_axes, varies
-from eddyflow.compiler.backends.cpu.fusion.producer import Piece, reduced_axes
+from eddyflow.compiler.backends.cpu.codegen.loop_nest import Axis, Cursor, Lanes, NestWriter, Scope, merged_axes, varies
+from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest
 from eddyflow.compiler.backends.cpu.target import Target
-from eddyflow.compiler.ir.nodes import Node
+from eddyflow.compiler.ir.nodes import Contract
 
 _MAX_ROWS = 12
 _IN_FLIGHT = 8  # Independent sums that keep the multiply-add units busy.
@@ -24,20 +24,17 @@ _LONG_ROW = 2048  # Bytes.
 Columns = list[tuple[Index, int, Any]]  # Each vector of a tile: its first column, width and mask.
 
 
-class Product(Loops):
-    def __init__(self, node: Node, piece: Piece, target: Target) -> None:
-        super().__init__(piece)
-        self.accumulates, self.dtype = len(node.args) > 2, node.out.dtype
-        summed = reduced_axes(node)
-        roles = [
-            "sum" if axis in summed else "column" if axis == summed[0] - 1 else "other"
-            for axis in range(len(piece.domain))
-        ]
-        self.axes = merged_axes(piece, roles)
+class GemmWriter(KernelWriter):
+    def __init__(self, node: Contract, nest: LoopNest, target: Target) -> None:
+        super().__init__(nest)
+        self.accumulates, self.dtype = node.addend is not None, node.out.dtype
+        summed = node.axes
+        roles = ["other"] * (summed[0] - 1) + ["column"] + ["sum"] * len(summed)
+        self.axes = merged_axes(nest, roles)
         self.summed, others = ([axis for axis in self.axes if axis.role == role] for role in ("sum", "other"))
         self.column = next(axis for axis in self.axes if axis.role == "column")
         # Axes along which the right operand changes go outermost, so that each panel of it stays in cache.
-        self.outer = [axis for axis in others if varies(piece.exprs[1], axis)]
+        self.outer = [axis for axis in others if varies(nest.exprs[1], axis)]
         self.middle = [axis for axis in others if axis not in self.outer]
         self.row = self.middle.pop() if self.middle else None
         self.lanes = target.lanes(self.dtype)
@@ -49,7 +46,7 @@ class Product(Loops):
         )
         self._choose_split()
         # Going down a large matrix's long rows misses every cache, so it is read across, a band of rows at a time.
-        right, last = piece.exprs[1], self.summed[-1] if self.summed else None
+        right, last = nest.exprs[1], self.summed[-1] if self.summed else None
         self.depth = 1 if last is None else last.known_size or 0
         self.stride = (last.stride(right.address) if last is not None and right.kind == "load" else None) or 0
         self.is_uncached = self.depth >= 64 and self.stride * self.depth >= _UNCACHED
@@ -69,105 +66,112 @@ class Product(Loops):
 
         self.split, self.unit = max(levels, key=balance)
 
-    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> None:
-        nest, (out,) = Nest(scope, self.piece, self.axes, share), outs
+    def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> None:
+        writer, (out,) = NestWriter(scope, self.nest, self.axes, chunk), outs
 
         def band(cursor: Cursor, depth: int | None, adds: Reg | bool) -> None:
             def tile(cursor: Cursor, columns: Columns, first: Index, count: int) -> None:
-                sums = self._sums(nest, nest.advance(cursor, self.row, first), count, columns, depth)
-                self._store(nest, nest.advance(cursor, self.row, first), columns, sums, out, adds)
+                sums = self._sums(writer, writer.advance(cursor, self.row, first), count, columns, depth)
+                self._store(writer, writer.advance(cursor, self.row, first), columns, sums, out, adds)
 
             def panel(cursor: Cursor, columns: Columns) -> None:
-                nest.loops(
+                writer.loops(
                     self.middle,
                     cursor,
-                    lambda cursor, _: self._each_row_tile(nest, partial(tile, cursor, columns)),
+                    lambda cursor, _: self._each_row_tile(writer, partial(tile, cursor, columns)),
                     split=self.split,
                 )
 
-            self._each_panel(nest, cursor, panel)
+            self._each_panel(writer, cursor, panel)
 
         def bands(cursor: Cursor, unused: Any) -> None:
             if not self.in_bands:
                 return band(cursor, None, self.accumulates)
             (axis,), height = self.summed, 16 if self.rows <= 4 else 32
             rest = self.depth % height
-            nest.code.loop(
+            writer.code.loop(
                 0,
                 self.depth - rest,
                 height,
-                lambda k, _: band(nest.advance(cursor, axis, k), height, self.accumulates or nest.code.less(0, k)),
+                lambda k, _: band(writer.advance(cursor, axis, k), height, self.accumulates or writer.code.less(0, k)),
             )
             if rest:
-                band(nest.advance(cursor, axis, self.depth - rest), rest, True)
+                band(writer.advance(cursor, axis, self.depth - rest), rest, True)
 
-        nest.loops(self.outer, nest.origin, bands, split=self.split)
+        writer.loops(self.outer, writer.origin, bands, split=self.split)
 
     def _tiles(
-        self, nest: Nest, axis: Axis, step: int, whole: Callable[[Index], Any], rest: Callable[[Index, Index], Any]
+        self,
+        writer: NestWriter,
+        axis: Axis,
+        step: int,
+        whole: Callable[[Index], Any],
+        rest: Callable[[Index, Index], Any],
     ) -> None:
         """`whole(first)` for each full tile in this call's part of an axis, then `rest(first, stop)`."""
-        code, (start, stop) = nest.code, nest.span(axis, step, axis is self.split)
-        full = code.mul(code.divide(nest.sizes[axis], step), step)
+        code, (start, stop) = writer.code, writer.span(axis, step, axis is self.split)
+        full = code.mul(code.divide(writer.sizes[axis], step), step)
         if full != 0:
             code.loop(start, code.minimum(stop, full), step, lambda first, _: whole(first))
-        if full != nest.sizes[axis]:
-            if type(stop) is int:
+        if full != writer.sizes[axis]:
+            if isinstance(stop, int):
                 rest(full, stop)
             else:
-                code.unless(code.op("i1", f"icmp sge i64 {full}, {stop}"), lambda: rest(full, nest.sizes[axis]))
+                code.unless(code.op("i1", f"icmp sge i64 {full}, {stop}"), lambda: rest(full, writer.sizes[axis]))
 
-    def _each_panel(self, nest: Nest, cursor: Cursor, panel: Callable[[Cursor, Columns], None]) -> None:
-        code, lanes, axis = nest.code, self.lanes, self.column
+    def _each_panel(self, writer: NestWriter, cursor: Cursor, panel: Callable[[Cursor, Columns], None]) -> None:
+        code, lanes, axis = writer.code, self.lanes, self.column
         step = self.vectors * lanes
 
         def rest(first: Index, stop: Index) -> None:
             columns: Columns
-            if axis.known_size is not None:
+            if isinstance(first, int) and isinstance(stop, int):
                 columns = [(at, min(lanes, stop - first - at), None) for at in range(0, stop - first, lanes)]
             else:
-                columns = [(at, lanes, nest.mask(code.add(first, at), stop, lanes)) for at in range(0, step, lanes)]
-            panel(nest.advance(cursor, axis, first), columns)
+                columns = [(at, lanes, writer.mask(code.add(first, at), stop, lanes)) for at in range(0, step, lanes)]
+            panel(writer.advance(cursor, axis, first), columns)
 
         self._tiles(
-            nest,
+            writer,
             axis,
             step,
-            lambda first: panel(nest.advance(cursor, axis, first), [(at, lanes, None) for at in range(0, step, lanes)]),
+            lambda first: panel(
+                writer.advance(cursor, axis, first), [(at, lanes, None) for at in range(0, step, lanes)]
+            ),
             rest,
         )
 
-    def _each_row_tile(self, nest: Nest, tile: Callable[[Index, int], None]) -> None:
+    def _each_row_tile(self, writer: NestWriter, tile: Callable[[Index, int], None]) -> None:
         if self.row is None:
             tile(0, 1)
             return
 
         def rest(first: Index, stop: Index) -> None:
-            if type(stop) is int:
+            if isinstance(first, int) and isinstance(stop, int):
                 tile(first, stop - first)
             else:
-                nest.code.loop(first, stop, 1, lambda row, _: tile(row, 1))
+                writer.code.loop(first, stop, 1, lambda row, _: tile(row, 1))
 
-        self._tiles(nest, self.row, self.rows, lambda first: tile(first, self.rows), rest)
+        self._tiles(writer, self.row, self.rows, lambda first: tile(first, self.rows), rest)
 
-    def _lanes(self, nest: Nest, cursor: Cursor, row: int, column: tuple[Index, int, Any]) -> Lanes:
-        moved = nest.advance(nest.advance(cursor, self.row, row), self.column, column[0])
-        return Lanes(nest, moved, self.column, column[1], column[2])
+    def _lanes(self, writer: NestWriter, cursor: Cursor, row: int, column: tuple[Index, int, Any]) -> Lanes:
+        moved = writer.advance(writer.advance(cursor, self.row, row), self.column, column[0])
+        return Lanes(writer, moved, self.column, column[1], column[2])
 
-    def _sums(self, nest: Nest, cursor: Cursor, rows: int, columns: Columns, band: int | None) -> list[Reg]:
+    def _sums(self, writer: NestWriter, cursor: Cursor, rows: int, columns: Columns, band: int | None) -> list[Reg]:
         """One tile's sums, over everything or over a `band` of this many terms."""
-        code, (left, right), element = nest.code, self.piece.exprs, register_type(self.dtype)
-        is_float, lanes = self.dtype.kind == "f", partial(self._lanes, nest)
+        code, (left, right), element = writer.code, self.nest.exprs, register_type(self.dtype)
+        is_float, lanes = self.dtype.kind == "f", partial(self._lanes, writer)
 
         def step(cursor: Cursor, sums: list[Reg]) -> list[Reg]:
             if self.is_uncached:  # The processor does not foresee reads that are pages apart.
-                ahead = nest.advance(cursor, *((self.column, 8 * self.lanes) if band else (last, _PREFETCH_ROWS)))
+                ahead = writer.advance(cursor, *((self.column, 8 * self.lanes) if band else (last, _PREFETCH_ROWS)))
                 for column in columns:
                     lanes(ahead, 0, column).prefetch(right)
             across = [lanes(cursor, 0, column).value(right) for column in columns]
             updated: list[Reg] = []
             for row in range(rows):
-                factor = Lanes(nest, nest.advance(cursor, self.row, row)).value(left)
+                factor = Lanes(writer, writer.advance(cursor, self.row, row)).value(left)
                 spread = {width: code.splat(factor, width) for width in dict.fromkeys(each.width for each in across)}
                 for b in across:
                     a, total = spread[b.width], sums[len(updated)]
@@ -184,16 +188,16 @@ class Product(Loops):
 
         def innermost(cursor: Cursor, sums: list[Reg]) -> list[Reg]:
             def steps(k: Index, sums: list[Reg]) -> list[Reg]:
-                moved = nest.advance(cursor, last, k)
+                moved = writer.advance(cursor, last, k)
                 return [
                     total
                     for copy in range(copies)
-                    for total in step(nest.advance(moved, last, copy), sums[copy * count : (copy + 1) * count])
+                    for total in step(writer.advance(moved, last, copy), sums[copy * count : (copy + 1) * count])
                 ]
 
             return code.loop(
                 0,
-                band or (nest.sizes[last] if last is not None else 1),
+                band or (writer.sizes[last] if last is not None else 1),
                 copies,
                 steps,
                 sums,
@@ -201,21 +205,23 @@ class Product(Loops):
             )
 
         zeros = [literal(0, vector(element, column[1])) for _ in range(rows) for column in columns]
-        sums = nest.loops(self.summed[:-1], cursor, innermost, zeros * copies)
+        sums = writer.loops(self.summed[:-1], cursor, innermost, zeros * copies)
         add = "fadd" if is_float else "add"
         while len(sums) > count:
             half = len(sums) // 2
             sums = [code.binary(add, a, b) for a, b in zip(sums[:half], sums[half:])]
         return sums
 
-    def _store(self, nest: Nest, cursor: Cursor, columns: Columns, sums: list[Reg], out: Reg, adds: Reg | bool) -> None:
+    def _store(
+        self, writer: NestWriter, cursor: Cursor, columns: Columns, sums: list[Reg], out: Reg, adds: Reg | bool
+    ) -> None:
         for position, total in enumerate(sums):
-            place = self._lanes(nest, cursor, position // len(columns), columns[position % len(columns)])
+            place = self._lanes(writer, cursor, position // len(columns), columns[position % len(columns)])
             if adds:
-                old = place.load(out, self.piece.address, self.dtype)
-                old = old if adds is True else nest.code.select(adds, old, 0)
-                total = nest.code.binary("fadd" if self.dtype.kind == "f" else "add", old, total)
-            place.store(out, self.piece.address, total)
+                old = place.load(out, self.nest.address, self.dtype)
+                old = old if adds is True else writer.code.select(adds, old, 0)
+                total = writer.code.binary("fadd" if self.dtype.kind == "f" else "add", old, total)
+            place.store(out, self.nest.address, total)
 
 
 def _even_share(total: int, most: int) -> int:

@@ -21,89 +21,89 @@ from eddyflow.compiler.backends.cpu.codegen.loop_nest import (
     Axis,
     Cursor,
     Lanes,
-    Nest,
+    NestWriter,
     Scope,
     lanes_for,
     merged_axes,
     varies,
 )
 from eddyflow.compiler.backends.cpu.fusion.expressions import walk
-from eddyflow.compiler.backends.cpu.fusion.producer import Piece, overlaps
+from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest, overlaps
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.arrays import identity_of
-from eddyflow.compiler.ir.nodes import Node
+from eddyflow.compiler.ir.nodes import Node, Reduce, Update
 from eddyflow.compiler.ir.polynomials import Poly
 
 _RUN = 1024  # Elements in one unit of work, when it is the vector axis that threads share.
 _SUM_BLOCK = 8192  # A longer sum of floats is taken in blocks, which keeps its rounding error small.
 
 
-class Loops:
-    """How one piece of a kernel is computed. Threads may share it by `units` of `unit` steps along `split`."""
+class KernelWriter:
+    """How one loop nest of a kernel is computed. Threads may share it by `units` of `unit` steps along `split`."""
 
     axes: list[Axis]
     split: Axis | None = None
     unit = 1
 
-    def __init__(self, piece: Piece) -> None:
-        self.piece = piece
+    def __init__(self, nest: LoopNest) -> None:
+        self.nest = nest
 
     @property
     def extent(self) -> Poly:
         assert self.split is not None
         return self.split.size
 
-    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
+    def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> Reg | None:
         """Returns the result if it is a scalar."""
         raise NotImplementedError
 
 
-def _unroll(piece: Piece) -> int:
+def _unroll(nest: LoopNest) -> int:
     """Short loops are written out so that small tensors can stay in registers, but long bodies compile slowly."""
     return (
         4
-        if sum(1 if expr.kind in ("load", "scalar", "add", "mul", "sub") else 3 for expr in walk(piece.exprs)) < 24
+        if sum(1 if expr.kind in ("load", "scalar", "add", "mul", "sub") else 3 for expr in walk(nest.exprs)) < 24
         else 2
     )
 
 
-class Store(Loops):
-    def __init__(self, node: Node, piece: Piece) -> None:
-        super().__init__(piece)
-        self.mode, self.is_result = node.attrs.get("mode", "set"), not node.out.shape
-        apart = [True] * len(piece.domain) if node.op != "update" else _kept_apart(node)
-        self.axes = merged_axes(piece, apart)
+class StoreWriter(KernelWriter):
+    def __init__(self, node: Node, nest: LoopNest) -> None:
+        super().__init__(nest)
+        self.mode, self.is_result = node.mode if isinstance(node, Update) else "set", not node.out.shape
+        apart = _kept_apart(node) if isinstance(node, Update) else [True] * len(nest.domain)
+        self.axes = merged_axes(nest, apart)
         last = self.axes[-1] if self.axes else None
         collides = last is not None and (
-            not last.strides[piece.address] or any(varies(each, last) for each in piece.address.gathers)
+            not last.strides[nest.address] or any(varies(each, last) for each in nest.address.gathers)
         )
         self.inner = None if collides else last
         self.split = self.axes[0] if self.axes and self.axes[0].role else None
         self.unit = _RUN if self.split is self.inner else 1
 
-    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
-        nest, inner, exprs = Nest(scope, self.piece, self.axes, share), self.inner, self.piece.exprs
+    def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> Reg | None:
+        writer, inner, exprs = NestWriter(scope, self.nest, self.axes, chunk), self.inner, self.nest.exprs
         if self.is_result:
-            return Lanes(nest, nest.origin).value(exprs[0])
+            return Lanes(writer, writer.origin).value(exprs[0])
 
         def store(lanes: Lanes, unused: Any) -> None:
             values = [lanes.value(expr) for expr in exprs]  # A result may overwrite what another reads.
             for out, expr, value in zip(outs, exprs, values):
                 if self.mode != "set":
-                    old = lanes.load(out, self.piece.address, expr.dtype)
-                    value = arithmetic.apply(nest.code, self.mode, [old, value], expr.dtype, expr.dtype)
-                lanes.store(out, self.piece.address, value)
+                    old = lanes.load(out, self.nest.address, expr.dtype)
+                    value = arithmetic.apply(writer.code, self.mode, [old, value], expr.dtype, expr.dtype)
+                lanes.store(out, self.nest.address, value)
 
         if inner is None:
-            nest.loops(self.axes, nest.origin, lambda cursor, _: store(Lanes(nest, cursor), _), split=self.split)
+            writer.loops(self.axes, writer.origin, lambda cursor, _: store(Lanes(writer, cursor), _), split=self.split)
             return None
-        width, unroll = lanes_for(nest.code, self.piece, inner), _unroll(self.piece)
+        width, unroll = lanes_for(writer.code, self.nest, inner), _unroll(self.nest)
         per_row = -(-(inner.known_size or 2**20) // width)
-        nest.loops(
+        writer.loops(
             self.axes[:-1],
-            nest.origin,
-            lambda cursor, _: nest.vectors(
-                inner, nest.span(inner, _RUN, inner is self.split), width, cursor, store, unroll=unroll
+            writer.origin,
+            lambda cursor, _: writer.vectors(
+                inner, writer.span(inner, _RUN, inner is self.split), width, cursor, store, unroll=unroll
             ),
             unroll=unroll // per_row,
             split=self.split,
@@ -111,12 +111,12 @@ class Store(Loops):
         return None
 
 
-def _kept_apart(update: Node) -> list[bool]:
+def _kept_apart(update: Update) -> list[bool]:
     """For each axis of an update's value: whether different positions along it write different places."""
-    value, starts = update.args[1], update.args[2:]
+    value, starts = update.value, update.starts
     axes = {
         axis
-        for start, pairs in zip(starts, update.attrs["terms"])
+        for start, pairs in zip(starts, update.terms)
         if not start.shape and not overlaps(pairs, value.shape)
         for axis, _ in pairs
     }
@@ -132,7 +132,7 @@ class _Reducer:
 
     def start(self, width: int) -> list[Reg]:
         value = literal(identity_of(self.fn, self.dtype), vector(register_type(self.dtype), width))
-        return [value, literal(0, vector(self.counter, width))][: 1 + self.finds]
+        return [value, literal(0, vector(self.counter, width))] if self.finds else [value]
 
     def _beats(self, new: Reg, best: Reg) -> Reg:
         """As in NumPy, the first NaN wins."""
@@ -174,22 +174,22 @@ class _Reducer:
         return self.code.convert("zext", state[1], "i64") if self.finds else state[0]
 
 
-class Reduce(Loops):
+class ReduceWriter(KernelWriter):
     """Vectors lie along a kept axis or along a reduced one, whichever reads memory better."""
 
-    def __init__(self, node: Node, piece: Piece, target: Target) -> None:
-        super().__init__(piece)
-        self.fn, self.is_result, reduced = node.attrs["fn"], not node.out.shape, node.attrs["axes"]
-        self.counter = "i32" if node.out.hi is not None and node.out.hi < 2**31 - 256 else "i64"
-        self.axes = merged_axes(piece, [axis in reduced for axis in range(len(piece.domain))])
+    def __init__(self, node: Reduce, nest: LoopNest, target: Target) -> None:
+        super().__init__(nest)
+        self.fn, self.is_result, reduced = node.fn, not node.out.shape, node.axes
+        self.counter = "i32" if node.out.hi < 2**31 - 256 else "i64"
+        self.axes = merged_axes(nest, [axis in reduced for axis in range(len(nest.domain))])
         self.kept, self.reduced = ([axis for axis in self.axes if axis.role == role] for role in (False, True))
-        lanes = target.lanes(piece.exprs[0].dtype)
+        lanes = target.lanes(nest.exprs[0].dtype)
         self.inner = min(self.kept[-1:] + self.reduced[-1:], key=lambda axis: self._cost(axis, lanes))
         self.split = self.kept[0] if self.kept else None
         self.unit = 4 * lanes if self.split is self.inner else 1
 
     def _cost(self, axis: Axis, lanes: int) -> float:
-        loads = [expr.address for expr in walk(self.piece.exprs) if expr.kind == "load"]
+        loads = [expr.address for expr in walk(self.nest.exprs) if expr.kind == "load"]
         scattered = sum(
             axis.stride(each) not in (0, 1) or any(varies(index, axis) for index in each.gathers) for each in loads
         )
@@ -198,36 +198,37 @@ class Reduce(Loops):
             4 / max(size, 1) if axis.role else 0
         )
 
-    def write(self, scope: Scope, outs: list[Reg], share: tuple[Index, Index] | None) -> Reg | None:
-        nest, inner, (out,) = Nest(scope, self.piece, self.axes, share), self.inner, outs
-        reducer = _Reducer(nest.code, self.fn, self.piece.exprs[0].dtype, self.counter)
-        width = lanes_for(nest.code, self.piece, inner)
-        if _unroll(self.piece) > 2:  # Several registers at once hide the latency of each step.
-            width *= 4 if (inner.known_size or 0) >= 4 * width else 2 if inner.known_size else 1
+    def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> Reg | None:
+        writer, inner, (out,) = NestWriter(scope, self.nest, self.axes, chunk), self.inner, outs
+        reducer = _Reducer(writer.code, self.fn, self.nest.exprs[0].dtype, self.counter)
+        width = lanes_for(writer.code, self.nest, inner)
+        if _unroll(self.nest) > 2:  # Several registers at once hide the latency of each step.
+            if inner.known_size:
+                width *= 4 if inner.known_size >= 4 * width else 2
         if not inner.role:
-            nest.loops(
+            writer.loops(
                 self.kept[:-1],
-                nest.origin,
-                lambda cursor, _: nest.vectors(
+                writer.origin,
+                lambda cursor, _: writer.vectors(
                     inner,
-                    nest.span(inner, self.unit, inner is self.split),
+                    writer.span(inner, self.unit, inner is self.split),
                     width,
                     cursor,
-                    lambda lanes, _: self._down(nest, reducer, lanes, out),
+                    lambda lanes, _: self._down(writer, reducer, lanes, out),
                 ),
                 unroll=2,
                 split=self.split,
             )
         elif self.is_result:
-            return self._along(nest, reducer, nest.origin, width)
+            return self._along(writer, reducer, writer.origin, width)
         else:
-            nest.loops(
+            writer.loops(
                 self.kept,
-                nest.origin,
-                lambda cursor, _: Lanes(nest, cursor).store(
-                    out, self.piece.address, self._along(nest, reducer, cursor, width)
+                writer.origin,
+                lambda cursor, _: Lanes(writer, cursor).store(
+                    out, self.nest.address, self._along(writer, reducer, cursor, width)
                 ),
-                unroll=_unroll(self.piece),
+                unroll=_unroll(self.nest),
                 split=self.split,
             )
         return None
@@ -235,30 +236,30 @@ class Reduce(Loops):
     def _position(self, code: Code, index: Index, width: int) -> Reg:
         return code.splat(code.convert("trunc", word(index), self.counter), width)
 
-    def _down(self, nest: Nest, reducer: _Reducer, outer: Lanes, out: Reg) -> None:
+    def _down(self, writer: NestWriter, reducer: _Reducer, outer: Lanes, out: Reg) -> None:
         """One vector of results."""
-        code, last = nest.code, self.reduced[-1]
+        code, last = writer.code, self.reduced[-1]
 
         def step(cursor: Cursor, index: Index, state: list[Reg]) -> list[Reg]:
-            lanes = Lanes(nest, nest.advance(cursor, last, index), self.inner, outer.width, outer.mask)
+            lanes = Lanes(writer, writer.advance(cursor, last, index), self.inner, outer.width, outer.mask)
             found = [self._position(code, index, outer.width)] if reducer.finds else []
-            return reducer.step(state, [lanes.value(self.piece.exprs[0]), *found])
+            return reducer.step(state, [lanes.value(self.nest.exprs[0]), *found])
 
-        state = nest.loops(
+        state = writer.loops(
             self.reduced[:-1],
             outer.cursor,
             lambda cursor, state: code.loop(
-                0, nest.sizes[last], 1, lambda index, state: step(cursor, index, state), state, unroll=4
+                0, writer.sizes[last], 1, lambda index, state: step(cursor, index, state), state, unroll=4
             ),
             reducer.start(outer.width),
             unroll=2,
         )
-        outer.store(out, self.piece.address, reducer.result(state))
+        outer.store(out, self.nest.address, reducer.result(state))
 
-    def _along(self, nest: Nest, reducer: _Reducer, cursor: Cursor, width: int) -> Reg:
+    def _along(self, writer: NestWriter, reducer: _Reducer, cursor: Cursor, width: int) -> Reg:
         """One result."""
-        code, inner = nest.code, self.inner
-        size, width = nest.sizes[inner], max(min(width, inner.known_size or width), 1)
+        code, inner = writer.code, self.inner
+        size, width = writer.sizes[inner], max(min(width, inner.known_size or width), 1)
 
         def step(lanes: Lanes, state: list[Reg]) -> list[Reg]:
             found = (
@@ -266,18 +267,18 @@ class Reduce(Loops):
                 if reducer.finds
                 else []
             )
-            return reducer.step(state, [lanes.value(self.piece.exprs[0]), *found], lanes.mask)
+            return reducer.step(state, [lanes.value(self.nest.exprs[0]), *found], lanes.mask)
 
         def whole(cursor: Cursor, state: list[Reg]) -> list[Reg]:
             if self.fn != "add" or reducer.dtype.kind != "f" or (inner.known_size or _SUM_BLOCK + 1) <= _SUM_BLOCK:
-                return nest.vectors(inner, (0, size), width, cursor, step, state, unroll=2)
+                return writer.vectors(inner, (0, size), width, cursor, step, state, unroll=2)
             return code.loop(
                 0,
                 size,
                 _SUM_BLOCK,
                 lambda first, state: reducer.step(
                     state,
-                    nest.vectors(
+                    writer.vectors(
                         inner,
                         (first, code.minimum(code.add(first, _SUM_BLOCK), size)),
                         width,
@@ -290,5 +291,5 @@ class Reduce(Loops):
             )
 
         return reducer.result(
-            reducer.across(nest.loops(self.reduced[:-1], cursor, whole, reducer.start(width), unroll=4))
+            reducer.across(writer.loops(self.reduced[:-1], cursor, whole, reducer.start(width), unroll=4))
         )

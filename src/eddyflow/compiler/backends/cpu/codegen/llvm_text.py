@@ -10,7 +10,7 @@ import numpy as np
 
 from eddyflow.compiler.backends.cpu.target import Target
 
-Index = Any  # An i64: a Python int, or the name of a register.
+Index = int | str  # An i64: a Python int, or the name of a register.
 
 
 class Reg(NamedTuple):
@@ -60,8 +60,10 @@ def literal(value: Any, type: str) -> Reg:
         text = "0x" + struct.pack(">d", number).hex().upper()
     elif isinstance(value, complex):
         text = str(np.complex64(value).view(np.int64))
+    elif element == "i1":
+        text = "true" if value else "false"
     else:
-        text = ("true" if value else "false") if element == "i1" else str(int(value))
+        text = str(int(value))
     return Reg(type, text if element == type else f"splat ({element} {text})")
 
 
@@ -174,20 +176,28 @@ class Code:
     # Indices and memory
 
     def add(self, a: Index, b: Index) -> Index:
-        if type(a) is int and type(b) is int:
+        if isinstance(a, int) and isinstance(b, int):
             return a + b
-        return b if a == 0 else a if b == 0 else self.op("i64", f"add i64 {a}, {b}").text
+        if 0 in (a, b):
+            return b if a == 0 else a
+        return self.op("i64", f"add i64 {a}, {b}").text
 
     def mul(self, a: Index, b: Index) -> Index:
-        if type(a) is int and type(b) is int:
+        if isinstance(a, int) and isinstance(b, int):
             return a * b
-        return 0 if 0 in (a, b) else b if a == 1 else a if b == 1 else self.op("i64", f"mul i64 {a}, {b}").text
+        if 0 in (a, b):
+            return 0
+        if 1 in (a, b):
+            return b if a == 1 else a
+        return self.op("i64", f"mul i64 {a}, {b}").text
 
     def minimum(self, a: Index, b: Index) -> Index:
-        return min(a, b) if type(a) is int and type(b) is int else self.intrinsic("smin", word(a), word(b)).text
+        return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smin", word(a), word(b)).text
 
     def divide(self, a: Index, b: int) -> Index:
-        return a // b if type(a) is int else a if b == 1 else self.op("i64", f"udiv i64 {a}, {b}").text
+        if isinstance(a, int):
+            return a // b
+        return a if b == 1 else self.op("i64", f"udiv i64 {a}, {b}").text
 
     def less(self, a: Index, b: Index) -> Reg:
         return self.op("i1", f"icmp slt i64 {a}, {b}")
@@ -250,8 +260,8 @@ class Code:
         unroll: int = 1,
     ) -> list[Reg]:
         """`carried = body(i, carried)`. A loop of at most `unroll` iterations is written out."""
-        known = type(start) is int and type(stop) is int
-        if known and len(range(start, stop, step)) <= unroll:
+        known = isinstance(start, int) and isinstance(stop, int)
+        if isinstance(start, int) and isinstance(stop, int) and len(range(start, stop, step)) <= unroll:
             for number in range(start, stop, step):
                 carried = body(number, list(carried)) or []
             return list(carried)

@@ -22,10 +22,10 @@ from eddyflow.compiler.backends.cpu.codegen.llvm_text import (
     word,
 )
 from eddyflow.compiler.backends.cpu.fusion.expressions import Affine, Expr, walk
-from eddyflow.compiler.backends.cpu.fusion.producer import Piece
+from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest
 from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.nodes import Value
 from eddyflow.compiler.ir.polynomials import Poly
+from eddyflow.compiler.ir.values import Value
 
 Cursor = dict[Affine, Index]  # Each address, as far as the enclosing loops have fixed it.
 
@@ -64,11 +64,11 @@ class Axis:
         return polynomials.as_int(self.strides[address])
 
 
-def merged_axes(piece: Piece, roles: Sequence[Any]) -> list[Axis]:
+def merged_axes(nest: LoopNest, roles: Sequence[Any]) -> list[Axis]:
     """The domain's axes, with neighbours joined wherever every address runs straight through both."""
-    addresses = addresses_of(piece)
+    addresses = addresses_of(nest)
     axes: list[Axis] = []
-    for number, (size, role) in enumerate(zip(piece.domain, roles)):
+    for number, (size, role) in enumerate(zip(nest.domain, roles)):
         if size == 1:
             continue
         axis = Axis(polynomials.of(size), {address: address.get(number, {}) for address in addresses}, role)
@@ -86,27 +86,27 @@ def merged_axes(piece: Piece, roles: Sequence[Any]) -> list[Axis]:
     return axes
 
 
-def addresses_of(piece: Piece) -> list[Affine]:
-    exprs = walk([*piece.exprs, *piece.address.gathers])
-    return [piece.address, *(expr.address for expr in exprs if expr.address is not None)]
+def addresses_of(nest: LoopNest) -> list[Affine]:
+    exprs = walk([*nest.exprs, *nest.address.gathers])
+    return [nest.address, *(expr.address for expr in exprs if expr.address is not None)]
 
 
 def varies(expr: Expr, axis: Axis) -> bool:
     return any(each.address is not None and axis.strides[each.address] for each in walk([expr]))
 
 
-def lanes_for(code: Code, piece: Piece, axis: Axis) -> int:
+def lanes_for(code: Code, nest: LoopNest, axis: Axis) -> int:
     """As many as fill a register with the widest floats, or if there are none, with the result."""
-    floats = [expr.dtype for expr in walk(piece.exprs) if expr.dtype.kind == "f" and varies(expr, axis)]
-    return min(map(code.target.lanes, floats or [piece.exprs[0].dtype]))
+    floats = [expr.dtype for expr in walk(nest.exprs) if expr.dtype.kind == "f" and varies(expr, axis)]
+    return min(map(code.target.lanes, floats or [nest.exprs[0].dtype]))
 
 
-class Nest:
-    """`share` is (first, last) in a kernel whose work can be split: the range of units that this call does."""
+class NestWriter:
+    """`chunk` is (first, last) in a kernel whose work can be split: the range of units that this call does."""
 
-    def __init__(self, scope: Scope, piece: Piece, axes: list[Axis], share: tuple[Index, Index] | None) -> None:
-        self.scope, self.code, self.share = scope, scope.code, share
-        self.origin: Cursor = {address: evaluate(scope, address.get(None, {})) for address in addresses_of(piece)}
+    def __init__(self, scope: Scope, nest: LoopNest, axes: list[Axis], chunk: tuple[Index, Index] | None) -> None:
+        self.scope, self.code, self.chunk = scope, scope.code, chunk
+        self.origin: Cursor = {address: evaluate(scope, address.get(None, {})) for address in addresses_of(nest)}
         self.sizes = {axis: evaluate(scope, axis.size) for axis in axes}
         self.strides = {
             axis: {address: evaluate(scope, stride) for address, stride in axis.strides.items() if stride}
@@ -129,9 +129,9 @@ class Nest:
 
     def span(self, axis: Axis, unit: int, split: bool) -> tuple[Index, Index]:
         """The part of an axis that this call covers."""
-        if not split or self.share is None:
+        if not split or self.chunk is None:
             return 0, self.sizes[axis]
-        first, last = (self.code.mul(each, unit) for each in self.share)
+        first, last = (self.code.mul(each, unit) for each in self.chunk)
         return first, last if unit == 1 else self.code.minimum(last, self.sizes[axis])
 
     def loops(
@@ -172,7 +172,7 @@ class Nest:
             mask = self.mask(index, stop, lanes) if masked else None
             return body(Lanes(self, self.advance(cursor, axis, index), axis, lanes, mask, index), values)
 
-        if type(start) is int and type(stop) is int:
+        if isinstance(start, int) and isinstance(stop, int):
             rest = (stop - start) % width
             carried = code.loop(start, stop - rest, width, step, carried, unroll)
             return (step(stop - rest, carried, width if carried else rest, bool(carried)) or []) if rest else carried
@@ -185,7 +185,7 @@ class Nest:
     def mask(self, index: Index, stop: Index, width: int) -> Reg:
         code = self.code
         left = code.minimum(code.add(stop, code.mul(index, -1)), width)
-        count = literal(left, "i32") if type(left) is int else code.convert("trunc", word(left), "i32")
+        count = literal(left, "i32") if isinstance(left, int) else code.convert("trunc", word(left), "i32")
         return code.binary("icmp slt", lane_numbers(range(width)), code.splat(count, width))
 
 
@@ -194,16 +194,16 @@ class Lanes:
 
     def __init__(
         self,
-        nest: Nest,
+        writer: NestWriter,
         cursor: Cursor,
         axis: Axis | None = None,
         width: int = 0,
         mask: Reg | None = None,
         index: Index = 0,
     ) -> None:
-        self.nest, self.code, self.cursor, self.mask, self.index = nest, nest.code, cursor, mask, index
+        self.writer, self.code, self.cursor, self.mask, self.index = writer, writer.code, cursor, mask, index
         self.width = width
-        self.strides = nest.strides[axis] if axis is not None and width else {}
+        self.strides = writer.strides[axis] if axis is not None and width else {}
         self._values: dict[Expr, Reg] = {}
 
     def value(self, expr: Expr) -> Reg:
@@ -212,7 +212,7 @@ class Lanes:
     def narrowest(self, expr: Expr) -> Reg:
         """A scalar, if the lanes agree."""
         if expr not in self._values:
-            code, scope = self.code, self.nest.scope
+            code, scope = self.code, self.writer.scope
             if expr.kind == "scalar":
                 found = scope.scalar(expr.value)
             elif expr.kind == "index":
@@ -235,9 +235,10 @@ class Lanes:
 
     def _position(self, address: Affine) -> tuple[Index, Any]:
         """The first lane's position, and how the lanes differ: None, a stride, or a vector of offsets."""
-        code, base, spread = self.code, self.cursor[address], self.strides.get(address)
+        code, base = self.code, self.cursor[address]
+        spread: Index | Reg | None = self.strides.get(address)
         for expr in address.gathers:
-            index, weight = self.narrowest(expr), self.nest.weights[address, expr]
+            index, weight = self.narrowest(expr), self.writer.weights[address, expr]
             if not index.width:
                 base = code.add(base, code.mul(index.text, weight))
                 continue
@@ -248,7 +249,7 @@ class Lanes:
     def _offsets(self, spread: Any) -> Reg:
         if isinstance(spread, Reg):
             return spread
-        if type(spread) is int:
+        if isinstance(spread, int):
             return lane_numbers([lane * spread for lane in range(self.width)], "i64")
         return self.code.binary(
             "mul", lane_numbers(range(self.width), "i64"), self.code.splat(word(spread), self.width)
@@ -288,7 +289,7 @@ class Lanes:
 
     def prefetch(self, load: Expr) -> None:
         first = self.code.offset(
-            self.nest.scope.pointer(load.value), memory_type(load.dtype), self._position(load.address)[0]
+            self.writer.scope.pointer(load.value), memory_type(load.dtype), self._position(load.address)[0]
         )
         self.code.call("void", "llvm.prefetch.p0", first, *(Reg("i32", flag) for flag in "031"))
 

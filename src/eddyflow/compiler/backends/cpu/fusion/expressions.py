@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.nodes import I64, Shape, Value
+from eddyflow.compiler.ir.nodes import Iota, Map, Terms, View
 from eddyflow.compiler.ir.polynomials import Poly
+from eddyflow.compiler.ir.values import I64, Shape, Value
 
 ONE: Poly = {(): 1}
 
@@ -96,13 +97,14 @@ class Expander:
     def computed(self, value: Value, index: list[Affine]) -> Expr:
         """A map, view or iota, even if it is the one being stored."""
         node = value.node
-        if node.op == "iota":
+        if isinstance(node, Iota):
             return Expr("index", I64, address=linear(value.shape, index))
-        if node.op == "map":
-            return Expr(node.attrs["fn"], value.dtype, [self.at(arg, index) for arg in node.args])
-        return self.at(node.args[0], self.through(node.args[1:], node.attrs["terms"], index))
+        if isinstance(node, Map):
+            return Expr(node.fn, value.dtype, [self.at(operand, index) for operand in node.operands])
+        assert isinstance(node, View)
+        return self.at(node.base, self.through(node.starts, node.terms, index))
 
-    def through(self, starts: Sequence[Value], terms: Any, index: list[Affine]) -> list[Affine]:
+    def through(self, starts: Sequence[Value], terms: Terms, index: list[Affine]) -> list[Affine]:
         """The index into the base of a view or an update."""
         found = []
         for start, pairs in zip(starts, terms):

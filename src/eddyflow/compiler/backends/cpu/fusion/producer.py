@@ -1,17 +1,35 @@
-"""Choosing which tensors get memory. The other maps and views are computed inside the kernels that use them."""
+"""Producer fusion: choosing which tensors get memory. Other maps and views are computed in the kernels that use them.
+
+    a = map exp x;  b = view a[i1, i0];  y = reduce add b    =>    one kernel, y = sum(exp(x[i1, i0]))
+
+The IR is left as it is. The result is a table of kernels, each a few loop nests over expressions.
+"""
 
 from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from eddyflow.compiler.backends.cpu.fusion.expressions import Affine, Expander, Expr, identity, linear, walk
 from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.nodes import REF, Node, Region, Shape, Value, static_count
+from eddyflow.compiler.ir.nodes import (
+    Concat,
+    Contract,
+    Iota,
+    Map,
+    Node,
+    Program,
+    Reduce,
+    Reshape,
+    Resize,
+    Update,
+    View,
+    While,
+)
+from eddyflow.compiler.ir.values import REF, Shape, Value, static_count
 
-_LAZY = ("map", "view", "iota")
 _MAX_FUSED = 96  # Nodes in one kernel.
 _MAX_VIEWS = 12  # Views between a kernel and memory.
 _MAX_FREE = 6  # Nodes in an expression that reads no memory, and so is computed wherever it is used.
@@ -33,43 +51,61 @@ class _Demand:
 
 
 @dataclass
-class Piece:
+class LoopNest:
     """One loop nest of a kernel: `exprs` for each element of `domain`, and for a plain store, its address."""
 
     domain: Shape
     exprs: list[Expr]
-    address: Any = None
+    address: Affine
 
 
 @dataclass
 class Kernel:
-    pieces: list[Piece]
+    nests: list[LoopNest]
     loads: list[Expr]
-    outs: list[Value]  # More than the node's own, if maps were grouped. Each has one of the piece's expressions.
+    outs: Sequence[Value]  # More than the node's own after sibling fusion. Each has one of the nest's expressions.
+
+    @property
+    def reads(self) -> list[Value]:
+        return [load.value for load in self.loads]
 
 
-def is_lazy_kind(value: Value) -> bool:
-    return bool(value.shape) and value.op in _LAZY
+def is_lazy_kind(node: Node | None) -> bool:
+    """Whether a node's tensor can be computed element by element, inside another kernel."""
+    return isinstance(node, (Map, View, Iota)) and bool(node.out.shape)
 
 
 def expression_args(node: Node) -> list[Value]:
     """The args that a node can compute for itself. It needs the others in memory."""
-    if node.op == "update":
-        return node.args[1:]
-    if node.op == "contract":
-        return node.args[:2]
-    return node.args if node.op in ("map", "view", "reduce", "concat") else []
+    if isinstance(node, Update):
+        return [node.value, *node.starts]
+    if isinstance(node, Contract):
+        return [node.a, node.b]
+    return node.args if isinstance(node, (Map, View, Reduce, Concat)) else []
+
+
+def memory_args(node: Node) -> list[Value]:
+    if isinstance(node, Update):
+        return [node.base]
+    if isinstance(node, Contract):
+        return overwritten_args(node)
+    return [] if isinstance(node, (Map, View, Reduce, Concat)) else node.args
 
 
 def overwritten_args(node: Node) -> list[Value]:
     """The args whose memory a node would like to take over."""
-    if node.op in ("update", "resize"):
-        return [] if node.attrs.get("in_place") else node.args[:1]
-    return node.args[2:] if node.op in ("contract", "while") else []
+    match node:
+        case Update(in_place=False) | Resize():
+            return [node.base]
+        case Contract() if node.addend is not None:
+            return [node.addend]
+        case While():
+            return [carry.init for carry in node.carries]
+    return []
 
 
 class Fusion:
-    def __init__(self, root: Region) -> None:
+    def __init__(self, root: Program) -> None:
         self.root = root
         self.stored: set[Value] = set()  # Maps, views and iotas that have memory.
         self.aliases: dict[Value, tuple[Value, Affine]] = {}  # Those that lie within another's, and their offsets.
@@ -81,7 +117,7 @@ class Fusion:
         for position, node in enumerate(nodes):
             for value in overwritten_args(node):
                 self._overwritten.setdefault(_under_reshapes(value), position)
-            if node.op in _LAZY and node.out.shape:
+            if is_lazy_kind(node):
                 size = 1 + sum(self._free.get(arg, _MAX_FREE) for arg in node.args if arg.shape)
                 if size <= _MAX_FREE:
                     self._free[node.out] = size
@@ -90,7 +126,7 @@ class Fusion:
             self._describe(node)
 
     def in_memory(self, value: Value) -> bool:
-        return value in self.stored or not is_lazy_kind(value)
+        return value in self.stored or not is_lazy_kind(value.node)
 
     def owner(self, value: Value) -> Value:
         """The value whose buffer this one lies in."""
@@ -98,7 +134,10 @@ class Fusion:
             value = self.aliases[value][0]
         return value
 
-    def results(self, node: Node) -> list[Value]:
+    def is_alias(self, node: Node) -> bool:
+        return isinstance(node, (View, Reshape)) and node.out in self.aliases
+
+    def results(self, node: Node) -> Sequence[Value]:
         return self.kernels[node].outs if node in self.kernels else node.outs
 
     def _decide(self, nodes: list[Node]) -> None:
@@ -107,8 +146,8 @@ class Fusion:
         self.stored.update(self.root.results, *(region.results for node in nodes for region in node.regions))
         for position in reversed(range(len(nodes))):
             node = nodes[position]
-            demand = _Demand(node, (), node.op == "contract", position)
-            if node.outs and is_lazy_kind(node.out):
+            demand = _Demand(node, (), isinstance(node, Contract), position)
+            if is_lazy_kind(node):
                 value = node.out
                 wanted = demands.get(value)
                 if value not in self.stored and wanted is not None and self._fuses(node, wanted, sizes[wanted.kernel]):
@@ -116,28 +155,27 @@ class Fusion:
                     demand = wanted
                 else:
                     self.stored.add(value)
-                    if node.op == "view" and self._make_alias(value):
+                    if isinstance(node, View) and self._make_alias(value):
                         continue
-            elif node.op == "reshape":
-                self.aliases[node.out] = node.args[0], Affine()
-            fused = expression_args(node)
-            for arg in fused:
+            elif isinstance(node, Reshape):
+                self.aliases[node.out] = node.x, Affine()
+            for arg in expression_args(node):
                 passed = demand
-                if node.op == "view" and arg is node.args[0]:
+                if isinstance(node, View) and arg is node.base:
                     passed = replace(demand, views=(*demand.views, node), repeated=demand.repeated or _repeats(node))
                 demands[arg] = passed.joined(demands.get(arg))
-            self.stored.update(node.args[:1] if node.op == "update" else node.args[len(fused) :])
+            self.stored.update(memory_args(node))
 
     def _fuses(self, node: Node, demand: _Demand, kernel_size: int) -> bool:
         if node.out in self._free:
             return True
-        if node.op == "map":
+        if not isinstance(node, View):
             kernel = demand.kernel
             return (
                 kernel is not None and kernel.region is node.region and not demand.repeated and kernel_size < _MAX_FUSED
             )
         # A part of a tensor is copied out before that is overwritten, as otherwise the whole would have to be.
-        overwritten = self._overwritten.get(_under_reshapes(node.args[0]), math.inf)
+        overwritten = self._overwritten.get(_under_reshapes(node.base), math.inf)
         return len(demand.views) < _MAX_VIEWS and not (
             self._position[node] < overwritten <= demand.last and _shrinks(node)
         )
@@ -146,16 +184,17 @@ class Fusion:
         """A view that is contiguous needs no copy, unless it would keep its base from being overwritten."""
         base, shrinks, index = value, False, identity(value.shape)
         for _ in range(_MAX_VIEWS):
-            if base.op != "view" or (base in self.stored and base is not value):
+            view = base.node
+            if not isinstance(view, View) or (base in self.stored and base is not value):
                 break
-            if any(start.shape for start in base.node.args[1:]):
+            if any(start.shape for start in view.starts):
                 return False
-            shrinks |= _shrinks(base.node)
-            index = Expander(self.in_memory).through(base.node.args[1:], base.node.attrs["terms"], index)
-            base = base.node.args[0]
+            shrinks |= _shrinks(view)
+            index = Expander(self.in_memory).through(view.starts, view.terms, index)
+            base = view.base
         if not base.shape or base in self._free or base.dtype == REF:
             return False
-        if shrinks and (_under_reshapes(base) in self._overwritten or base.op in ("map", "view")):
+        if shrinks and (_under_reshapes(base) in self._overwritten or isinstance(base.node, (Map, View))):
             return False
         address = linear(base.shape, index)
         offset = Affine({None: address.pop(None)} if None in address else {})
@@ -167,80 +206,72 @@ class Fusion:
 
     def _describe(self, node: Node) -> None:
         expander = Expander(self.in_memory)
-        if node.op in _LAZY:
-            value = node.out
-            if (
-                (value.shape and value not in self.stored)
-                or value in self.aliases
-                or (node.op == "map" and not value.shape)
-            ):
+        match node:
+            case Map() | View() | Iota():
+                value = node.out
+                has_kernel = value in self.stored if value.shape else isinstance(node, View)
+                if not has_kernel or value in self.aliases:
+                    return
+                index = identity(value.shape)
+                nests = [LoopNest(value.shape, [expander.computed(value, index)], linear(value.shape, index))]
+            case Update():
+                index = identity(node.value.shape)
+                address = linear(node.base.shape, expander.through(node.starts, node.terms, index))
+                nests = [LoopNest(node.value.shape, [expander.at(node.value, index)], address)]
+            case Concat():
+                nests = self._concat_nests(node, expander)
+            case Reduce() | Contract():
+                operands = expression_args(node)
+                domain, reduced = operands[0].shape, node.axes
+                index = identity(domain)
+                kept = [axis for axis in range(len(domain)) if axis not in reduced]
+                address = linear(tuple(domain[axis] for axis in kept), [index[axis] for axis in kept])
+                nests = [LoopNest(domain, [expander.at(operand, index) for operand in operands], address)]
+            case _:
                 return
-            index = identity(value.shape)
-            pieces = [Piece(value.shape, [expander.computed(value, index)], linear(value.shape, index))]
-        elif node.op == "update":
-            base, value, *starts = node.args
-            index = identity(value.shape)
-            address = linear(base.shape, expander.through(starts, node.attrs["terms"], index))
-            pieces = [Piece(value.shape, [expander.at(value, index)], address)]
-        elif node.op == "concat":
-            pieces = self._concat_pieces(node, expander)
-        elif node.op in ("reduce", "contract"):
-            domain = node.args[0].shape
-            index = identity(domain)
-            kept = [axis for axis in range(len(domain)) if axis not in reduced_axes(node)]
-            address = linear(tuple(domain[axis] for axis in kept), [index[axis] for axis in kept])
-            pieces = [Piece(domain, [expander.at(arg, index) for arg in node.args[:2]], address)]
-        else:
-            return
-        exprs = [expr for piece in pieces for expr in (*piece.exprs, *piece.address.gathers)]
-        self.kernels[node] = Kernel(pieces, [expr for expr in walk(exprs) if expr.kind == "load"], node.outs)
+        exprs = [expr for nest in nests for expr in (*nest.exprs, *nest.address.gathers)]
+        self.kernels[node] = Kernel(nests, [expr for expr in walk(exprs) if expr.kind == "load"], node.outs)
 
-    def _concat_pieces(self, node: Node, expander: Expander) -> list[Piece]:
-        pieces, axis, start = [], node.attrs["axis"], Affine()
-        for part in node.args:
+    def _concat_nests(self, node: Concat, expander: Expander) -> list[LoopNest]:
+        nests, axis, start = [], node.axis, Affine()
+        for part in node.parts:
             index = identity(part.shape)
             shifted = [Affine(position) for position in index]
             shifted[axis].add(start, {(): 1})
-            pieces.append(Piece(part.shape, [expander.at(part, index)], linear(node.out.shape, shifted)))
+            nests.append(LoopNest(part.shape, [expander.at(part, index)], linear(node.out.shape, shifted)))
             start.add({None: {(): 1}}, polynomials.of(part.shape[axis]))
-        return pieces
-
-
-def reduced_axes(node: Node) -> Any:
-    rank = node.args[0].rank
-    return node.attrs["axes"] if node.op == "reduce" else range(rank - node.attrs["depth"], rank)
+        return nests
 
 
 def _under_reshapes(value: Value) -> Value:
-    while value.op == "reshape":
-        value = value.node.args[0]
+    while isinstance(value.node, Reshape):
+        value = value.node.x
     return value
 
 
-def _repeats(view: Node) -> bool:
-    starts, shape = view.args[1:], view.out.shape
-    covered = {axis for pairs in view.attrs["terms"] for axis, _ in pairs}
-    if any(start.shape for start in starts) or any(
-        size != 1 and axis not in covered for axis, size in enumerate(shape)
-    ):
-        return True
-    return any(overlaps(pairs, shape) for pairs in view.attrs["terms"])
+def _repeats(view: View) -> bool:
+    """Whether a view may show an element of its base more than once."""
+    shape, covered = view.out.shape, {axis for pairs in view.terms for axis, _ in pairs}
+    is_gather = any(start.shape for start in view.starts)
+    is_broadcast = any(size != 1 and axis not in covered for axis, size in enumerate(shape))
+    return is_gather or is_broadcast or any(overlaps(pairs, shape) for pairs in view.terms)
 
 
-def overlaps(pairs: Any, shape: Shape) -> bool:
+def overlaps(pairs: Sequence[tuple[int, int]], shape: Shape) -> bool:
     """Whether two elements can land on one position of a base axis."""
-    reach: Any = 0
+    reach: float = 0
     for axis, step in sorted(pairs, key=lambda pair: abs(pair[1])):
-        if reach is None or abs(step) <= reach:
+        if abs(step) <= reach:
             return True
-        reach = reach + abs(step) * (shape[axis] - 1) if type(shape[axis]) is int else None
+        size = shape[axis]
+        reach += abs(step) * (size - 1) if isinstance(size, int) else math.inf
     return False
 
 
-def _shrinks(view: Node) -> bool:
+def _shrinks(view: View) -> bool:
     """Whether a view may leave elements of its base out."""
-    base, value = view.args[0], view.out
-    if static_count(base.shape) is not None and static_count(value.shape) is not None:
-        return static_count(value.shape) < static_count(base.shape)
-    sizes = [size for size in value.shape if size != 1]
-    return any(size != 1 and size not in sizes for size in base.shape) or any(start.shape for start in view.args[1:])
+    whole, shown = static_count(view.base.shape), static_count(view.out.shape)
+    if whole is not None and shown is not None:
+        return shown < whole
+    sizes = [size for size in view.out.shape if size != 1]
+    return any(size != 1 and size not in sizes for size in view.base.shape) or any(start.shape for start in view.starts)

@@ -1,4 +1,7 @@
-"""Computing maps of one shape in one kernel with several results, which reads and writes less memory."""
+"""Sibling fusion: computing a loop's maps of one shape in one kernel with several results, to touch less memory.
+
+kernel { s = a * a };  kernel { x = sin(s + b) };  kernel { y = s < b }    =>    kernel { x, y = ... }
+"""
 
 from __future__ import annotations
 
@@ -6,10 +9,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from eddyflow.compiler.backends.cpu.fusion.expressions import Expander, identity, walk
-from eddyflow.compiler.backends.cpu.fusion.producer import Fusion, Kernel, Piece, overwritten_args
+from eddyflow.compiler.backends.cpu.fusion.producer import Fusion, Kernel, LoopNest, overwritten_args
 from eddyflow.compiler.backends.cpu.liveness import Liveness
 from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.nodes import Node, Region, Value, estimated_count
+from eddyflow.compiler.ir.nodes import Effect, Map, Node, Region
+from eddyflow.compiler.ir.values import Value, estimated_count
 
 _MAX_EXPRESSIONS = 80
 _MIN_ROW = 16  # Elements. Shorter rows are only quick to go through if all operands run straight on to the next.
@@ -25,7 +29,7 @@ class _Group:
     size: int = 0
 
 
-def group_maps(fusion: Fusion) -> None:
+def fuse_siblings(fusion: Fusion) -> None:
     liveness, nodes = Liveness(fusion), list(fusion.root.all_nodes())
     regions = [region for node in nodes for region in node.regions]
     groups = [group for region in regions if region.in_loop for group in _groups(region, liveness)]
@@ -50,8 +54,8 @@ def _groups(region: Region, liveness: Liveness) -> list[_Group]:
         touched, overwritten = liveness.touches(node), liveness.owners(overwritten_args(node))
         kernel = fusion.kernels.get(node)
         joined = None
-        if kernel is not None and node.op == "map" and _is_regular(kernel):
-            size = len(list(walk(kernel.pieces[0].exprs)))
+        if kernel is not None and isinstance(node, Map) and _is_regular(kernel):
+            size = len(list(walk(kernel.nests[0].exprs)))
             joined = next((group for group in growing if _fits(group, node, kernel, size, fusion)), None)
             if joined is None:
                 found.append(joined := _Group())
@@ -60,7 +64,7 @@ def _groups(region: Region, liveness: Liveness) -> list[_Group]:
             joined.results.add(node.out)
             joined.reads.update(touched)
             joined.size += size
-        is_barrier = bool(node.regions) or node.op in ("write", "host")
+        is_barrier = bool(node.regions) or Effect.WRITES_VARIABLE in node.effect
         growing = [
             group
             for group in growing
@@ -72,10 +76,10 @@ def _groups(region: Region, liveness: Liveness) -> list[_Group]:
 
 def _is_regular(kernel: Kernel) -> bool:
     """Whether it runs on whole vectors."""
-    (piece,) = kernel.pieces
-    last = len(piece.domain) - 1
-    if estimated_count(piece.domain[last:]) < _MIN_ROW:
-        return all(load.address.same(piece.address) for load in kernel.loads)
+    (nest,) = kernel.nests
+    last = len(nest.domain) - 1
+    if estimated_count(nest.domain[last:]) < _MIN_ROW:
+        return all(load.address.same(nest.address) for load in kernel.loads)
     return all(
         polynomials.as_int(load.address.get(last, {})) in (0, 1) and not load.address.gathers for load in kernel.loads
     )
@@ -86,7 +90,7 @@ def _fits(group: _Group, node: Node, kernel: Kernel, size: int, fusion: Fusion) 
         return False
     owners = [fusion.owner(load.value) for load in kernel.loads]
     return any(owner in group.reads or owner in group.results for owner in owners) and all(
-        load.value is owner and load.address.same(kernel.pieces[0].address)
+        load.value is owner and load.address.same(kernel.nests[0].address)
         for load, owner in zip(kernel.loads, owners)
         if owner in group.results
     )
@@ -97,5 +101,5 @@ def _merge(fusion: Fusion, group: _Group, kept: list[Value]) -> None:
     expander = Expander(lambda value: fusion.in_memory(value) and value not in group.results)
     index = identity(last.out.shape)
     exprs = [expander.at(value, index) for value in kept]
-    piece = Piece(last.out.shape, exprs, fusion.kernels[last].pieces[0].address)
-    fusion.kernels[last] = Kernel([piece], [expr for expr in walk(exprs) if expr.kind == "load"], kept)
+    nest = LoopNest(last.out.shape, exprs, fusion.kernels[last].nests[0].address)
+    fusion.kernels[last] = Kernel([nest], [expr for expr in walk(exprs) if expr.kind == "load"], kept)

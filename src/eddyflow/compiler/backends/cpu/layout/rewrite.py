@@ -1,224 +1,256 @@
-"""Moving one axis of a loop's tensors to the end, as from [particle, 3] to [3, particle], so that vectors are full.
+"""Layout assignment for a loop (array of structs to struct of arrays), so that the vectorised axis is long.
 
-Any choice of axes gives the same answer: where two nodes disagree, a transposing view goes between them.
-`orders.py` decides whether a choice pays.
+    y = while(x: f32[509, 3]) { ... }    =>    t = while(transpose(x): f32[3, 509]) { ... };  y = transpose(t)
+
+Any choice of axes is legal: where two nodes disagree, a transposing view goes between them. `choice.py` decides
+whether one pays. Products must have no addend.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
+from typing import TypeVar
 
 from eddyflow.compiler.backends.cpu.fusion.producer import overlaps
-from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.control_flow import is_outside
-from eddyflow.compiler.ir.nodes import Node, Shape, Value, is_static
-from eddyflow.compiler.ir.uses import NewNodes
+from eddyflow.compiler.ir import polynomials as poly
+from eddyflow.compiler.ir.builder import Insertion
+from eddyflow.compiler.ir.nodes import (
+    Concat,
+    Contract,
+    Empty,
+    If,
+    Map,
+    Node,
+    Reduce,
+    Region,
+    Reshape,
+    Resize,
+    Update,
+    View,
+    While,
+)
+from eddyflow.compiler.ir.values import Shape, Value, is_outside, is_static
 
-Order = tuple[int, ...]  # A tensor's original axes, in the order that it now has them.
+Layout = tuple[int, ...]  # A tensor's original axes, in the order that it now has them.
+_Item = TypeVar("_Item")
 
 
 def reshaped_from(old: Shape, new: Shape, axis: int) -> int | None:
     """The axis of `old` that a reshape leaves whole, as `axis` of `new`."""
 
-    def rows_before(shape: Shape, axis: int) -> polynomials.Poly:
-        return reduce(polynomials.multiply, map(polynomials.of, shape[:axis]), polynomials.of(1))
+    def rows_before(shape: Shape, axis: int) -> poly.Poly:
+        return reduce(poly.multiply, map(poly.of, shape[:axis]), poly.of(1))
 
     wanted = rows_before(new, axis)
     return next((at for at, size in enumerate(old) if size == new[axis] and rows_before(old, at) == wanted), None)
 
 
-def _plain(rank: int) -> Order:
+def _plain(rank: int) -> Layout:
     return tuple(range(rank))
 
 
-def _ending_in(axis: int | None, rank: int) -> Order:
-    return tuple(sorted(range(rank), key=lambda each: each == axis))
+def _ending_in(axis: int | None, rank: int) -> Layout:
+    return _plain(rank) if axis is None else (*range(axis), *range(axis + 1, rank), axis)
 
 
-def _ordered(items: Sequence[Any], order: Order) -> tuple[Any, ...]:
-    return tuple(items[axis] for axis in order)
+def _permuted(items: Sequence[_Item], layout: Layout) -> tuple[_Item, ...]:
+    return tuple(items[axis] for axis in layout)
 
 
-def _transposed(made: NewNodes, value: Value, old: Order, new: Order, out: Value | None = None) -> Value:
+def _transposed(made: Insertion, value: Value, old: Layout, new: Layout, out: Value | None = None) -> Value:
     if old == new:
         return value
     shape = tuple(value.shape[old.index(axis)] for axis in new)
-    if value.op == "empty" and out is None:
-        return made.new("empty", [], value.dtype, shape)
+    if isinstance(value.node, Empty) and out is None:
+        return made.new(Empty(), value.dtype, shape)
     return made.view(value, shape, [(0, [(new.index(axis), 1)]) for axis in old], out)
 
 
 def _varies(value: Value, axis: int) -> bool:
-    if value.op != "view":
+    view = value.node
+    if not isinstance(view, View):
         return True
-    base, *starts = value.node.args
     return any(
-        start.shape or (axis in dict(pairs) and _varies(base, at))
-        for at, (start, pairs) in enumerate(zip(starts, value.node.attrs["terms"]))
+        start.shape or (axis in dict(pairs) and _varies(view.base, at))
+        for at, (start, pairs) in enumerate(zip(view.starts, view.terms))
     )
 
 
-class Turn:
-    """Changes a loop in place. `chosen` gives the axis that should come last, for the tensors that have one."""
+class Relayout:
+    """Changes a loop in place. `last_axes` gives the axis that should come last, for the tensors that have one.
 
-    def __init__(self, loop: Node, chosen: dict[Value, int]) -> None:
-        self.loop, self.chosen = loop, chosen
-        self.orders: dict[Value, Order] = {}
+    Afterwards, `nodes` are what runs in the loop's place.
+    """
+
+    def __init__(self, loop: While, last_axes: dict[Value, int]) -> None:
+        self.loop, self.last_axes = loop, last_axes
+        self.layouts: dict[Value, Layout] = {}
         self.copies: dict[tuple[Value, int], Value] = {}
         self.copies_unknown_size = False  # Whether iterations now copy a tensor whose size only the run knows.
-        self.before, after = NewNodes.near(loop), NewNodes.near(loop)
+        self.before, after = Insertion.near(loop), Insertion.near(loop)
         self._while(loop, self.before)
-        for at, out in enumerate(loop.outs):
-            if (order := self._order(out)) != (plain := _plain(out.rank)):
-                loop.outs[at] = Value(out.dtype, out.shape, loop.region, loop)
+        for carry in loop.carries:
+            out = carry.result
+            if (layout := self._layout(out)) != (plain := _plain(out.rank)):
+                carry.result = Value(out.dtype, out.shape, loop.region, loop)
                 out.shape = self._original_shape(out)
-                _transposed(after, loop.outs[at], order, plain, out)
-        self.nodes = [*self.before, loop, *after]
+                _transposed(after, carry.result, layout, plain, out)
+        self.nodes: list[Node] = [*self.before, loop, *after]
 
-    def _order(self, value: Value) -> Order:
-        return self.orders.get(value) or _plain(value.rank)
+    def _layout(self, value: Value) -> Layout:
+        return self.layouts.get(value) or _plain(value.rank)
 
     def _original_shape(self, value: Value) -> Shape:
-        return tuple(value.shape[self._order(value).index(axis)] for axis in range(value.rank))
+        return tuple(value.shape[self._layout(value).index(axis)] for axis in range(value.rank))
 
-    def _wanted(self, value: Value) -> Order:
-        return _ending_in(self.chosen.get(value), value.rank)
+    def _wanted(self, value: Value) -> Layout:
+        return _ending_in(self.last_axes.get(value), value.rank)
 
-    def _turn(self, value: Value, order: Order) -> Order:
-        self.orders[value], value.shape = order, _ordered(value.shape, order)
-        return order
+    def _assign(self, value: Value, layout: Layout | None = None) -> Layout:
+        """Give a value its new layout: by default, the wanted one."""
+        layout = self._wanted(value) if layout is None else layout
+        self.layouts[value], value.shape = layout, _permuted(value.shape, layout)
+        return layout
 
     # Operands
 
-    def _operand(self, made: NewNodes, value: Value, order: Order, axis: int | None) -> Value:
-        """`value` in this order, for a kernel that has vectors along `axis`."""
+    def _operand(self, made: Insertion, value: Value, layout: Layout, axis: int | None) -> Value:
+        """`value` in this layout, for a kernel that has vectors along `axis`."""
         if not value.shape:
             return value
-        if not is_outside(value, self.loop.regions[0]):
-            return _transposed(made, value, self._order(value), order)
+        if not is_outside(value, self.loop.test):
+            return _transposed(made, value, self._layout(value), layout)
         value = value if axis is None else self._copied(value, axis)
-        return _transposed(self.before, value, self._order(value), order)
+        return _transposed(self.before, value, self._layout(value), layout)
 
-    def _stored(self, made: NewNodes, value: Value, order: Order | None = None) -> Value:
-        """The same for a node that needs it in memory. By default, in its original order."""
-        order = order or _plain(value.rank)
-        self.copies_unknown_size |= (
-            made is not self.before and order != self._order(value) and not is_static(value.shape)
-        )
-        return _transposed(made, value, self._order(value), order)
+    def _stored(self, made: Insertion, value: Value, layout: Layout | None = None) -> Value:
+        """The same for a node that needs it in memory. By default, in its original layout."""
+        layout = layout or _plain(value.rank)
+        if made is not self.before and layout != self._layout(value) and not is_static(value.shape):
+            self.copies_unknown_size = True
+        return _transposed(made, value, self._layout(value), layout)
 
     def _copied(self, value: Value, axis: int) -> Value:
         """A tensor from outside, read from a copy that is contiguous along `axis`."""
         if (value, axis) not in self.copies:
-            found, made = value, self.before
-            if value.op == "view":
-                (base, *starts), terms = value.node.args, value.node.attrs["terms"]
-                at = next((at for at, pairs in enumerate(terms) if (axis, 1) in pairs), None)
-                if at is not None and (copy := self._copied(base, at)) is not base:
-                    found = made.new("view", [copy, *starts], value.dtype, value.shape, terms=terms)
+            found, made, view = value, self.before, value.node
+            if isinstance(view, View):
+                at = next((at for at, pairs in enumerate(view.terms) if (axis, 1) in pairs), None)
+                if at is not None and (copy := self._copied(view.base, at)) is not view.base:
+                    found = made.new(View(copy, list(view.starts), view.terms), value.dtype, value.shape)
             elif any(size != 1 for size in value.shape[axis + 1 :]):
-                plain, order = _plain(value.rank), _ending_in(axis, value.rank)
-                turned = _transposed(made, value, plain, order)
-                found = _transposed(made, made.new("reshape", [turned], value.dtype, turned.shape), order, plain)
+                plain, layout = _plain(value.rank), _ending_in(axis, value.rank)
+                moved = _transposed(made, value, plain, layout)
+                found = _transposed(made, made.new(Reshape(moved), value.dtype, moved.shape), layout, plain)
             self.copies[value, axis] = found
         return self.copies[value, axis]
 
     # Nodes
 
-    def _regions(self, node: Node, results: Sequence[Sequence[Order | None]]) -> None:
-        for region, orders in zip(node.regions, results):
-            made = NewNodes(region, node.attrs["source"])
-            for inner in region.nodes:
-                made.source = inner.attrs["source"]
-                getattr(self, f"_{inner.op}", self._other)(inner, made)
-                made.append(inner)
-            region.results = [self._stored(made, value, order) for value, order in zip(region.results, orders)]
-            region.nodes = list(made)
+    def _region(self, region: Region, result_layouts: Sequence[Layout], owner: Node) -> None:
+        made = Insertion(region, owner.source)
+        for node in region.nodes:
+            made.source = node.source
+            if self._node(node, made):
+                made.append(node)
+        for use, layout in zip(region.result_uses(), result_layouts):
+            use.set(self._stored(made, use.value, layout))
+        region.nodes = list(made)
 
-    def _while(self, node: Node, made: NewNodes) -> None:
-        test = node.regions[0]
-        orders = [self._turn(param, self._wanted(param)) for param in test.params[1:]]
-        node.args[2:] = [self._stored(made, start, order) for start, order in zip(node.args[2:], orders)]
-        self._regions(node, [[None] * len(test.results), orders])
-        for out, order in zip(node.outs[1:], orders):
-            self._turn(out, order)
+    def _node(self, node: Node, made: Insertion) -> bool:
+        """Returns whether the node stays."""
+        match node:
+            case While():
+                self._while(node, made)
+            case If():
+                layouts = [self._assign(out) for out in node.outs]
+                for arm in node.arms:
+                    self._region(arm, layouts, node)
+            case Empty():
+                self._assign(node.out)
+            case Resize():
+                if self.last_axes.get(node.out):  # The first axis has to stay first.
+                    self._assign(node.out)
+                node.base = self._stored(made, node.base, self._layout(node.out))
+            case Reshape():
+                self._reshape(node, made)
+            case Map() | Concat():
+                layout = self._assign(node.out)
+                for use in node.uses():
+                    use.set(self._operand(made, use.value, layout, self.last_axes.get(node.out)))
+                if isinstance(node, Concat):
+                    node.axis = layout.index(node.axis)
+            case View():
+                self._address(node, made, self._assign(node.out), self.last_axes.get(node.out))
+            case Update():
+                self._update(node, made)
+            case Reduce():
+                self._reduce(node, made)
+            case Contract():
+                return self._contract(node, made)
+            case _:
+                for use in node.uses():
+                    use.set(self._stored(made, use.value))
+        return True
 
-    def _if(self, node: Node, made: NewNodes) -> None:
-        self._regions(node, 2 * [[self._turn(out, self._wanted(out)) for out in node.outs]])
+    def _while(self, loop: While, made: Insertion) -> None:
+        layouts = [self._assign(carry.param) for carry in loop.carries]
+        for carry, layout in zip(loop.carries, layouts):
+            carry.init = self._stored(made, carry.init, layout)
+        self._region(loop.test, [], loop)
+        self._region(loop.body, layouts, loop)
+        for carry, layout in zip(loop.carries, layouts):
+            self._assign(carry.result, layout)
 
-    def _other(self, node: Node, made: NewNodes) -> None:
-        node.args = [self._stored(made, arg) for arg in node.args]
-
-    def _empty(self, node: Node, made: NewNodes) -> None:
-        self._turn(node.out, self._wanted(node.out))
-
-    def _resize(self, node: Node, made: NewNodes) -> None:
-        if self.chosen.get(node.out):  # The first axis has to stay first.
-            self._turn(node.out, self._wanted(node.out))
-        node.args[0] = self._stored(made, node.args[0], self._order(node.out))
-
-    def _reshape(self, node: Node, made: NewNodes) -> None:
-        (x,), out, axis = node.args, node.out, None
-        if out in self.chosen:
-            axis = reshaped_from(self._original_shape(x), out.shape, self.chosen[out])
+    def _reshape(self, node: Reshape, made: Insertion) -> None:
+        axis = None
+        if node.out in self.last_axes:
+            axis = reshaped_from(self._original_shape(node.x), node.out.shape, self.last_axes[node.out])
         if axis is not None:
-            self._turn(out, self._wanted(out))
-        node.args = [self._stored(made, x, _ending_in(axis, x.rank))]
+            self._assign(node.out)
+        node.x = self._stored(made, node.x, _ending_in(axis, node.x.rank))
 
-    def _map(self, node: Node, made: NewNodes) -> None:
-        order = self._turn(node.out, self._wanted(node.out))
-        node.args = [self._operand(made, arg, order, self.chosen.get(node.out)) for arg in node.args]
-
-    def _concat(self, node: Node, made: NewNodes) -> None:
-        self._map(node, made)
-        node.attrs["axis"] = self._order(node.out).index(node.attrs["axis"])
-
-    def _view(self, node: Node, made: NewNodes) -> None:
-        order = self._turn(node.out, self._wanted(node.out))
-        self._address(node, made, 1, order, self.chosen.get(node.out))
-
-    def _update(self, node: Node, made: NewNodes) -> None:
-        base, value, *starts = node.args
-        original = self._original_shape(value)
+    def _update(self, node: Update, made: Insertion) -> None:
+        original = self._original_shape(node.value)
         # Elements that may land on one place must be written in their original order.
-        collide = any(start.shape or overlaps(pairs, original) for start, pairs in zip(starts, node.attrs["terms"]))
-        axis = None if collide else self.chosen.get(value)
-        order = _ending_in(axis, value.rank)
-        node.args[0] = self._stored(made, base, self._turn(node.out, self._wanted(node.out)))
-        node.args[1] = self._operand(made, value, order, axis)
-        self._address(node, made, 2, order, axis)
+        collide = any(start.shape or overlaps(pairs, original) for start, pairs in zip(node.starts, node.terms))
+        axis = None if collide else self.last_axes.get(node.value)
+        layout = _ending_in(axis, node.value.rank)
+        node.base = self._stored(made, node.base, self._assign(node.out))
+        node.value = self._operand(made, node.value, layout, axis)
+        self._address(node, made, layout, axis)
 
-    def _address(self, node: Node, made: NewNodes, first_start: int, order: Order, axis: int | None) -> None:
-        base_order = self._order(node.out if node.op == "update" else node.args[0])
-        starts = _ordered(node.args[first_start:], base_order)
-        node.args[first_start:] = [self._operand(made, start, order, axis) for start in starts]
-        node.attrs["terms"] = tuple(
-            tuple((order.index(each), step) for each, step in pairs)
-            for pairs in _ordered(node.attrs["terms"], base_order)
+    def _address(self, node: View | Update, made: Insertion, layout: Layout, axis: int | None) -> None:
+        """`layout` is that of the view's result or the update's value."""
+        base_layout = self._layout(node.out if isinstance(node, Update) else node.base)
+        node.starts = [self._operand(made, start, layout, axis) for start in _permuted(node.starts, base_layout)]
+        node.terms = tuple(
+            tuple((layout.index(each), step) for each, step in pairs) for pairs in _permuted(node.terms, base_layout)
         )
 
-    def _reduce(self, node: Node, made: NewNodes) -> None:
-        (x,), axes = node.args, node.attrs["axes"]
-        order, kept = self._wanted(x), [axis for axis in range(x.rank) if axis not in axes]
-        node.args = [self._operand(made, x, order, self.chosen.get(x))]
-        node.attrs["axes"] = tuple(sorted(map(order.index, axes)))
-        self._turn(node.out, tuple(kept.index(axis) for axis in order if axis in kept))
+    def _reduce(self, node: Reduce, made: Insertion) -> None:
+        layout, kept = self._wanted(node.x), [axis for axis in range(node.x.rank) if axis not in node.axes]
+        node.x = self._operand(made, node.x, layout, self.last_axes.get(node.x))
+        node.axes = tuple(sorted(map(layout.index, node.axes)))
+        self._assign(node.out, tuple(kept.index(axis) for axis in layout if axis in kept))
 
-    def _contract(self, node: Node, made: NewNodes) -> None:
-        (a, b), kept = node.args, node.out.rank
-        axis = self.chosen.get(a)
+    def _contract(self, node: Contract, made: Insertion) -> bool:
+        a, b, kept = node.a, node.b, node.out.rank
+        axis = self.last_axes.get(a)
         if axis is None or axis == kept - 1:
-            node.args = [self._operand(made, each, _plain(a.rank), axis) for each in (a, b)]
-        elif axis < kept and not _varies(b, self._order(b).index(axis)):
-            order = (*self._turn(node.out, _ending_in(axis, kept)), *range(kept, a.rank))
-            node.args = [self._operand(made, each, order, axis) for each in (b, a)]
-        else:
-            order = _ending_in(axis, a.rank)
-            factors = [self._operand(made, each, order, axis) for each in (a, b)]
-            product = made.new("map", factors, a.dtype, factors[0].shape, fn="mul")
-            axes = tuple(sorted(map(order.index, range(kept, a.rank))))
-            node.op = "reshape" if all(product.shape[each] == 1 for each in axes) else "reduce"
-            node.args, node.attrs = [product], {"source": node.attrs["source"], "fn": "add", "axes": axes}
-            self._turn(node.out, _ending_in(axis, kept))
+            node.a, node.b = (self._operand(made, each, _plain(a.rank), axis) for each in (a, b))
+            return True
+        if axis < kept and not _varies(b, self._layout(b).index(axis)):  # The factors change roles.
+            layout = (*self._assign(node.out, _ending_in(axis, kept)), *range(kept, a.rank))
+            node.a, node.b = (self._operand(made, each, layout, axis) for each in (b, a))
+            return True
+        # Both factors vary along the vectors, which a tiled product does not allow.
+        layout = _ending_in(axis, a.rank)
+        factors = [self._operand(made, each, layout, axis) for each in (a, b)]
+        product = made.new(Map("mul", factors), a.dtype, factors[0].shape)
+        axes = tuple(sorted(map(layout.index, node.axes)))
+        has_one_term = all(product.shape[each] == 1 for each in axes)
+        made.define(node.out, Reshape(product) if has_one_term else Reduce("add", product, axes))
+        self._assign(node.out, _ending_in(axis if axis < kept else None, kept))
+        return False

@@ -1,56 +1,60 @@
-"""Running a loop once for each part of its independent rows (see `rows.py`), so that threads meet only at its end.
+"""SPMD partitioning: running a loop once for each part of its batch, so that threads meet only at its end.
 
-The parts depend on the machine and not on the number of threads in use, and so do the results.
+    h = for t < n (h: f32[32, 64] = h0) { ... }    =>    whole = empty
+                                                         parallel for p < 2 {
+                                                             h = for t < n (h: f32[16, 64] = h0[16 * p :]) { ... }
+                                                             store whole[16 * p :] set h }
+
+`analysis.py` finds where that is legal, and `choice.py` where it pays.
 """
 
 from __future__ import annotations
 
-from eddyflow.compiler.backends.cpu.partition.analysis import Rows, inner_nodes, passed
-from eddyflow.compiler.backends.cpu.partition.choice import MIN_ROWS, best_cut
+from eddyflow.compiler.backends.cpu.cost_model import MIN_PRODUCT_ROWS
+from eddyflow.compiler.backends.cpu.partition.analysis import Sharding
+from eddyflow.compiler.backends.cpu.partition.choice import best_partition
 from eddyflow.compiler.ir import views
-from eddyflow.compiler.ir.builder import constant
-from eddyflow.compiler.ir.control_flow import is_outside
-from eddyflow.compiler.ir.nodes import BOOL, I64, Node, Region, Shape, Size, Value, dynamic_sizes
-from eddyflow.compiler.ir.uses import NewNodes, Users, only_updates, users_in_loop
+from eddyflow.compiler.ir.builder import Insertion, as_index, constant
+from eddyflow.compiler.ir.nodes import Assume, Carry, Empty, Map, Node, Reduce, Region, Reshape, Update, View, While
+from eddyflow.compiler.ir.uses import Users, only_updates, users_in_loop
+from eddyflow.compiler.ir.values import BOOL, I64, Shape, Size, Value, dynamic_sizes, is_outside
 
 
-def split_loops(region: Region, cores: int) -> None:
+def partition_loops(region: Region, cores: int) -> None:
     nodes = []
     for node in region.nodes:
-        best = best_cut(node, cores) if node.op == "while" else None
-        for inner in node.regions if best is None else ():
-            split_loops(inner, cores)
-        nodes += [node] if best is None else _Split(node, *best).nodes()
+        if isinstance(node, While) and (best := best_partition(node, cores)) is not None:
+            nodes += _Partition(node, *best).nodes()
+            continue
+        for inner in node.regions:
+            partition_loops(inner, cores)
+        nodes.append(node)
     region.nodes = nodes
 
 
-class _Split:
+class _Partition:
     """Moves a loop into a new one over the parts, which writes each part's results into tensors of the full size."""
 
-    def __init__(self, loop: Node, rows: Rows, parts: int) -> None:
-        self.loop, self.rows = loop, rows
-        self.test = Region("test", loop.region)
-        self.body = Region("body", self.test)
-        self.number = Value(I64, (), self.test)
-        self.test.params = [self.number]
-        self.before, self.after = NewNodes.near(loop), NewNodes.near(loop)
-        self.first, self.last = (NewNodes(self.body, loop.attrs["source"]) for _ in range(2))
+    def __init__(self, loop: While, sharding: Sharding, parts: int) -> None:
+        self.loop, self.sharding = loop, sharding
+        self.before, self.after = Insertion.near(loop), Insertion.near(loop)
         self.count: Size = parts
-        for size in dynamic_sizes(tuple(rows.sizes)):  # A few rows are better left together.
+        for size in dynamic_sizes(list(sharding.sizes)):  # A few rows are better left together.
             scalar = self.before.scalar
-            self.count = scalar("max", scalar("min", scalar("div", size, MIN_ROWS), parts), 1)
+            self.count = scalar("max", scalar("min", scalar("div", size, MIN_PRODUCT_ROWS), parts), 1)
             self.count.lo, self.count.hi = 1, parts
-        self.spans = {size: self._span(size) for size in sorted(rows.sizes)}
+        outer = self.outer = Insertion.near(loop).add(While(None, as_index(self.count), as_index(0), loop.region))
+        outer.independent = True
+        outer.index, outer.count = Value(I64, (), outer.test), Value(I64, (), loop.region, outer)
+        self.first, self.last = Insertion(outer.body, loop.source), Insertion(outer.body, loop.source)
+        self.spans = {size: self._span(size) for size in sorted(sharding.sizes)}
 
     def _span(self, size: Size) -> tuple[Value, Size]:
         """This part's start and length."""
-        scalar = self.first.scalar
-        if type(size) is int:
-            return scalar("mul", self.number, size // self.count), size // self.count
-        start, stop = (
-            scalar("div", scalar("mul", number, size), self.count)
-            for number in (self.number, scalar("add", self.number, 1))
-        )
+        scalar, part = self.first.scalar, self.outer.index
+        if isinstance(size, int):
+            return scalar("mul", part, size // self.count), size // self.count
+        start, stop = (scalar("div", scalar("mul", each, size), self.count) for each in (part, scalar("add", part, 1)))
         length = scalar("sub", stop, start)
         length.lo, length.hi = 0, size.hi
         return start, length
@@ -61,65 +65,75 @@ class _Split:
     def _window(self, whole: Value, axis: int) -> views.Addressing:
         return views.along(whole.rank, axis, self.spans[whole.shape[axis]][0])
 
-    def _move_starts(self, view: Node, axis: int) -> None:
-        """Make a view of a tensor from outside begin at this part of the view's `axis`."""
-        made = NewNodes.near(view)
-        for at, pairs in enumerate(view.attrs["terms"], 1):
-            for step in (step for each, step in pairs if each == axis):
-                offset = self.first.scalar("mul", self.spans[view.out.shape[axis]][0], step)
-                view.args[at] = made.scalar("add", view.args[at], offset)
-        made.insert_before(view)
-
     def nodes(self) -> list[Node]:
-        loop, (test, body), axes = self.loop, self.loop.regions, self.rows.axes
-        inner, users = inner_nodes(loop), users_in_loop(loop)
+        """What runs in the loop's place."""
+        loop, body = self.loop, self.outer.body
+        inner, users = loop.inner_nodes(), users_in_loop(loop)
         for node in (loop, *inner):
-            for values in (node.args, *(region.results for region in node.regions)):
-                for at, value in enumerate(values):
-                    if (axis := axes.get((id(values), at))) is not None:
-                        values[at] = self.first.view(value, self._cut(value.shape, axis), self._window(value, axis))
-            if node.op == "view" and node.out in axes and is_outside(node.args[0], self.test):
-                self._move_starts(node, axes[node.out])
-        self.after.define(loop.outs[0], "assume", [loop.args[1]])
-        loop.outs[0] = Value(I64, (), self.body, loop)
-        kept = [at for at in range(len(body.results)) if self._carry(at, users)]
-        for values, offset in ((loop.args, 2), (body.results, 0), (test.params, 1), (loop.outs, 1)):
-            values[offset:] = [values[offset + at] for at in kept]
+            self._cut_operands_from_outside(node)
+        assert loop.trips is not None
+        self.after.define(loop.count, Assume(loop.trips))
+        loop.count = Value(I64, (), body, loop)
+        loop.carries = [carry for carry in loop.carries if self._gather(carry, users)]
         for node in (loop, *inner):
-            for value in () if node.attrs.get("in_place") else {*node.outs, *(carry for carry, _ in passed(node))}:
-                value.shape = self._cut(value.shape, axes.get(value))
+            self._cut_results(node)
             for region in node.regions:
                 region.depth += 2
-        outer = NewNodes.near(loop)
-        outer.new("while", [0, self.count], name=None, counted=True, independent=True)
-        outer[0].regions = self.test, self.body
-        loop.region = test.parent = self.body
-        self.body.nodes = [*self.first, loop, *self.last]
-        return [*self.before, *outer, *self.after]
+        loop.region = loop.test.parent = body
+        body.nodes = [*self.first, loop, *self.last]
+        return [*self.before, self.outer, *self.after]
 
-    def _carry(self, at: int, users: Users) -> bool:
-        """Make the old loop's output from the parts'. Returns whether the carry is still needed."""
-        loop = self.loop
-        param, start, out = loop.regions[0].params[at + 1], loop.args[at + 2], loop.outs[at + 1]
-        axis = self.rows.axes.get(param)
-        own = loop.outs[at + 1] = Value(out.dtype, self._cut(out.shape, axis), self.body, loop)
+    def _cut_operands_from_outside(self, node: Node) -> None:
+        axes = self.sharding.axes
+        for use in (*node.uses(), *(use for region in node.regions for use in region.result_uses())):
+            if (axis := axes.get(use)) is not None:
+                use.set(self.first.view(use.value, self._cut(use.value.shape, axis), self._window(use.value, axis)))
+        if isinstance(node, View) and node.out in axes and is_outside(node.base, self.outer.test):
+            self._move_starts(node, axes[node.out])
+
+    def _move_starts(self, view: View, axis: int) -> None:
+        """Make a view of a tensor from outside begin at this part of the view's `axis`."""
+        made = Insertion.near(view)
+        for at, pairs in enumerate(view.terms):
+            for step in (step for each, step in pairs if each == axis):
+                offset = self.first.scalar("mul", self.spans[view.out.shape[axis]][0], step)
+                view.starts[at] = made.scalar("add", view.starts[at], offset)
+        made.insert_before(view)
+
+    def _cut_results(self, node: Node) -> None:
+        if isinstance(node, Update) and node.in_place:
+            return
+        for value in (*node.outs, *node.params) if isinstance(node, While) else node.outs:
+            value.shape = self._cut(value.shape, self.sharding.axes.get(value))
+
+    def _gather(self, carry: Carry, users: Users) -> bool:
+        """Make the old loop's result from the parts'. Returns whether the carry is still needed."""
+        out, axis = carry.result, self.sharding.axes.get(carry.param)
+        carry.result = Value(out.dtype, self._cut(out.shape, axis), self.outer.body, self.loop)
         if axis is None:
-            each = self.before.new("empty", [], out.dtype, (self.count, *out.shape))
-            self.last.update(each, own, [(self.number, ()), *views.whole(out.rank)], in_place=True)
-            if param in self.rows.partial:
-                choice = [self.first.scalar("eq", self.number, 0, dtype=BOOL), start, constant(0, out.dtype)]
-                loop.args[at + 2] = self.first.new("map", choice, out.dtype, out.shape, fn="select")
-                self.after.define(out, "reduce", [each], fn="add", axes=(0,))
-            else:
-                self.after.view(each, out.shape, [(0, ()), *views.whole(out.rank)], out)
+            self._gather_uncut(carry, out)
             return True
-        whole, chain = self.before.new("empty", [], out.dtype, out.shape), only_updates(loop, at, users)
-        self.after.define(out, "reshape", [whole])
+        whole, chain = self.before.new(Empty(), out.dtype, out.shape), only_updates(self.loop, carry, users)
+        self.after.define(out, Reshape(whole))
         if not chain:
-            self.last.update(whole, own, self._window(whole, axis), in_place=True)
-        elif start.node.args[0].op != "empty":
-            self.first.update(whole, start, self._window(whole, axis), in_place=True)
-        for node in chain:  # These go straight to the full tensor.
-            node.args[0], node.args[2 + axis] = whole, self.spans[out.shape[axis]][0]
-            node.attrs["in_place"] = True
-        return not chain
+            self.last.update(whole, carry.result, self._window(whole, axis), in_place=True)
+            return True
+        start = carry.init.node
+        if not (isinstance(start, View) and isinstance(start.base.node, Empty)):
+            self.first.update(whole, carry.init, self._window(whole, axis), in_place=True)
+        for update in chain:  # These go straight to the full tensor.
+            update.base, update.starts[axis], update.in_place = whole, self.spans[out.shape[axis]][0], True
+        return False
+
+    def _gather_uncut(self, carry: Carry, out: Value) -> None:
+        """Each part has a share of this result, or else all have the same."""
+        each = self.before.new(Empty(), out.dtype, (self.count, *out.shape))
+        self.last.update(each, carry.result, [(self.outer.index, ()), *views.whole(out.rank)], in_place=True)
+        if carry.param in self.sharding.partial:
+            is_first = self.first.scalar("eq", self.outer.index, 0, dtype=BOOL)
+            carry.init = self.first.new(
+                Map("select", [is_first, carry.init, constant(0, out.dtype)]), out.dtype, out.shape
+            )
+            self.after.define(out, Reduce("add", each, (0,)))
+        else:
+            self.after.view(each, out.shape, [(0, ()), *views.whole(out.rank)], out)

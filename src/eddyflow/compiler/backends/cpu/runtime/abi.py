@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
-from eddyflow.compiler.ir.nodes import REF, Node, Value, static_count
+from eddyflow.compiler.ir.nodes import Check, HostCall
+from eddyflow.compiler.ir.values import REF, Value, static_count
+from eddyflow.graph import Operation
 
 # Set by Python: a callable, the most threads to use, and the address of the table of constants and cells.
 CALLBACK, THREADS, TABLE = 0, 1, 2
@@ -42,6 +43,6 @@ def passing_words(value: Value) -> int:
 class Site:
     """A place where a run can fail or call Python."""
 
-    node: Node | None  # A check or a host call; None for an allocation or a poll.
-    source: Any
+    node: Check | HostCall | None  # None for an allocation or a poll.
+    source: Operation | None
     loops: list[str | None]

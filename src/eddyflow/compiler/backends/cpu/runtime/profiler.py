@@ -17,7 +17,8 @@ import numpy as np
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import word
 from eddyflow.compiler.backends.cpu.runtime import abi, jit
 from eddyflow.compiler.backends.cpu.target import host_target
-from eddyflow.compiler.ir.nodes import I64, Node, Region, Value
+from eddyflow.compiler.ir.nodes import HostCall, Node, Region
+from eddyflow.compiler.ir.values import I64, Value
 
 _PAUSE_MICROSECONDS = 250
 _MAX_PROGRAMS, _MAX_PLACES = 1024, 2**22
@@ -98,7 +99,7 @@ class Sampler:
         return mark
 
     def number(self, node: Node | None) -> int:
-        place = None if node is None or node.attrs["source"] is None else (node.attrs["source"], node.op == "host")
+        place = None if node is None or node.source is None else (node.source, isinstance(node, HostCall))
         with self._lock:
             number = self._places.setdefault(place, len(self._places))
         return number if number < _MAX_PLACES else 0

@@ -5,54 +5,59 @@ from __future__ import annotations
 import ctypes
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
+from eddyflow.compiler.backend import Run
 from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
 from eddyflow.compiler.backends.cpu.runtime import abi, jit, memory
-from eddyflow.compiler.ir.control_flow import MAX_SIZE
-from eddyflow.compiler.ir.nodes import REF, Node, Value
-from eddyflow.graph import errors, shapes
+from eddyflow.compiler.ir.nodes import HostCall, Spec
+from eddyflow.compiler.ir.values import MAX_SIZE, REF, Value
+from eddyflow.compiler.ir.views import static_shape
+from eddyflow.graph import Operation, errors, shapes
 from eddyflow.ops.conversion import own_copy, quietly
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _MIN_SHARED_ARGUMENT = 4096  # Bytes. A host call's smaller arguments are quicker to copy.
 
 
-class Program:
+class NativeProgram:
     def __init__(self, unit: Unit, cells: Sequence[memory.NativeCell], threads: int) -> None:
         root, module = unit.fusion.root, unit.module
         self.runtime = jit.runtime()
         self._library = self.runtime.link(jit.object_code(module.text(), module.target, module.to_optimize))
-        self._entry = _Entry(self._library["entry"])
-        if any(site.node is not None and site.node.op == "host" for site in unit.sites):
+        self._entry: Callable[[ctypes.Array[ctypes.c_int64]], int] = _Entry(self._library["entry"])
+        if any(isinstance(site.node, HostCall) for site in unit.sites):
             self._entry = partial(quietly, self._entry)
         self.threads = threads if unit.threaded else 1
         self._sites = [_without_ir(site) for site in unit.sites]
-        self._kept = [np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.table]
+        self._kept = [
+            np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.bindings
+        ]
         self._table = (ctypes.c_int64 * len(self._kept))(
             *(item.ctypes.data if isinstance(item, np.ndarray) else item.address for item in self._kept)
         )
-        self._small = [(value.shape, value.dtype) for value in root.results if abi.is_preallocated(value)]
-        self._large = [(value.rank, value.dtype) for value in root.results if not abi.is_preallocated(value)]
-        by_place = sorted(range(len(root.results)), key=lambda at: not abi.is_preallocated(root.results[at]))
+        self._small = [(static_shape(value), value.dtype) for value in root.outputs if abi.is_preallocated(value)]
+        self._large = [(value.rank, value.dtype) for value in root.outputs if not abi.is_preallocated(value)]
+        by_place = sorted(range(len(root.outputs)), key=lambda at: not abi.is_preallocated(root.outputs[at]))
         self._order = [by_place.index(at) for at in range(len(by_place))] if self._large and self._small else None
         self._scalars = [at for at, (shape, _) in enumerate(self._small) if not shape]
         self._objects = [at for at, param in enumerate(root.params) if param.dtype == REF]
         given = len(root.params) + len(self._small)
         self._results_at = abi.ARGUMENTS + given
-        widths = [abi.passing_words(value) for value in root.results if not abi.is_preallocated(value)]
+        widths = [abi.passing_words(value) for value in root.outputs if not abi.is_preallocated(value)]
         self._result_places = list(accumulate(widths, initial=self._results_at))[:-1]
         returned = sum(widths)
         self._words = ctypes.c_int64 * (self._results_at + returned)
         self._pack = struct.Struct(f"4q{8 * (abi.ARGUMENTS - 4)}x{given}q{8 * returned}x").pack
         self._header = (self.threads, ctypes.addressof(self._table), abi.NO_FAILURE)
 
-    def __call__(self, context: Any, sizes: Sequence[int], inputs: Sequence[Any]) -> list[Any]:
+    def __call__(self, context: Run, /, sizes: Sequence[int], inputs: Sequence[Any]) -> list[Any]:
         """`inputs` are contiguous arrays, or any objects where the plan was compiled for one."""
         results = [np.empty(shape, dtype) for shape, dtype in self._small]
 
@@ -105,12 +110,12 @@ class Program:
 
     def _failure(self, words: Any) -> errors.OpError:
         site = self._sites[words[abi.DETAILS]]
-        if site.node is None:
+        if site.message is None:
             size = words[abi.DETAILS + 1]
             error = errors.out_of_memory(f"Unable to allocate {size:,} bytes" if size > 0 else "An allocation failed")
         else:
             shown = words[abi.DETAILS + 1 : abi.DETAILS + 1 + abi.SHOWN_VALUES]
-            error = (site.node["error"] or errors.InvalidArgumentError).of(site.node["message"].format(*shown))
+            error = (site.error or errors.InvalidArgumentError).of(site.message.format(*shown))
         self._locate(error, words)
         return error
 
@@ -121,16 +126,33 @@ class Program:
         error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
 
 
-def _without_ir(site: abi.Site) -> Any:
-    """Only what a run needs is kept, so that the rest of the IR can be freed."""
-    node: Node | None = site.node
-    attrs: Any = node and {**node.attrs, "args": [(arg.dtype, arg.rank) for arg in node.args]}
-    return abi.Site(attrs, site.source, site.loops)
+@dataclass
+class _Site:
+    """What a run needs of an `abi.Site`. The node itself would keep the whole IR alive."""
+
+    source: Operation | None
+    loops: list[str | None]
+    message: str | None = None
+    error: type[errors.OpError] | None = None
+    function: Callable[..., Sequence[object]] | None = None
+    args: Sequence[tuple[np.dtype, int]] = ()  # Each one's dtype and rank.
+    specs: Sequence[Spec] = ()
 
 
-def _host_call(context: Any, site: Any, address: int) -> None:
+def _without_ir(site: abi.Site) -> _Site:
+    node = site.node
+    if isinstance(node, HostCall):
+        args = [(arg.dtype, arg.rank) for arg in node.args]
+        return _Site(site.source, site.loops, function=node.function, args=args, specs=node.specs)
+    if node is not None:
+        return _Site(site.source, site.loops, node.message, node.error)
+    return _Site(site.source, site.loops)
+
+
+def _host_call(context: Run, site: _Site, address: int) -> None:
+    assert site.function is not None
     args = []
-    for dtype, rank in site.node["args"]:
+    for dtype, rank in site.args:
         words = (ctypes.c_int64 * (2 + rank)).from_address(address)
         if dtype == REF:
             args.append(memory.object_in(words[0]))
@@ -144,13 +166,13 @@ def _host_call(context: Any, site: Any, address: int) -> None:
             )
         address += 8 * (2 + rank if rank else 1)
     try:
-        for spec, value in zip(site.node["specs"], site.node["function"](context, *args), strict=True):
+        for spec, value in zip(site.specs, site.function(context, *args), strict=True):
             address = _give(spec, value, address)
     except Exception as error:
         context.blame(error, site.source)
 
 
-def _give(spec: Any, value: Any, address: int) -> int:
+def _give(spec: Spec, value: Any, address: int) -> int:
     """Write one result of a host call, after its sizes that are not static. Returns the address of the next."""
     if spec.dtype == REF:
         memory.put_object(memory.word_at(address).value, value)

@@ -4,13 +4,14 @@ import numpy as np
 import pytest
 from matrix_loops import matrix_loop
 from native import agree, assert_close, compiled_units, fed, session
-from random_programs.forcing import cutting_every_loop, turning_loops
+from random_programs.forcing import any_layout, cutting_every_loop
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.ir.nodes import While
 
 
 def carried_shapes(unit):
-    (loop,) = [node for node in unit.fusion.root.all_nodes() if node.attrs.get("name") == "steps"]
+    (loop,) = [node for node in unit.fusion.root.all_of(While) if node.name == "steps"]
     return [out.shape for out in loop.outs if out.shape]
 
 
@@ -35,7 +36,7 @@ def test_a_gradient_through_short_rows():
 
 
 def test_an_unknown_number_of_rows(monkeypatch):
-    monkeypatch.setattr("eddyflow.compiler.backends.cpu.layout.choice._MIN_WORK", 0)
+    monkeypatch.setattr("eddyflow.compiler.backends.cpu.cost_model.MIN_RELAID_WORK", 0)
     x = tf.placeholder(tf.float32, [None, 3])
     y, compiled, interpreted = steps(lorenz, x), session("compile"), session("interpret")
     with compiled_units() as units:
@@ -57,7 +58,7 @@ def test_a_loop_that_works_row_by_row_is_left_alone():
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_turn_gives_the_same_results(seed):
+def test_any_layout_gives_the_same_results(seed):
     random = np.random.default_rng(seed)
-    with turning_loops(random), cutting_every_loop(random):
+    with any_layout(random), cutting_every_loop(random):
         agree(*matrix_loop(random, seed % 2), 1e-9)

@@ -7,10 +7,11 @@ from native import agree, assert_close, compiled_units, fed, session
 from random_programs.forcing import cutting_every_loop
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.ir.nodes import While
 
 
 def split_loops(unit):
-    return sum(bool(node.attrs.get("independent")) for node in unit.fusion.root.all_nodes())
+    return sum(loop.independent for loop in unit.fusion.root.all_of(While))
 
 
 def ragged_lstm(batch):

@@ -1,0 +1,49 @@
+"""The CPU back end, as the runtime sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from eddyflow.compiler import debug
+from eddyflow.compiler.backend import Storage
+from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
+from eddyflow.compiler.backends.cpu.codegen.control import write_module
+from eddyflow.compiler.backends.cpu.pipeline import optimize
+from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
+from eddyflow.compiler.backends.cpu.runtime.program import NativeProgram
+from eddyflow.compiler.backends.cpu.target import Target, usable_cores
+from eddyflow.compiler.ir import builder
+from eddyflow.compiler.ir.nodes import Program
+from eddyflow.compiler.lower.registry import Rule
+
+
+@dataclass(frozen=True)
+class CpuBackend:
+    target: Target
+    threads: int = 1
+    scalarized_floats = 4  # Up to this many, separate registers beat a vector with most of its lanes empty.
+
+    @property
+    def rules(self) -> Mapping[str, Rule]:
+        return {}
+
+    def storage(self, dtype: np.dtype, shape: tuple[int, ...]) -> NativeCell:
+        return NativeCell(dtype, shape)
+
+    def generate(self, program: Program) -> Unit:
+        """The program as LLVM text, with what was decided on the way. Nothing is linked."""
+        with builder.building(program, self.scalarized_floats):
+            fusion = optimize(program, self.target, usable_cores())
+            with debug.timed("writing LLVM text"):
+                unit = write_module(fusion, self.target)
+        debug.show("llvm", "before LLVM's own passes", unit.module.text)
+        return unit
+
+    def compile(self, program: Program, variables: Sequence[Storage]) -> NativeProgram:
+        unit, cells = self.generate(program), [each for each in variables if isinstance(each, NativeCell)]
+        assert len(cells) == len(variables)
+        with debug.timed("LLVM and linking"):
+            return NativeProgram(unit, cells, self.threads)
