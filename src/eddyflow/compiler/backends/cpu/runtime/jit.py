@@ -72,9 +72,19 @@ def object_code(text: str, target: Target, to_optimize: Sequence[str]) -> bytes:
         for name in to_optimize:
             builder = llvm.create_pass_builder(machine, options)
             builder.getFunctionPassManager().run(module.get_function(name), builder)
-        code = machine.emit_object(module)
+        # LLVM's vector combiner can put a shuffle ahead of its operand, and emitting that aborts the process.
+        is_sound = not to_optimize or _verifies(module)
+        code = machine.emit_object(module) if is_sound else object_code(text, target, ())
     disk.store(key, code)
     return code
+
+
+def _verifies(module: llvm.ModuleRef) -> bool:
+    try:
+        module.verify()
+    except RuntimeError:
+        return False
+    return True
 
 
 def runtime_text(target: Target) -> str:
