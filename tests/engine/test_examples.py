@@ -13,6 +13,7 @@ OUTPUTS = {
     "head_in_cond": r"hidden/kernel.*with boxes 0\.0\d.*with none 0\.00",
     "layer_per_iteration": r"\(5, 4, 4\).*cost \d\d\.\d\d -> [01]\.\d\d",
     "ode_second_derivative": r"solver (\S+ \S+ \S+)\nexact  \1\n",
+    "python_loops": r"34 records; 77031 takes 350 steps\n",
     "row_updates": r"500 rows hold 4\n",
 }
 

@@ -114,7 +114,7 @@ def test_check_lists_what_is_lacking_without_running_it(command):
         "cells": [
             {"cell_type": "code", "source": ["%time\n", "import tensorflow as tf"]},
             {"cell_type": "markdown", "source": "tf.tpu"},
-            {"cell_type": "code", "source": "tf.function"},
+            {"cell_type": "code", "source": "tf.enable_eager_execution"},
         ]
     }
     files = {"p/b.ipynb": json.dumps(notebook), "p/c.py": "print 1", "p/d.ipynb": "{", "p/.venv/e.py": "print 1"}

@@ -1,5 +1,6 @@
 """Running one program on each tier, with several feeds, against the reference."""
 
+import linecache
 import os
 import warnings
 from types import SimpleNamespace
@@ -27,7 +28,9 @@ class Disagreement(AssertionError):
 def compare(source, tiers=TIERS):
     """Raise if a tier disagrees. Returns how many runs were checked against the reference."""
     spec = {}
-    exec(compile(source, "<program>", "exec"), spec)
+    name = f"<program {hash(source)}>"
+    linecache.cache[name] = len(source), None, source.splitlines(keepends=True), name  # tf.function reads it.
+    exec(compile(source, name, "exec"), spec)
     spec = SimpleNamespace(**spec)
     random = np.random.default_rng(spec.SEED)
     start = {name: random.uniform(-1, 1, dims).astype(spec.FLOAT) for name, dims in spec.VARIABLES.items()}

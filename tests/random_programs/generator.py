@@ -217,3 +217,48 @@ def loop(w, a):
     )
     for each in collectors:
         each.collect(limit if exact else trips.name)
+
+
+@statement(5)
+def python_loop(w, a):
+    """Python's own `for` or `while`, with `if`, `break`, `continue` and `return`, in a tf.function."""
+    if len(w.blocks) > _MAX_DEPTH - 1:
+        return
+    name, starts = w.name("converted"), [a, *_some_values(w)]
+    params = [Value(w.name("c"), start.dims, start.dtype) for start in starts]
+    limit = w.choice([f"{w.integer()} % 4", f"tf.constant({w.randint(1, 4)}, INDEX)"])
+    i, total, kept = Value(w.name("i"), (), "INDEX", used=True), w.name("total"), w.name("kept")
+    state = ", ".join(param.name for param in params)
+    appends = w.chance(0.4) and w.fits((5, *a.dims))
+
+    def leave_sometimes():
+        on_values = f"tf.reduce_sum({params[0]}) > {w.number()}"
+        w.line(f"if {w.choice([f'{i} % 2 == {w.randint(0, 1)}', on_values, f'{i} > 0 and not {on_values}'])}:")
+        w.line("    " + w.choice(["break", "continue", f"return {result}"]))
+
+    result = f"{params[0].name} + tf.sin(tf.cast({total}, FLOAT))"
+    result += f" + tf.reduce_sum(tf.stack({kept}), 0) * 0.2" * appends
+    result = listed([result, *(param.name for param in params[1:])])
+    w.line("@tf.function")
+    with w.function(name, *params) as outer:
+        w.line(f"{total}, {kept} = {w.choice(['0', 'tf.constant(0, FLOAT)'])}, [tf.identity({params[0].name})]")
+        is_for = w.chance(0.6)
+        if not is_for:
+            w.line(f"{i} = tf.constant(-1, INDEX)")
+        with w.indented(f"for {i} in range({limit}):" if is_for else f"while {i} + 1 < {limit}:", i) as body:
+            if not is_for:
+                w.line(f"{i} = {i} + 1")
+            w.line(f"{total} = tf.reduce_sum({params[0]}) * 0.1 + {total}")
+            for _ in range(w.randint(0, 1)):
+                leave_sometimes()
+            _write_statements(w, w.randint(1, 4))
+            results = [_next_value(w, param) for param in params]
+            results[0] = _tied_up(w, body, results[0])
+            w.line(f"{state} = {', '.join(f'tf.identity({each})' for each in results)}")
+            if appends:
+                w.line(f"{kept}.append({params[0].name})")
+            for _ in range(w.randint(0, 1)):
+                leave_sometimes()
+        w.line(f"return {result}")
+    outputs = [w.declare(start.dims, start.dtype) for start in starts]
+    _bind(w, outputs, f"{name}({', '.join(f'tf.identity({start})' for start in starts)})", [outer, body])

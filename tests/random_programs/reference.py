@@ -13,6 +13,10 @@ def identity(x):
     return jet(x) if isinstance(x, Jet) else x
 
 
+def function(python_function):
+    return python_function
+
+
 def stop_gradient(x):
     return Jet(x.value)
 

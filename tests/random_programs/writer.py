@@ -88,9 +88,12 @@ class Writer(random.Random):
     def watch(self, value):
         self.blocks[-1].watched.append(value)
 
-    @contextmanager
     def function(self, name, *params):
-        self.line(f"def {name}({', '.join(param.name for param in params)}):")
+        return self.indented(f"def {name}({', '.join(param.name for param in params)}):", *params)
+
+    @contextmanager
+    def indented(self, header, *params):
+        self.line(header)
         self.blocks.append(Block())
         self.blocks[-1].values += [param for param in params if param.dtype != "array"]
         yield self.blocks[-1]

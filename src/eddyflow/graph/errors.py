@@ -25,6 +25,10 @@ from typing import Any
 ) = range(17)
 
 
+class OperatorNotAllowedInGraphError(TypeError):
+    """Python needs the value of a tensor, as for an `if`, while the graph is being built."""
+
+
 class OpError(Exception):
     """A failure at run time. Kernels raise `Kind.of(message)`; the engine adds the op and the iteration."""
 

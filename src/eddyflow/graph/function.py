@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,6 +33,37 @@ def tracing(graph: Graph) -> Iterator[Trace]:
     trace = Trace(graph, building.block, building.scope, building.controls, [])
     with Using(graph, recorders=(*building.recorders, trace.built)):
         yield trace
+
+
+@contextmanager
+def attempt(graph: Graph) -> Iterator[Callable[[], None]]:
+    """Yields a function that undoes the code that has run within this, so that it can run again in another way.
+
+    Its loops, branches and effects go, with all that depends on them, and so do its names and collection entries.
+    Variables are kept for the next try. Other plain ops stay, since the code may have cached them.
+    """
+    recorders = graph.building.recorders
+    with graph.journal.trace() as roll_back, tracing(graph) as trace:
+
+        def undo() -> None:
+            gone: set[Operation] = set()
+            for op in trace.built:
+                is_inner = op.block is not trace.block and trace.block.encloses(op.block)
+                if is_inner and (op.block.owner.op is None or op.block.owner.op._id > op._id):  # type: ignore[union-attr]
+                    op.block.is_discarded = True
+                    gone.add(op)
+                elif op.construct or op.definition.effect or not gone.isdisjoint(_sources(op)):
+                    gone.add(op)
+            graph.forget(gone)
+            for ops in (trace.block.ops, *recorders):
+                ops[:] = [op for op in ops if op not in gone] if gone else ops
+            roll_back()
+
+        yield undo
+
+
+def _sources(op: Operation) -> list[Operation]:
+    return [*op.control_inputs, *(tensor.op for tensor in op.inputs), *filter(None, [op.attrs.get("reader")])]
 
 
 def _is_shared(op: Operation) -> bool:

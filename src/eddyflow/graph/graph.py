@@ -173,8 +173,12 @@ class Graph:
 
     def discard(self, block: Block) -> None:
         """Remove a block that is being traced again, with all that was built in it."""
-        gone = set(block.all_ops())
         block.is_discarded = True
+        self.forget(set(block.all_ops()))
+
+    def forget(self, gone: set[Operation]) -> None:
+        """Take ops that nothing else uses out of the graph's lists."""
+        gone = {op for op in gone if self._ops.get(op.name) is op}
         for op in gone:
             del self._ops[op.name]
         for tensor in {tensor for op in gone for tensor in op.inputs}:

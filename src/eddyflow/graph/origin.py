@@ -16,6 +16,15 @@ def _kind(path: str) -> int:
     return _LIBRARY if path.startswith(_LIBRARIES) or "site-packages" in path else _USER
 
 
+def is_installed(path: str) -> bool:
+    """Whether a source file is of a package that was installed beside this one."""
+    return _kind(path) == _LIBRARY and "site-packages" in path
+
+
+def is_ours_or_pythons(path: str) -> bool:
+    return _kind(path) != _USER and not is_installed(path)
+
+
 def is_users(frame: Any) -> bool:
     return _kind(frame.f_code.co_filename) == _USER
 

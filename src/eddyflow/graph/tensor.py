@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from eddyflow.graph import defaults, shapes, upward
 from eddyflow.graph.dtypes import DType
+from eddyflow.graph.errors import OperatorNotAllowedInGraphError
 from eddyflow.graph.shapes import Dims, TensorShape
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ class TensorLike:
     """The base of things that stand for a tensor."""
 
     def __index__(self) -> int:
-        raise TypeError(
+        raise OperatorNotAllowedInGraphError(
             f"{self!r} has no value yet, so it cannot be used as a Python number.{_INDEXING} "
             "To pick one of several functions use tf.switch_case, and to count up to a tensor, tf.range."
         )
@@ -135,13 +136,15 @@ class Tensor(TensorLike):
 
     def __iter__(self) -> Iterator[Tensor]:
         if not self.dims or self.dims[0] is None:
-            raise TypeError(f"Cannot iterate over {self}, whose length is not known. Use tf.map_fn.")
+            raise OperatorNotAllowedInGraphError(
+                f"Cannot iterate over {self}, whose length is not known. Use tf.map_fn."
+            )
         return (self[i] for i in range(self.dims[0]))
 
     def __bool__(self) -> bool:
-        raise TypeError(
+        raise OperatorNotAllowedInGraphError(
             f"Using a `tf.Tensor` as a Python `bool` is not allowed: '{self.name}' has no value yet. "
-            "Use `is not None` to test for a tensor, and tf.cond to branch on its value."
+            "Use `is not None` to test for a tensor, and tf.cond or tf.function to branch on its value."
         )
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:

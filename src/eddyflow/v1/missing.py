@@ -13,8 +13,6 @@ _EAGER = "Eager execution is not supported. Build a graph and run it with tf.Ses
 _CLUSTER = "eddyflow runs in one process, on the CPU. For data-parallel training, use horovod.tensorflow."
 # The first pattern that a name contains gives its advice.
 _ADVICE = {
-    r"GradientTape": _EAGER + ", and differentiate with tf.gradients.",
-    r"^function$|autograph": _EAGER + ". Write loops and branches with tf.while_loop and tf.cond.",
     r"eager|enable_v2_behavior": _EAGER + ".",
     r"(?i)tpu|distribute|cluster|nccl|collective|^train\.Server|SyncReplicas": _CLUSTER,
     r"^contrib\.learn": "Use tf.estimator.",

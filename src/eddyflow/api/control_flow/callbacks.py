@@ -8,19 +8,16 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from eddyflow.api.array.sparse_tensor import SparseTensor
-from eddyflow.graph import Graph, Operation, Tensor, TensorLike, as_dtype, dtypes, graph_of, name_scope, nest
+from eddyflow.graph import Operation, Tensor, TensorLike, dtypes, graph_of, name_scope, nest
 from eddyflow.ops import convert, raw
-from eddyflow.ops.build import dtype_of
-from eddyflow.ops.conversion import to_array
 
 _tokens = itertools.count()
 _LEVELS = {"info": "log(info)", "warn": "log(warning)", "warning": "log(warning)", "error": "log(error)"}
 
 
-def _call(op_type: str, function: Callable[..., Any], inputs: Any, types: Any, name: str | None) -> Any:
+def call_python(op_type: str, function: Callable[..., Any], inputs: Any, types: Any, name: str | None) -> Any:
+    """An op that calls `function`: its output, a list of them if `types` is one, or the op if there are none."""
     if not callable(function):
         raise ValueError(f"Expected func to be callable, got {function!r}")
     many = isinstance(types, (list, tuple))
@@ -39,40 +36,12 @@ def py_func(func: Callable[..., Any], inp: Any, Tout: Any, stateful: bool = True
 
     The results have no gradient. Calls follow data and control edges, and then the order in which they were made.
     """
-    return _call("PyFunc" if stateful else "PyFuncStateless", func, inp, Tout, name)
+    return call_python("PyFunc" if stateful else "PyFuncStateless", func, inp, Tout, name)
 
 
 def numpy_function(func: Callable[..., Any], inp: Any, Tout: Any, name: str | None = None) -> Any:
     """Call `func` on the NumPy values of `inp` as the graph runs. Its results have no gradient."""
     return py_func(func, inp, Tout, name=name)
-
-
-class _EagerValue(np.ndarray):
-    """What a `py_function` gets in place of an eager tensor."""
-
-    def numpy(self) -> Any:
-        return np.asarray(self)[()]
-
-
-def py_function(func: Callable[..., Any], inp: Any, Tout: Any, name: str | None = None) -> Any:
-    """`func` gets arrays that have `numpy()`. Ops that it builds go to a graph of their own, which then runs."""
-    many = isinstance(Tout, (list, tuple))
-    types = [as_dtype(dtype) for dtype in (Tout if many else [] if Tout is None else [Tout])]
-
-    def call(*values: Any) -> list[Any]:
-        from eddyflow.api.sessions.session import Session
-
-        with Graph().as_default():
-            result = func(*(to_array(value).view(_EagerValue) for value in values))
-            results = [] if not types else list(result) if many and isinstance(result, (list, tuple)) else [result]
-            if len(results) != len(types):
-                return results  # The op reports the mismatch.
-            if dtype_of(results) is None:
-                return [to_array(value, dtype) for value, dtype in zip(results, types)]
-            with Session() as session:
-                return session.run([convert(value, dtype) for value, dtype in zip(results, types)])
-
-    return _call("EagerPyFunc", call, inp, [] if Tout is None else Tout, name)
 
 
 def timestamp(name: str | None = None) -> Tensor:

@@ -13,11 +13,6 @@ def annotation(*args: Any, **kwargs: Any) -> Callable[[Any], Any]:
     return unchanged
 
 
-def do_not_convert(func: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """Keeps AutoGraph off a function, and there is none. It may be used with or without arguments."""
-    return func if callable(func) else unchanged
-
-
 def unchanged(target: Any) -> Any:
     """Return `target` itself, in place of a decorator that cannot change a result."""
     return target

@@ -24,8 +24,14 @@ def as_op_error(error: Exception) -> errors.OpError:
     return kind.of(f"{type(error).__name__}: {error}")
 
 
+def _given(value: Value, dtype: DType) -> Any:
+    return value if dtype is dtypes.variant else np.array(value)[()]
+
+
 def _returned(value: Any, dtype: DType, position: int) -> Value:
     """A copy of one result, which must already have the declared type."""
+    if dtype is dtypes.variant:
+        return value
     array = np.array(value)
     if dtype is dtypes.string and (array.dtype.kind in "OSU" or array.size == 0):
         try:
@@ -56,7 +62,7 @@ class PyFunc(Op):
         if function is None:
             raise ValueError(f"The Python function '{op.attrs['token']}' is not part of a saved graph")
         try:
-            result = function(*(np.array(value)[()] for value in inputs))
+            result = function(*(_given(value, tensor.dtype) for value, tensor in zip(inputs, op.inputs)))
         except Exception as error:
             raise as_op_error(error) from error
         results = [] if result is None else result if isinstance(result, (list, tuple)) else [result]
@@ -67,7 +73,7 @@ class PyFunc(Op):
 
 @register
 class EagerPyFunc(PyFunc):
-    """TensorFlow differentiates this one eagerly, so a gradient here is an error rather than None."""
+    """`tf.py_function` gives this a gradient of its own, and a last output that holds what that needs."""
 
     attrs = PyFunc.attrs + "; is_async: bool = False"
     differentiable = True

@@ -23,7 +23,7 @@ export(
 )
 export("api.array.gathering", "gather_nd scatter_nd", "manip")
 
-export("api.control_flow.callbacks", "Print numpy_function print=print_v2 py_func py_function timestamp")
+export("api.control_flow.callbacks", "Print numpy_function print=print_v2 py_func timestamp")
 export("api.control_flow.callbacks", "format=string_format", "strings")
 export(
     "api.control_flow.checks",

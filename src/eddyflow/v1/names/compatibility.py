@@ -21,7 +21,6 @@ export(
 export(_SWITCHES, "forward_compatibility_horizon=no_context forward_compatible", "compat")
 export(_SWITCHES, "get_data_files_path get_path_to_datafile", "resource_loader")
 export(_SWITCHES, "set_verbosity=no_change", "autograph")
-export("api.internal.decorators", "do_not_convert", "autograph.experimental", "python.autograph.impl.api")
 export("api.monitoring.sessions", "_HookedSession=HookedSession", "python.training.monitored_session")
 export(_SWITCHES, "jit_scope=no_context", "xla.experimental")
 export(_SWITCHES, "experimental_jit_scope=no_context", "contrib.compiler.jit")

@@ -2,6 +2,25 @@
 
 from eddyflow.v1.names import export
 
+export("api.functions.function", "function")
+export("api.functions.function", "Function", "python.eager.def_function")
+export("api.functions.function", "ConcreteFunction defun", "python.eager.function")
+export("api.functions.function", "defun", "contrib.eager")
+export("api.functions.gradient_tape", "GradientTape", "", "contrib.eager")
+export("api.functions.py_function", "py_function")
+export("api.functions.py_function", "py_func=py_function", "contrib.eager")
+export("graph.errors", "OperatorNotAllowedInGraphError", "python.framework.errors_impl")
+
+_PFOR = "python.ops.parallel_for"
+export("api.functions.parallel_for", "for_loop pfor", _PFOR, f"{_PFOR}.control_flow_ops")
+export("api.functions.parallel_for", "batch_jacobian jacobian", _PFOR, f"{_PFOR}.gradients")
+
+_AUTOGRAPH = "api.autograph.public"
+export(_AUTOGRAPH, "to_code to_graph trace", "autograph")
+export(_AUTOGRAPH, "Feature do_not_convert set_loop_options", "autograph.experimental")
+export(_AUTOGRAPH, "ConversionError convert do_not_convert", "python.autograph.impl.api")
+export(_AUTOGRAPH, "Feature convert do_not_convert set_loop_options to_code to_graph", "contrib.autograph")
+
 _EDITOR = "contrib.graph_editor"
 export(
     f"{_EDITOR}.selection",
