@@ -158,7 +158,10 @@ MOVED_MEMBERS = {
         ["bytes_split", "split", "string_split", "unicode_decode", "unicode_encode", "unicode_split"], "api.ragged.text"
     ),
     "api.control_flow.callbacks": {"py_function": "api.functions.py_function"},
-    "api.internal.decorators": {"do_not_convert": "api.autograph.public"},
+    "api.internal.decorators": {
+        "do_not_convert": "api.autograph.public",
+        **dict.fromkeys(("fn_args", "get_func_name", "getfullargspec", "has_kwargs"), "api.internal.introspection"),
+    },
     "api.saving.checkpoint_utils": {"warm_start": "api.saving.warm_starting"},
     "contrib.graph_editor": {
         "get_backward_walk_ops": "contrib.graph_editor.walks",

@@ -24,6 +24,14 @@ from eddyflow.launch import failures, install, program
     envvar="EDDYFLOW_TRACEBACK",
     help="Show eddyflow's own frames in the traceback of an uncaught exception.",
 )
+@click.option(
+    "--tf-version",
+    type=click.IntRange(1, 2),
+    default=1,
+    envvar="EDDYFLOW_TF_VERSION",
+    show_default=True,
+    help="With 2, be TensorFlow 2 with eager execution turned off, for programs on its compat.v1.",
+)
 @click.option("--explain", is_flag=True, help="Print the plan of each kind of run, before the first of that kind.")
 @click.option("--profile", is_flag=True, help="At the end, print the time per run, loop and line, and the peak memory.")
 @click.option("--check-numerics", is_flag=True, help="Stop at the first op that makes a NaN or an infinity. Slow.")
@@ -36,6 +44,7 @@ def run(
     is_command: bool,
     old_names: bool,
     traceback: bool,
+    tf_version: int,
     explain: bool,
     profile: bool,
     check_numerics: bool,
@@ -49,7 +58,7 @@ def run(
     if not (is_module or is_command or target == "-" or os.path.exists(target)):
         raise click.UsageError(f"Cannot open '{target}': no such file or folder.")
     start = program.run_module if is_module else program.run_command if is_command else program.run_script
-    install(old_names)
+    install(old_names, tf_version)
     if traceback:
         os.environ["EDDYFLOW_TRACEBACK"] = "1"
     if explain or profile or check_numerics:

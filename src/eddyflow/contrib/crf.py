@@ -51,7 +51,7 @@ class _TagCell(RNNCell):
         super().__init__()
         self._transitions = convert(transition_params)
 
-    state_size = output_size = property(lambda self: self._transitions.shape[0].value)
+    state_size = output_size = property(lambda self: self._transitions.shape.dimension(0).value)
 
     def _steps(self, state: Tensor) -> Tensor:
         """The score of reaching each tag (last axis) from each tag."""

@@ -45,6 +45,7 @@ def _load() -> dict[str, Any]:
         found[name].__doc__ = f"The protobuf message {message.full_name}. Its fields: {fields or 'none'}."
         if _has_integers(message):
             booleans.accept_in_message(found[name])
+        _make_nested_picklable(found[name], name)
     for name, enum in file.enum_types_by_name.items():
         found[name] = EnumTypeWrapper(enum)
         found.update(found[name].items())
@@ -59,6 +60,15 @@ def _has_integers(message: Any) -> bool:
         field.cpp_type in (field.CPPTYPE_INT32, field.CPPTYPE_INT64, field.CPPTYPE_UINT32, field.CPPTYPE_UINT64)
         for field in fields
     )
+
+
+def _make_nested_picklable(outer: Any, path: str) -> None:
+    """protobuf looks a nested message's class up in its default pool, which ours are not in."""
+    for name in outer.DESCRIPTOR.nested_types_by_name:
+        nested = getattr(outer, name)
+        nested.__module__, nested.__qualname__ = __name__, f"{path}.{name}"
+        nested.__reduce__ = lambda self: (type(self), (), self.__getstate__())
+        _make_nested_picklable(nested, nested.__qualname__)
 
 
 def _describe(schemas: str) -> Any:

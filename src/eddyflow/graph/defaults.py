@@ -18,7 +18,7 @@ stacks = _Stacks()
 class pushed:
     """Keeps an item on a stack. A class, as are the other contexts that every new op enters, for speed."""
 
-    __slots__ = ("_item", "_stack")
+    __slots__ = ("_item", "_stack", "enforce_nesting")  # Programs set the last, and nesting is never enforced.
 
     def __init__(self, stack: list[Any], item: Any) -> None:
         self._stack, self._item = stack, item

@@ -166,6 +166,10 @@ class Dimension:
 class TensorShape:
     """What is known of a tensor's shape before it runs."""
 
+    # TensorFlow 2's behaviour: items are integers and None. Our own code must suit both, so it reads `sizes`,
+    # `dims` or `dimension` in place of an item.
+    gives_plain_sizes = False
+
     def __init__(self, dims: Any) -> None:
         self.sizes: Dims = as_dims(dims)
 
@@ -198,12 +202,16 @@ class TensorShape:
     def __bool__(self) -> bool:
         return self.sizes is not None
 
-    def __iter__(self) -> Iterator[Dimension]:
-        return map(Dimension, self._known())
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._known()) if self.gives_plain_sizes else map(Dimension, self._known())
+
+    def dimension(self, axis: int) -> Dimension:
+        """The size of one axis, which is unknown if the rank is."""
+        return Dimension(None if self.sizes is None else self.sizes[axis])
 
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, slice):
-            return Dimension(None if self.sizes is None else self.sizes[key])
+            return self.dimension(key).value if self.gives_plain_sizes else self.dimension(key)
         if self.sizes is not None:
             return TensorShape(self.sizes[key])
         if key.step is not None:
@@ -262,15 +270,17 @@ class TensorShape:
             raise ValueError(f"Shape {self} is not fully defined")
 
     def __eq__(self, other: object) -> bool:
-        """As in TensorFlow 1, an unknown size equals no other, but two unknown ranks are equal."""
+        """As in TensorFlow 1, an unknown size equals no other, but two unknown ranks are equal. In 2, sizes are too."""
         try:
             theirs = as_dims(other)
         except (TypeError, ValueError):
             return NotImplemented
-        return self is other or (self.sizes == theirs and (theirs is None or None not in theirs))
+        return self is other or (self.sizes == theirs and (self.gives_plain_sizes or None not in (theirs or ())))
 
     def __repr__(self) -> str:
+        if self.gives_plain_sizes and self.sizes is not None:
+            return f"TensorShape({list(self.sizes)})"
         return f"TensorShape({self.dims})"
 
     def __str__(self) -> str:
-        return show(self.sizes)
+        return str(self.sizes) if self.gives_plain_sizes and self.sizes is not None else show(self.sizes)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 _INDEXING = " To index a list or array by a tensor, write tf.gather(items, index) or tf.constant(items)[index]."
 
+_BINARY_OPERATORS = "add and div floordiv matmul mod mul or pow sub truediv xor"
+
 
 @dataclass(frozen=True)
 class Element:
@@ -30,8 +32,30 @@ class Element:
     element: Element | None = None
 
 
+class Reference:
+    """A key for a dict or a set, which equals another if both refer to the same tensor or variable."""
+
+    def __init__(self, target: TensorLike) -> None:
+        self._target = target
+
+    def deref(self) -> TensorLike:
+        return self._target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and other._target is self._target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+
 class TensorLike:
     """The base of things that stand for a tensor."""
+
+    def ref(self) -> Reference:
+        """A hashable key for this object, which programs for TensorFlow 2 need since its tensors are none."""
+        return Reference(self)
+
+    experimental_ref = ref
 
     def __index__(self) -> int:
         raise OperatorNotAllowedInGraphError(
@@ -78,6 +102,13 @@ class Tensor(TensorLike):
     """One output of an op."""
 
     __array_priority__ = 100  # NumPy then leaves `array + tensor` to our reflected operator.
+
+    # Libraries give their own tensor-like classes each of these.
+    OVERLOADABLE_OPERATORS = {
+        *(f"__{side}{name}__" for name in _BINARY_OPERATORS.split() for side in ("", "r")),
+        *(f"__{name}__" for name in "abs eq ge getitem gt invert le lt ne neg".split()),
+    }
+    _USE_EQUALITY = False  # `==` compares identity.
 
     element: Any = None  # For a list: its Element.
     variable_op: Any = None  # The variable that an assign to this tensor writes.
@@ -146,6 +177,14 @@ class Tensor(TensorLike):
             f"Using a `tf.Tensor` as a Python `bool` is not allowed: '{self.name}' has no value yet. "
             "Use `is not None` to test for a tensor, and tf.cond or tf.function to branch on its value."
         )
+
+    __nonzero__ = __bool__
+
+    @classmethod
+    def _override_operator(cls, operator: str, func: Callable[..., Any]) -> None:
+        if operator not in cls.OVERLOADABLE_OPERATORS:
+            raise ValueError(f"Overriding {operator} is disallowed")
+        setattr(cls, operator, func)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
         advice = _INDEXING if self.dtype.is_integer else ""

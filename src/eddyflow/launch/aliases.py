@@ -12,6 +12,7 @@ from typing import Any
 from eddyflow.importing import Alias
 
 PACKAGES = {"tensorflow": "eddyflow.v1", "horovod": "eddyflow.horovod"}
+_VERSION_2 = "eddyflow.v1.compat.v2"
 
 
 class _Finder:
@@ -45,3 +46,14 @@ def install() -> None:
             for name in [name for name in sys.modules if name.partition(".")[0] == package]:
                 del sys.modules[name]
     sys.meta_path.insert(0, _FINDER)
+
+
+def present_version_2() -> None:
+    """Make `tensorflow` the namespace `compat.v2`, and give every namespace TensorFlow 2's version number."""
+    if sys.modules.get("tensorflow", _FINDER) is sys.modules.get("eddyflow.v1"):
+        raise RuntimeError("tensorflow has been imported as version 1 already. Call install(tf_version=2) first.")
+    if PACKAGES["tensorflow"] != _VERSION_2:
+        PACKAGES["tensorflow"] = _VERSION_2
+        versions = import_module("eddyflow.api.internal.versions")
+        versions.present_version_2()
+        vars(import_module("eddyflow.v1")).update(__version__=versions.VERSION, VERSION=versions.VERSION)

@@ -246,8 +246,9 @@ class MutableHashTable(_StoredTable):
                 else raw.MutableHashTableV2(name=scope, **types)
             )
             self.name = scope.split("/")[-2]
+            self._saveable = _TableSaveable(self, name or self.name)
             if checkpoint:
-                add_to_collection(GraphKeys.SAVEABLE_OBJECTS, _TableSaveable(self, name or self.name))
+                add_to_collection(GraphKeys.SAVEABLE_OBJECTS, self._saveable)
 
     def insert(self, keys: Any, values: Any, name: str | None = None) -> Operation:
         with name_scope(name, f"{self.name}_lookup_table_insert", [self.resource_handle]):

@@ -174,7 +174,7 @@ class TensorArray(Composite):
     def scatter(self, indices: Any, value: Any, name: str | None = None) -> TensorArray:
         with name_scope(name, "TensorArrayScatter", [self.flow, indices, value]):
             indices, rows = _integers(indices, "indices", 1), passed_on(self._item(value))
-            shapes.merge_size(indices.dims[0], rows.shape.with_rank_at_least(1)[0].value)
+            shapes.merge_size(indices.dims[0], rows.shape.with_rank_at_least(1).dimension(0).value)
             count = raw.Maximum(raw.Size(indices), shape_of(rows)[0])  # So that too few of either is an error.
             return counted_loop(
                 count, lambda i, array: (array.write(raw.ReadRow(indices, i), raw.ReadRow(rows, i)), ()), self

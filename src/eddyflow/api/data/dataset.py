@@ -109,7 +109,9 @@ class Dataset(elements.Structured):
     @staticmethod
     def from_tensor_slices(tensors: Any) -> Dataset:
         spec, flat = elements.take_apart(tensors)
-        functools.reduce(shapes.merge_size, (leaf.shape.with_rank_at_least(1)[0].value for leaf in nest.flatten(spec)))
+        functools.reduce(
+            shapes.merge_size, (leaf.shape.with_rank_at_least(1).dimension(0).value for leaf in nest.flatten(spec))
+        )
         if len(flat) != len(nest.flatten(spec)):
             return Dataset.from_tensors(elements.assemble(spec, flat)).unbatch()
         return Dataset(

@@ -202,7 +202,7 @@ class _Mixed(Distribution):
     ) -> None:
         if not isinstance(selector, Categorical):
             raise TypeError(f"The mixing distribution must be a Categorical, not {selector!r}")
-        if not selector.logits.shape[-1].is_compatible_with(count):
+        if not selector.logits.shape.dimension(-1).is_compatible_with(count):
             raise ValueError(f"There are {selector.logits.shape[-1]} classes but {count} components")
         self._selector, self._example, self._rank = selector, example, _event_rank(example)
         super().__init__(

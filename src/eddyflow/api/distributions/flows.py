@@ -46,7 +46,7 @@ class RealNVP(_ShiftAndScale):
 
     def _parts(self, x: Tensor) -> list[Tensor]:
         kept, rest = x[..., : self._count], x[..., self._count :]
-        return [kept, rest, *self._terms(rest, kept, rest.shape[-1].value)]
+        return [kept, rest, *self._terms(rest, kept, rest.shape.dimension(-1).value)]
 
     def _forward(self, x: Tensor) -> Tensor:
         kept, rest, shift, log_scale = self._parts(x)
@@ -128,7 +128,7 @@ def masked_dense(
 
 
 def _depth(x: Tensor) -> int:
-    if (depth := x.shape.with_rank_at_least(1)[-1].value) is None:
+    if (depth := x.shape.with_rank_at_least(1).dimension(-1).value) is None:
         raise NotImplementedError("The last size of the input must be static")
     return depth
 

@@ -22,7 +22,7 @@ def fill_triangular(x: Any, upper: bool = False, name: str | None = None) -> Ten
     """Triangular matrices from vectors of n (n + 1) / 2 entries, which are laid in a clockwise spiral."""
     with name_scope(name, "fill_triangular", [x]):
         x = convert(x, name="x")
-        count = x.shape.with_rank_at_least(1)[-1].value
+        count = x.shape.with_rank_at_least(1).dimension(-1).value
         n = math.isqrt(2 * (count or 0))
         if count != n * (n + 1) // 2:
             raise ValueError(f"The last size must be static and triangular, but is {count}")

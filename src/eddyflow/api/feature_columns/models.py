@@ -25,7 +25,7 @@ def _combined(table: Any, column: CategoricalColumn, features: Features, combine
         part and sparse.reshape(part, [part.dense_shape[0], -1]) for part in column.ids_and_weights(features)
     )
     rows = safe_embedding_lookup_sparse(table, ids, weights, combiner, max_norm=max_norm)
-    return shaped(rows, (None, table.shape[1].value))
+    return shaped(rows, (None, table.shape.dimension(1).value))
 
 
 @dataclass(eq=False)

@@ -52,4 +52,4 @@ def dimension_value(dimension: Any) -> Any:
 
 def dimension_at_index(shape: TensorShape, index: int) -> Dimension:
     """The Dimension of `shape` at `index`, which is unknown if the rank is."""
-    return shape[index]
+    return shape.dimension(index)

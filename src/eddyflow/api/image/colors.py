@@ -182,7 +182,7 @@ def grayscale_to_rgb(images: Any, name: str | None = None) -> Tensor:
     """Images with their one channel repeated three times."""
     with name_scope(name, "grayscale_to_rgb", [images]) as scope:
         images = convert(images, name="images")
-        if not images.shape[-1].is_compatible_with(1):
+        if not images.shape.dimension(-1).is_compatible_with(1):
             raise ValueError(f"A grayscale image must have one channel, but has shape {images.shape}")
         result = raw.ConcatV2([images] * 3, -1, name=scope)
         result.set_shape(images.shape[:-1].concatenate([3]))

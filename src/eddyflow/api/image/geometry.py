@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from eddyflow.api.control_flow.branches import switch_case
@@ -156,6 +157,19 @@ def resize_images(
     """An image, or a batch of them, resampled to the height and width in `size`."""
     if method not in _RESIZE_OPS:
         raise ValueError(f"The resize method {method!r} is not a member of tf.image.ResizeMethod")
+    resample = partial(getattr(raw, _RESIZE_OPS[method]), align_corners=align_corners)
+    return resized(images, size, resample, preserve_aspect_ratio, name, keep_if_same=True)
+
+
+def resized(
+    images: Any,
+    size: Any,
+    resample: Callable[[Tensor, Tensor], Tensor],
+    preserve_aspect_ratio: bool,
+    name: str | None,
+    keep_if_same: bool,
+) -> Tensor:
+    """`resample` of a batch, applied to an image or a batch. With `keep_if_same`, no op is needed to keep the size."""
     with name_scope(name, "resize", [images, size]):
         if (images := convert(images, name="images")).rank is None:
             raise ValueError("'images' contains no shape. Give it a rank with set_shape.")
@@ -169,11 +183,11 @@ def resize_images(
         if preserve_aspect_ratio:
             old = cast(_extent(images), dtypes.float32)
             size = cast(raw.Round(raw.Min(cast(size, dtypes.float32) / old, 0) * old), dtypes.int32)
-        if None not in images.dims[-3:-1] and list(images.dims[-3:-1]) == static_entries(size):
+        if keep_if_same and None not in images.dims[-3:-1] and list(images.dims[-3:-1]) == static_entries(size):
             return images
         batch = raw.ExpandDims(images, 0) if images.rank == 3 else images
-        resized = getattr(raw, _RESIZE_OPS[method])(batch, size, align_corners=align_corners)
-        return raw.Squeeze(resized, squeeze_dims=[0]) if images.rank == 3 else resized
+        result = resample(batch, size)
+        return raw.Squeeze(result, squeeze_dims=[0]) if images.rank == 3 else result
 
 
 def _box(image: Tensor, offsets: list[Any], targets: list[Any], pad: bool) -> Tensor:
@@ -224,13 +238,20 @@ def resize_image_with_pad(
     image: Any, target_height: Any, target_width: Any, method: int = ResizeMethod.BILINEAR, align_corners: bool = False
 ) -> Tensor:
     """An image scaled to fit the target size without distortion, and padded with zeros."""
+    return fitted(
+        image, target_height, target_width, partial(resize_images, method=method, align_corners=align_corners)
+    )
+
+
+def fitted(image: Any, target_height: Any, target_width: Any, resize: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """An image that `resize` has scaled to fit the target size, padded with zeros."""
     with name_scope(None, "resize_image_with_pad", [image]):
         image, targets = _image(image), [_plain(target_height), _plain(target_width)]
         old, new = cast(_extent(image), dtypes.float64), cast(targets, dtypes.float64)
-        fitted = old / raw.Max(old / new, 0)
-        offsets = raw.Maximum(cast(raw.Floor((new - fitted) / 2), dtypes.int32), 0)
-        resized = resize_images(image, cast(fitted, dtypes.int32), method, align_corners)
-        return _box(resized, [_plain(offsets[0]), _plain(offsets[1])], targets, pad=True)
+        size = old / raw.Max(old / new, 0)
+        offsets = raw.Maximum(cast(raw.Floor((new - size) / 2), dtypes.int32), 0)
+        scaled = resize(image, cast(size, dtypes.int32))
+        return _box(scaled, [_plain(offsets[0]), _plain(offsets[1])], targets, pad=True)
 
 
 def central_crop(image: Any, central_fraction: float) -> Tensor:

@@ -1,4 +1,4 @@
-"""`tensorflow.python.util`'s decorators and introspection, which code copied from TensorFlow imports."""
+"""`tensorflow.python.util`'s decorators, which code copied from TensorFlow imports."""
 
 from __future__ import annotations
 
@@ -30,28 +30,6 @@ def make_decorator(target: Any, decorator_func: Any, *args: Any, **kwargs: Any) 
 
 def unwrap(maybe_tf_decorator: Any) -> tuple[list[Any], Any]:
     return [], inspect.unwrap(maybe_tf_decorator)
-
-
-def getfullargspec(obj: Any) -> inspect.FullArgSpec:
-    return inspect.getfullargspec(inspect.unwrap(obj))
-
-
-def fn_args(fn: Any) -> tuple[str, ...]:
-    """The names of the arguments that a callable still takes."""
-    bound = fn.keywords if isinstance(fn, functools.partial) else {}
-    return tuple(
-        name
-        for name, parameter in inspect.signature(fn).parameters.items()
-        if name not in bound and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    )
-
-
-def has_kwargs(fn: Any) -> bool:
-    return any(parameter.kind is parameter.VAR_KEYWORD for parameter in inspect.signature(fn).parameters.values())
-
-
-def get_func_name(func: Any) -> str:
-    return getattr(func, "__name__", str(type(func)))
 
 
 def hide_attribute_from_api(deprecation_message: str) -> property:

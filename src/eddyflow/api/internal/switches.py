@@ -1,4 +1,4 @@
-"""Versions, and the switches between TensorFlow 1's and 2's behaviour. Only the former exists here."""
+"""Switches and questions of mode, for modes of which there is only one here."""
 
 from __future__ import annotations
 
@@ -7,10 +7,6 @@ import sys
 from contextlib import AbstractContextManager, nullcontext
 from datetime import date
 from typing import Any
-
-VERSION = "1.15.5"
-GIT_VERSION = COMPILER_VERSION = "eddyflow"
-GRAPH_DEF_VERSION, GRAPH_DEF_VERSION_MIN_CONSUMER, GRAPH_DEF_VERSION_MIN_PRODUCER = 134, 0, 0
 
 
 def no_change(*args: Any, **kwargs: Any) -> None:

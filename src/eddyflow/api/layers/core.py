@@ -42,7 +42,7 @@ def is_first(data_format: str | None) -> bool:
 
 
 def known_size(input_shape: Any, axis: int) -> int:
-    size = TensorShape(input_shape)[axis].value
+    size = TensorShape(input_shape).dimension(axis).value
     if size is None:
         raise ValueError(f"Axis {axis} of a layer's input should be defined. Found `None` in {input_shape}.")
     return size
@@ -84,7 +84,9 @@ def last_axis_product(x: Tensor, matrix: Any) -> Tensor:
     if x.rank == 2:
         return raw.MatMul(x, matrix)
     with name_scope("Tensordot") as scope:
-        return reshape(raw.MatMul(as_matrix(x), matrix), [*sizes_of(x)[:-1], matrix.shape[-1].value], name=scope)
+        return reshape(
+            raw.MatMul(as_matrix(x), matrix), [*sizes_of(x)[:-1], matrix.shape.dimension(-1).value], name=scope
+        )
 
 
 class Dense(Weighted):

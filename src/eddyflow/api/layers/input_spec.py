@@ -58,7 +58,7 @@ def _complaint(spec: Any, x: Any) -> str | None:
     if spec.min_ndim is not None and rank < spec.min_ndim:
         return f"expected min_ndim={spec.min_ndim}, found ndim={rank}"
     for axis, size in (spec.axes or {}).items():
-        if not shape[axis].is_compatible_with(size):
+        if not shape.dimension(axis).is_compatible_with(size):
             return f"expected axis {axis} of input shape to have value {size}"
     return None if shape.is_compatible_with(spec.shape) else f"expected shape={spec.shape}"
 

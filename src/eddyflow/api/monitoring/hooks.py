@@ -91,7 +91,7 @@ class SecondOrStepTimer:
         return self._step
 
 
-class _StepHook(SessionRunHook):
+class StepHook(SessionRunHook):
     """Fetches the global step with each run, which gives its value at the end of that run."""
 
     def begin(self) -> None:
@@ -103,7 +103,7 @@ class _StepHook(SessionRunHook):
         return SessionRunArgs(self._global_step_tensor)
 
 
-class StopAtStepHook(_StepHook):
+class StopAtStepHook(StepHook):
     """Asks for a stop after `num_steps` more steps, or at the global step `last_step`."""
 
     def __init__(self, num_steps: int | None = None, last_step: int | None = None) -> None:
@@ -120,7 +120,7 @@ class StopAtStepHook(_StepHook):
             run_context.request_stop()
 
 
-class GlobalStepWaiterHook(_StepHook):
+class GlobalStepWaiterHook(StepHook):
     """Holds back the first run until the global step reaches `wait_until_step`."""
 
     def __init__(self, wait_until_step: int) -> None:
@@ -236,7 +236,7 @@ class FeedFnHook(SessionRunHook):
         return SessionRunArgs(None, self.feed_fn())
 
 
-class _WritingHook(_StepHook):
+class _WritingHook(StepHook):
     _summary_writer: Any
     _output_dir: Any
 

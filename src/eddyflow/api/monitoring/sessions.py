@@ -97,7 +97,10 @@ class HookedSession:
         if self._stop_requested:
             raise RuntimeError("Run called even after should_stop requested.")
         context = SessionRunContext(SessionRunArgs(fetches, feed_dict), self._sess)
-        wanted, feeds, options = {-1: fetches}, dict(feed_dict or ()), options or protos.RunOptions()
+        given = options
+        wanted, feeds, options = {-1: fetches}, dict(feed_dict or ()), protos.RunOptions()
+        if given is not None:
+            options.CopyFrom(given)  # The hooks' wishes hold for this run only.
         for number, hook in enumerate(self._hooks):
             if (request := hook.before_run(context)) is None:
                 continue

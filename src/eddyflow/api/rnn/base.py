@@ -70,7 +70,7 @@ def zero_state_tensors(state_size: Any, batch_size: Any, dtype: Any) -> Any:
 
 def static_width(x: Any) -> int:
     """The size of the last axis of a tensor or shape, from which a cell sizes its weights."""
-    width = TensorShape(getattr(x, "shape", x))[-1].value
+    width = TensorShape(getattr(x, "shape", x)).dimension(-1).value
     if width is None:
         raise ValueError(f"A cell's input must have a known last dimension, but got {x}")
     return width

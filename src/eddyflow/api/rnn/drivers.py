@@ -28,7 +28,7 @@ def transpose_batch_time(x: Any) -> Tensor:
 def _batch_size(tensors: Sequence[Tensor], axis: int) -> Any:
     size = None
     for tensor in tensors:
-        size = shapes.merge_size(size, tensor.shape.with_rank_at_least(axis + 1)[axis].value)
+        size = shapes.merge_size(size, tensor.shape.with_rank_at_least(axis + 1).dimension(axis).value)
     return shape_of(tensors[0])[axis] if size is None else size
 
 

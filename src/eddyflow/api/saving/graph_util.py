@@ -16,10 +16,10 @@ from eddyflow.formats.nodes import input_name, make_node, split_input
 from eddyflow.graph import Graph, as_dtype
 from eddyflow.ops.paths import local_path
 
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 
 
-def _with_nodes(graph_def: Any, nodes: Sequence[Any]) -> Any:
+def with_nodes(graph_def: Any, nodes: Sequence[Any]) -> Any:
     """A GraphDef with these nodes, and those of the functions of `graph_def` that they use."""
     functions = {function.signature.name: function for function in graph_def.library.function}
     pending, used = list(nodes) if functions else [], set[str]()
@@ -54,7 +54,7 @@ def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
             pending += [split_input(text)[0] for text in node.input]
             beside = node.attr["_class"].list.s if "_class" in node.attr else []
             pending += [other for text in beside if (other := text.decode().removeprefix("loc:@")) in nodes]
-    return _with_nodes(graph_def, [node for node in graph_def.node if node.name in kept])
+    return with_nodes(graph_def, [node for node in graph_def.node if node.name in kept])
 
 
 def convert_variables_to_constants(
@@ -69,7 +69,7 @@ def convert_variables_to_constants(
     variables = {
         node.name: node
         for node in needed.node
-        if node.op in _VARIABLES
+        if node.op in VARIABLE_OPS
         and (variable_names_whitelist is None or node.name in variable_names_whitelist)
         and node.name not in (variable_names_blacklist or ())
     }
@@ -85,7 +85,7 @@ def convert_variables_to_constants(
         elif taken:
             passes_handles = True
         nodes.append(node)
-    frozen = _with_nodes(needed, nodes)
+    frozen = with_nodes(needed, nodes)
     if not passes_handles:
         return frozen
     # A loop or branch took a handle. Importing follows it inside, and the export has the right types there.
@@ -103,7 +103,7 @@ def remove_training_nodes(input_graph: Any, protected_nodes: Collection[str] | N
         return node.name not in (protected_nodes or ()) and (is_copy or node.op == "CheckNumerics")
 
     spliced = {node.name: node.input[0] for node in input_graph.node if is_idle(node)}
-    result = _with_nodes(input_graph, [node for node in input_graph.node if node.name not in spliced])
+    result = with_nodes(input_graph, [node for node in input_graph.node if node.name not in spliced])
     for node in result.node:
         for position, text in enumerate(node.input):
             name, index = split_input(text)
@@ -158,7 +158,7 @@ def freeze_graph_with_def_protos(
             found = {
                 node.name: sess.graph.get_tensor_by_name(node.name + ":0")
                 for node in graph_def.node
-                if node.op in _VARIABLES and node.name in stored
+                if node.op in VARIABLE_OPS and node.name in stored
             }
             saver = Saver(found, saver_def=input_saver_def, allow_empty=True)
         if not input_saved_model_dir and saver is not None:

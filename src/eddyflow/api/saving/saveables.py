@@ -76,6 +76,7 @@ def op_list_to_dict(op_list: Any, convert_variable_to_tensor: bool = True) -> di
         raise TypeError(f"Variables to save should be passed in a dict or a list: {op_list}")
     named: dict[str, Any] = {}
     for item in op_list:
+        item = getattr(item, "_saveable", item)  # A mutable table.
         if isinstance(item, (list, tuple, PartitionedVariable)):
             pending = list(item)
         elif isinstance(item, SaveableObject) or is_variable(item):
@@ -101,6 +102,8 @@ def saveables_for(name: str, item: Any) -> Iterator[SaveableObject]:
         raise TypeError(f"The names of saved variables must be strings, not {name!r}")
     if isinstance(item, SaveableObject):
         yield item
+    elif hasattr(item, "_saveable"):
+        yield type(item._saveable)(item, name)
     elif isinstance(item, (list, tuple, PartitionedVariable)):
         infos: list[Any] = [getattr(part, "_save_slice_info", None) for part in item]
         if not all(infos) or len({info.full_name for info in infos}) > 1:

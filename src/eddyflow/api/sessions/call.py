@@ -13,6 +13,7 @@ from eddyflow.api.sessions.handles import TensorHandle
 from eddyflow.graph import Composite, Graph, Loop, Operation, Tensor, TensorLike, Value, errors, nest, shapes
 from eddyflow.ops.conversion import string_array
 from eddyflow.runtime.engine import Engine
+from eddyflow.runtime.runner import Runner
 
 # Type -> the functions that take its objects apart, to fetch them and to feed them.
 _CONVERSIONS: dict[type, tuple[Any, Any]] = {}
@@ -44,7 +45,13 @@ def _taken_apart(item: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
 
 
 class Call:
-    def __init__(self, engine: Engine, fetches: Sequence[Any], keys: Sequence[Any]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        fetches: Sequence[Any],
+        keys: Sequence[Any],
+        make_runner: Callable[..., Runner] | None = None,
+    ) -> None:
         """`fetches` and `keys` are flat, but may hold names, variables and composite tensors."""
         graph = engine.graph
         self.edits = graph.edits
@@ -58,7 +65,7 @@ class Call:
         self.flows = [position for position, tensor in tensors.items() if tensor.element is not None]
         for position in self.flows:
             targets[position] = tensors[position].op
-        self.runner = engine.runner(targets, self.feeds)
+        self.runner = (make_runner or engine.runner)(targets, self.feeds)
         has_parts = any(isinstance(item, (Composite, *_CONVERSIONS)) for item in (*fetches, *keys))
         self.is_plain = not (self.handles or self.flows or has_parts)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
@@ -55,7 +56,11 @@ class Session:
     def run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
         """Compute a nest of tensors and run a nest of ops, with the values in `feed_dict` in place of their keys."""
         feeds = feed_dict or _NO_FEEDS
-        timeout_ms = self._timeout_ms if options is None else options.timeout_in_ms or self._timeout_ms
+        timeout_ms = self._timeout_ms
+        if options is not None:
+            timeout_ms = options.timeout_in_ms or timeout_ms
+            if run_metadata is not None and options.trace_level:
+                return self._run_traced(fetches, flatten_feeds(feeds), timeout_ms, run_metadata)
         is_list = type(fetches) is list
         try:
             # Only flat fetches and keys are ever stored, so a hit needs no look at the structure.
@@ -74,6 +79,15 @@ class Session:
             if os.environ.get("EDDYFLOW_TRACEBACK", "0") in ("", "0"):
                 error.__traceback__ = None
             raise
+
+    def _run_traced(self, fetches: Any, feeds: dict[Any, Any], timeout_ms: float, run_metadata: Any) -> Any:
+        from eddyflow.api.sessions.tracing import TracedRunner
+
+        self._check_open()
+        run_metadata.Clear()
+        runner = partial(TracedRunner, run_metadata.step_stats, self._engine)
+        call = Call(self._engine, flatten_fetches(fetches), tuple(feeds), runner)
+        return pack_results(fetches, iter(call.run(feeds.values(), timeout_ms)))
 
     def _check_open(self) -> None:
         if self._closed:
@@ -102,7 +116,7 @@ class Session:
         def call(*values: Any, options: Any = None, run_metadata: Any = None) -> Any:
             if len(values) != len(keys):
                 raise TypeError(f"This callable takes {len(keys)} feed values, but got {len(values)}")
-            return self.run(fetches, dict(zip(keys, values)), options)
+            return self.run(fetches, dict(zip(keys, values)), options, run_metadata)
 
         return call
 

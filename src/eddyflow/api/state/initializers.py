@@ -15,7 +15,7 @@ from eddyflow.ops import cast, constant, raw
 from eddyflow.ops.conversion import to_array
 
 # The standard deviation of a unit normal distribution that is cut off at -2 and 2.
-_TRUNCATED_STDDEV = 0.87962566103423978
+TRUNCATED_STDDEV = 0.87962566103423978
 
 
 class Initializer:
@@ -33,7 +33,8 @@ class Initializer:
         return cls(**config)
 
 
-def _floating(dtype: Any) -> DType:
+def floating(dtype: Any) -> DType:
+    """`dtype` as a DType, which must be a floating-point one."""
     if not as_dtype(dtype).is_floating:
         raise ValueError(f"Expected floating point type, got {dtype!r}.")
     return as_dtype(dtype)
@@ -112,7 +113,7 @@ class RandomNormal(Initializer):
     def __init__(
         self, mean: Any = 0.0, stddev: Any = 1.0, seed: int | None = None, dtype: Any = dtypes.float32
     ) -> None:
-        self.mean, self.stddev, self.seed, self.dtype = mean, stddev, seed, _floating(dtype)
+        self.mean, self.stddev, self.seed, self.dtype = mean, stddev, seed, floating(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         return self._draw(shape, self.mean, self.stddev, dtype or self.dtype, seed=self.seed)
@@ -140,7 +141,7 @@ class UniformUnitScaling(Initializer):
     """An initializer of uniform draws within `factor * sqrt(3 / fan_in)` of zero."""
 
     def __init__(self, factor: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
-        self.factor, self.seed, self.dtype = factor, seed, _floating(dtype)
+        self.factor, self.seed, self.dtype = factor, seed, floating(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         inputs = math.prod(_sizes(shape if partition_info is None else partition_info.full_shape)[:-1])
@@ -165,17 +166,20 @@ class VarianceScaling(Initializer):
         if distribution.lower() not in ("normal", "uniform", "truncated_normal", "untruncated_normal"):
             raise ValueError(f"Invalid `distribution` argument: {distribution}")
         self.scale, self.mode, self.distribution = scale, mode, distribution.lower()
-        self.seed, self.dtype = seed, _floating(dtype)
+        self.seed, self.dtype = seed, floating(dtype)
 
-    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+    def variance(self, shape: Any, partition_info: Any = None) -> float:
         fan_in, fan_out = _fans(shape, partition_info)
         fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
-        variance, dtype = self.scale / max(1, fan), dtype or self.dtype
+        return self.scale / max(1, fan)
+
+    def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
+        variance, dtype = self.variance(shape, partition_info), dtype or self.dtype
         if self.distribution == "uniform":
             return _symmetric_uniform(shape, math.sqrt(3 * variance), dtype, self.seed)
         if self.distribution == "untruncated_normal":
             return random.random_normal(shape, 0.0, math.sqrt(variance), dtype, seed=self.seed)
-        return random.truncated_normal(shape, 0.0, math.sqrt(variance) / _TRUNCATED_STDDEV, dtype, seed=self.seed)
+        return random.truncated_normal(shape, 0.0, math.sqrt(variance) / TRUNCATED_STDDEV, dtype, seed=self.seed)
 
 
 class GlorotUniform(VarianceScaling):
@@ -216,7 +220,7 @@ class Orthogonal(Initializer):
     """An initializer that gives a random orthogonal matrix times `gain`, with all axes but the last as its rows."""
 
     def __init__(self, gain: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
-        self.gain, self.seed, self.dtype = gain, seed, _floating(dtype)
+        self.gain, self.seed, self.dtype = gain, seed, floating(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         sizes = _sizes(shape)
@@ -233,7 +237,7 @@ class Identity(Initializer):
     """An initializer that gives the identity matrix times `gain`."""
 
     def __init__(self, gain: float = 1.0, dtype: Any = dtypes.float32) -> None:
-        self.gain, self.dtype = gain, _floating(dtype)
+        self.gain, self.dtype = gain, floating(dtype)
 
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         sizes = _sizes(shape)
@@ -257,7 +261,7 @@ def contrib_variance_scaling_initializer(
     if uniform:
         return VarianceScaling(factor, mode.lower(), "uniform", seed, dtype)
     # This older form makes up for the truncation with the rounder factor 1.3.
-    return VarianceScaling(factor * 1.3 * _TRUNCATED_STDDEV**2, mode.lower(), "truncated_normal", seed, dtype)
+    return VarianceScaling(factor * 1.3 * TRUNCATED_STDDEV**2, mode.lower(), "truncated_normal", seed, dtype)
 
 
 def xavier_initializer(uniform: bool = True, seed: int | None = None, dtype: Any = dtypes.float32) -> VarianceScaling:

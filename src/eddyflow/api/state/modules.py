@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterator
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, TypeVar
 
+from eddyflow.api.framework.nest import flatten_with_tuple_paths
 from eddyflow.api.layers.base import snake_case
 from eddyflow.api.state.variables import Variable
-from eddyflow.graph import name_scope, nest
+from eddyflow.graph import name_scope
+
+Value = TypeVar("Value")
+Path = tuple[str | int, ...]
 
 
 class Module:
     """A named object that finds the variables and the other modules among its attributes."""
+
+    _TF_MODULE_IGNORED_PROPERTIES: frozenset[str] = frozenset()  # The attributes that are not searched.
 
     def __init__(self, name: str | None = None) -> None:
         if name is not None and not name.isidentifier():
@@ -24,12 +29,27 @@ class Module:
 
     name = property(lambda self: self._name)
     name_scope = property(lambda self: name_scope(self._scope_name))
-    submodules = property(lambda self: self._found(Module))
-    variables = property(lambda self: self._found(Variable))
+    submodules = property(lambda self: tuple(self._flatten(predicate=lambda part: isinstance(part, Module))))
+    variables = property(lambda self: tuple(self._flatten(predicate=lambda part: isinstance(part, Variable))))
     trainable_variables = property(lambda self: tuple(each for each in self.variables if each.trainable))
 
-    def _found(self, kind: type) -> tuple[Any, ...]:
-        return tuple(part for part in _parts(self, {id(self)}) if isinstance(part, kind))
+    def _flatten(
+        self,
+        recursive: bool = True,
+        predicate: Callable[[Any], bool] | None = None,
+        attribute_traversal_key: Callable[[str], Any] | None = None,
+        with_path: bool = False,
+    ) -> Iterator[Any]:
+        """The leaves of the attributes, each once. With paths, a leaf comes once for each path to it."""
+        seen = set()
+        for path, leaf in _leaves(self, (), recursive, attribute_traversal_key, {id(self)}):
+            if (with_path or id(leaf) not in seen) and leaf is not self and (predicate is None or predicate(leaf)):
+                seen.add(id(leaf))
+                yield (path, leaf) if with_path else leaf
+
+    def _no_dependency(self, value: Value) -> Value:
+        """`value` itself. TensorFlow wraps the lists and dicts among a module's attributes unless they pass here."""
+        return value
 
     @classmethod
     def with_name_scope(cls, method: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,13 +61,22 @@ class Module:
         return scoped
 
 
-def _parts(holder: Any, seen: set[int]) -> Iterator[Any]:
-    """Everything in the attributes once, by their names, and then what the modules and layers among that hold."""
-    leaves = {id(leaf): leaf for leaf in nest.flatten(vars(holder)) if id(leaf) not in seen}
-    seen.update(leaves)
-    yield from leaves.values()
-    for leaf in leaves.values():
+def _leaves(
+    holder: Any, path: Path, recursive: bool, order: Callable[[str], Any] | None, entered: set[int]
+) -> Iterator[tuple[Path, Any]]:
+    """Everything in the attributes, by their names, and then what the modules and layers among that hold."""
+    ignored = getattr(holder, "_TF_MODULE_IGNORED_PROPERTIES", ())
+    own = [
+        ((*path, name, *place), leaf)
+        for name in sorted(vars(holder).keys() - ignored, key=order)
+        for place, leaf in flatten_with_tuple_paths(vars(holder)[name])
+    ]
+    yield from own
+    for place, leaf in own if recursive else ():
+        if id(leaf) in entered:
+            continue
         if isinstance(leaf, Module):
-            yield from _parts(leaf, seen)
+            entered.add(id(leaf))
+            yield from _leaves(leaf, place, recursive, order, entered)
         elif hasattr(type(leaf), "trainable_weights"):
-            yield from _parts(SimpleNamespace(weights=leaf.weights), seen)
+            yield from (((*place, "weights", number), weight) for number, weight in enumerate(leaf.weights))

@@ -116,6 +116,44 @@ class FileWriter:
         self.close()
 
 
+class EventsWriter:
+    """TensorFlow's low-level writer of one event file, whose name starts with `file_prefix`."""
+
+    def __init__(self, file_prefix: str | bytes) -> None:
+        self._stem = f"{local_path(file_prefix)}.out.tfevents.{int(time.time())}.{platform.node()}"
+        self._path = ""
+        self._file: records.RecordWriter | None = None
+
+    def InitWithSuffix(self, suffix: str | bytes) -> None:
+        self._path = self._stem + os.fsdecode(suffix)
+        self._file = records.RecordWriter(self._path, mode="ab")
+        weakref.finalize(self, self._file.close)
+        self.WriteEvent(protos.Event(wall_time=time.time(), file_version="brain.Event:2"))
+
+    def _opened(self) -> records.RecordWriter:
+        if self._file is None:
+            self.InitWithSuffix("")
+        assert self._file is not None
+        return self._file
+
+    def FileName(self) -> bytes:
+        if not self._path:
+            self._opened()
+        return os.fsencode(self._path)
+
+    def WriteEvent(self, event: Any) -> None:
+        self._opened().write(_ours(protos.Event, event).SerializeToString())
+
+    def Flush(self) -> None:
+        if self._file is not None:
+            self._file.flush()
+
+    def Close(self) -> None:
+        file, self._file = self._file, None
+        if file is not None:
+            file.close()
+
+
 class FileWriterCache:
     """One writer for each folder, shared by the hooks."""
 

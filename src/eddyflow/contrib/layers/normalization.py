@@ -48,7 +48,7 @@ def _fused(x: Any, beta: Any, gamma: Any, moving: list[Any], epsilon: float, dat
     beta = tf.zeros(moving[0].shape, moving[0].dtype.base_dtype) if beta is None else beta
     gamma = tf.ones(moving[0].shape, moving[0].dtype.base_dtype) if gamma is None else gamma
     flat = x.shape.ndims == 2
-    images = tf.reshape(x, [-1, 1, 1, x.shape[1].value]) if flat else x
+    images = tf.reshape(x, [-1, 1, 1, x.shape.dimension(1).value]) if flat else x
     options: dict[str, Any] = dict(epsilon=epsilon, data_format="NHWC" if flat else data_format)
     y, mean, variance = smart_cond(
         is_training,
@@ -268,7 +268,7 @@ def group_norm(
         x = layer.inputs
         rank = len(x.shape)
         axis, *reduced = (range(rank)[each] for each in (channels_axis, *reduction_axes))
-        channels = x.shape[axis].value
+        channels = x.shape.dimension(axis).value
         if channels is None or channels % groups or axis in reduced:
             raise ValueError(
                 f"channels_axis must not be a reduction axis, and its size must be a known multiple of "

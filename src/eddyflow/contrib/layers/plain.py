@@ -162,7 +162,7 @@ def softmax(logits: Any, scope: Any = None) -> Any:
     """The softmax along the last axis, in a scope of its own."""
     with tf.variable_scope(scope, "softmax", [logits]):
         # Frozen graphs are addressed by this last op's name, such as "Predictions/Reshape_1".
-        rows = tf.reshape(logits, [-1, logits.shape[-1].value or tf.shape(logits)[-1]])
+        rows = tf.reshape(logits, [-1, logits.shape.dimension(-1).value or tf.shape(logits)[-1]])
         outputs = tf.reshape(tf.nn.softmax(rows), tf.shape(logits))
         outputs.set_shape(logits.shape)
         return outputs
@@ -188,7 +188,7 @@ def spatial_softmax(
         grid = tf.meshgrid(tf.linspace(-1.0, 1.0, height), tf.linspace(-1.0, 1.0, width), indexing="ij")
         attention = tf.nn.softmax(tf.reshape(planes, [-1, height * width]) / temperature)
         points = tf.matmul(attention, tf.reshape(tf.stack(grid, -1), [-1, 2]))
-        return tf.reshape(points, [-1, 2 * planes.shape[1].value])
+        return tf.reshape(points, [-1, 2 * planes.shape.dimension(1).value])
 
 
 @add_arg_scope
@@ -196,7 +196,7 @@ def maxout(inputs: Any, num_units: int, axis: int = -1, scope: Any = None) -> An
     """The maximum within each of `num_units` groups along `axis`."""
     with tf.variable_scope(scope, "MaxOut", [inputs]):
         inputs = tf.convert_to_tensor(inputs)
-        channels = inputs.shape[axis].value
+        channels = inputs.shape.dimension(axis).value
         sizes: list[tf.Tensor | int] = [*tf.unstack(tf.shape(inputs))]
         if channels % num_units:
             raise ValueError(f"The {channels} features are not a multiple of num_units, {num_units}")

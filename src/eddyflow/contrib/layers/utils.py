@@ -56,9 +56,9 @@ def get_variable_collections(variables_collections: Any, name: str) -> Any:
 def _dimension(shape: Any, axis: int, min_rank: int) -> int:
     if shape.ndims is None or shape.ndims < min_rank:
         raise ValueError(f"The input must have a known rank of at least {min_rank}, but its shape is {shape}")
-    if shape[axis].value is None:
+    if shape.dimension(axis).value is None:
         raise ValueError(f"The number of channels must be known, but the input's shape is {shape}")
-    return shape[axis].value
+    return shape.dimension(axis).value
 
 
 def last_dimension(shape: Any, min_rank: int = 1) -> int:

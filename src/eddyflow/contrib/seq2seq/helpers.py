@@ -181,7 +181,7 @@ class ScheduledOutputTrainingHelper(_Scheduled):
         auxiliary_inputs: Any = None,
         name: str | None = None,
     ) -> None:
-        self._own_width = convert(inputs).shape[-1].value
+        self._own_width = convert(inputs).shape.dimension(-1).value
         self._has_extras = auxiliary_inputs is not None
         super().__init__(
             concat([inputs, auxiliary_inputs], -1) if self._has_extras else inputs, sequence_length, time_major, name

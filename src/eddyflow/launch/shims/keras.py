@@ -75,6 +75,7 @@ def _adjust(keras: Any) -> None:
         warnings.warn(f"Keras {keras.__version__} is not made for TensorFlow 1. {HOW_TO_INSTALL}", stacklevel=2)
         return
     backend = keras.backend.tensorflow_backend
+    backend.tf = keras.optimizers.tf = import_module("eddyflow.v1")  # Even when `tensorflow` is version 2.
     backend._has_nchw_support = lambda: False  # It asks a device string for its `device_type`.
     _accept_tensors_as_values(backend)
     import_module("eddyflow.launch.shims.keras_control_flow").adjust(keras)  # It loads much of the API.

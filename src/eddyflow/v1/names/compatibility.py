@@ -4,19 +4,23 @@ from eddyflow.v1.names import export, include
 
 export("v1", "v1=", "compat")
 _SWITCHES = "api.internal.switches"
+_VERSIONS = "api.internal.versions"
 export(
-    _SWITCHES,
+    _VERSIONS,
     """COMPILER_VERSION GIT_VERSION GRAPH_DEF_VERSION GRAPH_DEF_VERSION_MIN_CONSUMER
     GRAPH_DEF_VERSION_MIN_PRODUCER VERSION""",
     "",
     "version",
 )
 export(
+    _VERSIONS,
+    """__compiler_version__=COMPILER_VERSION __git_version__=GIT_VERSION control_flow_v2_enabled
+    disable_control_flow_v2 disable_v2_behavior disable_v2_tensorshape enable_control_flow_v2 enable_v2_tensorshape""",
+)
+export(
     _SWITCHES,
-    """__compiler_version__=COMPILER_VERSION __git_version__=GIT_VERSION control_flow_v2_enabled=never
-    disable_control_flow_v2=no_change disable_eager_execution=no_change disable_tensor_equality=no_change
-    disable_v2_behavior=no_change disable_v2_tensorshape=no_change enable_control_flow_v2=no_change
-    executing_eagerly=never""",
+    """disable_eager_execution=no_change disable_tensor_equality=no_change executing_eagerly=never
+    executing_eagerly_outside_functions=never""",
 )
 export(_SWITCHES, "forward_compatibility_horizon=no_context forward_compatible", "compat")
 export(_SWITCHES, "get_data_files_path get_path_to_datafile", "resource_loader")

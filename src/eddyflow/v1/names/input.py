@@ -157,6 +157,7 @@ export(
     SingularMonitoredSession WorkerSessionCreator""",
     "train",
 )
+export("api.monitoring.profiler_hook", "ProfilerHook", "train", "estimator")
 export("api.monitoring.supervisor", "Supervisor", "train")
 
 export("contrib.mnist", "read_data_sets", "examples.tutorials.mnist.input_data")

@@ -60,7 +60,7 @@ export(
 export("testing.environment", "main", "python.platform.googletest")
 export("api.internal.switches", "enable_control_flow_v2=no_change", "python.ops.control_flow_util")
 export("api.internal.decorators", "deprecated_argument_lookup", "python.util.deprecation")
-export("api.internal.decorators", "fn_args get_func_name has_kwargs", "python.util.function_utils")
+export("api.internal.introspection", "fn_args get_func_name has_kwargs", "python.util.function_utils")
 export("api.internal.decorators", "make_decorator unwrap", "python.util.tf_decorator")
 export(
     "api.internal.framework",
@@ -148,7 +148,7 @@ export(
     "executing_eagerly=never graph_mode=no_context in_eager_mode=never in_graph_mode=always",
     "python.eager.context",
 )
-export("api.internal.switches", "enabled=never", "python.tf2")
+export("api.internal.versions", "enabled=v2_behavior_enabled", "python.tf2")
 export("api.internal.switches", "silence=no_context", "python.util.deprecation")
 export(
     "api.internal.decorators",
@@ -163,6 +163,22 @@ export(
 )
 export("api.internal.decorators", "add_dispatch_support=unchanged", "python.util.dispatch")
 export("api.internal.decorators", "should_use_result=unchanged", "python.util.tf_should_use")
-export("api.internal.decorators", "getfullargspec", "python.util.tf_inspect")
+export("api.internal.introspection", "getfullargspec", "python.util.tf_inspect")
 export("launch.shims.retired", "ArgSpec getargspec", "python.util.tf_inspect")
 export("api.internal.switches", "remove_undocumented=no_change", "python.util.all_util")
+export("api.internal.introspection", "make_all", "python.util.all_util")
+export("api.internal.introspection", "LazyLoader", "python.util.lazy_loader")
+export(":inspect", "_inspect=", "python.util.tf_inspect")
+
+export("api.internal.gradient_registry", "_gradient_registry=REGISTRY get_gradient_function", "python.framework.ops")
+for _family in """array control_flow data_flow image linalg manip math nn random sparse state tensor_array""".split():
+    include(f"python.ops.{_family}_grad", ":eddyflow.api.internal.gradient_registry")
+export("api.summary.event_files", "EventsWriter", "python.pywrap_tensorflow")
+export("api.sessions.tracing", "Timeline", "python.client.timeline")
+export(
+    "api.saving.inference",
+    "ensure_graph_is_valid fold_batch_norms optimize_for_inference",
+    "python.tools.optimize_for_inference_lib",
+)
+export("api.saving.inference", "strip_unused", "python.tools.strip_unused_lib")
+export("api.saving.graph_transforms", "TransformGraph", "tools.graph_transforms")
