@@ -1,3 +1,5 @@
+import collections
+
 import pytest
 
 import eddyflow.v1 as tf
@@ -115,3 +117,18 @@ def test_switch_case_falls_back_on_its_default_or_last_branch(run):
     assert [run(chosen, {index: k}) for k in (0, 3, 5, -1)] == [[[0], [0]], [[3], [3]], [[4], [9]], [[4], [9]]]
     with pytest.raises(ValueError, match="numbered"):
         tf.switch_case(index, {0: branches[0], 2: branches[1]})
+
+
+def test_a_named_tuple_of_one_is_unpacked_unless_strict(run):
+    single = collections.namedtuple("Single", "a")
+    results = [
+        tf.cond(tf.constant(True), lambda: single(tf.constant(1)), lambda: single(tf.constant(3)), strict=strict)
+        for strict in (False, True)
+    ]
+    assert run(results) == [1, single(1)]
+
+
+def test_rows_with_indices_of_two_types(run):
+    rows = [tf.IndexedSlices(tf.constant([k]), tf.constant([k], kind)) for k, kind in enumerate([tf.int32, tf.int64])]
+    indices = run(tf.cond(tf.constant(True), lambda: rows[0], lambda: rows[1]).indices)
+    assert indices.dtype == "int64" and indices.tolist() == [0]

@@ -15,7 +15,8 @@ from random_programs import reference
 from random_programs.forcing import any_layout, cutting_every_loop
 from random_programs.jets import Fragile, Jet
 
-TIERS = ("interpret", "compile", "auto")
+# A second word is a budget for tapes in MB, so small that every loop's gradient is recomputed from checkpoints.
+TIERS = ("interpret", "compile", "auto", "interpret 0", "compile 0.0001")
 _SCALARS = ("n", "m", "steps", "pick", "divisor", "size")
 _BAD_SCALARS = [{"pick": 1000}, {"pick": -1000}, {"pick": 2**31 - 1}, {"divisor": 0}, {"size": -1}, {"size": -(2**31)}]
 _TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
@@ -35,6 +36,7 @@ def compare(source, tiers=TIERS):
     random = np.random.default_rng(spec.SEED)
     start = {name: random.uniform(-1, 1, dims).astype(spec.FLOAT) for name, dims in spec.VARIABLES.items()}
     trials = _trials(spec, random, start)
+    tiers = [tier for tier in tiers if spec.GRADIENT_ORDER == 1 or " " not in tier]  # Others keep whole tapes.
     with tf.Graph().as_default():
         model = _Model(spec, start)
     # Little patience, so that in the mode `auto` native code takes over at some point in these short runs.
@@ -154,7 +156,8 @@ def _column_major(value):
 
 def _run_tier(model, tier, trials):
     """Check every trial, and return the error class (or None) that each bad feed gave."""
-    with mock.patch.dict(os.environ, EDDYFLOW_MODE=tier):
+    mode, _, budget = tier.partition(" ")
+    with mock.patch.dict(os.environ, EDDYFLOW_MODE=mode, EDDYFLOW_TAPE_MB=budget):
         session = tf.Session(graph=model.graph)
     errors = []
     with session:

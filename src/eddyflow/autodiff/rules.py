@@ -33,6 +33,11 @@ def is_differentiable(op: Operation) -> bool:
     return _rule(op)[0] is not None
 
 
+def has_own_gradient(op: Operation) -> bool:
+    """Whether the op's gradient is that of its type, and not a user's function."""
+    return op.gradient_override is None and op.type not in REGISTERED
+
+
 def carries_gradient(tensor: Tensor) -> bool:
     element: Any = tensor
     while element.element is not None:

@@ -16,7 +16,7 @@ class Block:
         self.ops: list[Operation] = []
         self.results: list[Tensor] = []
         self.is_discarded = False
-        self.mirror: Any = None  # In a gradient's block: its link to the forward block (see ops/core/tapes.py).
+        self.residuals: Any = None  # In a gradient's block: its link to the forward one (autodiff/residuals.py).
 
     def chain(self) -> Iterator[Block]:
         """This block and those around it, innermost first."""

@@ -159,6 +159,7 @@ class Cloner:
         copy = self.graph.add_op(op.definition, op.type, inputs, attrs, name, types, capture=False)
         self.ops[op] = copy
         copy.origin, copy.gradient_of = op.origin, op.gradient_of
+        copy.recompute_region = op.recompute_region
         copy.device = copy.device or op.device
         copy.gradient_override = self._gradient_for_copy(op) if callable(op.gradient_override) else op.gradient_override
         for old, new in zip(op.outputs, copy.outputs):

@@ -61,6 +61,7 @@ class Op:
     shape_only = False  # Looks at its input's shape alone, so a gradient need not keep the value.
     differentiable = True  # False gives its inputs no gradient, without an error.
     takes_sparse_gradient = False  # `gradient` accepts IndexedSlices.
+    gives_sparse_gradient = False  # `gradient` may return IndexedSlices.
     takes_missing_gradients = False  # `gradient` accepts None for an unused output, in place of zeros.
     reads_variables = True  # False if the kernel gets None for its Ref inputs, as an assign does.
     updates_in_place = False  # Writes only part of its variables, which `overwrite` does without copying the rest.

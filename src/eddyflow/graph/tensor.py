@@ -208,6 +208,7 @@ class Operation:
     construct: Any = None  # For While and If: the Loop or Branch.
     gradient_override: Any = None  # The name of a registered gradient, or a function (op, *grads).
     gradient_of: Operation | None = None  # For an op that tf.gradients made: the op that it was differentiating.
+    recompute_region: object = None  # Shared by the ops of one call of a `recompute_grad` function.
     device = ""
 
     def __init__(

@@ -14,7 +14,7 @@ _PROVIDERS = {
     "graph_def": "eddyflow.formats.graph_export",  # (graph, add_shapes) -> GraphDef
     "link_routine": "eddyflow.runtime.routines",  # (LLVM text, its functions) -> the address of the first
     "load_all_ops": "eddyflow.ops",  # (done) -> None
-    "visible_value": "eddyflow.ops.core.tapes",  # (tensor, block) -> a tensor that the block can use
+    "visible_value": "eddyflow.autodiff.residuals",  # (tensor, block) -> a tensor that the block can use
 }
 
 

@@ -158,7 +158,7 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
     graph = graph_of(inputs)
     with graph.as_default(), graph.name_scope(name or op_type) as scope:
         flat = _converted(op_type, definition, inputs, attrs)
-        if definition.shape_only and len(flat) == 1 and _seen_by_mirror(flat[0]):
+        if definition.shape_only and len(flat) == 1 and _is_residual(flat[0]):
             # Measured where the value is made, so that a gradient's tape holds the shape and not the value.
             with graph.inside(flat[0].op.block):
                 return graph.add_op(definition, op_type, flat, attrs, scope).outputs[0]
@@ -172,10 +172,10 @@ def apply(op_type: str, *inputs: Any, name: str | None = None, **attrs: Any) -> 
     return list(op.outputs) if spec.outputs else op
 
 
-def _seen_by_mirror(tensor: Tensor) -> bool:
+def _is_residual(tensor: Tensor) -> bool:
     home = tensor.op.block
     return home.parent is not None and any(
-        block.mirror is not None and home in block.mirror.forward for block in tensor.graph.building.block.chain()
+        block.residuals is not None and home in block.residuals.forward for block in tensor.graph.building.block.chain()
     )
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from eddyflow.graph import Block, Branch, Graph, Loop, Operation, Tensor, as_dtype
 from eddyflow.ops.core.basic import SameValue
 from eddyflow.plan.after import delay_steps
+from eddyflow.plan.editing import Editor, list_of
 from eddyflow.plan.mistakes import warn_of_idle_assigns
 from eddyflow.plan.order import is_reordered, order
 from eddyflow.plan.prune import ASKS_IF_SET, Needs, Node
@@ -27,16 +29,31 @@ def make_plan(graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequen
     return _Emitter(needs, order(needs.nodes, reordered)).plan(graph.root, fetches, feeds)
 
 
+@dataclass(eq=False)
+class _ArmScope:
+    """An arm of a branch, while its steps are written and afterwards."""
+
+    parent: _ArmScope | None
+    steps: list[Step] = field(default_factory=list)
+    branch: BranchStep | None = None  # Set once both arms are written.
+    received: dict[int, int] = field(default_factory=dict)  # By a slot of an earlier arm: its value here.
+
+
 class _Emitter:
     def __init__(self, needs: Needs, by_block: dict[Block, list[Node]]) -> None:
         self.needs, self.by_block = needs, by_block
         self.result = Plan(tensors=[None])  # type: ignore[list-item]
         self.slots: dict[Any, int] = {}  # By tensor, or by (op, variable) for a read.
         self.taped: dict[Block, list[Tensor]] = defaultdict(list)
+        self.scope: _ArmScope | None = None
+        self.scopes: dict[int, _ArmScope] = {}  # By slot: the arm that sets it.
+        self.branch_tapes: dict[int, int] = {}  # By slot: the tape that takes it out of its arm.
+        sunk = [node for node in needs.nodes.values() if node.block is not node.op.block]
+        moved = {items: node.block for node in sunk for items in node.tapes}
         for tapes in needs.tapes.values():
             tapes.sort(key=lambda items: items.op._id)
             for items in tapes:
-                block: Any = items.op.inputs[0].op.block
+                block: Any = moved.get(items, items.op.inputs[0].op.block)
                 # The last test of a loop starts no iteration, so it is not recorded.
                 self.taped[block.owner.body if isinstance(block.owner, Loop) else block].append(items)
 
@@ -44,14 +61,17 @@ class _Emitter:
         plan = self.result
         plan.feeds = tuple(self.new(tensor) for tensor in feeds)
         self.slots.update(zip(feeds, plan.feeds))
-        plan.steps = self.steps(root)
+        plan.steps = self.steps(root, [])
         plan.results = tuple(self.fetched(fetch, plan.steps) for fetch in fetches)
         plan.moved = [n.op for n in self.needs.nodes.values() if n.block is not n.op.block and n.variable is None]
         return plan
 
     def new(self, like: Tensor) -> int:
         self.result.tensors.append(like)
-        return len(self.result.tensors) - 1
+        slot = len(self.result.tensors) - 1
+        if self.scope is not None:
+            self.scopes[slot] = self.scope
+        return slot
 
     def define(self, tensor: Tensor) -> int:
         """A slot for an op's output. If that output is fed, its users keep the fed value."""
@@ -64,8 +84,27 @@ class _Emitter:
             tensor, reader = tensor.op.inputs[0], tensor.op.attrs["reader"]
         if tensor.is_live:
             fed = self.needs.fed_as(tensor)
-            return self.slots[(reader, tensor.variable_op) if fed is None else fed]
-        return self.slots[tensor]
+            return self.received(self.slots[(reader, tensor.variable_op) if fed is None else fed])
+        return self.received(self.slots[tensor])
+
+    def received(self, slot: int) -> int:
+        """Work that moved into an arm reaches that arm's gradient on a tape of the branch."""
+        home = self.scopes.get(slot)
+        if home is None or home.branch is None or slot in self.result.constants:
+            return slot
+        assert self.scope is not None
+        editor = Editor(self.result, home.branch.op)
+        if slot not in self.branch_tapes:
+            tape = self.branch_tapes[slot] = editor.slot(list_of(editor.type_of(slot)))
+            home.steps.append(Record(home.branch.op, (slot,), (), tape))
+            owner = home.branch
+            while home.parent is not None and home.parent.branch is not None:
+                home, owner = home.parent, home.parent.branch
+            owner.tapes += (tape,)
+        if slot not in self.scope.received:
+            value = editor.get(self.scope.steps, self.branch_tapes[slot], editor.constant(0), taped=True)
+            self.scope.received[slot] = value
+        return self.scope.received[slot]
 
     def read(self, op: Operation, cell: Operation, like: Tensor, steps: list[Step]) -> int:
         steps.append(Read(op, (), (self.new(like),), cell))
@@ -78,8 +117,7 @@ class _Emitter:
             return self.read(fetch.op, fetch.variable_op, fetch, steps)  # At the end of the run.
         return self.slot(fetch)
 
-    def steps(self, block: Block) -> list[Step]:
-        steps: list[Step] = []
+    def steps(self, block: Block, steps: list[Step]) -> list[Step]:
         for node in self.by_block[block]:
             op = node.op
             if node.variable is not None:
@@ -132,16 +170,22 @@ class _Emitter:
         starts = tuple(self.slot(op.inputs[k], op) for k in kept)
         params = tuple(self.define(loop.params[k]) for k in kept)
         index, tapes = self.define(loop.index), tuple(map(self.define, self.needs.tapes[loop]))
-        test = Arm(self.steps(loop.test), (self.slot(loop.predicate),))
-        body = Arm(self.steps(loop.body), tuple(self.slot(loop.body.results[k]) for k in kept))
+        test = Arm(self.steps(loop.test, []), (self.slot(loop.predicate),))
+        body = Arm(self.steps(loop.body, []), tuple(self.slot(loop.body.results[k]) for k in kept))
         outputs = tuple(self.define(op.outputs[k]) for k in kept)
         return LoopStep(op, starts, outputs, params, index, self.define(op.outputs[-1]), test, body, tapes)
 
     def branch(self, op: Operation, branch: Branch) -> BranchStep:
         kept = sorted(self.needs.outputs[branch])
         tapes = tuple(map(self.define, self.needs.tapes[branch]))
-        first, second = (
-            Arm(self.steps(block), tuple(self.slot(block.results[k]) for k in kept)) for block in branch.blocks
-        )
+        outer, scopes, arms = self.scope, [], []
+        for block in branch.blocks:
+            self.scope = scope = _ArmScope(outer)
+            scopes.append(scope)
+            arms.append(Arm(self.steps(block, scope.steps), tuple(self.slot(block.results[k]) for k in kept)))
+        self.scope = outer
         outputs = tuple(self.define(op.outputs[k]) for k in kept)
-        return BranchStep(op, (self.slot(op.inputs[0], op),), outputs, (first, second), tapes)
+        step = BranchStep(op, (self.slot(op.inputs[0], op),), outputs, (arms[0], arms[1]), tapes)
+        for scope in scopes:
+            scope.branch = step
+        return step

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from eddyflow.graph import Block, Construct, Loop, Operation, Tensor, dtypes
+from eddyflow.graph import Block, Branch, Construct, Loop, Operation, Tensor, dtypes
 
 _NO_STEP = {"VariableV2", "Variable", "VarHandleOp", "LoopParam", "LoopIndex"}
 ASKS_IF_SET = {"IsVariableInitialized", "VarIsInitializedOp"}
@@ -30,6 +30,7 @@ class Node:
     variable: Operation | None = None
     sources: list[Node] = field(default_factory=list)  # What it waits for, by data or by control.
     result_of: list[Block] = field(default_factory=list)  # Blocks that need it at their end.
+    tapes: list[Tensor] = field(default_factory=list)  # Those that record it.
     block: Any = None  # Where it runs, which for pure work may be a branch further in than its op.
 
     @property
@@ -110,7 +111,8 @@ class Needs:
         op, position = tensor.op, tensor.value_index
         if op.type == "Tape":
             self.tapes[op.attrs["construct"]].append(tensor)
-            self._keep(self._value(op.inputs[0], None), op.inputs[0].op.block)
+            if (recorded := self._value(op.inputs[0], None)) is not None:
+                recorded.tapes.append(tensor)
         elif op.type == "LoopParam":
             loop: Any = op.block.owner
             position = op.attrs["position"]
@@ -142,6 +144,16 @@ class Needs:
         if isinstance(op.construct, Loop):
             self._keep(self._value(op.construct.predicate, None), op.construct.test)
             return
+        if isinstance(op.construct, Branch):
+            self._need_forward_branch(op.construct)
         targets = op.definition.spec.refs
         for position, tensor in enumerate(op.inputs):
             self._wait(node, self._value(tensor, None if position in targets else op))
+
+    def _need_forward_branch(self, gradient: Branch) -> None:
+        """In a loop, work that only one arm of a gradient uses is taped, and needs a forward arm to move into."""
+        for residuals in (arm.residuals for arm in gradient.blocks):
+            if residuals is not None and residuals.adopts:
+                (forward,) = residuals.forward
+                if forward.enclosing_loop() is not gradient.parent.enclosing_loop():
+                    self._node(forward.owner.op)

@@ -63,7 +63,8 @@ class Runner:
         self._access = _access_of(steps)
         self.overtaking = Overtaking(plan)
         self._compiles = engine.mode != "interpret" and self.overtaking.can_be_foreseen
-        self._threshold = 0 if engine.mode == "compile" else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
+        is_hot = engine.mode == "compile" or bounded  # A run that has filled its tapes is a long one.
+        self._threshold = 0 if is_hot else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
         self._releases, self._saving = last_uses(plan), saving_per_step(plan, steps)
         self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
         self._arrays = [at for at, tensor in enumerate(feeds) if tensor.dtype.kind != "O"]

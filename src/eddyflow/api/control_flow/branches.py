@@ -57,7 +57,7 @@ def _traced(function: Callable[[], Any], label: str, taken_when: bool, strict: b
     if result is None:
         raise ValueError(f"{label} must have a return value.")
     for _ in range(2):  # TensorFlow unwraps two levels.
-        if not strict and type(result) in (list, tuple) and len(result) == 1:
+        if not strict and isinstance(result, (list, tuple)) and len(result) == 1:
             result = result[0]
     leaves = []
     for leaf in nest.flatten(result):
@@ -74,11 +74,18 @@ def _matched(builder: BranchBuilder, a: Any, b: Any) -> tuple[Any, Any]:
     if isinstance(a, IndexedSlices) != isinstance(b, IndexedSlices):
         with builder.arm(isinstance(a, IndexedSlices)):
             a, b = convert(a), convert(b)
+    elif isinstance(a, IndexedSlices) and a.indices.dtype != b.indices.dtype:
+        a, b = _with_wide_indices(builder, True, a), _with_wide_indices(builder, False, b)
     if (isinstance(a, Composite) or isinstance(b, Composite)) and type(a) is not type(b):
         raise TypeError(f"The branches of '{builder.branch.name}' return a {type(a).__name__} and a {type(b).__name__}")
     if not is_same_kind(a, b):
         raise DTypeMismatch(f"The branches of '{builder.branch.name}' must return the same types, but give {a} and {b}")
     return a._either(b) if isinstance(a, Composite) else a, b
+
+
+def _with_wide_indices(builder: BranchBuilder, taken_when: bool, rows: IndexedSlices) -> IndexedSlices:
+    with builder.arm(taken_when):
+        return IndexedSlices(rows.values, cast(rows.indices, dtypes.int64), rows.dense_shape)
 
 
 def case(

@@ -7,10 +7,11 @@ checks into branches, and then picks the input whose checks hold.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-from eddyflow.graph import Block, Graph, Operation, Tensor, dtypes, edges, name_scope
-from eddyflow.ops import constant, convert, raw
+from eddyflow.graph import Block, Composite, Graph, Operation, Tensor, dtypes, edges, name_scope
+from eddyflow.ops import constant, convert, raw, zeros_like
 from eddyflow.ops.core.control import BranchBuilder
 
 Guard = frozenset[tuple[Tensor, bool]]  # The predicates, and their values, under which an op runs.
@@ -31,8 +32,11 @@ def _expression(tensor: Tensor) -> Any:
     return tensor
 
 
-def switch(data: Any, pred: Any, dtype: Any = None, name: str | None = None) -> tuple[Tensor, Tensor]:
+def switch(data: Any, pred: Any, dtype: Any = None, name: str | None = None) -> tuple[Any, Any]:
     """`data` if `pred` is false, and `data` if it is true. Using the other one outside a `merge` is an error."""
+    if isinstance(data, Composite):
+        if_false, if_true = zip(*(switch(part, pred, name=name) for part in data._components()))
+        return data._with_components(list(if_false)), data._with_components(list(if_true))
     with name_scope(name, "Switch", [data, pred]) as scope:
         data, pred = convert(data, dtype), convert(pred, dtypes.bool)
         graph = data.graph
@@ -47,13 +51,23 @@ def switch(data: Any, pred: Any, dtype: Any = None, name: str | None = None) -> 
             with graph.control_dependencies([check]):
                 sides.append(raw.Identity(data, name=str(taken).lower()))
             sides[-1].variable_op = data.variable_op
+            sides[-1].op.gradient_override = partial(_gradient_of_side, pred, taken)
         return sides[0], sides[1]
+
+
+def _gradient_of_side(pred: Tensor, taken: bool, op: Operation, grad: Tensor) -> Tensor:
+    """The output that has no value passes no gradient on."""
+    del op  # The gradient has its shape already.
+    return raw.SelectV2(raw.Equal(pred, taken), grad, zeros_like(grad))
 
 
 def merge(inputs: Sequence[Any], name: str | None = None) -> tuple[Tensor, Tensor]:
     """The first of `inputs` that has a value, and its position."""
     if not inputs or any(value is None for value in inputs):
         raise ValueError(f"merge needs at least one input, and none may be None: {inputs}")
+    if all(isinstance(value, Composite) for value in inputs):
+        merged = [merge(parts, name) for parts in zip(*(value._components() for value in inputs), strict=True)]
+        return inputs[0]._with_components([part for part, _ in merged]), merged[0][1]
     with name_scope(name, "Merge", inputs) as scope:
         tensors = [convert(value) for value in inputs]
         if len({tensor.dtype.base_dtype for tensor in tensors}) > 1:

@@ -11,7 +11,8 @@ from typing import Any
 from eddyflow import autodiff
 from eddyflow.api.control_flow.loops import counted_loop
 from eddyflow.api.framework.wrapping import listed
-from eddyflow.graph import GraphKeys, Tensor, get_default_graph, name_scope, nest
+from eddyflow.graph import GraphKeys, Tensor, get_default_graph, graph_of, name_scope, nest
+from eddyflow.graph.function import tracing
 from eddyflow.ops import IndexedSlices, convert, ones_like, raw, shape_of, zeros_like
 
 
@@ -167,6 +168,34 @@ def grad_pass_through(f: Callable[..., Any]) -> Callable[..., Any]:
         return grads if variables is None else (grads, [None] * len(variables))
 
     return custom_gradient(lambda *args: (f(*args), gradient))
+
+
+def recompute_grad(f: Callable[..., Any]) -> Callable[..., Any]:
+    """`f`, whose gradient computes `f`'s inner tensors again so that they need not be kept.
+
+    Unlike in TensorFlow, `f` is called once, and the gradient sees the same random draws and variable values.
+    """
+
+    @functools.wraps(f)
+    def decorated(*args: Any, **kwargs: Any) -> Any:
+        with tracing(graph_of([*args, *kwargs.values()])) as trace:
+            result = f(*args, **kwargs)
+        autodiff.mark_for_recomputation(trace.built)
+        return result
+
+    return decorated
+
+
+def recompute_layer_grad(
+    fn: Callable[..., Any] | None = None, use_data_dep: object = None, tupleize_grads: bool = False
+) -> Callable[..., Any]:
+    """`contrib.layers.recompute_grad`. As `fn` is called once, an `is_recomputing` argument is always False."""
+    del use_data_dep, tupleize_grads  # They only chose how TensorFlow ordered the recomputation.
+    if fn is None:
+        return recompute_layer_grad
+    if "is_recomputing" in inspect.signature(fn).parameters:
+        fn = functools.wraps(fn)(functools.partial(fn, is_recomputing=False))
+    return recompute_grad(fn)
 
 
 def _variables_used(outputs: list[Tensor], inputs: list[Tensor], first_id: int) -> list[Any]:

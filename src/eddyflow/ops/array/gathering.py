@@ -25,6 +25,7 @@ def check_indices(indices: Value, limit: int, label: str = "indices") -> None:
 class GatherV2(Op):
     signature = "params: Tparams, indices: Tindices, axis: Taxis -> output: Tparams"
     attrs = "batch_dims: int = 0; Tindices: index; Taxis: index"
+    gives_sparse_gradient = True
 
     def _axis(self, op: Operation) -> int | None:
         return static_int(op.inputs[2]) if len(op.inputs) > 2 else op.attrs.get("batch_dims", 0)
@@ -145,6 +146,7 @@ def _as_rows(array: Value, indices: Value) -> tuple[Value, Value]:
 class GatherNd(Op):
     signature = "params: Tparams, indices: Tindices -> output: Tparams"
     attrs = "Tindices: index"
+    gives_sparse_gradient = True
 
     def shape(self, op: Operation) -> Dims:
         return nd_dims(op.inputs[0].dims, op.inputs[1].dims)

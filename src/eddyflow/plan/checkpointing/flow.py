@@ -131,7 +131,7 @@ def _is_taped_get(step: Step) -> bool:
 
 
 def _is_gradient(loop: LoopStep) -> bool:
-    return loop.op.construct.body.mirror is not None
+    return loop.op.construct.body.residuals is not None
 
 
 def _counts_down(loop: Loop, index: Tensor) -> bool:

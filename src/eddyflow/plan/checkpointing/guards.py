@@ -15,6 +15,8 @@ from eddyflow.plan.checkpointing.sizes import count_bytes, estimated_bytes, vary
 from eddyflow.plan.editing import Editor
 from eddyflow.plan.steps import LoopStep, Plan, Step, walk
 
+_FILLED_SHARE = 0.7  # A tape that grows has spare room, and leaves smaller buffers behind.
+
 
 class TapeGuard(Op):
     """Fails if `bytes` in each iteration so far, of each loop whose index is given, come to more than `limit`.
@@ -60,7 +62,7 @@ def guard_tapes(plan: Plan, budget: int) -> bool:
     total = sum(site.estimate for site in sites)
     for site in sites:
         # Trip counts are not known, so half goes by the size of one iteration and half in equal parts.
-        limit = int(budget * (site.estimate / total + 1 / len(sites)) / 2)
+        limit = int(budget * _FILLED_SHARE * (site.estimate / total + 1 / len(sites)) / 2)
         inputs = [count_bytes(site.editor, site.steps, sorted(site.slots)), *(loop.index for loop in site.loops)]
         site.editor.append(site.steps, site.editor.op(TapeGuard(), inputs, [], {"limit": limit}), inputs)
     return bool(sites)

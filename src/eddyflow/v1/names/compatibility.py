@@ -29,7 +29,8 @@ export("api.monitoring.sessions", "_HookedSession=HookedSession", "python.traini
 export(_SWITCHES, "jit_scope=no_context", "xla.experimental")
 export(_SWITCHES, "experimental_jit_scope=no_context", "contrib.compiler.jit")
 export(_SWITCHES, "is_built_with_cuda=never is_built_with_gpu_support=never is_built_with_rocm=never", "test")
-export("api.internal.decorators", "recompute_grad=unchanged", "", "contrib.layers")  # It only trades time for memory.
+export("api.framework.gradients", "recompute_grad", "", "python.ops.custom_gradient")
+export("api.framework.gradients", "recompute_grad=recompute_layer_grad", "contrib.layers")
 include("raw_ops", ":eddyflow.api.internal.generated")
 
 export(

@@ -1,13 +1,13 @@
-"""The gradients gathered so far for each tensor, within one block of the backward pass."""
+"""Cotangent accumulators: the gradients gathered so far for each tensor, within one block of the backward pass."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any
 
-from eddyflow.graph import Block, Tensor, dtypes
+from eddyflow.graph import Operation, Tensor, dtypes
 from eddyflow.ops import IndexedSlices, PartialGradient, cast, raw, shape_of, zeros_like
 
 
@@ -18,15 +18,15 @@ class _Parts:
     rows: list[IndexedSlices] = field(default_factory=list)
 
 
-class Totals:
+class Cotangents:
     """Sums are put off until they are asked for, so that partial gradients can be added in place.
 
-    In a loop or branch, a tensor from outside `blocks` goes on from the total that it had outside, which
-    `inherit` fetches. Starting each nested construct from zeros would make `x[i]` cost all of `x`.
+    In a loop or branch, a tensor that none of the ops `own` makes goes on from the total that it had outside,
+    which `inherit` fetches. Starting each nested construct from zeros would make `x[i]` cost all of `x`.
     """
 
-    def __init__(self, blocks: tuple[Block, ...] = (), inherit: Callable[[Tensor], Tensor] | None = None) -> None:
-        self._blocks, self._inherit = blocks, inherit
+    def __init__(self, own: Collection[Operation] = (), inherit: Callable[[Tensor], Tensor] | None = None) -> None:
+        self._own, self._inherit = own, inherit
         self._parts: dict[Tensor, _Parts] = {}
         self._inherited: set[Tensor] = set()
 
@@ -66,7 +66,7 @@ class Totals:
 
     def take_dense(self, tensor: Tensor) -> Tensor:
         parts = self._parts.pop(tensor, None) or _Parts()
-        if self._inherit is not None and tensor.op.block not in self._blocks and tensor not in self._inherited:
+        if self._inherit is not None and tensor.op not in self._own and tensor not in self._inherited:
             self._inherited.add(tensor)
             parts.dense.insert(0, self._inherit(tensor))
         if not parts.dense:
