@@ -34,7 +34,8 @@ TAPE_WITHOUT_END = """
 import resource, eddyflow.v1 as tf
 x, limit = tf.placeholder(tf.float32, [2**20]), tf.placeholder(tf.int32, [])
 y = tf.while_loop(lambda i, y: i < limit, lambda i, y: (i + 1, y * y), [0, x])[1]
-slope, ones = tf.gradients(y, x)[0][0], [1.0] * 2**20
+# A second derivative, since a first one would turn to checkpoints.
+slope, ones = tf.gradients(tf.gradients(y, x), x)[0][0], [1.0] * 2**20
 with tf.Session() as session:
     session.run(slope, {x: ones, limit: 2})
     used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
@@ -43,7 +44,7 @@ with tf.Session() as session:
         try:
             session.run(slope, {x: ones, limit: 10**6})
         except tf.errors.ResourceExhaustedError:
-            print(session.run(slope, {x: ones, limit: 10}))
+            print(session.run(slope, {x: ones, limit: 3}))
 """
 
 
@@ -119,7 +120,7 @@ def test_a_size_beyond_memory_is_an_error(session, build):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the address space")
 def test_a_tape_that_outgrows_memory_is_an_error_and_is_freed(tier):
-    assert subprocess.check_output([sys.executable, "-c", TAPE_WITHOUT_END], text=True).split() == ["1024.0"] * 3
+    assert subprocess.check_output([sys.executable, "-c", TAPE_WITHOUT_END], text=True).split() == ["56.0"] * 3
 
 
 @pytest.mark.parametrize("divide", [tf.floordiv, tf.floormod, tf.truncatediv, tf.truncatemod])
