@@ -8,6 +8,7 @@ from typing import Any
 
 import eddyflow.v1 as tf
 from eddyflow.api.framework.graphs import with_dependencies
+from eddyflow.api.training.averages import assign_moving_average
 from eddyflow.contrib.summaries import add_gradients_summaries
 
 Pairs = list[tuple[Any, Any]]
@@ -38,6 +39,41 @@ def clip_gradient_norms(gradients_to_variables: Pairs, max_norm: Any) -> Pairs:
 def clip_gradient_norms_fn(max_norm: Any) -> Callable[[Pairs], Pairs]:
     """`clip_gradient_norms` as a function of the pairs alone."""
     return partial(clip_gradient_norms, max_norm=max_norm)
+
+
+def adaptive_clipping_fn(
+    std_factor: float = 2.0,
+    decay: float = 0.95,
+    static_max_norm: float | None = None,
+    global_step: Any = None,
+    report_summary: bool = False,
+    epsilon: float = 1e-8,
+    name: str | None = None,
+) -> Callable[[Pairs], Pairs]:
+    """A function that shrinks gradients to their usual norm if its logarithm is `std_factor` deviations too high."""
+
+    def average(label: str, value: Any) -> Any:
+        rate: Any = decay
+        if global_step is not None:  # The first steps weigh all that they have seen alike.
+            steps = tf.cast(global_step, tf.float32)
+            rate = tf.minimum(decay, steps / (steps + 1))
+        variable = tf.get_variable(label, [], value.dtype, tf.zeros_initializer(), trainable=False)
+        return assign_moving_average(variable, value, rate, zero_debias=False)
+
+    def clip(grads_and_vars: Pairs) -> Pairs:
+        norm = tf.global_norm([grad for grad, _ in grads_and_vars])
+        with tf.variable_scope(name, "AdaptiveMaxNorm", [norm]):
+            size = tf.log(norm + epsilon)
+            mean, mean_square = average("mean", size), average("sq_mean", tf.square(size))
+            limit = tf.exp(mean + std_factor * tf.sqrt(tf.maximum(mean_square - tf.square(mean), epsilon)))
+        if report_summary:
+            tf.summary.scalar("global_norm/adaptive_max_gradient_norm", limit)
+        factor = tf.where_v2(norm < limit, 1.0, tf.exp(mean) / norm)
+        if static_max_norm is not None:
+            factor = tf.minimum(factor, static_max_norm / norm)
+        return [(_changed(grad, partial(tf.multiply, y=factor)), var) for grad, var in grads_and_vars]
+
+    return clip
 
 
 def multiply_gradients(grads_and_vars: Pairs, gradient_multipliers: dict[Any, Any]) -> Pairs:
@@ -192,6 +228,7 @@ def optimize_loss(
     summaries = ["loss", "learning_rate", "global_gradient_norm"] if summaries is None else summaries
     if unknown := set(summaries) - set(OPTIMIZER_SUMMARIES):
         raise ValueError(f"summaries must be among {OPTIMIZER_SUMMARIES}, not {sorted(unknown)}")
+    del colocate_gradients_with_ops  # There is one device.
     global_step = tf.train.get_global_step() if global_step is None else global_step
 
     def summarize_norm(label: str) -> None:

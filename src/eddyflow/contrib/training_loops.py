@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import os
 import time
 from collections.abc import Callable
 from typing import Any
@@ -42,6 +43,7 @@ def train(
         save_checkpoint_secs,
         save_summaries_steps,
         config=config,
+        max_wait_secs=max_wait_secs,
     ) as session:
         while not session.should_stop():
             loss = session.run(train_op, run_metadata=run_metadata)
@@ -51,7 +53,13 @@ def train(
 def train_step(sess: Any, train_op: Any, global_step: Any, train_step_kwargs: dict[str, Any]) -> tuple[Any, bool]:
     """One step of slim's loop: the loss, and whether to stop."""
     started = time.monotonic()
-    loss, step = sess.run([train_op, global_step])
+    if "should_trace" in train_step_kwargs and sess.run(train_step_kwargs["should_trace"]):
+        options, metadata = tf.RunOptions(trace_level=tf.RunOptions.FULL_TRACE), tf.RunMetadata()
+        loss, step = sess.run([train_op, global_step], options=options, run_metadata=metadata)
+        with tf.gfile.GFile(os.path.join(train_step_kwargs["logdir"], f"tf_trace-{step}.json"), "w") as file:
+            file.write(tf.python.client.timeline.Timeline(metadata.step_stats).generate_chrome_trace_format())
+    else:
+        loss, step = sess.run([train_op, global_step])
     if "should_log" in train_step_kwargs and sess.run(train_step_kwargs["should_log"]):
         tf.logging.info("global step %d: loss = %.4f (%.3f sec/step)", step, loss, time.monotonic() - started)
     return loss, "should_stop" in train_step_kwargs and sess.run(train_step_kwargs["should_stop"])
@@ -86,8 +94,12 @@ def slim_train(
     ignore_live_threads: bool = False,
 ) -> Any:
     """`slim.learning.train`: step under a Supervisor, resuming from `logdir` and saving there at the end."""
-    if sync_optimizer is not None or trace_every_n_steps is not None:
-        raise NotImplementedError("slim.learning.train supports neither sync_optimizer nor trace_every_n_steps")
+    del startup_delay_steps  # It staggers workers that share a chief's variables, and here none do.
+    del ignore_live_threads  # Closing the session ends every thread's wait.
+    if sync_optimizer is not None:
+        raise NotImplementedError("slim.learning.train does not support sync_optimizer")
+    if logdir is None and (summary_op is not DEFAULT or saver is not None or trace_every_n_steps is not None):
+        raise ValueError("summary_op, saver and trace_every_n_steps need a logdir to write to")
     if train_op is None or (number_of_steps is not None and number_of_steps <= 0):
         raise ValueError("Training needs a train_op, and a number_of_steps that is None or positive.")
     with (graph or tf.get_default_graph()).as_default() as graph:
@@ -96,6 +108,8 @@ def slim_train(
             train_step_kwargs = {"should_stop": global_step >= number_of_steps} if number_of_steps else {}
             if log_every_n_steps > 0:
                 train_step_kwargs["should_log"] = tf.equal(global_step % log_every_n_steps, 0)
+            if is_chief and trace_every_n_steps is not None:
+                train_step_kwargs.update(should_trace=tf.equal(global_step % trace_every_n_steps, 0), logdir=logdir)
         given = dict(
             init_op=init_op,
             local_init_op=local_init_op,

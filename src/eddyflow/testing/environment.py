@@ -45,3 +45,21 @@ def skipped(test: Any = None, *args: Any, **kwargs: Any) -> Any:
     """A decorator, with or without arguments, for tests of TensorFlow 2 or of a GPU."""
     skip = unittest.skip("eddyflow runs TensorFlow 1 graphs on the CPU")
     return skip(test) if callable(test) else skip
+
+
+def set_producer_version(graph: Any, producer_version: int) -> None:
+    """Have a graph take old op types. Every graph here does, so this changes nothing."""
+    del graph, producer_version
+
+
+def get_node_def_from_graph(node_name: str, graph_def: Any) -> Any:
+    """The node of that name, or None."""
+    return next((node for node in graph_def.node if node.name == node_name), None)
+
+
+def assert_ops_in_graph(expected_ops: dict[str, str], graph: Any) -> dict[str, Any]:
+    """The nodes with the names in `expected_ops`, each of which must have the op type given there."""
+    nodes = {node.name: node for node in graph.as_graph_def().node if node.name in expected_ops}
+    if (found := {name: node.op for name, node in nodes.items()}) != expected_ops:
+        raise ValueError(f"Expected the ops {expected_ops}, but found {found}")
+    return nodes

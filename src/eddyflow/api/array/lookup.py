@@ -11,6 +11,7 @@ from eddyflow.api.array import arrays
 from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.api.framework.graphs import add_to_collection, get_collection, group, init_scope
 from eddyflow.api.framework.wrapping import either
+from eddyflow.api.ragged.tensor import RaggedTensor
 from eddyflow.api.saving.saveables import SaveableObject, SaveSpec
 from eddyflow.graph import DType, GraphKeys, Operation, Tensor, as_dtype, dtypes, name_scope
 from eddyflow.ops import cast, convert, raw
@@ -33,6 +34,8 @@ def _outermost(name: str | None, default_name: str) -> Iterator[str]:
 
 class TableInitializerBase:
     """The base of the objects that fill a lookup table."""
+
+    _shared_name = ""  # Tables that are filled from the same source are one table in a session.
 
     def __init__(self, key_dtype: Any, value_dtype: Any) -> None:
         self.key_dtype, self.value_dtype = as_dtype(key_dtype).base_dtype, as_dtype(value_dtype).base_dtype
@@ -94,10 +97,17 @@ class TextFileInitializer(TableInitializerBase):
             "vocab_size": vocab_size,
             "delimiter": delimiter,
         }
+        if isinstance(self._filename, str):
+            parts = ["hash_table", self._filename, *([vocab_size] if vocab_size else []), key_index, value_index]
+            self._shared_name = "_".join(map(str, parts))
+            if (delimiter, self.key_dtype.kind, self.value_dtype.kind) not in (("\t", "S", "i"), ("\t", "i", "S")):
+                # TensorFlow's name would also stand for a table that reads the file in another way.
+                self._shared_name += f"_{self.key_dtype.name}_{self.value_dtype.name}_{delimiter.encode().hex()}"
 
     def initialize(self, table: LookupInterface) -> Operation:
         with name_scope(self._name, "text_file_init"):
             filename = convert(self._filename, dtypes.string, "asset_filepath")
+            filename.shape.assert_is_compatible_with(())
             op = raw.InitializeTableFromTextFileV2(table.resource_handle, filename, **self._layout)
         add_to_collection(GraphKeys.TABLE_INITIALIZERS, op)
         if filename.op.type == "Const":
@@ -159,6 +169,8 @@ class LookupInterface:
 
     def lookup(self, keys: Any, name: str | None = None) -> Any:
         with name_scope(name, f"{self.name}_Lookup", [keys]):
+            if isinstance(keys, RaggedTensor):
+                return keys.with_flat_values(self._find(self._keys(keys.flat_values)))
             if isinstance(keys, SparseTensor):
                 return keys.with_values(self._find(self._keys(keys.values)))
             return self._find(self._keys(keys))
@@ -196,7 +208,10 @@ class StaticHashTable(_StoredTable):
         with _outermost(name, "hash_table") as scope:
             self.default_value = shaped(convert(default_value, self.value_dtype), ())
             self.resource_handle = raw.HashTableV2(
-                key_dtype=self.key_dtype, value_dtype=self.value_dtype, shared_name=self._shared_name, name=scope
+                key_dtype=self.key_dtype,
+                value_dtype=self.value_dtype,
+                shared_name=self._shared_name or getattr(initializer, "_shared_name", ""),
+                name=scope,
             )
             self.name = scope.split("/")[-2]
             self.initializer = self.init = initializer.initialize(self)
@@ -259,6 +274,44 @@ class MutableHashTable(_StoredTable):
             return raw.LookupTableRemoveV2(self.resource_handle, self._keys(keys))
 
 
+class DenseHashTable(MutableHashTable):
+    """A mutable table whose keys may be vectors. It sets two keys aside, to mark its empty and its freed buckets."""
+
+    def __init__(
+        self,
+        key_dtype: Any,
+        value_dtype: Any,
+        default_value: Any,
+        empty_key: Any,
+        deleted_key: Any,
+        initial_num_buckets: int | None = None,
+        name: str | None = "MutableDenseHashTable",
+        checkpoint: bool = True,
+    ) -> None:
+        LookupInterface.__init__(self, key_dtype, value_dtype)
+        with _outermost(name, "MutableDenseHashTable") as scope:
+            self.default_value = convert(default_value, self.value_dtype)
+            self._empty_key = convert(empty_key, self.key_dtype, "empty_key")
+            self.resource_handle = raw.MutableDenseHashTableV2(
+                self._empty_key,
+                convert(deleted_key, self.key_dtype, "deleted_key"),
+                value_dtype=self.value_dtype,
+                value_shape=self.default_value.dims,
+                initial_num_buckets=initial_num_buckets,
+                name=scope,
+            )
+            self.name = scope.split("/")[-2]
+            if checkpoint:
+                add_to_collection(GraphKeys.SAVEABLE_OBJECTS, _TableSaveable(self, name or self.name))
+
+    def _find(self, keys: Tensor) -> Tensor:
+        found = raw.LookupTableFindV2(self.resource_handle, keys, self.default_value)
+        outer = keys.shape[:-1] if self._empty_key.rank else keys.shape
+        return shaped(found, outer.concatenate(self.default_value.shape))
+
+    insert_or_assign, erase = MutableHashTable.insert, MutableHashTable.remove
+
+
 class HasherSpec(NamedTuple):
     """Names the hash, with its key if it has one, that gives unknown strings their buckets."""
 
@@ -292,8 +345,8 @@ class IdTableWithHashBuckets(LookupInterface):
             raise TypeError("A vocabulary table maps strings or integers to int64")
         if num_oov_buckets < (0 if table else 1):
             raise ValueError(f"Too few out-of-vocabulary buckets: {num_oov_buckets}")
-        if hasher_spec.hasher not in ("fasthash", "legacy", "stronghash"):
-            raise ValueError(f"Unknown hasher {hasher_spec.hasher}")
+        if not isinstance(hasher_spec, HasherSpec):
+            raise TypeError(f"hasher_spec must be a HasherSpec, not {hasher_spec!r}")
         self._table, self._buckets, self._hasher = table, num_oov_buckets, hasher_spec
         self.name = (name or (table.name if table else "hash_bucket")).rstrip("/").rpartition("/")[2]
         self.resource_handle = table and table.resource_handle
@@ -304,6 +357,8 @@ class IdTableWithHashBuckets(LookupInterface):
             return (self._table.size() if self._table else convert(0, dtypes.int64)) + self._buckets
 
     def _bucket(self, keys: Tensor) -> Tensor:
+        if self._hasher.hasher not in ("fasthash", "legacy", "stronghash"):
+            raise ValueError(f"Unknown hasher {self._hasher.hasher}")
         texts = raw.AsString(keys) if keys.dtype.is_integer else keys
         if self._hasher.hasher == "stronghash":
             return raw.StringToHashBucketStrong(texts, num_buckets=self._buckets, key=self._hasher.key)

@@ -384,7 +384,7 @@ def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> DType:
         if tensor is not None:
             dtype = dtype or tensor.dtype.base_dtype
             if tensor.dtype.base_dtype != dtype:
-                raise ValueError(f"{tensor.name}, type={tensor.dtype.base_dtype}, must be of the same type ({dtype}).")
+                raise ValueError(f"{tensor}, type={tensor.dtype.base_dtype}, must be of the same type ({dtype}).")
     if dtype is not None and not dtype.is_floating:
         raise ValueError(f"Expected floating point type, got {dtype}.")
     return dtype or dtypes.float32

@@ -71,6 +71,11 @@ def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale where a float image runs from 0 to 1."""
     if not hasattr(gamma, "graph") and gamma < 0:
         raise ValueError("Gamma should be a non-negative real number.")
+    if hasattr(gamma, "graph"):
+        with gamma.graph.control_dependencies(
+            [raw.Assert(gamma >= 0, ["Gamma should be a non-negative real number."])]
+        ):
+            gamma = raw.Identity(gamma)
     return _in_floats(image, lambda x: gain * x**gamma, "adjust_gamma")
 
 

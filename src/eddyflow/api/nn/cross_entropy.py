@@ -142,17 +142,19 @@ def sparse_softmax_cross_entropy_with_logits(
         return losses
 
 
-def _sampled_logits(
+def compute_sampled_logits(
     weights: Any,
     biases: Any,
     labels: Any,
     inputs: Any,
     num_sampled: int,
     num_classes: int,
-    num_true: int,
-    sampled_values: Any,
-    remove_accidental_hits: bool,
-    partition_strategy: str,
+    num_true: int = 1,
+    sampled_values: Any = None,
+    subtract_log_q: bool = True,
+    remove_accidental_hits: bool = False,
+    partition_strategy: str = "mod",
+    name: str | None = None,
     seed: int | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The logits of each example's true classes and then of the sampled ones, and the matching targets."""
@@ -170,10 +172,11 @@ def _sampled_logits(
     if remove_accidental_hits:
         hits = reduce_any(equal(reshape(labels, [-1, num_true, 1]), sampled), 1)
         other_logits += cast(hits, inputs.dtype) * float(max(inputs.dtype.min, dtypes.float32.min))
-    true_logits -= raw.Log(cast(true_counts, inputs.dtype))
-    other_logits -= raw.Log(cast(sampled_counts, inputs.dtype))
+    if subtract_log_q:
+        true_logits -= raw.Log(cast(true_counts, inputs.dtype))
+        other_logits -= raw.Log(cast(sampled_counts, inputs.dtype))
     return (
-        concat([true_logits, other_logits], 1),
+        concat([true_logits, other_logits], 1, name),
         concat([ones_like(true_logits) / num_true, zeros_like(other_logits)], 1),
     )
 
@@ -193,7 +196,7 @@ def nce_loss(
 ) -> Tensor:
     """Each example's noise-contrastive loss: a logistic loss on its true classes and on sampled ones."""
     with name_scope(name, "nce_loss", [weights, biases, inputs, labels]):
-        logits, targets = _sampled_logits(
+        logits, targets = compute_sampled_logits(
             weights,
             biases,
             labels,
@@ -202,8 +205,8 @@ def nce_loss(
             num_classes,
             num_true,
             sampled_values,
-            remove_accidental_hits,
-            partition_strategy,
+            remove_accidental_hits=remove_accidental_hits,
+            partition_strategy=partition_strategy,
         )
         return reduce_sum(sigmoid_cross_entropy_with_logits(labels=targets, logits=logits), 1)
 
@@ -224,7 +227,7 @@ def sampled_softmax_loss(
 ) -> Tensor:
     """Each example's softmax cross entropy over only its true classes and a sample of the others."""
     with name_scope(name, "sampled_softmax_loss", [weights, biases, inputs, labels]):
-        logits, targets = _sampled_logits(
+        logits, targets = compute_sampled_logits(
             weights,
             biases,
             labels,
@@ -233,9 +236,9 @@ def sampled_softmax_loss(
             num_classes,
             num_true,
             sampled_values,
-            remove_accidental_hits,
-            partition_strategy,
-            seed,
+            remove_accidental_hits=remove_accidental_hits,
+            partition_strategy=partition_strategy,
+            seed=seed,
         )
         return softmax_cross_entropy_with_logits(labels=targets, logits=logits)
 

@@ -44,6 +44,25 @@ def _masked(values: Tensor, mask: Tensor) -> SparseTensor:
     return SparseTensor(indices, raw.GatherNd(values, indices), shape_of(values, dtypes.int64))
 
 
+def dense_labels_to_sparse(dense: Any, length: Any) -> SparseTensor:
+    """The first `length[i]` labels of each row `i`, as a sparse matrix of int32."""
+    mask = sequence_mask(length)
+    return _masked(cast(dense, dtypes.int32)[:, : shape_of(mask)[1]], mask)
+
+
+def ctc_unique_labels(labels: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
+    """The distinct labels of each row in their order, padded with zeros, and each label's place among them."""
+    with name_scope(name, "ctc_unique_labels", [labels]):
+        labels = cast(labels, dtypes.int64)
+        same = cast(equal(labels[:, :, None], labels[:, None]), dtypes.int32)
+        firsts = raw.ArgMax(same, 2, output_type=dtypes.int32)
+        is_first = equal(firsts, raw.Range(0, shape_of(labels)[1], 1))
+        flags = cast(is_first, dtypes.int32)
+        room = sequence_mask(reduce_sum(flags, 1), shape_of(labels)[1])
+        distinct = raw.ScatterNd(raw.Where(room), _masked(labels, is_first).values, shape_of(labels, dtypes.int64))
+        return distinct, raw.GatherV2(raw.Cumsum(flags, 1, exclusive=True), firsts, 1, batch_dims=1)
+
+
 def ctc_loss_v2(
     labels: Any,
     logits: Any,
@@ -55,10 +74,10 @@ def ctc_loss_v2(
     name: str | None = None,
 ) -> Tensor:
     """As `ctc_loss`, but any class may be the blank, and the labels may be dense."""
+    del unique  # It only speeds up TensorFlow's dense form.
     with name_scope(name, "ctc_loss", [logits]):
         if not isinstance(labels, SparseTensor):
-            labels = convert(labels)
-            labels = _masked(labels, sequence_mask(label_length, shape_of(labels)[1]))
+            labels = dense_labels_to_sparse(labels, label_length)
         elif blank_index is None:
             raise ValueError("blank_index must be given when using SparseTensor labels.")
         logits = convert(logits)

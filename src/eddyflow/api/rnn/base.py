@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from eddyflow.api.array.arrays import concat, identity, reshape, split, zeros
 from eddyflow.api.layers.base import InputSpec, Layer
@@ -13,7 +14,7 @@ from eddyflow.api.nn.activations import bias_add
 from eddyflow.api.nn.arguments import sizes_of
 from eddyflow.api.state.initializers import Zeros as zeros_initializer
 from eddyflow.api.state.variable_scope import get_variable, get_variable_scope, variable_scope
-from eddyflow.graph import DType, Tensor, TensorLike, TensorShape, name_scope, nest, static_dims
+from eddyflow.graph import DType, Tensor, TensorLike, TensorShape, as_dtype, name_scope, nest, static_dims, static_value
 from eddyflow.ops import convert, raw
 
 
@@ -94,8 +95,54 @@ def linear(
     return bias_add(matmul(joined, kernel), offsets)
 
 
+def _described(argument: Any) -> Any:
+    if isinstance(argument, RNNCell):
+        return {"class_name": type(argument).__name__, "config": argument.get_config()}
+    return [_described(item) for item in argument] if isinstance(argument, list) else argument
+
+
+def _rebuilt(entry: Any, classes: dict[str, Any]) -> Any:
+    if isinstance(entry, dict) and entry.keys() == {"class_name", "config"}:
+        ours = {kind.__name__: kind for kind in _cell_classes(RNNCell) if kind.__module__.startswith("eddyflow.")}
+        if (kind := (ours | classes).get(entry["class_name"])) is None:
+            raise ValueError(f"Unknown cell: {entry['class_name']}. Pass its class in custom_objects.")
+        return kind.from_config({key: _rebuilt(value, classes) for key, value in entry["config"].items()})
+    return [_rebuilt(item, classes) for item in entry] if isinstance(entry, list) else entry
+
+
+def _cell_classes(base: type) -> list[type]:
+    return [base, *(kind for subclass in base.__subclasses__() for kind in _cell_classes(subclass))]
+
+
 class RNNCell(Layer):
     """Maps an input and a state to an output and the next state. `call` may use `get_variable`."""
+
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        cell = super().__new__(cls)
+        cell._arguments = args, kwargs
+        return cell
+
+    def get_config(self) -> dict[str, Any]:
+        """The arguments that made the cell. Functions and initializers stay the objects that they are.
+
+        A subclass with a constructor of its own adds that one's arguments itself, as in TensorFlow.
+        """
+        constructor = type(self).__init__
+        if not constructor.__module__.startswith("eddyflow."):
+            return super().get_config()
+        bound = inspect.signature(constructor).bind(self, *self._arguments[0], **self._arguments[1])
+        bound.apply_defaults()
+        _, *given = bound.arguments.items()
+        config = {key: _described(value) for key, value in given if key != "kwargs"}
+        takes_all = "kwargs" in bound.arguments
+        return config | {key: value for key, value in super().get_config().items() if takes_all or key in config}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any], custom_objects: dict[str, Any] | None = None) -> Self:
+        """A new cell from what `get_config` gave. `custom_objects` names the classes of inner cells that are yours."""
+        return cls(**{key: _rebuilt(value, custom_objects or {}) for key, value in config.items()})
 
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
         with variable_scope(get_variable_scope() if scope is None else scope, custom_getter=self._tracked) as entered:
@@ -116,7 +163,13 @@ class RNNCell(Layer):
 
     def get_initial_state(self, inputs: Any = None, batch_size: Any = None, dtype: Any = None) -> Any:
         if inputs is not None:
-            batch_size, dtype = sizes_of(convert(inputs))[0], dtype or inputs.dtype
+            inputs = convert(inputs)
+            given = static_value(batch_size) if isinstance(batch_size, Tensor) else batch_size
+            if given is not None and not inputs.shape[:1].is_compatible_with([given]):
+                raise ValueError(f"batch_size is {given}, but the inputs have the shape {inputs.shape}")
+            if dtype is not None and not as_dtype(dtype).is_compatible_with(inputs.dtype):
+                raise ValueError(f"dtype is {dtype}, but the inputs are of type {inputs.dtype}")
+            batch_size, dtype = sizes_of(inputs)[0], inputs.dtype
         if batch_size is None or dtype is None:
             raise ValueError("An initial state needs either inputs, or a batch_size and a dtype")
         return self.zero_state(batch_size, dtype)

@@ -99,7 +99,7 @@ class DropoutWrapper(Wrapper):
         super().__init__(cell, dtype=dtype, **kwargs)
         if dropout_state_filter_visitor is not None and not callable(dropout_state_filter_visitor):
             raise TypeError("dropout_state_filter_visitor must be callable")
-        self._seed, self._state_filter = seed, dropout_state_filter_visitor or _spares_memory
+        self._seed, self._dropout_state_filter = seed, dropout_state_filter_visitor or _spares_memory
         self._keep: dict[str, Any] = {}  # Only for the places that have dropout.
         for place, keep in (("input", input_keep_prob), ("state", state_keep_prob), ("output", output_keep_prob)):
             known = static_value(convert(keep)) if isinstance(keep, TensorLike) else keep
@@ -132,7 +132,7 @@ class DropoutWrapper(Wrapper):
         if place not in self._keep:
             return values
         chosen = (
-            get_traverse_shallow_structure(self._state_filter, values)
+            get_traverse_shallow_structure(self._dropout_state_filter, values)
             if place == "state"
             else nest.map_structure(lambda _: True, values)
         )

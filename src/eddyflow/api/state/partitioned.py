@@ -18,6 +18,22 @@ class PartitionInfo(NamedTuple):
     full_shape: list[int]
     var_offset: list[int]
 
+    def single_slice_dim(self, shape: list[int]) -> int | None:
+        """The one axis along which a part of `shape` is smaller than the whole, if there is any."""
+        if len(shape) != len(self.full_shape) or any(
+            start + size > whole for start, size, whole in zip(self.var_offset, shape, self.full_shape)
+        ):
+            raise ValueError(f"A part of shape {shape} at {self.var_offset} does not fit in {self.full_shape}")
+        axes = [axis for axis, size in enumerate(shape) if size != self.full_shape[axis]]
+        if len(axes) > 1:
+            raise ValueError(f"A part of shape {shape} is cut from {self.full_shape} along several axes")
+        return axes[0] if axes else None
+
+    def single_offset(self, shape: list[int]) -> int:
+        """Where a part of `shape` starts along that axis."""
+        axis = self.single_slice_dim(shape)
+        return 0 if axis is None else self.var_offset[axis]
+
 
 class PartitionedVariable(TensorLike):
     """Reads as its parts joined together, and iterates over them."""
@@ -68,12 +84,13 @@ class PartitionedVariable(TensorLike):
             )
 
     def as_tensor(self) -> Tensor:
-        with name_scope(None, self.name, self._variable_list) as scope:
+        """The parts joined together. Its name is the variable's own, whatever name scope is open."""
+        with self.graph.as_default(), self.graph.name_scope(None), name_scope(self.name) as scope:
             if len(self) == 1:
                 return raw.Identity(self._variable_list[0], name=scope)
             return raw.ConcatV2(self._variable_list, _split_axis(self._partitions), name=scope)
 
-    _as_tensor = as_tensor
+    _as_tensor = _concat = as_tensor
 
     def _write(self, method: str, value: Any, *args: Any, **kwargs: Any) -> list[Any]:
         if isinstance(value, PartitionedVariable):

@@ -266,7 +266,7 @@ class variable_scope:
             "use_resource": use_resource,
             "constraint": constraint,
         }
-        self._exits: list[ExitStack] = []
+        self._exits: list[tuple[VariableScope, Any, ExitStack]] = []
 
     def __enter__(self) -> VariableScope:
         with ExitStack() as stack:
@@ -291,11 +291,15 @@ class variable_scope:
             stack.enter_context(state.opened.entered(scope.name, revisit))
             stack.callback(setattr, state, "current_scope", state.current_scope)
             state.current_scope = scope
-            self._exits.append(stack.pop_all())
+            self._exits.append((scope, state, stack.pop_all()))
         return scope
 
     def __exit__(self, *error: Any) -> None:
-        self._exits.pop().close()
+        scope, state, exits = self._exits[-1]
+        if state.current_scope is not scope and not any(error):
+            raise RuntimeError(f"Improper nesting of variable_scope: '{state.current_scope.name}' is still open")
+        self._exits.pop()
+        exits.close()
 
     def _configure(self, scope: VariableScope) -> None:
         scope._reuse = self._reuse or scope.reuse
@@ -371,8 +375,38 @@ def get_local_variable(
     **kwargs: Any,
 ) -> Any:
     """`get_variable` for a variable that is local, and so neither trained nor saved."""
+    del trainable  # As in TensorFlow, a local variable is never trained.
     keys = [*(collections or ()), GraphKeys.LOCAL_VARIABLES]
     return get_variable(name, shape, dtype, initializer, regularizer, False, keys, *args, **kwargs)
+
+
+def create_partitioned_variables(
+    shape: Any,
+    slicing: list[int],
+    initializer: Any,
+    dtype: Any = dtypes.float32,
+    trainable: bool = True,
+    collections: Any = None,
+    name: str | None = None,
+    reuse: Any = None,
+) -> list[Any]:
+    """The parts of a variable that is cut into `slicing[axis]` pieces along one axis. They take the scope's name."""
+    if not len(shape) == len(slicing) > 0:
+        raise ValueError(f"slicing must have an entry for each of one or more axes, but is {slicing} for {shape}")
+    with variable_scope(name, "PartitionedVariable", reuse=reuse) as scope:
+        variable = variable_store.default_store().get_variable(
+            scope.name,
+            shape,
+            dtype,
+            initializer,
+            scope.regularizer,
+            scope.reuse,
+            trainable,
+            collections,
+            partitioner=lambda **_: slicing,
+            use_resource=scope.use_resource,
+        )
+    return list(variable)
 
 
 def no_regularizer(_: Any) -> None:

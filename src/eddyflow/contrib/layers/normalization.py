@@ -10,7 +10,7 @@ from eddyflow.api.training.averages import assign_moving_average
 from eddyflow.contrib.arg_scope import add_arg_scope
 from eddyflow.contrib.layers.utils import Layer, channel_axis, channel_dimension
 from eddyflow.contrib.variables import add_model_variable
-from eddyflow.graph import GraphKeys
+from eddyflow.graph import GraphKeys, shapes
 
 
 def _parameter(
@@ -184,8 +184,8 @@ def batch_norm(
         return layer.finish(y, activation_fn)
 
 
-def _normalized(x: Any, axes: list[int], beta: Any, gamma: Any, epsilon: float) -> Any:
-    return tf.nn.batch_normalization(x, *tf.nn.moments(x, axes, keep_dims=True), beta, gamma, epsilon)
+def _normalized(x: Any, axes: list[int], beta: Any, gamma: Any, epsilon: float, name: str | None = None) -> Any:
+    return tf.nn.batch_normalization(x, *tf.nn.moments(x, axes, keep_dims=True), beta, gamma, epsilon, name)
 
 
 @add_arg_scope
@@ -241,7 +241,7 @@ def instance_norm(
         )
         beta, gamma = _along(parameters, axis, x.shape.ndims)
         spatial = [each for each in range(1, x.shape.ndims) if each != axis % x.shape.ndims]
-        return layer.finish(_normalized(x, spatial, beta, gamma, epsilon), activation_fn)
+        return layer.finish(_normalized(x, spatial, beta, gamma, epsilon, "instancenorm"), activation_fn)
 
 
 @add_arg_scope
@@ -263,11 +263,12 @@ def group_norm(
     mean_close_to_zero: bool = False,
 ) -> Any:
     """Normalize each example over groups of channels, with a learned offset and scale."""
+    del mean_close_to_zero  # It picks a quicker formula for the same moments.
     with tf.variable_scope(scope, "GroupNorm", [inputs], reuse=reuse):
         layer = Layer(inputs, variables_collections, outputs_collections, trainable)
         x = layer.inputs
         rank = len(x.shape)
-        axis, *reduced = (range(rank)[each] for each in (channels_axis, *reduction_axes))
+        axis, *reduced = (shapes.checked_axis(each, rank) for each in (channels_axis, *reduction_axes))
         channels = x.shape.dimension(axis).value
         if channels is None or channels % groups or axis in reduced:
             raise ValueError(
@@ -290,3 +291,11 @@ def unit_norm(inputs: Any, dim: int, epsilon: float = 1e-7, scope: Any = None) -
         if not 0 <= dim < len(inputs.shape):
             raise ValueError(f"dim must be an axis of the input, counted from the front, not {dim}")
         return inputs / tf.sqrt(epsilon + tf.reduce_sum(tf.square(inputs), dim, keepdims=True))
+
+
+def poincare_normalize(x: Any, axis: Any = 1, epsilon: float = 1e-5, name: str | None = None) -> Any:
+    """Vectors along `axis`, shrunk where needed to a norm of at most `1 - epsilon` (Nickel and Kiela, 2017)."""
+    with tf.name_scope(name, "poincare_normalize", [x]) as scope:
+        x = tf.convert_to_tensor(x, name="x")
+        inverse_norm = tf.rsqrt(tf.reduce_sum(tf.square(x), axis, keepdims=True))
+        return tf.multiply(x, tf.minimum((1 - epsilon) * inverse_norm, 1), name=scope)

@@ -269,3 +269,18 @@ def stack(inputs: Any, layer: Callable[..., Any], stack_args: Any, **kwargs: Any
         raise ValueError(f"stack_args must be a list or tuple, not {stack_args!r}")
     arguments = [args if isinstance(args, (list, tuple)) else [args] for args in stack_args]
     return _chain("Stack", inputs, layer, arguments, kwargs)
+
+
+def inner_flatten(inputs: Any, new_rank: int, output_collections: Any = None, scope: Any = None) -> Any:
+    """A dense or a sparse tensor with its last axes merged into one, so that it has `new_rank` axes."""
+    with tf.name_scope(scope, "InnerFlatten", [inputs]) as name:
+        x = tf.convert_to_tensor_or_sparse_tensor(inputs)
+        x.shape.with_rank_at_least(new_rank)
+        is_sparse = isinstance(x, tf.SparseTensor)
+        sizes = x.dense_shape if is_sparse else tf.shape(x)
+        with tf.control_dependencies([tf.assert_greater_equal(tf.size(sizes), new_rank)]):
+            sizes = tf.concat([sizes[: new_rank - 1], [tf.reduce_prod(sizes[new_rank - 1 :])]], 0)
+        flat = tf.sparse_reshape(x, sizes) if is_sparse else tf.reshape(x, sizes)
+        if not is_sparse and x.shape.ndims is not None:
+            flat.set_shape([*x.shape[: new_rank - 1], x.shape[new_rank - 1 :].num_elements()])
+    return collect_named_outputs(output_collections, name, flat)

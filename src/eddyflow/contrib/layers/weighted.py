@@ -18,7 +18,7 @@ from eddyflow.contrib.layers.utils import (
     with_batch_and_channels,
 )
 from eddyflow.contrib.variables import model_variable
-from eddyflow.graph import Tensor
+from eddyflow.graph import GraphKeys, Tensor
 
 _XAVIER, _ZEROS, _RELU = xavier_initializer(), tf.zeros_initializer(), tf.nn.relu
 
@@ -440,3 +440,39 @@ def embed_sequence(
             "embeddings", shape=shape, initializer=initializer, regularizer=regularizer, trainable=trainable
         )
         return tf.nn.embedding_lookup(table, ids)
+
+
+def legacy_fully_connected(
+    x: Any,
+    num_output_units: int,
+    activation_fn: Any = None,
+    weight_init: Any = _XAVIER,
+    bias_init: Any = _ZEROS,
+    name: str | None = None,
+    weight_collections: Any = (GraphKeys.WEIGHTS,),
+    bias_collections: Any = (GraphKeys.BIASES,),
+    output_collections: Any = (GraphKeys.ACTIVATIONS,),
+    trainable: bool = True,
+    weight_regularizer: Any = None,
+    bias_regularizer: Any = None,
+) -> Any:
+    """The first form of `fully_connected`: linear by default, with variables named `weights` and `bias`."""
+
+    def variable(label: str, shape: list[int], initializer: Any, regularizer: Any, collections: Any) -> Any:
+        keys = list(dict.fromkeys([GraphKeys.GLOBAL_VARIABLES, *(collections or ())]))
+        return tf.get_variable(label, shape, x.dtype.base_dtype, initializer, regularizer, trainable, keys)
+
+    with tf.variable_scope(name, "fully_connected", [x]):
+        x = tf.convert_to_tensor(x)
+        shape = [last_dimension(x.shape, min_rank=2), num_output_units]
+        y = tf.tensordot(x, variable("weights", shape, weight_init, weight_regularizer, weight_collections), 1)
+        if bias_init is not None:
+            y = tf.nn.bias_add(y, variable("bias", shape[1:], bias_init, bias_regularizer, bias_collections))
+        y = y if activation_fn is None else activation_fn(y)
+        tf.add_to_collections([GraphKeys.ACTIVATIONS, *(output_collections or ())], y)
+        return y
+
+
+def legacy_relu(x: Any, num_output_units: int, **kwargs: Any) -> Any:
+    """`legacy_fully_connected`, followed by a ReLU."""
+    return legacy_fully_connected(x, num_output_units, **{"activation_fn": tf.nn.relu, **kwargs})

@@ -66,7 +66,7 @@ class GRUBlockCell(GRUBlockCellV2):
     _weight_names = ("w_ru", "b_ru", "w_c", "b_c")
 
 
-def _layer_normalized(x: Tensor, scope: str, gain: float, shift: float) -> Tensor:
+def layer_normalized(x: Tensor, scope: str, gain: float, shift: float) -> Tensor:
     with variable_scope(scope):
         gamma, beta = (
             get_variable(name, [static_width(x)], x.dtype, constant_initializer(start))
@@ -91,12 +91,13 @@ class LayerNormBasicLSTMCell(MemoryCell):
         dropout_prob_seed: int | None = None,
         reuse: Any = None,
     ) -> None:
+        del input_size  # The inputs give their own size.
         super().__init__(num_units, activation, reuse)
         self._forget_bias, self._keep_prob, self._seed = forget_bias, dropout_keep_prob, dropout_prob_seed
         self._layer_norm, self._norm_gain, self._norm_shift = layer_norm, norm_gain, norm_shift
 
     def _norm(self, x: Tensor, scope: str) -> Tensor:
-        return _layer_normalized(x, scope, self._norm_gain, self._norm_shift) if self._layer_norm else x
+        return layer_normalized(x, scope, self._norm_gain, self._norm_shift) if self._layer_norm else x
 
     def call(self, inputs: Any, state: Any) -> Any:
         c, h = state
@@ -135,6 +136,7 @@ class CoupledInputForgetGateLSTMCell(LayerNormBasicLSTMCell):
         norm_gain: float = 1.0,
         norm_shift: float = 0.0,
     ) -> None:
+        del initializer  # TensorFlow's cell stores it, and takes the scope's all the same.
         super().__init__(num_units, forget_bias, None, activation, layer_norm, norm_gain, norm_shift, reuse=reuse)
         self._use_peepholes, self._num_proj, self._proj_clip = use_peepholes, num_proj, proj_clip
         self._shards, self._state_is_tuple = (num_unit_shards, num_proj_shards), state_is_tuple
@@ -333,6 +335,7 @@ class ConvLSTMCell(RNNCell):
         initializers: Any = None,
         name: Any = "conv_lstm_cell",
     ) -> None:
+        del initializers  # TensorFlow's cell never reads it, and takes the scope's.
         super().__init__(name=name)
         if conv_ndims != len(input_shape) - 1:
             raise ValueError(f"Invalid input_shape {input_shape} for conv_ndims={conv_ndims}.")

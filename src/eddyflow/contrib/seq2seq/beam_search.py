@@ -88,6 +88,59 @@ def _picked(x: Tensor, places: Tensor) -> Tensor:
     return result
 
 
+def gather_tree_from_array(t: Any, parent_ids: Any, sequence_length: Any) -> Tensor:
+    """`t`, with an item for each step and beam, rearranged to follow each final beam back through `parent_ids`."""
+    t, parent_ids, lengths = convert(t), convert(parent_ids), cast(sequence_length, dtypes.int32)
+    steps, batch, width = sizes_of(parent_ids)
+    own = zeros_like(parent_ids) + raw.Range(0, width, 1)
+    live = raw.Range(0, steps, 1)[:, None, None] < lengths
+    beams = raw.Select(live, gather_tree(own, parent_ids, reduce_max(lengths, 1), width), own)
+    result = reshape(_picked(reshape(t, [steps * batch, width, -1]), _merged(beams)), shape_of(t))
+    result.set_shape(t.dims)
+    return result
+
+
+def mask_probs(probs: Any, eos_token: Any, finished: Any) -> Tensor:
+    """Log probabilities in which a finished beam can only repeat the end token, which costs it nothing."""
+    probs = convert(probs)
+    others = ~equal(raw.Range(0, sizes_of(probs)[2], 1), eos_token)
+    return raw.SelectV2(convert(finished)[..., None], cast(others, probs.dtype) * float(probs.dtype.min), probs)
+
+
+def beam_search_step(
+    time: Any,
+    logits: Any,
+    next_cell_state: Any,
+    beam_state: BeamSearchDecoderState,
+    batch_size: Any,
+    beam_width: Any,
+    end_token: Any,
+    length_penalty_weight: Any,
+    coverage_penalty_weight: float,
+) -> tuple[BeamSearchDecoderOutput, BeamSearchDecoderState]:
+    """The best continuations of all beams, given the logits of their next token, and the state that follows."""
+    del time  # Every step is alike, since the first state has only one live beam.
+    state, log_probs = beam_state, mask_probs(log_softmax(logits), end_token, beam_state.finished)
+    dtype, classes, covered = log_probs.dtype, sizes_of(log_probs)[2], state.accumulated_attention_probs
+    scores = totals = state.log_probs[..., None] + log_probs
+    if isinstance(length_penalty_weight, TensorLike) or length_penalty_weight:
+        goes_on = ~state.finished[..., None] & ~equal(raw.Range(0, classes, 1), end_token)
+        scores /= ((5 + cast(state.lengths, dtype)[..., None] + cast(goes_on, dtype)) / 6) ** length_penalty_weight
+    if coverage_penalty_weight:
+        covered += _attention_probs(next_cell_state) * cast(~state.finished, dtype)[..., None]
+        shares = raw.Select(equal(covered, 0), ones_like(covered), minimum(covered, 1))
+        scores += (reduce_sum(raw.Log(shares), 2) * coverage_penalty_weight * cast(state.finished, dtype))[..., None]
+    flat = [batch_size, beam_width * classes]
+    scores, best = raw.TopKV2(reshape(scores, flat), beam_width)
+    ids, parents = best % classes, best // classes
+    cell_state, ended, lengths, covered = _on_rows(
+        partial(_picked, places=parents), (next_cell_state, state.finished, state.lengths, covered)
+    )
+    totals, lengths = _picked(reshape(totals, flat), best), lengths + cast(~ended, dtypes.int64)
+    following = BeamSearchDecoderState(cell_state, totals, ended | equal(ids, end_token), lengths, covered)
+    return BeamSearchDecoderOutput(scores, ids, parents), following
+
+
 def _attention_probs(cell_state: Any) -> Tensor | None:
     """The alignments, averaged over the attention cells and their mechanisms; None if there are none."""
     states = [cell_state] if isinstance(cell_state, AttentionWrapperState) else cell_state
@@ -160,44 +213,16 @@ class BeamSearchDecoder(CellDecoder):
         state = BeamSearchDecoderState(self._initial_cell_state, log_probs, finished, lengths, covered)
         return finished, self._start_inputs, state
 
-    def _scores(self, totals: Tensor, is_end: Tensor, state: BeamSearchDecoderState, covered: Any) -> Tensor:
-        scores, dtype = totals, totals.dtype
-        if isinstance(self._length_penalty_weight, TensorLike) or self._length_penalty_weight:
-            lengths = cast(state.lengths, dtype)[..., None] + cast(~state.finished[..., None] & ~is_end, dtype)
-            scores /= ((5 + lengths) / 6) ** self._length_penalty_weight
-        if self._coverage_penalty_weight:
-            shares = raw.Select(equal(covered, 0), ones_like(covered), minimum(covered, 1))
-            penalty = reduce_sum(raw.Log(shares), 2) * self._coverage_penalty_weight * cast(state.finished, dtype)
-            scores += penalty[..., None]
-        return scores
-
     def step(self, time: Any, inputs: Any, state: Any, name: str | None = None) -> tuple[Any, Any, Any, Any]:
         with name_scope(name, "BeamSearchDecoderStep"):
             outputs, cell_state = _on_rows(self._split, self._cell(*_on_rows(_merged, (inputs, state.cell_state))))
-            log_probs, covered = log_softmax(self._projected(outputs)), state.accumulated_attention_probs
-            dtype, classes = log_probs.dtype, sizes_of(log_probs)[2]
-            is_end = equal(raw.Range(0, classes, 1), self._end_token)
-            # A finished beam can only repeat the end token, which costs it nothing.
-            log_probs = raw.SelectV2(state.finished[..., None], cast(~is_end, dtype) * float(dtype.min), log_probs)
-            totals = state.log_probs[..., None] + log_probs
-            if self._coverage_penalty_weight:
-                covered += _attention_probs(cell_state) * cast(~state.finished, dtype)[..., None]
-            flat = [self._batch_size, self._beam_width * classes]
-            scores, best = raw.TopKV2(reshape(self._scores(totals, is_end, state, covered), flat), self._beam_width)
-            ids, parents = best % classes, best // classes
-            cell_state, ended, lengths, covered = _on_rows(
-                partial(_picked, places=parents), (cell_state, state.finished, state.lengths, covered)
+            penalties = self._length_penalty_weight, self._coverage_penalty_weight
+            sizes = self._batch_size, self._beam_width
+            chosen, state = beam_search_step(
+                time, self._projected(outputs), cell_state, state, *sizes, self._end_token, *penalties
             )
-            finished = ended | equal(ids, self._end_token)
-            state = BeamSearchDecoderState(
-                cell_state,
-                _picked(reshape(totals, flat), best),
-                finished,
-                lengths + cast(~ended, dtypes.int64),
-                covered,
-            )
-            inputs = self._embedding_fn(raw.Select(reduce_all(finished), self._start_tokens, ids))
-        return BeamSearchDecoderOutput(scores, ids, parents), state, inputs, finished
+            ids = raw.Select(reduce_all(state.finished), self._start_tokens, chosen.predicted_ids)
+            return chosen, state, self._embedding_fn(ids), state.finished
 
     def finalize(self, outputs: Any, final_state: Any, sequence_lengths: Any) -> tuple[Any, Any]:
         longest = cast(reduce_max(final_state.lengths, 1), dtypes.int32)
@@ -219,12 +244,7 @@ class BeamSearchDecoder(CellDecoder):
                     stacklevel=2,
                 )
                 return array
-            own = zeros_like(outputs.parent_ids) + raw.Range(0, self._beam_width, 1)
-            live = raw.Range(0, shape_of(own)[0], 1)[:, None, None] < cast(final_state.lengths, dtypes.int32)
-            beams = raw.Select(live, gather_tree(own, outputs.parent_ids, longest, self._beam_width), own)
-            steps = array.stack()
-            sizes = sizes_of(steps)
-            return reshape(_picked(reshape(steps, [-1, self._beam_width, *sizes[2:]]), _merged(beams)), sizes)
+            return gather_tree_from_array(array.stack(), outputs.parent_ids, final_state.lengths)
 
         if self._reorder_tensor_arrays:
             final_state = final_state._replace(cell_state=nest.map_structure(in_beam_order, final_state.cell_state))

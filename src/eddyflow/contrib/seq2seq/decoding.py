@@ -178,3 +178,23 @@ def sequence_loss(
             return losses
         shares = weights if averaged else cast(not_equal(weights, 0), weights.dtype)
         return raw.DivNoNan(reduce_sum(losses, averaged + summed), reduce_sum(shares, averaged + summed))
+
+
+class SequenceLoss:
+    """`sequence_loss` with the arguments of a Keras loss."""
+
+    def __init__(
+        self,
+        average_across_timesteps: bool = False,
+        average_across_batch: bool = False,
+        sum_over_timesteps: bool = True,
+        sum_over_batch: bool = True,
+        softmax_loss_function: Any = None,
+        name: str | None = None,
+    ) -> None:
+        self.average_across_timesteps, self.average_across_batch = average_across_timesteps, average_across_batch
+        self.sum_over_timesteps, self.sum_over_batch = sum_over_timesteps, sum_over_batch
+        self.softmax_loss_function, self.name = softmax_loss_function, name
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+        return sequence_loss(y_pred, y_true, sample_weight, **vars(self))

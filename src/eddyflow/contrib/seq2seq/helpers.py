@@ -8,6 +8,7 @@ from typing import Any
 
 from eddyflow.api.array.arrays import concat, fill, identity
 from eddyflow.api.control_flow.tensor_array import TensorArray
+from eddyflow.api.distributions.discrete import Bernoulli, Categorical
 from eddyflow.api.nn.embeddings import embedding_lookup
 from eddyflow.api.numerical.math import equal, maximum
 from eddyflow.api.numerical.random import multinomial, random_uniform
@@ -272,3 +273,17 @@ class InferenceHelper(_Sampler):
 
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any, name: str | None = None) -> Any:
         return self._end_fn(sample_ids), self._next_inputs_fn(sample_ids), state
+
+
+def categorical_sample(
+    logits: Any, dtype: Any = dtypes.int32, sample_shape: Any = (), seed: int | None = None
+) -> Tensor:
+    """A class drawn for each vector of `logits` along their last axis, `sample_shape` times over."""
+    return Categorical(logits, dtype=dtype).sample(sample_shape, seed)
+
+
+def bernoulli_sample(
+    probs: Any = None, logits: Any = None, dtype: Any = dtypes.int32, sample_shape: Any = (), seed: int | None = None
+) -> Tensor:
+    """A one with each probability and else a zero, `sample_shape` times over."""
+    return Bernoulli(logits, probs, dtype).sample(sample_shape, seed)

@@ -263,10 +263,10 @@ class ConcatV2(Op):
 
     def shape(self, op: Operation) -> Dims:
         parts, axis = [tensor.dims for tensor in op.inputs[self.parts]], static_int(op.inputs[self.axis])
-        if axis is None:
-            return reduce(shapes.merge, map(unknown_sizes, parts))
         if () in parts:
             raise ValueError("Can't concatenate scalars (use tf.stack instead)")
+        if axis is None:
+            return reduce(shapes.merge, map(unknown_sizes, parts))
         common = reduce(shapes.merge, [replaced(dims, axis, None) for dims in parts])
         return replaced(common, axis, total(None if dims is None else dims[axis] for dims in parts))
 

@@ -168,6 +168,8 @@ class SparseSegmentGrad(Op):
         return dims and (_static_count(op.inputs[3]), *dims[1:])
 
     def kernel(self, op: Operation, grad: Value, indices: Value, ids: Value, count: Value) -> Value:
+        if (indices < 0).any() or (ids < 0).any():
+            raise ValueError(f"The index {min(indices.min(), ids.min())} is out of range [0, {count})")
         rows = (grad[ids].T / np.bincount(ids)[ids] ** self.power).T
         return _combine("Sum", rows, indices, count.item(), 0)
 

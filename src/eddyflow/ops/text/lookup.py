@@ -32,6 +32,29 @@ class Table:
             raise ValueError(f"Expected shape {keys.shape + self.value_shape} for the values, got {values.shape}")
         return list(zip(keys.ravel().tolist(), values.reshape(keys.size, *self.value_shape).tolist()))
 
+    def find(self, keys: Value, default: Value) -> Value:
+        find, missing = self.entries.get, default.tolist()
+        return self.value_array([find(key, missing) for key in keys.ravel().tolist()], keys.shape)
+
+    def insert(self, keys: Value, values: Value) -> None:
+        self._changeable().update(self.pairs(keys, values))
+
+    def remove(self, keys: Value) -> None:
+        for key in keys.ravel().tolist():
+            self._changeable().pop(key, None)
+
+    def _changeable(self) -> dict[Any, Any]:
+        if not self.is_mutable:
+            raise errors.UnimplementedError.of("This table cannot change. Use a MutableHashTable.")
+        return self.entries
+
+    def exported(self) -> tuple[Value, Value]:
+        return list(self.entries), self.value_array(list(self.entries.values()), (len(self.entries),))
+
+    def restore(self, keys: Value, values: Value) -> None:
+        """Take the entries that `exported` gave."""
+        self.load(self.pairs(keys, values))
+
     def load(self, pairs: list[tuple[Any, Any]]) -> None:
         """Replace the entries. A fixed table takes only one set of them, in which a key has one value."""
         entries = dict(pairs)
@@ -66,8 +89,13 @@ class TableHandle(Op):
     def shape(self, op: Operation) -> Dims:
         return ()
 
-    def run(self, context: Context, op: Operation) -> Value:
-        return context.resource(("table", op.attrs["container"], op.attrs["shared_name"] or op.name), lambda: Table(op))
+    def new_table(self, op: Operation, *inputs: Value) -> Table:
+        return Table(op)
+
+    def run(self, context: Context, op: Operation, *inputs: Value) -> Value:
+        return context.resource(
+            ("table", op.attrs["container"], op.attrs["shared_name"] or op.name), lambda: self.new_table(op, *inputs)
+        )
 
 
 for _version in ("", "V2"):
@@ -96,10 +124,14 @@ class TableOp(Op):
         raise NotImplementedError
 
 
+def _holds_single_keys(op: Operation) -> bool:
+    """Whether the op's table is known to be one whose keys are scalars."""
+    return type(op.inputs[0].op.definition) is TableHandle
+
+
 def _value_dims(op: Operation, outer: Dims) -> Dims:
-    source = op.inputs[0].op
-    known = outer is not None and isinstance(source.definition, TableHandle)
-    return outer + source.attrs.get("value_shape", ()) if known else None
+    known = outer is not None and _holds_single_keys(op)
+    return outer + op.inputs[0].op.attrs.get("value_shape", ()) if known else None
 
 
 class LookupTableFind(TableOp):
@@ -113,8 +145,7 @@ class LookupTableFind(TableOp):
         if not table.is_ready:
             raise errors.FailedPreconditionError.of("Table not initialized. Run tf.tables_initializer() first.")
         shapes.merge(default.shape, table.value_shape)
-        find, missing = table.entries.get, default.tolist()
-        return table.value_array([find(key, missing) for key in keys.ravel().tolist()], keys.shape)
+        return table.find(keys, default)
 
 
 class LookupTableSize(TableOp):
@@ -131,33 +162,34 @@ class LookupTableExport(TableOp):
     operands = "-> keys: Tkeys, values: Tvalues"
 
     def shapes(self, op: Operation) -> Sequence[Dims]:
-        return [(None,), _value_dims(op, (None,))]
+        return [(None,) if _holds_single_keys(op) else None, _value_dims(op, (None,))]
 
     def on(self, table: Table, op: Operation) -> Value:
         table.check(op.attrs["Tkeys"], op.attrs["Tvalues"])
-        return list(table.entries), table.value_array(list(table.entries.values()), (len(table.entries),))
+        return table.exported()
 
 
 class LookupTableImport(TableOp):
     operands = "keys: Tin, values: Tout ->"
 
+    def shapes(self, op: Operation) -> Sequence[Dims]:
+        if _holds_single_keys(op):
+            shapes.merge(_value_dims(op, op.inputs[1].dims), op.inputs[2].dims)
+        return []
+
     def on(self, table: Table, op: Operation, keys: Value, values: Value) -> None:
-        table.load(table.pairs(keys, values))
+        table.restore(keys, values)
 
 
 class InitializeTable(LookupTableImport):
     operands = "keys: Tkey, values: Tval ->"
 
 
-def _changeable(table: Table) -> dict[Any, Any]:
-    if not table.is_mutable:
-        raise errors.UnimplementedError.of("This table cannot change. Use a MutableHashTable.")
-    return table.entries
+class LookupTableInsert(TableOp):
+    operands = LookupTableImport.operands
 
-
-class LookupTableInsert(LookupTableImport):
     def on(self, table: Table, op: Operation, keys: Value, values: Value) -> None:
-        _changeable(table).update(table.pairs(keys, values))
+        table.insert(keys, values)
 
 
 class LookupTableRemove(TableOp):
@@ -165,8 +197,7 @@ class LookupTableRemove(TableOp):
 
     def on(self, table: Table, op: Operation, keys: Value) -> None:
         table.check(op.attrs["Tin"])
-        for key in keys.ravel().tolist():
-            _changeable(table).pop(key, None)
+        table.remove(keys)
 
 
 def _field(line: bytes, number: int, column: int, delimiter: bytes, dtype: DType) -> Any:

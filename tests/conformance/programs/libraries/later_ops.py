@@ -53,6 +53,8 @@ for mode in ("CONSTANT", "NEAREST", "REFLECT", "WRAP"):
 for centered in (False, True):
     show("glimpse %s" % centered, ops.ExtractGlimpseV2(input=images[..., :1], size=[2, 2], offsets=[[1.0, 1.0]], centered=centered,
                                                       normalized=False, uniform_noise=False, noise="zero"))
+for kind in ("lanczos3", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"):
+    show("resize " + kind, ops.ScaleAndTranslate(images=images[..., :1], size=[5, 3], scale=[1.4, 0.6], translation=[0.3, 0.0], kernel_type=kind))
 spectrum = ops.RFFT2D(input=tf.cast(a[0], tf.float64), fft_length=[2, 4], Tcomplex=tf.complex128)
 show("fft", [spectrum, ops.IRFFT2D(input=spectrum, fft_length=[2, 4], Treal=tf.float64)])
 
