@@ -353,6 +353,9 @@ class Graph:
             text = chosen.to_string() if hasattr(chosen, "to_string") else chosen or ""
             op._set_device(text if callable(device) else _merged_device(text, getattr(op, "device", "")))
 
+    def switch_to_thread_local(self) -> None:
+        """Give each thread its own device, colocation and control scopes, which here it always has."""
+
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
         return nullcontext()
 

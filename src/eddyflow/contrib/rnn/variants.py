@@ -122,7 +122,7 @@ class WeightNormLSTMCell(_FullLSTM):
         super().__init__(
             num_units, use_peepholes, cell_clip, initializer, num_proj, proj_clip, forget_bias, activation, reuse
         )
-        self._norm = norm
+        self._norm, self._base_name = norm, "wn_lstm_cell"
 
     def _product(self, parts: Sequence[Tensor], width: int) -> Tensor:
         if not self._norm:
