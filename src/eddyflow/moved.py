@@ -149,10 +149,11 @@ MOVED = {
     "ops.tensor_lists": "ops.imported.tensor_lists",
     "ops.training": "ops.nn.optimizers",
     "ops.variables": "ops.core.variables",
+    "compiler.program": "compiler.backends.cpu.runtime.program",
     "ops.windows": "ops.nn.windows",
 }
 
-# Present module -> a function or class that was defined there -> the module that defines it now.
+# Present module -> a function or class that was defined there -> the module that defines it now, and any new name.
 MOVED_MEMBERS = {
     "api.array.strings": dict.fromkeys(
         ["bytes_split", "split", "string_split", "unicode_decode", "unicode_encode", "unicode_split"], "api.ragged.text"
@@ -163,6 +164,7 @@ MOVED_MEMBERS = {
         **dict.fromkeys(("fn_args", "get_func_name", "getfullargspec", "has_kwargs"), "api.internal.introspection"),
     },
     "api.saving.checkpoint_utils": {"warm_start": "api.saving.warm_starting"},
+    "compiler.backends.cpu.runtime.program": {"Program": "compiler.backends.cpu.runtime.program:NativeProgram"},
     "contrib.graph_editor": {
         "get_backward_walk_ops": "contrib.graph_editor.walks",
         "graph_replace": "contrib.graph_editor.copying",
@@ -194,7 +196,8 @@ def _forward_members(homes: dict[str, str], module: ModuleType) -> None:
     def member(name: str) -> object:
         if name not in homes:
             raise AttributeError(f"module '{module.__name__}' has no attribute '{name}'")
-        return getattr(import_module(f"eddyflow.{homes[name]}"), name)
+        home, _, new_name = homes[name].partition(":")
+        return getattr(import_module(f"eddyflow.{home}"), new_name or name)
 
     vars(module)["__getattr__"] = member
 

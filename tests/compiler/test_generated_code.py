@@ -13,6 +13,7 @@ import eddyflow
 import eddyflow.v1 as tf
 from eddyflow.compiler.backends.cpu.backend import CpuBackend
 from eddyflow.compiler.backends.cpu.runtime import jit
+from eddyflow.compiler.backends.cpu.runtime.machine_code import object_code
 from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.compiler.lower.programs import lower_plan
 from eddyflow.plan import make_plan
@@ -58,8 +59,8 @@ def test_code_for_aarch64_is_emitted(monkeypatch):
     types, backend = [ArrayType(np.dtype("f4"), each.dims) for each in (x, w)], CpuBackend(target)
     module = backend.generate(lower_plan(plan, {}, types, backend)).module
     for code in (
-        jit.object_code(module.text(), target, module.to_optimize),
-        jit.object_code(jit.runtime_text(target), target, ()),
+        object_code(module.text(), target, module.to_optimize),
+        object_code(jit.runtime_text(target), target, ()),
     ):
         assert code[18:20] == b"\xb7\x00" or code[4:8] == b"\x0c\x00\x00\x01"  # The machine, in ELF or Mach-O.
 

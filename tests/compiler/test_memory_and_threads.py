@@ -96,7 +96,7 @@ def test_the_first_failing_iteration_is_the_one_reported():
 def test_thread_counts_follow_the_settings(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(6)), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
-    assert (thread_count(0), thread_count(4), thread_count(99)) == (6, 4, 6)
+    assert (thread_count(0), thread_count(4), thread_count(99)) == (6, 4, 99)
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert (thread_count(0), thread_count(4)) == (2, 4)
 

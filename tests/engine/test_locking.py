@@ -112,6 +112,44 @@ def test_a_timeout_needs_no_loop(tier):
         tf.Session().run(slow + 1, options=BRIEF)
 
 
+def long_chain():
+    """Some seconds of products with no loop, and a variable that is set after them."""
+    w, ended = tf.Variable(np.eye(600, dtype=np.float32)), tf.Variable(False)
+    y = w
+    for _ in range(300):
+        y = tf.matmul(y, w)
+    return ended, ended.assign(y[0, 0] > 0)
+
+
+@pytest.mark.parametrize("error", [tf.errors.DeadlineExceededError, tf.errors.CancelledError])
+def test_a_step_with_no_loop_stops_between_its_kernels(tier, error):
+    (ended, step), session = long_chain(), tf.Session()
+    session.run(tf.global_variables_initializer())
+    cell = session._engine.cell(ended.op)
+    while tier == "compile" and not cell.attached:  # Until the code is ready, it is the wait for it that ends.
+        with pytest.raises(tf.errors.DeadlineExceededError):
+            session.run(step, options=BRIEF)
+    if error is tf.errors.CancelledError:
+        threading.Timer(0.05, session.close).start()
+    with pytest.raises(error):
+        session.run(step, options=BRIEF if error is tf.errors.DeadlineExceededError else None)
+    assert not cell.get()
+
+
+@pytest.mark.parametrize("row", [lambda value: value, lambda value: tf.reshape(value, [8])], ids=["unranked", "ranked"])
+def test_a_call_to_python_between_a_lookup_and_its_update_copies_no_table(monkeypatch, row):
+    monkeypatch.setenv("EDDYFLOW_MODE", "compile")
+    table, ids = tf.Variable(tf.zeros([5000, 8])), tf.placeholder(tf.int32, [30])
+    rows = tf.gather(table, ids)
+    step = tf.scatter_update(table, ids, rows + row(tf.py_func(lambda: np.ones(8, np.float32), [], tf.float32))).op
+    session, addresses = tf.Session(), set()
+    session.run(table.initializer)
+    for _ in range(3):
+        session.run(step, {ids: range(30)})
+        addresses.add(session._engine.cell(table.op).get().ctypes.data)
+    assert len(addresses) == 1 and session.run(table).sum() == 3 * 30 * 8
+
+
 @pytest.fixture
 def slow_compiler(monkeypatch):
     """Compiling starts, and then waits until the test sets `go`."""
@@ -193,19 +231,19 @@ UPDATES = {
 
 
 @pytest.mark.parametrize("update", UPDATES.values(), ids=UPDATES)
-def test_a_numpy_kernel_updates_rows_in_place(monkeypatch, update):
-    monkeypatch.setenv("EDDYFLOW_MODE", "interpret")
+def test_a_numpy_kernel_updates_rows_in_place(tier, update):
     table = tf.Variable(tf.zeros([100000, 8], tf.float16))
     before = tf.identity(table)
     step = update(table, tf.ones([8], tf.float16)).op
     session = tf.Session()
     session.run(table.initializer)
     assert not session.run([before, step])[0].any()
+    session.run(step)
     tracemalloc.start()
     session.run(step)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 200_000 and session.run(table).sum() == 16
+    assert peak < 200_000 and session.run(table).sum() == 24
 
 
 def test_shared_names_make_one_resource_in_each_container(tier):

@@ -57,7 +57,7 @@ def test_traceback_shows_our_frames_only_on_request(command):
 
 @pytest.mark.parametrize(
     "source, is_python2",
-    [("print 'hello'", True), ("try: pass\nexcept OSError, e: pass", True), ("{}.iteritems()", True), ("x = (", False)],
+    [("print 'hello'", True), ("raise OSError, 'text'", True), ("{}.iteritems()", True), ("x = (", False)],
 )
 def test_python2_gets_a_note(command, source, is_python2):
     assert ("Python 2" in command("run", "main.py", files={"main.py": source}).stderr) == is_python2

@@ -26,6 +26,9 @@ class Storage(Protocol):
 
     def set(self, array: np.ndarray) -> None: ...
 
+    def own(self) -> np.ndarray:
+        """The value, as an array whose changes are the variable's. Earlier results of `get` keep theirs."""
+
     def clear(self) -> None: ...
 
 
@@ -33,6 +36,7 @@ class Run(Protocol):
     """What compiled code needs of the run that calls it. Host calls get it as their first argument."""
 
     position: tuple[str, int] | None  # The outermost loop that is running, and its iteration.
+    deadline: float | None  # If there is one, long stretches of code without a loop poll too.
 
     def poll(self) -> None:
         """Raise if the run should stop."""

@@ -31,6 +31,7 @@ from eddyflow.plan import Plan
 from eddyflow.plan.signature import InputType
 from eddyflow.runtime.compiling import cell_types
 from eddyflow.runtime.engine import Engine
+from eddyflow.runtime.native import thread_count
 
 
 def native_notes(
@@ -38,7 +39,7 @@ def native_notes(
 ) -> tuple[dict[str, str], dict[Operation, list[str]]]:
     """How each loop runs, by its name, and remarks on ops inside loops. `engine` is one that will run nothing."""
     cells = {op: cell._replace(is_set=True) for op, cell in cell_types(engine, plan, plan.steps).items()}
-    backend = CpuBackend(host_target())
+    backend = CpuBackend(host_target(), thread_count(engine.threads))
     unit = backend.generate(lower_plan(plan, cells, types, backend))
     loops: dict[str, str] = {}
     notes: dict[Operation, list[str]] = defaultdict(list)

@@ -20,10 +20,11 @@ def is_native(tensor: Tensor) -> bool:
 
 
 class Varying(NamedTuple):
-    """A size of at least 2 that each call gives. Sizes with one `number` are equal."""
+    """A size that each call gives. Sizes with one `number` are equal."""
 
     number: int
     modest: bool
+    least: int = 2  # With 2, code need not allow for broadcasting or for empty tensors.
 
 
 class ArrayType(NamedTuple):

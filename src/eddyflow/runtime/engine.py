@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from eddyflow.compiler import process
 from eddyflow.graph import Graph, Operation, Tensor
 from eddyflow.plan.checkpointing import tape_budget
 from eddyflow.runtime import progress
@@ -68,6 +69,7 @@ class Engine:
 
     def close(self) -> None:
         self.closed = True
+        process.closings.value += 1
         with self._creating:
             resources, self._resources = self._resources, {}
         for resource in resources.values():

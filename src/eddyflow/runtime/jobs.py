@@ -7,18 +7,21 @@ waits for its code still notices Ctrl-C, its timeout and `close()`. The job goes
 from __future__ import annotations
 
 import atexit
+import ctypes
 import os
 import threading
 from _thread import LockType, allocate_lock, start_new_thread
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from eddyflow.compiler.process import LLVM_LOCK
 from eddyflow.runtime.locks import POLL_SECONDS
 
 _Result = TypeVar("_Result")
 
 _turn = threading.RLock()
 _exiting = threading.Event()
+_working: list[int] = []  # The thread whose turn it is.
 
 
 class Job(Generic[_Result]):
@@ -27,7 +30,7 @@ class Job(Generic[_Result]):
     def __init__(self, function: Callable[[], _Result]) -> None:
         self._function: Callable[[], _Result] | None = function
         self._result: _Result
-        self._error: BaseException | None = None
+        self._error: Exception | None = None
 
     @property
     def is_done(self) -> bool:
@@ -62,20 +65,27 @@ class Job(Generic[_Result]):
     def _work(self, finished: LockType) -> None:
         with _turn:
             if self._function is not None:
+                _working[:] = [threading.get_ident()]
                 try:
                     self._result = self._function()
-                except BaseException as error:
+                except Exception as error:
                     self._error = error
+                finally:
+                    _working.clear()
                 self._function = None
         finished.release()
 
 
-def _finish_jobs() -> None:
+def _stop_jobs() -> None:
     """LLVM's own clean-up at exit would pull its tables from under a job that is still running."""
     _exiting.set()
-    _turn.acquire()  # For good: jobs that have not begun never will, unless this thread runs them.
+    for thread in _working[:]:
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(SystemExit))
+    _turn.acquire()  # For good: a job that is not done never will be, unless this thread runs it.
+    LLVM_LOCK.acquire()
 
 
-atexit.register(_finish_jobs)
+atexit.register(_stop_jobs)
 # A child gets none of the other threads, so it must not inherit a compiler that one of them is half-way through.
-os.register_at_fork(before=_turn.acquire, after_in_parent=_turn.release, after_in_child=_turn.release)
+for _lock in (LLVM_LOCK, _turn):  # They are taken in the reverse of this order, as a job takes them.
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)

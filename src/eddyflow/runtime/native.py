@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from eddyflow.compiler.backend import Backend, Executable
 from eddyflow.compiler.backends.cpu.backend import CpuBackend
-from eddyflow.compiler.backends.cpu.target import host_target, usable_cores
+from eddyflow.compiler.backends.cpu.cores import usable_cores
+from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.compiler.ir.nodes import Program
 from eddyflow.plan.signature import CellType
 from eddyflow.runtime.cells import Cell
@@ -19,10 +20,9 @@ if TYPE_CHECKING:
 
 def thread_count(configured: int) -> int:
     """`intra_op_parallelism_threads`, or else OMP_NUM_THREADS, or else one for each core that we may use."""
-    cores = usable_cores()
     from_environment = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     wanted = configured if configured > 0 else int(from_environment) if from_environment.isdigit() else 0
-    return min(wanted or cores, cores)
+    return wanted or usable_cores()
 
 
 def backend_for(engine: Engine) -> Backend:

@@ -2,6 +2,7 @@
 
 A plan is interpreted until it has done about as much work as compiling it would take. Work is counted and
 not timed, so the switch, and with it the rounding of results, comes at the same point on every execution.
+Compiling starts half-way there, and a run that gets there first waits for it.
 """
 
 from __future__ import annotations
@@ -31,6 +32,7 @@ from eddyflow.runtime.specialize import Specializer
 # In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
 _WORK_TO_COMPILE, _WORK_PER_STEP = 20_000, 200
 _LOOP_SHARE = 0.2
+_EARLY_START = 0.5  # From this share of the work on, the compiler is busy in the background.
 _INNER_LOOP_PATIENCE = 4  # An inner loop waits longer, in the hope that the one around it comes round.
 _MAX_SHAPES = 4096
 
@@ -108,11 +110,11 @@ class Runner:
         found = self._by_shapes.get(key := tuple(shapes))
         if found is None:
             types, sizes = self._specializer.types(shapes)
-            if types not in self._jobs and self._work[types] < self._threshold:
+            if self._work[types] < self._threshold:
                 try:
                     return self._interpret(context, feeds, types)
                 except _StartAgain:
-                    pass
+                    self._work[types] += self._threshold
             found = self._program(context, types, lambda: compiling.whole_plan(self.engine, self.plan, types)), sizes
             if found[0] is None:
                 return self._run(context, feeds)
@@ -126,6 +128,8 @@ class Runner:
         return results
 
     def _interpret(self, context: RunContext, feeds: list[Value], types: Any) -> list[Value]:
+        if self._work[types] >= self._threshold * _EARLY_START and types not in self._jobs:
+            self._jobs.setdefault(types, compiling.whole_plan(self.engine, self.plan, types)).start()
         interpreter = self.engine.interpreter(self.plan, context, feeds)
         interpreter.work_per_step = self._saving
         interpreter.budget, interpreter.on_hot = self._threshold * _LOOP_SHARE, self._on_hot

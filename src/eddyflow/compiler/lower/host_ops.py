@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -33,6 +33,23 @@ def _known(item: Any) -> Any:
 
 
 def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: str) -> list[Value]:
+    specs = _result_specs(op, inputs, outputs)
+    return _call(lambda context, values: context.call_kernel(op, values, outputs), inputs, specs, why)
+
+
+def update_in_place(op: Operation, others: Sequence[Any], why: str) -> None:
+    """`others` are the op's inputs after its variables."""
+
+    def update(context: Any, values: list[Any]) -> Sequence[Any]:
+        context.update_in_place(op, values)
+        return []
+
+    _call(update, others, [], why)
+
+
+def _call(
+    function: Callable[[Any, list[Any]], Sequence[Any]], inputs: Sequence[Any], specs: Sequence[Spec], why: str
+) -> list[Value]:
     """Constants stay on the Python side."""
     fixed = {at: known for at, x in enumerate(inputs) if (known := _known(x)) is not None or x is None}
     args = [
@@ -44,9 +61,9 @@ def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: s
 
     def run(context: Any, *arrays: Any) -> Sequence[Any]:
         given = iter(arrays)
-        return context.call_kernel(op, [fixed[at] if at in fixed else next(given) for at in range(count)], outputs)
+        return function(context, [fixed[at] if at in fixed else next(given) for at in range(count)])
 
-    return host_calls.call(run, args, _result_specs(op, inputs, outputs), why)
+    return host_calls.call(run, args, specs, why)
 
 
 def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> list[Spec]:

@@ -72,7 +72,7 @@ def _inputs(types: Sequence[InputType]) -> list[Value | TensorList]:
     sizes: dict[Varying, Value] = {}
     for size in sorted({size for kind in arrays for size in kind.shape if isinstance(size, Varying)}):
         sizes[size] = builder.param(I64)
-        sizes[size].lo, sizes[size].hi = 2, MODEST_SIZE if size.modest else MAX_SIZE
+        sizes[size].lo, sizes[size].hi = size.least, MODEST_SIZE if size.modest else MAX_SIZE
 
     def array(kind: ArrayType) -> Value:
         return builder.param(kind.dtype, tuple(sizes[n] if isinstance(n, Varying) else n for n in kind.shape))

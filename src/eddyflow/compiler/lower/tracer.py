@@ -63,10 +63,21 @@ class Tracer:
         try:
             results = self._expanded(op, inputs, outputs)
         except Refusal as refusal:
-            results = host_ops.call(op, inputs, outputs, str(refusal))
+            if op.definition.updates_in_place:
+                results = self._updated_in_place(op, inputs, str(refusal))
+            else:
+                results = host_ops.call(op, inputs, outputs, str(refusal))
             if op.definition.blocks:
                 self.current = {}
         self.values.update(zip(step.outputs, results))
+
+    def _updated_in_place(self, op: Operation, inputs: list[Any], why: str) -> list[Value]:
+        """The kernel changes the variables where they lie, so the writes that follow have nothing left to copy."""
+        variables = [op.inputs[at].variable_op for at in op.definition.spec.refs]
+        host_ops.update_in_place(op, inputs[len(variables) :], why)
+        for variable in variables:
+            self.current.pop(variable, None)
+        return list(map(self._value_of, variables))
 
     def _expanded(self, op: Operation, inputs: list[Any], outputs: list[Any]) -> Sequence[Any]:
         if op.type == "Assert" and isinstance(inputs[0], Value) and inputs[0].dtype == BOOL:
@@ -126,8 +137,10 @@ class Tracer:
         return self.current[variable]
 
     def read(self, step: Read) -> None:
-        variable = step.cell
-        self.values[step.outputs[0]] = (
+        self.values[step.outputs[0]] = self._value_of(step.cell)
+
+    def _value_of(self, variable: Operation) -> Value:
+        return (
             self._read(variable)
             if variable in self.cells
             else host_calls.call(

@@ -11,10 +11,11 @@ from eddyflow.compiler import debug
 from eddyflow.compiler.backend import Storage
 from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
 from eddyflow.compiler.backends.cpu.codegen.control import write_module
+from eddyflow.compiler.backends.cpu.cores import usable_cores
 from eddyflow.compiler.backends.cpu.pipeline import optimize
 from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
 from eddyflow.compiler.backends.cpu.runtime.program import NativeProgram
-from eddyflow.compiler.backends.cpu.target import Target, usable_cores
+from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir import builder
 from eddyflow.compiler.ir.nodes import Program
 from eddyflow.compiler.lower.registry import Rule
@@ -23,7 +24,7 @@ from eddyflow.compiler.lower.registry import Rule
 @dataclass(frozen=True)
 class CpuBackend:
     target: Target
-    threads: int = 1
+    threads: int = 1  # Work is divided for this many, however many cores there are to run them.
     scalarized_floats = 4  # Up to this many, separate registers beat a vector with most of its lanes empty.
 
     @property
@@ -36,9 +37,9 @@ class CpuBackend:
     def generate(self, program: Program) -> Unit:
         """The program as LLVM text, with what was decided on the way. Nothing is linked."""
         with builder.building(program, self.scalarized_floats):
-            fusion = optimize(program, self.target, usable_cores())
+            fusion = optimize(program, self.target, self.threads)
             with debug.timed("writing LLVM text"):
-                unit = write_module(fusion, self.target)
+                unit = write_module(fusion, self.target, self.threads)
         debug.show("llvm", "before LLVM's own passes", unit.module.text)
         return unit
 
@@ -46,4 +47,4 @@ class CpuBackend:
         unit, cells = self.generate(program), [each for each in variables if isinstance(each, NativeCell)]
         assert len(cells) == len(variables)
         with debug.timed("LLVM and linking"):
-            return NativeProgram(unit, cells, self.threads)
+            return NativeProgram(unit, cells, min(self.threads, usable_cores()))

@@ -11,6 +11,7 @@ from eddyflow.compiler.backends.cpu.expand import expand_high_level
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
 from eddyflow.compiler.backends.cpu.fusion.sibling import fuse_siblings
 from eddyflow.compiler.backends.cpu.layout.choice import assign_layouts
+from eddyflow.compiler.backends.cpu.partition.reductions import split_reductions
 from eddyflow.compiler.backends.cpu.partition.rewrite import partition_loops
 from eddyflow.compiler.backends.cpu.schedule import sink_updates
 from eddyflow.compiler.backends.cpu.target import Target
@@ -24,7 +25,8 @@ DCE = Pass("dce", eliminate_dead_code, is_required=True)
 DCE_OF_LOOPS = Pass("dce", eliminate_dead_code, needs_loop=True, is_required=True)
 
 
-def passes(target: Target, cores: int) -> list[Pass]:
+def passes(target: Target, threads: int) -> list[Pass]:
+    threads = max(threads, 2)  # Two parts cost one thread little, and it then gives the same bits as two.
     return [
         DCE,
         # A mark is an effect, which would keep the passes below from touching its loop.
@@ -38,20 +40,21 @@ def passes(target: Target, cores: int) -> list[Pass]:
         # Partitioning keeps rows long, so it has to see the final order of the axes.
         Pass("assign_layouts", partial(assign_layouts, target=target), needs_loop=True),
         DCE_OF_LOOPS,
-        Pass("partition_loops", partial(partition_loops, cores=max(cores, 2)), needs_loop=True),
+        Pass("partition_loops", partial(partition_loops, threads=threads), needs_loop=True),
         DCE_OF_LOOPS,
         # After layouts and partitioning, which know no addend. The next pass looks for one.
         Pass("fuse_addends", gemm_rewrites.fuse_addends),
         Pass("batch_shallow_products", gemm_rewrites.batch_shallow_products, needs_loop=True),
+        Pass("split_reductions", partial(split_reductions, threads=threads)),
         DCE,
         # Last, as fusion and buffers depend on the final order of the nodes.
         Pass("sink_updates", sink_updates),
     ]
 
 
-def optimize(program: Program, target: Target, cores: int) -> Fusion:
+def optimize(program: Program, target: Target, threads: int) -> Fusion:
     """Run the passes, and then decide what each kernel computes."""
-    run_passes(program, passes(target, cores))
+    run_passes(program, passes(target, threads))
     with debug.timed("fusion"):
         fusion = Fusion(program)
         fuse_siblings(fusion)

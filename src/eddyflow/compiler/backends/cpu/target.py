@@ -72,7 +72,3 @@ def _target(name: str) -> Target:
 
 def host_target() -> Target:
     return _target(os.environ.get("EDDYFLOW_TARGET", ""))
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -7,9 +7,11 @@ slots hold when the function fails is released then, so no path can leak.
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+from eddyflow.compiler.backends.cpu.codegen.kernel_keys import Written
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import (
     NULL,
     Code,
@@ -50,13 +52,17 @@ Dying = dict[Value, Buffer]  # The buffers that a node is the last to use. It re
 class Unit:
     """What the functions of one compiled plan share."""
 
-    def __init__(self, module: Module, fusion: Fusion) -> None:
+    def __init__(self, module: Module, fusion: Fusion, threads: int) -> None:
+        self.threads = threads
         self.module, self.fusion, self.liveness = module, fusion, Liveness(fusion)
         self.bindings: dict[
             Value | int, int
         ] = {}  # Constants (as Values) and cell numbers, by their place in the table of bindings.
         self.sites: list[abi.Site] = [abi.Site(None, None, [])]
-        self.threaded: set[Node] = set()  # The loops and kernels that threads may share.
+        self.threaded: dict[
+            Node, int
+        ] = {}  # The loops and kernels that threads may share, and in about how many parts.
+        self.written: dict[Hashable, Written] = {}  # By `KeyedNest.key`.
 
 
 def kind_of(value: Value) -> Reg:

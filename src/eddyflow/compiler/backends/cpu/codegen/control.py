@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+from eddyflow.compiler.backends.cpu import cost_model
 from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Dying, Unit, is_by_value, known_bytes
 from eddyflow.compiler.backends.cpu.codegen.kernel_calls import SHARED_PARAMETERS
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import NULL, Index, Module, Reg, word
@@ -18,7 +19,7 @@ from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.backends.cpu.runtime.profiler import Marker, Sampler
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.builder import as_size
-from eddyflow.compiler.ir.nodes import If, Program, Region, Resize, While
+from eddyflow.compiler.ir.nodes import If, Node, Program, Region, Resize, While
 from eddyflow.compiler.ir.values import I64, REF, Value
 
 _POLL_WORK = 2**20  # Cycles between looks at the clock.
@@ -34,6 +35,7 @@ class Function(Nodes):
         """Unless it `keeps_loops`, each loop becomes a function of its own."""
         super().__init__(unit, caller)
         self.keeps_loops = keeps_loops
+        self._unchecked_work = 0
         self.marker = Sampler.active and Marker(Sampler.active, self)
 
     def region(self, region: Region, owned: Dying, kept: Sequence[Value] = ()) -> Dying:
@@ -59,7 +61,16 @@ class Function(Nodes):
                 if out in self.buffers:
                     (owned if out in last else dying)[out] = self.buffers[out]
             self._release(dying)
+            if not self.loops and not self.is_worker:
+                self._checkpoint(node)
         return owned
+
+    def _checkpoint(self, node: Node) -> None:
+        """Between large kernels, a run notices its timeout and the closing of its session."""
+        self._unchecked_work += self.liveness.work(node) if self.liveness.is_bounded(node) else _UNBOUNDED_WORK
+        if self._unchecked_work >= _POLL_WORK:
+            self._unchecked_work = 0
+            self.require(self.code.call("i1", "ef_checkpoint", self.run))
 
     def _release(self, buffers: Dying) -> None:
         for buffer in buffers.values():
@@ -274,11 +285,20 @@ class Function(Nodes):
         function = code.module.define(SHARED_PARAMETERS, worker.code, optimize=True, attributes="noinline")
         trips = self.scalar(node.trips)
         each = max(sum(map(self.liveness.work, node.body.nodes)), 1)
-        chunks = code.select(code.less(trips.text, MIN_SHARED_WORK // each), word(0), _CHUNKS_PER_THREAD)
-        code.call("void", "ef_parallel", self.run, Reg("ptr", function), self.pass_operands(worker), trips, chunks)
+        most = code.divide(trips.text, -(-MIN_SHARED_WORK // 2 // each))
+        code.call(
+            "void",
+            "ef_parallel",
+            self.run,
+            Reg("ptr", function),
+            self.pass_operands(worker),
+            trips,
+            word(_CHUNKS_PER_THREAD),
+            word(most),
+        )
         failed = code.load("i64", code.offset(self.run, "i64", abi.FAILED_ORDER))
         self._unwind_unless(code.binary("icmp eq", failed, abi.NO_FAILURE))
-        self.unit.threaded.add(node)
+        self.unit.threaded[node] = min(cost_model.trips(node), node.trips.hi)
         return trips
 
     def entry(self, root: Program) -> None:
@@ -331,8 +351,8 @@ class Function(Nodes):
         self.finish(leave)
 
 
-def write_module(fusion: Fusion, target: Target) -> Unit:
-    unit = Unit(Module(target), fusion)
+def write_module(fusion: Fusion, target: Target, threads: int) -> Unit:
+    unit = Unit(Module(target), fusion, threads)
     # Straight-line code runs once, so the time to optimise it would never be won back.
     outside = sum(not node.region.in_loop and unit.liveness.runs(node) for node in fusion.root.all_nodes())
     optimize = outside <= _MAX_OPTIMIZED_NODES and any(isinstance(node, While) for node in fusion.root.all_nodes())

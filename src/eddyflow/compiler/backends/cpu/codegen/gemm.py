@@ -52,19 +52,20 @@ class GemmWriter(KernelWriter):
         self.is_uncached = self.depth >= 64 and self.stride * self.depth >= _UNCACHED
         self.in_bands = self.is_uncached and len(self.summed) == 1 and self.stride * self.dtype.itemsize >= _LONG_ROW
 
-    def _choose_split(self) -> None:
-        levels = [
+    def levels(self) -> list[tuple[Axis, int]]:
+        return [
             *((axis, 1) for axis in self.outer),
             (self.column, self.vectors * self.lanes),
             *((axis, 1) for axis in self.middle),
             *([(self.row, self.rows)] if self.row is not None else []),
         ]
 
+    def _choose_split(self) -> None:
         def balance(level: tuple[Axis, int]) -> float:
             count = -(-(level[0].known_size or 8 * level[1]) // level[1])
             return min(count / (count + count % 2), 0.9)
 
-        self.split, self.unit = max(levels, key=balance)
+        self.split, self.unit = max(self.levels(), key=balance)
 
     def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> None:
         writer, (out,) = NestWriter(scope, self.nest, self.axes, chunk), outs

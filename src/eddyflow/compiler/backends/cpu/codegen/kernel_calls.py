@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+from eddyflow.compiler import debug
 from eddyflow.compiler.backends.cpu import cost_model
 from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Dying, Frame, Operands
 from eddyflow.compiler.backends.cpu.codegen.gemm import GemmWriter
+from eddyflow.compiler.backends.cpu.codegen.kernel_keys import KeyedNest, Shares, Written
 from eddyflow.compiler.backends.cpu.codegen.kernels import KernelWriter, ReduceWriter
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import NULL, Reg, memory_type, word
-from eddyflow.compiler.backends.cpu.codegen.loop_nest import evaluate
+from eddyflow.compiler.backends.cpu.codegen.loop_nest import Scope, evaluate
 from eddyflow.compiler.backends.cpu.codegen.transposes import TransposeWriter
 from eddyflow.compiler.backends.cpu.fusion.expressions import walk
 from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest, overwritten_args
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir import polynomials
 from eddyflow.compiler.ir.nodes import Contract, Map, Node, ReadVariable, Reduce, Update
-from eddyflow.compiler.ir.values import Value, estimated_count, static_count
+from eddyflow.compiler.ir.values import UNKNOWN_SIZE, Value, estimated_count, static_count
 
 SHARED_PARAMETERS = "ptr noalias %args, i64 %first, i64 %last"
 
@@ -73,49 +77,93 @@ class KernelCalls(Frame):
         code, count = self.code, static_count(nest.domain)
         if count == 0 and not isinstance(node, Reduce):
             return None
-        loops = _writer(node, nest, code.target)
-        per_element, least = cost_model.element_work(node, nest.exprs), cost_model.MIN_SHARED_WORK
-        if isinstance(loops, GemmWriter):
-            # With few rows, reading the right operand takes longer than the arithmetic.
-            per_element *= max(cost_model.MIN_PRODUCT_ROWS // loops.rows, 1)
-            if loops.rows == 1:  # Each core's share of the matrix stays in its own cache.
-                least //= 2
-        elif not any(expr.kind in cost_model.COSTLY for expr in walk(nest.exprs)):
-            least *= cost_model.CHEAP_KERNEL_PATIENCE
-        work = estimated_count(nest.domain) * per_element // cost_model.FINE
-        if not loops.axes or (self.loops and count is not None and work <= cost_model.MAX_INLINE_WORK):
-            return loops.write(self, outs, None)
-        shared = not self.is_worker and loops.split is not None and (count is None or work >= least)
-        callee = Operands(code.module, self)
-        targets = [callee.receive(out if node.out.shape else self.details) for out in outs]
-        result = loops.write(callee, targets, ("%first", "%last") if shared else None)
-        if result is not None:
-            callee.code.store(callee.code.convert("zext", result, memory_type(node.out.dtype)), targets[0])
-        callee.code.do("ret i32 0")
-        function = code.module.define(SHARED_PARAMETERS, callee.code, attributes="noinline")
-        args = self.pass_operands(callee)
-        if not shared:
-            code.do(f"call i32 {function}({args}, i64 0, i64 0)")
+        if not self.loops and count is not None and count > 1:
+            self._call_repeated(node, nest, outs if node.out.shape else [self.details])
         else:
-            units = code.divide(code.add(evaluate(self, loops.extent), loops.unit - 1), loops.unit)
-            terms: polynomials.Poly = {(): per_element}
-            for size in nest.domain:
-                terms = polynomials.multiply(terms, polynomials.of(size))
-            small = code.less(evaluate(self, terms), cost_model.FINE * least)
-            self.unit.threaded.add(node)
-            code.call(
-                "void", "ef_parallel", self.run, Reg("ptr", function), args, word(units), code.select(small, word(0), 1)
-            )
-        if result is None:
+            loops = _writer(node, nest, code.target)
+            work = estimated_count(nest.domain) * _sharing(node, loops).per_element // cost_model.FINE
+            if not loops.axes or (self.loops and count is not None and work <= cost_model.MAX_INLINE_WORK):
+                return loops.write(self, outs, None)
+            self._call(node, *self._define(node, loops, self, outs if node.out.shape else [self.details]))
+        if node.out.shape:
             return None
         self.from_memory(node.out, self.details)
         return self.scalars[node.out]
 
+    def _call_repeated(self, node: Node, nest: LoopNest, outs: list[Reg]) -> None:
+        keyed = KeyedNest(self, node, nest, outs)
+        key = keyed.key, self.is_worker
+        known = self.unit.written.get(key)
+        if known is None or debug.is_on("verify"):
+            function, passed, shares = self._define(
+                node, _writer(node, keyed.nest, self.code.target), keyed, keyed.outs
+            )
+            written = Written(function, [keyed.operands[operand] for operand in passed], shares)
+            assert known in (None, written), f"Two kernels for {node.source} differ in what their key leaves out"
+            known = self.unit.written[key] = written
+        operands = list(keyed.operands)
+        self._call(node, known.function, [operands[at] for at in known.operands], known.shares)
+
+    def _define(
+        self, node: Node, loops: KernelWriter, scope: Scope, outs: list[Reg]
+    ) -> tuple[str, list[Reg], Shares | None]:
+        """Write a nest as a function. Returns its name, its operands, and how threads share it if they do."""
+        code, (per_element, least) = self.code, _sharing(node, loops)
+        work: polynomials.Poly = {(): per_element}
+        for size in loops.nest.domain:
+            work = polynomials.multiply(work, polynomials.of(size))
+        known_work, shares = polynomials.as_int(work), None
+        is_large = known_work is None or known_work // cost_model.FINE >= least
+        if is_large and not self.is_worker and loops.split is not None:
+            loops.spread(self.unit.threads)
+            units = code.divide(code.add(evaluate(self, loops.extent), loops.unit - 1), loops.unit)
+            # No share is smaller than each of two is, in the smallest kernel that is shared.
+            most = code.divide(evaluate(self, work), cost_model.FINE * least // 2)
+            estimate = estimated_count(loops.nest.domain) * per_element // (cost_model.FINE * least // 2)
+            shares = Shares(units, most, min(units if isinstance(units, int) else UNKNOWN_SIZE, estimate))
+        callee = Operands(code.module, scope)
+        targets = list(map(callee.receive, outs))
+        result = loops.write(callee, targets, None if shares is None else ("%first", "%last"))
+        if result is not None:
+            callee.code.store(callee.code.convert("zext", result, memory_type(node.out.dtype)), targets[0])
+        callee.code.do("ret i32 0")
+        return code.module.define(SHARED_PARAMETERS, callee.code, attributes="noinline"), list(callee.passed), shares
+
+    def _call(self, node: Node, function: str, operands: list[Reg], shares: Shares | None) -> None:
+        args = self._in_words(operands)
+        if shares is None:
+            self.code.do(f"call i32 {function}({args}, i64 0, i64 0)")
+            return
+        self.unit.threaded[node] = shares.estimate
+        self.code.call(
+            "void", "ef_parallel", self.run, Reg("ptr", function), args, word(shares.units), word(1), word(shares.most)
+        )
+
     def pass_operands(self, callee: Operands) -> Reg:
-        args = self.words(len(callee.passed))
-        for position, operand in enumerate(callee.passed):
+        return self._in_words(list(callee.passed))
+
+    def _in_words(self, operands: list[Reg]) -> Reg:
+        args = self.words(len(operands))
+        for position, operand in enumerate(operands):
             self.code.store(operand, self.code.offset(args, "i64", position))
         return args
+
+
+class _Sharing(NamedTuple):
+    per_element: int  # Work, in `cost_model.FINE` parts of a cycle.
+    least: int  # The cycles from which threads share the kernel.
+
+
+def _sharing(node: Node, loops: KernelWriter) -> _Sharing:
+    per_element, least = cost_model.element_work(node, loops.nest.exprs), cost_model.MIN_SHARED_WORK
+    if isinstance(loops, GemmWriter):
+        # With few rows, reading the right operand takes longer than the arithmetic.
+        per_element *= max(cost_model.MIN_PRODUCT_ROWS // loops.rows, 1)
+        if loops.rows == 1:  # Each core's share of the matrix stays in its own cache.
+            least //= 2
+    elif not any(expr.kind in cost_model.COSTLY for expr in walk(loops.nest.exprs)):
+        least *= cost_model.CHEAP_KERNEL_PATIENCE
+    return _Sharing(per_element, least)
 
 
 def _writer(node: Node, nest: LoopNest, target: Target) -> KernelWriter:

@@ -33,8 +33,10 @@ from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.arrays import identity_of
 from eddyflow.compiler.ir.nodes import Node, Reduce, Update
 from eddyflow.compiler.ir.polynomials import Poly
+from eddyflow.compiler.ir.values import UNKNOWN_SIZE
 
 _RUN = 1024  # Elements in one unit of work, when it is the vector axis that threads share.
+_GOOD_USE = 0.8  # The share of the threads' time in work, beyond which an outer axis is better for the caches.
 _SUM_BLOCK = 8192  # A longer sum of floats is taken in blocks, which keeps its rounding error small.
 
 
@@ -52,6 +54,20 @@ class KernelWriter:
     def extent(self) -> Poly:
         assert self.split is not None
         return self.split.size
+
+    def levels(self) -> list[tuple[Axis, int]]:
+        """Each `split` and `unit` that `write` can take, from the outermost."""
+        return []
+
+    def spread(self, threads: int) -> None:
+        """Split along another axis if the usual one has too few units for this many threads."""
+
+        def use(level: tuple[Axis, int]) -> float:
+            count = -(-(level[0].known_size or UNKNOWN_SIZE * level[1]) // level[1])
+            return min(count / (threads * max(-(-count // threads), 1)), _GOOD_USE)
+
+        if threads > 2 and self.split is not None:
+            self.split, self.unit = max([(self.split, self.unit), *self.levels()], key=use)
 
     def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> Reg | None:
         """Returns the result if it is a scalar."""
@@ -80,6 +96,9 @@ class StoreWriter(KernelWriter):
         self.inner = None if collides else last
         self.split = self.axes[0] if self.axes and self.axes[0].role else None
         self.unit = _RUN if self.split is self.inner else 1
+
+    def levels(self) -> list[tuple[Axis, int]]:
+        return [(axis, _RUN if axis is self.inner else 1) for axis in self.axes if axis.role]
 
     def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> Reg | None:
         writer, inner, exprs = NestWriter(scope, self.nest, self.axes, chunk), self.inner, self.nest.exprs
@@ -187,6 +206,9 @@ class ReduceWriter(KernelWriter):
         self.inner = min(self.kept[-1:] + self.reduced[-1:], key=lambda axis: self._cost(axis, lanes))
         self.split = self.kept[0] if self.kept else None
         self.unit = 4 * lanes if self.split is self.inner else 1
+
+    def levels(self) -> list[tuple[Axis, int]]:
+        return [(axis, 1) for axis in self.kept if axis is not self.inner]
 
     def _cost(self, axis: Axis, lanes: int) -> float:
         loads = [expr.address for expr in walk(self.nest.exprs) if expr.kind == "load"]

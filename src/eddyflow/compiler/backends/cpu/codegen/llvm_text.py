@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,9 @@ import numpy as np
 from eddyflow.compiler.backends.cpu.target import Target
 
 Index = int | str  # An i64: a Python int, or the name of a register.
+
+_GLOBAL = re.compile(r"@([\w.]+)")
+_SOURCE_LENGTH = 60_000  # Characters, which LLVM takes about 50 ms over. Each object file costs a few more.
 
 
 class Reg(NamedTuple):
@@ -71,6 +75,18 @@ def lane_numbers(numbers: Sequence[int], element: str = "i32") -> Reg:
     return Reg(vector(element, len(numbers)), "<" + ", ".join(f"{element} {number}" for number in numbers) + ">")
 
 
+class Source(NamedTuple):
+    """The text of one object file."""
+
+    text: str
+    to_optimize: tuple[str, ...] = ()
+    runs_once: bool = False  # It has no loop, so time spent on making it quick would not be won back.
+
+    @property
+    def effort(self) -> int:
+        return len(self.text) // 10 if self.runs_once else len(self.text)
+
+
 class Module:
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -87,15 +103,40 @@ class Module:
         return "@" + self._functions[text]
 
     def text(self) -> str:
-        functions = [
-            f"define {'' if name == 'entry' else 'internal '}i32 @{name}{text}"
-            for text, name in self._functions.items()
+        return self._text(list(self._functions.items()))
+
+    def sources(self) -> list[Source]:
+        """The module in pieces, which LLVM can compile side by side and the cache can keep apart."""
+        sources, kernels = [], []
+        for text, name in self._functions.items():
+            if name == "entry" and name not in self.to_optimize:
+                sources.append(Source(self._text([(text, name)]), runs_once=True))
+            else:
+                kernels.append((text, name))
+        length = 0
+        pieces: list[list[tuple[str, str]]] = []
+        for text, name in kernels:
+            if not pieces or length > _SOURCE_LENGTH:
+                pieces.append([])
+                length = 0
+            pieces[-1].append((text, name))
+            length += len(text)
+        optimized = set(self.to_optimize)
+        return sources + [
+            Source(self._text(piece), tuple(name for _, name in piece if name in optimized)) for piece in pieces
         ]
+
+    def _text(self, functions: Sequence[tuple[str, str]]) -> str:
+        definitions = "\n".join(f"define i32 @{name}{text}" for text, name in functions)
+        used = set(_GLOBAL.findall(definitions)).difference(name for _, name in functions)
         return "\n".join(
             [
                 f'target triple = "{self.target.triple}"',
-                *self.declarations.values(),
-                *functions,
+                *(
+                    self.declarations.get(name) or f"declare i32 @{name}(ptr, i64, i64) nounwind"
+                    for name in sorted(used)
+                ),
+                definitions,
                 '!0 = !{!"branch_weights", i32 2000, i32 1}',
                 "",
             ]

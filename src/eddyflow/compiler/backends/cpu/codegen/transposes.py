@@ -33,6 +33,13 @@ class TransposeWriter(StoreWriter):
         if self.source is not None and self.split is self.source:
             self.unit = _TILE
 
+    def levels(self) -> list[tuple[Axis, int]]:
+        if self.source is None:
+            return super().levels()
+        return [
+            (axis, _TILE if axis is self.source else 1) for axis in self.axes if axis.role and axis is not self.inner
+        ]
+
     def write(self, scope: Scope, outs: list[Reg], chunk: tuple[Index, Index] | None) -> Reg | None:
         source, inner = self.source, self.inner
         if source is None or inner is None:

@@ -21,12 +21,14 @@ from eddyflow.compiler.ir.nodes import (
     Map,
     Node,
     Program,
+    ReadVariable,
     Reduce,
     Reshape,
     Resize,
     Update,
     View,
     While,
+    WriteVariable,
 )
 from eddyflow.compiler.ir.values import REF, Shape, Value, static_count
 
@@ -114,9 +116,16 @@ class Fusion:
         self._position = {node: position for position, node in enumerate(nodes)}
         self._overwritten: dict[Value, int] = {}
         self._free: dict[Value, int] = {}
+        reads: dict[int, Value] = {}
+        written = {node.cell for node in nodes if isinstance(node, WriteVariable)}
         for position, node in enumerate(nodes):
             for value in overwritten_args(node):
                 self._overwritten.setdefault(_under_reshapes(value), position)
+            # Reads on both sides of a call to Python give one buffer, unless Python has written the variable.
+            if isinstance(node, ReadVariable) and node.cell in written:
+                if node.cell in reads:
+                    self._overwritten.setdefault(reads[node.cell], position - 1)
+                reads[node.cell] = node.out
             if is_lazy_kind(node):
                 size = 1 + sum(self._free.get(arg, _MAX_FREE) for arg in node.args if arg.shape)
                 if size <= _MAX_FREE:

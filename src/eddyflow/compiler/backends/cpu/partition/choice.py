@@ -12,21 +12,20 @@ from eddyflow.compiler.ir.uses import only_updates, users_in_loop
 from eddyflow.compiler.ir.values import estimated_count, is_static
 
 _MAX_PARTS = 256
-_MAX_PARTS_OF_UNKNOWN = 4
 _MIN_ROW = 64  # Elements that each part keeps of a matrix's row.
 
 
-def possible_partitions(loop: While, cores: int) -> Iterator[tuple[Sharding, int]]:
+def possible_partitions(loop: While, threads: int) -> Iterator[tuple[Sharding, int]]:
     for sharding in shardings(loop):
         sizes = list(sharding.sizes)
         if is_static(sizes):
             most = min(min(sizes) // 2, _MAX_PARTS)  # Kernels expect no new size of 1.
             yield from ((sharding, parts) for parts in range(2, most + 1) if math.gcd(*sizes) % parts == 0)
         else:
-            yield sharding, min(cores, _MAX_PARTS_OF_UNKNOWN)
+            yield sharding, min(threads, _MAX_PARTS)
 
 
-def best_partition(loop: While, cores: int) -> tuple[Sharding, int] | None:
+def best_partition(loop: While, threads: int) -> tuple[Sharding, int] | None:
     kernels = list(_kernels(loop, 1))
     costs = [(_cycles(node, None, 1, loop), times) for node, times in kernels]
     if sum(cost * times for cost, times in costs) < cost_model.MIN_PARTITIONED_WORK:
@@ -35,12 +34,12 @@ def best_partition(loop: While, cores: int) -> tuple[Sharding, int] | None:
     if all(only_updates(loop, carry, users) for carry in loop.carries):
         return None  # Threads can share its iterations.
     # To be chosen, a partition must beat sharing each large kernel, and then each earlier choice, by a margin.
-    least = 0.9 * sum(cost_model.shared_cycles(cost, cores) * times for cost, times in costs)
+    least = 0.9 * sum(cost_model.shared_cycles(cost, threads) * times for cost, times in costs)
     best = None
-    for sharding, parts in possible_partitions(loop, cores):
+    for sharding, parts in possible_partitions(loop, threads):
         each = sum(_cycles(node, sharding, parts, loop) * times for node, times in kernels)
         totals = sum(estimated_count(value.shape) for value in sharding.partial.intersection(loop.outs))
-        cost = each * math.ceil(parts / cores) + parts * totals / 2
+        cost = each * math.ceil(parts / threads) + parts * totals / 2
         if cost < least and not _leaves_short_rows(kernels, sharding, parts):
             best, least = (sharding, parts), 0.95 * cost
     return best

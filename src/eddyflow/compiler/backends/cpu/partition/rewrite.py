@@ -20,14 +20,14 @@ from eddyflow.compiler.ir.uses import Users, only_updates, users_in_loop
 from eddyflow.compiler.ir.values import BOOL, I64, Shape, Size, Value, dynamic_sizes, is_outside
 
 
-def partition_loops(region: Region, cores: int) -> None:
+def partition_loops(region: Region, threads: int) -> None:
     nodes = []
     for node in region.nodes:
-        if isinstance(node, While) and (best := best_partition(node, cores)) is not None:
+        if isinstance(node, While) and (best := best_partition(node, threads)) is not None:
             nodes += _Partition(node, *best).nodes()
             continue
         for inner in node.regions:
-            partition_loops(inner, cores)
+            partition_loops(inner, threads)
         nodes.append(node)
     region.nodes = nodes
 

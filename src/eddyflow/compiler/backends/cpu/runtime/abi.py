@@ -15,8 +15,10 @@ FAILED_ORDER = 3
 THREAD, FLOAT_MODE, NEXT_POLL = 4, 5, 6
 # Set before a poll: a site in the loop that polls, and the iteration of the outermost loop around it.
 POLLED_SITE, POLLED_ITERATION = 7, 8
+# Set by Python if the run can time out; and the count of closed sessions that the run last saw.
+HAS_DEADLINE, CLOSINGS = 9, 10
 # After a failure: the site's number, the values for its message, and the iteration of each loop around it.
-DETAILS, SHOWN_VALUES, SHOWN_LOOPS = 9, 3, 12
+DETAILS, SHOWN_VALUES, SHOWN_LOOPS = 11, 3, 12
 DETAIL_WORDS = 1 + SHOWN_VALUES + SHOWN_LOOPS
 # Then one word for each of the root's params: a size, the id of an array, or a slot. Then the results.
 ARGUMENTS = DETAILS + DETAIL_WORDS

@@ -1,26 +1,23 @@
-"""From LLVM text to callable machine code."""
+"""The process's linker, and the library that compiled plans call."""
 
 from __future__ import annotations
 
 import ctypes
-import hashlib
 import itertools
 import os
 import re
-import threading
 import time
-from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
 
+from eddyflow.compiler import process
 from eddyflow.compiler.backends.cpu.runtime import abi
-from eddyflow.compiler.backends.cpu.runtime import cache as disk
+from eddyflow.compiler.backends.cpu.runtime.machine_code import object_code
 from eddyflow.compiler.backends.cpu.target import Target, host_target
 
-LOCK = threading.RLock()  # LLVM's global context is not safe to use from two threads.
 _MAX_LIBRARIES = 128
 _POOLS, _POOL_BYTES = 64, 2048
 
@@ -46,45 +43,6 @@ define internal void @set_float_mode(i64 %mode) {
 _PLAIN_MODE = """
 define internal i64 @flush_denormals() { ret i64 0 }
 define internal void @set_float_mode(i64 %mode) { ret void }"""
-
-
-@cache
-def _machine(target: Target) -> Any:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(target.triple).create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
-    )
-
-
-def object_code(text: str, target: Target, to_optimize: Sequence[str]) -> bytes:
-    """Kernels are written as they should run. Only the functions in `to_optimize` go through LLVM's optimiser."""
-    key = hashlib.sha256(f"{llvm.llvm_version_info} {target} {to_optimize}\n{text}".encode()).hexdigest()
-    if (code := disk.load(key)) is not None:
-        return code
-    with LOCK, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _machine(target)
-        module.data_layout = str(machine.target_data)
-        module.verify()
-        options = llvm.PipelineTuningOptions(2)
-        options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-        options.loop_interleaving = False
-        for name in to_optimize:
-            builder = llvm.create_pass_builder(machine, options)
-            builder.getFunctionPassManager().run(module.get_function(name), builder)
-        # LLVM's vector combiner can put a shuffle ahead of its operand, and emitting that aborts the process.
-        is_sound = not to_optimize or _verifies(module)
-        code = machine.emit_object(module) if is_sound else object_code(text, target, ())
-    disk.store(key, code)
-    return code
-
-
-def _verifies(module: llvm.ModuleRef) -> bool:
-    try:
-        module.verify()
-    except RuntimeError:
-        return False
-    return True
 
 
 def runtime_text(target: Target) -> str:
@@ -147,6 +105,7 @@ class Runtime:
         self.memory_limit.value = _memory_limit()
         # LLVM never frees all of a library, so sessions that compile the same code share one.
         self.link = lru_cache(_MAX_LIBRARIES)(self._link)
+        word.from_address(library["ef_closings"]).value = ctypes.addressof(process.closings)
         self._libc: Any = ctypes.CDLL(None)
         self._reset_threads()
         os.register_at_fork(after_in_child=self._reset_threads)
@@ -155,6 +114,7 @@ class Runtime:
         """A child of `fork` has none of the pool's threads, and no thread that could release a lock."""
         self._workers = 0
         ctypes.memset(self._library["ef_job"], 0, 72)
+        ctypes.memset(self._library["ef_crew"], 0, 32)
         pools = self._library["ef_pools"]
         for lock in (self._library["ef_failure_lock"], *range(pools, pools + _POOLS * _POOL_BYTES, _POOL_BYTES)):
             ctypes.memset(lock, 0, 8)
@@ -171,13 +131,15 @@ class Runtime:
                 ctypes.byref(ctypes.c_void_p()),
                 attributes,
                 ctypes.c_void_p(self._library["ef_worker"]),
-                ctypes.c_void_p(self._workers),
+                None,
             )
 
-    def _link(self, code: bytes) -> Any:
+    def _link(self, *codes: bytes) -> Any:
         """A library whose `["entry"]` is the plan's address. The code is freed with it."""
-        with LOCK:
-            builder = llvm.JITLibraryBuilder().add_object_img(code).add_jit_library("runtime").add_current_process()
+        with process.LLVM_LOCK:
+            builder = llvm.JITLibraryBuilder().add_jit_library("runtime").add_current_process()
+            for code in codes:
+                builder.add_object_img(code)
             return builder.export_symbol("entry").link(self._jit, f"plan{next(self._names)}")
 
 
@@ -186,7 +148,7 @@ _runtime: list[Runtime] = []
 
 def runtime() -> Runtime:
     if not _runtime:  # Runs must not wait for the lock while another thread compiles.
-        with LOCK:
+        with process.LLVM_LOCK:
             if not _runtime:
                 _runtime.append(Runtime())
     return _runtime[0]

@@ -16,6 +16,7 @@ import numpy as np
 
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import word
 from eddyflow.compiler.backends.cpu.runtime import abi, jit
+from eddyflow.compiler.backends.cpu.runtime.machine_code import object_code
 from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.compiler.ir.nodes import HostCall, Node, Region
 from eddyflow.compiler.ir.values import I64, Value
@@ -78,7 +79,7 @@ class Sampler:
         self._programs, self._count = 0, ctypes.c_int64()
         self._lock = threading.Lock()
         target = host_target()
-        library = jit.runtime().link(jit.object_code(f'target triple = "{target.triple}"\n{_WATCH}', target, ()))
+        library = jit.runtime().link(object_code(f'target triple = "{target.triple}"\n{_WATCH}', target, ()))
         watch = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * 3)
         self._thread = threading.Thread(
             daemon=True,

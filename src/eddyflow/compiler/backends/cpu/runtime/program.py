@@ -16,6 +16,7 @@ import numpy as np
 from eddyflow.compiler.backend import Run
 from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
 from eddyflow.compiler.backends.cpu.runtime import abi, jit, memory
+from eddyflow.compiler.backends.cpu.runtime.machine_code import object_codes
 from eddyflow.compiler.ir.nodes import HostCall, Spec
 from eddyflow.compiler.ir.values import MAX_SIZE, REF, Value
 from eddyflow.compiler.ir.views import static_shape
@@ -30,7 +31,7 @@ class NativeProgram:
     def __init__(self, unit: Unit, cells: Sequence[memory.NativeCell], threads: int) -> None:
         root, module = unit.fusion.root, unit.module
         self.runtime = jit.runtime()
-        self._library = self.runtime.link(jit.object_code(module.text(), module.target, module.to_optimize))
+        self._library = self.runtime.link(*object_codes(module.sources(), module.target, threads))
         self._entry: Callable[[ctypes.Array[ctypes.c_int64]], int] = _Entry(self._library["entry"])
         if any(isinstance(site.node, HostCall) for site in unit.sites):
             self._entry = partial(quietly, self._entry)
@@ -72,6 +73,8 @@ class NativeProgram:
         words = self._words.from_buffer_copy(
             self._pack(id(callback), *self._header, *sizes, *map(id, inputs), *map(id, results))
         )
+        if context.deadline is not None:
+            words[abi.HAS_DEADLINE] = 1
         if self.threads > 1:
             self.runtime.need_threads(self.threads)
         # Each slot has its guard before it is filled, so that an interrupt leaks nothing.

@@ -1,6 +1,7 @@
 ; Entering and leaving native code, calls back to Python, and failures.
 
 @ef_failure_lock = global i64 0
+@ef_closings = global ptr null
 @two_words = private constant [3 x i8] c"LL\00"
 
 define i64 @ef_enter(ptr %run) {
@@ -10,6 +11,10 @@ define i64 @ef_enter(ptr %run) {
   %mode = call i64 @flush_denormals()
   %mode_at = getelementptr i64, ptr %run, i64 {FLOAT_MODE}
   store i64 %mode, ptr %mode_at
+  %counter = load ptr, ptr @ef_closings
+  %closings = load atomic i64, ptr %counter monotonic, align 8
+  %seen_at = getelementptr i64, ptr %run, i64 {CLOSINGS}
+  store i64 %closings, ptr %seen_at
   ret i64 %mode
 }
 
@@ -73,6 +78,31 @@ raised:
   br label %stop
 stop:
   ret i1 false
+go:
+  ret i1 true
+}
+
+; Whether code outside loops may go on. Python gets a turn only if the run can time out or a session has closed, so that
+; otherwise no signal handler sees a step half done.
+define i1 @ef_checkpoint(ptr %run) noinline {
+  %counter = load ptr, ptr @ef_closings
+  %closings = load atomic i64, ptr %counter monotonic, align 8
+  %seen_at = getelementptr i64, ptr %run, i64 {CLOSINGS}
+  %seen = load i64, ptr %seen_at
+  %closed = icmp ne i64 %closings, %seen
+  br i1 %closed, label %ask, label %timeout
+ask:
+  store i64 %closings, ptr %seen_at
+  %open = call i1 @ef_call(ptr %run, i64 0, ptr null)
+  ret i1 %open
+timeout:
+  %deadline_at = getelementptr i64, ptr %run, i64 {HAS_DEADLINE}
+  %deadline = load i64, ptr %deadline_at
+  %limited = icmp ne i64 %deadline, 0
+  br i1 %limited, label %poll, label %go
+poll:
+  %in_time = call i1 @ef_poll(ptr %run, i64 0)
+  ret i1 %in_time
 go:
   ret i1 true
 }
