@@ -192,23 +192,35 @@ def read_lines(path: Any, compression: str = "") -> Iterator[bytes]:
 
 
 def read_fixed(
-    path: Any, size: int, header: int = 0, footer: int = 0, hop: int = 0, compression: str = "", exact: bool = False
+    path: Any, size: int, header: int = 0, footer: int = 0, hop: int = 0, compression: str = ""
 ) -> Iterator[bytes]:
-    """Pieces of `size` bytes that start `hop` apart. With `exact`, bytes left over are an error."""
+    """Pieces of `size` bytes that start `hop` apart."""
     if size <= 0 or min(header, footer, hop) < 0:
         raise errors.InvalidArgumentError.of("record_bytes must be positive, and the other lengths not negative")
     hop = hop or size
     with opened(path, compression) as file:
-        if exact and not compression and (os.path.getsize(local_path(path)) - header - footer) % size:
-            raise errors.InvalidArgumentError.of(
-                f"Without its header and footer, the length of {os.fsdecode(path)} "
-                f"is not a multiple of the record length, {size} bytes"
-            )
         read_up_to(file, header)
         ahead = read_up_to(file, size + footer)
         while len(ahead) == size + footer:
             yield ahead[:size]
             ahead = (ahead + read_up_to(file, hop))[hop:]
+
+
+def read_fixed_batches(path: Any, size: int, header: int, footer: int, compression: str = "") -> Iterator[list[bytes]]:
+    """Consecutive pieces of `size` bytes, some at a time. In a plain file, bytes left over are an error."""
+    with opened(path, compression) as file:
+        if not compression and (os.path.getsize(local_path(path)) - header - footer) % size:
+            raise errors.InvalidArgumentError.of(
+                f"Without its header and footer, the length of {os.fsdecode(path)} "
+                f"is not a multiple of the record length, {size} bytes"
+            )
+        read_up_to(file, header)
+        held = b""
+        while more := read_up_to(file, max(size, _CHUNK)):
+            held += more
+            end = max(len(held) - footer, 0) // size * size
+            yield [held[start : start + size] for start in range(0, end, size)]
+            held = held[end:]
 
 
 class RecordWriter:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
@@ -65,6 +65,8 @@ class Op:
     takes_missing_gradients = False  # `gradient` accepts None for an unused output, in place of zeros.
     reads_variables = True  # False if the kernel gets None for its Ref inputs, as an assign does.
     updates_in_place = False  # Writes only part of its variables, which `overwrite` does without copying the rest.
+    # For a dataset op: each attribute that is an ElementFunction, and the input that takes the tensors it captures.
+    functions: Mapping[str, str] = {}
     has_state = False  # The kernel takes a per-session array first, and returns the next one first.
 
     @cached_property

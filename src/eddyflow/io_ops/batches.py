@@ -79,6 +79,8 @@ def stacked(column: Column | tuple[Value, ...]) -> np.ndarray:
                 f"Cannot batch tensors with different shapes. First element had shape {list(first.shape)} "
                 f"and element {number} had shape {list(value.shape)}."
             )
+    if len(column) == 1:
+        return first[None]
     if first.ndim:
         return np.concatenate(column).reshape(len(column), *first.shape)
     return np.fromiter([value[()] for value in column], first.dtype, len(column))

@@ -13,7 +13,7 @@ import numpy as np
 
 from eddyflow.graph import Context, Dims, Op, Operation, Value, as_dtype, errors, register, shapes, static_value
 from eddyflow.io_ops import batches
-from eddyflow.io_ops.draws import random_words
+from eddyflow.io_ops.draws import Words
 
 _POLL_SECONDS = 0.05
 Element = tuple[np.ndarray, ...]
@@ -139,7 +139,7 @@ class Queue:
 class _ShuffledQueue(Queue):
     def __init__(self, op: Operation) -> None:
         super().__init__(op)
-        self.items, self.words = [], random_words(op.attrs["seed"], op.attrs["seed2"])
+        self.items, self.words = [], Words(op.attrs["seed"], op.attrs["seed2"])
         if not 0 <= self.reserve < self.capacity:
             raise ValueError(f"min_after_dequeue {self.reserve} must be from 0 to below the capacity {self.capacity}")
 

@@ -1,17 +1,41 @@
-"""Sparse tensors as three strings each, so that queues and datasets can batch them."""
+"""Sparse tensors as three strings or variants each, so that queues and datasets can batch them."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from eddyflow.formats import protos, tensors
-from eddyflow.graph import Dims, Op, Operation, Value, register
+from eddyflow.graph import Dims, Op, Operation, Value, dtypes, register
+from eddyflow.io_ops import batches
 from eddyflow.io_ops.files import parsed
 from eddyflow.ops.sparse.coordinates import SparseResult, check_bounds, row_major
 
 
-def _serialized(*parts: Value) -> list[bytes]:
-    return [tensors.tensor_proto(part).SerializeToString() for part in parts]
+def packed_sparse(indices: Value, values: Value, shape: Value) -> np.ndarray:
+    """The variant form: a vector that holds the three arrays themselves."""
+    return np.fromiter([indices, values, shape], object, 3)
+
+
+def sparse_rows(indices: Value, values: Value, shape: Value) -> list[tuple[Value, Value, Value]]:
+    """The slices along the first axis."""
+    check_bounds(indices, values, shape)
+    order, lengths = np.argsort(indices[:, 0], kind="stable"), np.bincount(indices[:, 0], minlength=shape[0])
+    parts = batches.split(indices[order, 1:], lengths), batches.split(values[order], lengths)
+    return [(*row, shape[1:]) for row in zip(*parts)]
+
+
+def _serialized(op: Operation, *parts: Value) -> np.ndarray:
+    if op.attrs["out_type"] is dtypes.variant:
+        return packed_sparse(*map(batches.frozen, parts))
+    return np.array([tensors.tensor_proto(part).SerializeToString() for part in parts], object)
+
+
+def _deserialized(parts: np.ndarray) -> list[Value]:
+    if not isinstance(parts[0], bytes):
+        return parts.tolist()
+    arrays = [tensors.tensor_value(parsed(protos.TensorProto, part)) for part in parts]
+    check_bounds(*arrays)
+    return arrays
 
 
 @register
@@ -21,21 +45,19 @@ class SerializeSparse(Op):
     differentiable = False
 
     def shape(self, op: Operation) -> Dims:
-        if op.attrs["out_type"].kind != "S":
-            raise TypeError("Only out_type=tf.string is supported")
+        if op.attrs["out_type"] not in (dtypes.string, dtypes.variant):
+            raise TypeError("out_type must be tf.string or tf.variant")
         return (3,) if op.type == "SerializeSparse" else (None, 3)
 
     def kernel(self, op: Operation, indices: Value, values: Value, shape: Value) -> Value:
-        return _serialized(indices, values, shape)
+        return _serialized(op, indices, values, shape)
 
 
 @register
 class SerializeManySparse(SerializeSparse):
     def kernel(self, op: Operation, indices: Value, values: Value, shape: Value) -> Value:
-        check_bounds(indices, values, shape)
-        members = (indices[:, 0] == row for row in range(shape[0]))
-        rows = [_serialized(indices[chosen, 1:], values[chosen], shape[1:]) for chosen in members]
-        return np.array(rows, object).reshape(shape[0], 3)
+        rows = [_serialized(op, *row) for row in sparse_rows(indices, values, shape)]
+        return np.stack(rows) if rows else np.empty((0, 3), object)
 
 
 @register
@@ -50,18 +72,19 @@ class DeserializeManySparse(SparseResult):
 
     def kernel(self, op: Operation, texts: Value) -> Value:
         if texts.shape[-1:] != (3,) or not texts.size:
-            raise ValueError(f"Expected one or more rows of three strings, but got shape {texts.shape}")
-        members = []
-        for place in np.ndindex(texts.shape[:-1]):
-            indices, values, shape = (tensors.tensor_value(parsed(protos.TensorProto, part)) for part in texts[place])
-            check_bounds(indices, values, shape)
-            if values.dtype != op.attrs["dtype"].numpy:
-                raise ValueError(f"Expected values of type {op.attrs['dtype'].name}, but got {values.dtype}")
-            members.append((np.hstack([np.tile(np.array(place, np.int64), (len(values), 1)), indices]), values, shape))
-        all_indices, all_values, sizes = zip(*members)
-        indices = np.concatenate(all_indices)
-        order = row_major(indices)
-        return indices[order], np.concatenate(all_values)[order], [*texts.shape[:-1], *np.max(sizes, 0)]
+            raise ValueError(f"Expected one or more rows of three parts, but got shape {texts.shape}")
+        all_indices, all_values, sizes = zip(*map(_deserialized, texts.reshape(-1, 3)))
+        for dtype in {values.dtype for values in all_values} - {op.attrs["dtype"].numpy}:
+            raise ValueError(f"Expected values of type {op.attrs['dtype'].name}, but got {dtype}")
+        if texts.ndim == 1 and not isinstance(texts[0], bytes):
+            return all_indices[0], all_values[0], sizes[0]
+        if len(set(map(len, sizes))) > 1:
+            raise ValueError(f"Inconsistent rank across SparseTensors: {sorted(set(map(len, sizes)))}")
+        outer = texts.shape[:-1]
+        places = np.indices(outer).reshape(len(outer), len(sizes)).T.repeat(list(map(len, all_values)), 0)
+        indices, values = np.hstack([places, np.concatenate(all_indices)]), np.concatenate(all_values)
+        order = row_major(indices) if isinstance(texts.flat[0], bytes) else slice(None)
+        return indices[order], values[order], [*outer, *batches.stacked(sizes).max(0)]
 
 
 @register

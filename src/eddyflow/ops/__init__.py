@@ -45,3 +45,5 @@ def load_all_ops(done: Callable[[], bool]) -> None:
         if done():
             return
     import_module("eddyflow.io_ops").load_all_ops()  # These ops need file formats, so they lie above this package.
+    if not done():
+        import_module("eddyflow.data.iterator_ops")

@@ -68,12 +68,15 @@ class RunContext(Claim):
             value if tensor.dtype.kind == "O" else np.asarray(value, tensor.dtype.numpy)
             for tensor, value in feeds.items()
         ]
-        left = 0 if self.deadline is None else max(self.deadline - time.monotonic(), 1e-6) * 1000
-        results = self.engine.runner(fetches, list(feeds)).run(values, left)
+        results = self.engine.runner(fetches, list(feeds)).run(values, self.milliseconds_left())
         return [
             value if isinstance(fetch, Operation) or fetch.dtype.kind == "O" else np.asarray(value, fetch.dtype.numpy)
             for fetch, value in zip(fetches, results)
         ]
+
+    def milliseconds_left(self) -> float:
+        """The timeout of a run that this one starts."""
+        return 0 if self.deadline is None else max(self.deadline - time.monotonic(), 1e-6) * 1000
 
     def poll(self) -> None:
         if self.engine.closed:

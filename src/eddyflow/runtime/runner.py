@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.graph import Operation, Tensor, Value, errors
-from eddyflow.plan import LoopStep, Step, Write, make_plan, walk
+from eddyflow.plan import LoopStep, Plan, Step, Write, make_plan, walk
 from eddyflow.plan.checkpointing import bound_tapes, guard_tapes
 from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import CellStep
@@ -49,17 +49,26 @@ def _access_of(steps: Sequence[Step]) -> Access:
 
 
 class Runner:
-    """If `bounded`, loops keep checkpoints from the start, and not only once their tapes have passed the budget."""
+    """If `bounded`, loops keep checkpoints from the start, and not only once their tapes have passed the budget.
+
+    A `plan` that is given, such as a part of a dataset's function, is run as it is, in place of one for `fetches`.
+    """
 
     def __init__(
-        self, engine: Any, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor], bounded: bool = False
+        self,
+        engine: Any,
+        fetches: Sequence[Tensor | Operation],
+        feeds: Sequence[Tensor],
+        bounded: bool = False,
+        plan: Plan | None = None,
     ) -> None:
         self.engine = engine
-        self.plan = plan = make_plan(engine.graph, fetches, feeds)
+        is_own = plan is None
+        self.plan = plan = plan or make_plan(engine.graph, fetches, feeds)
         self._restart = None
         if bounded:
             bound_tapes(plan, engine.tape_budget)
-        elif guard_tapes(plan, engine.tape_budget):
+        elif is_own and guard_tapes(plan, engine.tape_budget):
             self._restart = Restart(plan, lambda: type(self)(engine, fetches, feeds, bounded=True)._run)
         steps = list(walk(plan.steps))
         self._access = _access_of(steps)

@@ -1,31 +1,25 @@
-"""Dataset: its sources and transformations."""
+"""Dataset: its sources and transformations. Each adds one of TensorFlow's dataset ops to the graph."""
 
 from __future__ import annotations
 
 import functools
-import itertools
 import os
-import secrets
-from collections.abc import Callable, Iterable, Sequence
-from types import SimpleNamespace
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from eddyflow.api.data import elements, iterators
+from eddyflow.api.data.element_specs import DatasetSpec
+from eddyflow.api.data.options import Options
 from eddyflow.api.framework.specs import TensorSpec
 from eddyflow.api.numerical import random
-from eddyflow.graph import Tensor, TensorShape, dtypes, nest, shapes, static_dims, static_value
-from eddyflow.io_ops import streams
-from eddyflow.io_ops.datasets import Scope
-from eddyflow.io_ops.draws import random_words
-from eddyflow.io_ops.streams import Stream
+from eddyflow.data.nodes import AUTOTUNE
+from eddyflow.graph import Composite, Dims, Tensor, TensorShape, dtypes, nest, shapes, static_dims, static_value
+from eddyflow.graph.element_function import ElementFunction
 from eddyflow.ops import cast, convert, raw
+from eddyflow.ops.build import apply, definition_of
 from eddyflow.ops.conversion import string_array
-from eddyflow.ops.core.callbacks import as_op_error
-
-AUTOTUNE = -1
-Start = Callable[[Scope], Stream]
 
 
 def whole_number(value: Any, name: str) -> Tensor:
@@ -38,57 +32,50 @@ def seeds_of(seed: Any) -> list[Tensor]:
     return [whole_number(0 if each is None else each, "seed") for each in pair]
 
 
-class Options:
-    """Hints on threads and rewrites, which have no effect: elements always come in their defined order."""
+def built(op_type: str, spec: Any, *inputs: Any, **attrs: Any) -> Dataset:
+    """The dataset of elements like `spec` that an op gives. Datasets among the inputs pass on their options."""
+    declared, sources = definition_of(op_type).spec.attrs, [x for x in nest.flatten(inputs) if isinstance(x, Dataset)]
+    attrs.update({name: value for name, value in elements.structure_attrs(spec).items() if name in declared})
+    tensors = [[_variant(item) for item in each] if isinstance(each, list) else _variant(each) for each in inputs]
+    result = Dataset(spec, apply(op_type, *tensors, **attrs))
+    result._options = [options for source in sources for options in source._options]
+    return result
 
-    def __init__(self) -> None:
-        self.experimental_deterministic = self.experimental_slack = self.experimental_stateful_whitelist = None
-        self.experimental_optimization = SimpleNamespace(map_vectorization=SimpleNamespace())
-        self.experimental_threading, self.experimental_distribute, self.experimental_stats = (
-            SimpleNamespace() for _ in range(3)
-        )
+
+def _variant(value: Any) -> Any:
+    return value._variant_tensor if isinstance(value, Dataset) else value
 
 
-class Dataset(elements.Structured):
-    """`start(scope)` gives a pass over the elements, using the values of `tensors`.
+def trace_nested(function: Callable[..., Any], spec: Any, label: str) -> tuple[ElementFunction, Any]:
+    """For a function that gives a dataset: the traced function, and the spec of that dataset's elements."""
+    traced, result = elements.trace(function, spec, label)
+    if not isinstance(result, DatasetSpec):
+        raise TypeError(f"The function given to {label} must return a Dataset, not {result}")
+    return traced, result.element_spec
 
-    If there are `columns`, the pass gives only row numbers into them. Shuffling, repeating and the like then move
-    plain integers, and a batch is one `take` for each column.
-    """
 
-    def __init__(
-        self, element_spec: Any, tensors: Iterable[Tensor], start: Start, columns: Sequence[Tensor] = ()
-    ) -> None:
-        self.element_spec, self._tensors = element_spec, list(dict.fromkeys(tensors))
-        self._start, self._columns = start, columns
-        self._start_epoch = start  # What `repeat` calls.
+class Dataset(elements.Structured, Composite):
+    """A sequence of elements that all have the structure `element_spec`. Make one with a `from_...` method."""
 
-    def _elements(self, scope: Scope) -> Stream:
-        if not self._columns:
-            return self._start(scope)
-        columns = [scope[column] for column in self._columns]
-        return map(lambda row: tuple([column[row, ...] for column in columns]), self._start(scope))
+    def __init__(self, element_spec: Any, variant_tensor: Tensor) -> None:
+        self.element_spec, self._variant_tensor = element_spec, variant_tensor
+        self._options: list[Options] = []
 
-    def _source(self) -> Tensor:
-        return raw.Pipeline(self._tensors, start=self._elements)
+    def _components(self) -> list[Tensor]:
+        return [self._variant_tensor]
 
-    @staticmethod
-    def _from_source(source: Tensor, element_spec: Any) -> Dataset:
-        return Dataset(element_spec, [source], lambda scope: scope[source](scope.run))
+    def _with_components(self, tensors: list[Tensor]) -> Dataset:
+        return Dataset(self.element_spec, tensors[0])
 
-    def _then(self, spec: Any, tensors: Iterable[Tensor], change: Callable[[Scope, Stream], Stream]) -> Dataset:
-        return Dataset(spec, [*self._tensors, *tensors], lambda scope: change(scope, self._elements(scope)))
+    def _invariants(self, declared: Any) -> list[Dims]:
+        del declared  # A dataset is always one scalar.
+        return [()]
 
-    def _reordered(self, tensors: Iterable[Tensor], start: Start) -> Dataset:
-        """A dataset that picks among this one's items without looking at them."""
-        return Dataset(self.element_spec, [*self._tensors, *tensors], start, self._columns)
+    def _either(self, other: Dataset) -> Dataset:
+        return Dataset(elements.widened(self.element_spec, other.element_spec), self._variant_tensor)
 
-    def _without_errors(self) -> Dataset:
-        return self._then(
-            self.element_spec,
-            [],
-            lambda scope, stream: streams.without_errors(stream, lambda: scope.run.context.poll()),
-        )
+    def _with_same_elements(self, op_type: str, *inputs: Any, **attrs: Any) -> Dataset:
+        return built(op_type, self.element_spec, self, *inputs, **attrs)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} shapes: {self.output_shapes}, types: {self.output_types}>"
@@ -96,80 +83,65 @@ class Dataset(elements.Structured):
     def __iter__(self) -> Any:
         raise RuntimeError("Iterating over a Dataset needs eager mode. Use make_one_shot_iterator().get_next().")
 
-    make_one_shot_iterator = iterators.make_one_shot_iterator
-    make_initializable_iterator = iterators.make_initializable_iterator
+    def make_one_shot_iterator(self) -> iterators.Iterator:
+        """An iterator that initialises itself when it is first used."""
+        return iterators.make_one_shot_iterator(self)
+
+    def make_initializable_iterator(self, shared_name: str | None = None) -> iterators.Iterator:
+        """An iterator that starts, or starts again, when its `initializer` runs."""
+        return iterators.make_initializable_iterator(self, shared_name)
 
     # Sources
 
     @staticmethod
     def from_tensors(tensors: Any) -> Dataset:
+        """One element."""
         spec, flat = elements.take_apart(tensors)
-        return Dataset(spec, flat, lambda scope: iter([tuple(scope[tensor] for tensor in flat)]))
+        return built("TensorDataset", spec, flat)
 
     @staticmethod
     def from_tensor_slices(tensors: Any) -> Dataset:
-        spec, flat = elements.take_apart(tensors)
-        functools.reduce(
-            shapes.merge_size, (leaf.shape.with_rank_at_least(1).dimension(0).value for leaf in nest.flatten(spec))
-        )
-        if len(flat) != len(nest.flatten(spec)):
-            return Dataset.from_tensors(elements.assemble(spec, flat)).unbatch()
-        return Dataset(
-            elements.reshaped(spec, lambda shape: shape[1:]),
-            flat,
-            lambda scope: iter(range(streams.row_count([scope[each] for each in flat]))),
-            flat,
-        )
+        """The slices of a structure of tensors along their first axis."""
+        spec, flat = elements.take_apart(tensors, by_rows=True)
+        return built("TensorSliceDataset", elements.unbatched(spec), flat)
 
     @staticmethod
     def from_sparse_tensor_slices(sparse_tensor: Any) -> Dataset:
+        """The indices, values and shape of each row of a SparseTensor."""
         return Dataset.from_tensor_slices(sparse_tensor).map(lambda row: (row.indices, row.values, row.dense_shape))
 
     @staticmethod
     def from_generator(
         generator: Callable[..., Any], output_types: Any, output_shapes: Any = None, args: Any = None
     ) -> Dataset:
+        """What `generator(*args)` yields. It is called anew for each pass, and is not stored in a graph file."""
         if not callable(generator):
             raise TypeError("`generator` must be callable.")
         spec, arguments = elements.from_parts(output_types, output_shapes), [convert(each) for each in args or ()]
-        leaves = nest.flatten(spec)
-
-        def start(scope: Scope) -> Stream:
-            def items() -> Stream:
-                try:
-                    for item in generator(*(np.array(scope[each])[()] for each in arguments)):
-                        yield [item]
-                except Exception as error:
-                    raise as_op_error(error) from error
-
-            return map(lambda item: tuple(map(_yielded, nest.flatten_up_to(spec, *item), leaves)), items())
-
-        return Dataset(spec, arguments, start)
+        element_of = functools.partial(_yielded_element, spec, nest.flatten(spec))
+        return built("PythonGeneratorDataset", spec, arguments, items=generator, convert=element_of)
 
     @staticmethod
     def range(*args: Any) -> Dataset:
+        """The int64 numbers of Python's `range`."""
         if not 1 <= len(args) <= 3:
             raise ValueError(f"Dataset.range takes one to three arguments, not {args}")
-        bounds = [whole_number(each, "range") for each in args]
-        return Dataset(
-            TensorSpec((), dtypes.int64),
-            bounds,
-            lambda scope: map(lambda number: (np.array(number, np.int64),), range(*(scope[each] for each in bounds))),
+        bounds = (0, *args, 1) if len(args) == 1 else (*args, 1)[:3]
+        return built(
+            "RangeDataset", TensorSpec((), dtypes.int64), *map(whole_number, bounds, ("start", "stop", "step"))
         )
 
     @staticmethod
     def zip(datasets: Any) -> Dataset:
+        """One element of each dataset in a tuple or dict, until one of them ends."""
         parts = nest.flatten(datasets)
         if isinstance(datasets, list) or not all(isinstance(part, Dataset) for part in parts):
             raise TypeError("The argument to Dataset.zip must be a tuple or dict of Datasets.")
-        return Dataset(
-            nest.map_structure(lambda part: part.element_spec, datasets),
-            (tensor for part in parts for tensor in part._tensors),
-            lambda scope: map(lambda *items: sum(items, ()), *(p._elements(scope) for p in parts)),
-        )
+        return built("ZipDataset", nest.map_structure(lambda part: part.element_spec, datasets), parts)
 
     @staticmethod
     def list_files(file_pattern: Any, shuffle: bool | None = None, seed: Any = None) -> Dataset:
+        """The names of the files that match, shuffled unless `shuffle` is False."""
         names = raw.MatchingFiles(file_pattern)
         count = raw.Size(names, out_type=dtypes.int64)
         with names.graph.control_dependencies([raw.Assert(count > 0, ["No files matched pattern:", file_pattern])]):
@@ -179,186 +151,103 @@ class Dataset(elements.Structured):
     # Choosing and ordering elements
 
     def repeat(self, count: Any = None) -> Dataset:
-        count = whole_number(-1 if count is None else count, "count")
-        return self._reordered(
-            [count], lambda scope: streams.repeated(lambda: self._start_epoch(scope), int(scope[count]))
-        )
+        """The elements `count` times over, or for ever."""
+        return self._with_same_elements("RepeatDataset", whole_number(-1 if count is None else count, "count"))
 
     def shuffle(self, buffer_size: Any, seed: Any = None, reshuffle_each_iteration: bool | None = None) -> Dataset:
-        size, seeds = whole_number(buffer_size, "buffer_size"), seeds_of(seed)
-
-        def start(scope: Scope, continued: bool = False) -> Stream:
-            # For TensorFlow's order, one random stream goes on directly under `repeat`, and elsewhere seeds each pass.
-            pair = [int(scope[each]) for each in seeds]
-            if reshuffle_each_iteration is False:
-                words = random_words(*(pair if any(pair) else scope.kept.setdefault(start, [secrets.randbits(64), 1])))
-            else:
-                words = scope.run.state.setdefault((start, *pair), random_words(*pair))
-                words = words if continued else random_words(next(words), next(words))
-            return streams.shuffled(self._start(scope), scope.positive(size, "buffer_size"), words)
-
-        result = self._reordered([size, *seeds], start)
-        result._start_epoch = functools.partial(start, continued=True)
-        return result
+        """Each element drawn at random from the next `buffer_size`. A seed gives TensorFlow's order."""
+        size, reshuffles = whole_number(buffer_size, "buffer_size"), reshuffle_each_iteration in (None, True)
+        return self._with_same_elements("ShuffleDataset", size, *seeds_of(seed), reshuffle_each_iteration=reshuffles)
 
     def take(self, count: Any) -> Dataset:
-        count = whole_number(count, "count")
-        return self._reordered(
-            [count],
-            lambda scope: streams.sliced(self._start(scope), stop=np.inf if scope[count] < 0 else int(scope[count])),
-        )
+        """The first `count` elements, or all if that is negative."""
+        return self._with_same_elements("TakeDataset", whole_number(count, "count"))
 
     def skip(self, count: Any) -> Dataset:
-        count = whole_number(count, "count")
-        return self._reordered(
-            [count],
-            lambda scope: iter(()) if scope[count] < 0 else streams.sliced(self._start(scope), int(scope[count])),
-        )
+        """The elements after the first `count`, or none if that is negative."""
+        return self._with_same_elements("SkipDataset", whole_number(count, "count"))
 
     def shard(self, num_shards: Any, index: Any) -> Dataset:
+        """The elements whose position leaves `index` when divided by `num_shards`."""
         count, index = whole_number(num_shards, "num_shards"), whole_number(index, "index")
-
-        def start(scope: Scope) -> Stream:
-            if not 0 <= scope[index] < scope[count]:
-                raise ValueError(f"index must be in [0, num_shards), but they are {scope[index]} and {scope[count]}")
-            return streams.sliced(self._start(scope), int(scope[index]), step=int(scope[count]))
-
-        return self._reordered([count, index], start)
+        return self._with_same_elements("ShardDataset", count, index)
 
     def cache(self, filename: Any = "") -> Dataset:
-        """The elements are kept in memory, with or without a file name."""
-
-        def start(scope: Scope) -> Stream:
-            if start in scope.kept:
-                return iter(scope.kept[start])
-            done = functools.partial(scope.kept.__setitem__, start)
-            return streams.recorded(self._start(scope), done, keep=int if self._columns else streams.frozen_element)
-
-        return self._reordered([], start)
+        """Keep the elements, in memory or in files that start with `filename`, once a pass has read them all."""
+        name = os.fspath(filename) if isinstance(filename, os.PathLike) else filename
+        return self._with_same_elements("CacheDataset", convert(name, dtypes.string, "filename"))
 
     def prefetch(self, buffer_size: Any) -> Dataset:
-        """Elements are computed when they are asked for, so this changes nothing."""
-        return self._reordered([], self._start)
+        """Compute up to `buffer_size` elements ahead in another thread, unless they depend on variables or queues."""
+        size = whole_number(AUTOTUNE if buffer_size is None else buffer_size, "buffer_size")
+        return self._with_same_elements("PrefetchDataset", size)
 
     def concatenate(self, dataset: Dataset) -> Dataset:
-        return Dataset(
-            elements.widened(self.element_spec, dataset.element_spec),
-            self._tensors + dataset._tensors,
-            lambda scope: streams.chained(part._elements(scope) for part in (self, dataset)),
-        )
+        """These elements, and then those of `dataset`."""
+        return built("ConcatenateDataset", elements.widened(self.element_spec, dataset.element_spec), self, dataset)
 
     def enumerate(self, start: Any = 0) -> Dataset:
+        """Pairs of a count from `start` and an element."""
         return Dataset.zip((Dataset.range(start, dtypes.int64.max), self))
 
     # Grouping elements
 
-    def _chunks(self, batch_size: Any, drop_remainder: Any) -> tuple[list[Tensor], Any, Callable[..., Stream]]:
-        """The tensors that batching needs, the static batch size, and a function that cuts a stream into lists."""
-        size, whole = whole_number(batch_size, "batch_size"), convert(drop_remainder, dtypes.bool, "drop_remainder")
-        return (
-            [size, whole],
-            static_value(size) if static_value(whole) else None,
-            lambda scope, stream: streams.chunks(stream, scope.positive(size, "Batch size"), bool(scope[whole])),
-        )
-
     def batch(self, batch_size: Any, drop_remainder: Any = False) -> Dataset:
-        tensors, size, cut = self._chunks(batch_size, drop_remainder)
-        widths = elements.widths(self.element_spec)
-
-        def start(scope: Scope) -> Stream:
-            chunks, columns = cut(scope, self._start(scope)), [scope[column] for column in self._columns]
-            if not columns:
-                return map(lambda chunk: streams.batched(chunk, widths), chunks)
-            return map(lambda rows: tuple([column.take(rows, 0) for column in columns]), map(np.array, chunks))
-
-        return Dataset(
-            elements.reshaped(self.element_spec, TensorShape([size]).concatenate), self._tensors + tensors, start
-        )
+        """Consecutive elements, stacked."""
+        size, whole, known_size = batch_arguments(batch_size, drop_remainder)
+        return built("BatchDatasetV2", elements.batched(self.element_spec, known_size), self, size, whole)
 
     def padded_batch(
         self, batch_size: Any, padded_shapes: Any, padding_values: Any = None, drop_remainder: Any = False
     ) -> Dataset:
+        """Consecutive elements, padded and stacked. An unknown size becomes the largest in the batch."""
         spec, leaves = self.element_spec, nest.flatten(self.element_spec)
-        if set(elements.widths(spec)) != {1}:
-            raise TypeError("Batching of padded sparse tensors is not supported")
-        tensors, size, cut = self._chunks(batch_size, drop_remainder)
+        if not elements.is_dense(spec):
+            raise TypeError("Batching of padded sparse tensors is not supported, nor of other composite ones")
+        size, whole, known_size = batch_arguments(batch_size, drop_remainder)
         targets = list(map(_padded_shape, nest.flatten_up_to(spec, padded_shapes), leaves))
         given = [None] * len(leaves) if padding_values is None else nest.flatten_up_to(spec, padding_values)
-        fills = list(map(_padding_value, given, leaves))
-
-        def pad(scope: Scope, chunk: list[Any]) -> tuple[Any, ...]:
-            return tuple(
-                streams.padded(column, scope[target].tolist(), scope[fill])
-                for column, target, fill in zip(zip(*chunk), targets, fills)
-            )
-
-        result = [
-            TensorSpec(TensorShape([size]).concatenate(static_dims(target)), leaf.dtype)
-            for target, leaf in zip(targets, leaves)
-        ]
-        return self._then(
-            nest.pack_sequence_as(spec, result),
-            tensors + targets + fills,
-            lambda scope, stream: map(functools.partial(pad, scope), cut(scope, stream)),
+        padded = [TensorSpec(static_dims(target), leaf.dtype) for target, leaf in zip(targets, leaves)]
+        result = elements.batched(nest.pack_sequence_as(spec, padded), known_size)
+        return built(
+            "PaddedBatchDatasetV2", result, self, size, targets, list(map(_padding_value, given, leaves)), whole
         )
 
     def unbatch(self) -> Dataset:
-        widths = elements.widths(self.element_spec)
-        return self._then(
-            elements.reshaped(self.element_spec, lambda shape: shape.with_rank_at_least(1)[1:]),
-            [],
-            lambda _, stream: streams.chained(map(streams.unbatched, stream, itertools.repeat(widths))),
-        )
+        """The slices of each element along its first axis."""
+        spec, source = elements.unbatched(self.element_spec), self
+        if not elements.is_dense(spec):
+            function, _ = elements.trace(lambda element: element, (self.element_spec,), "unbatch", by_rows=True)
+            source = self._with_same_elements("MapDataset", function.captured, f=function)
+        return built("UnbatchDataset", spec, source)
 
     def window(self, size: Any, shift: Any = None, stride: Any = 1, drop_remainder: Any = False) -> Dataset:
-        numbers = {
-            label: whole_number(value, label)
-            for label, value in {"size": size, "shift": size if shift is None else shift, "stride": stride}.items()
-        }
-        whole, widths = convert(drop_remainder, dtypes.bool), elements.widths(self.element_spec)
-
-        def split(window: list[Any]) -> tuple[Any, ...]:
-            parts = zip(*(streams.by_leaf(element, widths) for element in window))
-            return tuple(streams.replay(part) for part in parts)
-
-        def start(scope: Scope, stream: Stream) -> Stream:
-            size, shift, stride = (scope.positive(tensor, f"Window {label}") for label, tensor in numbers.items())
-            return map(split, streams.windows(stream, size, shift, stride, bool(scope[whole])))
-
-        spec = nest.map_structure(elements.DatasetSpec, self.element_spec)
-        return self._then(spec, [*numbers.values(), whole], start)
+        """Datasets of `size` elements that are `stride` apart, one for each part. Windows start `shift` apart."""
+        numbers = map(whole_number, (size, size if shift is None else shift, stride), ("size", "shift", "stride"))
+        spec = nest.map_structure(DatasetSpec, self.element_spec)
+        return built("WindowDataset", spec, self, *numbers, convert(drop_remainder, dtypes.bool, "drop_remainder"))
 
     # Functions of elements
 
     def map(self, map_func: Callable[..., Any], num_parallel_calls: Any = None) -> Dataset:
+        """What `map_func` makes of each element. Order is kept, and a stateful `py_func` runs one call at a time."""
         function, spec = elements.trace(map_func, self.element_spec, "map")
-        return self._then(spec, function.captured, lambda scope, stream: map(scope.caller(function), stream))
+        if num_parallel_calls is None:
+            return built("MapDataset", spec, self, function.captured, f=function)
+        calls = cast(num_parallel_calls, dtypes.int32, "num_parallel_calls")
+        return built("ParallelMapDataset", spec, self, function.captured, calls, f=function)
 
     def filter(self, predicate: Callable[..., Any]) -> Dataset:
+        """The elements for which `predicate` holds."""
         function = elements.trace_scalar(predicate, self.element_spec, "filter", dtypes.bool)
-
-        def start(scope: Scope, stream: Stream) -> Stream:
-            call = scope.caller(function)
-            return filter(lambda element: call(element)[0].item(), stream)
-
-        return self._then(self.element_spec, function.captured, start)
+        return self._with_same_elements("FilterDataset", function.captured, predicate=function)
 
     map_with_legacy_function, filter_with_legacy_function = map, filter
 
-    def _nested(self, map_func: Callable[..., Any], label: str) -> tuple[Any, list[Tensor], Callable[..., Stream]]:
-        """For a function that gives datasets: their spec, the tensors it needs, and a stream of their streams."""
-        function, spec = elements.trace(map_func, self.element_spec, label)
-        if not isinstance(spec, elements.DatasetSpec):
-            raise TypeError(f"The function given to {label} must return a Dataset, not {spec}")
-        return (
-            spec.element_spec,
-            function.captured,
-            lambda scope, stream: map(lambda result: result[0](scope.run), map(scope.caller(function), stream)),
-        )
-
     def flat_map(self, map_func: Callable[..., Any]) -> Dataset:
-        spec, tensors, opened = self._nested(map_func, "flat_map")
-        return self._then(spec, tensors, lambda scope, stream: streams.chained(opened(scope, stream)))
+        """The elements of the dataset that `map_func` makes of each element, one dataset after another."""
+        function, spec = trace_nested(map_func, self.element_spec, "flat_map")
+        return built("FlatMapDataset", spec, self, function.captured, f=function)
 
     def interleave(
         self,
@@ -367,44 +256,52 @@ class Dataset(elements.Structured):
         block_length: Any = 1,
         num_parallel_calls: Any = None,
     ) -> Dataset:
-        spec, tensors, opened = self._nested(map_func, "interleave")
-        cycle, block = whole_number(cycle_length, "cycle_length"), whole_number(block_length, "block_length")
-        return self._then(
-            spec,
-            [*tensors, cycle, block],
-            lambda scope, stream: streams.interleaved(
-                opened(scope, stream),
-                (os.cpu_count() or 1) if scope[cycle] == AUTOTUNE else scope.positive(cycle, "cycle_length"),
-                scope.positive(block, "block_length"),
-            ),
-        )
+        """As `flat_map`, but taking `block_length` elements in turn from each of `cycle_length` datasets."""
+        function, spec = trace_nested(map_func, self.element_spec, "interleave")
+        inputs = [self, function.captured, *map(whole_number, (cycle_length, block_length), ("cycle", "block"))]
+        if num_parallel_calls is None:
+            return built("InterleaveDataset", spec, *inputs, f=function)
+        calls = cast(num_parallel_calls, dtypes.int64, "num_parallel_calls")
+        return built("ParallelInterleaveDatasetV2", spec, *inputs, calls, f=function)
 
     def reduce(self, initial_state: Any, reduce_func: Callable[..., Any]) -> Any:
+        """The state after `state = reduce_func(state, element)` for every element."""
         state_spec, initial = elements.take_apart(initial_state)
         function, result = elements.trace_with_state(reduce_func, state_spec, self.element_spec, "reduce")
-
-        def start(scope: Scope, stream: Stream) -> Stream:
-            call = scope.caller(function)
-            yield functools.reduce(
-                lambda state, element: call(state + element), stream, tuple(scope[tensor] for tensor in initial)
-            )
-
-        total = self._then(elements.widened(state_spec, result), initial + function.captured, start)
-        return iterators.get_single_element(total)
+        spec = elements.widened(state_spec, result)
+        attrs = elements.structure_attrs(spec)
+        return elements.assemble(
+            spec, raw.ReduceDataset(self._variant_tensor, initial, function.captured, f=function, **attrs)
+        )
 
     def apply(self, transformation_func: Callable[[Dataset], Dataset]) -> Dataset:
+        """`transformation_func(self)`, so that other transformations can stand in a chain of calls."""
         if not isinstance(result := transformation_func(self), Dataset):
             raise TypeError(f"`transformation_func` must return a Dataset. Got {result}.")
         return result
 
     def options(self) -> Options:
-        return Options()
+        """The options given to this dataset and to those that it is made from."""
+        return functools.reduce(Options.merge, self._options, Options())
 
     def with_options(self, options: Options) -> Dataset:
-        return self
+        """The same dataset with further options, which are hints that change nothing here."""
+        result = Dataset(self.element_spec, self._variant_tensor)
+        result._options = [*self._options, options]
+        return result
 
 
-elements.DatasetSpec.value_type = Dataset
+DatasetSpec.value_type = Dataset
+
+
+def batch_arguments(batch_size: Any, drop_remainder: Any) -> tuple[Tensor, Tensor, int | None]:
+    """The two tensors, and the size of every batch if that is known."""
+    size, whole = whole_number(batch_size, "batch_size"), convert(drop_remainder, dtypes.bool, "drop_remainder")
+    return size, whole, static_value(size) if static_value(whole) else None
+
+
+def _yielded_element(spec: Any, leaves: Sequence[TensorSpec], item: Any) -> tuple[np.ndarray, ...]:
+    return tuple(map(_yielded, nest.flatten_up_to(spec, item), leaves))
 
 
 def _yielded(value: Any, spec: TensorSpec) -> np.ndarray:

@@ -9,81 +9,70 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.data import iterators
-from eddyflow.api.data.dataset import Dataset, whole_number
+from eddyflow.api.data import experimental
+from eddyflow.api.data.dataset import Dataset, built, whole_number
 from eddyflow.api.framework.specs import TensorSpec
 from eddyflow.api.io import parsing
-from eddyflow.api.io.records import TFRecordWriter as PythonWriter
 from eddyflow.formats import records
 from eddyflow.graph import DType, Operation, Tensor, dtypes
-from eddyflow.io_ops import streams
 from eddyflow.io_ops.csv_fields import CsvFormat
-from eddyflow.io_ops.datasets import Scope
 from eddyflow.io_ops.files import matching_paths
-from eddyflow.io_ops.streams import Stream
-from eddyflow.ops import convert, raw
-from eddyflow.ops.paths import local_path
+from eddyflow.ops import cast, convert, raw
 
 _STRING = TensorSpec((), dtypes.string)
+_BUFFER_BYTES = 256 << 10  # TensorFlow's default, for a graph that it will load. We choose our own buffers.
 
 
 class _FileDataset(Dataset):
-    """`_records` reads one file, and `_parser` gives the function from a record to an element."""
-
-    def __init__(
-        self,
-        filenames: Any,
-        compression_type: Any,
-        num_parallel_reads: Any,
-        settings: Sequence[Tensor] = (),
-        spec: Any = _STRING,
-    ) -> None:
-        if not isinstance(filenames, Dataset):
-            filenames = Dataset.from_tensor_slices(raw.Reshape(convert(filenames, dtypes.string), [-1]))
-        if not _STRING.is_compatible_with(filenames.element_spec):
+    def __init__(self, filenames: Any, num_parallel_reads: Any, read: Callable[[Tensor], Dataset]) -> None:
+        """`read` makes the dataset of the files in a scalar or a vector of names."""
+        if isinstance(filenames, Dataset) and not _STRING.is_compatible_with(filenames.element_spec):
             raise TypeError("`filenames` must be a Dataset of scalar strings.")
-        compression = convert("" if compression_type is None else compression_type, dtypes.string)
-        cycle = whole_number(1 if num_parallel_reads is None else num_parallel_reads, "num_parallel_reads")
+        if not isinstance(filenames, Dataset):
+            filenames = raw.Reshape(convert(filenames, dtypes.string, "filenames"), [-1])
+        if num_parallel_reads is not None:
+            names = filenames if isinstance(filenames, Dataset) else Dataset.from_tensor_slices(filenames)
+            whole = names.interleave(read, raw.Maximum(cast(num_parallel_reads, dtypes.int64), 1))
+        else:
+            whole = filenames.flat_map(read) if isinstance(filenames, Dataset) else read(filenames)
+        super().__init__(whole.element_spec, whole._variant_tensor)
 
-        def start(scope: Scope) -> Stream:
-            values = [scope[tensor] for tensor in settings]
-            files = map(
-                lambda name: self._records(local_path(name[0].item()), scope[compression].item().decode(), *values),
-                filenames._elements(scope),
-            )
-            merged = streams.interleaved(files, int(scope[cycle]), 1) if scope[cycle] > 1 else streams.chained(files)
-            return map(self._parser(*values), merged)
 
-        super().__init__(spec, [*filenames._tensors, compression, cycle, *settings], start)
+def _compression(compression_type: Any) -> Tensor:
+    return convert("" if compression_type is None else compression_type, dtypes.string, "compression_type")
 
-    def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
-        raise NotImplementedError
 
-    def _parser(self, *settings: Any) -> Callable[[bytes], tuple[Any, ...]]:
-        return lambda record: (np.array(record, object),)
+def _buffer_size(buffer_size: Any) -> Tensor:
+    return cast(_BUFFER_BYTES if buffer_size is None else buffer_size, dtypes.int64, "buffer_size")
 
 
 class TFRecordDataset(_FileDataset):
+    """The records of TFRecord files. With `num_parallel_reads`, one record in turn from each of so many files."""
+
     def __init__(
         self, filenames: Any, compression_type: Any = None, buffer_size: Any = None, num_parallel_reads: Any = None
     ) -> None:
-        super().__init__(filenames, compression_type, num_parallel_reads)
-
-    def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
-        return (record for _, record in records.read_records(path, compression))
+        settings = _compression(compression_type), _buffer_size(buffer_size)
+        super().__init__(
+            filenames, num_parallel_reads, lambda names: built("TFRecordDataset", _STRING, names, *settings)
+        )
 
 
 class TextLineDataset(_FileDataset):
+    """The lines of text files, without their endings."""
+
     def __init__(
         self, filenames: Any, compression_type: Any = None, buffer_size: Any = None, num_parallel_reads: Any = None
     ) -> None:
-        super().__init__(filenames, compression_type, num_parallel_reads)
-
-    def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
-        return records.read_lines(path, compression)
+        settings = _compression(compression_type), _buffer_size(buffer_size)
+        super().__init__(
+            filenames, num_parallel_reads, lambda names: built("TextLineDataset", _STRING, names, *settings)
+        )
 
 
 class FixedLengthRecordDataset(_FileDataset):
+    """The pieces of `record_bytes` bytes between each file's header and footer."""
+
     def __init__(
         self,
         filenames: Any,
@@ -94,17 +83,16 @@ class FixedLengthRecordDataset(_FileDataset):
         compression_type: Any = None,
         num_parallel_reads: Any = None,
     ) -> None:
-        sizes = [
-            whole_number(0 if size is None else size, "bytes") for size in (record_bytes, header_bytes, footer_bytes)
-        ]
-        super().__init__(filenames, compression_type, num_parallel_reads, sizes)
-
-    def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
-        size, header, footer = map(int, settings)
-        return records.read_fixed(path, size, header, footer, compression=compression, exact=True)
+        sizes = [whole_number(0 if x is None else x, "bytes") for x in (header_bytes, record_bytes, footer_bytes)]
+        settings = *sizes, _buffer_size(buffer_size), _compression(compression_type)
+        super().__init__(
+            filenames, num_parallel_reads, lambda names: built("FixedLengthRecordDatasetV2", _STRING, names, *settings)
+        )
 
 
 class CsvDataset(_FileDataset):
+    """A tuple of scalars for each record of CSV files. A record that fails, as with a stray quote, costs no other."""
+
     def __init__(
         self,
         filenames: Any,
@@ -118,43 +106,32 @@ class CsvDataset(_FileDataset):
         select_cols: Any = None,
     ) -> None:
         defaults = [convert([], each) if isinstance(each, DType) else convert(each) for each in record_defaults]
-        self._header = int(header)
-        self._format = (
-            field_delim.encode(),
+        spec = tuple(TensorSpec((), default.dtype) for default in defaults)
+        if not isinstance(select_cols, Tensor):
+            select_cols = np.array(parsing.check_columns(select_cols, defaults), np.int64)
+        layout = (
+            header if isinstance(header, Tensor) else bool(header),
+            field_delim,
             use_quote_delim,
-            na_value.encode(),
-            parsing.check_columns(select_cols, defaults),
+            na_value,
+            select_cols,
+            defaults,
         )
-        super().__init__(
-            filenames, compression_type, None, defaults, tuple(TensorSpec((), default.dtype) for default in defaults)
-        )
-
-    def _records(self, path: str, compression: str, *settings: Any) -> Iterator[bytes]:
-        found = itertools.chain.from_iterable(
-            CsvFormat(settings, *self._format).records(records.read_chunks(path, compression))
-        )
-        return itertools.islice(found, self._header, None)
-
-    def _parser(self, *settings: Any) -> Callable[[bytes], tuple[Any, ...]]:
-        layout = CsvFormat(settings, *self._format)
-        return lambda record: tuple(np.array(value, like.dtype) for value, like in zip(layout.parse(record), settings))
+        settings = _compression(compression_type), _buffer_size(buffer_size), *layout
+        super().__init__(filenames, None, lambda names: built("CSVDataset", spec, names, *settings))
 
 
 class TFRecordWriter:
+    """Writes a dataset of strings to a TFRecord file."""
+
     def __init__(self, filename: Any, compression_type: Any = None) -> None:
-        self._target = [convert(each, dtypes.string) for each in (filename, compression_type or "")]
+        self._target = convert(filename, dtypes.string, "filename"), _compression(compression_type)
 
     def write(self, dataset: Dataset) -> Operation:
+        """The op that writes the file."""
         if not isinstance(dataset, Dataset) or not _STRING.is_compatible_with(dataset.element_spec):
             raise TypeError("`dataset` must be a Dataset of scalar strings.")
-
-        def start(scope: Scope, stream: Stream) -> Stream:
-            with PythonWriter(*(scope[each].item().decode() for each in self._target)) as writer:
-                for (record,) in stream:
-                    writer.write(record.item())
-            yield (scope[self._target[0]],)
-
-        return iterators.get_single_element(dataset._then(_STRING, self._target, start)).op
+        return raw.DatasetToTFRecord(dataset._variant_tensor, *self._target)
 
 
 def _files(file_pattern: Any) -> list[str]:
@@ -176,7 +153,7 @@ def _batches(
     drop: bool,
 ) -> Dataset:
     names = Dataset.from_tensor_slices(files)
-    dataset = (names.shuffle(len(files), seed) if shuffle else names).interleave(read, cycle or 1)
+    dataset = (names.shuffle(len(files), seed) if shuffle else names).interleave(read, max(cycle or 1, 1))
     dataset = dataset.shuffle(buffer_size, seed) if shuffle else dataset
     return dataset.repeat(epochs).batch(batch_size, drop_remainder=drop or epochs is None)
 
@@ -204,6 +181,8 @@ def make_batched_features_dataset(
     sloppy_ordering: bool = False,
     drop_final_batch: bool = False,
 ) -> Dataset:
+    """Batches of parsed Examples from the files that match, as dicts, or as pairs of a dict and a label."""
+    del sloppy_ordering  # A hint: the defined order is always allowed.
     batches = _batches(
         _files(file_pattern),
         lambda name: reader(name, *(reader_args or ())),
@@ -215,7 +194,8 @@ def make_batched_features_dataset(
         batch_size,
         drop_final_batch,
     )
-    return batches.map(lambda batch: _labelled(parsing.parse_example(batch, features), label_key))
+    parsed = batches.map(lambda batch: _labelled(parsing.parse_example(batch, features), label_key), parser_num_threads)
+    return parsed.prefetch(prefetch_buffer_size)
 
 
 def _inferred_default(fields: Sequence[bytes], missing: bytes) -> np.ndarray:
@@ -254,6 +234,8 @@ def make_csv_dataset(
     compression_type: Any = None,
     ignore_errors: bool = False,
 ) -> Dataset:
+    """Batches of CSV records as dicts by column, or as pairs of a dict and a label. Types may be inferred."""
+    del sloppy  # A hint: the defined order is always allowed.
     files, layout = _files(file_pattern), CsvFormat([], field_delim.encode(), use_quote_delim)
 
     def rows(path: str) -> Iterator[list[bytes]]:
@@ -290,7 +272,7 @@ def make_csv_dataset(
             na_value,
             columns if select_columns else None,
         )
-        return dataset._without_errors() if ignore_errors else dataset
+        return dataset.apply(experimental.ignore_errors()) if ignore_errors else dataset
 
     batches = _batches(
         files, read, num_parallel_reads, shuffle, shuffle_buffer_size, shuffle_seed, num_epochs, batch_size, False
@@ -299,4 +281,4 @@ def make_csv_dataset(
         lambda *values: _labelled(
             collections.OrderedDict(zip((column_names[column] for column in columns), values)), label_name
         )
-    )
+    ).prefetch(prefetch_buffer_size)

@@ -14,6 +14,7 @@ import numpy as np
 from eddyflow.formats.attrs import attr_proto
 from eddyflow.formats.nodes import make_node
 from eddyflow.graph import Graph, Operation, as_dtype, definition
+from eddyflow.graph.element_function import traced_ops
 
 # Ops that read through a handle, and the op that does the same with a value.
 READERS = {
@@ -52,7 +53,12 @@ def resource_variables(graph: Graph) -> set[Operation]:
         variables = [op.inputs[position].variable_op for position in targets(op)]
         if op.type == "VarHandleOp":
             found.append(op)
-        elif op.block is not graph.root or _on_resources(op.type) or op.type in _ONLY_ON_RESOURCES:
+        elif (
+            op.block is not graph.root
+            or op in traced_ops(graph)
+            or _on_resources(op.type)
+            or op.type in _ONLY_ON_RESOURCES
+        ):
             found += variables
         for variable in variables:
             partners[variable] += variables  # An optimizer's step takes all its variables in one form.

@@ -80,4 +80,13 @@ EXPANSIONS: dict[str, Callable[..., Any]] = {
     "StridedSliceAdd": _add_to_slice,
 }
 # These need Python objects or have no counterpart. They go out as a PyFunc, which TensorFlow loads but cannot run.
-HOST_ONLY = {"DecodeImage", "OneShotIterator", "Pipeline", "QueueClear", "QueuePeek", "QueueSelect"}
+HOST_ONLY = {
+    "DecodeImage",
+    "DeserializeIteratorFromStrings",
+    "Pipeline",
+    "PythonGeneratorDataset",
+    "SerializeIteratorToStrings",
+    "QueueClear",
+    "QueuePeek",
+    "QueueSelect",
+}

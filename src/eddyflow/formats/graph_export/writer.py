@@ -12,10 +12,12 @@ import numpy as np
 from eddyflow.formats import protos
 from eddyflow.formats.foreign import OWN_OP, element_attrs, mark_function, own_op_mark
 from eddyflow.formats.graph_export import handles
+from eddyflow.formats.graph_export.element_functions import body_of, ops_of_functions
 from eddyflow.formats.graph_export.own_ops import EXPANSIONS, HOST_ONLY
 from eddyflow.formats.graph_export.threads import Thread, Threads, has_no_step, token_for
 from eddyflow.formats.nodes import input_name, make_node, stored_attrs
 from eddyflow.graph import Block, Branch, Dims, DType, Element, Graph, Loop, Operation, Tensor, definition, dtypes, nest
+from eddyflow.graph.element_function import ElementFunction
 from eddyflow.ops import raw
 from eddyflow.ops.core import lists
 
@@ -29,6 +31,7 @@ class Export:
     def __init__(self, graph: Graph, functions: dict[str, Any]) -> None:
         self.graph, self.functions = graph, functions
         self.threads, self.resources = Threads(graph), handles.resource_variables(graph)
+        self.hidden = ops_of_functions(graph)
         self._own: dict[Any, str] = {}
 
     def add_function(self, label: str, function: Any) -> Any:
@@ -113,11 +116,14 @@ class Writer:
         is_handle = tensor.op in self.export.resources
         return dtypes.resource if is_handle else tensor.dtype.base_dtype
 
+    def _holds(self, op: Operation) -> bool:
+        return op.block in self.blocks
+
     def _name(self, tensor: Tensor) -> str:
         op = tensor.op
         if tensor in self.known:
             return self.known[tensor]
-        if op.block not in self.blocks:
+        if not self._holds(op):
             assert self.outer is not None
             self.known[tensor] = self._captured(self.outer._name(tensor), self._stored_type(tensor))
             return self.known[tensor]
@@ -176,6 +182,8 @@ class Writer:
         for awaited in op.control_inputs:
             if has_no_step(awaited):
                 continue
+            if awaited.block in self.blocks and not self._holds(awaited):
+                continue  # It is outside a dataset's function, and has run before the dataset is made.
             if awaited.block in self.blocks:
                 self._repeat_from_test(awaited)
                 found.append(f"^{awaited.name}")
@@ -189,17 +197,21 @@ class Writer:
     # Ops
 
     def write_block(self, block: Block) -> None:
+        hidden = self.export.hidden if block.parent is None else ()
+        self.write_ops([op for op in block.ops if op not in hidden])
+        for thread in self.export.threads.updated_in[block]:
+            self._update(thread)
+
+    def write_ops(self, ops: Sequence[Operation]) -> None:
         # A gradient's view of a variable is taken just before the op that it differentiates.
         reads = defaultdict(list)
-        for op in block.ops:
+        for op in ops:
             if op.type == "ValueRead":
                 reads[op.attrs["reader"]].append(op)
-        for op in block.ops:
+        for op in ops:
             for each in (*reads[op], op):
                 if each not in self._written:
                     self._write(each)
-        for thread in self.export.threads.updated_in[block]:
-            self._update(thread)
 
     def _write(self, op: Operation) -> None:
         self._written.add(op)
@@ -269,7 +281,7 @@ class Writer:
             return make_node(op.name, self.export.own_function(op.type, op.attrs, kinds), inputs, **_CALL)
         op_type = op.definition.type if isinstance(op.definition, definition.Unsupported) else op.type
         node = make_node(op.name, op_type, inputs, **(_constant_attrs(op) or stored_attrs(op)))
-        if op.type in HOST_ONLY:
+        if op.type in HOST_ONLY or not self._add_functions(op, node):
             own = own_op_mark(op.type, node.attr)
             return make_node(
                 op.name,
@@ -293,6 +305,26 @@ class Writer:
             return node  # An initializer, which a VariableDef must name.
         write = self._add(f"{op.name}/write", node.op, [*inputs, *controls], **node.attr).split(":")[0]
         return make_node(op.name, "ReadVariableOp", [inputs[0], f"^{write}"], dtype=variable.attrs["dtype"])
+
+    def _add_functions(self, op: Operation, node: Any) -> bool:
+        """Give a dataset op's node its functions, and what they capture. False if a file cannot hold them."""
+        definition, position = op.definition, 0
+        if not definition.functions:
+            return True
+        inputs = {}
+        for arg in definition.spec.inputs:
+            inputs[arg.name] = node.input[position : (position := position + len(arg.dtypes(op.attrs)))]
+        for attr, argument in definition.functions.items():
+            if op.attrs[attr] is None or (body := body_of(op.attrs[attr], bool(argument))) is None:
+                return False
+            writer = _ElementWriter(self, op.attrs[attr], body)
+            node.attr[attr].func.CopyFrom(self.export.add_function(f"Dataset_{attr}", writer.written()))
+            for arg in definition.spec.inputs:
+                if arg.name == argument:
+                    inputs[argument] = list(writer.captures)
+                    node.attr[arg.type_list_attr].list.type[:] = map(int, writer.captures.values())
+        node.input[:] = [name for names in inputs.values() for name in names]
+        return True
 
     # Threads
 
@@ -409,6 +441,26 @@ class Writer:
             then_branch=first,
             else_branch=second,
         )
+
+
+class _ElementWriter(Writer):
+    """Writes a dataset's function. Its ops lie in the root block, where the rest of the graph is outside it."""
+
+    def __init__(self, outer: Writer, function: ElementFunction, body: list[Operation]) -> None:
+        super().__init__(outer.export, (outer.export.graph.root,), outer, function.params)
+        self.traced, self.body, self.members = function, body, set(body)
+
+    def _holds(self, op: Operation) -> bool:
+        return op in self.members
+
+    def written(self) -> Any:
+        self.write_ops(self.body)
+        waits = [f"^{op.name}" for op in self.traced.targets]
+        results = []
+        for tensor in self.traced.results:
+            dtype = tensor.dtype.base_dtype
+            results.append((self._add("result", "Identity", [self.value(tensor, "result"), *waits], T=dtype), dtype))
+        return self.function(results)
 
 
 def _constant_attrs(op: Operation) -> dict[str, Any] | None:

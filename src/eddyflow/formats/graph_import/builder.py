@@ -10,7 +10,7 @@ from typing import Any
 from eddyflow.formats import limits
 from eddyflow.formats.attrs import attr_from_proto
 from eddyflow.formats.foreign import element_in, own_op_of_function, own_op_of_node
-from eddyflow.formats.graph_import import arrays, calls
+from eddyflow.formats.graph_import import arrays, calls, datasets
 from eddyflow.formats.graph_import.dataflow import Region
 from eddyflow.formats.graph_import.frames import Frames
 from eddyflow.formats.graph_import.source import Library, Node, Ref, Source
@@ -275,6 +275,8 @@ class Builder:
             found, attrs = original, {key: value for key, value in attrs.items() if key not in later}
         if isinstance(found, Expansion):
             return self.named(node, found.build(attrs, inputs))
+        if found.functions:
+            inputs = datasets.with_functions(self, node, found, attrs, inputs)
         op = self.graph.add_op(found, op_type, inputs, attrs, self.exact_name(node))
         if op_type == "ListGetOrZeros":
             op.outputs[0].element = element_in(node.proto.attr)

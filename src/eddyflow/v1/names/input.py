@@ -92,8 +92,16 @@ export(
     "python.ops.gen_audio_ops",
 )
 
-export("api.data.dataset", "Dataset Options", "data")
-export("api.data.elements", "DatasetSpec", "data")
+export("api.data.dataset", "Dataset", "data")
+export("api.data.options", "Options", "data")
+export(
+    "api.data.options",
+    "DistributeOptions MapVectorizationOptions OptimizationOptions StatsOptions ThreadingOptions",
+    "data.experimental",
+)
+export("api.data.element_specs", "DatasetSpec", "data")
+export("api.data.element_specs", "DatasetStructure=DatasetSpec OptionalStructure=OptionalSpec", "data.experimental")
+export("api.data.element_specs", "OptionalSpec RaggedTensorSpec TensorArraySpec", "")
 export("api.data.file_datasets", "FixedLengthRecordDataset TFRecordDataset TextLineDataset", "data", "contrib.data")
 export(
     "api.data.iterators",
@@ -102,7 +110,11 @@ export(
     "data",
 )
 export("api.data.dataset", "AUTOTUNE", "data.experimental")
-export("api.data.iterators", "Optional get_next_as_optional get_single_element get_structure", "data.experimental")
+export(
+    "api.data.iterators",
+    "Optional get_next_as_optional get_single_element get_structure make_saveable_from_iterator",
+    "data.experimental",
+)
 export(
     "api.data.file_datasets",
     "CsvDataset TFRecordWriter make_batched_features_dataset make_csv_dataset",
@@ -110,7 +122,8 @@ export(
 )
 export(
     "api.data.experimental",
-    """Counter RandomDataset Reducer bucket_by_sequence_length choose_from_datasets
+    """INFINITE_CARDINALITY UNKNOWN_CARDINALITY cardinality from_variant to_variant
+    Counter RandomDataset Reducer bucket_by_sequence_length choose_from_datasets
     copy_to_device dense_to_sparse_batch enumerate_dataset group_by_reducer group_by_window ignore_errors map_and_batch
     map_and_batch_with_legacy_function=map_and_batch parallel_interleave parse_example_dataset prefetch_to_device
     rejection_resample sample_from_datasets scan shuffle_and_repeat take_while unbatch unique""",

@@ -1,86 +1,8 @@
 import numpy as np
 import pytest
+from sample_pipelines import PIPELINES, Dataset, drain, elements, extra
 
 import eddyflow.v1 as tf
-from eddyflow.graph import nest
-
-Dataset, extra = tf.data.Dataset, tf.data.experimental
-
-
-def drain(session, item):
-    """The elements as plain lists, with "error" for each one that fails."""
-    found = []
-    while True:
-        try:
-            found.append(nest.map_structure(lambda value: np.asarray(value).tolist(), session.run(item)))
-        except tf.errors.OutOfRangeError:
-            return found
-        except tf.errors.InvalidArgumentError:
-            found.append("error")
-
-
-def elements(dataset):
-    with tf.Session() as session:
-        return drain(session, dataset.make_one_shot_iterator().get_next())
-
-
-def failing_at_two(number):
-    with tf.control_dependencies([tf.assert_none_equal(number, np.int64(2))]):
-        return tf.identity(number)
-
-
-def sparse(number):
-    return tf.SparseTensor([[number]], [number], [number + 1])
-
-
-PIPELINES = {
-    # The seeded orders are TensorFlow 1.15's.
-    "shuffle": (lambda d: d.shuffle(8, seed=3), [4, 2, 1, 0, 3, 6, 5, 7]),
-    "shuffle_repeat": (lambda d: d.shuffle(3, seed=3).repeat(2), [2, 0, 3, 5, 6, 7, 4, 1, 1, 3, 2, 5, 0, 7, 4, 6]),
-    "shuffle_once": (lambda d: d.shuffle(8, 3, False).repeat(2), [7, 4, 6, 3, 0, 1, 2, 5] * 2),
-    "shuffle_cache": (lambda d: d.shuffle(8, 3).cache().repeat(2), [4, 2, 1, 0, 3, 6, 5, 7] * 2),
-    "slices": (lambda d: d.skip(1).shard(2, 1).take(2).enumerate(5), [(5, 2), (6, 4)]),
-    "empty_forever": (lambda d: d.take(0).repeat(), []),
-    "batch": (lambda d: d.batch(3, drop_remainder=True), [[0, 1, 2], [3, 4, 5]]),
-    "unbatch": (lambda d: d.batch(3).unbatch(), list(range(8))),
-    "strings": (lambda d: d.take(2).map(tf.as_string).batch(2), [[b"0", b"1"]]),
-    "padded_strings": (lambda d: d.take(2).map(tf.as_string).padded_batch(2, []), [[b"0", b"1"]]),
-    "padded": (lambda d: d.take(3).map(tf.range).padded_batch(3, [None], np.int64(9)), [[[9, 9], [0, 9], [0, 1]]]),
-    "window": (lambda d: d.window(2, 3, 2).flat_map(lambda window: window.batch(2)), [[0, 2], [3, 5], [6]]),
-    "window_sums": (lambda d: d.window(3).map(lambda window: window.reduce(np.int64(0), tf.add)), [3, 12, 13]),
-    "interleave": (lambda d: d.take(5).interleave(Dataset.range, 2, 2), [0, 0, 1, 0, 1, 2, 0, 1, 2, 3]),
-    "nested_capture": (
-        lambda d: d.take(2).flat_map(lambda i: Dataset.range(2).map(lambda j: 10 * i + j)),
-        [0, 1, 10, 11],
-    ),
-    "sparse_batch": (lambda d: d.take(2).map(sparse).batch(2).map(tf.sparse.to_dense), [[[0, 0], [0, 1]]]),
-    "sparse_unbatch": (lambda d: d.take(2).map(sparse).batch(2).unbatch().map(tf.sparse.to_dense), [[0, 0], [0, 1]]),
-    "after_an_error": (lambda d: d.take(4).map(failing_at_two).repeat(2).take(5), [0, 1, "error", 3, 0, 1]),
-    "ignore_errors": (lambda d: d.take(4).map(failing_at_two).apply(extra.ignore_errors()), [0, 1, 3]),
-    "growing_scan": (
-        lambda d: d.take(3).apply(
-            extra.scan(tf.zeros([0], tf.int64), lambda seen, i: (tf.concat([seen, [i]], 0), seen))
-        ),
-        [[], [0], [0, 1]],
-    ),
-    "take_while_unique": (
-        lambda d: d.apply(extra.take_while(lambda i: i < 5)).map(lambda i: i // 2).apply(extra.unique()),
-        [0, 1, 2],
-    ),
-    "group_by_window": (
-        lambda d: d.apply(extra.group_by_window(lambda i: i % 3, lambda _, group: group.batch(2), 2)),
-        [[0, 3], [1, 4], [2, 5], [6], [7]],
-    ),
-    "buckets": (
-        lambda d: d.take(4).map(tf.range).apply(extra.bucket_by_sequence_length(tf.size, [2], [2, 2])),
-        [[[0], [0]], [[0, 1, 0], [0, 1, 2]]],
-    ),
-    "choose": (lambda d: extra.choose_from_datasets([d.take(1), d.skip(5)], Dataset.range(2).repeat()), [0, 5, 6, 7]),
-    "sample": (
-        lambda d: extra.sample_from_datasets([d.take(2), d.skip(6)], [0.3, 0.7]).batch(4).map(tf.sort),
-        [[0, 1, 6, 7]],
-    ),
-}
 
 
 @pytest.mark.parametrize("name", PIPELINES)
@@ -208,11 +130,77 @@ def test_record_files(tmp_path):
     assert elements(tf.data.FixedLengthRecordDataset(path, 2, header_bytes=12, footer_bytes=22)) == [b"ab"]
 
 
-def test_a_pipeline_in_a_graph_file_can_be_fed_but_not_run():
-    tf.identity(Dataset.range(3).map(tf.square).make_one_shot_iterator().get_next(), "out")
+@pytest.mark.parametrize("name", PIPELINES)
+def test_a_pipeline_survives_a_graph_file(name):
+    build, expected = PIPELINES[name]
+    item = build(Dataset.range(8)).make_one_shot_iterator().get_next()
+    graph_def = tf.get_default_graph().as_graph_def()
+    assert "Placeholder" not in {node.op for node in graph_def.node}
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.import_graph_def(graph_def, name="copy")
+        assert drain(session, tf.nest.map_structure(lambda tensor: f"copy/{tensor.name}", item)) == expected
+
+
+def test_a_function_in_a_graph_file_keeps_its_captures_variables_and_effects():
+    scale, calls, offset = tf.placeholder(tf.int64, [], "scale"), tf.Variable(0, name="calls"), tf.Variable(np.int64(1))
+
+    def counted(number):
+        tf.assign_add(calls, 1)
+        return tf.while_loop(lambda x: x < 20, lambda x: x + scale, [number + offset])
+
+    iterator = Dataset.range(3).flat_map(lambda i: Dataset.range(i).map(counted)).make_initializable_iterator()
+    item, start = iterator.get_next(), tf.global_variables_initializer()
+    meta_graph = tf.train.export_meta_graph()
+    with tf.Graph().as_default(), tf.Session() as session:
+        tf.train.import_meta_graph(meta_graph)
+        session.run(start.name)
+        session.run(iterator.initializer.name, {"scale:0": 10})
+        assert (drain(session, item.name), session.run(tf.global_variables()[0])) == ([21, 21, 22], 3)
+
+
+def test_a_generator_in_a_graph_file_can_be_fed_but_not_run():
+    tf.identity(Dataset.from_generator(lambda: [1], tf.int32).make_one_shot_iterator().get_next(), "out")
     graph_def = tf.get_default_graph().as_graph_def()
     with tf.Graph().as_default(), tf.Session() as session:
         tf.import_graph_def(graph_def, name="")
         assert session.run("out:0", {"IteratorGetNext:0": 4}) == 4
         with pytest.raises(tf.errors.UnimplementedError, match="graph file"):
             session.run("out:0")
+
+
+@pytest.mark.parametrize(
+    "build, count",
+    [
+        (lambda d: d.shuffle(2).map(tf.square).batch(3).repeat(2).prefetch(1), 6),
+        (lambda d: Dataset.zip((d.repeat(), d.skip(3))).concatenate(Dataset.zip((d, d)).shard(3, 2)), 7),
+        (lambda d: d.window(3, 2, 2, drop_remainder=True), 2),
+        (lambda d: d.repeat().batch(2), extra.INFINITE_CARDINALITY),
+        (lambda d: d.filter(lambda _: True).take(2), extra.UNKNOWN_CARDINALITY),
+    ],
+)
+def test_cardinality(build, count):
+    assert tf.Session().run(extra.cardinality(build(Dataset.range(8)))) == count
+
+
+def test_a_file_cache_is_written_by_a_whole_pass_and_read_by_the_next(tmp_path):
+    name, limit = str(tmp_path / "cache"), tf.placeholder(tf.int64, [])
+    cached = Dataset.range(limit).map(lambda i: (tf.range(i), tf.as_string(i))).cache(name)
+    iterator, rival = cached.make_initializable_iterator(), cached.make_initializable_iterator()
+    item, rivals_item = iterator.get_next(), rival.get_next()
+    with tf.Session() as session:
+        session.run([iterator.initializer, rival.initializer], {limit: 9})
+        session.run(item)
+        with pytest.raises(tf.errors.AlreadyExistsError):
+            session.run(rivals_item)
+    assert not list(tmp_path.iterdir())
+    for count in (3, 5):
+        with tf.Session() as session:
+            session.run(iterator.initializer, {limit: count})
+            assert drain(session, item) == [([], b"0"), ([0], b"1"), ([0, 1], b"2")]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cache.data-00000-of-00001", "cache.index"]
+
+
+def test_tensor_arrays_and_optionals_can_be_elements():
+    arrays = Dataset.range(3).map(lambda i: tf.TensorArray(tf.int64, 0, True).unstack(tf.range(i + 1)))
+    optionals = arrays.map(lambda array: extra.Optional.from_value(array.stack()))
+    assert elements(optionals.map(lambda optional: optional.get_value())) == [[0], [0, 1], [0, 1, 2]]

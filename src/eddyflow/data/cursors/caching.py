@@ -1,0 +1,155 @@
+"""Cursors that keep a dataset's elements, in memory or in a file, once a pass has got to their end."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import shutil
+import tempfile
+from contextlib import suppress
+from typing import IO
+
+import numpy as np
+
+from eddyflow.data import nodes
+from eddyflow.data.blocks import Block, Element
+from eddyflow.data.cursors.base import Cursor, ElementWise, Scope, open_cursor, reads
+from eddyflow.formats import atomic
+from eddyflow.formats.checkpoints import bundle
+from eddyflow.formats.checkpoints.slices import Piece
+from eddyflow.graph import errors
+from eddyflow.io_ops import batches
+
+_SHARD_BYTES = 64 << 20  # A file cache holds this much in memory before it writes it.
+_BYTES_PER_VALUE = 256  # What a value costs beside its contents.
+
+
+@reads(nodes.MemoryCache)
+class MemoryCacheCursor(Cursor):
+    def __init__(self, node: nodes.MemoryCache, scope: Scope) -> None:
+        super().__init__(node, scope)
+        kept = node.store.blocks
+        self.source = open_cursor(node.source, scope.inner()) if kept is None else None
+        self.blocks, self.position = kept or [], 0
+
+    def produce(self, wanted: int) -> Block | None:
+        if self.source is not None:
+            if (block := self.source.read(wanted)) is not None:
+                self.blocks.append(Block(block.count, list(map(_frozen, block.columns))))
+            else:
+                self.close()
+                self.source = None
+        if self.position == len(self.blocks):
+            self.node.store.blocks = self.blocks
+            return None
+        self.position += 1
+        return self.blocks[self.position - 1]
+
+
+def _frozen(column: batches.Column) -> batches.Column:
+    return list(map(batches.frozen, column)) if isinstance(column, list) else batches.frozen(column)
+
+
+class _CacheWriter:
+    """Writes shards into a folder of its own, and makes them the cache only when all are there."""
+
+    def __init__(self, node: nodes.FileCache) -> None:
+        if not isinstance(node, nodes.FileCache):  # See `positions`.
+            raise errors.DataLossError.of("The restored position of the iterator names a file to write.")
+        prefix = node.prefix
+        self.prefix, self.lock_path = prefix, f"{prefix}_0.lockfile"
+        self.pieces: list[Piece] = []
+        self.shards: list[str] = []
+        self.size = 0
+        with atomic.file_errors(prefix):
+            self.lock: IO[bytes] = open(self.lock_path, "ab")
+            try:
+                fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self.lock.close()
+                raise errors.AlreadyExistsError.of(
+                    f"Another iterator is writing the cache {prefix}: it holds {self.lock_path}"
+                ) from None
+            folder, name = os.path.split(prefix)
+            self.folder = tempfile.mkdtemp(".part", f"{name}_", folder or os.curdir)
+
+    def add(self, pieces: list[Piece], size: int) -> None:
+        self.pieces += pieces
+        self.size += size + _BYTES_PER_VALUE * len(pieces)
+        if self.size >= _SHARD_BYTES:
+            self._write_shard()
+
+    def _write_shard(self) -> None:
+        self.shards.append(os.path.join(self.folder, str(len(self.shards))))
+        bundle.write(self.shards[-1], self.pieces)
+        self.pieces, self.size = [], 0
+
+    def finish(self) -> None:
+        if self.pieces or not self.shards:
+            self._write_shard()
+        bundle.merge(self.shards, self.prefix, False)
+
+    def close(self) -> None:
+        if not self.lock.closed:
+            shutil.rmtree(self.folder, ignore_errors=True)
+            with suppress(OSError):
+                os.unlink(self.lock_path)
+            self.lock.close()
+
+
+@reads(nodes.FileCache)
+class FileCacheCursor(ElementWise):
+    """The file is a checkpoint with one tensor for each component of each element, as TensorFlow's is."""
+
+    transient = ("reader", "writer")
+    reader: bundle.BundleReader | None = None
+    writer: _CacheWriter | None = None
+
+    def __init__(self, node: nodes.FileCache, scope: Scope) -> None:
+        super().__init__(node, scope)
+        self.source = None if os.path.exists(f"{node.prefix}.index") else open_cursor(node.source, scope.inner())
+        self.position = 0
+
+    def _keys(self) -> list[str]:
+        digits = len(str(self.node.width - 1))
+        return [f"{self.position:7}_{component:{digits}}" for component in range(self.node.width)]
+
+    def produce(self, wanted: int) -> Block | None:
+        if self.source is None:
+            return super().produce(wanted)
+        if self.writer is None and self.position == 0:  # A pass that was restored in its middle writes nothing.
+            self.writer = _CacheWriter(self.node)
+        block = self.source.read(wanted)
+        if block is None:
+            if self.writer is not None:
+                self.writer.finish()
+            self.close()
+            self.source = open_cursor(nodes.InMemory(None), self.scope)
+            self.position = max(self.position, 1)
+            return None
+        size = block.bytes_per_element()
+        for element in block.elements():
+            if self.writer is not None:
+                self.writer.add([Piece.of(key, "", _storable(x)) for key, x in zip(self._keys(), element)], size)
+            self.position += 1
+        return block
+
+    def next_element(self) -> Element | None:
+        self.reader = reader = self.reader or bundle.BundleReader(self.node.prefix)
+        keys = self._keys()
+        if not reader.has_tensor(keys[0]):
+            return None
+        self.position += 1
+        return tuple(map(reader.read, keys))
+
+    def close(self) -> None:
+        writer, self.writer = self.writer, None
+        if writer is not None:
+            writer.close()
+        super().close()
+
+
+def _storable(value: object) -> np.ndarray:
+    if not isinstance(value, np.ndarray) or (value.dtype == object and any(type(x) is not bytes for x in value.flat)):
+        raise errors.UnimplementedError.of("A file cache holds only dense tensors. Cache in memory, or earlier.")
+    return value
