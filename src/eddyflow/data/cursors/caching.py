@@ -6,6 +6,7 @@ import fcntl
 import os
 import shutil
 import tempfile
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from eddyflow.data import nodes
 from eddyflow.data.blocks import Block, Element
-from eddyflow.data.cursors.base import Cursor, ElementWise, Scope, open_cursor, reads
+from eddyflow.data.cursors.base import Cursor, ElementWise, Scope, is_element_error, open_cursor, reads
 from eddyflow.formats import atomic
 from eddyflow.formats.checkpoints import bundle
 from eddyflow.formats.checkpoints.slices import Piece
@@ -24,8 +25,26 @@ _SHARD_BYTES = 64 << 20  # A file cache holds this much in memory before it writ
 _BYTES_PER_VALUE = 256  # What a value costs beside its contents.
 
 
+class Recording(Cursor):
+    """Ctrl-C can lose elements on their way, after which a pass must not become the cache."""
+
+    is_whole = True
+
+    def record_from(self, source: Cursor, wanted: int, keep: Callable[[Block], None]) -> Block | None:
+        was_whole, self.is_whole = self.is_whole, False
+        try:
+            block = source.read(wanted)
+        except Exception as error:
+            self.is_whole = was_whole and is_element_error(error)
+            raise
+        if block is not None:
+            keep(block)
+        self.is_whole = was_whole
+        return block
+
+
 @reads(nodes.MemoryCache)
-class MemoryCacheCursor(Cursor):
+class MemoryCacheCursor(Recording):
     def __init__(self, node: nodes.MemoryCache, scope: Scope) -> None:
         super().__init__(node, scope)
         kept = node.store.blocks
@@ -33,17 +52,18 @@ class MemoryCacheCursor(Cursor):
         self.blocks, self.position = kept or [], 0
 
     def produce(self, wanted: int) -> Block | None:
-        if self.source is not None:
-            if (block := self.source.read(wanted)) is not None:
-                self.blocks.append(Block(block.count, list(map(_frozen, block.columns))))
-            else:
-                self.close()
-                self.source = None
+        if self.source is not None and self.record_from(self.source, wanted, self._keep) is None:
+            self.close()
+            self.source = None
         if self.position == len(self.blocks):
-            self.node.store.blocks = self.blocks
+            if self.is_whole:
+                self.node.store.blocks = self.blocks
             return None
         self.position += 1
         return self.blocks[self.position - 1]
+
+    def _keep(self, block: Block) -> None:
+        self.blocks.append(Block(block.count, list(map(_frozen, block.columns))))
 
 
 def _frozen(column: batches.Column) -> batches.Column:
@@ -98,12 +118,13 @@ class _CacheWriter:
 
 
 @reads(nodes.FileCache)
-class FileCacheCursor(ElementWise):
+class FileCacheCursor(Recording, ElementWise):
     """The file is a checkpoint with one tensor for each component of each element, as TensorFlow's is."""
 
     transient = ("reader", "writer")
     reader: bundle.BundleReader | None = None
     writer: _CacheWriter | None = None
+    has_ended = False
 
     def __init__(self, node: nodes.FileCache, scope: Scope) -> None:
         super().__init__(node, scope)
@@ -117,22 +138,23 @@ class FileCacheCursor(ElementWise):
     def produce(self, wanted: int) -> Block | None:
         if self.source is None:
             return super().produce(wanted)
+        if self.has_ended:
+            return None
         if self.writer is None and self.position == 0:  # A pass that was restored in its middle writes nothing.
             self.writer = _CacheWriter(self.node)
-        block = self.source.read(wanted)
-        if block is None:
-            if self.writer is not None:
+        if (block := self.record_from(self.source, wanted, self._keep)) is None:
+            self.has_ended = True
+            if self.writer is not None and self.is_whole:
                 self.writer.finish()
             self.close()
-            self.source = open_cursor(nodes.InMemory(None), self.scope)
-            self.position = max(self.position, 1)
-            return None
+        return block
+
+    def _keep(self, block: Block) -> None:
         size = block.bytes_per_element()
         for element in block.elements():
             if self.writer is not None:
                 self.writer.add([Piece.of(key, "", _storable(x)) for key, x in zip(self._keys(), element)], size)
             self.position += 1
-        return block
 
     def next_element(self) -> Element | None:
         self.reader = reader = self.reader or bundle.BundleReader(self.node.prefix)

@@ -37,8 +37,8 @@ class BatchCursor(Transformer):
         size = self.node.size
         try:
             while self.count < size and (block := self.source.read(size - self.count)) is not None:
-                self.gathered.append(block)
                 self.count += block.count
+                self.gathered.append(block)
         except Exception as error:
             if is_element_error(error):
                 left, self.gathered, self.count = size - self.count - 1, [], 0

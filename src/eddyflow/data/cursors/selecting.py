@@ -34,14 +34,23 @@ class RepeatCursor(Cursor):
         return open_cursor(self.node.source, self.scope.inner())
 
     def produce(self, wanted: int) -> Block | None:
-        while self.epoch is None or (block := self.epoch.read(wanted)) is None:
+        while self.epoch is None or (block := self._read_epoch(self.epoch, wanted)) is None:
             self.close()
             self.epoch = None
             if self.epochs == self.node.count or (self.is_empty and self.node.count < 0):
                 return None
             self.scope.caller.poll()
             self.epoch, self.epochs, self.is_empty = self.open_epoch(), self.epochs + 1, True
-        self.is_empty = False
+        return block
+
+    def _read_epoch(self, epoch: Cursor, wanted: int) -> Block | None:
+        was_empty, self.is_empty = self.is_empty, False  # Ctrl-C may lose the only element, which must not end it all.
+        try:
+            block = epoch.read(wanted)
+        except Exception as error:
+            self.is_empty = was_empty and is_element_error(error)
+            raise
+        self.is_empty = was_empty and block is None
         return block
 
 
