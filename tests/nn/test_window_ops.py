@@ -189,3 +189,11 @@ def test_grouped_convolution():
     check(Case("groups", lambda x, filter: tf.nn.conv2d(x, filter, [1, 2], "SAME"), [x, filter], expected))
     with pytest.raises(ValueError, match="cannot be shared among 3 groups"):
         tf.nn.conv2d(x, floats(1, 1, 2, 4), 1, "SAME")
+
+
+def test_the_op_pools_over_channels(tier):
+    window = [1, 1, 1, 3]
+    pooled = tf.raw_ops.MaxPool(
+        input=tf.reshape(tf.range(12.0), [1, 1, 2, 6]), ksize=window, strides=window, padding="SAME"
+    )
+    assert tf.Session().run(pooled).tolist() == [[[[2, 5], [8, 11]]]]

@@ -66,6 +66,8 @@ def _counts(where: Windows, dtype: Any) -> Value:
 class _Pooling(Op):
     """`family` names the op, its gradient and its gradient's gradient. In "V2" ops the window is two more inputs."""
 
+    pools_channels = False
+
     def __init__(self, type: str, family: Sequence[str], data_format: str) -> None:
         self.type, self.family, self.count = type, family, len(data_format) - 2
         self.attrs = f"T: real; padding: string; data_format: string = '{data_format}'"
@@ -86,7 +88,8 @@ class _Pooling(Op):
             if ksize is None or strides is None:
                 return None
             attrs = {**attrs, "ksize": ksize.ravel().tolist(), "strides": strides.ravel().tolist()}
-        windows.check_attrs(attrs, self.count)
+        if not (self.pools_channels and windows.channel_window(attrs)):
+            windows.check_attrs(attrs, self.count)
         return attrs
 
     def shape(self, op: Operation) -> Dims:
@@ -115,7 +118,29 @@ class _Pooling(Op):
 
 
 class MaxPool(_Pooling):
+    """Its window may also run along the channels alone, as in a maxout layer. That form has no gradient."""
+
     signature = "input: T -> output: T"
+    pools_channels = True
+
+    def _over_channels(self, dims: Dims, size: int) -> Dims:
+        *outer, channels = shapes.with_rank(dims, 4)
+        if (channels or 0) % size:
+            raise ValueError(f"A window of {size} channels does not evenly divide the input's {channels}")
+        return (*outer, channels and channels // size)
+
+    def shape(self, op: Operation) -> Dims:
+        attrs = self.settings(op)
+        if attrs is None:
+            return (shapes.with_rank(op.inputs[0].dims, 4)[0], None, None, None)
+        if size := windows.channel_window(attrs):
+            return self._over_channels(op.inputs[0].dims, size)
+        return super().shape(op)
+
+    def kernel(self, op: Operation, *inputs: Value) -> Value:
+        if size := windows.channel_window(self.settings(op, inputs[1:])):
+            return inputs[0].reshape(*self._over_channels(inputs[0].shape, size), size).max(-1)
+        return super().kernel(op, *inputs)
 
     def pooled(self, where: Windows, x: Value) -> Value:
         return _maxima(where, x)

@@ -97,6 +97,13 @@ def check_attrs(attrs: Mapping[str, Any], count: int) -> None:
             raise ValueError(f"{key} along the batch and channel axes is not supported")
 
 
+def channel_window(attrs: Mapping[str, Any]) -> int | None:
+    """The size of a pooling's window if that tiles the channels, which are last, and nothing else."""
+    *others, size = attrs["ksize"] or [1]
+    tiles = size > 1 and others == [1, 1, 1] and attrs["strides"] == attrs["ksize"] and not channels_first(attrs)
+    return size if tiles else None
+
+
 def output_dims(attrs: Mapping[str, Any], sizes: Dims, taps: Dims = None) -> Dims:
     """The static spatial shape of the output."""
     taps = split_axes(attrs, attrs["ksize"])[1] if taps is None else taps

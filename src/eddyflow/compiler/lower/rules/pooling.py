@@ -8,7 +8,7 @@ from typing import Any
 
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import constant
-from eddyflow.compiler.ir.refusals import InvalidShapes
+from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
 from eddyflow.compiler.ir.values import I32, Value
 from eddyflow.compiler.lower.registry import known_entries, rule
 from eddyflow.compiler.lower.rules.windows import Windows, channels_last, in_data_format, input_shape
@@ -25,6 +25,8 @@ def _patches(op: Operation, x: Value) -> Value:
 def _pooling(op: Operation, inputs: Sequence[Value]) -> tuple[Mapping[str, Any], Sequence[Value]]:
     """The attributes and the tensors, where a "V2" op has its window as two more inputs."""
     attrs = op.attrs
+    if "ksize" in attrs and windows.channel_window(attrs):
+        raise NotNative("it pools over channels")
     if op.type.endswith("V2"):
         attrs = {**attrs, "ksize": known_entries(inputs[-2]), "strides": known_entries(inputs[-1])}
         try:
