@@ -32,6 +32,14 @@ from eddyflow.launch import failures, install, program
     show_default=True,
     help="With 2, be TensorFlow 2 with eager execution turned off, for programs on its compat.v1.",
 )
+@click.option(
+    "--backend",
+    type=click.Choice(["cpu", "xla"]),
+    default="cpu",
+    envvar="EDDYFLOW_BACKEND",
+    show_default=True,
+    help="With xla, run on JAX's default device: a GPU if there is one. Needs eddyflow[xla] or eddyflow[cuda].",
+)
 @click.option("--explain", is_flag=True, help="Print the plan of each kind of run, before the first of that kind.")
 @click.option("--profile", is_flag=True, help="At the end, print the time per run, loop and line, and the peak memory.")
 @click.option("--check-numerics", is_flag=True, help="Stop at the first op that makes a NaN or an infinity. Slow.")
@@ -45,6 +53,7 @@ def run(
     old_names: bool,
     traceback: bool,
     tf_version: int,
+    backend: str,
     explain: bool,
     profile: bool,
     check_numerics: bool,
@@ -58,6 +67,15 @@ def run(
     if not (is_module or is_command or target == "-" or os.path.exists(target)):
         raise click.UsageError(f"Cannot open '{target}': no such file or folder.")
     start = program.run_module if is_module else program.run_command if is_command else program.run_script
+    if backend == "xla":
+        from eddyflow.compiler.backends.xla.settings import require_jax
+
+        try:
+            require_jax("--backend xla")
+        except ImportError as error:
+            raise click.ClickException(str(error)) from None
+    if backend != os.environ.get("EDDYFLOW_BACKEND", "cpu"):
+        os.environ["EDDYFLOW_BACKEND"] = backend
     install(old_names, tf_version)
     if traceback:
         os.environ["EDDYFLOW_TRACEBACK"] = "1"

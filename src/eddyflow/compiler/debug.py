@@ -1,7 +1,7 @@
 """The settings that let a developer watch the compiler and switch its passes off.
 
-EDDYFLOW_DEBUG=plan,ir,llvm,time,verify    what to write to standard error, and whether to run the verifier
-EDDYFLOW_SKIP_PASS=assign_layouts          passes to leave out
+EDDYFLOW_DEBUG=plan,ir,llvm,hlo,time,verify    what to write to standard error, and whether to run the verifier
+EDDYFLOW_SKIP_PASS=assign_layouts              passes to leave out
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-TOPICS = ("plan", "ir", "llvm", "time", "verify")
+TOPICS = ("plan", "ir", "llvm", "hlo", "time", "verify")
 
 
 def _listed(setting: str) -> list[str]:

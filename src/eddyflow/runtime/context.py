@@ -25,12 +25,13 @@ def closed_error() -> errors.OpError:
 class RunContext(Claim):
     """The `graph.Context` that kernels get, and the run's claim on the variables that it uses."""
 
-    __slots__ = ("deadline", "engine", "journal", "may_overtake", "position")
+    __slots__ = ("deadline", "engine", "journal", "may_overtake", "on_resume", "position")
 
     def __init__(self, engine: Any, access: Access, timeout_ms: float, may_overtake: bool = False) -> None:
         self.engine, self.may_overtake = engine, may_overtake
         self.access, self.waiters = access, []
         self.journal: Journal | None = None  # Set while the run may have to start again.
+        self.on_resume: Callable[[], None] | None = None  # Called when the run has its variables back.
         self.position: tuple[str, int] | None = None  # The outermost loop and its iteration, at the last poll.
         self.deadline = time.monotonic() + timeout_ms / 1000 if timeout_ms else None
 
@@ -106,5 +107,7 @@ class RunContext(Claim):
             self.wake_waiters()
             result = function(*args)
             table.acquire(self, self.poll)
+            if self.on_resume is not None:
+                self.on_resume()
         self.poll()
         return result

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from eddyflow.compiler import process
 from eddyflow.graph import Graph, Operation, Tensor
@@ -18,16 +18,24 @@ from eddyflow.runtime.locks import LockTable
 from eddyflow.runtime.runner import Runner
 from eddyflow.runtime.watching import WATCHERS, WatchedRunner
 
+if TYPE_CHECKING:
+    from eddyflow.compiler.backends.xla.backend import XlaBackend
+
 MODES = ("auto", "interpret", "compile")
 _MAX_PLANS = 512
 
 
 class Engine:
-    def __init__(self, graph: Graph, threads: int = 0) -> None:
+    def __init__(self, graph: Graph, threads: int = 0, xla: XlaBackend | None = None) -> None:
         self.mode = os.environ.get("EDDYFLOW_MODE") or "auto"
         if self.mode not in MODES:
             raise ValueError(f"EDDYFLOW_MODE must be one of {', '.join(MODES)}, not {self.mode!r}")
         self.graph, self.threads = graph, threads
+        self.xla, self._cell_class = xla, Cell
+        if xla is not None:
+            from eddyflow.runtime.offload.cells import SharedCell
+
+            self._cell_class = SharedCell
         self.tape_budget = tape_budget()
         self.closed = False
         self.variable_locks, self.resource_locks = LockTable(), LockTable()
@@ -55,7 +63,7 @@ class Engine:
         found = self.cells.get(op)
         if found is None and self.closed:
             raise closed_error()
-        return found or self.cells.setdefault(op, Cell(op))
+        return found or self.cells.setdefault(op, self._cell_class(op))
 
     def resource(self, key: Hashable, create: Callable[[], Any]) -> Any:
         resources = self._resources

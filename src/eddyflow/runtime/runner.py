@@ -11,7 +11,7 @@ import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -28,6 +28,9 @@ from eddyflow.runtime.locks import Access
 from eddyflow.runtime.overtaking import Overtaking
 from eddyflow.runtime.restart import Restart
 from eddyflow.runtime.specialize import Specializer
+
+if TYPE_CHECKING:
+    from eddyflow.runtime.offload.plans import HostedPlan, OffloadedPlan
 
 # In the interpreter's units of work. A loop that is running has shown that it repeats, so it waits less.
 _WORK_TO_COMPILE, _WORK_PER_STEP = 20_000, 200
@@ -86,6 +89,14 @@ class Runner:
         self._jobs: dict[Any, Job[compiling.Compiled]] = {}  # By the feeds' types, or by a loop and its inputs' types.
         self._by_shapes: dict[Any, tuple[Any, list[int]]] = {}
         self._layout = engine.layout
+        self.offloaded: OffloadedPlan | HostedPlan | None = None
+        if engine.xla is not None and self._compiles:
+            from eddyflow.runtime.offload import plans
+
+            self.offloaded = plans.OffloadedPlan(self, plan) if is_own else plans.HostedPlan(self, self._run_on_cpu)
+
+    def runner_for(self, piece: Plan) -> Runner:
+        return Runner(self.engine, (), [piece.tensors[slot] for slot in piece.feeds], plan=piece)
 
     def run(self, feeds: list[Value], timeout_ms: float = 0) -> list[Value]:
         access, table = self._access, self.engine.variable_locks
@@ -108,6 +119,11 @@ class Runner:
     def _run(self, context: RunContext, feeds: list[Value]) -> list[Value]:
         if not self._compiles or (context.may_overtake and self.overtaking.is_needed(context)):
             return self.engine.interpreter(self.plan, context, feeds).run(self._releases)
+        if self.offloaded is not None:
+            return self.offloaded.run(context, feeds)
+        return self._run_on_cpu(context, feeds)
+
+    def _run_on_cpu(self, context: RunContext, feeds: list[Value]) -> list[Value]:
         if self._layout != self.engine.layout:
             self._jobs, self._by_shapes, self._layout = {}, {}, self.engine.layout
         shapes: list[Any] = [None] * len(feeds)

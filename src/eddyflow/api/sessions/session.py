@@ -13,6 +13,7 @@ from eddyflow.api.sessions.call import Call, fetchable, flatten_feeds, flatten_f
 from eddyflow.api.sessions.partial import PartialRun
 from eddyflow.graph import Graph, defaults, errors, get_default_graph, nest
 from eddyflow.plan.mistakes import GrowthWatch
+from eddyflow.runtime.backends import xla_backend
 from eddyflow.runtime.engine import Engine, remember
 
 _NO_FEEDS: dict[Any, Any] = {}
@@ -39,7 +40,8 @@ class Session:
         self.graph = self._graph = graph or get_default_graph()
         self.sess_str, self._config = b"", config
         self._timeout_ms = config.operation_timeout_in_ms if config is not None else 0
-        self._engine = Engine(self.graph, config.intra_op_parallelism_threads if config is not None else 0)
+        threads = config.intra_op_parallelism_threads if config is not None else 0
+        self._engine = Engine(self.graph, threads, xla_backend(config))
         self._calls: dict[Any, Call] = {}
         self._entered: list[ExitStack] = []
         self._growth = GrowthWatch(self.graph)
@@ -144,7 +146,7 @@ class Session:
     def list_devices(self) -> list[Any]:
         from eddyflow.api.sessions.devices import list_local_devices
 
-        return list_local_devices()
+        return list_local_devices(self._config)
 
     def as_default(self) -> AbstractContextManager[Session]:
         return defaults.pushed(defaults.stacks.sessions, self)

@@ -22,7 +22,7 @@ def _patches(op: Operation, x: Value) -> Value:
     return views.reshape(where.of(x), (*where.outer, views.count_of((*where.taps, x.shape[-1]))))
 
 
-def _pooling(op: Operation, inputs: Sequence[Value]) -> tuple[Mapping[str, Any], Sequence[Value]]:
+def window_and_tensors(op: Operation, inputs: Sequence[Value]) -> tuple[Mapping[str, Any], Sequence[Value]]:
     """The attributes and the tensors, where a "V2" op has its window as two more inputs."""
     attrs = op.attrs
     if "ksize" in attrs and windows.channel_window(attrs):
@@ -44,7 +44,7 @@ def _maxima(where: Windows, x: Value) -> tuple[Value, Value]:
 
 @rule("MaxPool MaxPoolV2 MaxPool3D")
 def _max_pool(op: Operation, *inputs: Value) -> Value:
-    attrs, (x,) = _pooling(op, inputs)
+    attrs, (x,) = window_and_tensors(op, inputs)
     return in_data_format(attrs, _maxima(Windows(attrs, x.shape), x)[1])
 
 
@@ -59,14 +59,14 @@ def _winners(where: Windows, x: Value) -> Value:
 
 @rule("MaxPoolGrad MaxPoolGradV2 MaxPool3DGrad")
 def _max_pool_gradient(op: Operation, *inputs: Value) -> Value:
-    attrs, (x, _, grad) = _pooling(op, inputs)
+    attrs, (x, _, grad) = window_and_tensors(op, inputs)
     where = Windows(attrs, x.shape)
     return in_data_format(attrs, where.summed_back(maps.select(_winners(where, x), where.per_tap(grad), 0)))
 
 
 @rule("MaxPoolGradGrad MaxPoolGradGradV2 MaxPool3DGradGrad")
 def _max_pool_second_gradient(op: Operation, *inputs: Value) -> Value:
-    attrs, (x, _, grad) = _pooling(op, inputs)
+    attrs, (x, _, grad) = window_and_tensors(op, inputs)
     where = Windows(attrs, x.shape)
     picked = maps.select(_winners(where, x), where.of(maps.same_shape(grad, x.shape)), 0)
     return in_data_format(attrs, arrays.reduce("add", picked, where.tap_axes))

@@ -9,7 +9,6 @@ from eddyflow.compiler.backends.cpu import cost_model
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion, is_lazy_kind
 from eddyflow.compiler.backends.cpu.layout.rewrite import Relayout, reshaped_from
 from eddyflow.compiler.backends.cpu.target import Target
-from eddyflow.compiler.backends.cpu.union_find import UnionFind
 from eddyflow.compiler.ir.clone import clone
 from eddyflow.compiler.ir.nodes import (
     Absent,
@@ -30,6 +29,7 @@ from eddyflow.compiler.ir.nodes import (
 )
 from eddyflow.compiler.ir.uses import operands
 from eddyflow.compiler.ir.values import Value, estimated_count, is_outside
+from eddyflow.compiler.union_find import UnionFind
 
 Axis = tuple[Value, int]
 

@@ -12,7 +12,6 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from eddyflow.compiler.backends.cpu.partition.partial_sums import partial_sums
-from eddyflow.compiler.backends.cpu.union_find import UnionFind
 from eddyflow.compiler.ir import polynomials as poly
 from eddyflow.compiler.ir.nodes import (
     Concat,
@@ -30,6 +29,7 @@ from eddyflow.compiler.ir.nodes import (
     While,
 )
 from eddyflow.compiler.ir.values import REF, Shape, Size, Value, dynamic_sizes, is_outside, is_static
+from eddyflow.compiler.union_find import UnionFind
 
 # A tensor of the loop is cut as a whole. One from outside is cut anew for each place that uses it.
 Holder = Value | Use

@@ -8,26 +8,14 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from eddyflow.compiler.cache_folder import cache_folder
+
 MAX_BYTES = 256 * 2**20
 _DIGEST_BYTES = 32
 
 
 def folder() -> Path | None:
-    """The cache's folder, if it exists or can be made, and only this user can write to it."""
-    chosen = os.environ.get("EDDYFLOW_CACHE")
-    if chosen is None:
-        from platformdirs import user_cache_dir
-
-        chosen = user_cache_dir("eddyflow")
-    if not chosen:
-        return None
-    path = Path(chosen) / "code"
-    try:
-        path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        status = path.stat()
-    except OSError:
-        return None
-    return path if status.st_uid == os.geteuid() and not status.st_mode & 0o022 else None
+    return cache_folder("code")
 
 
 def _digest(key: str, code: bytes) -> bytes:

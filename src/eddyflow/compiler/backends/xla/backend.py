@@ -1,0 +1,56 @@
+"""The XLA back end, as the runtime sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from eddyflow.compiler.backend import Storage
+from eddyflow.compiler.backends.xla.program import DeviceStorage, XlaProgram
+from eddyflow.compiler.backends.xla.rules import RULES
+from eddyflow.compiler.ir import builder
+from eddyflow.compiler.ir.nodes import Program
+from eddyflow.compiler.lower.registry import Rule
+from eddyflow.compiler.passes import Pass, run_passes
+from eddyflow.compiler.passes.dce import eliminate_dead_code
+from eddyflow.compiler.passes.read_checks import drop_read_checks
+
+_DCE = Pass("dce", eliminate_dead_code, is_required=True)
+# XLA fuses, chooses layouts and places buffers itself. It cannot know that a check will pass.
+_PASSES = [_DCE, Pass("drop_read_checks", drop_read_checks, needs_loop=True), _DCE]
+
+
+@dataclass(frozen=True)
+class XlaBackend:
+    device: jax.Device
+    scalarized_floats = 1
+
+    @property
+    def rules(self) -> Mapping[str, Rule]:
+        return RULES
+
+    def storage(self, dtype: np.dtype, shape: tuple[int, ...]) -> DeviceStorage:
+        return DeviceStorage(self.device, dtype, shape)
+
+    def optimize(self, program: Program) -> None:
+        with builder.building(program, self.scalarized_floats):
+            run_passes(program, _PASSES)
+
+    def compile(
+        self,
+        program: Program,
+        variables: Sequence[Storage],
+        capacities: Sequence[int] = (),
+        is_set: Sequence[bool] = (),
+    ) -> XlaProgram:
+        """`program` is optimized, and `capacities` are those of its size params. Raises Unsupported.
+
+        `is_set` says which variables have a value, if not those that have one on the device already.
+        """
+        storages = [each for each in variables if isinstance(each, DeviceStorage)]
+        assert len(storages) == len(variables)
+        is_set = is_set or [each.is_set for each in storages]
+        return XlaProgram(program, storages, is_set, capacities, self.device)

@@ -1,0 +1,1 @@
+"""Tracing a program of the core IR as calls to `jax.lax`."""

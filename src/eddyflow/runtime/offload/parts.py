@@ -1,0 +1,252 @@
+"""The parts of a plan that is run with the XLA back end. Each takes its inputs from the run's slots, and adds its own.
+
+A part for the device is lowered once its inputs' shapes are known. If XLA then refuses some of its steps, it is cut
+again around them.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
+
+import jax
+import numpy as np
+
+from eddyflow.compiler.backends.xla.capacities import rounded_up
+from eddyflow.compiler.backends.xla.nodes import Unsupported, words_failure
+from eddyflow.compiler.backends.xla.program import NeedsRoom, XlaProgram, out_of_memory_as_ours
+from eddyflow.compiler.ir.high_level import HighLevel
+from eddyflow.compiler.ir.nodes import HostCall, Program, While
+from eddyflow.compiler.ir.values import estimated_count
+from eddyflow.compiler.lower.programs import lower_plan
+from eddyflow.graph import Operation, Value, errors
+from eddyflow.plan import Plan
+from eddyflow.plan.signature import ArrayType, CellType, InputType
+from eddyflow.plan.steps import CellStep
+from eddyflow.runtime.compiling import cell_types
+from eddyflow.runtime.jobs import Job
+from eddyflow.runtime.offload import cutting
+from eddyflow.runtime.offload.cells import SharedCell
+from eddyflow.runtime.offload.cutting import Reasons
+from eddyflow.runtime.specialize import Specializer
+
+if TYPE_CHECKING:
+    from eddyflow.compiler.backends.xla.backend import XlaBackend
+    from eddyflow.runtime.context import RunContext
+    from eddyflow.runtime.engine import Engine
+    from eddyflow.runtime.runner import Runner
+
+Slots = dict[int, Value]
+
+_LIGHT_RUNS = 2  # A part with no loop or product is compiled after this many runs. An initializer never is.
+_WORTH_A_TRIP = 2**14  # Elements. A piece that computes fewer stays with the host's steps around it.
+_MAX_PROGRAMS = 16  # For one part. Further shapes run on the CPU, until they have come `_FREQUENT` times.
+_FREQUENT = 32
+_MAX_COMPILATIONS = 12  # Of one program, as its capacities grow.
+_MAX_SHAPES = 4096
+
+
+def shared_cell(engine: Engine, op: Operation) -> SharedCell:
+    cell = engine.cell(op)
+    assert isinstance(cell, SharedCell)
+    return cell
+
+
+class HostPart:
+    """Steps for the CPU back end, on either of its tiers."""
+
+    def __init__(self, host: Runner, plan: Plan, reasons: Reasons) -> None:
+        self.plan, self.reasons = plan, reasons
+        self._runner = host.runner_for(plan)
+        self._dtypes = [plan.tensors[slot].dtype for slot in plan.results]
+
+    def run(self, context: RunContext, slots: Slots) -> None:
+        results = self._runner._run(context, [on_host(slots[slot]) for slot in self.plan.feeds])
+        for slot, dtype, value in zip(self.plan.results, self._dtypes, results):
+            slots[slot] = value if dtype.kind == "O" else np.asarray(value, dtype.numpy)
+
+
+def on_host(value: Value) -> Value:
+    if not isinstance(value, jax.Array):
+        return value
+    with out_of_memory_as_ours():
+        return np.array(value)
+
+
+class Cut:
+    def __init__(self, host: Runner, plan: Plan, reasons: Reasons) -> None:
+        self.parts = [
+            HostPart(host, *piece) if piece.reasons else DevicePart(host, piece.plan, is_whole=False)
+            for piece in cutting.cut(plan, reasons)
+        ]
+
+    def run(self, context: RunContext, slots: Slots) -> None:
+        for part in self.parts:
+            part.run(context, slots)
+
+
+class Compiled:
+    """One XLA program, and the variables that must be on the device for it."""
+
+    def __init__(self, part: DevicePart, program: XlaProgram, cells: Sequence[SharedCell]) -> None:
+        self.part, self.plan, self.program = part, part.plan, program
+        self._cells = [(cell, cell.on_device) for cell in cells if cell.on_device is not None]
+        self._growing: Job[None] | None = None
+
+    def run(self, context: RunContext, slots: Slots, sizes: Sequence[int] = ()) -> None:
+        inputs = [slots[slot] for slot in self.plan.feeds]
+        while self.program.compilations <= _MAX_COMPILATIONS:
+            if (job := self._growing) is not None:
+                self.part.host._wait(context, job)
+                self._growing = None
+                job.result()
+            for cell, storage in self._cells:
+                if storage.array is None:
+                    cell.to_device()
+            try:
+                slots.update(zip(self.plan.results, self.program(context, sizes, inputs)))
+                return
+            except NeedsRoom:
+                self._growing = Job(self.program.compile)
+        self.part.all_on_host("its sizes keep growing").run(context, slots)
+
+
+class DevicePart:
+    def __init__(self, host: Runner, plan: Plan, is_whole: bool) -> None:
+        self.host, self.plan, self.is_whole = host, plan, is_whole
+        self.latest: Compiled | Cut | HostPart | None = None  # How it last ran.
+        self._engine = host.engine
+        self._specializer = Specializer([plan.tensors[slot] for slot in plan.feeds])
+        self._cuts: dict[Hashable, Cut] = {}
+        self._on_host: HostPart | None = None
+        self._runs: Counter[Hashable] = Counter()  # By the inputs' shapes, until those have their final form.
+        self._forget()
+
+    def _forget(self) -> None:
+        """Code is made for the variables that have their declared shapes, and for which of them are set."""
+        self._layout = self._engine.layout
+        self._unset = [
+            cell
+            for op in cell_types(self._engine, self.plan, self.plan.steps)
+            if not (cell := shared_cell(self._engine, op)).is_set
+        ]
+        self._jobs: dict[Hashable, Job[Compiled | Cut | HostPart | None]] = {}
+        self._by_shapes: dict[Hashable, tuple[Compiled | Cut | HostPart, Sequence[int]]] = {}
+
+    def run(self, context: RunContext, slots: Slots) -> None:
+        if self._layout != self._engine.layout or (self._unset and any(cell.is_set for cell in self._unset)):
+            self._forget()
+        shapes = tuple([slots[slot].shape for slot in self.plan.feeds])
+        form, sizes = self._by_shapes.get(shapes) or self._form(context, shapes)
+        self.latest = form
+        if isinstance(form, Compiled):
+            form.run(context, slots, sizes)
+        else:
+            form.run(context, slots)
+
+    def all_on_host(self, why: str) -> HostPart:
+        if self._on_host is None:
+            self._on_host = HostPart(self.host, self.plan, {})
+        self._on_host.reasons = dict.fromkeys(self.plan.steps, why)
+        return self._on_host
+
+    def _form(
+        self, context: RunContext, shapes: tuple[tuple[int, ...], ...]
+    ) -> tuple[Compiled | Cut | HostPart, Sequence[int]]:
+        """A size that keeps changing is padded to a power of two, unless these very shapes are frequent."""
+        if len(self._runs) >= _MAX_SHAPES:
+            self._runs.clear()
+        self._runs[shapes] += 1
+        types, sizes = self._specializer.types(shapes)
+        key = types, tuple(map(rounded_up, sizes))
+        if key in self._jobs or len(self._jobs) < _MAX_PROGRAMS:
+            form = self._prepared(context, *key)
+        else:
+            form = self.all_on_host("its inputs' shapes keep changing")
+        if sizes and not isinstance(form, Compiled):
+            if self._runs[shapes] < _FREQUENT:
+                return form or self.all_on_host("it has little work and has seldom run"), ()
+            dtypes = (self.plan.tensors[slot].dtype.numpy for slot in self.plan.feeds)
+            form, sizes = self._prepared(context, tuple(map(ArrayType, dtypes, shapes)), ()), []
+        if form is None:
+            return self.all_on_host("it has little work and has seldom run"), ()
+        if len(self._by_shapes) < _MAX_SHAPES:
+            self._by_shapes[shapes] = form, sizes
+        return form, sizes
+
+    def _prepared(
+        self, context: RunContext, types: tuple[InputType, ...], capacities: tuple[int, ...]
+    ) -> Compiled | Cut | HostPart | None:
+        key = types, capacities
+        job = self._jobs.get(key)
+        if job is None:
+            variables = cell_types(self._engine, self.plan, self.plan.steps)
+            job = self._jobs.setdefault(key, Job(lambda: self._prepare(variables, types, capacities)))
+        if not job.is_done:
+            self.host._wait(context, job)
+        try:
+            form = job.result()
+        except errors.ResourceExhaustedError:
+            self._jobs.pop(key, None)  # There may be room next time.
+            raise
+        except Exception as error:
+            if self._engine.mode == "compile":
+                raise
+            why = f"XLA could not compile it ({type(error).__name__}: {error})"
+            warnings.warn(f"eddyflow runs part of a step on the CPU, as {why}", RuntimeWarning, stacklevel=2)
+            return self.all_on_host(why)
+        if form is None:
+            self._jobs.pop(key, None)
+        return form
+
+    def _prepare(
+        self, variables: dict[Operation, CellType], types: Sequence[InputType], capacities: Sequence[int]
+    ) -> Compiled | Cut | HostPart | None:
+        """None if it is too early to compile."""
+        backend: XlaBackend = self._engine.xla
+        program = self.lowered(variables, types)
+        if isinstance(program, (Cut, HostPart)):
+            return program
+        if self._engine.mode != "compile" and self._runs.total() <= _LIGHT_RUNS and not _is_heavy(program):
+            return None
+        cells = [shared_cell(self._engine, op) for op in variables]
+        storages = []
+        for cell, kind in zip(cells, variables.values()):
+            cell.on_device = cell.on_device or backend.storage(kind.dtype, kind.shape)
+            storages.append(cell.on_device)
+        try:
+            is_set = [kind.is_set for kind in variables.values()]
+            return Compiled(self, backend.compile(program, storages, capacities, is_set), cells)
+        except Unsupported as refusal:
+            return self._cut({refusal.node.source: refusal.why})
+
+    def lowered(self, variables: dict[Operation, CellType], types: Sequence[InputType]) -> Program | Cut | HostPart:
+        """The program for XLA, or else what runs in its place."""
+        if all(isinstance(step, CellStep) for step in self.plan.steps):
+            return self.all_on_host("it only copies values")
+        backend: XlaBackend = self._engine.xla
+        program = lower_plan(self.plan, variables, types, backend)
+        backend.optimize(program)
+        calls = [node for node in program.all_of(HostCall) if not words_failure(node)]
+        if calls:
+            return self._cut({node.source: node.why for node in reversed(calls)})
+        work = sum(estimated_count(out.shape) for node in program.all_nodes() for out in node.outs)
+        if not self.is_whole and work < _WORTH_A_TRIP and not _is_heavy(program):
+            return self.all_on_host("it has too little work to repay the copies")
+        return program
+
+    def _cut(self, refused: dict[Operation | None, str]) -> Cut:
+        key = frozenset(refused)
+        if key not in self._cuts:
+            self._cuts[key] = Cut(self.host, self.plan, cutting.reasons_by_op(self.plan, refused))
+        return self._cuts[key]
+
+
+def _is_heavy(program: Program) -> bool:
+    return any(
+        (isinstance(node, While) and node.name is not None)
+        or (isinstance(node, HighLevel) and node.args and any(arg.rank > 1 for arg in node.args))
+        for node in program.all_nodes()
+    )

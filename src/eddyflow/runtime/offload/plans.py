@@ -1,0 +1,69 @@
+"""What a runner hands its runs to when the session has the XLA back end."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import jax
+
+from eddyflow.graph import Value
+from eddyflow.ops.conversion import own_copy
+from eddyflow.plan import Plan, Write, walk
+from eddyflow.plan.signature import is_native
+from eddyflow.plan.steps import NOTHING, CellStep
+from eddyflow.runtime.offload import cutting
+from eddyflow.runtime.offload.parts import Cut, DevicePart, on_host, shared_cell
+
+if TYPE_CHECKING:
+    from eddyflow.runtime.context import RunContext
+    from eddyflow.runtime.runner import Runner
+
+
+class OffloadedPlan:
+    """A session's plan, of which the device takes all that it can."""
+
+    def __init__(self, runner: Runner, plan: Plan) -> None:
+        self.plan = plan
+        whole = cutting.piece_of(plan, plan.steps, plan.results)
+        reasons = cutting.plain_reasons(plan, obeys_placement=runner.engine.xla.device.platform != "cpu")
+        has_lists = not all(is_native(plan.tensors[slot]) for slot in (*whole.feeds, *whole.results))
+        self.root = Cut(runner, whole, reasons) if reasons or has_lists else DevicePart(runner, whole, is_whole=True)
+        self._given = {NOTHING: None, **{slot: plan.constants[slot] for slot in plan.results if slot in plan.constants}}
+
+    def run(self, context: RunContext, feeds: list[Value]) -> list[Value]:
+        slots = dict(self._given)
+        slots.update(zip(self.plan.feeds, feeds))
+        self.root.run(context, slots)
+        return [_fetched(slots[slot]) for slot in self.plan.results]
+
+
+def _fetched(value: Value) -> Value:
+    if not isinstance(value, jax.Array):
+        return own_copy(value)
+    array = on_host(value)
+    return array if array.ndim else array[()]
+
+
+class HostedPlan:
+    """A plan for the CPU back end, whose native code uses its variables' memory directly."""
+
+    def __init__(self, runner: Runner, run: Callable[[RunContext, list[Value]], list[Value]]) -> None:
+        self._run = run
+        steps = [step for step in walk(runner.plan.steps) if isinstance(step, CellStep)]
+        self._used = {shared_cell(runner.engine, step.cell) for step in steps}
+        self._written = {shared_cell(runner.engine, step.cell) for step in steps if isinstance(step, Write)}
+
+    def _fetch_variables(self) -> None:
+        for cell in self._used:
+            cell.to_host()
+        for cell in self._written:
+            cell.leave_device()
+
+    def run(self, context: RunContext, feeds: list[Value]) -> list[Value]:
+        self._fetch_variables()
+        outer, context.on_resume = context.on_resume, self._fetch_variables
+        try:
+            return self._run(context, feeds)
+        finally:
+            context.on_resume = outer
