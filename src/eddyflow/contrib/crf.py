@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.api.array.arrays import concat, reshape, sequence_mask, stack
 from eddyflow.api.array.gathering import gather
@@ -61,6 +62,7 @@ class _TagCell(RNNCell):
 class CrfForwardRnnCell(_TagCell):
     """Sums over the paths that end in each tag."""
 
+    @override
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
         state = inputs + reduce_logsumexp(self._steps(state), [1])
         return state, state
@@ -69,6 +71,7 @@ class CrfForwardRnnCell(_TagCell):
 class CrfDecodeForwardRnnCell(_TagCell):
     """Keeps the best path that ends in each tag, and gives the tag before."""
 
+    @override
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
         steps = self._steps(state)
         return argmax(steps, 1, output_type=dtypes.int32), inputs + reduce_max(steps, [1])
@@ -77,11 +80,13 @@ class CrfDecodeForwardRnnCell(_TagCell):
 class CrfDecodeBackwardRnnCell(RNNCell):
     """Follows those pointers back from a tag."""
 
-    state_size = output_size = property(lambda self: 1)
+    state_size = output_size = property(lambda _self: 1)
 
     def __init__(self, num_tags: Any) -> None:
+        del num_tags  # The pointers give their own size.
         super().__init__()
 
+    @override
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
         tags = raw.GatherNd(inputs, stack([raw.Range(0, shape_of(inputs)[0], 1), state[:, 0]], 1))[:, None]
         return tags, tags

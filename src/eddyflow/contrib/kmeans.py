@@ -60,6 +60,7 @@ class KMeans:
         kmeans_plus_plus_num_retries: int = 2,
         kmc2_chain_length: int = 200,
     ) -> None:
+        del kmc2_chain_length  # It belongs to "kmc2", which is refused.
         if isinstance(initial_clusters, str) and initial_clusters not in (RANDOM_INIT, KMEANS_PLUS_PLUS_INIT):
             error = NotImplementedError if initial_clusters == "kmc2" else ValueError
             raise error(f"initial_clusters={initial_clusters!r} is not supported. Use 'random' or 'kmeans_plus_plus'")

@@ -36,6 +36,7 @@ class CategoricalVocabulary:
     """Numbers for categories, in order of arrival until trimmed. 0 is the unknown category."""
 
     def __init__(self, unknown_token: str = "<UNK>", support_reverse: bool = True) -> None:
+        del support_reverse  # The reverse mapping is always kept.
         # Programs read these three attributes.
         self._mapping: dict[Any, int] = {unknown_token: 0}
         self._reverse_mapping: list[Any] = [unknown_token]
@@ -82,6 +83,7 @@ class VocabularyProcessor:
         self._tokenizer = tokenizer_fn or tokenizer
 
     def fit(self, raw_documents: Iterable[str], unused_y: Any = None) -> VocabularyProcessor:
+        del unused_y  # It is there for scikit-learn's pipelines.
         for words in self._tokenizer(raw_documents):
             for word in words:
                 self.vocabulary_.add(word)
@@ -96,6 +98,7 @@ class VocabularyProcessor:
             yield np.array(ids + [0] * (self.max_document_length - len(ids)), np.int64)
 
     def fit_transform(self, raw_documents: Iterable[str], unused_y: Any = None) -> Iterator[np.ndarray]:
+        del unused_y  # It is there for scikit-learn's pipelines.
         return self.fit(raw_documents).transform(raw_documents)
 
     def reverse(self, documents: Any) -> Iterator[str]:

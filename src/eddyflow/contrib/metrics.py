@@ -214,7 +214,7 @@ def streaming_covariance(
     Its variables are not named as in TensorFlow.
     """
 
-    def covariance(n: Any, x: Any, y: Any, xy: Any, xx: Any, yy: Any) -> Any:
+    def covariance(n: Any, x: Any, y: Any, xy: Any, _xx: Any, _yy: Any) -> Any:
         return (xy - x * y / n) / (n - 1)
 
     return _of_moments(covariance, predictions, labels, weights, metrics_collections, updates_collections, name)

@@ -132,6 +132,7 @@ def read_data_sets(
     source_url: str | None = None,
 ) -> Datasets:
     """The training, validation and test sets of MNIST, from its four files in a folder."""
+    del source_url  # Nothing is downloaded.
     if fake_data:
         return Datasets(*(DataSet([], [], True, one_hot, dtype, seed=seed) for _ in range(3)))
 

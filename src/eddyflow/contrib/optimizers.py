@@ -229,6 +229,7 @@ class MovingAverageOptimizer(WrappingOptimizer):
     def __init__(
         self, opt: Optimizer, average_decay: Any = 0.9999, num_updates: Any = None, sequential_update: bool = True
     ) -> None:
+        del sequential_update  # The averages always follow the update.
         super().__init__(opt, "MovingAverage")
         self._ema = ExponentialMovingAverage(average_decay, num_updates)
         self._swaps: dict[Variable, Any] = {}
@@ -268,6 +269,7 @@ class VariableClippingOptimizer(WrappingOptimizer):
         colocate_clip_ops_with_vars: bool = False,
         name: str = "VariableClipping",
     ) -> None:
+        del colocate_clip_ops_with_vars  # Everything runs on one device.
         super().__init__(opt, name, use_locking)
         self._axes, self._max_norm = dict(vars_to_clip_dims), max_norm
 

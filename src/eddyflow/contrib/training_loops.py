@@ -214,7 +214,7 @@ def _slim_options(
     scaffold = tf.train.Scaffold(
         initial_op,
         initial_op_feed_dict,
-        init_fn and (lambda scaffold, session: init_fn(session)),
+        init_fn and (lambda _scaffold, session: init_fn(session)),
         saver=tf.train.Saver(variables_to_restore or get_variables_to_restore()),
     )
     return dict(

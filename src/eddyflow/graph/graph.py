@@ -75,6 +75,8 @@ class Graph:
         compute_device: bool = True,
     ) -> Operation:
         """Add an op of a registered type. `attrs` may hold AttrValue protobufs, as `node_def.attr` does."""
+        del dtypes, input_types, op_def, compute_shapes  # The op's definition gives its types and shapes.
+        del compute_device  # Everything runs on one device.
         found = definition.find(op_type)
         if found is None:
             raise NotImplementedError(f"The op {op_type} is not supported")
@@ -252,6 +254,7 @@ class Graph:
         return self.as_graph_def().versions
 
     def as_graph_def(self, from_version: Any = None, add_shapes: bool = False) -> Any:
+        del from_version  # TensorFlow ignores it too.
         return upward.call("graph_def", self, add_shapes)
 
     def finalize(self) -> None:
@@ -357,6 +360,7 @@ class Graph:
         """Give each thread its own device, colocation and control scopes, which here it always has."""
 
     def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
+        del op, ignore_existing  # Everything runs on one device.
         return nullcontext()
 
     def container(self, container_name: str | None) -> AbstractContextManager[None]:

@@ -309,14 +309,17 @@ class Composite:
 
     def _either(self, other: Any) -> Any:
         """This value, knowing only what also holds of `other`, which the other branch gives in its place."""
+        del other  # It is for subclasses.
         return self
 
     def _fetched(self, values: list[Any]) -> Any:
         """What `Session.run` returns, from the components' values."""
+        del values  # It is for subclasses.
         raise TypeError(f"A {type(self).__name__} cannot be fetched")
 
     def _fed(self, value: Any) -> list[Any]:
         """The components' values, from what the user fed."""
+        del value  # It is for subclasses.
         raise TypeError(f"A {type(self).__name__} cannot be fed")
 
 

@@ -100,6 +100,7 @@ class TestCase(absltest.TestCase):
     def session(
         self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
     ) -> Iterator[Any]:
+        del use_gpu, force_gpu  # Everything runs on one device.
         with tf.Session(graph=graph, config=config) as session:
             yield session
 
@@ -108,6 +109,7 @@ class TestCase(absltest.TestCase):
         self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
     ) -> Iterator[Any]:
         """One session for the whole test, so that variables keep their values from one block to the next."""
+        del use_gpu, force_gpu  # Everything runs on one device.
         if self._cached is None:
             self._cached = SimpleNamespace(session=tf.Session(graph=graph, config=config), graph=graph)
             self.addCleanup(self._close_cached_session)
@@ -119,6 +121,7 @@ class TestCase(absltest.TestCase):
     def test_session(
         self, graph: Any = None, config: Any = None, use_gpu: bool = False, force_gpu: bool = False
     ) -> Any:
+        del use_gpu, force_gpu  # Everything runs on one device.
         return self.cached_session(graph, config) if graph is None else self.session(graph, config)
 
     def evaluate(self, tensors: Any) -> Any:
@@ -218,6 +221,7 @@ class TestCase(absltest.TestCase):
         bfloat16_atol: float = 1e-2,
         msg: Any = None,
     ) -> None:
+        del bfloat16_rtol, bfloat16_atol  # No result has that type.
         a, b = map(self._GetNdArray, self._evaluated(a, b))
         single = float_rtol, float_atol
         by_type = {"float32": single, "complex64": single, "float16": (half_rtol, half_atol)}

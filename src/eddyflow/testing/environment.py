@@ -30,6 +30,7 @@ def assert_equal_graph_def(
     actual: Any, expected: Any, checkpoint_v2: bool = False, hash_table_shared_name: bool = False
 ) -> None:
     """Compare two GraphDefs, apart from their versions and the order of their nodes."""
+    del checkpoint_v2, hash_table_shared_name  # They strip random names, and our graphs have none.
     got, want = ({node.name: node for node in graph_def.node} for graph_def in (actual, expected))
     for name in sorted(got.keys() | want.keys()):
         if got.get(name) != want.get(name):
@@ -38,11 +39,13 @@ def assert_equal_graph_def(
 
 def in_graph_mode(test: Any = None, *args: Any, **kwargs: Any) -> Any:
     """A decorator, with or without arguments, that picks modes to test in. There is only graph mode."""
+    del args, kwargs  # They choose among modes and devices.
     return test if callable(test) else lambda test: test
 
 
 def skipped(test: Any = None, *args: Any, **kwargs: Any) -> Any:
     """A decorator, with or without arguments, for tests of TensorFlow 2 or of a GPU."""
+    del args, kwargs  # They choose among modes and devices.
     skip = unittest.skip("eddyflow runs TensorFlow 1 graphs on the CPU")
     return skip(test) if callable(test) else skip
 

@@ -128,12 +128,14 @@ def _full_like(tensor: Any, element: int, dtype: Any, name: str | None, default_
 @overridable
 def zeros_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
     """Zeros in the shape of `tensor`, and of its dtype unless `dtype` is given."""
+    del optimize  # A static shape is always used.
     return _full_like(tensor, 0, dtype, name, "zeros_like")
 
 
 @overridable
 def ones_like(tensor: Any, dtype: Any = None, name: str | None = None, optimize: bool = True) -> Tensor:
     """Ones in the shape of `tensor`, and of its dtype unless `dtype` is given."""
+    del optimize  # A static shape is always used.
     return _full_like(tensor, 1, dtype, name, "ones_like")
 
 

@@ -27,6 +27,7 @@ def gather(
 
     Unlike TensorFlow's, its gradient also respects `batch_dims` when `axis` lies past them.
     """
+    del validate_indices  # Indices are always checked.
     if axis is None and batch_dims < 0:
         indices = convert(indices)
         batch_dims += indices.rank

@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from typing_extensions import override
+
 from eddyflow.api.array import arrays
 from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.api.framework.graphs import add_to_collection, get_collection, group, init_scope
@@ -236,6 +238,7 @@ class _TableSaveable(SaveableObject):
         parts = zip(table.export(), ("keys", "values"))
         super().__init__(table, [SaveSpec(tensor, "", f"{name}-{part}") for tensor, part in parts], name)
 
+    @override
     def restore(self, restored_tensors: Sequence[Tensor], restored_shapes: Any) -> Operation:
         return raw.LookupTableImportV2(self.op.resource_handle, *restored_tensors)
 

@@ -83,9 +83,11 @@ class Bijector:
         return TensorShape(getattr(self, "_inverse_event_shape", TensorShape)(TensorShape(output_shape)))
 
     def forward_event_shape_tensor(self, input_shape: Any, name: str | None = None) -> Tensor:
+        del name  # The result is often the input itself, with no op to name.
         return getattr(self, "_forward_event_shape_tensor", convert)(convert(input_shape))
 
     def inverse_event_shape_tensor(self, output_shape: Any, name: str | None = None) -> Tensor:
+        del name  # The result is often the input itself, with no op to name.
         return getattr(self, "_inverse_event_shape_tensor", convert)(convert(output_shape))
 
 

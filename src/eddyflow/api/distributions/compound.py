@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.api.distributions import bijectors
 from eddyflow.api.distributions.base import NOT_REPARAMETERIZED, Distribution, RegisterKL, joined, salted
 from eddyflow.api.distributions.discrete import Categorical
@@ -93,6 +95,7 @@ class Independent(_Wrapper):
 
 @RegisterKL(Independent, Independent)
 def _between_independents(p: Independent, q: Independent, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     same_rank = p.reinterpreted_batch_ndims == q.reinterpreted_batch_ndims
     if not same_rank or not p.event_shape.is_compatible_with(q.event_shape):
         raise ValueError(f"The event shapes {p.event_shape} and {q.event_shape} do not match")
@@ -275,6 +278,7 @@ class MixtureSameFamily(_Mixed):
     def _batch_shape_tensor(self) -> Tensor:
         return self._example.batch_shape_tensor()[:-1]
 
+    @override
     def _each(self, method: str, *value: Tensor, of_event: bool = True) -> Tensor:
         return getattr(self._example, method)(*(raw.ExpandDims(x, -1 - self._rank) for x in value))
 
@@ -300,6 +304,7 @@ class Mixture(_Mixed):
         use_static_graph: bool = False,
         name: str = "Mixture",
     ) -> None:
+        del use_static_graph  # It picks one of two ways to draw the same distribution.
         if not isinstance(components, (list, tuple)) or not all(isinstance(c, Distribution) for c in components):
             raise TypeError(f"components must be a list of distributions, not {components!r}")
         if not components:

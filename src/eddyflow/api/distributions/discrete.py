@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.api.array.gathering import one_hot
 from eddyflow.api.control_flow.checks import Assert
 from eddyflow.api.distributions.base import NOT_REPARAMETERIZED, Parametric, RegisterKL, after, joined, salted
@@ -69,6 +71,7 @@ class Deterministic(Discrete):
         self.atol, self.rtol = (convert(0 if each is None else each, self.dtype) for each in (atol, rtol))
         self._slack = self.atol + self.rtol * abs(self.loc)
 
+    @override
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         return raw.BroadcastTo(self.loc, self._draws(n))
 
@@ -143,6 +146,7 @@ class Bernoulli(_Coin):
 
 @RegisterKL(Bernoulli, Bernoulli)
 def _between_bernoullis(p: Bernoulli, q: Bernoulli, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     return -q._log_sequence(p.probs, raw.Sigmoid(-p.logits)) - p.entropy()
 
 
@@ -318,6 +322,7 @@ class _Classes(Discrete):
 
 @RegisterKL(_Classes, _Classes)
 def _between_classes(p: _Classes, q: _Classes, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     weights, logs = softmax(p.logits), log_softmax(p.logits)
     return raw.Sum(weights * raw.SelectV2(weights > 0, logs - log_softmax(q.logits), 0), -1)
 

@@ -74,6 +74,7 @@ class MaskedAutoregressiveFlow(_ShiftAndScale):
         unroll_loop: bool = False,
         name: str | None = None,
     ) -> None:
+        del unroll_loop  # A loop gives the same values as its unrolled steps.
         super().__init__(
             shift_and_log_scale_fn, is_constant_jacobian, validate_args, name or "masked_autoregressive_flow"
         )
@@ -83,7 +84,7 @@ class MaskedAutoregressiveFlow(_ShiftAndScale):
             shift, log_scale = self._terms(y, y)
             return done + 1, x * raw.Exp(log_scale) + shift
 
-        return while_loop(lambda done, y: done < shape_of(x)[-1], refine, (0, zeros_like(x)))[1]
+        return while_loop(lambda done, _y: done < shape_of(x)[-1], refine, (0, zeros_like(x)))[1]
 
     def _inverse(self, y: Tensor) -> Tensor:
         shift, log_scale = self._terms(y, y)
@@ -164,6 +165,7 @@ def real_nvp_default_template(
     hidden_layers: Any, shift_only: bool = False, activation: Any = raw.Relu, name: str | None = None, **options: Any
 ) -> Callable[..., Any]:
     """A network of dense layers that gives a RealNVP coupling its shift and log scale."""
+    del name  # In TensorFlow too, the variables do not take this name.
 
     def network(x: Tensor, output_units: int) -> Any:
         for units in hidden_layers:

@@ -58,6 +58,7 @@ class Gamma(_ShapeAndRate):
 
 @RegisterKL(Gamma, Gamma)
 def _between_gammas(p: Gamma, q: Gamma, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     mean_log = raw.Digamma(p.concentration) - raw.Log(p.rate)
     return (
         (p.concentration - q.concentration) * mean_log
@@ -180,6 +181,7 @@ class Beta(Parametric):
 
 @RegisterKL(Beta, Beta)
 def _between_betas(p: Beta, q: Beta, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     return Dirichlet(p._pair()).kl_divergence(Dirichlet(q._pair()))
 
 
@@ -232,6 +234,7 @@ class Dirichlet(Parametric):
 
 @RegisterKL(Dirichlet, Dirichlet)
 def _between_dirichlets(p: Dirichlet, q: Dirichlet, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     return (
         raw.Sum((p.concentration - q.concentration) * p._mean_log(), -1)
         + special.lbeta(q.concentration)

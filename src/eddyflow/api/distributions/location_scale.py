@@ -121,6 +121,7 @@ class NormalWithSoftplusScale(Normal):
 
 @RegisterKL(Normal, Normal)
 def _between_normals(a: Normal, b: Normal, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     ratio = raw.Square(a.scale / b.scale)
     return 0.5 * (raw.Square((a.loc - b.loc) / b.scale) + ratio - 1 - raw.Log(ratio))
 

@@ -70,6 +70,7 @@ class MultivariateNormalLinearOperator(Parametric):
 
 @RegisterKL(MultivariateNormalLinearOperator, MultivariateNormalLinearOperator)
 def _between_normals(p: Any, q: Any, name: str | None = None) -> Tensor:
+    del name  # `kl_divergence` has opened a scope of that name.
     if isinstance(p.scale, LinearOperatorDiag) and isinstance(q.scale, LinearOperatorDiag):
         spread = raw.Sum(raw.Square(p.scale.diag / q.scale.diag), -1)
     else:

@@ -54,6 +54,9 @@ def percentile(
     with name_scope(name, "percentile", [x, q]):
         x, q = convert(x, name="x"), cast(q, dtypes.float64)
         q.shape.assert_has_rank(0)
+        if validate_args:
+            with q.graph.control_dependencies([raw.Assert((q >= 0) & (q <= 100), ["q must lie in [0, 100]:", q])]):
+                q = raw.Identity(q)
         if x.rank is None and (axis is not None or keep_dims):
             raise ValueError("A percentile along axes needs a tensor of known rank")
         given = range(x.rank or 0) if axis is None else [axis] if isinstance(axis, int) else axis

@@ -20,7 +20,9 @@ def is_sequence_or_composite(o: Any) -> bool:
 
 
 def _is_namedtuple(instance: Any, strict: bool = False) -> bool:
-    """Whether the value is an instance of a named tuple."""
+    """Whether the value is an instance of a named tuple. With `strict`, one of a subclass does not count."""
+    if strict and type(instance).__base__ is not tuple:
+        return False
     return isinstance(instance, tuple) and hasattr(instance, "_fields")
 
 

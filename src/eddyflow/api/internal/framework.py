@@ -50,6 +50,8 @@ def internal_convert_to_tensor(
     preferred_dtype: Any = None,
     ctx: Any = None,
 ) -> Tensor:
+    if as_ref and hasattr(value, "_ref"):
+        value = value._ref()
     return convert_to_tensor(value, dtype, name, preferred_dtype)
 
 

@@ -224,6 +224,7 @@ def _cutoff(a: Tensor, singular_values: Tensor) -> Tensor:
 
 def matrix_rank(a: Any, tol: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
     """The number of singular values of each matrix that exceed a tolerance."""
+    del validate_args  # The rank is always checked.
     with name_scope(name, "matrix_rank", [a]):
         a = convert(a, name="a")
         s = svd(a, compute_uv=False)
@@ -232,6 +233,7 @@ def matrix_rank(a: Any, tol: Any = None, validate_args: bool = False, name: str 
 
 def pinv(a: Any, rcond: Any = None, validate_args: bool = False, name: str | None = None) -> Tensor:
     """The Moore-Penrose pseudo-inverse of each matrix."""
+    del validate_args  # The rank is always checked.
     with name_scope(name, "pinv", [a]):
         a = convert(a, name="a")
         s, u, v = svd(a)

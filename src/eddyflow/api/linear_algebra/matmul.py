@@ -27,6 +27,7 @@ def matmul(
     name: str | None = None,
 ) -> Tensor:
     """The matrix product over the last two axes, after transposing either side on request. Other axes broadcast."""
+    del a_is_sparse, b_is_sparse  # They pick a kernel, and do not change the product.
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("An operand cannot be both transposed and adjoint.")
     with name_scope(name, "MatMul", [a, b]) as scope:
@@ -49,6 +50,7 @@ def sparse_matmul(
     name: str | None = None,
 ) -> Tensor:
     """The product of two dense matrices. The claims that they are mostly zero are only hints."""
+    del a_is_sparse, b_is_sparse  # They pick a kernel, and do not change the product.
     return matmul(a, b, transpose_a, transpose_b, name=name or "SparseMatMul")
 
 
@@ -62,6 +64,7 @@ def matvec(
     name: str | None = None,
 ) -> Tensor:
     """The product of each matrix of `a` and each vector of `b`."""
+    del a_is_sparse, b_is_sparse  # They pick a kernel, and do not change the product.
     with name_scope(name, "MatVec", [a, b]):
         a, b = same_type(a=a, b=b)
         return raw.Squeeze(matmul(a, raw.ExpandDims(b, -1), transpose_a, adjoint_a=adjoint_a), squeeze_dims=[-1])

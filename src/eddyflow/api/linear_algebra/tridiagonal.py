@@ -49,6 +49,7 @@ def tridiagonal_solve(
     partial_pivoting: bool = True,
 ) -> Tensor:
     """Rows are always exchanged where that is more accurate."""
+    del partial_pivoting  # Pivoting only adds accuracy.
     with name_scope(name, "tridiagonal_solve", [diagonals, rhs]):
         rows = _diagonals(diagonals, diagonals_format)
         rhs = convert(rhs, rows[0].dtype)

@@ -45,6 +45,7 @@ def conv1d(
     dilations: Any = None,
 ) -> Tensor:
     """Correlate a batch of sequences with filters of shape [width, in, out]."""
+    del use_cudnn_on_gpu  # Everything runs on one device.
     value, first = either("input", input, "value", value), is_channels_first(data_format)
     with name_scope(name, "conv1d", [value, filters]) as scope:
         strides, rates = (
@@ -75,6 +76,7 @@ def conv2d(
     filters: Any = None,
 ) -> Tensor:
     """Correlate a batch of images with filters of shape [height, width, in, out]."""
+    del use_cudnn_on_gpu  # Everything runs on one device.
     filter = either("filters", filters, "filter", filter)
     return _build("Conv2D", [input, filter], name, strides, padding, data_format, dilations)
 
@@ -143,6 +145,7 @@ def conv2d_backprop_input(
     filters: Any = None,
 ) -> Tensor:
     """The gradient of `conv2d` for its input, given the gradient for its output."""
+    del use_cudnn_on_gpu  # Everything runs on one device.
     inputs = [input_sizes, either("filters", filters, "filter", filter), out_backprop]
     return _build("Conv2DBackpropInput", inputs, name, strides, padding, data_format, dilations)
 
@@ -159,6 +162,7 @@ def conv2d_backprop_filter(
     name: str | None = None,
 ) -> Tensor:
     """The gradient of `conv2d` for its filter, given the gradient for its output."""
+    del use_cudnn_on_gpu  # Everything runs on one device.
     return _build(
         "Conv2DBackpropFilter", [input, filter_sizes, out_backprop], name, strides, padding, data_format, dilations
     )

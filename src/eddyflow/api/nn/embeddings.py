@@ -58,6 +58,7 @@ def embedding_lookup(
     max_norm: Any = None,
 ) -> Tensor:
     """The rows at `ids` of a tensor, or of a list of tensors that are the shards of one."""
+    del validate_indices  # Indices are always checked.
     shards = _shards(params)
     with name_scope(name, "embedding_lookup", [*shards, ids]) as scope:
         ids = convert(ids, name="ids")

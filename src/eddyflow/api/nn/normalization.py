@@ -32,6 +32,7 @@ def moments(
     keepdims: bool | None = None,
 ) -> tuple[Tensor, Tensor]:
     """The mean and the variance of `x` over `axes`."""
+    del shift  # TensorFlow ignores it too.
     keep = either("keepdims", keepdims, "keep_dims", keep_dims, False)
     with name_scope(name, "moments", [x, axes]):
         x = convert(x, name="x")

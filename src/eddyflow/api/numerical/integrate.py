@@ -85,7 +85,7 @@ def odeint_fixed(func: Slope, y0: Any, t: Any, dt: Any = None, method: str = "rk
                 now = start + i * span / count
                 return i + 1, _step(func, tableau, y, func(y, now), now, span / count)[0]
 
-            return while_loop(lambda i, y: i < count, advance, (convert(0, t.dtype), y))[1]
+            return while_loop(lambda i, _y: i < count, advance, (convert(0, t.dtype), y))[1]
 
         with t.graph.control_dependencies([Assert(reduce_all(sizes > 0), ["dt must be positive"])]):
             return raw.ConcatV2([y0[None], scan(cross, (t[:-1], spans, raw.Identity(sizes)), y0)], 0)
@@ -158,7 +158,7 @@ def odeint(
                     tried, error = _attempt(func, done, rtol, atol, settings)
                     return count + 1, tried, log.write(log.size(), [done.end + done.dt, error])
 
-            _, done, log = while_loop(lambda count, done, log: done.end < t[i], attempt, (0, done, log))
+            _, done, log = while_loop(lambda _count, done, _log: done.end < t[i], attempt, (0, done, log))
             return i + 1, done, states.write(i, done.at(t[i])), log
 
         count, slope = shape_of(t)[0], convert(func(y0, t[0]), y0.dtype)
@@ -167,7 +167,7 @@ def odeint(
             TensorArray(y0.dtype, count).write(0, y0),
             TensorArray(t.dtype, 0, dynamic_size=True, element_shape=[2]),
         )
-        _, _, states, log = while_loop(lambda i, *rest: i < count, reach, (1, start, *arrays))
+        _, _, states, log = while_loop(lambda i, *_rest: i < count, reach, (1, start, *arrays))
         result = states.stack()
         result.set_shape(t.shape + y0.shape)
         if not full_output:

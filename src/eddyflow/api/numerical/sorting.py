@@ -65,6 +65,7 @@ def argsort(
     values: Any, axis: Any = -1, direction: str = "ASCENDING", stable: bool = False, name: str | None = None
 ) -> Tensor:
     """Always stable."""
+    del stable  # The sort is always stable.
     with name_scope(name, "argsort", [values]):
         return _sorted(values, axis, direction, want_indices=True)
 

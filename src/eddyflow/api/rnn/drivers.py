@@ -104,6 +104,7 @@ def dynamic_rnn(
 
     Past an example's `sequence_length`, its outputs are zero and its state is kept.
     """
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
     assert_like_rnncell("cell", cell)
     with variable_scope(scope or "rnn", values=nest.flatten(inputs)):
         flat = [identity(x) if time_major else transpose_batch_time(x) for x in nest.flatten(inputs)]
@@ -161,6 +162,7 @@ def bidirectional_dynamic_rnn(
     scope: Any = None,
 ) -> tuple[Any, Any]:
     """`dynamic_rnn` forward with one cell and backward with another: a pair of outputs and a pair of states."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
     with variable_scope(scope or "bidirectional_rnn"):
         with variable_scope("fw") as inner:
             forward, last = dynamic_rnn(
@@ -259,6 +261,7 @@ def raw_rnn(
     scope: Any = None,
 ) -> tuple[Any, Any, Any]:
     """Runs `cell` until `loop_fn`, which also chooses each input and what is emitted, says that all rows are done."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
     assert_like_rnncell("cell", cell)
     if not callable(loop_fn):
         raise TypeError("loop_fn must be a callable")
@@ -289,7 +292,7 @@ def raw_rnn(
         else:
             arrays = nest.map_structure(lambda like: TensorArray(like.dtype, 0, True), sample)
         *_, arrays, state, last_extra = while_loop(
-            lambda _, finished, *rest: ~reduce_all(finished),
+            lambda _, finished, *_rest: ~reduce_all(finished),
             body,
             (constant(0), finished, inputs, arrays, state, constant(0) if extra is None else extra),
         )

@@ -116,6 +116,7 @@ class Member(Variable):
         return self._pick(self.bank.initialized_value())
 
     def load(self, value: Any, session: Any = None) -> None:
+        del value, session  # A member cannot be written by a feed, as the next line says.
         self._ref()
 
     def write_member(self, op_type: str, *inputs: Any, name: str | None = None) -> Tensor:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.api.numerical import random
 from eddyflow.graph import DType, Tensor, TensorLike, as_dtype, dtypes, shapes
@@ -61,6 +62,7 @@ class Zeros(Initializer):
     def __init__(self, dtype: Any = dtypes.float32) -> None:
         self.dtype = as_dtype(dtype)
 
+    @override
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         dtype = as_dtype(dtype or self.dtype).base_dtype
         return _filled(shape, np.array(b"" if dtype is dtypes.string else 0, dtype.numpy), "zeros")
@@ -72,6 +74,7 @@ class Ones(Initializer):
     def __init__(self, dtype: Any = dtypes.float32) -> None:
         self.dtype = as_dtype(dtype)
 
+    @override
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         return _filled(shape, np.array(1, as_dtype(dtype or self.dtype).base_dtype.numpy), "ones")
 
@@ -84,6 +87,7 @@ class Constant(Initializer):
             raise TypeError(f"The initial value must be a scalar, list, tuple or NumPy array, not {type(value)}")
         self.value, self.dtype, self.verify_shape = value, as_dtype(dtype), verify_shape
 
+    @override
     def __call__(
         self, shape: Any, dtype: Any = None, partition_info: Any = None, verify_shape: bool | None = None
     ) -> Tensor:
@@ -101,6 +105,7 @@ class RandomUniform(Initializer):
     ) -> None:
         self.minval, self.maxval, self.seed, self.dtype = minval, maxval, seed, as_dtype(dtype)
 
+    @override
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         return random.random_uniform(shape, self.minval, self.maxval, dtype or self.dtype, seed=self.seed)
 
@@ -115,6 +120,7 @@ class RandomNormal(Initializer):
     ) -> None:
         self.mean, self.stddev, self.seed, self.dtype = mean, stddev, seed, floating(dtype)
 
+    @override
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         return self._draw(shape, self.mean, self.stddev, dtype or self.dtype, seed=self.seed)
 
@@ -222,6 +228,7 @@ class Orthogonal(Initializer):
     def __init__(self, gain: float = 1.0, seed: int | None = None, dtype: Any = dtypes.float32) -> None:
         self.gain, self.seed, self.dtype = gain, seed, floating(dtype)
 
+    @override
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         sizes = _sizes(shape)
         if len(sizes) < 2:

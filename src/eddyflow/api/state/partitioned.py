@@ -140,7 +140,7 @@ def slices(dims: Any, partitions: list[int]) -> Iterator[tuple[list[int], list[i
 
 
 def _along(axis: int, count_for: Callable[[list[int], DType], int]) -> Partitioner:
-    def partitioner(shape: Any, dtype: Any = None, **unused: Any) -> list[int]:
+    def partitioner(shape: Any, dtype: Any = None, **_: Any) -> list[int]:
         sizes = TensorShape(shape).as_list()
         partitions = [1] * len(sizes)
         partitions[axis] = max(1, min(count_for(sizes, as_dtype(dtype or dtypes.float32)), sizes[axis]))
@@ -155,7 +155,7 @@ def _bytes(sizes: list[int], dtype: DType, per_string: int) -> int:
 
 def fixed_size_partitioner(num_shards: int, axis: int = 0) -> Partitioner:
     """A partitioner that cuts a variable into `num_shards` along `axis`."""
-    return _along(axis, lambda sizes, dtype: num_shards)
+    return _along(axis, lambda _sizes, _dtype: num_shards)
 
 
 def variable_axis_size_partitioner(

@@ -135,6 +135,9 @@ class Variable(TensorLike, metaclass=_Creating):
         aggregation: Any = None,
         shape: Any = None,
     ) -> None:
+        del caching_device  # Everything runs on one device.
+        del expected_shape  # TensorFlow ignores it too.
+        del use_resource  # It has chosen the class by now.
         if constraint is not None and not callable(constraint):
             raise ValueError("The `constraint` argument must be a callable.")
         self._constraint = constraint

@@ -65,6 +65,7 @@ class Server:
     """Raises NotImplementedError, since eddyflow has no parameter servers. Use `horovod.tensorflow`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
+        del args, kwargs  # No server can be started, as the next line says.
         self.create_local_server()
 
     @staticmethod

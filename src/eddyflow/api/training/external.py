@@ -94,7 +94,7 @@ class ExternalOptimizerInterface:
                 inequality_funcs=values(self._inequalities),
                 inequality_grad_funcs=slopes(self._inequalities),
                 packed_bounds=self._packed_bounds,
-                step_callback=step_callback or (lambda x: None),
+                step_callback=step_callback or (lambda _x: None),
                 optimizer_kwargs=self.optimizer_kwargs,
             )
         finally:

@@ -81,6 +81,8 @@ class Optimizer:
         grad_loss: Any = None,
     ) -> list[tuple[Any, Any]]:
         """Pairs of a gradient (or None) and a variable. Gating changes nothing, since gradients never race."""
+        del aggregation_method  # Gradients use the values that the forward pass read, and their sums have one order.
+        del colocate_gradients_with_ops  # Everything runs on one device.
         from eddyflow.api.framework.gradients import gradients
 
         if gate_gradients not in (self.GATE_NONE, self.GATE_OP, self.GATE_GRAPH):

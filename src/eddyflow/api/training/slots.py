@@ -29,6 +29,7 @@ def _create(primary: Any, name: str, initializer: Any, shape: Any, dtype: Any, v
 
 
 def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool = True) -> Variable:
+    del colocate_with_primary  # Everything runs on one device.
     val = convert(val)
     return _create(primary, name, val, None, val.dtype, shapes.is_known(val.dims))
 
@@ -36,6 +37,7 @@ def create_slot(primary: Any, val: Any, name: str, colocate_with_primary: bool =
 def create_slot_with_initializer(
     primary: Any, initializer: Any, shape: Any, dtype: Any, name: str, colocate_with_primary: bool = True
 ) -> Variable:
+    del colocate_with_primary  # Everything runs on one device.
     known = shapes.is_known(shapes.as_dims(shape))
     return _create(primary, name, initializer, shape if callable(initializer) else None, dtype, known)
 
@@ -50,4 +52,5 @@ def create_filled_slot(primary: Any, initializer: Any, name: str, dtype: Any = N
 
 
 def create_zeros_slot(primary: Any, name: str, dtype: Any = None, colocate_with_primary: bool = True) -> Variable:
+    del colocate_with_primary  # Everything runs on one device.
     return create_filled_slot(primary, Zeros(), name, dtype)

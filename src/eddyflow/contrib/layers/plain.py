@@ -244,7 +244,7 @@ def sequence_to_images(
 def scale_gradient(inputs: Any, gradient_multiplier: Any) -> Any:
     """The value of `inputs`, with its gradient multiplied by `gradient_multiplier`."""
     outputs = tf.identity(inputs)
-    outputs.op.gradient_override = lambda op, grad: tf.convert_to_tensor(grad) * gradient_multiplier
+    outputs.op.gradient_override = lambda _op, grad: tf.convert_to_tensor(grad) * gradient_multiplier
     return outputs
 
 

@@ -432,6 +432,7 @@ def embed_sequence(
     reuse: Any = None,
 ) -> Any:
     """`unique` only saves lookups, and so is ignored."""
+    del unique  # Looking each id up once gives the same rows.
     if not reuse and not (vocab_size and embed_dim):
         raise ValueError(f"Give vocab_size and embed_dim unless reusing; they are {vocab_size} and {embed_dim}")
     with tf.variable_scope(scope, "EmbedSequence", [ids], reuse=reuse):

@@ -64,6 +64,7 @@ def stack_bidirectional_dynamic_rnn(
     swap_memory: bool = False,
 ) -> tuple[Any, Any, Any]:
     """Layers of `bidirectional_dynamic_rnn`, each fed the joined outputs of both directions of the last."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
 
     def run(forward: Any, backward: Any, x: Any, state_fw: Any, state_bw: Any) -> Any:
         outputs, states = bidirectional_dynamic_rnn(
@@ -92,6 +93,7 @@ class FusedRNNCellAdaptor(FusedRNNCell):
     """Makes an ordinary cell callable on a whole time-major sequence."""
 
     def __init__(self, cell: Any, use_dynamic_rnn: bool = False) -> None:
+        del use_dynamic_rnn  # A loop gives the same values as its unrolled steps.
         self._cell = cell
 
     def _run(self, inputs: Any, initial_state: Any, dtype: Any, sequence_length: Any, scope: Any) -> Any:

@@ -63,6 +63,7 @@ class InputProjectionWrapper(Wrapper):
     def __init__(
         self, cell: Any, num_proj: int, activation: Any = None, input_size: Any = None, reuse: Any = None
     ) -> None:
+        del input_size  # The inputs give their own size.
         super().__init__(cell, _reuse=reuse)
         self._num_proj, self._activation = num_proj, activation or convert
 
@@ -96,6 +97,7 @@ class CompiledWrapper(Wrapper):
     """Adds nothing, since every cell is compiled."""
 
     def __init__(self, cell: Any, compile_stateful: bool = False) -> None:
+        del compile_stateful  # Everything is compiled.
         super().__init__(cell)
 
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.api.array.arrays import reshape, stack, tile
 from eddyflow.api.array.gathering import gather
@@ -200,6 +201,7 @@ class BeamSearchDecoder(CellDecoder):
     def output_dtype(self) -> BeamSearchDecoderOutput:
         return BeamSearchDecoderOutput(nest.flatten(self._initial_cell_state)[0].dtype, dtypes.int32, dtypes.int32)
 
+    @override
     def initialize(self, name: str | None = None) -> tuple[Any, Any, Any]:
         """Only the first beam is alive at the start, since all would be the same."""
         blank, dtype = zeros_like(self._start_tokens), self.output_dtype.scores
@@ -224,6 +226,7 @@ class BeamSearchDecoder(CellDecoder):
             ids = raw.Select(reduce_all(state.finished), self._start_tokens, chosen.predicted_ids)
             return chosen, state, self._embedding_fn(ids), state.finished
 
+    @override
     def finalize(self, outputs: Any, final_state: Any, sequence_lengths: Any) -> tuple[Any, Any]:
         longest = cast(reduce_max(final_state.lengths, 1), dtypes.int32)
         ids = gather_tree(outputs.predicted_ids, outputs.parent_ids, longest, self._end_token)

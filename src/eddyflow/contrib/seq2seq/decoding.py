@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 from typing import Any, NamedTuple
 
+from typing_extensions import override
+
 from eddyflow.api.array.arrays import identity, reshape
 from eddyflow.api.control_flow.loops import while_loop
 from eddyflow.api.framework.additions import history
@@ -93,6 +95,7 @@ class BasicDecoder(CellDecoder):
             nest.map_structure(lambda _: dtype, self._rnn_output_size()), self._helper.sample_ids_dtype
         )
 
+    @override
     def initialize(self, name: str | None = None) -> tuple[Any, Any, Any]:
         finished, inputs = self._helper.initialize()
         return finished, inputs, self._initial_state
@@ -118,6 +121,7 @@ def dynamic_decode(
     scope: Any = None,
 ) -> tuple[Any, Any, Tensor]:
     """Steps `decoder` until every row is finished. Returns the outputs, the last state and each row's length."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
     if not isinstance(decoder, Decoder):
         raise TypeError(f"Expected decoder to be type Decoder, but saw: {type(decoder)}")
     emitted: list[Any] = []
@@ -139,7 +143,7 @@ def dynamic_decode(
         finished, inputs, state = decoder.initialize()
         finished = convert(finished)
         _, state, _, _, lengths = while_loop(
-            lambda time, state, inputs, finished, lengths: ~reduce_all(finished),
+            lambda _time, _state, _inputs, finished, _lengths: ~reduce_all(finished),
             body,
             (0, state, inputs, finished, zeros_like(cast(finished, dtypes.int32))),
             maximum_iterations=maximum_iterations,

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.api.array.arrays import concat, fill, identity
 from eddyflow.api.control_flow.tensor_array import TensorArray
 from eddyflow.api.distributions.discrete import Bernoulli, Categorical
@@ -54,6 +56,7 @@ class _Sampler(Helper):
     def sample_ids_dtype(self) -> DType:
         return self._sample_ids_dtype
 
+    @override
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         return argmax(outputs, -1, output_type=dtypes.int32)
 
@@ -84,14 +87,17 @@ class CustomHelper(_Sampler):
         self._initialize_fn, self._sample_fn, self._next_inputs_fn = initialize_fn, sample_fn, next_inputs_fn
         self._sample_ids_shape, self._sample_ids_dtype = sample_ids_shape or [], sample_ids_dtype or dtypes.int32
 
+    @override
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         finished, inputs = self._initialize_fn()
         self._batch_size = raw.Size(finished)
         return finished, inputs
 
+    @override
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         return self._sample_fn(time=time, outputs=outputs, state=state)
 
+    @override
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any, name: str | None = None) -> Any:
         return self._next_inputs_fn(time=time, outputs=outputs, state=state, sample_ids=sample_ids)
 
@@ -115,9 +121,11 @@ class TrainingHelper(_Sampler):
         time = raw.Select(done, 0, time)
         return finished, blanked_rows(done, nest.map_structure(lambda x: raw.ReadRow(x, time), steps))
 
+    @override
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         return self._read(self._steps, 0)
 
+    @override
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None) -> Any:
         return *self._read(self._steps, time + 1), state
 
@@ -159,10 +167,12 @@ class ScheduledEmbeddingTrainingHelper(_Scheduled):
         self._set_probability(sampling_probability)
         self._embedding_fn, self._seed, self._scheduling_seed = as_lookup(embedding), seed, scheduling_seed
 
+    @override
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         chosen, drawn = self._chosen_rows(self._scheduling_seed), _drawn_class(outputs, self._seed)
         return raw.Select(chosen, drawn, -ones_like(drawn))
 
+    @override
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None) -> Any:
         finished, given, state = super().next_inputs(time, outputs, state)
         return finished, raw.Select(sample_ids > -1, self._embedding_fn(maximum(sample_ids, 0)), given), state
@@ -190,9 +200,11 @@ class ScheduledOutputTrainingHelper(_Scheduled):
         self._set_probability(sampling_probability)
         self._seed, self._next_inputs_fn = seed, next_inputs_fn
 
+    @override
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         return cast(self._chosen_rows(self._seed), dtypes.int32)
 
+    @override
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any = None, name: str | None = None) -> Any:
         finished, given, state = super().next_inputs(time, outputs, state)
         own, chosen = given[..., : self._own_width], cast(sample_ids, dtypes.bool)
@@ -219,9 +231,11 @@ class GreedyEmbeddingHelper(_Sampler):
         self._embedding_fn, self._batch_size = as_lookup(embedding), raw.Size(self._start_tokens)
         self._start_inputs = self._embedding_fn(self._start_tokens)
 
+    @override
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         return fill([self._batch_size], False), self._start_inputs
 
+    @override
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any, name: str | None = None) -> Any:
         finished = equal(sample_ids, self._end_token)
         # The end token need not have an embedding, if every row gives it at once.
@@ -242,6 +256,7 @@ class SampleEmbeddingHelper(GreedyEmbeddingHelper):
         super().__init__(embedding, start_tokens, end_token)
         self._softmax_temperature, self._seed = softmax_temperature, seed
 
+    @override
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         return _drawn_class(
             outputs if self._softmax_temperature is None else outputs / self._softmax_temperature, self._seed
@@ -265,12 +280,15 @@ class InferenceHelper(_Sampler):
         self._start_inputs = convert(start_inputs, name="start_inputs")
         self._batch_size = shape_of(self._start_inputs)[0]
 
+    @override
     def initialize(self, name: str | None = None) -> tuple[Any, Any]:
         return fill([self._batch_size], False), self._start_inputs
 
+    @override
     def sample(self, time: Any, outputs: Any, state: Any = None, name: str | None = None) -> Any:
         return self._sample_fn(outputs)
 
+    @override
     def next_inputs(self, time: Any, outputs: Any, state: Any, sample_ids: Any, name: str | None = None) -> Any:
         return self._end_fn(sample_ids), self._next_inputs_fn(sample_ids), state
 

@@ -214,6 +214,7 @@ class Image(ItemHandler):
         repeated: bool = False,
         dct_method: str = "",
     ) -> None:
+        del dct_method  # There is one JPEG decoder.
         super().__init__([image_key or "image/encoded", format_key or "image/format"])
         self._shape, self._channels, self._dtype, self._repeated = shape, channels, tf.as_dtype(dtype), repeated
 
