@@ -153,3 +153,11 @@ def test_a_bad_name_changes_nothing():
         pass
     assert tf.no_op().name == "NoOp"
     tf.reset_default_graph()
+
+
+def test_a_partial_run_takes_sparse_tensors():
+    sparse = tf.sparse_placeholder(tf.float32, [2])
+    doubled = sparse * 2.0
+    with tf.Session() as session:
+        handle = session.partial_run_setup([doubled], [sparse])
+        assert session.partial_run(handle, doubled, {sparse: ([[1]], [3.0])}).values.tolist() == [6]

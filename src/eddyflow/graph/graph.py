@@ -106,6 +106,7 @@ class Graph:
         """
         self._check_not_finalized()
         building, name = self.building, name or op_type
+        name = name.decode() if isinstance(name, bytes) else name
         block = building.block
         name = name[:-1] if name.endswith("/") else self.unique_name(name)
         check_name(name, "node")

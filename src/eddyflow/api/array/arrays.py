@@ -221,6 +221,8 @@ def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     if not values:
         raise ValueError("tf.concat needs at least one tensor")
     if len(values) == 1:
+        if not isinstance(axis, (int, np.integer)):
+            convert(axis, None if dtype_of(axis) is dtypes.int64 else dtypes.int32).shape.assert_has_rank(0)
         return raw.Identity(values[0], name=name or "concat")
     return raw.ConcatV2(values, axis, name=name or "concat")
 

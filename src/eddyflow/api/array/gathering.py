@@ -99,6 +99,15 @@ def one_hot(
     """A new axis of size `depth` that holds `on_value` at each index and `off_value` elsewhere."""
     with name_scope(name, "one_hot", [indices, depth, on_value, off_value]) as scope:
         dtype = None if dtype is None else as_dtype(dtype).base_dtype
+        for value in (on_value, off_value):
+            if (
+                dtype is not None
+                and isinstance(value, (np.ndarray, np.generic))
+                and dtype.is_integer
+                and value.dtype.kind == "f"
+            ):
+                if value != np.trunc(value):
+                    raise TypeError(f"The value {value} is not one of the type {dtype.name}")
         given = [
             value if value is None else convert(value, None if dtype_of(value) else dtype, label)
             for value, label in ((on_value, "on_value"), (off_value, "off_value"))

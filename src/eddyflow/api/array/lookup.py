@@ -304,8 +304,9 @@ class DenseHashTable(MutableHashTable):
                 name=scope,
             )
             self.name = scope.split("/")[-2]
+            self._saveable = _TableSaveable(self, name or self.name)
             if checkpoint:
-                add_to_collection(GraphKeys.SAVEABLE_OBJECTS, _TableSaveable(self, name or self.name))
+                add_to_collection(GraphKeys.SAVEABLE_OBJECTS, self._saveable)
 
     def _find(self, keys: Tensor) -> Tensor:
         found = raw.LookupTableFindV2(self.resource_handle, keys, self.default_value)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any
+from typing import Any, NoReturn
 
 from eddyflow.api.control_flow.loops import counted_loop
 from eddyflow.graph import (
@@ -205,6 +205,11 @@ class TensorArray(Composite):
                     lambda i, array: (array.write(i, whole[ends[i] - lengths[i] : ends[i]]), ()),
                     self,
                 )[0]
+
+    def grad(self, source: str, flow: Tensor | None = None, name: str | None = None) -> NoReturn:
+        """Not supported: the gradient of a TensorArray is a value here, and not a second array to write to."""
+        del source, flow, name
+        raise NotImplementedError("TensorArray.grad is not supported. Differentiate with tf.gradients.")
 
     def close(self, name: str | None = None) -> Operation:
         return raw.NoOp(name=name)

@@ -36,7 +36,7 @@ def _conversions(item: Any) -> tuple[Any, Any]:
     return next((pair for kind, pair in _CONVERSIONS.items() if isinstance(item, kind)), (None, None))
 
 
-def _taken_apart(item: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
+def taken_apart(item: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
     """What to fetch for `item`, and the function that makes its result from their values."""
     if isinstance(item, Composite):
         return item._components(), item._fetched
@@ -58,7 +58,7 @@ class Call:
         self.engine, self.fetches, self.keys = engine, fetches, keys
         self.feeds = [feedable(graph, part) for key in keys for part in parts_of(key)]
         self.converters = [converter(tensor) for tensor in self.feeds]
-        self.fetched = [_taken_apart(item) for item in fetches]
+        self.fetched = [taken_apart(item) for item in fetches]
         targets = [fetchable(graph, part) for parts, _ in self.fetched for part in parts]
         tensors = {position: target for position, target in enumerate(targets) if isinstance(target, Tensor)}
         self.handles = [position for position, tensor in tensors.items() if tensor.op.type == "GetSessionHandle"]
@@ -97,7 +97,7 @@ class Call:
 
 
 def parts_of(item: Any) -> list[Any]:
-    return _taken_apart(item)[0]
+    return taken_apart(item)[0]
 
 
 def fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:

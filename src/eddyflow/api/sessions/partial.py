@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.api.sessions.call import converter, feedable, fetchable
-from eddyflow.graph import Operation, Tensor, Value, errors
+from eddyflow.api.sessions.call import converter, feedable, fetchable, parts_of, taken_apart
+from eddyflow.graph import Composite, Operation, Tensor, Value, errors
 from eddyflow.plan.prune import Needs, done_mark
 from eddyflow.runtime.engine import Engine
 
@@ -16,11 +16,19 @@ from eddyflow.runtime.engine import Engine
 class PartialRun:
     def __init__(self, engine: Engine, fetches: Sequence[Any], keys: Sequence[Any]) -> None:
         self._engine = engine
-        self._unfetched = {fetchable(engine.graph, fetch) for fetch in fetches}
-        self._unfed = {feedable(engine.graph, key) for key in keys}
+        self._unfetched = {fetchable(engine.graph, part) for fetch in fetches for part in parts_of(fetch)}
+        self._unfed = {feedable(engine.graph, part) for key in keys for part in parts_of(key)}
         self._known: dict[Tensor, Value] = {}
 
     def run(self, fetches: Sequence[Any], feeds: dict[Any, Any], timeout_ms: float) -> list[Value]:
+        flat: dict[Any, Any] = {}
+        for key, value in feeds.items():
+            flat.update(zip(key._components(), key._fed(value)) if isinstance(key, Composite) else [(key, value)])
+        fetched = [taken_apart(fetch) for fetch in fetches]
+        results = iter(self._run([part for parts, _ in fetched for part in parts], flat, timeout_ms))
+        return [join([next(results) for _ in parts]) for parts, join in fetched]
+
+    def _run(self, fetches: Sequence[Any], feeds: dict[Any, Any], timeout_ms: float) -> list[Value]:
         graph = self._engine.graph
         wanted = [fetchable(graph, fetch) for fetch in fetches]
         fed = {feedable(graph, key): value for key, value in feeds.items()}

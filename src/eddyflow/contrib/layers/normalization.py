@@ -179,7 +179,11 @@ def batch_norm(
         moving = [made["moving_mean"], made["moving_variance"]]
         arguments = x, made.get("beta"), made.get("gamma"), moving, epsilon, data_format, is_training
         y, *batch = _fused(*arguments) if is_fused else _plain(*arguments, batch_weights)
+        variables = tf.get_collection_ref(GraphKeys.GLOBAL_VARIABLES)
+        count = len(variables)
         y = _with_updates(y, moving, batch, decay, zero_debias_moving_mean, is_training, updates_collections)
+        for accumulator in variables[count:]:  # Those of the debiased mean.
+            add_model_variable(accumulator)
         y.set_shape(x.shape)
         return layer.finish(y, activation_fn)
 

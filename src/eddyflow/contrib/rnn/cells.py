@@ -179,6 +179,7 @@ class NASCell(MemoryCell, LayerRNNCell):
             self.bias = self.add_weight("bias", [width], initializer="zeros")
         if self._num_proj:
             self.projection_weights = self.add_weight("projection_weights", [self._num_units, self._num_proj])
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         c, h = state
@@ -221,6 +222,7 @@ class SRUCell(SizedCell, LayerRNNCell):
     def build(self, inputs_shape: Any) -> None:
         self._kernel = self.add_weight("kernel", [static_width(inputs_shape), 4 * self._num_units])
         self._bias = self.add_weight("bias", [2 * self._num_units], initializer="zeros")
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         units = self._num_units
@@ -256,6 +258,7 @@ class IndRNNCell(_Independent):
 
     def build(self, inputs_shape: Any) -> None:
         self._all = self._gates("", inputs_shape, 1)
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         output = self._activation(self._logits(self._all, inputs, state))
@@ -281,6 +284,7 @@ class IndyGRUCell(_Independent):
     def build(self, inputs_shape: Any) -> None:
         self._switches = self._gates("gates/", inputs_shape, 2, "ones")
         self._candidate = self._gates("candidate/", inputs_shape, 1, kernel="kernel")
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         reset, keep = split(sigmoid(self._logits(self._switches, inputs, state)), 2, 1)
@@ -314,6 +318,7 @@ class IndyLSTMCell(MemoryCell, _Independent):
 
     def build(self, inputs_shape: Any) -> None:
         self._all = self._gates("", inputs_shape, 4)
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         c, h = state

@@ -228,6 +228,7 @@ class MinimalRNNCell(_Trimmed):
         rows = static_width(inputs_shape) + 2 * self._units
         self.kernel = self.add_weight("kernel", [rows, self._units], initializer=self._kernel_initializer)
         self.bias = self.add_weight("bias", [self._units], initializer=self._bias_initializer)
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         encoder, gate = split(self.kernel, [static_width(inputs), 2 * self._units])
@@ -245,6 +246,7 @@ class CFNCell(_Trimmed):
         self.kernel = self.add_weight("kernel", [static_width(inputs_shape), 3 * units], initializer=initializer)
         self.recurrent_kernel = self.add_weight("recurrent_kernel", [units, 2 * units], initializer=initializer)
         self.bias = self.add_weight("bias", [2 * units], initializer=self._bias_initializer)
+        self.built = True
 
     def call(self, inputs: Any, state: Any) -> Any:
         gates, encoded = split(matmul(inputs, self.kernel), [2 * self._units, self._units], 1)

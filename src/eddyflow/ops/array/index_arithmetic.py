@@ -48,6 +48,8 @@ class ConcatOffset(Op):
     def kernel(self, op: Operation, axis: Value, *parts: Value) -> Value:
         sizes = np.stack(parts)
         axis, offsets = shapes.checked_axis(axis.item(), sizes.shape[1]), np.zeros_like(sizes)
+        if np.delete(sizes != sizes[0], axis, 1).any():
+            raise ValueError(f"All dimensions except {axis} must match, but the shapes are {sizes.tolist()}")
         offsets[1:, axis] = sizes[:-1, axis].cumsum()
         return list(offsets)
 

@@ -38,7 +38,6 @@ export("api.nn.cross_entropy", "softmax_cross_entropy_with_logits_v2", "python.o
 export("api.image.geometry", "ResizeMethod", "python.ops.image_ops", "python.ops.image_ops_impl")
 export("api.array.strings", "string_to_hash_bucket string_to_number", "python.ops.string_ops")
 export("api.ragged.text", "string_split string_split_v2=split", "python.ops.string_ops")
-export("api.array.strings", "decode_raw", "python.ops.parsing_ops")
 export("testing.environment", "assert_equal_graph_def", "python.framework.test_util", "python.platform.test")
 
 export("api.numerical.reductions", "arg_max arg_min", "python.ops.math_ops")
