@@ -15,7 +15,7 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from workloads.measure import LOOPS, MORE_LOOPS, OTHERS
+from workloads.measure import JACOBIANS, LOOPS, MORE_LOOPS, OTHERS
 
 ROOT = Path(__file__).resolve().parent.parent
 MEASURE = str(ROOT / "benchmarks" / "workloads" / "measure.py")
@@ -74,7 +74,7 @@ def chart(ratios: dict[str, float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=LOOPS + OTHERS + MORE_LOOPS)
+    parser.add_argument("names", nargs="*", default=LOOPS + OTHERS + MORE_LOOPS + JACOBIANS)
     parser.add_argument("--peers")
     parser.add_argument("--memory", action="store_true", help="also run each workload alone, for its peak memory")
     parser.add_argument("--chart", type=Path)

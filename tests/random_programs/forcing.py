@@ -6,6 +6,7 @@ from eddyflow.compiler.backends.cpu.layout import choice as layout_choice
 from eddyflow.compiler.backends.cpu.partition import rewrite as partitioning
 from eddyflow.compiler.backends.cpu.partition.choice import possible_partitions
 from eddyflow.compiler.ir.nodes import Construct
+from eddyflow.compiler.passes.batching import cost as batching_cost
 
 
 @contextmanager
@@ -41,4 +42,17 @@ def any_layout(random, chance=1.0):
         return {value: axis for value, axis in last_axes.items() if value.shape[axis] != 1}
 
     with mock.patch.multiple(layout_choice, best_layout=chosen, _MIN_LONG=2):
+        yield
+
+
+@contextmanager
+def batching_every_loop(random):
+    """All that can be computed ahead of a loop is, in chunks of any size."""
+
+    def any_batch(ahead):
+        results = [out for node in ahead.nodes for out in node.outs if out.dtype.kind == "f"]
+        size = min(int(random.choice([1, 2, 3, 16, 64])), ahead.loop.known_trips or 64)
+        return batching_cost.Batch(ahead.nodes, results, size) if results and random.random() < 0.6 else None
+
+    with mock.patch.multiple(batching_cost, best_batch=any_batch, may_pay=lambda program: True):
         yield

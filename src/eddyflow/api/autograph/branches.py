@@ -8,7 +8,7 @@ from typing import Any
 from eddyflow.api.autograph import values
 from eddyflow.api.autograph.values import GrowingList, Undefined, UndefinedReturnValue, is_tensor, truth
 from eddyflow.api.control_flow.structures import DTypeMismatch, as_leaf, components, is_same_kind, own_output, rebuilt
-from eddyflow.graph import Composite, Operation, Tensor, dtypes, name_scope, nest
+from eddyflow.graph import Composite, Element, Operation, Tensor, dtypes, name_scope, nest
 from eddyflow.ops import IndexedSlices, cast, constant, convert, raw
 from eddyflow.ops.core.control import BranchBuilder
 
@@ -69,7 +69,7 @@ class _Merger:
         return lambda: nest.pack_sequence_as(result, [part() for part in parts])
 
     def _as_growing(self, what: str, a: Any, b: Any) -> list[GrowingList]:
-        elements = []
+        elements: list[Element] = []
         for taken_when, items in ((True, a), (False, b)):
             if isinstance(items, GrowingList):
                 elements.insert(0, items.flow.element)
@@ -108,7 +108,7 @@ class _Merger:
         if not is_same_kind(*pair):
             raise DTypeMismatch(f"The two branches must give {what} one type, but give {pair[0]} and {pair[1]}")
         template = pair[0]._either(pair[1]) if isinstance(pair[0], Composite) else pair[0]
-        return self._add_results(template, *pair, untyped=untyped)
+        return self._add_results(template, pair[0], pair[1], untyped)
 
     def _add_results(self, template: Any, a: Any, b: Any, untyped: bool) -> Thunk:
         start = len(self._results[0])

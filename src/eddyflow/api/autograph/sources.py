@@ -40,7 +40,8 @@ def definition_of(function: FunctionType) -> Definition:
     text = "".join(linecache.getlines(code.co_filename, function.__globals__))
     found = [node for node in _definitions(text) if _is_written_as(code, node)]
     if len(found) > 1:  # Lambdas on one line. Of nested ones, the last is innermost.
-        found = [node for node in found if isinstance(node, ast.Lambda) and _spans(code, node)][-1:]
+        found = [node for node in found if isinstance(node, ast.Lambda) and _spans(code, node)]
+        del found[:-1]
     if len(found) != 1:
         raise NotConvertible("its source code cannot be found")
     return copy.deepcopy(found[0])

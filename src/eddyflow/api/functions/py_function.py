@@ -118,7 +118,8 @@ def _by_kernel(op: Operation) -> list[Value] | None:
 
 def _known_inputs(op: Operation) -> dict[Tensor, Value]:
     """Feeds that keep a run of `op` from computing anything a second time."""
-    feeds, seen, pending = {}, {op}, [op]
+    feeds: dict[Tensor, Value] = {}
+    seen, pending = {op}, [op]
     while pending:
         current = pending.pop()
         construct = recorded_construct(current)

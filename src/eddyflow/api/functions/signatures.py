@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from types import MethodType
 from typing import Any
 
@@ -85,7 +85,7 @@ class Identity:
         return isinstance(other, Identity) and other.value is self.value
 
 
-def key_of(signature: Any) -> Hashable:
+def key_of(signature: Any) -> tuple[object, object] | Identity:
     """Tensors count by type and shape, plain Python values by value, and all else, such as variables, by identity."""
     if is_dense_spec(signature):
         return signature.dtype, signature.shape.sizes

@@ -503,6 +503,7 @@ class While(Construct):
         self.name, self.trips, self.offset = name, trips, offset
         self.predicate: Value | None = None
         self.independent = False
+        self.is_strip_mined = False  # It is the outer or the inner loop of one that was cut into chunks.
         self.carries: list[Carry] = []
         self.test = Region("test", around)
         self.body = Region("body", self.test)

@@ -177,7 +177,7 @@ class SubGraphView:
 
     @property
     def graph(self) -> Graph | None:
-        return next((each.graph for each in (*self.ops, *self.passthroughs)), None)
+        return next((op.graph for op in self.ops + get_generating_ops(self.passthroughs)), None)
 
     @property
     def connected_inputs(self) -> list[Tensor]:

@@ -17,6 +17,7 @@ from eddyflow.compiler.backends.cpu.schedule import sink_updates
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.nodes import Program
 from eddyflow.compiler.passes import Pass, run_passes
+from eddyflow.compiler.passes.batching import batch_iterations
 from eddyflow.compiler.passes.dce import eliminate_dead_code
 from eddyflow.compiler.passes.read_checks import drop_read_checks
 
@@ -31,6 +32,7 @@ def passes(target: Target, threads: int) -> list[Pass]:
         DCE,
         # A mark is an effect, which would keep the passes below from touching its loop.
         Pass("drop_read_checks", drop_read_checks, needs_loop=True),
+        Pass("batch_iterations", batch_iterations, needs_loop=True),
         # Nothing after this knows a high-level node.
         Pass("expand", partial(expand_high_level, target=target), is_required=True),
         DCE,

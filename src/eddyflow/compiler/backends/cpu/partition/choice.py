@@ -26,6 +26,8 @@ def possible_partitions(loop: While, threads: int) -> Iterator[tuple[Sharding, i
 
 
 def best_partition(loop: While, threads: int) -> tuple[Sharding, int] | None:
+    if loop.is_strip_mined:
+        return None  # The parts would copy the whole loop's results for each chunk, or each compute all of the batch.
     kernels = list(_kernels(loop, 1))
     costs = [(_cycles(node, None, 1, loop), times) for node, times in kernels]
     if sum(cost * times for cost, times in costs) < cost_model.MIN_PARTITIONED_WORK:
