@@ -298,3 +298,62 @@ def test_to_graph_to_code_and_do_not_convert():
     ):
         with pytest.raises(TypeError, match="bool"):
             caller(tf.constant(1))
+
+
+def test_a_loop_over_a_dataset_starts_again_each_time(tier):
+    @tf.function
+    def total(dataset, limit):
+        found = 0
+        for _ in range(tf.constant(2)):
+            for number, (a, b) in enumerate(dataset):
+                if number >= limit:
+                    break
+                found += a * b
+        return found
+
+    dataset = tf.data.Dataset.range(5).map(lambda x: (x, x + 1))
+    totals = [total(dataset, tf.constant(limit, tf.int64)) for limit in (3, 9)]
+    with tf.Session() as session:
+        assert session.run(totals) == session.run(totals) == [16, 80]
+
+
+def test_a_break_takes_no_further_element_from_an_iterator(tier):
+    @tf.function
+    def first_above(iterator, limit):
+        for x in iterator:
+            if x > limit:
+                return x, next(iterator)
+        return -1, -1
+
+    found = first_above(tf.data.Dataset.range(9).make_one_shot_iterator(), 2)
+    with tf.Session() as session:
+        assert [session.run(found) for _ in range(4)] == [(3, 4), (5, 6), (7, 8), (-1, -1)]
+
+
+def test_dataset_functions_are_converted_where_they_need_it(tier):
+    seen, calls = tf.Variable(0), []
+
+    def digits(x):
+        seen.assign_add(1)
+        count = 1
+        while x >= 10:
+            x, count = x // 10, count + 1
+        return count
+
+    def summed(window):
+        total = 0
+        for x in window:
+            total += x
+        return total
+
+    dataset = tf.data.Dataset.from_tensor_slices([5, 50, 500, 5000, 7]).filter(lambda x: x > 5 and x < 6000)
+    dataset = dataset.map(digits).map(lambda x: calls.append(1) or x).window(2).map(summed).batch(9)
+    iterator = dataset.make_initializable_iterator()
+    with tf.Session() as session:
+        session.run([seen.initializer, iterator.initializer])
+        assert session.run(iterator.get_next()).tolist() == [5, 5] and session.run(seen) == 4 and calls == [1]
+
+
+def test_lambdas_on_one_line_are_told_apart():
+    functions = [lambda x: 1 if x > 0 else 2, lambda x: 3 if x > 0 else 4, (lambda: lambda x: 5 if x < 0 else 6)()]
+    assert tf.Session().run([tf.function(each)(tf.constant(1)) for each in functions]) == [1, 3, 6]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from eddyflow.graph import Block, Operation, Tensor
+from eddyflow.plan.after import delay_steps
 from eddyflow.plan.order import edges_within_blocks, is_reordered, order, outwards
 from eddyflow.plan.prune import Needs, Node
 
@@ -21,6 +22,7 @@ class Race(NamedTuple):
 def find_races(needs: Needs, fetches: Sequence[Tensor | Operation]) -> Iterator[Race]:
     """A use within a loop or branch is compared with those outside it as if it were the whole construct's."""
     nodes = needs.nodes
+    is_delayed = bool(fetches) and delay_steps(fetches[0].graph, needs)
     uses = [
         (
             node,
@@ -39,7 +41,7 @@ def find_races(needs: Needs, fetches: Sequence[Tensor | Operation]) -> Iterator[
     members = list(dict.fromkeys(holder for found in writers.values() for holder in found))
     bits = {holder: 1 << number for number, holder in enumerate(members)}
     masks = {key: sum(bits[holder] for holder in found) for key, found in writers.items()}
-    ordered_with = _ordered_with(nodes, bits)
+    ordered_with = _ordered_with(nodes, bits, is_delayed or is_reordered(nodes))
     for node, variable, writes, holders in uses:
         for block, holder in holders:
             if unordered := masks.get((block, variable), 0) & ~ordered_with[holder]:
@@ -62,12 +64,12 @@ def _written(op: Operation) -> list[tuple[Operation, bool]]:
     return [(op.inputs[position].variable_op, True) for position in op.definition.spec.refs]
 
 
-def _ordered_with(nodes: dict[Any, Node], bits: dict[Node, int]) -> dict[Node, int]:
+def _ordered_with(nodes: dict[Any, Node], bits: dict[Node, int], reordered: bool) -> dict[Node, int]:
     """For each node, the bits of those in its block that it comes before or after, and its own."""
     waiters = edges_within_blocks(nodes)
     earlier: dict[Node, int] = defaultdict(int, bits)
     later: dict[Node, int] = defaultdict(int, bits)
-    for members in order(nodes, is_reordered(nodes)).values():
+    for members in order(nodes, reordered).values():
         for node in members:
             for waiter in waiters[node]:
                 earlier[waiter] |= earlier[node]

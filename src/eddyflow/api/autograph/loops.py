@@ -10,6 +10,7 @@ from typing import Any
 from eddyflow.api.autograph.branches import GetState, SetState, Thunk, if_stmt
 from eddyflow.api.autograph.staged_loops import StagedLoop, loop_body
 from eddyflow.api.autograph.values import GrowingList, is_tensor, truth
+from eddyflow.api.control_flow.branches import cond
 from eddyflow.graph import Composite, Tensor, dtypes, get_default_graph, static_value
 from eddyflow.graph.function import attempt
 from eddyflow.ops import cast, convert, raw, shape_of
@@ -69,22 +70,15 @@ def _as_count(count: Tensor) -> Tensor:
 
 
 def is_stream(iterable: Any) -> bool:
-    """Whether this is a dataset or an iterator over one."""
-    return (
-        hasattr(type(iterable), "get_next") or hasattr(type(iterable), "flat_map") and hasattr(iterable, "element_spec")
-    )
+    """Whether this is a dataset or an iterator over one. Told by its methods, since tf.data imports this package."""
+    return hasattr(type(iterable), "output_classes") and any(hasattr(iterable, name) for name in ("get_next", "map"))
 
 
 def iterator_of(stream: Any) -> Any:
     """An iterator that starts again whenever the current block runs, or `stream` itself if it is an iterator."""
-    if hasattr(stream, "get_next"):
-        return stream
-    from eddyflow.api.data.iterators import make_initializable_iterator  # Only programs with datasets pay for it.
+    from eddyflow.api.data.iterators import anonymous_iterator
 
-    iterator = make_initializable_iterator(stream)
-    with get_default_graph().control_dependencies([iterator.initializer]):
-        iterator._iterator_resource = passed_on(iterator._iterator_resource)
-    return iterator
+    return stream if hasattr(stream, "get_next") else anonymous_iterator(stream)
 
 
 def while_stmt(
@@ -135,7 +129,6 @@ def for_stmt(
 
 
 def _next_element(iterator: Any, wanted: Any) -> Any:
-    from eddyflow.api.control_flow.branches import cond
     from eddyflow.api.data.iterators import Optional, get_next_as_optional
 
     if not is_tensor(wanted):

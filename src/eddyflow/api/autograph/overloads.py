@@ -42,7 +42,7 @@ def _len(value: Any) -> Any:
 
 
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    if is_stream(iterable):
+    if is_stream(iterable) and not hasattr(iterable, "get_next"):
         return iterable.enumerate(start)
     rows = counted(iterable)
     if rows is None:

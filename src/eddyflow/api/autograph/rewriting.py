@@ -5,7 +5,6 @@ import __future__
 
 import ast
 import importlib.util  # noqa: F401  (malt uses this without importing it.)
-from collections.abc import Iterator
 from types import CodeType, FunctionType
 from typing import NamedTuple
 
@@ -63,13 +62,12 @@ def rewrite(function: FunctionType) -> Rewritten:
         module = compile(factory, original.co_filename, "exec", flags, dont_inherit=True)
     except SyntaxError as error:
         raise NotConvertible(error.msg) from error
-    (outer,) = inner_codes(module)
-    return Rewritten(list(inner_codes(outer))[-1].replace(co_name=original.co_name), source)
+    code = _inner_code(_inner_code(module, "factory"), getattr(node, "name", "<lambda>"))
+    return Rewritten(code.replace(co_name=original.co_name), source)
 
 
-def inner_codes(code: CodeType) -> Iterator[CodeType]:
-    """The code of the functions that are defined directly in this one."""
-    return (constant for constant in code.co_consts if isinstance(constant, CodeType))
+def _inner_code(code: CodeType, name: str) -> CodeType:
+    return next(each for each in code.co_consts if isinstance(each, CodeType) and each.co_name == name)
 
 
 def _parts(statement: ast.AST) -> list[ast.AST]:

@@ -27,7 +27,8 @@ def is_same_kind(a: Any, b: Any) -> bool:
 
     def kind(leaf: Any) -> Any:
         types = [part.dtype.base_dtype for part in components([leaf])]
-        return isinstance(leaf, Composite) and type(leaf), leaf.dtype.base_dtype, types
+        dtype = getattr(leaf, "dtype", None)  # An Optional or a Dataset has none.
+        return isinstance(leaf, Composite) and type(leaf), dtype and dtype.base_dtype, types
 
     return isinstance(b, (Composite, Tensor)) and kind(a) == kind(b)
 

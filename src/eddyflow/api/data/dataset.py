@@ -17,6 +17,7 @@ from eddyflow.api.numerical import random
 from eddyflow.data.nodes import AUTOTUNE
 from eddyflow.graph import Composite, Dims, Tensor, TensorShape, dtypes, nest, shapes, static_dims, static_value
 from eddyflow.graph.element_function import ElementFunction
+from eddyflow.graph.errors import OperatorNotAllowedInGraphError
 from eddyflow.ops import cast, convert, raw
 from eddyflow.ops.build import apply, definition_of
 from eddyflow.ops.conversion import string_array
@@ -54,6 +55,10 @@ def trace_nested(function: Callable[..., Any], spec: Any, label: str) -> tuple[E
     return traced, result.element_spec
 
 
+class _NotIterable(RuntimeError, OperatorNotAllowedInGraphError):
+    """TensorFlow raises the first of these, and the second has AutoGraph convert the caller."""
+
+
 class Dataset(elements.Structured, Composite):
     """A sequence of elements that all have the structure `element_spec`. Make one with a `from_...` method."""
 
@@ -81,7 +86,9 @@ class Dataset(elements.Structured, Composite):
         return f"<{type(self).__name__} shapes: {self.output_shapes}, types: {self.output_types}>"
 
     def __iter__(self) -> Any:
-        raise RuntimeError("Iterating over a Dataset needs eager mode. Use make_one_shot_iterator().get_next().")
+        raise _NotIterable(
+            "Iterating over a Dataset needs a tf.function or eager mode. Use make_one_shot_iterator().get_next()."
+        )
 
     def make_one_shot_iterator(self) -> iterators.Iterator:
         """An iterator that initialises itself when it is first used."""

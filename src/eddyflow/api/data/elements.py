@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from eddyflow.api.array.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor, is_sparse
+from eddyflow.api.autograph.conversion import where_needed
 from eddyflow.api.control_flow.tensor_array import TensorArray
 from eddyflow.api.data.element_specs import DatasetSpec, OptionalSpec, RaggedTensorSpec, TensorArraySpec
 from eddyflow.api.framework.specs import SparseTensorSpec, TensorSpec
@@ -193,7 +194,7 @@ def trace(function: Callable[..., Any], spec: Any, label: str, by_rows: bool = F
 
     def build(params: list[Tensor]) -> list[Tensor]:
         element = assemble(spec, params)
-        result = function(*element) if type(element) is tuple else function(element)
+        result = where_needed(function)(*(element if type(element) is tuple else [element]))
         try:
             result_spec, results = take_apart(tuple(result) if isinstance(result, list) else result, by_rows)
         except (TypeError, ValueError) as error:

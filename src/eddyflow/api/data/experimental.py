@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eddyflow.api.autograph.conversion import where_needed
 from eddyflow.api.data import elements
 from eddyflow.api.data.dataset import AUTOTUNE, Dataset, batch_arguments, built, seeds_of, trace_nested, whole_number
 from eddyflow.api.data.element_specs import DatasetSpec
@@ -255,7 +256,9 @@ def reduce_dataset(dataset: Dataset, reducer: Reducer) -> Any:
 
 
 def _traced_number(function: Callable[..., Any], spec: Any, label: str) -> ElementFunction:
-    return elements.trace_scalar(lambda *args: whole_number(function(*args), label), spec, label, dtypes.int64)
+    return elements.trace_scalar(
+        lambda *args: whole_number(where_needed(function)(*args), label), spec, label, dtypes.int64
+    )
 
 
 def _with_functions(op_type: str, spec: Any, dataset: Dataset, **functions: ElementFunction) -> Dataset:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from eddyflow.api.autograph import values
+from eddyflow.api.autograph.loops import is_stream
 from eddyflow.api.control_flow.structures import as_leaf, components, rebuilt
 from eddyflow.graph import Composite, Operation, Tensor, get_default_graph, nest
 from eddyflow.graph.function import Function, tracing
@@ -76,7 +77,7 @@ def _with_lists_stacked(result: Any, stack: Callable[[Any], Any] = convert) -> A
 
 
 def _result_leaf(leaf: Any) -> Any:
-    if leaf is None or isinstance(leaf, Operation) or hasattr(leaf, "element_spec"):
+    if leaf is None or isinstance(leaf, Operation) or is_stream(leaf):
         return leaf
     try:
         return as_leaf(leaf)

@@ -146,6 +146,9 @@ class ConcreteFunction:
         self._function, self.graph, self.name = function, get_default_graph(), function._name
         self.structured_input_signature = self._signature = _named(function.python_function, signature)
         self._specs = signatures.specs_in(self._signature)
+        for spec in nest.flatten(signature):
+            if isinstance(spec, TensorSpec) and not signatures.is_dense_spec(spec):
+                raise NotImplementedError(f"get_concrete_function cannot make a value for {spec}. Give it one.")
         graph = self.graph
         with graph.init_scope(), graph.name_scope(self.name or "function"):
             self.inputs = [raw.Placeholder(dtype=s.dtype, shape=s.shape.sizes, name=s.name) for s in self._specs]
