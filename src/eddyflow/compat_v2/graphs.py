@@ -45,7 +45,7 @@ def while_loop(
     name: str | None = None,
 ) -> Any:
     """Repeat `body` while `cond` holds. The result has the structure of `loop_vars`."""
-    return tf.while_loop(
+    result = tf.while_loop(
         cond,
         body,
         loop_vars,
@@ -57,6 +57,8 @@ def while_loop(
         maximum_iterations,
         return_same_structure=True,
     )
+    is_unwrapped = len(loop_vars) == 1 and maximum_iterations is not None  # As TensorFlow 1's function gives it.
+    return graph.nest.like(loop_vars, [result]) if is_unwrapped else result
 
 
 def gated_tuple(

@@ -8,7 +8,7 @@ from typing import Any
 
 from eddyflow.formats import protos
 from eddyflow.formats.attrs import attr_proto
-from eddyflow.graph import Op, Operation
+from eddyflow.graph import Op, Operation, dtypes
 from eddyflow.graph.signature import REQUIRED, TYPE_CLASSES
 
 
@@ -56,7 +56,9 @@ def op_def(op: Operation) -> Any:
 
 def type_def(op_type: str, definition: Op) -> Any:
     spec = definition.spec
-    proto = protos.OpDef(name=op_type, is_stateful=definition.effect or definition.has_state)
+    is_state = not spec.inputs and any(arg.is_ref or arg.dtype is dtypes.resource for arg in spec.outputs)
+    is_stateful = definition.effect or definition.has_state or is_state or op_type == "VarHandleOp"
+    proto = protos.OpDef(name=op_type, is_stateful=is_stateful)
     for field, args in ((proto.input_arg, spec.inputs), (proto.output_arg, spec.outputs)):
         for arg in args:
             field.add(

@@ -55,6 +55,10 @@ class Construct:
         self.tapes: dict[Tensor, Tensor] = {}  # An inner tensor, and the list of its values, seen from outside.
         self.fetchable = False  # Imported graphs let a run fetch a tensor of a branch that it takes.
 
+    def AddValue(self, value: Tensor) -> Tensor:
+        """Libraries bring an outer tensor into TensorFlow's control flow contexts so. A block sees it as it is."""
+        return value
+
 
 class Loop(Construct):
     """A While. Its op takes the first value of each carry, and gives the last ones and then the trip count.

@@ -246,6 +246,8 @@ class Graph:
     def version(self) -> int:
         return self._last_id
 
+    _c_graph = property(lambda self: self)  # What TensorFlow's C API takes for a graph.
+
     @property
     def _nodes_by_name(self) -> dict[str, Operation]:
         return self._ops

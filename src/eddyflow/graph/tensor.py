@@ -153,6 +153,10 @@ class Tensor(TensorLike):
     def _shape_tuple(self) -> Dims:
         return self.dims
 
+    def _as_tf_output(self) -> Tensor:
+        """What TensorFlow's C API takes for a tensor."""
+        return self
+
     def _rank(self) -> int | None:
         return self.rank
 

@@ -28,10 +28,16 @@ from eddyflow.ops import convert, raw, shape_of
 
 uid = itertools.count().__next__
 _dense_types: list[type] = []
+SYMBOLIC_TYPES: list[type] = []
 
 
 def register_dense_tensor_like_type(tensor_type: type) -> None:
     _dense_types.append(tensor_type)
+
+
+def register_symbolic_tensor_type(cls: type) -> None:
+    """Let objects of a library's class, which converts to a tensor, pass between Keras layers."""
+    SYMBOLIC_TYPES.append(cls)
 
 
 def is_dense_tensor_like(t: Any) -> bool:

@@ -158,8 +158,30 @@ def average_precision_at_k(
         chosen = cast(raw.TopKV2(predictions, k)[1], dtypes.int64)
         ids, real = _label_sets(labels, chosen)
         real &= (ids >= 0) & (ids < cast(shape_of(predictions)[-1], dtypes.int64))
-        hits = cast(_among(chosen, ids, real[..., None, :]), dtypes.float64)
-        precisions = reduce_sum(hits * raw.Cumsum(hits, -1) / np.arange(1.0, k + 1), -1)
-        average = precisions / minimum(reduce_sum(cast(real, dtypes.float64), -1), k)
-        most, total = _running_sum("max", ones_like(average), weights), _running_sum("total", average, weights)
-        return published(ratio, [total, most], metrics_collections, updates_collections)
+        totals = _average_precision_totals(chosen, ids, real, k, weights)
+        return published(ratio, totals, metrics_collections, updates_collections)
+
+
+def average_precision_at_top_k(
+    labels: TensorInput,
+    predictions_idx: TensorInput,
+    weights: TensorInput | None = None,
+    metrics_collections: Any = None,
+    updates_collections: Any = None,
+    name: str | None = None,
+) -> Metric:
+    """As `average_precision_at_k`, for rows of classes that are ranked already."""
+    with name_scope(name, "average_precision_at_top_k", [predictions_idx, weights]):
+        chosen = cast(predictions_idx, dtypes.int64)
+        if (k := chosen.shape.dimension(-1).value) is None:
+            raise ValueError("The last dimension of predictions_idx must be known.")
+        totals = _average_precision_totals(chosen, *_label_sets(labels, chosen), k, weights)
+        return published(ratio, totals, metrics_collections, updates_collections)
+
+
+def _average_precision_totals(chosen: Tensor, ids: Tensor, real: Tensor, k: int, weights: Any) -> list[Metric]:
+    hits = cast(_among(chosen, ids, real[..., None, :]), dtypes.float64)
+    precisions = reduce_sum(hits * raw.Cumsum(hits, -1) / np.arange(1.0, k + 1), -1)
+    average = precisions / minimum(reduce_sum(cast(real, dtypes.float64), -1), k)
+    most, total = _running_sum("max", ones_like(average), weights), _running_sum("total", average, weights)
+    return [total, most]

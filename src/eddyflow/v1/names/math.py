@@ -126,6 +126,20 @@ export(
     LinearOperatorLowerTriangular LinearOperatorScaledIdentity""",
     "linalg",
 )
+export(
+    "api.linear_algebra.compound_operators",
+    """LinearOperatorAdjoint LinearOperatorBlockDiag LinearOperatorCirculant LinearOperatorComposition
+    LinearOperatorHouseholder LinearOperatorInversion LinearOperatorKronecker LinearOperatorLowRankUpdate
+    LinearOperatorToeplitz LinearOperatorZeros""",
+    "linalg",
+)
+export("api.linear_algebra.compound_operators", "add_operators", "python.ops.linalg.linear_operator_addition")
+export(
+    "api.linear_algebra.linear_operators",
+    """broadcast_matrix_batch_dims cholesky_solve_with_broadcast matrix_solve_with_broadcast
+    matrix_triangular_solve_with_broadcast""",
+    "python.ops.linalg.linear_operator_util",
+)
 export("api.numerical.integrate", "odeint odeint_fixed", "contrib.integrate")
 
 export(

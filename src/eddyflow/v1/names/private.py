@@ -181,3 +181,41 @@ export(
 )
 export("api.saving.inference", "strip_unused", "python.tools.strip_unused_lib")
 export("api.saving.graph_transforms", "TransformGraph", "tools.graph_transforms")
+
+export("api.internal.conditions", "TF_TryEvaluateConstant_wrapper=try_evaluate_constant", "python.pywrap_tensorflow")
+export("api.internal.conditions", "_case_helper=case_with", "python.ops.control_flow_ops")
+export(
+    "api.internal.conditions",
+    "ENABLE_CONTROL_FLOW_V2 GraphOrParentsInXlaContext=is_in_xla_context IsInXLAContext=is_in_xla_context",
+    "python.ops.control_flow_util",
+)
+export(
+    "api.internal.layer_helpers", "convert_data_format normalize_data_format normalize_padding", "python.layers.utils"
+)
+export("api.internal.layer_helpers", "broadcast_shape", "python.framework.common_shapes")
+export("api.internal.layer_helpers", "Convolution", "python.ops.nn_ops")
+export("api.internal.framework", "register_symbolic_tensor_type", "python.keras.utils.tf_utils")
+export("graph", "CompositeTensor=Composite", "python.framework.composite_tensor")
+export("api.framework.specs", "DeviceSpecV1=DeviceSpec DeviceSpecV2=DeviceSpec", "python.framework.device_spec")
+export(
+    "api.layers.convolutional",
+    """Convolution1D=Conv1D Convolution2D=Conv2D Convolution2DTranspose=Conv2DTranspose Convolution3D=Conv3D
+    Convolution3DTranspose=Conv3DTranspose SeparableConvolution2D=SeparableConv2D""",
+    "python.layers.convolutional",
+)
+export("api.internal.op_defs", "get get_registered_ops", "python.framework.op_def_registry")
+export("api.internal.switches", "sync=no_change", "python.framework.op_def_registry")
+export(
+    "api.internal.metric_helpers",
+    """_aggregate_variable=aggregate_variable _confusion_matrix_at_thresholds=confusion_matrix_at_thresholds
+    _remove_squeezable_dimensions=with_aligned_ranks _safe_scalar_div=safe_scalar_div""",
+    "python.ops.metrics_impl",
+)
+export("api.internal.metric_helpers", "remove_squeezable_dimensions", "python.ops.confusion_matrix")
+export("api.metrics.totals", "metric_variable", "python.ops.metrics_impl")
+export(
+    "api.metrics.ranking",
+    "_streaming_sparse_average_precision_at_top_k=average_precision_at_top_k",
+    "python.ops.metrics_impl",
+)
+export("api.array.arrays", "shape_internal=shape", "python.ops.array_ops")
