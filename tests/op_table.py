@@ -13,14 +13,18 @@ reference, its inferred shapes with the actual ones, and its gradients with fini
 import os
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from unittest import mock
 
 import numpy as np
 import pytest
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.lower.flatten import is_object
+from eddyflow.compiler.lower import host_ops
 from eddyflow.graph import nest
+from eddyflow.plan.signature import is_native
 
 # Setting EDDYFLOW_MODE narrows the table tests to that tier.
 TIERS = [os.environ["EDDYFLOW_MODE"]] if "EDDYFLOW_MODE" in os.environ else ["interpret", "compile"]
@@ -36,6 +40,7 @@ class Case:
     tolerance: float = 1e-6
     unknown_sizes: bool = True  # False for a function that needs static sizes.
     unknown_rank: bool = False  # True to run it with inputs of unknown rank too.
+    host_ops: str = ""  # The op types that compiled code may run in Python, for its values or its gradients.
 
 
 def floats(*shape, low=-1.0, high=1.0, seed=0):
@@ -45,6 +50,11 @@ def floats(*shape, low=-1.0, high=1.0, seed=0):
 
 def complexes(*shape, seed=0):
     return floats(*shape, seed=seed) + 1j * floats(*shape, seed=seed + 1000)
+
+
+def in_python(host_ops, *cases):
+    """Rows that share their `host_ops`."""
+    return [replace(case, host_ops=f"{case.host_ops} {host_ops}") for case in cases]
 
 
 def table(cases):
@@ -77,7 +87,7 @@ def check(case):
                 fetches = outputs + _checked_gradients(case, session, outputs, feeds)
                 expected = expected or session.run(fetches, feeds)
             for tier in TIERS:
-                with _session(tier) as session:
+                with _session(tier) as session, _host_ops_limited(case, layout == [None] * len(values) and bool(values)):
                     _compare(case, fetches, session.run(fetches, feeds), expected, f"{tier}, input shapes {layout}")
 
 
@@ -92,6 +102,27 @@ def _as_array(value):
 def _session(tier):
     with mock.patch.dict(os.environ, EDDYFLOW_MODE=tier):
         return tf.Session()
+
+
+@contextmanager
+def _host_ops_limited(case, unknown_rank):
+    """Without this, a broken lowering rule that refuses its op would go unnoticed."""
+    found, real = set(), host_ops.call
+
+    def call(op, inputs, *rest):
+        # Text, float16 and complex128 have no native form at all, nor has the unranked result of an earlier host call.
+        tensors = (*op.inputs, *op.outputs)
+        if not unknown_rank and all(map(is_native, tensors)) and not any(map(is_object, inputs)):
+            found.add(op.type)
+        return real(op, inputs, *rest)
+
+    with mock.patch.object(host_ops, "call", call):
+        yield
+    found -= {"Assert", *case.host_ops.split()}  # A failed assert is worded in Python.
+    if os.environ.get("REC"):
+        print(os.environ["PYTEST_CURRENT_TEST"].split(":")[0], case.name, *sorted(found), file=open(os.environ["REC"], "a")) if found else None
+        return
+    assert not found, f"{case.name} runs these in Python, but its row does not say so: {sorted(found)}"
 
 
 def _assert_same(actual, expected, tolerance, label):

@@ -41,7 +41,7 @@ class Run(Protocol):
     def poll(self) -> None:
         """Raise if the run should stop."""
 
-    def blame(self, error: Exception, op: Operation | None) -> None:
+    def blame(self, error: Exception, op: Operation) -> None:
         """Raise a host call's error as that of `op`."""
 
 

@@ -153,9 +153,10 @@ def _static_sizes(images: Value, sizes: Value | Shape) -> list[tuple[int, int]]:
     wanted = tuple(known_entries(sizes)) if isinstance(sizes, Value) and sizes.rank == 1 else sizes
     if images.rank != 4 or not isinstance(wanted, tuple) or len(wanted) != 2:
         raise InvalidShapes("the shapes do not fit")
-    if not is_static(wanted + images.shape[1:3]) or min(wanted + images.shape[1:3]) <= 0:
+    given = images.shape[1:3]
+    if not is_static(given) or not is_static(wanted) or min(*given, *wanted) <= 0:
         raise NotNative("the height or width is not static")
-    return list(zip(images.shape[1:3], wanted))
+    return list(zip(given, wanted))
 
 
 @rule("ResizeBilinear ResizeNearestNeighbor ResizeBicubic ResizeArea")

@@ -153,7 +153,7 @@ def _without_ir(site: abi.Site) -> _Site:
 
 
 def _host_call(context: Run, site: _Site, address: int) -> None:
-    assert site.function is not None
+    assert site.function is not None and site.source is not None
     args = []
     for dtype, rank in site.args:
         words = (ctypes.c_int64 * (2 + rank)).from_address(address)
