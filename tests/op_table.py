@@ -8,6 +8,7 @@
 
 A row is run with static shapes and with unknown sizes, on both tiers. Its values are compared with the
 reference, its inferred shapes with the actual ones, and its gradients with finite differences.
+Compiled code may call Python only for the op types that the row allows.
 """
 
 import os
@@ -21,8 +22,8 @@ import numpy as np
 import pytest
 
 import eddyflow.v1 as tf
-from eddyflow.compiler.lower.flatten import is_object
 from eddyflow.compiler.lower import host_ops
+from eddyflow.compiler.lower.flatten import is_object
 from eddyflow.graph import nest
 from eddyflow.plan.signature import is_native
 
@@ -52,12 +53,9 @@ def complexes(*shape, seed=0):
     return floats(*shape, seed=seed) + 1j * floats(*shape, seed=seed + 1000)
 
 
-def in_python(host_ops, *cases):
-    """Rows that share their `host_ops`."""
-    return [replace(case, host_ops=f"{case.host_ops} {host_ops}") for case in cases]
-
-
-def table(cases):
+def table(cases, host_ops=None):
+    """`host_ops` gives that field for rows by their names, since many rows are made by comprehensions."""
+    cases = [replace(case, host_ops=(host_ops or {}).get(case.name, case.host_ops)) for case in cases]
     return pytest.mark.parametrize("case", cases, ids=lambda case: case.name)
 
 
@@ -87,7 +85,10 @@ def check(case):
                 fetches = outputs + _checked_gradients(case, session, outputs, feeds)
                 expected = expected or session.run(fetches, feeds)
             for tier in TIERS:
-                with _session(tier) as session, _host_ops_limited(case, layout == [None] * len(values) and bool(values)):
+                with (
+                    _session(tier) as session,
+                    _host_ops_limited(case, layout == [None] * len(values) and bool(values)),
+                ):
                     _compare(case, fetches, session.run(fetches, feeds), expected, f"{tier}, input shapes {layout}")
 
 
@@ -119,9 +120,6 @@ def _host_ops_limited(case, unknown_rank):
     with mock.patch.object(host_ops, "call", call):
         yield
     found -= {"Assert", *case.host_ops.split()}  # A failed assert is worded in Python.
-    if os.environ.get("REC"):
-        print(os.environ["PYTEST_CURRENT_TEST"].split(":")[0], case.name, *sorted(found), file=open(os.environ["REC"], "a")) if found else None
-        return
     assert not found, f"{case.name} runs these in Python, but its row does not say so: {sorted(found)}"
 
 

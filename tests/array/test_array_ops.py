@@ -118,7 +118,16 @@ REARRANGING = [
 ]
 
 
-@table(SHAPING + SLICING + GATHERING + REARRANGING)
+HOST_OPS = {
+    "reshape_empty": "Reshape",
+    "concat_fed_axis": "ConcatV2 SplitV",
+    "setdiff": "ListDiff",
+    "unravel": "UnravelIndex",
+    "bitcast": "Bitcast",
+}
+
+
+@table(SHAPING + SLICING + GATHERING + REARRANGING, HOST_OPS)
 def test_op(case):
     check(case)
 

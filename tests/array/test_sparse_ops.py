@@ -23,6 +23,25 @@ def row(name, function, expected, **options):
     return Case(name, build, [V, W, M], expected, **options)
 
 
+HOST_OPS = {
+    "add": "SparseAdd SparseAddGrad",
+    "add_dense": "SparseTensorDenseAdd",
+    "multiply": "SparseDenseCwiseMul",
+    "divide": "SparseDenseCwiseDiv",
+    "maximum": "SparseSparseMaximum",
+    "sum": "SparseReduceSum",
+    "max": "SparseReduceMax",
+    "softmax": "SparseSoftmax UniqueV2",
+    "transpose": "SparseReorder",
+    "reshape": "SparseReshape",
+    "concat": "SparseConcat",
+    "split": "SparseSplit",
+    "slice": "SparseSlice",
+    "fill_rows": "SparseFillEmptyRows",
+    "serialize": "SparseToDense",
+}
+
+
 @table(
     [
         row("to_dense", lambda a, b, m: tf.sparse.to_dense(a, m[0, 0]), np.where(A, A, M[0, 0])),
@@ -46,7 +65,8 @@ def row(name, function, expected, **options):
         row(
             "serialize", lambda a, b, m: tf.deserialize_many_sparse(tf.serialize_many_sparse(a), tf.float64), A, order=0
         ),
-    ]
+    ],
+    HOST_OPS,
 )
 def test_op(case):
     check(case)

@@ -98,7 +98,16 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "aspect_ratio": "ResizeBilinear",
+    "with_pad": "ResizeBilinear",
+    "glimpse": "ExtractGlimpse",
+    "rotate": "ImageProjectiveTransformV2",
+    "translate": "ImageProjectiveTransformV2",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

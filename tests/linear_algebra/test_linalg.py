@@ -169,7 +169,26 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "cross": "Cross",
+    "large_triangular": "MatrixTriangularSolve",
+    "lstsq_deficient": "MatrixSolveLs",
+    "qr_tall": "Qr",
+    "qr_wide": "Qr",
+    "svd_tall": "Svd",
+    "svd_wide": "Svd",
+    "pinv": "Svd",
+    "eigh": "SelfAdjointEigV2",
+    "lu": "Lu",
+    "expm": "MatrixExponential",
+    "sqrtm": "MatrixSquareRoot",
+    "tensor_diag": "Diag DiagPart",
+    "other_diagonals": "MatrixDiagPartV2 MatrixDiagV2 MatrixSetDiagV2",
+    "norms": "Svd",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

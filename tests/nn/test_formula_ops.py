@@ -134,7 +134,12 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "ctc_loss": "CTCLoss",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

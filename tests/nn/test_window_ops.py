@@ -119,7 +119,14 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "max_pool_with_argmax": "MaxPoolGradWithArgmax MaxPoolWithArgmax",
+    "dilation2d": "Dilation2D Dilation2DBackpropFilter Dilation2DBackpropInput",
+    "groups": "Conv2D Conv2DBackpropFilter Conv2DBackpropInput",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

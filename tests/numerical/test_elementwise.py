@@ -130,7 +130,17 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "lgamma": "Polygamma",
+    "bessel_i0": "BesselI0e BesselI1e",
+    "bessel_i1": "BesselI0e BesselI1e",
+    "digamma": "Polygamma",
+    "igamma": "Igamma IgammaGradA Igammac",
+    "betainc": "Betainc",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

@@ -158,7 +158,20 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "sum_fed_axes": "BroadcastTo Sum",
+    "mean_fed_axes": "BroadcastTo Mean",
+    "prod_fed_axes": "BroadcastTo Prod Transpose",
+    "max_fed_axes": "BroadcastTo Max Sum",
+    "min_fed_axes": "BroadcastTo Min Sum",
+    "logsumexp_fed_axes": "BroadcastTo Max Sum",
+    "std_fed_axes": "BroadcastTo Mean",
+    "nth_element": "NthElement",
+    "histogram": "HistogramFixedWidth",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

@@ -77,7 +77,13 @@ CASES = [
 ]
 
 
-@table(CASES)
+HOST_OPS = {
+    "stft": "RFFT",
+    "stft_round_trip": "IRFFT RFFT",
+}
+
+
+@table(CASES, HOST_OPS)
 def test_op(case):
     check(case)
 

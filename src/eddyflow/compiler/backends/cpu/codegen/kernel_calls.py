@@ -116,7 +116,7 @@ class KernelCalls(Frame):
         is_large = known_work is None or known_work // cost_model.FINE >= least
         if is_large and not self.is_worker and loops.split is not None:
             loops.spread(self.unit.threads)
-            units = code.divide(code.add(evaluate(self, loops.extent), loops.unit - 1), loops.unit)
+            units = loops.units(self)
             # No share is smaller than each of two is, in the smallest kernel that is shared.
             most = code.divide(evaluate(self, work), cost_model.FINE * least // 2)
             estimate = estimated_count(loops.nest.domain) * per_element // (cost_model.FINE * least // 2)
@@ -158,8 +158,8 @@ def _sharing(node: Node, loops: KernelWriter) -> _Sharing:
     per_element, least = cost_model.element_work(node, loops.nest.exprs), cost_model.MIN_SHARED_WORK
     if isinstance(loops, GemmWriter):
         # With few rows, reading the right operand takes longer than the arithmetic.
-        per_element *= max(cost_model.MIN_PRODUCT_ROWS // loops.rows, 1)
-        if loops.rows == 1:  # Each core's share of the matrix stays in its own cache.
+        per_element *= max(cost_model.MIN_PRODUCT_ROWS // loops.plan.rows, 1)
+        if loops.plan.rows == 1:  # Each core's share of the matrix stays in its own cache.
             least //= 2
     elif not any(expr.kind in cost_model.COSTLY for expr in walk(loops.nest.exprs)):
         least *= cost_model.CHEAP_KERNEL_PATIENCE

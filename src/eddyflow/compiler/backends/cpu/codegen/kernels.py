@@ -23,6 +23,7 @@ from eddyflow.compiler.backends.cpu.codegen.loop_nest import (
     Lanes,
     NestWriter,
     Scope,
+    evaluate,
     lanes_for,
     merged_axes,
     varies,
@@ -32,7 +33,6 @@ from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest, overlaps
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.arrays import identity_of
 from eddyflow.compiler.ir.nodes import Node, Reduce, Update
-from eddyflow.compiler.ir.polynomials import Poly
 from eddyflow.compiler.ir.values import UNKNOWN_SIZE
 
 _RUN = 1024  # Elements in one unit of work, when it is the vector axis that threads share.
@@ -50,10 +50,9 @@ class KernelWriter:
     def __init__(self, nest: LoopNest) -> None:
         self.nest = nest
 
-    @property
-    def extent(self) -> Poly:
+    def units(self, scope: Scope) -> Index:
         assert self.split is not None
-        return self.split.size
+        return scope.code.divide(scope.code.add(evaluate(scope, self.split.size), self.unit - 1), self.unit)
 
     def levels(self) -> list[tuple[Axis, int]]:
         """Each `split` and `unit` that `write` can take, from the outermost."""

@@ -235,10 +235,19 @@ class Code:
     def minimum(self, a: Index, b: Index) -> Index:
         return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smin", word(a), word(b)).text
 
-    def divide(self, a: Index, b: int) -> Index:
-        if isinstance(a, int):
+    def maximum(self, a: Index, b: Index) -> Index:
+        return max(a, b) if isinstance(a, int) and isinstance(b, int) else self.intrinsic("smax", word(a), word(b)).text
+
+    def subtract(self, a: Index, b: Index) -> Index:
+        return self.add(a, -b) if isinstance(b, int) else self.op("i64", f"sub i64 {a}, {b}").text
+
+    def divide(self, a: Index, b: Index) -> Index:
+        if isinstance(a, int) and isinstance(b, int):
             return a // b
         return a if b == 1 else self.op("i64", f"udiv i64 {a}, {b}").text
+
+    def choose(self, condition: Reg, a: Index, b: Index) -> Index:
+        return self.select(condition, word(a), word(b)).text
 
     def less(self, a: Index, b: Index) -> Reg:
         return self.op("i1", f"icmp slt i64 {a}, {b}")
@@ -251,6 +260,10 @@ class Code:
 
     def store(self, value: Reg, pointer: Reg) -> None:
         self.do(f"store {value}, {pointer}, align 1")
+
+    def prefetch(self, pointer: Reg, to_first_cache: bool = True) -> None:
+        read, locality, data = (Reg("i32", flag) for flag in ("0", "3" if to_first_cache else "2", "1"))
+        self.call("void", "llvm.prefetch.p0", pointer, read, locality, data)
 
     def stack(self, size: int) -> Reg:
         return self.op("ptr", f"alloca [{max(size, 1)} x i8], align {64 if size >= 64 else 16}", early=True)
@@ -317,6 +330,17 @@ class Code:
         self.branch(self.less(following.text, stop), head, done)
         self.start(done)
         return results if known else [self.phi((old, origin), (new, end)) for old, new in zip(carried, results)]
+
+    def advance_until(self, start: Index, stop: Index, body: Callable[[Index], Index]) -> None:
+        """`i = body(i)`, for as long as it is below `stop`."""
+        origin, head, done = self.block, self.label(), self.label()
+        self.branch(self.less(start, stop), head, done)
+        self.start(head)
+        (index,), close = self.open_phis([word(start)], origin)
+        following = body(index.text)
+        close([word(following)])
+        self.branch(self.less(following, stop), head, done)
+        self.start(done)
 
     def unless(
         self, condition: Reg, body: Callable[[], Any], carried: Sequence[Reg] = (), rare: bool = False

@@ -287,11 +287,10 @@ class Lanes:
             )
         return code.binary("icmp ne", found, 0) if dtype.kind == "b" else found
 
-    def prefetch(self, load: Expr) -> None:
-        first = self.code.offset(
-            self.writer.scope.pointer(load.value), memory_type(load.dtype), self._position(load.address)[0]
-        )
-        self.code.call("void", "llvm.prefetch.p0", first, *(Reg("i32", flag) for flag in "031"))
+    def address(self, load: Expr) -> Reg:
+        """Where a load's first lane lies."""
+        pointer = self.writer.scope.pointer(load.value)
+        return self.code.offset(pointer, memory_type(load.dtype), self._position(load.address)[0])
 
     def store(self, pointer: Reg, address: Affine, value: Reg) -> None:
         code = self.code
