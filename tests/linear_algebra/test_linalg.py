@@ -171,7 +171,6 @@ CASES = [
 
 HOST_OPS = {
     "cross": "Cross",
-    "large_triangular": "MatrixTriangularSolve",
     "lstsq_deficient": "MatrixSolveLs",
     "qr_tall": "Qr",
     "qr_wide": "Qr",

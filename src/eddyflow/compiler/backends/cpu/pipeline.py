@@ -11,6 +11,7 @@ from eddyflow.compiler.backends.cpu.expand import expand_high_level
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
 from eddyflow.compiler.backends.cpu.fusion.sibling import fuse_siblings
 from eddyflow.compiler.backends.cpu.layout.choice import assign_layouts
+from eddyflow.compiler.backends.cpu.memoize import memoize_weights
 from eddyflow.compiler.backends.cpu.partition.reductions import split_reductions
 from eddyflow.compiler.backends.cpu.partition.rewrite import partition_loops
 from eddyflow.compiler.backends.cpu.schedule import sink_updates
@@ -34,7 +35,7 @@ def passes(target: Target, threads: int) -> list[Pass]:
         Pass("drop_read_checks", drop_read_checks, needs_loop=True),
         Pass("batch_iterations", batch_iterations, needs_loop=True),
         # Nothing after this knows a high-level node.
-        Pass("expand", partial(expand_high_level, target=target), is_required=True),
+        Pass("expand", partial(expand_high_level, target=target, threads=threads), is_required=True),
         DCE,
         # These two match what lowering built, before layouts and parts put views in between.
         Pass("pass_destinations", pass_destinations, needs_loop=True),
@@ -48,6 +49,8 @@ def passes(target: Target, threads: int) -> list[Pass]:
         Pass("fuse_addends", gemm_rewrites.fuse_addends),
         Pass("batch_shallow_products", gemm_rewrites.batch_shallow_products, needs_loop=True),
         Pass("split_reductions", partial(split_reductions, threads=threads)),
+        # After every pass that looks for a product's packed operand, which this hides in a branch.
+        Pass("memoize_weights", memoize_weights),
         DCE,
         # Last, as fusion and buffers depend on the final order of the nodes.
         Pass("sink_updates", sink_updates),

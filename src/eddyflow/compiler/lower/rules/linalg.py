@@ -1,8 +1,9 @@
-"""Diagonals, and factorisations of small matrices. Larger ones go to LAPACK, through NumPy."""
+"""Diagonals, and factorisations of small matrices. Larger ones go to `triangular.py`, or else to LAPACK."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,12 @@ from eddyflow.compiler.ir.values import F64, Shape, Size, Value, is_static
 from eddyflow.compiler.ir.views import swapped
 from eddyflow.compiler.lower import flow
 from eddyflow.compiler.lower.registry import known_entries, rule, scalar
+from eddyflow.compiler.lower.rules import triangular
 from eddyflow.compiler.lower.rules.matmul import matmul
+from eddyflow.compiler.lower.rules.triangular import NOT_POSITIVE, SINGULAR
 from eddyflow.graph import Operation
 
 _MAX_ORDER = 48
-_SINGULAR = "Input is not invertible."
 
 
 def _grid(shape: Shape) -> tuple[Value, Value]:
@@ -92,12 +94,25 @@ def _batched(function: Callable[..., Value], result: Shape, *matrices: Value) ->
     first = matrices[0]
     if first.rank < 2 or any(x.rank != first.rank or x.shape[:-1] != first.shape[:-1] for x in matrices):
         raise NotNative("the shapes may not fit")
-    if (
-        first.shape[-1] != first.shape[-2]
-        or not isinstance(first.shape[-1], int)
-        or not 0 < first.shape[-1] <= _MAX_ORDER
-    ):
+    if not _is_small(first):
         raise NotNative("a large matrix")
+    return _each_matrix(function, result, *matrices)
+
+
+def _is_small(a: Value) -> bool:
+    order = a.shape[-1] if a.rank >= 2 else 0
+    return isinstance(order, int) and 0 < order <= _MAX_ORDER and a.shape[-2] == order
+
+
+def _square(a: Value) -> Value:
+    if a.rank < 2:
+        raise InvalidShapes("not a matrix")
+    order = maps.same_size(a.shape[-2], a.shape[-1], "A matrix of {} rows and {} columns is not square")
+    return views.relabel(a, (*a.shape[:-2], order, order))
+
+
+def _each_matrix(function: Callable[..., Value], result: Shape, *matrices: Value) -> Value:
+    first = matrices[0]
     if first.rank == 2:
         return function(*matrices)
     count = views.count_of(first.shape[:-2])
@@ -124,7 +139,7 @@ def _eliminate(matrix: Value, must_invert: bool) -> tuple[Value, Value]:
         best = arrays.position("argmax", maps.select(rows >= k, candidates, -1), 0)
         pivot = views.element(matrix, [best, k])
         if must_invert:
-            check(maps.apply("ne", pivot, 0), _SINGULAR)
+            check(maps.apply("ne", pivot, 0), SINGULAR)
         scaled = views.stored(views.row(matrix, best) / maps.select(maps.equal(pivot, 0), 1, pivot))
         matrix = arrays.update_row(matrix, best, views.stored(views.row(matrix, k)))
         matrix = arrays.update_row(matrix - _column(matrix, k) * scaled, k, scaled)
@@ -213,7 +228,7 @@ def _cholesky_of(a: Value) -> Value:
 
     def step(k: Any, rest: Value, factor: Value) -> Any:
         pivot = views.element(rest, [k, k])
-        check(~(pivot <= 0), "Cholesky decomposition was not successful: the input is not positive definite.")
+        check(~(pivot <= 0), NOT_POSITIVE)
         column = views.stored(maps.select(rows >= k, _column(rest, k) / maps.apply("sqrt", pivot), 0))
         return rest - column * swapped(column), arrays.update(factor, column, views.along(2, 1, k))
 
@@ -222,12 +237,19 @@ def _cholesky_of(a: Value) -> Value:
 
 @rule("Cholesky")
 def _cholesky(op: Operation, a: Value) -> Value:
-    return _batched(_cholesky_of, a.shape[-2:], a)
+    if _is_small(a):
+        return _batched(_cholesky_of, a.shape[-2:], a)
+    a = _square(a)
+    return _each_matrix(triangular.cholesky, a.shape[-2:], a)
 
 
 @rule("MatrixTriangularSolve")
 def _triangular_solve(op: Operation, a: Value, b: Value) -> Value:
     forward = op.attrs["lower"] != op.attrs["adjoint"]
+    if not _is_small(a):
+        a = _square(a)
+        b = maps.same_shape(b, (*a.shape[:-1], *b.shape[-1:]))
+        return _each_matrix(partial(triangular.solve, is_lower=forward), b.shape[-2:], _adjoint(op, a), b)
 
     def substitute(a: Value, b: Value) -> Value:
         order = a.shape[0]
@@ -236,7 +258,7 @@ def _triangular_solve(op: Operation, a: Value, b: Value) -> Value:
         def step(i: Any, x: Value) -> Any:
             k = i if forward else order - 1 - i
             pivot = views.element(a, [k, k])
-            check(maps.apply("ne", pivot, constant(0, a.dtype)), _SINGULAR)
+            check(maps.apply("ne", pivot, constant(0, a.dtype)), SINGULAR)
             solved = views.stored(views.row(x, k) / pivot)
             x = maps.select(rows > k if forward else rows < k, x - _column(a, k) * solved, x)
             return [arrays.update_row(x, k, solved)]

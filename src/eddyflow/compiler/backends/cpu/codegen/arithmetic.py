@@ -52,6 +52,8 @@ def _float(code: Code, fn: str, args: Sequence[Reg]) -> Reg:
         return code.binary(_FLOAT[fn], a, b)
     if fn in _INTRINSICS:
         return code.intrinsic(_INTRINSICS[fn], a)
+    if fn == "multiply_add":  # Not a map function: only a Transform has it.
+        return code.intrinsic("fmuladd", *args)
     if fn == "neg":
         return code.op(a.type, f"fneg {a}")
     if fn in ("min", "max") and not a.width:  # LLVM would make a branch of the selections below.

@@ -26,6 +26,7 @@ from eddyflow.compiler.backends.cpu.codegen.llvm_text import (
 from eddyflow.compiler.backends.cpu.codegen.loop_nest import evaluate
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
 from eddyflow.compiler.backends.cpu.liveness import Liveness
+from eddyflow.compiler.backends.cpu.nodes import Recipe
 from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.ir import polynomials
 from eddyflow.compiler.ir.nodes import Check, HostCall, Node
@@ -55,9 +56,7 @@ class Unit:
     def __init__(self, module: Module, fusion: Fusion, threads: int) -> None:
         self.threads = threads
         self.module, self.fusion, self.liveness = module, fusion, Liveness(fusion)
-        self.bindings: dict[
-            Value | int, int
-        ] = {}  # Constants (as Values) and cell numbers, by their place in the table of bindings.
+        self.bindings: dict[Value | Recipe | int, int] = {}  # The place of each constant, memo and cell in the table.
         self.sites: list[abi.Site] = [abi.Site(None, None, [])]
         self.threaded: dict[
             Node, int
@@ -134,7 +133,7 @@ class Frame(Operands):
 
     # Values
 
-    def binding(self, key: Any) -> Reg:
+    def binding(self, key: Value | Recipe | int) -> Reg:
         code, position = self.code, self.unit.bindings.setdefault(key, len(self.unit.bindings))
         table = code.load("ptr", code.offset(self.run, "i64", abi.TABLE))
         return code.load("ptr", code.offset(table, "i64", position))

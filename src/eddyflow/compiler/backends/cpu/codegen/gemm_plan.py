@@ -1,6 +1,6 @@
 """How the loops of a Contract node are tiled for the registers, blocked for the caches and split among threads.
 
-The scheme is Goto and van de Geijn's ("Anatomy of high-performance matrix multiplication", 2008), on any number of axes:
+The scheme is Goto and van de Geijn's ("Anatomy of high-performance matrix multiplication", 2008), on more axes:
 
     for each matrix of the batch:
       for each block of the sum:              the right operand's block of one panel stays in the first cache

@@ -99,6 +99,8 @@ class KeyedNest:
             return tuple(map(self._describe, part))
         if isinstance(part, Affine):
             return tuple((self._describe(key), self._describe(polynomials.ordered(each))) for key, each in part.items())
+        if isinstance(part, dict):
+            return self._describe(polynomials.ordered(part))
         if not isinstance(part, (Expr, Value)):
             return part
         if part in self._numbers:

@@ -104,7 +104,13 @@ class StoreWriter(KernelWriter):
         if self.is_result:
             return Lanes(writer, writer.origin).value(exprs[0])
 
+        offsets = [evaluate(scope, offset) for offset in self.nest.offsets]
+
         def store(lanes: Lanes, unused: Any) -> None:
+            if offsets:
+                for expr, offset in zip(exprs, offsets):
+                    lanes.store(outs[0], self.nest.address, lanes.value(expr), offset)
+                return
             values = [lanes.value(expr) for expr in exprs]  # A result may overwrite what another reads.
             for out, expr, value in zip(outs, exprs, values):
                 if self.mode != "set":
@@ -115,7 +121,7 @@ class StoreWriter(KernelWriter):
         if inner is None:
             writer.loops(self.axes, writer.origin, lambda cursor, _: store(Lanes(writer, cursor), _), split=self.split)
             return None
-        width, unroll = lanes_for(writer.code, self.nest, inner), _unroll(self.nest)
+        width, unroll = lanes_for(writer.code, self.nest, inner), 1 if offsets else _unroll(self.nest)
         per_row = -(-(inner.known_size or 2**20) // width)
         writer.loops(
             self.axes[:-1],

@@ -292,11 +292,11 @@ class Lanes:
         pointer = self.writer.scope.pointer(load.value)
         return self.code.offset(pointer, memory_type(load.dtype), self._position(load.address)[0])
 
-    def store(self, pointer: Reg, address: Affine, value: Reg) -> None:
+    def store(self, pointer: Reg, address: Affine, value: Reg, offset: Index = 0) -> None:
         code = self.code
         value = code.convert("zext", value, "i8") if value.element == "i1" else value
         base, spread = self._position(address)
-        first = code.offset(pointer, value.element, base)
+        first = code.offset(code.offset(pointer, value.element, base), value.element, offset)
         if not self.width or (spread == 1 and self.mask is None):
             code.store(value, first)
         elif spread == 1:

@@ -7,6 +7,7 @@ from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Dying, kind_o
 from eddyflow.compiler.backends.cpu.codegen.kernel_calls import KernelCalls
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import NULL, Reg, memory_type, word
 from eddyflow.compiler.backends.cpu.codegen.loop_nest import evaluate
+from eddyflow.compiler.backends.cpu.nodes import Memorize, Recall, Version
 from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.ir import nodes
 from eddyflow.compiler.ir.nodes import Map, Node, Update, View, WriteVariable
@@ -77,6 +78,18 @@ class Nodes(KernelCalls):
                 self._read(node)
             case WriteVariable():
                 self._write(node)
+            case Version():
+                self.scalars[node.out] = code.load("i64", code.offset(self.binding(node.cell), "i64", 2))
+            case Recall():
+                (found, tensor), slot = node.outs, self.new_slot()
+                data = code.call("ptr", "ef_recall", slot, self.binding(node.recipe), self.scalar(node.stamp))
+                self.scalars[found], self.buffers[tensor] = code.binary("icmp ne", data, NULL), Buffer(data, slot)
+            case Memorize():
+                held = self.hold(node.value, dying)
+                assert held.slot is not None
+                code.call(
+                    "void", "ef_memorize", self.binding(node.recipe), held.slot, held.pointer, self.scalar(node.stamp)
+                )
             case nodes.HostCall():
                 self._host(node)
             case _:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from eddyflow.compiler.backends.cpu.expand.matmul import ROWS_THAT_REPAY_PACKING, panels
-from eddyflow.compiler.backends.cpu.target import Target
+from eddyflow.compiler.backends.cpu.expand import winograd
+from eddyflow.compiler.backends.cpu.expand.matmul import ROWS_THAT_REPAY_PACKING, Planning, panels
+from eddyflow.compiler.backends.cpu.expand.padding import padded
 from eddyflow.compiler.ir import arrays, views
 from eddyflow.compiler.ir.builder import as_index, as_size
 from eddyflow.compiler.ir.high_level import Convolution, ConvolutionToFilter, ConvolutionToInput, Window
@@ -18,25 +19,29 @@ _LARGE_OPERAND = 2**14  # Elements.
 _TYPICAL_OUTPUT = 32  # Stands for a spatial size that only the run knows.
 
 
-def forward(node: Convolution, target: Target) -> Value:
+def forward(node: Convolution, planning: Planning) -> Value:
     if not node.depthwise:
-        return _convolve(node.x, node.filter, node.window, target)
+        return _convolve(node.x, node.filter, node.window, planning)
     x = _each_channel_repeated(node.x, node.filter.shape)
     where = windows_of(node.window, x.shape, node.filter.shape[:-2])
-    return arrays.reduce("add", _per_window(where, node.filter) * where.of(x), where.tap_axes)
+    return arrays.reduce("add", _per_window(where, node.filter) * _windows(where, x), where.tap_axes)
 
 
-def to_filter(node: ConvolutionToFilter, target: Target) -> Value:
+def to_filter(node: ConvolutionToFilter, planning: Planning) -> Value:
     shape = node.out.shape
     x = _each_channel_repeated(node.x, shape) if node.depthwise else node.x
     where = windows_of(node.window, x.shape, shape[:-2])
     if node.depthwise:
-        return views.reshape(arrays.reduce("add", where.of(x) * where.per_tap(node.grad), where.outer_axes), shape)
+        return views.reshape(
+            arrays.reduce("add", _windows(where, x) * where.per_tap(node.grad), where.outer_axes), shape
+        )
+    if (scheme := winograd.scheme_for(x, shape, where, False, planning.target)) is not None:
+        return winograd.to_filter(x, node.grad, where, scheme, planning.target)
     inner, summed = where.count + 1, range(where.count + 2, 2 * where.count + 3)
-    return _product(where.of(x), [*summed, *range(inner)], node.grad, [*summed, inner], inner, target)
+    return _product(_windows(where, x), [*summed, *range(inner)], node.grad, [*summed, inner], inner, planning)
 
 
-def to_input(node: ConvolutionToInput, target: Target) -> Value:
+def to_input(node: ConvolutionToInput, planning: Planning) -> Value:
     filter, grad, shape = node.filter, node.grad, node.out.shape
     if node.depthwise:
         copies = filter.shape[-1]
@@ -49,24 +54,35 @@ def to_input(node: ConvolutionToInput, target: Target) -> Value:
         margins = tuple((axis.span - 1 - axis.before, axis.span - 1 - axis.after) for axis in where.axes)
         flipped = views.transpose(flip(filter, range(count)), [*range(count), count + 1, count])
         return views.relabel(
-            _convolve(grad, flipped, Window((1,) * count, node.window.dilations, margins), target), shape
+            _convolve(grad, flipped, Window((1,) * count, node.window.dilations, margins), planning), shape
         )
     matrix = views.swapped(views.reshape(filter, (views.count_of(filter.shape[:-1]), filter.shape[-1])))
-    columns = _product(grad, [*where.outer_axes, count + 2], matrix, [count + 2, count + 1], 1, target)
+    columns = _product(grad, [*where.outer_axes, count + 2], matrix, [count + 2, count + 1], 1, planning)
     return where.summed_back(views.stored(columns, where.shape))
 
 
-def _convolve(x: Value, filter: Value, window: Window, target: Target) -> Value:
+def _windows(where: Windows, x: Value) -> Value:
+    return views.view(views.rows_contiguous(padded(x, where.margins)), where.shape, where.addressing)
+
+
+def _convolve(x: Value, filter: Value, window: Window, planning: Planning) -> Value:
     where = windows_of(window, x.shape, filter.shape[:-2])
+    scheme = winograd.scheme_for(x, filter.shape, where, planning.weights.are_fixed(filter), planning.target)
+    if scheme is not None:
+        return winograd.convolve(x, filter, where, scheme, planning.target, planning.threads)
     outer, summed = where.count + 1, range(where.count + 2, 2 * where.count + 3)
-    return _product(where.of(x), [*range(outer), *summed], filter, [*summed, outer], outer, target)
+    return _product(_windows(where, x), [*range(outer), *summed], filter, [*summed, outer], outer, planning)
 
 
-def _product(a: Value, a_axes: Sequence[int], b: Value, b_axes: Sequence[int], depth: int, target: Target) -> Value:
+def _product(a: Value, a_axes: Sequence[int], b: Value, b_axes: Sequence[int], depth: int, planning: Planning) -> Value:
     """The contraction over the last `depth` axes of a domain, in which the operands' axes lie at these places."""
     sizes = {**dict(zip(b_axes, b.shape)), **dict(zip(a_axes, a.shape))}
-    domain, column, width = tuple(sizes[axis] for axis in sorted(sizes)), b_axes[-1], target.panel_width(b.dtype)
-    if not _repays_packing(b, views.count_of(domain[:column]), width):
+    domain, column, width = (
+        tuple(sizes[axis] for axis in sorted(sizes)),
+        b_axes[-1],
+        planning.target.panel_width(b.dtype),
+    )
+    if not _repays_packing(b, views.count_of(domain[:column]), width, planning):
         left, right = views.spread(a, domain, a_axes), views.spread(views.rows_contiguous(b), domain, b_axes)
         return arrays.contract(left, right, depth)
     # The result's last axis becomes two: the panel, and the column within it.
@@ -76,13 +92,19 @@ def _product(a: Value, a_axes: Sequence[int], b: Value, b_axes: Sequence[int], d
     return views.stored(arrays.contract(left, right, depth), domain[: column + 1])
 
 
-def _repays_packing(b: Value, uses: Size, width: int) -> bool:
+def _repays_packing(b: Value, uses: Size, width: int, planning: Planning) -> bool:
     """The rows of a wide operand compete for the same few lines of the cache, and those of a panel do not."""
     columns, count = b.shape[-1], views.count_of(b.shape)
-    if not isinstance(columns, int) or columns % width or columns < 4 * width:
+    if not isinstance(columns, int) or columns % width or columns < 2 * width:
         return False
+    if planning.weights.are_fixed(b):  # The copy is kept between runs.
+        return as_index(count).hi >= _LARGE_OPERAND
     copied_anyway = views.unit_axis(b) != b.rank - 1
-    return as_index(count).hi >= _LARGE_OPERAND and (copied_anyway or as_index(uses).hi >= ROWS_THAT_REPAY_PACKING)
+    return (
+        columns >= 4 * width
+        and as_index(count).hi >= _LARGE_OPERAND
+        and (copied_anyway or as_index(uses).hi >= ROWS_THAT_REPAY_PACKING)
+    )
 
 
 def _suits_flipping(where: Windows) -> bool:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
+from eddyflow.compiler.backends.cpu.memoize import Weights
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_index, constant, state
@@ -13,21 +16,30 @@ ROWS_THAT_REPAY_PACKING = 96
 _LARGE_MATRIX, _HUGE_MATRIX, _LONG_DOT = 2**16, 2**19, 256  # Elements.
 
 
+@dataclass(frozen=True)
+class Planning:
+    """What decides how a product is computed, besides its operands."""
+
+    target: Target
+    weights: Weights
+    threads: int
+
+
 def _leaves_a_loop(x: Value) -> bool:
     """Whether work on `x` alone would be done once for many iterations."""
     return any(region.kind == "test" and region.depth > x.region.depth for region in state.region.chain())
 
 
-def matmul(a: Value, b: Value, target: Target) -> Value:
+def matmul(a: Value, b: Value, planning: Planning) -> Value:
     (*batch, rows, inner), columns = a.shape, b.shape[-1]
     shape, lead = (*batch, rows, columns), len(batch)
     if columns == 1 and rows != 1 and (unit_axis(a) == lead or _leaves_a_loop(a)):
-        return views.reshape(matmul(maps.broadcast_to(swapped(b), (*batch, 1, inner)), swapped(a), target), shape)
+        return views.reshape(matmul(maps.broadcast_to(swapped(b), (*batch, 1, inner)), swapped(a), planning), shape)
     few_rows = isinstance(rows, int) and rows < _ROWS_THAT_REPAY_A_COPY
     # Long dot products read a huge matrix as fast as memory allows, so a copy would gain nothing.
     is_huge = rows == 1 and as_index(inner).lo >= _LONG_DOT and (static_count(b.shape) or 0) >= _HUGE_MATRIX
     as_dots = columns == 1 or (unit_axis(b) == b.rank - 2 and few_rows and (is_huge or not _leaves_a_loop(b)))
-    if not as_dots and b.rank == 2 and (packed := _by_panels(a, b, target)) is not None:
+    if not as_dots and b.rank == 2 and (packed := _by_panels(a, b, planning)) is not None:
         return packed
     b = maps.broadcast_to(b if as_dots else rows_contiguous(b), (*batch, inner, columns))
     left = views.spread(a, (*shape, inner), [*range(lead + 1), lead + 2])
@@ -35,14 +47,16 @@ def matmul(a: Value, b: Value, target: Target) -> Value:
     return arrays.reduce("add", left * right, [lead + 2]) if as_dots else arrays.contract(left, right, 1)
 
 
-def _by_panels(a: Value, b: Value, target: Target) -> Value | None:
+def _by_panels(a: Value, b: Value, planning: Planning) -> Value | None:
     """A wide matrix that is used often is first copied into panels one register tile wide, which stay in cache."""
-    width = target.panel_width(a.dtype)
+    width = planning.target.panel_width(a.dtype)
     (inner, columns), rows = b.shape, views.count_of(a.shape[:-1])
     if not isinstance(inner, int) or not isinstance(columns, int) or columns <= width or inner * columns < 4096:
         return None
     count = -(-columns // width)
-    many = not isinstance(rows, int) or rows >= ROWS_THAT_REPAY_PACKING
+    # A copy of fixed weights is kept between runs, unless another plan trains them. So it must gain a little even then.
+    enough = _ROWS_THAT_REPAY_A_COPY if planning.weights.are_fixed(b) else ROWS_THAT_REPAY_PACKING
+    many = not isinstance(rows, int) or rows >= enough
     repays_padding = (many and inner * columns >= _LARGE_MATRIX) or (rows == 1 and _leaves_a_loop(b))
     if columns % width and not (repays_padding and count > 4):
         return None

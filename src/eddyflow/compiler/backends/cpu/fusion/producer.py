@@ -13,6 +13,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from eddyflow.compiler.backends.cpu.fusion.expressions import Affine, Expander, Expr, identity, linear, walk
+from eddyflow.compiler.backends.cpu.fusion.transforms import transformed
+from eddyflow.compiler.backends.cpu.nodes import Transform
 from eddyflow.compiler.ir import polynomials
 from eddyflow.compiler.ir.nodes import (
     Concat,
@@ -59,6 +61,9 @@ class LoopNest:
     domain: Shape
     exprs: list[Expr]
     address: Affine
+    offsets: Sequence[
+        polynomials.Poly
+    ] = ()  # If given, every expression goes to one result, this far past the address.
 
 
 @dataclass
@@ -83,7 +88,7 @@ def expression_args(node: Node) -> list[Value]:
         return [node.value, *node.starts]
     if isinstance(node, Contract):
         return [node.a, node.b]
-    return node.args if isinstance(node, (Map, View, Reduce, Concat)) else []
+    return node.args if isinstance(node, (Map, View, Reduce, Concat, Transform)) else []
 
 
 def memory_args(node: Node) -> list[Value]:
@@ -91,7 +96,7 @@ def memory_args(node: Node) -> list[Value]:
         return [node.base]
     if isinstance(node, Contract):
         return overwritten_args(node)
-    return [] if isinstance(node, (Map, View, Reduce, Concat)) else node.args
+    return [] if isinstance(node, (Map, View, Reduce, Concat, Transform)) else node.args
 
 
 def overwritten_args(node: Node) -> list[Value]:
@@ -155,7 +160,7 @@ class Fusion:
         self.stored.update(self.root.results, *(region.results for node in nodes for region in node.regions))
         for position in reversed(range(len(nodes))):
             node = nodes[position]
-            demand = _Demand(node, (), isinstance(node, Contract), position)
+            demand = _Demand(node, (), isinstance(node, (Contract, Transform)), position)
             if is_lazy_kind(node):
                 value = node.out
                 wanted = demands.get(value)
@@ -229,6 +234,8 @@ class Fusion:
                 nests = [LoopNest(node.value.shape, [expander.at(node.value, index)], address)]
             case Concat():
                 nests = self._concat_nests(node, expander)
+            case Transform():
+                nests = [LoopNest(*transformed(node, expander))]
             case Reduce() | Contract():
                 operands = expression_args(node)
                 domain, reduced = operands[0].shape, node.axes

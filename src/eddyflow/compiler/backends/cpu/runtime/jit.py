@@ -53,7 +53,9 @@ def runtime_text(target: Target) -> str:
         "POLL_NANOSECONDS": 40_000_000,
         "POOLS": _POOLS,
         "MAX_SMALL": 2**17,
-        "MAX_CACHED": 192 * 2**20,
+        "LAST_SMALL_CLASS": 59,  # That of MAX_SMALL.
+        "SPARE_CACHED": 192 * 2**20,
+        "MAX_CACHED": 2**30,
         "MAX_CACHED_SMALL": 32 * 2**20,
         "MIN_REALLOCATED": 2**20,
         "SPINS": 6000,
@@ -116,7 +118,11 @@ class Runtime:
         ctypes.memset(self._library["ef_job"], 0, 72)
         ctypes.memset(self._library["ef_crew"], 0, 32)
         pools = self._library["ef_pools"]
-        for lock in (self._library["ef_failure_lock"], *range(pools, pools + _POOLS * _POOL_BYTES, _POOL_BYTES)):
+        for lock in (
+            self._library["ef_failure_lock"],
+            self._library["ef_memo_lock"],
+            *range(pools, pools + _POOLS * _POOL_BYTES, _POOL_BYTES),
+        ):
             ctypes.memset(lock, 0, 8)
         self._libc.pthread_mutex_init(ctypes.c_void_p(self._library["ef_mutex"]), None)
         self._libc.pthread_cond_init(ctypes.c_void_p(self._library["ef_wakeup"]), None)

@@ -80,11 +80,11 @@ def object_in(buffer: int) -> Any:
 
 
 class NativeCell:
-    """A variable's value, where compiled plans read and write it: a slot, followed by the address of the data."""
+    """A variable's value, where compiled plans read and write it: a slot, the address of the data, and a version."""
 
     def __init__(self, dtype: np.dtype, shape: tuple[int, ...]) -> None:
         self.dtype, self.shape = dtype, shape
-        self.words = _Pair()
+        self.words = (ctypes.c_int64 * 3)()
         self.address = ctypes.addressof(self.words)
         self._guard = guard(self.words)
 

@@ -15,8 +15,10 @@ import numpy as np
 
 from eddyflow.compiler.backend import Run
 from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
+from eddyflow.compiler.backends.cpu.nodes import Recipe
 from eddyflow.compiler.backends.cpu.runtime import abi, jit, memory
 from eddyflow.compiler.backends.cpu.runtime.machine_code import object_codes
+from eddyflow.compiler.backends.cpu.runtime.memos import Memo, memo_for
 from eddyflow.compiler.ir.nodes import HostCall, Spec
 from eddyflow.compiler.ir.values import MAX_SIZE, REF, Value
 from eddyflow.compiler.ir.views import static_shape
@@ -37,9 +39,7 @@ class NativeProgram:
             self._entry = partial(quietly, self._entry)
         self.threads = threads if unit.threaded else 1
         self._sites = [_without_ir(site) for site in unit.sites]
-        self._kept = [
-            np.ascontiguousarray(key.const) if isinstance(key, Value) else cells[key] for key in unit.bindings
-        ]
+        self._kept = [_bound(key, cells) for key in unit.bindings]
         self._table = (ctypes.c_int64 * len(self._kept))(
             *(item.ctypes.data if isinstance(item, np.ndarray) else item.address for item in self._kept)
         )
@@ -127,6 +127,12 @@ class NativeProgram:
         positions = words[abi.DETAILS + 1 + abi.SHOWN_VALUES : abi.ARGUMENTS]
         error.op = error.op or site.source
         error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
+
+
+def _bound(key: Value | Recipe | int, cells: Sequence[memory.NativeCell]) -> np.ndarray | memory.NativeCell | Memo:
+    if isinstance(key, Value):
+        return np.ascontiguousarray(key.const)
+    return memo_for(key, cells) if isinstance(key, Recipe) else cells[key]
 
 
 @dataclass

@@ -4,6 +4,8 @@
 ; [4] the next free buffer or a Python object, [5] what malloc gave. Kind 0 is plain data, kind 1 holds slots,
 ; and kind 2 stands for a Python object. A slot is a word that holds one counted reference, or null.
 
+declare i32 @madvise(ptr, i64, i32)
+
 @ef_memory_limit = global i64 9223372036854775807
 @ef_memory_held = global i64 0
 %Pool = type {i64, i64, [254 x ptr]}  ; a lock, the bytes kept, and a list of free buffers for each size class
@@ -47,6 +49,11 @@ define internal i64 @pool_number(i64 %class) {
 define internal ptr @take_cached(i64 %class) {
   %number = call i64 @pool_number(i64 %class)
   %pool = getelementptr %Pool, ptr @ef_pools, i64 %number
+  %buffer = call ptr @take_from(ptr %pool, i64 %class)
+  ret ptr %buffer
+}
+
+define internal ptr @take_from(ptr %pool, i64 %class) {
   %cached_at = getelementptr %Pool, ptr %pool, i64 0, i32 1
   %list = getelementptr %Pool, ptr %pool, i64 0, i32 2, i64 %class
   call void @lock(ptr %pool)
@@ -67,10 +74,51 @@ done:
   ret ptr %buffer
 }
 
+; Before the system is asked for `wanted` bytes, it gets as much back from a large cache, the largest buffers first.
+; So the process holds little more than it has needed at one time, and a run that repeats asks for nothing.
+define internal void @trim_cache(i64 %wanted) {
+entry:
+  %cached_at = getelementptr %Pool, ptr @ef_pools, i64 0, i32 1
+  br label %test
+test:
+  %class = phi i64 [253, %entry], [%class, %release], [%smaller, %next]
+  %left = phi i64 [%wanted, %entry], [%less, %release], [%left, %next]
+  %cached = load atomic i64, ptr %cached_at monotonic, align 8
+  %bytes = call i64 @bytes_of(i64 %class)
+  %is_large = icmp ugt i64 %cached, {SPARE_CACHED}
+  %owes = icmp sgt i64 %left, 0
+  %is_common = icmp ugt i64 %class, {LAST_SMALL_CLASS}
+  %both = and i1 %is_large, %owes
+  %more = and i1 %both, %is_common
+  br i1 %more, label %take, label %done
+take:
+  %buffer = call ptr @take_from(ptr @ef_pools, i64 %class)
+  %none = icmp eq ptr %buffer, null
+  br i1 %none, label %next, label %release
+next:
+  %smaller = sub i64 %class, 1
+  br label %test
+release:
+  call void @give_back(ptr %buffer, i64 %bytes)
+  %less = sub i64 %left, %bytes
+  br label %test
+done:
+  ret void
+}
+
+define internal void @give_back(ptr %buffer, i64 %bytes) {
+  atomicrmw sub ptr @ef_memory_held, i64 %bytes monotonic
+  %block_at = getelementptr i64, ptr %buffer, i64 5
+  %block = load ptr, ptr %block_at
+  call void @free(ptr %block)
+  ret void
+}
+
 ; Gives a buffer of this class from `old` (null, or what malloc gave for one of `old_bytes`), or null.
 define internal ptr @from_system(ptr %old, i64 %old_bytes, i64 %class) {
   %bytes = call i64 @bytes_of(i64 %class)
   %growth = sub i64 %bytes, %old_bytes
+  call void @trim_cache(i64 %growth)
   %held = load atomic i64, ptr @ef_memory_held monotonic, align 8
   %total = add i64 %held, %growth
   %limit = load i64, ptr @ef_memory_limit
@@ -83,6 +131,13 @@ ask:
   br i1 %refused, label %fail, label %done
 done:
   atomicrmw add ptr @ef_memory_held, i64 %growth monotonic
+  %is_huge = icmp uge i64 %bytes, 4194304
+  br i1 %is_huge, label %advise, label %leave
+advise:  ; Linux's MADV_HUGEPAGE, which spares page faults and misses of the TLB. Other systems refuse it.
+  %page = call ptr @llvm.ptrmask.p0.i64(ptr %block, i64 -4096)
+  call i32 @madvise(ptr %page, i64 %padded, i32 14)
+  br label %leave
+leave:
   ret ptr %block
 fail:
   ret ptr null
@@ -175,7 +230,9 @@ release:
   call void @lock(ptr %pool)
   %cached = load i64, ptr %cached_at
   %more = add i64 %cached, %bytes
-  %room = icmp ule i64 %more, %most
+  %fits = icmp ule i64 %more, %most
+  %is_modest = icmp ule i64 %bytes, {SPARE_CACHED}
+  %room = and i1 %fits, %is_modest
   br i1 %room, label %keep, label %give_back
 keep:
   store i64 %more, ptr %cached_at
@@ -187,10 +244,7 @@ keep:
   ret void
 give_back:
   store atomic i64 0, ptr %pool release, align 8
-  atomicrmw sub ptr @ef_memory_held, i64 %bytes monotonic
-  %block_at = getelementptr i64, ptr %buffer, i64 5
-  %block = load ptr, ptr %block_at
-  call void @free(ptr %block)
+  call void @give_back(ptr %buffer, i64 %bytes)
   ret void
 }
 
@@ -394,11 +448,12 @@ fail:
   ret ptr null
 }
 
-; Gives a variable a value. A cell is a slot followed by the address of the data. Small values, values that are
+; Gives a variable a value. A cell is a slot, the address of the data and a version. Small values, values that are
 ; part of something much larger, and those that no buffer owns, are copied. Gives null if there is no memory.
 define ptr @ef_write(ptr %cell, ptr %slot, ptr %data, i64 %bytes) {
 entry:
   %held = alloca ptr
+  call void @next_version(ptr %cell)
   %data_at = getelementptr ptr, ptr %cell, i64 1
   %old = load ptr, ptr %data_at
   %unchanged = icmp eq ptr %old, %data

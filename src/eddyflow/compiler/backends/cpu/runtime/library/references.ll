@@ -52,6 +52,7 @@ define ptr @ef_read(ptr %target, ptr %cell) {
 
 ; As ef_read, after giving the variable a copy of its own if its value is shared. Gives null if there is no memory.
 define ptr @ef_own_cell(ptr %target, ptr %cell, i64 %bytes) {
+  call void @next_version(ptr %cell)
   %data_at = getelementptr ptr, ptr %cell, i64 1
   %old = load ptr, ptr %data_at
   %data = call ptr @ef_own(ptr %cell, ptr %old, i64 %bytes, i64 {PLAIN}, ptr null)
@@ -66,6 +67,7 @@ done:
 }
 
 define void @ef_clear_cell(ptr %cell) {
+  call void @next_version(ptr %cell)
   call void @ef_drop(ptr %cell)
   %data_at = getelementptr ptr, ptr %cell, i64 1
   store ptr null, ptr %data_at
