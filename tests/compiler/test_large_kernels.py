@@ -48,7 +48,7 @@ def test_any_number_of_threads_covers_a_product_that_is_split_along_two_axes(thr
     "shape, outputs, padding",
     [
         ((3, 30, 37, 40), 48, "SAME"),
-        ((1, 16, 11, 160), 128, "VALID"),
+        ((1, 26, 21, 160), 128, "VALID"),
         ((8, 16, 16, 64), 32, [[0, 0], [2, 0], [1, 3], [0, 0]]),
     ],
 )
