@@ -76,6 +76,21 @@ def appended(rows, n):
     return len(kept), pairs[-1], sum(kept), pairs
 
 
+def appended_from_afar(rows, n):
+    box, table, kept = type("Box", (), {"items": []})(), {"ones": []}, []
+
+    def keep_positive():
+        for row in rows:
+            if row > 0:
+                kept.append(row)
+
+    keep_positive()
+    for i in range(n):
+        box.items.append((i, len(box.items) * 2))
+        table["ones"].append(1.5)
+    return kept, box.items[-1][1] if n > 0 else 0, len(table["ones"])
+
+
 def nests_and_attributes(rows, n):
     state, box = {"low": 0.0, "both": (0, rows[0])}, type("Box", (), {"seen": 0})()
     for row in rows:
@@ -126,6 +141,7 @@ def integers_returned_before_floats(rows, n):
         python_loop_broken_by_a_tensor,
         short_circuits,
         appended,
+        appended_from_afar,
         nests_and_attributes,
         closures,
         sums_of_rows_from_zero,

@@ -5,10 +5,12 @@ from __future__ import annotations
 import ast
 import itertools
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from types import FunctionType
 
 _SEES_ITS_FRAME = {"locals", "eval", "exec"}
 _GROWS_A_LIST = {"append", "extend"}
+_KEYS = (ast.Constant, ast.Name)
 _SCOPES = (ast.FunctionDef, ast.Lambda, ast.ClassDef)
 _UNSUPPORTED = {
     ast.Yield: "it holds a generator",
@@ -56,33 +58,61 @@ def _can_end(statement: ast.stmt) -> bool:
     return not isinstance(statement, (ast.Return, ast.Raise))
 
 
+@dataclass
+class _Scope:
+    names: set[str]  # That the function assigns.
+    params: set[str]
+    borrowed: set[str] = field(default_factory=set)  # Lists of the functions around it, to which it appends.
+
+
 class _Lowering(ast.NodeTransformer):
     def __init__(self, function: FunctionType) -> None:
         code = function.__code__
         self._self = code.co_varnames[0] if code.co_argcount and "__class__" in code.co_freevars else None
         self._private_names = {name for name in code.co_names if "__" in name}
         self._class = next((part for part in function.__qualname__.split(".")[-2::-1] if part[0].isupper()), "")
-        self._locals: list[set[str]] = []
+        self._scopes: list[_Scope] = []
         self._flags: list[str | None] = []  # For each loop with an `else`: the variable that says it has not broken.
         self._numbers = itertools.count()
 
     def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
         own = list(_own_nodes(node, _SCOPES))
-        names = {each.id for each in own if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
-        self._locals.append(names | {each.arg for each in own if isinstance(each, ast.arg)})
+        declared = {name for each in own if isinstance(each, (ast.Global, ast.Nonlocal)) for name in each.names}
+        assigned = {each.id for each in own if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+        scope = _Scope(assigned - declared, {each.arg for each in own if isinstance(each, ast.arg)})
         if any(isinstance(each, ast.Return) for each in own) and _can_end(node.body[-1]):
             node.body.append(_statement("return None"))  # So that a path with no value is seen to differ.
+        self._scopes.append(scope)
         self.generic_visit(node)
-        self._locals.pop()
+        self._scopes.pop()
+        if scope.borrowed - declared:
+            node.body.insert(0, ast.Nonlocal(sorted(scope.borrowed - declared)))
         return node
 
     def visit_Expr(self, node: ast.Expr) -> ast.AST | list[ast.stmt]:
+        """A list that is appended to becomes state of the loops and branches around, by an assignment to it."""
         self.generic_visit(node)
         match node.value:
-            case ast.Call(ast.Attribute(ast.Name(name), method)) if method in _GROWS_A_LIST:
-                if name in self._locals[-1]:
-                    return [node, _statement(f"{name} = {name}")]  # The list is now state of the loops around it.
+            case ast.Call(ast.Attribute(items, method), [item]) if method in _GROWS_A_LIST:
+                if self._may_be_staged(items, item):
+                    return [node, _statement(f"if False: {ast.unparse(items)} = {ast.unparse(items)}")]
         return node
+
+    def _may_be_staged(self, items: ast.expr, item: ast.expr) -> bool:
+        """Lists from outside the converted code are left to Python, since they are how a program counts its traces."""
+        root = items
+        while isinstance(root, ast.Attribute) or (isinstance(root, ast.Subscript) and isinstance(root.slice, _KEYS)):
+            root = root.value
+        owners = [
+            scope for scope in self._scopes if isinstance(root, ast.Name) and root.id in scope.names | scope.params
+        ]
+        if not owners or not isinstance(root, ast.Name):
+            return False
+        if root.id in owners[-1].params and isinstance(item, (ast.Constant, ast.JoinedStr)):
+            return False
+        if root is items and owners[-1] is not self._scopes[-1]:
+            self._scopes[-1].borrowed.add(root.id)
+        return True
 
     def visit_Assert(self, node: ast.Assert) -> ast.AST:
         self.generic_visit(node)

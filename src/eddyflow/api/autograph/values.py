@@ -148,10 +148,10 @@ def written_back(original: Any, changed: Any) -> Any:
     return unwrapped(original)
 
 
-def element_for(name: str, items: list[Any]) -> Element:
+def element_for(what: str, items: list[Any]) -> Element:
     """What a list must allow in order to hold all of `items`."""
-    if not all(can_be_tensor(item) or isinstance(item, list) for item in items):
-        raise TypeError(f"The length of '{name}' depends on a tensor, so it can hold only tensors, not {items!r}")
+    if not all(can_be_tensor(item) or isinstance(item, (list, tuple)) for item in items):
+        raise TypeError(f"The length of {what} depends on a tensor, so it can hold only tensors, not {items!r}")
     typed = [item for item in items if isinstance(item, TensorLike)]
     first = convert(typed[0]) if typed else convert(items)[0]
     dims = first.dims
