@@ -18,7 +18,7 @@ _ADVICE = {
     r"^contrib\.learn": "Use tf.estimator.",
     r"_column": "Use a column of tf.feature_column, or tf.one_hot and tf.nn.embedding_lookup.",
     r"(?i)cudnn": "Use tf.nn.dynamic_rnn with a cell from tf.nn.rnn_cell, or tf.keras.layers.LSTM or GRU.",
-    r"(?i)ragged": "Ragged tensors are not supported. Pad them and use tf.sequence_mask, or use tf.SparseTensor.",
+    r"(?i)ragged": "Pad the ragged tensor with to_tensor(), or use tf.ragged.map_flat_values.",
     r"load_(op_|file_system_)?library": "Compiled ops cannot be loaded. Use tf.py_func with tf.custom_gradient.",
     r"profiler|tfprof|timeline": "Use `eddyflow run --profile`.",
     r"^python\.debug": "Use tf.print, tf.check_numerics or `eddyflow run --check-numerics`.",

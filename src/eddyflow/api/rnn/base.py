@@ -110,7 +110,7 @@ def _rebuilt(entry: Any, classes: dict[str, Any]) -> Any:
     return [_rebuilt(item, classes) for item in entry] if isinstance(entry, list) else entry
 
 
-def _cell_classes(base: type) -> list[type]:
+def _cell_classes(base: type[RNNCell]) -> list[type[RNNCell]]:
     return [base, *(kind for subclass in base.__subclasses__() for kind in _cell_classes(subclass))]
 
 

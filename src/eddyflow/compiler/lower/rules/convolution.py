@@ -8,7 +8,7 @@ from eddyflow.compiler.ir import arrays, maps, views
 from eddyflow.compiler.ir.builder import as_size, pure
 from eddyflow.compiler.ir.high_level import Convolution, ConvolutionToFilter, ConvolutionToInput, Window
 from eddyflow.compiler.ir.refusals import InvalidShapes
-from eddyflow.compiler.ir.values import Shape, Value, is_static
+from eddyflow.compiler.ir.values import Shape, Value
 from eddyflow.compiler.lower.registry import rule, shape_from
 from eddyflow.compiler.lower.rules.windows import Windows, channels_last, in_data_format, input_shape
 from eddyflow.graph import Operation
@@ -31,9 +31,11 @@ def _checked(op: Operation, x: Shape, filter: Shape) -> tuple[Window, bool, Shap
 
 def _groups(op: Operation, x: Shape, filter: Shape) -> int:
     """Into how many convolutions the channels divide. The filter takes only those of one group."""
-    if len(filter) != len(x) or op.type.startswith("Depthwise") or not is_static((x[-1], *filter[-2:])):
+    if len(filter) != len(x) or op.type.startswith("Depthwise"):
         return 1
     channels, inputs, outputs = x[-1], filter[-2], filter[-1]
+    if not (isinstance(channels, int) and isinstance(inputs, int) and isinstance(outputs, int)):
+        return 1
     divides = 0 < inputs < channels and channels % inputs == 0 and outputs % (channels // inputs) == 0
     return channels // inputs if divides else 1
 
