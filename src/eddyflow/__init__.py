@@ -17,6 +17,7 @@ _HOMES = {
     "index": "eddyflow.api.state.banks",
     "install": "eddyflow.launch",
     "run_after": "eddyflow.api.framework.additions",
+    "to_jax": "eddyflow.api.sessions.to_jax",
 }
 __all__ = list(_HOMES)
 

@@ -11,12 +11,11 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from eddyflow.compiler.backends.xla.capacities import rounded_up
 from eddyflow.compiler.backends.xla.nodes import Unsupported, words_failure
-from eddyflow.compiler.backends.xla.program import NeedsRoom, XlaProgram, out_of_memory_as_ours
+from eddyflow.compiler.backends.xla.program import NeedsRoom, XlaProgram, is_on_device, to_numpy
 from eddyflow.compiler.ir.high_level import HighLevel
 from eddyflow.compiler.ir.nodes import HostCall, Program, While
 from eddyflow.compiler.ir.values import estimated_count
@@ -69,10 +68,7 @@ class HostPart:
 
 
 def on_host(value: Value) -> Value:
-    if not isinstance(value, jax.Array):
-        return value
-    with out_of_memory_as_ours():
-        return np.array(value)
+    return to_numpy(value) if is_on_device(value) else value
 
 
 class Cut:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-import jax
-
+from eddyflow.compiler.backends.xla.program import is_on_device, to_numpy
 from eddyflow.graph import Value
 from eddyflow.ops.conversion import own_copy
 from eddyflow.plan import Plan, Write, walk
 from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import NOTHING, CellStep
 from eddyflow.runtime.offload import cutting
-from eddyflow.runtime.offload.parts import Cut, DevicePart, on_host, shared_cell
+from eddyflow.runtime.offload.parts import Cut, DevicePart, shared_cell
 
 if TYPE_CHECKING:
     from eddyflow.runtime.context import RunContext
@@ -39,9 +38,9 @@ class OffloadedPlan:
 
 
 def _fetched(value: Value) -> Value:
-    if not isinstance(value, jax.Array):
+    if not is_on_device(value):
         return own_copy(value)
-    array = on_host(value)
+    array = to_numpy(value)
     return array if array.ndim else array[()]
 
 

@@ -62,7 +62,7 @@ def read(base: Array, part: Part) -> Array:
         if max(box.strides, default=1) > 1:
             found = lax.slice(found, [0] * found.ndim, found.shape, box.strides)
         found, axes = found.reshape([part.shape[axis] for axis in box.axes]), box.axes
-        found = lax.rev(found, [axes.index(axis) for axis in box.reversed_axes])
+        found = _flipped(found, [axes.index(axis) for axis in box.reversed_axes])
     return lax.broadcast_in_dim(lax.transpose(found, np.argsort(axes).tolist()), part.shape, sorted(axes))
 
 
@@ -75,7 +75,7 @@ def write(base: Array, part: Part, value: Array, mode: str, enabled: Array | Non
         return _scatter(base, part, value, mode, enabled)
 
     def arranged(array: Array) -> Array:
-        array = lax.rev(jnp.broadcast_to(array, part.shape), box.reversed_axes)
+        array = _flipped(jnp.broadcast_to(array, part.shape), box.reversed_axes)
         others = [axis for axis in range(array.ndim) if axis not in box.axes]
         array = lax.transpose(array, box.axes + others).reshape(box.counts)
         if box.counts == box.extents:
@@ -91,8 +91,12 @@ def write(base: Array, part: Part, value: Array, mode: str, enabled: Array | Non
     if mask is not None:
         new = lax.select(arranged(mask), new, _slice(roomy, box))
     if new.shape != roomy.shape:
-        new = lax.dynamic_update_slice(roomy, new, _indices(box.corner), allow_negative_indices=False)
+        new = lax.dynamic_update_slice(roomy, new, _indices(base, box.corner), allow_negative_indices=False)
     return fitted(new, base.shape)
+
+
+def _flipped(array: Array, axes: Sequence[int]) -> Array:
+    return lax.rev(array, axes) if axes else array
 
 
 def _both(a: Array | None, b: Array | None) -> Array | None:
@@ -131,8 +135,13 @@ def _with_room(base: Array, box: _Box) -> Array:
     return fitted(base, tuple(map(max, base.shape, ends)))
 
 
-def _indices(corner: Sequence[Extent]) -> list[Array]:
-    return [np.asarray(start, np.int64) if isinstance(start, int) else start for start in corner]
+def _index_type(base: Array) -> type[np.integer]:
+    """Narrow if possible: a user's `jax.vmap` or `jax.grad` may work on these with 64-bit types turned off."""
+    return np.int32 if max(base.shape, default=0) < 2**31 else np.int64
+
+
+def _indices(base: Array, corner: Sequence[Extent]) -> list[Array]:
+    return [(np.asarray(start) if isinstance(start, int) else start).astype(_index_type(base)) for start in corner]
 
 
 def _slice(base: Array, box: _Box) -> Array:
@@ -142,7 +151,7 @@ def _slice(base: Array, box: _Box) -> Array:
     ends = [start + extent for start, extent in zip(fixed, box.extents)]
     if len(fixed) == base.ndim and all(end <= size for end, size in zip(ends, base.shape)):
         return lax.slice(base, fixed, ends)
-    return lax.dynamic_slice(base, _indices(box.corner), box.extents, allow_negative_indices=False)
+    return lax.dynamic_slice(base, _indices(base, box.corner), box.extents, allow_negative_indices=False)
 
 
 class _Picks(NamedTuple):
@@ -172,7 +181,7 @@ def _picks(base: Array, part: Part, whole_if_padded: bool) -> _Picks:
 
 def _stacked(base: Array, indices: Sequence[Array], shape: Sequence[int], axes: Sequence[int]) -> Array:
     """One row of indices for each place along `axes`."""
-    dtype = np.int32 if max(base.shape) < 2**31 else np.int64
+    dtype = _index_type(base)
     full = [size if axis in axes else 1 for axis, size in enumerate(shape)]
     rows = [jnp.broadcast_to(index, full).reshape([shape[axis] for axis in axes]).astype(dtype) for index in indices]
     return jnp.stack(rows, -1)

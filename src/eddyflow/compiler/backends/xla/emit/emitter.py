@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 
 from eddyflow.compiler.backends.xla.capacities import Capacities
-from eddyflow.compiler.backends.xla.emit import padding, status, tensors
+from eddyflow.compiler.backends.xla.emit import padding, small_loops, status, tensors
 from eddyflow.compiler.backends.xla.emit.padding import Array
 from eddyflow.compiler.backends.xla.emit.status import Site, Sized
 from eddyflow.compiler.backends.xla.nodes import Unsupported, words_failure
@@ -45,19 +45,20 @@ class Results(NamedTuple):
     outputs: list[Sized]
     variables: dict[int, Array]
     now_set: dict[int, Array]
-    status: Array | None
     evidence: list[list[Sized]]
+    status: Array | None
 
 
 class Emitter:
     """Traces a program once.
 
     A loop that might not end stops after `fuel` iterations, if that is given, and asks for the run to be tried again.
-    Under `jax.grad`, an arm that is not taken must not run, since its gradient may be NaN: turn `speculates` off.
+    With no `platform`, the function is for a user to transform. No arm that is not taken then runs, since its gradient
+    may be NaN.
     """
 
-    def __init__(self, program: Program, capacities: Capacities, fuel: Array | None, speculates: bool = True) -> None:
-        self.program, self.capacities, self.fuel, self.speculates = program, capacities, fuel, speculates
+    def __init__(self, program: Program, capacities: Capacities, fuel: Array | None, platform: str | None) -> None:
+        self.program, self.capacities, self.fuel, self.platform = program, capacities, fuel, platform
         self.arrays = tensors.Arrays(capacities)
         self.sites: list[Site] = []
         self.assertions = [node for node in program.all_of(HostCall) if words_failure(node)]
@@ -101,8 +102,8 @@ class Emitter:
             list(map(self._with_sizes, self.program.outputs)),
             {cell: self._array(cell) for cell in self._written},
             {cell: self._array(_IsSet(cell)) for cell in self._written if cell in unset},
-            self._array(_STATUS) if self.sites else None,
             [self._state[node] for node in self.assertions],  # type: ignore[misc]
+            self._array(_STATUS) if self.sites else None,
         )
 
     def _array(self, key: Hashable) -> Array:
@@ -233,7 +234,7 @@ class Emitter:
                 return results, [self._state[key] for key in keys]
 
         predicate, before = self.arrays[node.predicate], [self._state[key] for key in keys]
-        if self.speculates and self._is_cheap(node, before):
+        if self.platform is not None and self._is_cheap(node, before):
             results, after = jax.tree.map(partial(_either, predicate), *(trace(arm, before) for arm in node.arms))
         else:
             results, after = lax.cond(predicate, *(partial(trace, arm) for arm in node.arms), before)
@@ -287,14 +288,21 @@ class Emitter:
             return jnp.all(jnp.stack(conditions)) if len(conditions) > 1 else conditions[0]
 
         starts = [self.arrays.shaped(carry.init, carry.param) for carry in node.carries]
-        carried, trips = _Carried(starts, [self._state[key] for key in keys]), node.known_trips
-        if trips is not None and trips <= _MAX_UNWATCHED_TRIPS:
-            # With a plain count a GPU need not wait for the host in each iteration, and JAX can differentiate.
-            count, carried = np.asarray(trips, np.int64), lax.fori_loop(np.int64(0), np.int64(trips), iterate, carried)
-        else:
-            count, carried = lax.while_loop(
-                lambda pair: goes_on(*pair), lambda pair: (pair[0] + 1, iterate(*pair)), (np.int64(0), carried)
+        first, trips = _Carried(starts, [self._state[key] for key in keys]), node.known_trips
+
+        def run() -> tuple[Array, _Carried]:
+            if trips is not None and trips <= _MAX_UNWATCHED_TRIPS:
+                # With a plain count a GPU need not wait for the host in each iteration, and JAX can differentiate.
+                return np.asarray(trips, np.int64), lax.fori_loop(np.int64(0), np.int64(trips), iterate, first)
+            return lax.while_loop(
+                lambda pair: goes_on(*pair), lambda pair: (pair[0] + 1, iterate(*pair)), (np.int64(0), first)
             )
+
+        around = [region.owner for region in node.region.chain() if isinstance(region.owner, While)]
+        if self.platform == "cpu" and small_loops.is_small(node) and not any(map(small_loops.is_small, around)):
+            count, carried = small_loops.as_one_kernel(run)
+        else:
+            count, carried = run()
         self._state.update(zip(keys, carried.state))
         if self._is_fuelled(node):
             self._fail_if(count >= self.fuel, node)
