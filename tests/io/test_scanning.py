@@ -125,10 +125,11 @@ def test_a_stray_quote_costs_its_own_line(text, expected):
         assert sum(CsvFormat([]).records(chunks), []) == expected
 
 
+@pytest.mark.parametrize("depth", [2, 3])
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 @pytest.mark.parametrize("options", [{}, {"align_corners": True}, {"half_pixel_centers": True}])
-def test_the_bilinear_routine_gives_numpys_bits(monkeypatch, dtype, options):
-    images = (np.random.default_rng(3).random((2, 7, 11, 3)) * 255).astype(dtype)[:, ::-1]
+def test_the_bilinear_routine_gives_numpys_bits(monkeypatch, depth, dtype, options):
+    images = (np.random.default_rng(3).random((2, 7, 11, depth)) * 255).astype(dtype)[:, ::-1]
     op = tf.image.resize_bilinear(images, [12, 5], **options).op
     results = []
     for native in (False, True):

@@ -61,10 +61,12 @@ def picked(column: Column, places: np.ndarray) -> Column:
 
 
 def _joined(parts: Sequence[Column]) -> Column:
-    first = parts[0]
-    if isinstance(first, np.ndarray):
-        if all(isinstance(part, np.ndarray) and part.shape[1:] == first.shape[1:] for part in parts):
-            return np.concatenate(parts)
+    arrays = [part for part in parts if isinstance(part, np.ndarray)]
+    if arrays:
+        shape = arrays[0].shape[1:]
+        listed = (value for part in parts if isinstance(part, list) for value in part)
+        if all(part.shape[1:] == shape for part in arrays) and all(np.shape(value) == shape for value in listed):
+            return np.concatenate(list(map(batches.stacked, parts)))
     return list(itertools.chain.from_iterable(map(batches.rows, parts)))
 
 

@@ -12,7 +12,6 @@ INFINITE, UNKNOWN = -1, -2
 
 
 def for_iterator(root: Node) -> Node:
-    """A parallel map computes ahead of its consumer, which one element of prefetch at the end provides."""
     root = rewritten(root)
     if root.effects <= Effects.SEEDED_DRAWS and _wants_prefetch(root):
         return nodes.Prefetch(root, 1)
@@ -20,11 +19,12 @@ def for_iterator(root: Node) -> Node:
 
 
 def _wants_prefetch(node: Node) -> bool:
+    """A parallel map computes ahead of its consumer. A zip is safer in a thread, where Ctrl-C cannot misalign it."""
     while isinstance(node, nodes.Transformation) and not isinstance(node, nodes.Prefetch):
         if isinstance(node, nodes.Map) and node.is_parallel:
             return True
         node = node.source
-    return False
+    return isinstance(node, nodes.Zip)
 
 
 def rewritten(node: Node, is_nested: bool = False) -> Node:

@@ -15,14 +15,16 @@ from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, BinaryIO
 
+import numpy as np
+
 from eddyflow.formats.atomic import file_errors
-from eddyflow.formats.crc import masked_crc32c
+from eddyflow.formats.crc import masked_crc32c, masked_crc32c_of_each
 from eddyflow.graph import errors
 from eddyflow.ops.paths import local_path
 
 RECORD_BYTES = 2**31 - 1
 _PIECE = 1 << 24  # A claimed length is read this much at a time, so that only bytes that exist take memory.
-_CHUNK = 1 << 17
+_CHUNK = 1 << 18
 _FLUSH_MARK = b"\0\0\xff\xff"  # The empty block with which zlib ends a flush.
 _WINDOW_BITS = {"ZLIB": zlib.MAX_WBITS, "GZIP": zlib.MAX_WBITS + 16}
 _HEADER, _CHECKSUM = struct.Struct("<QI"), struct.Struct("<I")
@@ -107,17 +109,18 @@ def _checked_length(header: bytes) -> int | None:
 
 def _whole_records(data: bytes) -> tuple[list[bytes], int]:
     """The sound records at the start of `data`, and where they end."""
-    found: list[bytes] = []
-    at, size = 0, len(data)
-    while (start := at + _HEADER.size) <= size and (length := _checked_length(data[at:start])) is not None:
-        if (end := start + length) + _CHECKSUM.size > size:
+    found, ends = [], [0]
+    at, header, footer = 0, _HEADER.size, _CHECKSUM.size
+    last = len(data) - footer
+    while (start := at + header) <= last and (length := _checked_length(data[at:start])) is not None:
+        if (end := start + length) > last:
             break
-        record = data[start:end]
-        if masked_crc32c(record) != _CHECKSUM.unpack_from(data, end)[0]:
-            break
-        found.append(record)
-        at = end + _CHECKSUM.size
-    return found, at
+        found.append(data[start:end])
+        ends.append(at := end + footer)
+    stored = np.frombuffer(data, np.uint8)[np.array(ends)[1:, None] + np.arange(-footer, 0)].view("<u4")
+    wrong = np.flatnonzero(masked_crc32c_of_each(found) != stored[:, 0])
+    count = wrong[0] if len(wrong) else len(found)
+    return found[:count], ends[count]
 
 
 def read_record_batches(path: Any, compression: str = "") -> Iterator[list[bytes]]:

@@ -23,14 +23,15 @@ __all__ = ["Bytes", "Doubles", "Floats", "Ints", "Routine", "copy_bytes", "wrapp
 _WORK_TO_COMPILE = 50_000
 # Taking the GIL back can cost a whole switch interval, so short calls keep it.
 _WORK_TO_RELEASE_GIL = 20_000
+_DATA_POINTER = object.__basicsize__  # Where an ndarray has it. `array.ctypes` is several times as slow.
 
 
 class Routine:
-    """Decorates a function of arrays and integers that returns an integer."""
+    """Decorates a function of arrays and integers that returns an integer. `types` override its annotations."""
 
-    def __init__(self, function: Callable[..., int]) -> None:
-        self.function = function
-        self._dtypes = [ARRAY_DTYPES.get(kind) for kind in parameter_types(function).values()]
+    def __init__(self, function: Callable[..., int], **types: str) -> None:
+        self.function, self._types = function, {**parameter_types(function), **types}
+        self._dtypes = [ARRAY_DTYPES.get(kind) for kind in self._types.values()]
         self._work = 0
         self._entries: tuple[Callable[..., int], Callable[..., int]] | None = None
 
@@ -55,7 +56,7 @@ class Routine:
     def _compile(self) -> tuple[Callable[..., int], Callable[..., int]]:
         from eddyflow.routines.translator import translate
 
-        address = upward.call("link_routine", *translate(self.function))
+        address = upward.call("link_routine", *translate(self.function, self._types))
         types = [ctypes.c_int64 if dtype is None else ctypes.c_void_p for dtype in self._dtypes]
         self._entries = (
             ctypes.PYFUNCTYPE(ctypes.c_int64, *types)(address),
@@ -67,6 +68,6 @@ class Routine:
 def _passed(value: Any, dtype: np.dtype | None) -> Any:
     if dtype is None or type(value) is bytes:
         return value
-    if value.dtype != dtype or not value.flags.c_contiguous:
-        raise TypeError(f"A routine takes a contiguous array of {dtype}, not one of {value.dtype}")
-    return value.ctypes.data
+    if type(value) is not np.ndarray or value.dtype != dtype or not value.flags.c_contiguous:
+        raise TypeError(f"A routine takes a contiguous array of {dtype} here")
+    return ctypes.c_void_p.from_address(id(value) + _DATA_POINTER)

@@ -4,6 +4,7 @@ The subset: assignments, `if`, `while`, `for` over `range(stop)` or `range(start
 `return`; arithmetic, comparisons, `and`, `or` and `not`; subscripts of array parameters; the module's integer
 constants; and calls of `float`, `wrapped`, `copy_bytes` and other functions in the subset. Integers have 64 bits, and
 a variable keeps the type of its first value. Arithmetic on items of `Floats` stays in 32 bits.
+`array[at : at + 3]`, with any constant count, is a vector of 32-bit floats, which only the native form computes with.
 """
 
 from __future__ import annotations
@@ -38,11 +39,11 @@ class _Value(NamedTuple):
         return f"{self.type} {self.text}"
 
 
-def translate(function: Callable[..., int]) -> tuple[str, list[str]]:
+def translate(function: Callable[..., int], types: dict[str, str]) -> tuple[str, list[str]]:
     """The text of a module with `function` and all that it calls, and the functions' names, `function`'s first."""
     functions, texts = [function], []
     for each in functions:
-        writer = _FunctionWriter(each)
+        writer = _FunctionWriter(each, types if each is function else parameter_types(each))
         texts.append(writer.text(exported=each is function))
         functions += [callee for callee in writer.callees if callee not in functions]
     return "\n".join(texts), [each.__name__ for each in functions]
@@ -51,8 +52,8 @@ def translate(function: Callable[..., int]) -> tuple[str, list[str]]:
 class _FunctionWriter:
     """Each variable is a stack slot, which LLVM's optimiser turns into a register."""
 
-    def __init__(self, function: Callable[..., int]) -> None:
-        self.function, self.parameters = function, parameter_types(function)
+    def __init__(self, function: Callable[..., int], parameters: dict[str, str]) -> None:
+        self.function, self.parameters = function, parameters
         self.callees: dict[Callable[..., int], None] = {}
         self.lines: list[str] = []
         self.variables: dict[str, str] = {}  # Each one's type.
@@ -114,6 +115,8 @@ class _FunctionWriter:
         match target:
             case ast.Name(name):
                 self.set(name, value)
+            case ast.Subscript(array, ast.Slice(ast.expr() as start)):
+                self.lines.append(f"store {value}, {self.address(array, start)[1]}, align 4")
             case ast.Subscript(array, index):
                 item, address = self.address(array, index)
                 self.lines.append(f"store {self.converted(value, item)}, {address}")
@@ -123,6 +126,11 @@ class _FunctionWriter:
     def converted(self, value: _Value, kind: str) -> _Value:
         if value.type == kind:
             return value
+        if kind.startswith("<"):
+            first = self.emit(kind, f"insertelement {kind} poison, {value}, i64 0")
+            return self.emit(
+                kind, f"shufflevector {first}, {kind} poison, {kind.replace('float', 'i32')} zeroinitializer"
+            )
         instruction = {"i8": "trunc", "i64": "zext"}.get(kind, "sitofp")
         return self.emit(kind, f"{instruction} {value} to {kind}")
 
@@ -208,6 +216,13 @@ class _FunctionWriter:
                 return _Value("i64", str(int(number)))
             case ast.Name(name):
                 return self.get(name)
+            case ast.Subscript(
+                array, ast.Slice(ast.expr() as start, ast.BinOp(_, ast.Add(), ast.Constant(int(count))))
+            ):
+                item, address = self.address(array, start)
+                stored, kind = f"<{count} x {item}>", f"<{count} x float>"
+                loaded = self.emit(stored, f"load {stored}, {address}, align 1")
+                return loaded if stored == kind else self.emit(kind, f"uitofp {loaded} to {kind}")
             case ast.Subscript(array, index):
                 item, address = self.address(array, index)
                 loaded = self.emit(item, f"load {item}, {address}")

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 from eddyflow.data import nodes
@@ -50,7 +50,7 @@ class Scope:
     path: str = ""
 
     def inner(self, branch: int = 0) -> Scope:
-        return replace(self, path=f"{self.path}/{branch}")
+        return Scope(self.caller, self.counters, self.openings, self.first_opening, f"{self.path}/{branch}")
 
     def next_opening(self) -> int:
         """How often the node at this path has been opened before."""
@@ -82,18 +82,45 @@ class Cursor:
         self.ready.appendleft(block.part(most))
         return block.part(0, most)
 
+    def read_at_least(self, least: int, most: int) -> Block | None:
+        """As `read`, but fewer than `least` elements come only before an error or the end."""
+        found: list[Block] = []
+        count = 0
+        try:
+            while count < least and (block := self.read(most - count)) is not None:
+                found.append(block)
+                count += block.count
+        except Exception as error:
+            if not found:
+                raise
+            if is_element_error(error):
+                self.ready.appendleft(error)
+        return Block.joined(found) if found else None
+
     def read_element(self) -> Element | None:
         block = self.read(1)
         return None if block is None else block.first()
+
+    def peek(self, most: int) -> Block | None:
+        """What the next read of that many gives, or None if that is an error or the end."""
+        try:
+            block = self.read(most)
+        except Exception as error:
+            if not is_element_error(error):
+                raise
+            self.ready.appendleft(error)
+            return None
+        if block is not None:
+            self.put_back(block)
+        return block
 
     def put_back(self, block: Block) -> None:
         if block.count:
             self.ready.appendleft(block)
 
-    def upstream(self) -> Iterator[Cursor]:
+    def upstream(self) -> list[Cursor]:
         """The cursors that this one reads from now."""
-        for value in list(vars(self).values()):
-            yield from (each for each in (value if type(value) is list else [value]) if isinstance(each, Cursor))
+        return [value for value in list(vars(self).values()) if isinstance(value, Cursor)]
 
     def pause(self) -> None:
         """See that the attributes stay as they are until the next read."""
@@ -137,7 +164,8 @@ class ReadSize:
         self.ahead, self.limit = 1, _FIRST_READ
 
     def choose(self, wanted: int) -> int:
-        return min(max(wanted, self.ahead), self.limit)
+        """A multiple of `wanted` if possible, so that a block does not have to be cut and joined to make batches."""
+        return min(max(self.ahead // wanted, 1) * wanted, self.limit)
 
     def learn(self, element_bytes: int) -> None:
         size = max(element_bytes, 1)

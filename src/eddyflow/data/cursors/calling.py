@@ -57,7 +57,7 @@ class Calls(Cursor):
     def next_pair(self, wanted: int) -> tuple[Block, Block] | None:
         self.has_failed = False
         takes_blocks = self.callee.prepare()[0].takes_blocks
-        while (block := self.source.read(min(self.size.choose(wanted), self.most) if takes_blocks else 1)) is not None:
+        while (block := self._read_source(wanted) if takes_blocks else self.source.read(1)) is not None:
             if takes_blocks and (results := self._try_block(block)) is not None:
                 return block, results
             if block.count == 1:
@@ -65,6 +65,14 @@ class Calls(Cursor):
             self.source.put_back(block)
             self.most = block.count // 2
         return None
+
+    def _read_source(self, wanted: int) -> Block | None:
+        most = min(self.size.choose(wanted), self.most)
+        block = self.source.read_at_least(min(wanted, most), most)
+        if block is None or block.count < wanted or not (surplus := block.count % wanted):
+            return block
+        self.source.put_back(block.part(-surplus))
+        return block.part(0, -surplus)
 
     def _try_block(self, block: Block) -> Block | None:
         try:

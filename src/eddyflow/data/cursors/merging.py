@@ -14,6 +14,9 @@ class ZipCursor(Cursor):
         super().__init__(node, scope)
         self.sources = [open_cursor(each, scope.inner(number)) for number, each in enumerate(node.sources)]
 
+    def upstream(self) -> list[Cursor]:
+        return self.sources
+
     def produce(self, wanted: int) -> Block | None:
         count = 1 if self.node.effects >= Effects.CALLS else wanted
         blocks: list[Block] = []
@@ -59,6 +62,9 @@ class ChooseCursor(ElementWise):
         every = enumerate((node.choices, *node.sources))
         self.choices, *self.sources = (Elements(open_cursor(each, scope.inner(number))) for number, each in every)
         self.has_ended = [False] * len(self.sources)
+
+    def upstream(self) -> list[Cursor]:
+        return [self.choices, *self.sources]
 
     def next_element(self) -> Element | None:
         while not all(self.has_ended) and (choice := self.choices.read_element()) is not None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import deque
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from eddyflow.data.blocks import Block, Element
 from eddyflow.data.cursors.base import Cursor, Elements, ElementWise, Scope, open_cursor, reads
 from eddyflow.data.cursors.calling import Callee, Calls
 from eddyflow.data.cursors.mapping import scalars
+from eddyflow.data.effects import Effects
 
 
 class Nesting(Cursor):
@@ -21,7 +21,7 @@ class Nesting(Cursor):
 
     def open_nested(self, results: Element) -> Cursor:
         """As in TensorFlow, a seeded shuffle in it has one order for each epoch of this dataset."""
-        scope = replace(self.scope.inner(1), openings={}, first_opening=self.opening)
+        scope = Scope(self.scope.caller, self.scope.counters, {}, self.opening, f"{self.scope.path}/nested")
         return open_cursor(rewrites.rewritten(nodes.as_node(results[0]), is_nested=True), scope)
 
 
@@ -65,6 +65,37 @@ class InterleaveCursor(Nesting, ElementWise):
         self.position = self.taken = 0
         self.has_all = False
 
+    def upstream(self) -> list[Cursor]:
+        return [self.source, *filter(None, self.slots)]
+
+    def produce(self, wanted: int) -> Block | None:
+        if self.node.effects is not Effects.NONE:
+            return super().produce(wanted)
+        turns = self.slots[self.position :] + self.slots[: self.position]
+        is_steady = self.has_all or (len(turns) == self.node.cycle and all(turns))
+        cursors = list(filter(None, turns))
+        if is_steady and cursors and not self.taken and (woven := self._whole_rounds(cursors, wanted)):
+            return woven
+        return super().produce(min(wanted, max(len(turns), 1) * self.node.block_length - self.taken))
+
+    def _whole_rounds(self, cursors: list[Cursor], wanted: int) -> Block | None:
+        """As many rounds at once as no dataset ends or fails in."""
+        length = self.node.block_length
+        rounds, blocks = -(-wanted // (len(cursors) * length)), []
+        for cursor in cursors:
+            if not rounds or (block := cursor.peek(rounds * length)) is None:
+                return None
+            rounds = block.count // length
+            blocks.append(block)
+        if not rounds:
+            return None
+        for cursor in cursors:
+            cursor.read(rounds * length)
+        joined = Block.joined([block.part(0, rounds * length) for block in blocks])
+        if len(cursors) == 1:
+            return joined
+        return joined.picked(np.arange(joined.count).reshape(len(cursors), rounds, length).swapaxes(0, 1).ravel())
+
     def next_element(self) -> Element | None:
         while True:
             if self.position == len(self.slots):
@@ -88,7 +119,7 @@ class InterleaveCursor(Nesting, ElementWise):
         if self.has_all or (element := self.source.read_element()) is None:
             self.has_all = True
             return None
-        self.slots[self.position] = Elements(self.open_nested(self.callee(element)))
+        self.slots[self.position] = self.open_nested(self.callee(element))
         return self.slots[self.position]
 
 

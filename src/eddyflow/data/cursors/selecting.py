@@ -147,16 +147,17 @@ class ShuffleCursor(Transformer):
         return Words(*Words(*self.node.seeds).take(2 * self.scope.next_opening() + 2)[-2:].tolist())
 
     def produce(self, wanted: int) -> Block | None:
-        window, wanted = self.node.size, self.size.choose(wanted)
+        window = self.node.size
         while not self.has_all and (held := len(self.order) - self.head) < window:
-            block = self.source.read(min(window - 1 - held + wanted, self.size.limit))
+            most = min(window - 1 - held + self.size.choose(wanted), self.size.limit)
+            block = self.source.read_at_least(min(window - 1 - held + wanted, most), most)
             self.has_all = block is None
             if block is not None:
                 self.size.learn(block.bytes_per_element())
                 self.order += self.pool.add(block)
                 self.scope.caller.poll()
         held = len(self.order) - self.head
-        count = min(wanted, held if self.has_all else held - window + 1)
+        count = min(self.size.choose(wanted), held if self.has_all else held - window + 1)
         return self._drawn(np.minimum(np.arange(held, held - count, -1), window)) if count else None
 
     def _drawn(self, choices: np.ndarray) -> Block:

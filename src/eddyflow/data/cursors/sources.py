@@ -92,8 +92,9 @@ class FileCursor(Cursor):
         raise NotImplementedError
 
     def produce(self, wanted: int) -> Block | None:
+        del wanted  # A file is read in pieces of its own size.
         found = self.next_records()
-        return None if found is None else Block(len(found), [np.array(found, object)])
+        return None if found is None else Block(len(found), [np.fromiter(found, object, len(found))])
 
     def next_records(self) -> list[bytes] | None:
         while self.file < len(self.node.paths):

@@ -158,7 +158,7 @@ class Resize(Resampling):
     def kernel(self, op: Operation, images: Value, size: Value) -> Value:
         height, width = _checked_size(images, size)
         work = len(images) * height * width * images.shape[3]
-        if self.rule is _linear and bilinear.is_native(images.dtype, work):
+        if self.rule is _linear and bilinear.is_native(images, work):
             return bilinear.resized(
                 images, self.taps(op, images.shape[1], height), self.taps(op, images.shape[2], width)
             )

@@ -100,6 +100,8 @@ class Select(Op):
 
     def kernel(self, op: Operation, condition: Value, t: Value, e: Value) -> Value:
         self._fit(condition.shape, t.shape, e.shape)
+        if not condition.ndim:
+            return t if condition else e
         return np.where(condition.reshape(condition.shape + (1,) * (t.ndim - condition.ndim)), t, e)
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
