@@ -139,3 +139,31 @@ def test_a_large_matrix_that_is_not_positive_is_an_error():
     x = tf.placeholder(tf.float32, [70, 70])
     with pytest.raises(tf.errors.InvalidArgumentError, match="not positive definite"):
         session("compile").run(tf.cholesky(x), {x: np.diag([1] * 60 + [-1] * 10)})
+
+
+def epilogues(unit):
+    return sum(kernel.product is not None for kernel in unit.fusion.kernels.values())
+
+
+@pytest.mark.parametrize("sizes", [(130, 70, 256), (301, 1100, 145)])
+def test_bias_activation_and_residual_are_applied_to_each_tile(sizes, varying):
+    rows, inner, columns = sizes
+    (x, first), (residual, second) = fed(rows, inner), fed(rows, columns)
+    w = np.random.default_rng(0).normal(size=(inner, columns)).astype("f")
+    product = x @ w / 20 + w[0]
+    assert epilogues(agree(product * tf.tanh(product + residual), {**first, **second})) == 1
+
+
+def test_an_epilogue_writes_into_the_next_convolutions_padding():
+    x, feeds = fed(2, 40, 40, 8)
+    first, second = (np.random.default_rng(0).normal(size=(3, 3, n, 16)).astype("f") for n in (8, 16))
+    y = tf.nn.conv2d(tf.nn.relu(tf.nn.conv2d(x, first, 1, "SAME")), second, 1, "SAME")
+    assert epilogues(agree(y, feeds)) == 1
+
+
+@pytest.mark.parametrize(
+    "use", [lambda p: p + tf.transpose(p), lambda p: [p + 1, p], lambda p: p[1:] + 1, lambda p: p[:-1] + 1]
+)
+def test_a_product_that_is_read_in_another_order_or_twice_keeps_its_memory(use):
+    x, feeds = fed(128, 128)
+    assert epilogues(agree(use(x @ x), feeds)) == 0

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from eddyflow.compiler.backends.cpu.fusion.expressions import Affine, Expr, walk
+from eddyflow.compiler.backends.cpu.fusion.expressions import Affine, walk
 from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.nodes import Contract, Map, Node, Reduce, View, While
@@ -51,11 +51,11 @@ def is_costly(node: Node) -> bool:
     return isinstance(node, Map) and node.fn in COSTLY
 
 
-def element_work(node: Node, exprs: Sequence[Expr]) -> int:
+def element_work(nest: LoopNest) -> int:
     """For one element of a fused kernel, in FINE parts of a cycle. This is quick, and is asked of every kernel."""
-    if isinstance(node, Contract):
+    if nest.summed:
         return 1
-    return 4 + sum(3 * COSTLY_VECTOR if expr.kind in COSTLY else 3 for expr in walk(exprs))
+    return 4 + sum(3 * COSTLY_VECTOR if expr.kind in COSTLY else 3 for expr in walk(nest.exprs))
 
 
 def node_cycles(node: Node, sizes: Sequence[float], itemsize: int) -> float:

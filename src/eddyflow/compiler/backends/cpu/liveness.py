@@ -25,7 +25,7 @@ class Liveness:
 
     def runs(self, node: Node) -> bool:
         """False for a node that is computed inside others."""
-        return not is_lazy_kind(node) or node.out in self.fusion.stored
+        return node not in self.fusion.absorbed and (not is_lazy_kind(node) or node.out in self.fusion.stored)
 
     def _touches(self, node: Node) -> list[Value]:
         """The buffers from outside the node that must be alive while it runs."""
@@ -55,8 +55,7 @@ class Liveness:
         kernel = self.fusion.kernels.get(node)
         if kernel is not None:
             return 2 + sum(
-                estimated_count(nest.domain) * cost_model.element_work(node, nest.exprs) // cost_model.FINE
-                for nest in kernel.nests
+                estimated_count(nest.domain) * cost_model.element_work(nest) // cost_model.FINE for nest in kernel.nests
             )
         inner = [sum(map(self.work, region.nodes)) for region in node.regions]
         if isinstance(node, While):

@@ -8,6 +8,7 @@ from eddyflow.compiler import debug
 from eddyflow.compiler.backends.cpu import gemm_rewrites
 from eddyflow.compiler.backends.cpu.destination_passing import pass_destinations
 from eddyflow.compiler.backends.cpu.expand import expand_high_level
+from eddyflow.compiler.backends.cpu.fusion.epilogue import fuse_epilogues
 from eddyflow.compiler.backends.cpu.fusion.producer import Fusion
 from eddyflow.compiler.backends.cpu.fusion.sibling import fuse_siblings
 from eddyflow.compiler.backends.cpu.layout.choice import assign_layouts
@@ -62,5 +63,6 @@ def optimize(program: Program, target: Target, threads: int) -> Fusion:
     run_passes(program, passes(target, threads))
     with debug.timed("fusion"):
         fusion = Fusion(program)
+        fuse_epilogues(fusion)
         fuse_siblings(fusion)
     return fusion

@@ -50,7 +50,8 @@ class Function(Nodes):
                 if last[value] is node and value in owned
             }
             if self.marker:
-                self.marker.at(node)
+                kernel = self.fusion.kernels.get(node)
+                self.marker.at(kernel.product if kernel and kernel.product else node)
             if isinstance(node, If):
                 self._if(node, dying)
             elif isinstance(node, While):

@@ -5,15 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 from eddyflow.compiler.backends.cpu.codegen.gemm_plan import Blocking, GemmPlan
 from eddyflow.compiler.backends.cpu.codegen.kernels import KernelWriter
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import Code, Index, Reg, literal, register_type, vector
 from eddyflow.compiler.backends.cpu.codegen.loop_nest import Axis, Cursor, Lanes, NestWriter, Scope, evaluate
+from eddyflow.compiler.backends.cpu.fusion.expressions import Expr, walk
 from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest
 from eddyflow.compiler.backends.cpu.target import Target
-from eddyflow.compiler.ir.nodes import Contract
 
 _IN_FLIGHT = 8  # Independent sums that keep the multiply-add units busy.
 _MAX_UNROLLED = 64  # Multiply-adds.
@@ -48,10 +49,10 @@ _Body = Callable[[_Place], None]
 
 
 class GemmWriter(KernelWriter):
-    def __init__(self, node: Contract, nest: LoopNest, target: Target) -> None:
+    def __init__(self, nest: LoopNest, accumulates: bool, target: Target) -> None:
         super().__init__(nest)
-        self.plan = GemmPlan(node, nest, target)
-        self.accumulates, self.dtype = node.addend is not None, node.out.dtype
+        self.plan = GemmPlan(nest, target)
+        self.accumulates, self.dtype = accumulates, nest.exprs[0].dtype
         self.axes, (self.split, self.unit) = self.plan.axes, self.plan.splits[0]
 
     def units(self, scope: Scope) -> Index:
@@ -216,6 +217,23 @@ class GemmWriter(KernelWriter):
         ahead = self._next_panel(place, first_row)
         place = self._moved(place, self.plan.row, first_row)
         self._store(place, self._sums(place, rows, ahead))
+        for epilogue in self.nest.exprs[2:]:
+            if place.terms_after == 0:
+                self._finish(place, rows, epilogue)
+            else:
+                self.code.unless(self.code.less(0, place.terms_after), partial(self._finish, place, rows, epilogue))
+
+    def _finish(self, place: _Place, rows: int, epilogue: Expr) -> None:
+        """A loop over the tile as it was just stored. Written out in registers, it would take long to compile."""
+        product = next(expr for expr in walk([epilogue]) if expr.kind == "product")
+
+        def row(number: Index, _: list[Reg]) -> None:
+            for column in place.columns:
+                lanes = self._lanes(place.cursor, number, column)
+                lanes.give(product, lanes.load(self.out, self.nest.address, self.dtype))
+                lanes.store(self.out, self.nest.address, lanes.value(epilogue))
+
+        self.code.loop(0, rows, 1, row)
 
     def _next_panel(self, place: _Place, first_row: Index) -> tuple[Reg, int] | None:
         """This tile's share of the next packed panel: where it starts, and how many bytes to fetch for each term.

@@ -21,7 +21,6 @@ from eddyflow.compiler.backends.cpu.fusion.expressions import Expr
 from eddyflow.compiler.backends.cpu.fusion.producer import LoopNest
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir import polynomials
-from eddyflow.compiler.ir.nodes import Contract
 from eddyflow.compiler.ir.values import UNKNOWN_SIZE
 
 _MAX_ROWS = 12
@@ -43,10 +42,12 @@ class Blocking:
 
 
 class GemmPlan:
-    def __init__(self, node: Contract, nest: LoopNest, target: Target) -> None:
+    def __init__(self, nest: LoopNest, target: Target) -> None:
         self.left, self.right = nest.exprs[:2]
-        self.itemsize, self.lanes = node.out.dtype.itemsize, target.lanes(node.out.dtype)
-        self.axes = merged_axes(nest, ["other"] * (node.axes[0] - 1) + ["column"] + ["sum"] * node.depth)
+        self.itemsize, self.lanes = self.left.dtype.itemsize, target.lanes(self.left.dtype)
+        self.axes = merged_axes(
+            nest, ["other"] * (len(nest.domain) - nest.summed - 1) + ["column"] + ["sum"] * nest.summed
+        )
         self.summed, others = ([axis for axis in self.axes if axis.role == role] for role in ("sum", "other"))
         self.column = next(axis for axis in self.axes if axis.role == "column")
         self.row_axes = [axis for axis in others if not varies(self.right, axis)]

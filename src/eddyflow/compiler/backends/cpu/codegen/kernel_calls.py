@@ -49,7 +49,7 @@ class KernelCalls(Frame):
     def _reused(self, node: Node, out: Value, dying: Dying, cell: Reg) -> Buffer | None:
         """The memory of an operand that a map reads for the last time, each element just where it writes."""
         kernel = self.fusion.kernels[node]
-        if not isinstance(node, Map):
+        if not isinstance(node, Map) or kernel.product is not None:
             return None
         candidates = [
             each for each in kernel.reads if each in dying and (each.shape, each.dtype) == (out.shape, out.dtype)
@@ -81,7 +81,7 @@ class KernelCalls(Frame):
             self._call_repeated(node, nest, outs if node.out.shape else [self.details])
         else:
             loops = _writer(node, nest, code.target)
-            work = estimated_count(nest.domain) * _sharing(node, loops).per_element // cost_model.FINE
+            work = estimated_count(nest.domain) * _sharing(loops).per_element // cost_model.FINE
             if not loops.axes or (self.loops and count is not None and work <= cost_model.MAX_INLINE_WORK):
                 return loops.write(self, outs, None)
             self._call(node, *self._define(node, loops, self, outs if node.out.shape else [self.details]))
@@ -108,7 +108,7 @@ class KernelCalls(Frame):
         self, node: Node, loops: KernelWriter, scope: Scope, outs: list[Reg]
     ) -> tuple[str, list[Reg], Shares | None]:
         """Write a nest as a function. Returns its name, its operands, and how threads share it if they do."""
-        code, (per_element, least) = self.code, _sharing(node, loops)
+        code, (per_element, least) = self.code, _sharing(loops)
         work: polynomials.Poly = {(): per_element}
         for size in loops.nest.domain:
             work = polynomials.multiply(work, polynomials.of(size))
@@ -154,8 +154,8 @@ class _Sharing(NamedTuple):
     least: int  # The cycles from which threads share the kernel.
 
 
-def _sharing(node: Node, loops: KernelWriter) -> _Sharing:
-    per_element, least = cost_model.element_work(node, loops.nest.exprs), cost_model.MIN_SHARED_WORK
+def _sharing(loops: KernelWriter) -> _Sharing:
+    per_element, least = cost_model.element_work(loops.nest), cost_model.MIN_SHARED_WORK
     if isinstance(loops, GemmWriter):
         # With few rows, reading the right operand takes longer than the arithmetic.
         per_element *= max(cost_model.MIN_PRODUCT_ROWS // loops.plan.rows, 1)
@@ -169,6 +169,6 @@ def _sharing(node: Node, loops: KernelWriter) -> _Sharing:
 def _writer(node: Node, nest: LoopNest, target: Target) -> KernelWriter:
     if isinstance(node, Reduce):
         return ReduceWriter(node, nest, target)
-    if isinstance(node, Contract):
-        return GemmWriter(node, nest, target)
+    if nest.summed:
+        return GemmWriter(nest, isinstance(node, Contract) and node.addend is not None, target)
     return TransposeWriter(node, nest)

@@ -206,6 +206,9 @@ class Lanes:
         self.strides = writer.strides[axis] if axis is not None and width else {}
         self._values: dict[Expr, Reg] = {}
 
+    def give(self, expr: Expr, value: Reg) -> None:
+        self._values[expr] = value
+
     def value(self, expr: Expr) -> Reg:
         return self.code.splat(self.narrowest(expr), self.width)
 

@@ -13,6 +13,8 @@ from eddyflow.compiler.ir.views import rows_contiguous, swapped, unit_axis
 
 _ROWS_THAT_REPAY_A_COPY = 8
 ROWS_THAT_REPAY_PACKING = 96
+_PANELS_THAT_REPAY_ROW_BLOCKS = 8
+_SHORT_ROW = 512  # Bytes. Rows no longer than this spread well over a cache's sets without packing.
 _LARGE_MATRIX, _HUGE_MATRIX, _LONG_DOT = 2**16, 2**19, 256  # Elements.
 
 
@@ -60,7 +62,8 @@ def _by_panels(a: Value, b: Value, planning: Planning) -> Value | None:
     repays_padding = (many and inner * columns >= _LARGE_MATRIX) or (rows == 1 and _leaves_a_loop(b))
     if columns % width and not (repays_padding and count > 4):
         return None
-    if not (_leaves_a_loop(b) or many or unit_axis(b) != 1):
+    has_long_rows = columns * b.dtype.itemsize > _SHORT_ROW
+    if not (_leaves_a_loop(b) or (many and has_long_rows) or unit_axis(b) != 1):
         return None
     packed = panels(b, width)
     result_shape, a = a.shape[:-1], _row_blocks(a, count)
@@ -90,7 +93,7 @@ def _row_blocks(a: Value, uses: int) -> Value:
         a.rank != 2
         or unit_axis(a) != 0
         or not is_static(a.shape)
-        or uses < 3
+        or uses < _PANELS_THAT_REPAY_ROW_BLOCKS
         or views.count_of(a.shape) < _LARGE_MATRIX // 4
     ):
         return a

@@ -41,7 +41,10 @@ class Affine(dict[Any, Poly]):
 
 @dataclass(eq=False)
 class Expr:
-    """`kind` is "scalar" or "load" (of `value`), "index" (the address itself), or a map function."""
+    """`kind` is "scalar" or "load" (of `value`), "index" (the address itself), or a map function.
+
+    In an epilogue, "product" is the sum that the kernel has just finished.
+    """
 
     kind: str
     dtype: np.dtype

@@ -64,6 +64,7 @@ class LoopNest:
     offsets: Sequence[
         polynomials.Poly
     ] = ()  # If given, every expression goes to one result, this far past the address.
+    summed: int = 0  # For a product: its last axes. The expressions are then its two factors, and perhaps an epilogue.
 
 
 @dataclass
@@ -71,6 +72,7 @@ class Kernel:
     nests: list[LoopNest]
     loads: list[Expr]
     outs: Sequence[Value]  # More than the node's own after sibling fusion. Each has one of the nest's expressions.
+    product: Contract | None = None  # That whose epilogue this node is.
 
     @property
     def reads(self) -> list[Value]:
@@ -117,6 +119,7 @@ class Fusion:
         self.stored: set[Value] = set()  # Maps, views and iotas that have memory.
         self.aliases: dict[Value, tuple[Value, Affine]] = {}  # Those that lie within another's, and their offsets.
         self.kernels: dict[Node, Kernel] = {}
+        self.absorbed: set[Node] = set()  # Products that are computed by their user's kernel, with their reshapes.
         nodes = list(root.all_nodes())
         self._position = {node: position for position, node in enumerate(nodes)}
         self._overwritten: dict[Value, int] = {}
@@ -150,6 +153,12 @@ class Fusion:
 
     def is_alias(self, node: Node) -> bool:
         return isinstance(node, (View, Reshape)) and node.out in self.aliases
+
+    def absorb(self, product: Contract, aliases: Sequence[Node]) -> None:
+        self.absorbed.update([product, *aliases])
+        del self.kernels[product]
+        for alias in aliases:
+            del self.aliases[alias.out]
 
     def results(self, node: Node) -> Sequence[Value]:
         return self.kernels[node].outs if node in self.kernels else node.outs
@@ -243,6 +252,7 @@ class Fusion:
                 kept = [axis for axis in range(len(domain)) if axis not in reduced]
                 address = linear(tuple(domain[axis] for axis in kept), [index[axis] for axis in kept])
                 nests = [LoopNest(domain, [expander.at(operand, index) for operand in operands], address)]
+                nests[0].summed = node.depth if isinstance(node, Contract) else 0
             case _:
                 return
         exprs = [expr for nest in nests for expr in (*nest.exprs, *nest.address.gathers)]

@@ -76,6 +76,8 @@ def _groups(region: Region, liveness: Liveness) -> list[_Group]:
 
 def _is_regular(kernel: Kernel) -> bool:
     """Whether it runs on whole vectors."""
+    if kernel.product is not None:
+        return False
     (nest,) = kernel.nests
     last = len(nest.domain) - 1
     if estimated_count(nest.domain[last:]) < _MIN_ROW:
