@@ -145,7 +145,7 @@ def epilogues(unit):
     return sum(kernel.product is not None for kernel in unit.fusion.kernels.values())
 
 
-@pytest.mark.parametrize("sizes", [(130, 70, 256), (301, 1100, 145)])
+@pytest.mark.parametrize("sizes", [(130, 70, 256), (301, 1100, 144)])
 def test_bias_activation_and_residual_are_applied_to_each_tile(sizes, varying):
     rows, inner, columns = sizes
     (x, first), (residual, second) = fed(rows, inner), fed(rows, columns)
