@@ -2,7 +2,7 @@
 PYTHON ?= $(firstword $(foreach name,python3.13 python3.12 python3.11 python3.14,$(shell $(name) -c '' 2>/dev/null && echo $(name))) python3)
 BIN := .venv/bin
 
-.PHONY: demo test bench lint stubs crosscheck compare-llvm test-aarch64
+.PHONY: gpu-check demo test bench lint stubs crosscheck compare-llvm test-aarch64
 
 demo: .venv/.product
 	$(BIN)/eddyflow run examples/demo.py
@@ -12,6 +12,11 @@ test: .venv/.dev
 
 bench: .venv/.product
 	$(BIN)/python benchmarks/run.py --memory $(ARGS)
+
+# On a machine with an NVIDIA driver, this first adds JAX's CUDA plugin to .venv.
+gpu-check: .venv/.dev
+	@if command -v nvidia-smi >/dev/null; then $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[cuda]'; fi
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

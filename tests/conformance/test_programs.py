@@ -32,6 +32,10 @@ def assert_matches(result, expected):
 
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_program(program, tier, tmp_path):
+    run_program(program, tmp_path)
+
+
+def run_program(program, tmp_path):
     done = eddyflow(["run", "--traceback", str(program)], tmp_path, [str(HERE / "lib")])
     assert done.returncode == 0, done.stderr
     results = [json.loads(line.removeprefix(MARK)) for line in done.stdout.splitlines() if line.startswith(MARK)]

@@ -348,7 +348,7 @@ class Graph:
         return Using(self, overrides={**self.building.overrides, **op_type_map})
 
     def device(self, device_name_or_function: Any) -> AbstractContextManager[None]:
-        """Label new ops with a device. Everything runs on the CPU regardless."""
+        """Label new ops with a device. A session with a GPU keeps those that ask for the CPU off it."""
         if device_name_or_function is None:
             return Using(self, devices=())
         return Using(self, devices=(*self.building.devices, device_name_or_function))

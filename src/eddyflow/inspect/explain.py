@@ -17,6 +17,7 @@ from eddyflow.inspect.targets import counted, listed, resolve, short_name, type_
 from eddyflow.plan import LoopStep, Plan, Write, walk
 from eddyflow.plan.prune import Needs
 from eddyflow.plan.signature import ArrayType, InputType, Varying, is_native
+from eddyflow.runtime.backends import xla_backend
 from eddyflow.runtime.context import RunContext
 from eddyflow.runtime.engine import Engine
 from eddyflow.runtime.runner import Runner
@@ -84,11 +85,16 @@ def _shape(tensor: Tensor, value: Value) -> Any:
 
 
 def _explained(graph: Graph, fetches: Sequence[Tensor | Operation], shapes: dict[Tensor, Any]) -> str:
-    engine, needs = Engine(graph), Needs(fetches, shapes)
+    engine, needs = Engine(graph, xla=xla_backend()), Needs(fetches, shapes)
     runner = Runner(engine, fetches, list(shapes))
     plan, notes = runner.plan, defaultdict[Operation, list[str]](list)
-    _note_loops(engine, runner, shapes, notes)
+    if runner.offloaded is None:
+        _note_loops(engine, runner, shapes, notes)
     footer = _note_races(needs, fetches, notes)
+    if runner.offloaded is not None:
+        from eddyflow.inspect import placement
+
+        footer += placement.foreseen(runner, list(shapes.values()))
     fed = listed([f"{short_name(tensor)}: {type_text(tensor, shape)}" for tensor, shape in shapes.items()], 6)
     lines = [f"{title(fetches)}{' with ' * bool(fed)}{fed}"]
     moved = set(plan.moved)

@@ -22,7 +22,7 @@ from eddyflow.runtime.interpreter import Interpreter
 from eddyflow.runtime.watching import WatchedRunner, Watcher
 
 INTERPRETED, NATIVE, HOST = TIERS = ("interpreted", "native", "host calls")
-_MAX_ROWS = 15
+_MAX_ROWS, _MAX_PLACEMENTS = 15, 3
 
 
 @dataclass
@@ -31,6 +31,7 @@ class _Runs:
     seconds: float = 0  # Without compiling.
     compiles: int = 0
     compiling: float = 0
+    offloaded: WatchedRunner | None = None  # The latest, if the session has the XLA back end.
 
 
 class _Thread(threading.local):
@@ -58,6 +59,8 @@ class Profile(Watcher):
     def finished(self, runner: WatchedRunner, context: RunContext) -> None:
         runs, began = self._thread.runs.pop()
         runs.count += 1
+        if runner.offloaded is not None:
+            runs.offloaded = runner
         runs.seconds += perf_counter() - began
 
     def compiling(self) -> None:
@@ -99,6 +102,7 @@ class Profile(Watcher):
                 ),
                 *self._totals("loop, with all inside it", _loops),
                 *self._totals("line", _line),
+                *(line for name, each in runs[:_MAX_PLACEMENTS] for line in _placement(name, each)),
             ]
         )
 
@@ -147,6 +151,14 @@ class _Timed(Interpreter):
                 took = perf_counter() - began
                 self._spent[step.op, INTERPRETED] += took - self._inner
                 self._inner = outer + took
+
+
+def _placement(name: str, runs: _Runs) -> list[str]:
+    if runs.offloaded is None:
+        return []
+    from eddyflow.inspect import placement
+
+    return ["", name, *placement.as_run(runs.offloaded)]
 
 
 def _loops(op: Operation) -> set[str]:

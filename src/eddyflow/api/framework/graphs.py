@@ -35,7 +35,7 @@ def control_dependencies(control_inputs: Any) -> Any:
 
 
 def device(device_name_or_function: Any) -> Any:
-    """A context that asks for a device for new ops. It does not change where they run."""
+    """A context that asks for a device for new ops. A session with a GPU keeps those that ask for the CPU off it."""
     return get_default_graph().device(device_name_or_function)
 
 

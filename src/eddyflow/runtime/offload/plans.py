@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
     from eddyflow.runtime.context import RunContext
     from eddyflow.runtime.runner import Runner
 
+_LATER_GPU = re.compile(r"GPU:0*[1-9]", re.IGNORECASE)
+
 
 class OffloadedPlan:
     """A session's plan, of which the device takes all that it can."""
@@ -25,7 +29,11 @@ class OffloadedPlan:
     def __init__(self, runner: Runner, plan: Plan) -> None:
         self.plan = plan
         whole = cutting.piece_of(plan, plan.steps, plan.results)
-        reasons = cutting.plain_reasons(plan, obeys_placement=runner.engine.xla.device.platform != "cpu")
+        assert runner.engine.xla is not None
+        has_gpu = runner.engine.xla.device.platform != "cpu"
+        if has_gpu:
+            _notice_towers(plan)
+        reasons = cutting.plain_reasons(plan, obeys_placement=has_gpu)
         has_lists = not all(is_native(plan.tensors[slot]) for slot in (*whole.feeds, *whole.results))
         self.root = Cut(runner, whole, reasons) if reasons or has_lists else DevicePart(runner, whole, is_whole=True)
         self._given = {NOTHING: None, **{slot: plan.constants[slot] for slot in plan.results if slot in plan.constants}}
@@ -35,6 +43,15 @@ class OffloadedPlan:
         slots.update(zip(self.plan.feeds, feeds))
         self.root.run(context, slots)
         return [_fetched(slots[slot]) for slot in self.plan.results]
+
+
+def _notice_towers(plan: Plan) -> None:
+    if any(_LATER_GPU.search(step.op.device) for step in walk(plan.steps)):
+        warnings.warn(
+            "This graph places ops on several GPUs. They all run on the session's first one, with the same results. "
+            "To use more, run one Horovod rank for each.",
+            stacklevel=1,  # So it is shown once.
+        )
 
 
 def _fetched(value: Value) -> Value:

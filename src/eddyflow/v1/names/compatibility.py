@@ -28,7 +28,7 @@ export(_SWITCHES, "set_verbosity=no_change", "autograph")
 export("api.monitoring.sessions", "_HookedSession=HookedSession", "python.training.monitored_session")
 export(_SWITCHES, "jit_scope=no_context", "xla.experimental")
 export(_SWITCHES, "experimental_jit_scope=no_context", "contrib.compiler.jit")
-export(_SWITCHES, "is_built_with_cuda=never is_built_with_gpu_support=never is_built_with_rocm=never", "test")
+export(_SWITCHES, "is_built_with_rocm=never", "test")
 export("api.framework.gradients", "recompute_grad", "", "python.ops.custom_gradient")
 export("api.framework.gradients", "recompute_grad=recompute_layer_grad", "contrib.layers")
 include("raw_ops", ":eddyflow.api.internal.generated")
@@ -40,9 +40,9 @@ export(
 )
 export(
     "api.sessions.devices",
-    """VirtualDeviceConfiguration=ignore_hint get_visible_devices=list_physical_devices
+    """VirtualDeviceConfiguration=ignore_hint get_visible_devices
     list_logical_devices list_physical_devices set_memory_growth=ignore_hint
-    set_virtual_device_configuration=ignore_hint set_visible_devices=ignore_hint""",
+    set_virtual_device_configuration=ignore_hint set_visible_devices""",
     "config.experimental",
 )
 export("api.sessions.devices", "get_experimental_options get_jit set_experimental_options set_jit", "config.optimizer")
@@ -54,7 +54,7 @@ export(
 )
 export("api.sessions.devices", "get_log_device_placement set_log_device_placement", "debugging")
 
-export("api.sessions.devices", "gpu_device_name is_gpu_available", "test")
+export("api.sessions.devices", "gpu_device_name is_built_with_cuda is_built_with_gpu_support is_gpu_available", "test")
 export("testing.case", "TestCase", "test")
 export("testing.environment", "assert_equal_graph_def get_temp_dir main", "test")
 export("testing.gradient_checker", "compute_gradient compute_gradient_error", "test")

@@ -99,8 +99,8 @@ export("api.internal.versions", "__version__=VERSION", "compat.v2")
 # TensorFlow 2 made these public under new names, which programs on its compat.v1 use.
 export(
     "api.sessions.devices",
-    """get_visible_devices=list_physical_devices list_logical_devices list_physical_devices
-    set_logical_device_configuration=ignore_hint set_visible_devices=ignore_hint
+    """get_visible_devices list_logical_devices list_physical_devices
+    set_logical_device_configuration=ignore_hint set_visible_devices
     LogicalDeviceConfiguration=ignore_hint""",
     "config",
     "compat.v2.config",
