@@ -74,6 +74,8 @@ def test_walks_take_a_loop_as_one_op():
     between = ge.get_walks_intersection_ops([x.op], [y.op])
     assert [op.type for op in between if op.type != "Identity"] == ["Const", "While", "Neg"]
     assert unused.op not in ge.get_backward_walk_ops(y) and ge.sgv(between[1:]).input_index(x) >= 0
+    before_loop = ge.select.get_within_boundary_ops(tf.get_default_graph(), x.op, [between[1]], inclusive=False)
+    assert before_loop == [x.op]
     assert tf.gradients(y, x)[0].op in ge.get_forward_walk_ops([x])
 
 

@@ -68,5 +68,6 @@ def test_pfor_gives_gradients_for_each_example_and_reduces_across_them(tier):
 
     found = run(parallel_for.pfor(example, 2))
     assert found["grad"].tolist() == [[6, 12], [54, 108]] and found["off"].tolist() == [[-1, -2], [1, 2]]
+    assert run(parallel_for.for_loop(lambda i: w[i] * 2, w.dtype, 2)).tolist() == [2, 2]
     with pytest.raises(NotImplementedError, match="RandomUniform"):
         parallel_for.pfor(lambda i, pfor_config: pfor_config.reduce_sum(tf.random.uniform([])), 2)

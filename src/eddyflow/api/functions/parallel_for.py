@@ -8,7 +8,7 @@ from typing import Any
 
 from eddyflow.api.control_flow.loops import counted_loop
 from eddyflow.api.framework.gradients import gradients
-from eddyflow.graph import Operation, Tensor, TensorLike, dtypes, name_scope, nest, shapes
+from eddyflow.graph import Operation, Tensor, TensorLike, as_dtype, dtypes, name_scope, nest, shapes
 from eddyflow.graph.clone import Cloner, inner_ops
 from eddyflow.ops import cast, constant, convert, raw, shape_of
 
@@ -98,7 +98,7 @@ def for_loop(
     """As `pfor`, with the results in the structure of `loop_fn_dtypes`."""
     stacked = nest.flatten(pfor(loop_fn, iters, parallel_iterations))
     for rows, dtype in zip(stacked, nest.flatten(loop_fn_dtypes)):
-        if rows is not None and rows.dtype != dtype:
+        if rows is not None and rows.dtype is not as_dtype(dtype).base_dtype:
             raise ValueError(f"loop_fn returns {rows.dtype.name} where loop_fn_dtypes says {dtype!r}")
     return nest.pack_sequence_as(loop_fn_dtypes, stacked)
 

@@ -17,6 +17,8 @@ from eddyflow.api.sessions.session import Session
 from eddyflow.graph import DType, Graph, Op, Operation, Tensor, Value, as_dtype, dtypes, errors, graph_of
 from eddyflow.graph.clone import recorded_construct, used_tensors
 from eddyflow.ops import convert, raw
+from eddyflow.ops.build import dtype_of
+from eddyflow.ops.conversion import to_array
 
 
 class EagerTensor(Tensor):
@@ -137,7 +139,7 @@ class _Call:
     """One run of a body, which the op hands to its gradient. Nothing is computed twice, or kept past the run."""
 
     inputs: list[Tensor | None]
-    outputs: list[Tensor]
+    outputs: list[EagerTensor | np.ndarray]  # What the body did not compute with ops stays an array.
 
 
 def _is_real(dtype: DType) -> bool:
@@ -150,7 +152,7 @@ def _differentiable_call(run: Callable[..., _Call], inputs: list[Tensor], types:
 
     def function(*values: Value) -> list[Value]:
         call = run(*values)
-        results = [tensor.value for tensor in call.outputs]
+        results = [np.asarray(output) for output in call.outputs]
         return [*results, call] if has_gradient else results
 
     if not has_gradient:
@@ -166,9 +168,9 @@ def _gradient(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
 
     def run(call: _Call, *values: Value) -> _Call:
         # The sources are inputs of this op as well, so that it can be differentiated in turn.
-        xs, ys = [call.inputs[k] for k in sources], [call.outputs[k] for k in targets]
-        with ys[0].graph.as_default():
-            seeds = [convert(value) for value in values[len(xs) :]]
+        xs: list[Any] = [call.inputs[k] for k in sources]
+        with xs[0].graph.as_default():
+            ys, seeds = [convert(call.outputs[k]) for k in targets], [convert(value) for value in values[len(xs) :]]
             found = gradients(ys, xs, seeds, unconnected_gradients="zero")
             return _Call([None, *xs, *seeds], [_result(grad, grad.dtype) for grad in found])
 
@@ -203,6 +205,8 @@ def py_function(func: Callable[..., Any], inp: Sequence[Any], Tout: Any, name: s
     return outputs if many else outputs[0]
 
 
-def _result(value: Any, dtype: DType) -> Tensor:
+def _result(value: Any, dtype: DType) -> EagerTensor | np.ndarray:
+    if dtype_of(value) is None:
+        return to_array(value, dtype)
     tensor = convert(value, dtype)
     return tensor if isinstance(tensor, EagerTensor) else raw.Identity(tensor)

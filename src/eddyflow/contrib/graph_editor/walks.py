@@ -160,3 +160,40 @@ def get_walks_union_ops(
     later = get_forward_walk_ops(forward_seed_ops, forward_inclusive, *limits, control_ios or control_outputs)
     earlier = get_backward_walk_ops(backward_seed_ops, backward_inclusive, *limits, control_inputs or bool(control_ios))
     return list(dict.fromkeys(later + earlier))
+
+
+def get_ops_ios(
+    ops: Elements,
+    control_inputs: bool = False,
+    control_outputs: ControlOutputs | None = None,
+    control_ios: ControlOutputs | None = None,
+) -> list[Operation]:
+    """The ops that are one edge away from any of `ops`, in either direction."""
+    waiters = control_ios or control_outputs
+    found: list[Operation] = []
+    for op in make_list_of_op(ops):
+        found += [*producers(op, ()), *_users(op.outputs)]
+        found += op.control_inputs if control_inputs or control_ios else []
+        found += waiters.get(op) if waiters else []
+    return list(dict.fromkeys(found))
+
+
+def get_within_boundary_ops(
+    ops: Elements,
+    seed_ops: Elements,
+    boundary_ops: Elements = (),
+    inclusive: bool = True,
+    control_inputs: bool = False,
+    control_outputs: ControlOutputs | None = None,
+    control_ios: ControlOutputs | None = None,
+) -> list[Operation]:
+    """Those of `ops` that are connected to the seeds without passing the boundary. `inclusive` keeps its ops."""
+    boundary, seeds = set(make_list_of_op(boundary_ops)), make_list_of_op(seed_ops, allow_graph=False)
+    if not boundary.isdisjoint(seeds):
+        raise ValueError("The boundary must not hold a seed.")
+
+    def neighbours(op: Operation) -> list[Operation]:
+        return [] if op in boundary else get_ops_ios(op, control_inputs, control_outputs, control_ios)
+
+    reached = set(_walk(seeds, neighbours, True, None, None))
+    return [op for op in make_list_of_op(ops) if op in reached and (inclusive or op not in boundary)]

@@ -1,6 +1,6 @@
 """Functions, Python control flow on tensors, Jacobians and the graph editor."""
 
-from eddyflow.v1.names import export
+from eddyflow.v1.names import export, include
 
 export("api.functions.function", "function")
 export("api.functions.function", "Function", "python.eager.def_function")
@@ -31,7 +31,8 @@ export(
 )
 export(
     f"{_EDITOR}.walks",
-    "ControlOutputs get_backward_walk_ops get_forward_walk_ops get_walks_intersection_ops get_walks_union_ops",
+    """ControlOutputs get_backward_walk_ops get_forward_walk_ops get_ops_ios get_walks_intersection_ops
+    get_walks_union_ops get_within_boundary_ops""",
     _EDITOR,
 )
 export(
@@ -41,3 +42,5 @@ export(
     _EDITOR,
 )
 export(f"{_EDITOR}.editing", "add_control_inputs remove_control_inputs reroute_ts swap_ts", _EDITOR)
+for _module in ("edit", "reroute", "select", "subgraph", "transform", "util"):
+    include(f"{_EDITOR}.{_module}", _EDITOR)
