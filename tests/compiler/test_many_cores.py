@@ -47,20 +47,19 @@ def convolutional_step():
     return [loss, tf.gradients(loss, tf.trainable_variables()[::2])], feeds
 
 
-def recurrent_step(known=True):
-    x, feeds = fed(256, 6, 32, known=known)
-    x.set_shape([None, None, 32])
+def recurrent_step():
+    x, feeds = fed(256, 6, 32)
     cell = tf.nn.rnn_cell.LSTMCell(64, initializer=tf.glorot_uniform_initializer(seed=1))
     loss = tf.reduce_mean(tf.square(tf.nn.dynamic_rnn(cell, x, dtype=tf.float32)[0]))
     return [loss, tf.gradients(loss, tf.trainable_variables())], feeds
 
 
 @pytest.mark.parametrize("step", [convolutional_step, recurrent_step])
-@pytest.mark.parametrize("threads, least", [(16, 5), (64, 6)])
+@pytest.mark.parametrize("threads, least", [(16, 10), (64, 20)])
 def test_a_training_step_has_parts_for_many_threads(step, threads, least):
     fetches, feeds = step()
     many, reference = session("compile", threads), session("interpret")
-    with compiled_units() as units, seeing(threads):
+    with compiled_units() as units, seeing(6):
         assert_close(many.run(fetches, feeds), reference.run(fetches, feeds), 1e-4)
     assert speedup_bound(units[-1], threads) >= least
 

@@ -28,6 +28,7 @@ MIN_SHARED_WORK = 24_000  # Tuned: less than this is not worth waking a thread f
 CHEAP_KERNEL_PATIENCE = (
     4  # Tuned: a cheap kernel must be this much longer, as moving its data takes as long as it does.
 )
+MIN_SHARE = 6_000  # Of a kernel that is shared anyway. Not measured: that takes more than two cores.
 MAX_INLINE_WORK = 600  # Tuned: a call would cost a smaller kernel in a loop too much.
 MAX_WORK_WITH_GIL = 20_000  # Tuned: a shorter run keeps the GIL, since handing it over would be a large share.
 
@@ -73,9 +74,15 @@ def node_cycles(node: Node, sizes: Sequence[float], itemsize: int) -> float:
     return 5 + max(vectors, 1) * each
 
 
-def shared_cycles(cycles: float, cores: int) -> float:
+def least_shared(cycles: int, threads: int) -> int:
+    """The work from which sharing pays, given that for two threads. More of them save more for the same meeting."""
+    threads = max(threads, 2)
+    return cycles * threads // (2 * (threads - 1))
+
+
+def shared_cycles(cycles: float, threads: int) -> float:
     """For a kernel that threads share if that is quicker."""
-    return min(cycles, SHARING_OVERHEAD * cycles / cores + MEETING)
+    return min(cycles, max(SHARING_OVERHEAD * cycles / threads, MIN_SHARE) + MEETING)
 
 
 def nest_cycles(node: Node, nest: LoopNest, target: Target) -> float:

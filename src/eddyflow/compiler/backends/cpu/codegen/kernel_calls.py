@@ -109,6 +109,7 @@ class KernelCalls(Frame):
     ) -> tuple[str, list[Reg], Shares | None]:
         """Write a nest as a function. Returns its name, its operands, and how threads share it if they do."""
         code, (per_element, least) = self.code, _sharing(loops)
+        least = cost_model.least_shared(least, self.unit.threads)
         work: polynomials.Poly = {(): per_element}
         for size in loops.nest.domain:
             work = polynomials.multiply(work, polynomials.of(size))
@@ -117,9 +118,11 @@ class KernelCalls(Frame):
         if is_large and not self.is_worker and loops.split is not None:
             loops.spread(self.unit.threads)
             units = loops.units(self)
-            # No share is smaller than each of two is, in the smallest kernel that is shared.
-            most = code.divide(evaluate(self, work), cost_model.FINE * least // 2)
-            estimate = estimated_count(loops.nest.domain) * per_element // (cost_model.FINE * least // 2)
+            cycles = code.divide(evaluate(self, work), cost_model.FINE)
+            most = code.divide(cycles, cost_model.MIN_SHARE)
+            if known_work is None:
+                most = code.select(code.less(cycles, least), 0, word(most)).text
+            estimate = estimated_count(loops.nest.domain) * per_element // (cost_model.FINE * cost_model.MIN_SHARE)
             shares = Shares(units, most, min(units if isinstance(units, int) else UNKNOWN_SIZE, estimate))
         callee = Operands(code.module, scope)
         targets = list(map(callee.receive, outs))

@@ -41,7 +41,9 @@ def best_partition(loop: While, threads: int) -> tuple[Sharding, int] | None:
     for sharding, parts in possible_partitions(loop, threads):
         each = sum(_cycles(node, sharding, parts, loop) * times for node, times in kernels)
         totals = sum(estimated_count(value.shape) for value in sharding.partial.intersection(loop.outs))
-        cost = each * math.ceil(parts / threads) + parts * totals / 2
+        cost = each * math.ceil(parts / threads) + totals * max(
+            parts / threads, 1
+        )  # Threads share the summing of the parts.
         if cost < least and not _leaves_short_rows(kernels, sharding, parts):
             best, least = (sharding, parts), 0.95 * cost
     return best

@@ -17,6 +17,7 @@ from eddyflow.compiler.ir.builder import Insertion
 from eddyflow.compiler.ir.nodes import Contract, Node, Reduce, Region, View, While
 from eddyflow.compiler.ir.values import Shape, Value, estimated_count
 
+_ELEMENTS_PER_CYCLE = 4
 _RESULTS_PER_UNIT = {Reduce: 64, Contract: 512}  # About what one thread takes at a time: some vectors, or a tile.
 
 
@@ -32,15 +33,17 @@ def split_reductions(region: Region, threads: int) -> None:
 
 def _in_two_stages(node: Node, threads: int) -> list[Node]:
     if isinstance(node, Reduce) and not node.fn.startswith("arg"):
-        domain, cycles = node.x.shape, estimated_count(node.x.shape) // cost_model.CHEAP_KERNEL_PATIENCE // 4
+        domain, cycles = node.x.shape, estimated_count(node.x.shape) // _ELEMENTS_PER_CYCLE
+        least = cost_model.MIN_SHARED_WORK * cost_model.CHEAP_KERNEL_PATIENCE
     elif isinstance(node, Contract) and node.addend is None:
         domain, cycles = node.a.shape, estimated_count(node.a.shape) // cost_model.FINE
+        least = cost_model.MIN_SHARED_WORK
     else:
         return []
     units = math.ceil(estimated_count(node.out.shape) / _RESULTS_PER_UNIT[type(node)])
-    wanted = min(2 * threads, 2 * cycles // cost_model.MIN_SHARED_WORK)
+    wanted = min(2 * threads, cycles // cost_model.MIN_SHARE)
     axis = next((axis for axis in node.axes if domain[axis] != 1), None)
-    if axis is None or not 0 < units < min(threads, wanted):
+    if axis is None or cycles < cost_model.least_shared(least, threads) or not 0 < units < min(threads, wanted):
         return []
     size, is_last = domain[axis], all(domain[later] == 1 for later in node.axes if later > axis)
     if not isinstance(size, int):
