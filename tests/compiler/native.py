@@ -23,8 +23,8 @@ def session(mode, threads=0):
 @contextmanager
 def compiled_units():
     """Yields a list that gets each unit as it is compiled."""
-    units, real = [], backend.NativeProgram
-    with mock.patch.object(backend, "NativeProgram", lambda unit, *rest: units.append(unit) or real(unit, *rest)):
+    units, real = [], backend.image_of
+    with mock.patch.object(backend, "image_of", lambda unit, *rest: units.append(unit) or real(unit, *rest)):
         yield units
 
 

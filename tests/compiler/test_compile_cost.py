@@ -1,5 +1,6 @@
 """What compiling costs, counted."""
 
+import itertools
 import threading
 from unittest import mock
 
@@ -24,6 +25,7 @@ def kernels_written(steps):
 
 def test_an_unrolled_cell_is_written_once(monkeypatch):
     monkeypatch.setenv("EDDYFLOW_DEBUG", "")  # The verifier writes every kernel, to check the keys.
+    monkeypatch.setenv("EDDYFLOW_CACHE", "")
     assert kernels_written(40) == kernels_written(5)
 
 
@@ -75,3 +77,41 @@ def test_the_interpreter_goes_on_while_the_compiler_works_and_the_switch_does_no
                 running.run(y, feeds)
         switches.append(runs.call_count)
     assert 20 < switches[0] == switches[1] < 40
+
+
+class TestPlanCache:
+    @pytest.fixture(autouse=True)
+    def cache(self, tmp_path, monkeypatch):
+        monkeypatch.setenv("EDDYFLOW_CACHE", str(tmp_path))
+        monkeypatch.setenv("EDDYFLOW_DEBUG", "")
+
+    def outcome(self, scale=2.0, axis=0, function=np.sin, rows=3, index=1, threads=2):
+        """The results of a graph built anew, and whether it had to be lowered."""
+        tf.reset_default_graph()
+        x, feeds = fed(rows, 3)
+        at, w = tf.placeholder(tf.int32, []), tf.Variable(np.ones((3, 3), np.float32))
+        with mock.patch("eddyflow.api.control_flow.callbacks._tokens", itertools.count()):  # As in a new process.
+            h = tf.reshape(tf.py_func(function, [x], tf.float32), [-1, 3])
+        for _ in range(15):
+            h = tf.tanh(tf.matmul(h, w) * (np.float32([1, 2, 3]) * scale / 9))
+        fetches = [tf.cumsum(h, axis), tf.gather(h, at, name="pick"), w.assign_add(w), tf.constant("text")]
+        running = session("compile", threads)
+        with compiled_units() as units:
+            found = running.run(fetches, {**feeds, at: index})
+        expected = session("interpret").run(fetches, {**feeds, at: index})
+        assert_close(found[:3], expected[:3])
+        assert found[3] == b"text"
+        return bool(units)
+
+    def test_the_same_plan_is_not_lowered_again_and_calls_its_own_functions(self):
+        assert [self.outcome(), self.outcome(), self.outcome(function=np.cos)] == [True, False, False]
+
+    def test_any_change_makes_another_entry(self):
+        self.outcome()
+        assert self.outcome(scale=3.0) and self.outcome(axis=1) and self.outcome(rows=4) and self.outcome(threads=3)
+
+    def test_an_error_names_the_op_of_the_present_graph(self):
+        self.outcome()
+        with pytest.raises(tf.errors.InvalidArgumentError) as caught:
+            self.outcome(index=9)
+        assert caught.value.op is tf.get_default_graph().get_operation_by_name("pick")

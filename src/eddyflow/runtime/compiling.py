@@ -17,6 +17,16 @@ if TYPE_CHECKING:
     from eddyflow.runtime.engine import Engine
 
 
+class Request(NamedTuple):
+    """What to compile: a plan, or the rest of one of its loops, for the values of `slots` having `types`."""
+
+    plan: Plan
+    loop: LoopStep | None
+    slots: Sequence[int]
+    types: Sequence[InputType]
+    variables: dict[Operation, CellType]
+
+
 class Compiled(NamedTuple):
     program: Executable
     cells: list[Cell]
@@ -63,14 +73,9 @@ def _job(
     cells = [engine.cell(op) for op in variables]
 
     def compile() -> Compiled:
-        from eddyflow.compiler.lower.programs import lower_plan, lower_running_loop
         from eddyflow.runtime import native
 
-        backend = native.backend_for(engine)
-        if loop is None:
-            program = lower_plan(plan, variables, types, backend)
-        else:
-            program = lower_running_loop(plan, variables, loop, slots, types, backend)
-        return Compiled(native.compiled(backend, program, cells, variables.values()), cells)
+        request = Request(plan, loop, slots, types, variables)
+        return Compiled(native.compiled(native.backend_for(engine), request, cells), cells)
 
     return Job(compile)

@@ -38,6 +38,7 @@ class Engine:
             self._cell_class = SharedCell
         self.tape_budget = tape_budget()
         self.closed = False
+        self._closings = process.closings  # A session may close at exit, when the modules have been emptied.
         self.variable_locks, self.resource_locks = LockTable(), LockTable()
         self.cells: dict[Operation, Cell] = {}
         self.layout = 0  # Counts the variables that changed shape under native code, which is then outdated.
@@ -77,7 +78,7 @@ class Engine:
 
     def close(self) -> None:
         self.closed = True
-        process.closings.value += 1
+        self._closings.value += 1
         with self._creating:
             resources, self._resources = self._resources, {}
         for resource in resources.values():

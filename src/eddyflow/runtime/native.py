@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from eddyflow.compiler.backend import Backend, Executable
 from eddyflow.compiler.backends.cpu.backend import CpuBackend
 from eddyflow.compiler.backends.cpu.cores import usable_cores
+from eddyflow.compiler.backends.cpu.runtime.plan_cache import Entry
 from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.compiler.ir.nodes import Program
-from eddyflow.plan.signature import CellType
+from eddyflow.compiler.lower.programs import lower_plan, lower_running_loop
 from eddyflow.runtime.cells import Cell
 
 if TYPE_CHECKING:
+    from eddyflow.runtime.compiling import Request
     from eddyflow.runtime.engine import Engine
 
 
@@ -29,10 +31,19 @@ def backend_for(engine: Engine) -> Backend:
     return CpuBackend(host_target(), thread_count(engine.threads))
 
 
-def compiled(backend: Backend, program: Program, cells: Sequence[Cell], types: Iterable[CellType]) -> Executable:
-    storages = []
-    for cell, kind in zip(cells, types):
+def compiled(backend: Backend, request: Request, cells: Sequence[Cell]) -> Executable:
+    plan, loop, slots, types, variables = request
+    for cell, kind in zip(cells, variables.values()):
         if cell.native is None:
             cell.native = backend.storage(kind.dtype, kind.shape)
-        storages.append(cell.native)
-    return backend.compile(program, storages)
+    storages = [cell.native for cell in cells]
+
+    def lower() -> Program:
+        if loop is None:
+            return lower_plan(plan, variables, types, backend)
+        return lower_running_loop(plan, variables, loop, slots, types, backend)
+
+    if not isinstance(backend, CpuBackend):
+        return backend.compile(lower(), storages)
+    settings = backend, loop and loop.index, slots, types, [(op.name, kind) for op, kind in variables.items()]
+    return backend.compile_cached(Entry(plan, settings), lower, storages)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from eddyflow.compiler.ir.builder import placed, state
 from eddyflow.compiler.ir.nodes import HostCall, Spec
@@ -34,4 +35,8 @@ def call(
 
 def to_object(function: Callable[..., object], *args: Value) -> Value:
     """The Python object `function(*arrays)`."""
-    return call(lambda _context, *arrays: [function(*arrays)], args, [OBJECT], "a value passes to Python")[0]
+    return call(partial(_one_result, function), args, [OBJECT], "a value passes to Python")[0]
+
+
+def _one_result(function: Callable[..., object], _context: object, *arrays: object) -> list[object]:
+    return [function(*arrays)]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -23,7 +24,11 @@ class HostConstant:
 
 
 def as_value(item: Any) -> Any:
-    return host_calls.to_object(lambda: item.value) if isinstance(item, HostConstant) else item
+    return host_calls.to_object(partial(_same, item.value)) if isinstance(item, HostConstant) else item
+
+
+def _same(value: Any) -> Any:
+    return value
 
 
 def _known(item: Any) -> Any:
@@ -34,17 +39,40 @@ def _known(item: Any) -> Any:
 
 def call(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor], why: str) -> list[Value]:
     specs = _result_specs(op, inputs, outputs)
-    return _call(lambda context, values: context.call_kernel(op, values, outputs), inputs, specs, why)
+    return _call(partial(_call_kernel, op, outputs), inputs, specs, why)
 
 
 def update_in_place(op: Operation, others: Sequence[Any], why: str) -> None:
     """`others` are the op's inputs after its variables."""
+    _call(partial(_update_in_place, op), others, [], why)
 
-    def update(context: Any, values: list[Any]) -> Sequence[Any]:
-        context.update_in_place(op, values)
-        return []
 
-    _call(update, others, [], why)
+# Host calls are partials of functions like these, and not closures, so that the plan's cache can pickle them.
+
+
+def _call_kernel(op: Operation, outputs: Sequence[Tensor], context: Any, values: list[Any]) -> Sequence[Any]:
+    return context.call_kernel(op, values, outputs)
+
+
+def _update_in_place(op: Operation, context: Any, values: list[Any]) -> Sequence[Any]:
+    context.update_in_place(op, values)
+    return []
+
+
+def _with_constants(
+    function: Callable[[Any, list[Any]], Sequence[Any]], fixed: dict[int, Any], context: Any, *arrays: Any
+) -> Sequence[Any]:
+    given = iter(arrays)
+    return function(context, [fixed[at] if at in fixed else next(given) for at in range(len(fixed) + len(arrays))])
+
+
+def read_variable(variable: Operation, context: Any) -> Sequence[Any]:
+    return [context.cell(variable).get()]
+
+
+def write_variable(variable: Operation, writer: Operation, context: Any, value: Any) -> Sequence[Any]:
+    context.write(variable, value, writer)
+    return []
 
 
 def _call(
@@ -57,13 +85,7 @@ def _call(
         for at, x in enumerate(inputs)
         if at not in fixed
     ]
-    count = len(inputs)
-
-    def run(context: Any, *arrays: Any) -> Sequence[Any]:
-        given = iter(arrays)
-        return function(context, [fixed[at] if at in fixed else next(given) for at in range(count)])
-
-    return host_calls.call(run, args, specs, why)
+    return host_calls.call(partial(_with_constants, function, fixed), args, specs, why)
 
 
 def _result_specs(op: Operation, inputs: Sequence[Any], outputs: Sequence[Tensor]) -> list[Spec]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 from eddyflow.compiler.ir import arrays, builder, maps, views
@@ -144,7 +144,7 @@ class Tracer:
             self._read(variable)
             if variable in self.cells
             else host_calls.call(
-                lambda context: [context.cell(variable).get()], [], [OBJECT], "the variable's shape is not fixed"
+                partial(host_ops.read_variable, variable), [], [OBJECT], "the variable's shape is not fixed"
             )[0]
         )
 
@@ -158,9 +158,7 @@ class Tracer:
             placed(WriteVariable(value, cell.number))
         except Refusal as refusal:
             self.current.pop(variable, None)
-            host_calls.call(
-                lambda context, array: context.write(variable, array, writer) or [], [value], [], str(refusal)
-            )
+            host_calls.call(partial(host_ops.write_variable, variable, writer), [value], [], str(refusal))
 
     def is_set(self, step: IsSet) -> None:
         variable = step.cell

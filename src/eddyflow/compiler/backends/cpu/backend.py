@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,9 @@ from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
 from eddyflow.compiler.backends.cpu.codegen.control import write_module
 from eddyflow.compiler.backends.cpu.cores import usable_cores
 from eddyflow.compiler.backends.cpu.pipeline import optimize
+from eddyflow.compiler.backends.cpu.runtime.image import Image, image_of
 from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
+from eddyflow.compiler.backends.cpu.runtime.plan_cache import Entry
 from eddyflow.compiler.backends.cpu.runtime.program import NativeProgram
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir import builder
@@ -44,7 +46,25 @@ class CpuBackend:
         return unit
 
     def compile(self, program: Program, variables: Sequence[Storage]) -> NativeProgram:
-        unit, cells = self.generate(program), [each for each in variables if isinstance(each, NativeCell)]
+        return self._load(self._image(program), variables)
+
+    def compile_cached(self, entry: Entry, lower: Callable[[], Program], variables: Sequence[Storage]) -> NativeProgram:
+        """As `compile`, but `lower` is called only if the cache lacks the plan."""
+        if (image := entry.load()) is None:
+            entry.store(image := self._image(lower()))
+        return self._load(image, variables)
+
+    @property
+    def _threads_to_run(self) -> int:
+        return min(self.threads, usable_cores())
+
+    def _image(self, program: Program) -> Image:
+        unit = self.generate(program)
+        with debug.timed("LLVM"):
+            return image_of(unit, self._threads_to_run)
+
+    def _load(self, image: Image, variables: Sequence[Storage]) -> NativeProgram:
+        cells = [each for each in variables if isinstance(each, NativeCell)]
         assert len(cells) == len(variables)
-        with debug.timed("LLVM and linking"):
-            return NativeProgram(unit, cells, min(self.threads, usable_cores()))
+        with debug.timed("linking"):
+            return NativeProgram(image, cells, self._threads_to_run)

@@ -35,6 +35,7 @@ MAX_WORK_WITH_GIL = 20_000  # Tuned: a shorter run keeps the GIL, since handing 
 MIN_PARTITIONED_WORK = 200_000  # Tuned: of a whole loop.
 MIN_PRODUCT_ROWS = 4  # Tuned: fewer rows do not repay reading the other operand.
 SHARING_OVERHEAD = 1.3  # Tuned: a shared kernel finds some of its data in another core's cache.
+_USUAL_UNITS = 8  # A kernel in a loop seldom has more for threads to share.
 _CACHED_VECTORS = 128  # Tuned: a larger tensor is slower to go through.
 _NOMINAL_VECTOR = 32  # Bytes. Partitioning counts in these on every processor, so that it decides alike on all.
 
@@ -82,7 +83,7 @@ def least_shared(cycles: int, threads: int) -> int:
 
 def shared_cycles(cycles: float, threads: int) -> float:
     """For a kernel that threads share if that is quicker."""
-    return min(cycles, max(SHARING_OVERHEAD * cycles / threads, MIN_SHARE) + MEETING)
+    return min(cycles, max(SHARING_OVERHEAD * cycles / min(threads, _USUAL_UNITS), MIN_SHARE) + MEETING)
 
 
 def nest_cycles(node: Node, nest: LoopNest, target: Target) -> float:

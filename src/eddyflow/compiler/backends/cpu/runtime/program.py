@@ -6,7 +6,6 @@ import ctypes
 import math
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
 from typing import Any
@@ -14,15 +13,13 @@ from typing import Any
 import numpy as np
 
 from eddyflow.compiler.backend import Run
-from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
 from eddyflow.compiler.backends.cpu.nodes import Recipe
 from eddyflow.compiler.backends.cpu.runtime import abi, jit, memory
-from eddyflow.compiler.backends.cpu.runtime.machine_code import object_codes
+from eddyflow.compiler.backends.cpu.runtime.image import Image, Site
 from eddyflow.compiler.backends.cpu.runtime.memos import Memo, memo_for
-from eddyflow.compiler.ir.nodes import HostCall, Spec
-from eddyflow.compiler.ir.values import MAX_SIZE, REF, Value
-from eddyflow.compiler.ir.views import static_shape
-from eddyflow.graph import Operation, errors, shapes
+from eddyflow.compiler.ir.nodes import Spec
+from eddyflow.compiler.ir.values import MAX_SIZE, REF
+from eddyflow.graph import errors, shapes
 from eddyflow.ops.conversion import own_copy, quietly
 
 _Entry = ctypes.PYFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
@@ -30,28 +27,28 @@ _MIN_SHARED_ARGUMENT = 4096  # Bytes. A host call's smaller arguments are quicke
 
 
 class NativeProgram:
-    def __init__(self, unit: Unit, cells: Sequence[memory.NativeCell], threads: int) -> None:
-        root, module = unit.fusion.root, unit.module
+    def __init__(self, image: Image, cells: Sequence[memory.NativeCell], threads: int) -> None:
         self.runtime = jit.runtime()
-        self._library = self.runtime.link(*object_codes(module.sources(), module.target, threads))
+        self._library = self.runtime.link(*image.codes)
         self._entry: Callable[[ctypes.Array[ctypes.c_int64]], int] = _Entry(self._library["entry"])
-        if any(isinstance(site.node, HostCall) for site in unit.sites):
+        if any(site.function is not None for site in image.sites):
             self._entry = partial(quietly, self._entry)
-        self.threads = threads if unit.threaded else 1
-        self._sites = [_without_ir(site) for site in unit.sites]
-        self._kept = [_bound(key, cells) for key in unit.bindings]
+        self.threads = threads if image.is_threaded else 1
+        self._sites = image.sites
+        self._kept = [_bound(each, cells) for each in image.bindings]
         self._table = (ctypes.c_int64 * len(self._kept))(
             *(item.ctypes.data if isinstance(item, np.ndarray) else item.address for item in self._kept)
         )
-        self._small = [(static_shape(value), value.dtype) for value in root.outputs if abi.is_preallocated(value)]
-        self._large = [(value.rank, value.dtype) for value in root.outputs if not abi.is_preallocated(value)]
-        by_place = sorted(range(len(root.outputs)), key=lambda at: not abi.is_preallocated(root.outputs[at]))
-        self._order = [by_place.index(at) for at in range(len(by_place))] if self._large and self._small else None
+        outputs = image.outputs
+        self._small = [(each.preallocated, each.dtype) for each in outputs if each.preallocated is not None]
+        self._large = [(each.rank, each.dtype) for each in outputs if each.preallocated is None]
+        by_place = sorted(range(len(outputs)), key=lambda at: outputs[at].preallocated is None)
+        self._order = np.argsort(by_place).tolist() if self._large and self._small else None
         self._scalars = [at for at, (shape, _) in enumerate(self._small) if not shape]
-        self._objects = [at for at, param in enumerate(root.params) if param.dtype == REF]
-        given = len(root.params) + len(self._small)
+        self._objects = [at for at, is_object in enumerate(image.takes_object) if is_object]
+        given = len(image.takes_object) + len(self._small)
         self._results_at = abi.ARGUMENTS + given
-        widths = [abi.passing_words(value) for value in root.outputs if not abi.is_preallocated(value)]
+        widths = [each.words for each in outputs if each.preallocated is None]
         self._result_places = list(accumulate(widths, initial=self._results_at))[:-1]
         returned = sum(widths)
         self._words = ctypes.c_int64 * (self._results_at + returned)
@@ -129,36 +126,13 @@ class NativeProgram:
         error.iterations[:0] = [(name, position) for name, position in zip(site.loops, positions) if name is not None]
 
 
-def _bound(key: Value | Recipe | int, cells: Sequence[memory.NativeCell]) -> np.ndarray | memory.NativeCell | Memo:
-    if isinstance(key, Value):
-        return np.ascontiguousarray(key.const)
-    return memo_for(key, cells) if isinstance(key, Recipe) else cells[key]
+def _bound(key: np.ndarray | Recipe | int, cells: Sequence[memory.NativeCell]) -> np.ndarray | memory.NativeCell | Memo:
+    if isinstance(key, Recipe):
+        return memo_for(key, cells)
+    return cells[key] if isinstance(key, int) else key
 
 
-@dataclass
-class _Site:
-    """What a run needs of an `abi.Site`. The node itself would keep the whole IR alive."""
-
-    source: Operation | None
-    loops: list[str | None]
-    message: str | None = None
-    error: type[errors.OpError] | None = None
-    function: Callable[..., Sequence[object]] | None = None
-    args: Sequence[tuple[np.dtype, int]] = ()  # Each one's dtype and rank.
-    specs: Sequence[Spec] = ()
-
-
-def _without_ir(site: abi.Site) -> _Site:
-    node = site.node
-    if isinstance(node, HostCall):
-        args = [(arg.dtype, arg.rank) for arg in node.args]
-        return _Site(site.source, site.loops, function=node.function, args=args, specs=node.specs)
-    if node is not None:
-        return _Site(site.source, site.loops, node.message, node.error)
-    return _Site(site.source, site.loops)
-
-
-def _host_call(context: Run, site: _Site, address: int) -> None:
+def _host_call(context: Run, site: Site, address: int) -> None:
     assert site.function is not None and site.source is not None
     args = []
     for dtype, rank in site.args:
