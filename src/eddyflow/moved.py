@@ -159,6 +159,13 @@ MOVED_MEMBERS = {
         ["bytes_split", "split", "string_split", "unicode_decode", "unicode_encode", "unicode_split"], "api.ragged.text"
     ),
     "api.control_flow.callbacks": {"py_function": "api.functions.py_function"},
+    "api.feature_columns.columns": {
+        f"categorical_column_with_{kind}": "api.feature_columns.ids"
+        for kind in ("hash_bucket", "identity", "vocabulary_file", "vocabulary_list")
+    },
+    "api.feature_columns.models": dict.fromkeys(
+        ["EmbeddingColumn", "IndicatorColumn", "shared_embedding_columns"], "api.feature_columns.embeddings"
+    ),
     "api.internal.decorators": {
         "do_not_convert": "api.autograph.public",
         **dict.fromkeys(("fn_args", "get_func_name", "getfullargspec", "has_kwargs"), "api.internal.introspection"),

@@ -1,65 +1,16 @@
-"""The classes from which libraries, such as TF-Hub, derive columns of their own.
+"""The classes of TensorFlow's second protocol for columns, from which libraries derive columns of their own.
 
-TensorFlow has two protocols for that. The first's methods are underscored and make variables with `get_variable`;
-the second's get them from a state manager. A column that follows both is read by the first.
+Such a column gets its variables from a state manager. One that also follows the first protocol, as TF-Hub's do, is
+read by that: see `base`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-from eddyflow.api.array.sparse_tensor import SparseTensor
-from eddyflow.api.feature_columns.columns import CategoricalColumn, Column, DenseColumn, Features
+from eddyflow.api.feature_columns.base import Column, DenseColumn, Features, flattened
 from eddyflow.graph import Tensor, TensorShape
-from eddyflow.ops import raw, shape_of
-
-
-def _flattened(rows: Tensor, row_shape: Any) -> Tensor:
-    return raw.Reshape(rows, [shape_of(rows)[0], TensorShape(row_shape).num_elements()])
-
-
-class FeatureColumnV1(Column):
-    """Subclasses define `name`, `_transform_feature` and `_parse_example_spec`."""
-
-    _transform_feature: Callable[[Features], Any]
-    _parse_example_spec: dict[str, Any]
-
-    @property
-    def parse_example_spec(self) -> dict[str, Any]:  # type: ignore[override]
-        return self._parse_example_spec
-
-    def transform(self, features: Features) -> Any:
-        return self._transform_feature(features)
-
-
-class DenseColumnV1(FeatureColumnV1, DenseColumn):
-    """Subclasses also define `_variable_shape` and `_get_dense_tensor`."""
-
-    _variable_shape: TensorShape
-    _get_dense_tensor: Callable[..., Tensor]
-
-    def dense(self, features: Features, new_variable: Callable[..., Any]) -> Tensor:
-        del new_variable  # The column calls `get_variable` itself.
-        return _flattened(self._get_dense_tensor(features, trainable=True), self._variable_shape)
-
-
-class CategoricalColumnV1(FeatureColumnV1, CategoricalColumn):
-    """Subclasses also define `_num_buckets` and `_get_sparse_tensors`."""
-
-    class IdWeightPair(NamedTuple):
-        id_tensor: SparseTensor
-        weight_tensor: SparseTensor | None
-
-    _num_buckets: int
-    _get_sparse_tensors: Callable[[Features], IdWeightPair]
-
-    @property
-    def num_buckets(self) -> int:  # type: ignore[override]
-        return self._num_buckets
-
-    def ids_and_weights(self, features: Features) -> tuple[SparseTensor, SparseTensor | None]:
-        return self._get_sparse_tensors(features)
 
 
 class StateManager:
@@ -105,6 +56,8 @@ class FeatureColumnV2(Column):
         """Make the column's variables, if it has any."""
 
     def transform(self, features: Features) -> Any:
+        if hasattr(self, "_transform_feature"):
+            return super().transform(features)
         return self.transform_feature(features, features.state_manager)
 
 
@@ -115,6 +68,8 @@ class DenseColumnV2(FeatureColumnV2, DenseColumn):
     get_dense_tensor: Callable[[Features, StateManager], Tensor]
 
     def dense(self, features: Features, new_variable: Callable[..., Any]) -> Tensor:
+        if hasattr(self, "_get_dense_tensor"):
+            return super().dense(features, new_variable)
         state = StateManager(new_variable)
         self.create_state(state)
-        return _flattened(self.get_dense_tensor(features, state), self.variable_shape)
+        return flattened(self.get_dense_tensor(features, state), self.variable_shape)

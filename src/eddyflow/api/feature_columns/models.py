@@ -1,144 +1,56 @@
-"""Dense views of categorical columns, and the layers that read columns."""
+"""The layers that read columns."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
-from eddyflow.api.array import arrays, sparse
-from eddyflow.api.feature_columns.columns import CategoricalColumn, Column, DenseColumn, Features
+from eddyflow.api.array import arrays
+from eddyflow.api.feature_columns.base import CategoricalColumn, Column, DenseColumn, Features, ScopedVariables
+from eddyflow.api.feature_columns.embeddings import by_example
+from eddyflow.api.feature_columns.sequences import joined_sequences
 from eddyflow.api.nn.embeddings import safe_embedding_lookup_sparse
-from eddyflow.api.saving.checkpoint_utils import init_from_checkpoint
-from eddyflow.api.state import initializers
 from eddyflow.api.state.templates import Template
-from eddyflow.api.state.variable_scope import get_variable, variable_scope
-from eddyflow.graph import GraphKeys, Tensor, get_default_graph
+from eddyflow.api.state.variable_scope import variable_scope
+from eddyflow.graph import GraphKeys, Tensor
 from eddyflow.ops import raw
 from eddyflow.ops.sizes import shaped
 
 
-def _combined(table: Any, column: CategoricalColumn, features: Features, combiner: str, max_norm: Any = None) -> Tensor:
-    """For each example, the rows of `table` at its ids, weighted and combined."""
-    ids, weights = (
-        part and sparse.reshape(part, [part.dense_shape[0], -1]) for part in column.ids_and_weights(features)
-    )
-    rows = safe_embedding_lookup_sparse(table, ids, weights, combiner, max_norm=max_norm)
-    return shaped(rows, (None, table.shape.dimension(1).value))
-
-
-@dataclass(eq=False)
-class IndicatorColumn(DenseColumn):
-    """A categorical column as a dense vector with the count or weight of each id."""
-
-    categorical_column: CategoricalColumn
-
-    def __post_init__(self) -> None:
-        self.name = f"{self.categorical_column.name}_indicator"
-        self.parse_example_spec = self.categorical_column.parse_example_spec
-
-    def dense(self, features: Features, new_variable: Callable[..., Any]) -> Tensor:
-        ids, weights = self.categorical_column.ids_and_weights(features)
-        width, known = self.categorical_column.num_buckets, raw.Where(ids.values >= 0)
-        places = raw.GatherNd(raw.Pack([ids.indices[:, 0], ids.values], axis=1), known)
-        amounts = raw.GatherNd(weights.values if weights else arrays.ones_like(ids.values, "float32"), known)
-        return raw.ScatterNd(places, amounts, [ids.dense_shape[0], width])
-
-
-@dataclass(eq=False)
-class EmbeddingColumn(DenseColumn):
-    """The learned embeddings of a categorical column's ids, combined into one vector for each example."""
-
-    categorical_column: CategoricalColumn
-    dimension: int
-    combiner: str = "mean"
-    initializer: Any = None
-    ckpt_to_load_from: str | None = None
-    tensor_name_in_ckpt: str | None = None
-    max_norm: float | None = None
-    trainable: bool = True
-
-    def __post_init__(self) -> None:
-        if self.dimension is None or self.dimension < 1:
-            raise ValueError(f"Invalid dimension {self.dimension}.")
-        if (self.ckpt_to_load_from is None) != (self.tensor_name_in_ckpt is None):
-            raise ValueError("Must specify both `ckpt_to_load_from` and `tensor_name_in_ckpt` or none of them.")
-        self.name = self.scope = f"{self.categorical_column.name}_embedding"
-        self.parse_example_spec = self.categorical_column.parse_example_spec
-        self.shared = False
-
-    def dense(self, features: Features, new_variable: Callable[..., Any]) -> Tensor:
-        made = get_default_graph().get_collection_ref(("shared embedding", self.scope)) if self.shared else []
-        if not made:
-            initializer = self.initializer or initializers.TruncatedNormal(stddev=self.dimension**-0.5)
-            shape = [self.categorical_column.num_buckets, self.dimension]
-            made.append(new_variable("embedding_weights", shape, initializer, self.trainable))
-            if self.ckpt_to_load_from and self.tensor_name_in_ckpt:
-                init_from_checkpoint(self.ckpt_to_load_from, {self.tensor_name_in_ckpt: made[0]})
-        return _combined(made[0], self.categorical_column, features, self.combiner, self.max_norm)
-
-
-def shared_embedding_columns(
-    categorical_columns: Any,
-    dimension: int,
-    combiner: str = "mean",
-    initializer: Any = None,
-    shared_embedding_collection_name: str | None = None,
-    ckpt_to_load_from: str | None = None,
-    tensor_name_in_ckpt: str | None = None,
-    max_norm: float | None = None,
-    trainable: bool = True,
-) -> list[EmbeddingColumn]:
-    """An embedding column for each categorical column, all with the same weights."""
-    if len({column.num_buckets for column in categorical_columns}) != 1:
-        raise ValueError("Columns that share an embedding must have one number of categories.")
-    names = sorted(column.name for column in categorical_columns)
-    columns = [
-        EmbeddingColumn(
-            column, dimension, combiner, initializer, ckpt_to_load_from, tensor_name_in_ckpt, max_norm, trainable
-        )
-        for column in categorical_columns
-    ]
-    for column in columns:
-        column.name, column.shared = f"{column.categorical_column.name}_shared_embedding", True
-        column.scope = shared_embedding_collection_name or "_".join([*names, "shared_embedding"])
-    return columns
-
-
 class _Layer:
-    """Visits columns in the order of their names, each in its own variable scope."""
+    """Columns in the order of their names, and the variables that each has made."""
 
     def __init__(self, columns: Any, weight_collections: Any, trainable: bool, cols_to_vars: Any) -> None:
         if isinstance(columns, dict):
             raise ValueError("Expected feature_columns to be iterable, found dict.")
-        self.columns = [columns] if isinstance(columns, Column) else list(columns)
-        if not self.columns or not all(isinstance(column, Column) for column in self.columns):
-            raise ValueError(f"feature_columns must be one or more feature columns, not {columns!r}")
-        if len({column.name for column in self.columns}) < len(self.columns):
-            raise ValueError(f"Duplicate feature column name among {[column.name for column in self.columns]}")
-        self.collections = [*(weight_collections or ()), GraphKeys.GLOBAL_VARIABLES, GraphKeys.MODEL_VARIABLES]
-        self.trainable, self.made = trainable, {} if cols_to_vars is None else cols_to_vars
-        self.current: Any = None
+        given = [columns] if isinstance(columns, Column) else list(columns)
+        if not given:
+            raise ValueError("feature_columns must not be empty.")
+        if not all(isinstance(column, Column) for column in given):
+            raise ValueError(f"Each of feature_columns must be a _FeatureColumn: {columns!r}")
+        self.columns = sorted(given, key=lambda column: column.name)
+        if len({column.name for column in given}) < len(given):
+            raise ValueError(f"Duplicate feature column name found for columns {[column.name for column in given]}")
+        self._collections = [*(weight_collections or ()), GraphKeys.MODEL_VARIABLES]
+        self._trainable, self.made = trainable, {} if cols_to_vars is None else cols_to_vars
 
-    def __iter__(self) -> Iterator[Any]:
-        for column in sorted(self.columns, key=lambda column: column.name):
-            self.current, self.made[column] = column, []
-            yield column
+    def variables_for(self, key: Column | str) -> ScopedVariables:
+        variables = ScopedVariables(self._collections, self._trainable)
+        self.made[key] = variables.made
+        return variables
 
-    def scope(self) -> Any:
-        return variable_scope(None, getattr(self.current, "scope", self.current.name))
+    @contextmanager
+    def scope_of(self, column: Column) -> Iterator[ScopedVariables]:
+        with variable_scope(None, column._var_scope_name):
+            yield self.variables_for(column)
 
-    def new_variable(self, name: str, shape: list[int], initializer: Any = None, trainable: bool = True) -> Any:
-        variable = get_variable(
-            name,
-            shape,
-            initializer=initializer or initializers.Zeros(),
-            trainable=self.trainable and trainable,
-            collections=self.collections,
-        )
-        self.made.setdefault(self.current, []).extend(getattr(variable, "_variable_list", [variable]))
-        return variable
+
+def _check_batch_sizes(parts: dict[Column, Tensor]) -> None:
+    sizes = {column.name: part.dims[0] for column, part in parts.items() if part.dims and part.dims[0] is not None}
+    if len(set(sizes.values())) > 1:
+        raise ValueError(f"Batch size (first dimension) of each feature must be same. They are {sizes}.")
 
 
 def input_layer(
@@ -156,15 +68,32 @@ def input_layer(
 
 
 def _joined(layer: _Layer, features: Any, cols_to_output_tensors: Any = None) -> Tensor:
-    batch, parts = Features(features), {}
-    for column in layer:
+    batch, parts = Features(features), dict[Column, Tensor]()
+    for column in layer.columns:
         if not isinstance(column, DenseColumn):
-            raise ValueError(f"The column {column.name} must be wrapped in embedding_column or indicator_column.")
-        with layer.scope():
-            parts[column] = column.dense(batch, layer.new_variable)
+            raise ValueError(f"{column.name} must be a _DenseColumn. Wrap it in embedding_column or indicator_column.")
+        with layer.scope_of(column) as variables:
+            parts[column] = column.dense(batch, variables)
+    _check_batch_sizes(parts)
     if cols_to_output_tensors is not None:
         cols_to_output_tensors.update(parts)
     return arrays.concat(list(parts.values()), 1)
+
+
+def sequence_input_layer(
+    features: Any, feature_columns: Any, weight_collections: Any = None, trainable: bool = True
+) -> tuple[Tensor, Tensor]:
+    """The steps of sequence columns side by side, in the order of their names, and each example's number of steps."""
+    layer, batch, parts = _Layer(feature_columns, weight_collections, trainable, None), Features(features), []
+    with variable_scope(None, "sequence_input_layer"):
+        for column in layer.columns:
+            if not hasattr(column, "sequence"):
+                raise ValueError(
+                    f"{column.name} is no dense sequence. Wrap it in embedding_column or indicator_column."
+                )
+            with layer.scope_of(column) as variables:
+                parts.append(column.sequence(batch, variables))
+        return joined_sequences(parts)
 
 
 def linear_model(
@@ -183,17 +112,21 @@ def linear_model(
 
 
 def _weighted_sum(layer: _Layer, units: int, sparse_combiner: str, features: Any) -> Tensor:
-    batch, terms = Features(features), []
-    for column in layer:
-        with layer.scope():
+    batch, terms = Features(features), dict[Column, Tensor]()
+    for column in layer.columns:
+        with layer.scope_of(column) as variables:
             if isinstance(column, CategoricalColumn):
-                weights = layer.new_variable("weights", [column.num_buckets, units])
-                terms.append(_combined(weights, column, batch, sparse_combiner))
+                weights = variables("weights", [column.num_buckets, units])
+                term = safe_embedding_lookup_sparse(weights, *by_example(column, batch), sparse_combiner)
+                terms[column] = shaped(term, (None, units))
+            elif isinstance(column, DenseColumn):
+                inputs = column.dense(batch, variables)
+                terms[column] = raw.MatMul(inputs, variables("weights", [inputs.dims[1], units]))
             else:
-                inputs = column.dense(batch, layer.new_variable)
-                terms.append(raw.MatMul(inputs, layer.new_variable("weights", [inputs.dims[1], units])))
-    layer.current, layer.made["bias"] = "bias", []
-    return raw.BiasAdd(raw.AddN(terms), layer.new_variable("bias_weights", [units]), name="weighted_sum")
+                raise ValueError(f"{column.name} must be either a _DenseColumn or _CategoricalColumn.")
+    _check_batch_sizes(terms)
+    bias = layer.variables_for("bias")("bias_weights", [units])
+    return raw.BiasAdd(raw.AddN(list(terms.values())), bias, name="weighted_sum")
 
 
 class InputLayer:
@@ -253,6 +186,8 @@ def make_parse_example_spec(feature_columns: Any) -> dict[str, Any]:
     """The `features` argument with which `parse_example` reads what the columns need."""
     spec: dict[str, Any] = {}
     for column in feature_columns:
+        if not isinstance(column, Column):
+            raise ValueError(f"All feature_columns must be _FeatureColumn instances, and this is not: {column}")
         for key, feature in column.parse_example_spec.items():
             if spec.setdefault(key, feature) != feature:
                 raise ValueError(f"The columns parse the key {key} in two ways: {spec[key]} and {feature}")

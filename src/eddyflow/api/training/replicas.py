@@ -91,3 +91,20 @@ def all_sum(tensors: Sequence[Tensor]) -> list[Tensor]:
     """NCCL's all-reduce over the towers of one graph: the sum of `tensors`, once for each."""
     total = raw.AddN(list(tensors))
     return [raw.Identity(total) for _ in tensors]
+
+
+class TpuContext:
+    """What libraries ask to learn whether they build for a TPU. They never do."""
+
+    number_of_shards: int | None = None
+
+
+def get_tpu_context() -> TpuContext:
+    """A context with no shards."""
+    return TpuContext()
+
+
+def cross_replica_sum(x: Tensor, group_assignment: Any = None, name: str | None = None) -> Tensor:
+    """The sum over the one replica."""
+    del group_assignment  # There is one group.
+    return raw.Identity(x, name=name)

@@ -150,19 +150,6 @@ export(
 )
 
 export(
-    "api.feature_columns.columns",
-    """bucketized_column=BucketizedColumn categorical_column_with_hash_bucket
-    categorical_column_with_identity categorical_column_with_vocabulary_file categorical_column_with_vocabulary_list
-    crossed_column=CrossedColumn numeric_column=NumericColumn weighted_categorical_column=WeightedCategoricalColumn""",
-    "feature_column",
-)
-export(
-    "api.feature_columns.models",
-    """embedding_column=EmbeddingColumn indicator_column=IndicatorColumn input_layer
-    linear_model make_parse_example_spec shared_embedding_columns""",
-    "feature_column",
-)
-export(
     "api.numerical.quantization",
     """fake_quant_with_min_max_args fake_quant_with_min_max_args_gradient
     fake_quant_with_min_max_vars fake_quant_with_min_max_vars_gradient fake_quant_with_min_max_vars_per_channel

@@ -145,37 +145,6 @@ export("api.training.replicas", "ReduceOp ReplicaContext get_replica_context get
 export("api.internal.switches", "has_strategy=never in_cross_replica_context=never", "distribute")
 export("api.training.replicas", "should_run_distribute_coordinator", "python.distribute.estimator_training")
 export("api.training.replicas", "all_sum", "python.ops.nccl_ops")
-
-# Canned estimators ask which version their columns are, and then use the first version's layers.
-export(
-    "api.feature_columns.columns",
-    """_BucketizedColumn=BucketizedColumn _CrossedColumn=CrossedColumn _LazyBuilder=Features
-    _NumericColumn=NumericColumn _WeightedCategoricalColumn=WeightedCategoricalColumn""",
-    "python.feature_column.feature_column",
-)
-export(
-    "api.feature_columns.models",
-    "InputLayer _EmbeddingColumn=EmbeddingColumn _IndicatorColumn=IndicatorColumn _LinearModel=LinearModel",
-    "python.feature_column.feature_column",
-)
-export(
-    "api.feature_columns.custom",
-    "_CategoricalColumn=CategoricalColumnV1 _DenseColumn=DenseColumnV1 _FeatureColumn=FeatureColumnV1",
-    "python.feature_column.feature_column",
-)
-export(
-    "api.feature_columns.columns",
-    "BucketizedColumn CrossedColumn NumericColumn WeightedCategoricalColumn",
-    "python.feature_column.feature_column_v2",
-)
-export(
-    "api.feature_columns.models",
-    "EmbeddingColumn IndicatorColumn is_feature_column_v2",
-    "python.feature_column.feature_column_v2",
-)
-export(
-    "api.feature_columns.custom",
-    "DenseColumn=DenseColumnV2 FeatureColumn=FeatureColumnV2 StateManager",
-    "python.feature_column.feature_column_v2",
-)
-export("api.internal.switches", "is_enabled=never", "python.tpu.tensor_tracer.TensorTracer")
+export("api.training.replicas", "get_tpu_context", "python.tpu.tpu_function")
+export("api.training.replicas", "cross_replica_sum", "tpu")
+include("contrib.tpu", "tpu")

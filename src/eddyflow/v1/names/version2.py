@@ -83,11 +83,6 @@ export("api.numerical.random", "set_seed=set_random_seed", "compat.v2.random")
 export("api.control_flow.checks", "assert_integer assert_shapes assert_type", "compat.v2.debugging")
 export("api.saving.objects", "Checkpoint", "compat.v2.train")
 export("api.saving.saved_models", "contains_saved_model", "compat.v2.saved_model")
-export(
-    "api.feature_columns.models",
-    "make_parse_example_spec shared_embeddings=shared_embedding_columns",
-    "compat.v2.feature_column",
-)
 export("api.array.lookup", "StaticHashTable StaticVocabularyTable", "compat.v2.lookup")
 include("compat.v2.data", "data")
 include("compat.v2.data.experimental", "data.experimental")
