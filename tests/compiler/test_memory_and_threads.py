@@ -9,9 +9,9 @@ import pytest
 from native import agree, compiled_units, fed, session
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.backends.cpu.cores import thread_count
 from eddyflow.compiler.backends.cpu.runtime import cache, jit
 from eddyflow.compiler.ir.nodes import While
-from eddyflow.runtime.native import thread_count
 
 
 def python(source, **environment):

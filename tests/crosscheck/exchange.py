@@ -4,6 +4,7 @@ It runs unchanged on TensorFlow 1.15 and under `eddyflow run`. With `functional`
 loops as While and If.
 """
 
+import contextlib
 import glob
 import os
 import shutil
@@ -132,6 +133,67 @@ def read_records(folder):
     assert (event.step, event.summary.value[0].simple_value, event.summary.value[1].histo.num) == (7, 0.5, 12)
 
 
+def pipelines(folder):
+    """By name, datasets that use most of the dataset ops."""
+    data, extra = tf.data.Dataset, tf.data.experimental
+    numbers, scale = data.range(8), tf.placeholder_with_default(np.int64(2), [], "scale")
+    table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a", "b"], [1, 2]), 0)
+    weight = tf.get_variable("weight", initializer=3.0, use_resource=True)
+    features = {"n": tf.VarLenFeature(tf.int64)}
+    records = tf.data.TFRecordDataset([folder + "/records"] * 3).map(lambda x: tf.parse_single_example(x, features))
+    counting = extra.Reducer(lambda key: key, tf.add, lambda total: total)
+    return {
+        "mapped": numbers.shuffle(4, seed=1).repeat(2).map(lambda x: x * scale, 2).batch(5).prefetch(1),
+        "noisy": numbers.map(lambda x: tf.cond(x > 3, lambda: tf.random_uniform([], seed=1), lambda: weight * 1)),
+        "sparse": records.batch(2).map(lambda found: tf.sparse.to_dense(found["n"])),
+        "words": tf.data.TextLineDataset(folder + "/lines").map(lambda x: table.lookup(tf.string_split([x]).values)),
+        "csv": extra.CsvDataset(folder + "/lines", [[""]]).map(lambda text: tf.strings.length(text)),
+        "nested": numbers.interleave(lambda i: data.range(i).map(lambda j: i * j), 2, 2).skip(2).take(9).cache(),
+        "windows": numbers.window(3, 2).flat_map(lambda window: window.batch(3)).padded_batch(2, [None]),
+        "zipped": data.zip((numbers.shard(2, 1), data.from_tensor_slices([5, 6]).repeat())).map(lambda a, b: b),
+        "buckets": numbers.map(tf.range).apply(extra.bucket_by_sequence_length(tf.size, [3], [2, 3])),
+        "scanned": numbers.filter(lambda x: x > 1).apply(extra.scan(scale, lambda total, x: (total + x, total))),
+        "reduced": numbers.apply(extra.group_by_reducer(lambda x: x % 2, counting)).concatenate(numbers),
+        "fused": numbers.apply(extra.map_and_batch(lambda x: x + 1, 3)).apply(extra.unbatch()),
+    }
+
+
+def drained(session, item):
+    found = []
+    with contextlib.suppress(tf.errors.OutOfRangeError):
+        while True:
+            found += np.ravel(session.run(item)).tolist()
+    return found
+
+
+def write_pipelines(folder):
+    write_records(folder)
+    with open(folder + "/lines", "w") as file:
+        file.write("a b c\nb\n")
+    iterators = {name: dataset.make_initializable_iterator() for name, dataset in pipelines(folder).items()}
+    tf.group([tf.tables_initializer(), *(each.initializer for each in iterators.values())], name="start_all")
+    iterators["once"] = tf.data.Dataset.from_tensor_slices([1, 2]).map(lambda x: -x).make_one_shot_iterator()
+    items = {name: tf.identity(iterator.get_next(), "item_" + name) for name, iterator in iterators.items()}
+    cached = tf.data.Dataset.range(3).map(lambda i: (i, tf.as_string(i))).cache(folder + "/cache")
+    with tf.Session() as session:
+        session.run(tf.global_variables_initializer())
+        session.run("start_all")
+        np.savez(folder + "/elements.npz", **{name: drained(session, item) for name, item in items.items()})
+        tf.train.Saver().save(session, folder + "/model")
+    with tf.Session() as session:
+        drained(session, cached.make_one_shot_iterator().get_next()[0])
+
+
+def read_pipelines(folder):
+    with tf.Session() as session:
+        tf.train.import_meta_graph(folder + "/model.meta").restore(session, folder + "/model")
+        session.run("start_all")
+        for name, expected in np.load(folder + "/elements.npz").items():
+            np.testing.assert_allclose(drained(session, f"item_{name}:0"), expected, 1e-6, err_msg=name)
+        cached = tf.data.Dataset.range(0).map(lambda i: (i, tf.as_string(i))).cache(folder + "/cache")
+        assert drained(session, cached.make_one_shot_iterator().get_next()[1]) == [b"0", b"1", b"2"]
+
+
 WORDS = np.array(["ash", "elm", "oak"])
 
 
@@ -179,7 +241,7 @@ def main(action, root, style=""):
         tf.enable_control_flow_v2()
         tf.enable_resource_variables()
     jobs = [(model.__name__, "model", [model]) for model in models.MODELS]
-    jobs += [(kind, kind, []) for kind in ("values", "objects", "records", "estimator")]
+    jobs += [(kind, kind, []) for kind in ("values", "objects", "records", "pipelines", "estimator")]
     failed = []
     for name, kind, arguments in jobs:
         os.makedirs(os.path.join(root, name), exist_ok=True)

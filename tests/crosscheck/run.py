@@ -31,7 +31,8 @@ UNCHECKED |= set(
 )
 # These are TensorFlow 2's. A graph holds one only if it was imported from there.
 UNCHECKED |= set(
-    """ExtractGlimpseV2 ImageProjectiveTransformV3 ResourceScatterNdMax ResourceScatterNdMin ScatterNdMax ScatterNdMin
+    """ParseExampleV2 ParseSequenceExampleV2
+    ExtractGlimpseV2 ImageProjectiveTransformV3 ResourceScatterNdMax ResourceScatterNdMin ScatterNdMax ScatterNdMin
     SparseCrossV2 StatelessRandomGetKeyCounter StatelessRandomNormalV2 StatelessRandomUniformFullInt
     StatelessRandomUniformFullIntV2 StatelessRandomUniformIntV2 StatelessRandomUniformV2
     StatelessTruncatedNormalV2""".split()

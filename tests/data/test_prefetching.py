@@ -62,7 +62,7 @@ def test_without_prefetch_user_code_runs_only_when_asked_and_in_order():
 
 
 def test_stateless_functions_run_side_by_side(monkeypatch):
-    monkeypatch.setattr("eddyflow.data.functions.workers.Workers._count", 2)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
     both = threading.Barrier(2, timeout=20)
 
     def meet(number):

@@ -70,7 +70,9 @@ def type_def(op_type: str, definition: Op) -> Any:
                 is_ref=arg.is_ref,
             )
     for attr in spec.attrs.values():
-        if "object" not in attr.kind:
+        if attr.name in definition.functions:
+            proto.attr.add(name=attr.name, type="func")
+        elif "object" not in attr.kind:
             has_default = attr.default is not REQUIRED and (attr.default is not None or attr.kind == "shape")
             proto.attr.add(
                 name=attr.name,

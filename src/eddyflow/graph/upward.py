@@ -12,7 +12,7 @@ _PROVIDERS = {
     "node_def": "eddyflow.formats.nodes",  # (op) -> NodeDef
     "op_def": "eddyflow.formats.nodes",  # (op) -> OpDef
     "graph_def": "eddyflow.formats.graph_export",  # (graph, add_shapes) -> GraphDef
-    "link_routine": "eddyflow.runtime.routines",  # (LLVM text, its functions) -> the address of the first
+    "compile_routine": "eddyflow.runtime.routines",  # (function, parameter types) -> the job that gives its address
     "load_all_ops": "eddyflow.ops",  # (done) -> None
     "visible_value": "eddyflow.autodiff.residuals",  # (tensor, block) -> a tensor that the block can use
 }

@@ -8,6 +8,7 @@ from functools import cache
 
 from eddyflow.compiler.backends.cpu.backend import CpuBackend
 from eddyflow.compiler.backends.cpu.codegen.buffers import Unit, is_by_value
+from eddyflow.compiler.backends.cpu.cores import thread_count
 from eddyflow.compiler.backends.cpu.fusion.producer import overwritten_args
 from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.compiler.ir.nodes import (
@@ -31,7 +32,6 @@ from eddyflow.plan import Plan
 from eddyflow.plan.signature import InputType
 from eddyflow.runtime.compiling import cell_types
 from eddyflow.runtime.engine import Engine
-from eddyflow.runtime.native import thread_count
 
 
 def native_notes(

@@ -27,6 +27,7 @@ _TAGS = {"string": _FIRST, "float32": _SECOND, "int64": _THIRD}
 _FEATURES, _FEATURE_LISTS = _FIRST, _SECOND
 MISSING, _OTHER_KIND = -1, -2  # In place of a count.
 _UNUSUAL = -3
+_WORK_PER_FIELD = 10
 
 
 class _UnusualForm(Exception):
@@ -252,7 +253,8 @@ class _Batch:
         keys = [key for key, _ in wanted]
         distinct = tuple(dict.fromkeys(keys))
         spans = np.full((len(distinct), self.count, 2), MISSING, np.int64)
-        if _find_keys(len(self.data), self.data, self.ends, self.count, tag, *_key_table(distinct), spans):
+        work = _WORK_PER_FIELD * self.count * (len(distinct) + 1)
+        if _find_keys(work, self.data, self.ends, self.count, tag, *_key_table(distinct), spans):
             raise _UnusualForm
         return spans if len(distinct) == len(keys) else spans[[distinct.index(key) for key in keys]]
 
@@ -260,7 +262,8 @@ class _Batch:
         """The contents of `spans`, of which each key has its entry of `sizes`. Text and steps come as spans."""
         group_ends, counts, totals = _ends(sizes), np.empty(sum(sizes), np.int64), np.zeros(len(sizes), np.int64)
         arguments = self.data, spans, len(sizes), group_ends, np.array(tags, np.int64), counts
-        if (fault := _measure(len(self.data), *arguments, totals)) == _OTHER_KIND:
+        work = _WORK_PER_FIELD * len(counts)
+        if (fault := _measure(work, *arguments, totals)) == _OTHER_KIND:
             key, dtype = wanted[totals[0]]
             raise ValueError(f"Key: {key}. Data types don't match: expected {dtype.name}, but the record has another")
         if fault:
@@ -273,7 +276,8 @@ class _Batch:
             else:
                 places.append(slice(word, word := word + (total if tag == _THIRD else 2 * total)))
         words, floats = np.empty(word, np.int64), np.empty(float_count, np.float32)
-        _decode(len(self.data), *arguments, words, floats.view(np.uint8))
+        _measure.is_hot(word)  # It has also looked at the bytes of each number.
+        _decode(work + 4 * word, *arguments, words, floats.view(np.uint8))
         bounds = group_ends.tolist()
         return [
             Values((floats if tag == _SECOND else words)[place], counts[start:end])

@@ -1,8 +1,8 @@
 """Routines: loops over bytes and pixels, such as parsers, written in a small subset of Python and run as native code.
 
-A routine is plain Python until it has done about as much work as compiling it takes, and gives the same results
-after that. Only the Python form checks indices, so tests feed damaged input to that form. `translator.py` lists the
-subset.
+A routine is plain Python until it has shown that it is used much, and is then compiled in the background. Both forms
+give the same results. Only the Python form checks indices, so tests feed damaged input to that form. `translator.py`
+lists the subset.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 import ctypes
 import os
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,10 @@ from eddyflow.routines.language import ARRAY_DTYPES, Bytes, Doubles, Floats, Int
 
 __all__ = ["Bytes", "Doubles", "Floats", "Ints", "Routine", "copy_bytes", "wrapped"]
 
-# Work is counted in bytes or pixels.
-_WORK_TO_COMPILE = 50_000
+# A unit of work is about what the Python form spends on one byte. Between these two, both forms are under way.
+_WORK_TO_COMPILE, _WORK_TO_WAIT = 50_000, 400_000
 # Taking the GIL back can cost a whole switch interval, so short calls keep it.
-_WORK_TO_RELEASE_GIL = 20_000
+_WORK_TO_RELEASE_GIL = 8_000
 _DATA_POINTER = object.__basicsize__  # Where an ndarray has it. `array.ctypes` is several times as slow.
 
 
@@ -37,9 +38,12 @@ class Routine:
 
     def is_hot(self, work: int) -> bool:
         """Count `work` as done, and say whether the routine now runs as native code."""
+        if self._entries is not None:
+            return True
         self._work += work
-        if self._entries is None and (self._work >= _WORK_TO_COMPILE or os.environ.get("EDDYFLOW_MODE") == "compile"):
-            self._compile()
+        is_urgent = self._work >= _WORK_TO_WAIT or os.environ.get("EDDYFLOW_MODE") == "compile"
+        if is_urgent or (self._work >= _WORK_TO_COMPILE and self._job.is_done):
+            self._load()
         return self._entries is not None
 
     def __call__(self, work: int, *args: Any) -> int:
@@ -49,14 +53,18 @@ class Routine:
         return self.function(*[memoryview(arg.reshape(-1)) if isinstance(arg, np.ndarray) else arg for arg in args])
 
     def native(self, work: int, *args: Any) -> int:
-        holding, releasing = self._entries or self._compile()
+        holding, releasing = self._entries or self._load()
         entry = releasing if work >= _WORK_TO_RELEASE_GIL else holding
         return entry(*map(_passed, args, self._dtypes))
 
-    def _compile(self) -> tuple[Callable[..., int], Callable[..., int]]:
-        from eddyflow.routines.translator import translate
+    @cached_property
+    def _job(self) -> Any:
+        return upward.call("compile_routine", self.function, self._types)
 
-        address = upward.call("link_routine", *translate(self.function, self._types))
+    def _load(self) -> tuple[Callable[..., int], Callable[..., int]]:
+        if not self._job.is_done:
+            self._job.wait(poll=lambda: None)
+        address = self._job.result()
         types = [ctypes.c_int64 if dtype is None else ctypes.c_void_p for dtype in self._dtypes]
         self._entries = (
             ctypes.PYFUNCTYPE(ctypes.c_int64, *types)(address),

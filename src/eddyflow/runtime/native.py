@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from eddyflow.compiler.backend import Backend, Executable
 from eddyflow.compiler.backends.cpu.backend import CpuBackend
-from eddyflow.compiler.backends.cpu.cores import usable_cores
+from eddyflow.compiler.backends.cpu.cores import thread_count
 from eddyflow.compiler.backends.cpu.runtime.plan_cache import Entry
 from eddyflow.compiler.backends.cpu.target import host_target
 from eddyflow.compiler.ir.nodes import Program
@@ -18,13 +17,6 @@ from eddyflow.runtime.cells import Cell
 if TYPE_CHECKING:
     from eddyflow.runtime.compiling import Request
     from eddyflow.runtime.engine import Engine
-
-
-def thread_count(configured: int) -> int:
-    """`intra_op_parallelism_threads`, or else OMP_NUM_THREADS, or else one for each core that we may use."""
-    from_environment = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    wanted = configured if configured > 0 else int(from_environment) if from_environment.isdigit() else 0
-    return wanted or usable_cores()
 
 
 def backend_for(engine: Engine) -> Backend:

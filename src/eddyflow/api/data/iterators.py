@@ -13,6 +13,16 @@ from eddyflow.graph.element_function import trace_elements
 from eddyflow.ops import raw
 
 
+# TensorFlow's default rewrites, which change seeded orders. It gives ours for a graph file only if that names them.
+_OPTIMIZATIONS = ["map_and_batch_fusion", "noop_elimination", "shuffle_and_repeat_fusion"]
+
+
+def _optimized(dataset: Any) -> Tensor:
+    return raw.OptimizeDataset(
+        dataset._variant_tensor, _OPTIMIZATIONS, **elements.structure_attrs(dataset.element_spec)
+    )
+
+
 class Iterator(elements.Structured):
     """A position in a dataset, which each session keeps for itself."""
 
@@ -63,7 +73,7 @@ class Iterator(elements.Structured):
         """An op that starts the iterator on `dataset`."""
         elements.check_compatible(self.element_spec, dataset.element_spec)
         with name_scope(name, "make_initializer", [self._iterator_resource]) as scope:
-            return raw.MakeIterator(dataset._variant_tensor, self._iterator_resource, name=scope)
+            return raw.MakeIterator(_optimized(dataset), self._iterator_resource, name=scope)
 
     def get_next(self, name: str | None = None) -> Any:
         """The next element. A run raises OutOfRangeError at the end."""
@@ -79,7 +89,7 @@ class Iterator(elements.Structured):
 
 def make_initializable_iterator(dataset: Any, shared_name: str | None = None) -> Iterator:
     """An iterator that starts, or starts again, when its `initializer` runs."""
-    source, spec = dataset._variant_tensor, dataset.element_spec
+    source, spec = _optimized(dataset), dataset.element_spec
     with source.graph.as_default():
         resource = raw.IteratorV2(shared_name=shared_name, **elements.structure_attrs(spec))
     return Iterator(resource, raw.MakeIterator(source, resource), element_spec=spec)
@@ -87,7 +97,7 @@ def make_initializable_iterator(dataset: Any, shared_name: str | None = None) ->
 
 def make_one_shot_iterator(dataset: Any) -> Iterator:
     """An iterator that initialises itself when it is first used. Its dataset cannot use placeholders."""
-    source, spec = dataset._variant_tensor, dataset.element_spec
+    source, spec = _optimized(dataset), dataset.element_spec
     pending = [source]
     for tensor in pending:
         if tensor.op.type == "Placeholder":
@@ -105,7 +115,7 @@ def make_one_shot_iterator(dataset: Any) -> Iterator:
 
 def anonymous_iterator(dataset: Any) -> Iterator:
     """An iterator that is new, and at the dataset's start, each time that its ops run."""
-    source, spec = dataset._variant_tensor, dataset.element_spec
+    source, spec = _optimized(dataset), dataset.element_spec
     with source.graph.as_default():
         resource = raw.AnonymousIterator(**elements.structure_attrs(spec))
         with source.graph.control_dependencies([raw.MakeIterator(source, resource)]):

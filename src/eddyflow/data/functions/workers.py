@@ -7,10 +7,10 @@ import queue
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 
 import numpy as np
 
+from eddyflow.compiler.backends.cpu.cores import thread_count
 from eddyflow.data.threads import IDLE_SECONDS, start_thread, wait_for
 from eddyflow.runtime.locks import POLL_SECONDS
 
@@ -37,15 +37,9 @@ class _Job:
 
 class Workers:
     def __init__(self, configured_threads: int) -> None:
-        self._configured = configured_threads
+        self._count = thread_count(configured_threads)
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._threads: list[threading.Thread] = []
-
-    @cached_property
-    def _count(self) -> int:
-        from eddyflow.runtime.native import thread_count
-
-        return thread_count(self._configured)
 
     def run_all(self, task: Callable[[int], None], count: int, poll: Callable[[], None]) -> None:
         """Call `task` for each index below `count`, in this thread and others. Raises one of their errors."""

@@ -17,6 +17,13 @@ def usable_cores() -> int:
     return min([visible, *(math.ceil(quota) for quota in _quotas())])
 
 
+def thread_count(configured: int) -> int:
+    """`intra_op_parallelism_threads`, or else OMP_NUM_THREADS, or else one for each core that we may use."""
+    from_environment = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    wanted = configured if configured > 0 else int(from_environment) if from_environment.isdigit() else 0
+    return wanted or usable_cores()
+
+
 def _quotas() -> Iterator[float]:
     """In cores. The limit of each group above ours applies too."""
     for folder in _groups():
