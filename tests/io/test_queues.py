@@ -1,3 +1,4 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -120,3 +121,20 @@ def test_queue_runners_survive_a_meta_graph():
     with tf.Graph().as_default():
         tf.train.import_meta_graph(exported)
         assert np.concatenate(batches(name)).tolist() == [0, 1, 2, 3]
+
+
+def test_a_waiting_enqueue_takes_the_room_as_soon_as_there_is_some():
+    queue = tf.FIFOQueue(2, tf.int32, [()])
+    fill, item, size = queue.enqueue_many([list(range(40))]), queue.dequeue(), queue.size()
+    with tf.Session() as session:
+        thread = threading.Thread(target=session.run, args=[fill])
+        thread.start()
+        assert [(session.run(item), session.run(size)) for _ in range(38)] == [(number, 2) for number in range(38)]
+        thread.join()
+
+
+def test_queues_that_share_a_name_must_agree():
+    first, second = (tf.FIFOQueue(capacity, tf.int32, shared_name="one") for capacity in (2, 3))
+    with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError, match="capacity 2"):
+        session.run(first.size())
+        session.run(second.size())

@@ -23,13 +23,15 @@ class Queue:
     """First in, first out. Subclasses change the order through `_put`, `_put_back` and `_get`."""
 
     def __init__(self, op: Operation) -> None:
+        self.op = op
         self.name, self.types, self.shapes = op.name, op.attrs["component_types"], op.attrs["shapes"]
         self.capacity = op.attrs["capacity"] if op.attrs["capacity"] >= 0 else np.inf
         self.reserve = op.attrs.get("min_after_dequeue", 0)
         self.items: Any = collections.deque()
         self.closed = self.cancelled = False
         self.changed = threading.Condition()
-        self.enqueuing = 0  # Enqueues under way, which a plain close lets finish.
+        # What each enqueue under way has left to add, in the order of arrival. A plain close lets them finish.
+        self.enqueuing: dict[object, collections.deque[Element]] = {}
         self.dequeuing = False  # One dequeue at a time gathers its batch, which may be larger than the queue.
 
     def _put(self, element: Element) -> None:
@@ -64,18 +66,26 @@ class Queue:
         with self.changed:
             if self.closed:
                 raise errors.CancelledError.of(f"The queue '{self.name}' is closed.")
-            self.enqueuing += 1
+            ticket, left = object(), collections.deque(elements)
             try:
-                for element in elements:
-                    if len(self.items) >= self.capacity:
-                        self.changed.notify_all()
-                        self._wait_until(context, lambda: len(self.items) < self.capacity or self.cancelled)
-                    if self.cancelled:
-                        raise errors.CancelledError.of("Enqueue operation was cancelled")
-                    self._put(element)
+                self.enqueuing[ticket] = left
+                self._admit()
+                self._wait_until(context, lambda: not left or self.cancelled)
+                if left:
+                    raise errors.CancelledError.of("Enqueue operation was cancelled")
             finally:
-                self.enqueuing -= 1
-                self.changed.notify_all()
+                if self.enqueuing.pop(ticket, None) is not None:
+                    self.changed.notify_all()
+
+    def _admit(self) -> None:
+        """Fill the room from the enqueues that wait, so that no run sees room that one of them is about to take."""
+        for ticket, left in list(self.enqueuing.items()):
+            while left and len(self.items) < self.capacity and not self.cancelled:
+                self._put(left.popleft())
+            if left:
+                break
+            del self.enqueuing[ticket]
+        self.changed.notify_all()
 
     def dequeue(self, context: Context, count: int, allow_fewer: bool = False) -> list[Element]:
         taken: list[Element] = []
@@ -93,7 +103,7 @@ class Queue:
                             f"elements (requested {count}, current size {len(taken)})"
                         )
                     taken += [self._get() for _ in range(min(count - len(taken), self.available()))]
-                    self.changed.notify_all()
+                    self._admit()
             except BaseException:
                 while taken:
                     self._put_back(taken.pop())
@@ -124,7 +134,7 @@ class Queue:
     def clear(self) -> None:
         with self.changed:
             self.items.clear()
-            self.changed.notify_all()
+            self._admit()
 
     def close(self, cancel: bool) -> None:
         with self.changed:
@@ -183,7 +193,21 @@ class NewQueue(QueueOp):
             container: string = ''; shared_name: string = ''; {attrs}"""
 
     def run(self, context: Context, op: Operation) -> Queue:
-        return context.resource((op.type, op.attrs["container"], op.attrs["shared_name"] or op), lambda: self.kind(op))
+        key = Queue, op.attrs["container"], op.attrs["shared_name"] or op
+        queue = context.resource(key, lambda: self.kind(op))
+        if queue.op is not op:
+            _check_same_queue(queue.op, op)
+        return queue
+
+
+def _check_same_queue(first: Operation, second: Operation) -> None:
+    labels = {"capacity": "capacity", "component_types": "component types", "shapes": "component shapes"}
+    pairs = [("type", first.type, second.type)]
+    pairs += [(label, first.attrs[name], second.attrs[name]) for name, label in labels.items()]
+    pairs.append(("min_after_dequeue", first.attrs.get("min_after_dequeue"), second.attrs.get("min_after_dequeue")))
+    for label, found, wanted in pairs:
+        if found != wanted:
+            raise ValueError(f"Shared queue '{first.attrs['shared_name']}' has {label} {found}, and not {wanted}")
 
 
 register(NewQueue("FIFOQueueV2", Queue))

@@ -12,7 +12,6 @@ from eddyflow.graph import Composite, Dims, Operation, Tensor, dtypes, name_scop
 from eddyflow.graph.element_function import trace_elements
 from eddyflow.ops import raw
 
-
 # TensorFlow's default rewrites, which change seeded orders. It gives ours for a graph file only if that names them.
 _OPTIMIZATIONS = ["map_and_batch_fusion", "noop_elimination", "shuffle_and_repeat_fusion"]
 
