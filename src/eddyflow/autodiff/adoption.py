@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 
 from eddyflow.autodiff.paths import Paths
 from eddyflow.autodiff.rules import has_own_gradient
-from eddyflow.graph import Block, Operation, Tensor
+from eddyflow.graph import Block, Operation, Role, Tensor
 from eddyflow.graph.clone import inner_ops, used_tensors
 
 
@@ -61,7 +61,7 @@ def _inner_tensors(op: Operation) -> list[Tensor]:
 def _may_skip_gradient(op: Operation, paths: Paths) -> bool:
     """Not if the gradient may have an effect, or is rows: optimizers treat rows of zeros unlike no rows."""
     for each in (op, *inner_ops(op)):
-        if each.type == "Tape" and each.outputs[0] in paths.between:
+        if each.definition.role is Role.TAPE and each.outputs[0] in paths.between:
             return False
         if each.construct is not None and not paths.between.isdisjoint(each.construct.tapes.values()):
             return False

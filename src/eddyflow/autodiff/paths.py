@@ -6,23 +6,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from eddyflow.autodiff.rules import carries_gradient, is_differentiable
-from eddyflow.graph import Block, Loop, Tensor
+from eddyflow.graph import Block, Loop, Role, Tensor
 from eddyflow.graph.clone import recorded_construct
 
 
 def _sources(tensor: Tensor, outer: set[Block]) -> Sequence[Tensor]:
     """Where the tensor's gradient goes. Following a carry round its loop finds the fixpoint."""
     op, position = tensor.op, tensor.value_index
-    if op.type == "LoopParam":
+    if op.definition.role is Role.LOOP_PARAM:
         loop, position = op.block.owner, op.attrs["position"]
         if op.block in outer or not isinstance(loop, Loop):
             return ()  # A gradient asked for inside a body concerns that iteration alone.
         return loop.op.inputs[position], loop.body.results[position]
-    if op.type == "While":
+    if op.definition.role is Role.LOOP:
         return op.construct.params[position : position + 1] if op.construct.back_prop else ()
-    if op.type == "If":
+    if op.definition.role is Role.BRANCH:
         return [block.results[position] for block in op.construct.blocks]
-    if op.type == "Tape":
+    if op.definition.role is Role.TAPE:
         return op.inputs if getattr(op.attrs["construct"], "back_prop", True) else ()
     return op.inputs if is_differentiable(op) else ()
 
@@ -30,7 +30,7 @@ def _sources(tensor: Tensor, outer: set[Block]) -> Sequence[Tensor]:
 def _all_sources(tensor: Tensor, outer: set[Block]) -> Sequence[Tensor]:
     """All that a tensor depends on, whether or not a gradient could go there."""
     op = tensor.op
-    if op.construct is None and op.type != "LoopParam":
+    if op.construct is None and op.definition.role is not Role.LOOP_PARAM:
         return op.inputs
     if isinstance(op.construct, Loop):
         return [*op.construct.params[tensor.value_index : tensor.value_index + 1], op.construct.predicate]

@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.graph import Block, Branch, Loop, Operation, Tensor
+from eddyflow.graph import Block, Branch, Loop, Operation, Role, Tensor
 from eddyflow.ops.build import const_op
 from eddyflow.ops.core import lists
 from eddyflow.ops.core.tapes import check_not_discarded, tape, value_inputs
 
 # Cheaper to compute again than to store.
 _INDEX_ARITHMETIC = {"Pack", "Add", "AddV2", "Sub", "Neg", "Cast", "Identity"}
-_SLICES = {"ReadRow", "StridedSlice", "Slice", "GatherV2"}
 _MAX_RECOMPUTED_DEPTH = 6
 
 
@@ -53,14 +52,14 @@ class Residuals:
 
     def _recomputed(self, tensor: Tensor, depth: int) -> Tensor | None:
         op = tensor.op
-        if op.type == "LoopIndex":
+        if op.definition.role is Role.LOOP_INDEX:
             return self.index
-        if op.type == "Const":
+        if op.definition.role is Role.CONSTANT:
             return const_op(op.graph, op.attrs["value"], dtype=tensor.dtype)
         is_index = op.type in _INDEX_ARITHMETIC and all(
             t.dtype.is_integer and t.dims in ((), (1,)) and not t.is_live for t in op.inputs
         )
-        if depth > _MAX_RECOMPUTED_DEPTH or not (is_index or (op.type in _SLICES and self._is_fixed(op.inputs[0]))):
+        if depth > _MAX_RECOMPUTED_DEPTH or not (is_index or (op.definition.is_slice and self._is_fixed(op.inputs[0]))):
             return None
         inputs = [self.value(t, depth + 1) if t.op.block in self.forward else t for t in value_inputs(op)]
         return op.graph.add_op(op.definition, op.type, inputs, op.attrs).outputs[0]

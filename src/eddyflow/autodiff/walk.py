@@ -16,7 +16,7 @@ from eddyflow.autodiff.rematerialization import Rematerializer
 from eddyflow.autodiff.residuals import Residuals
 from eddyflow.autodiff.rules import input_gradients
 from eddyflow.autodiff.splices import is_splice, splice_gradients
-from eddyflow.graph import Block, Branch, Construct, Graph, Loop, Operation, Tensor
+from eddyflow.graph import Block, Branch, Construct, Graph, Loop, Operation, Role, Tensor
 from eddyflow.graph.building import Using
 from eddyflow.ops import IndexedSlices, raw, shape_of, zeros_like
 from eddyflow.ops.core import lists
@@ -37,7 +37,11 @@ def gradients(ys: Sequence[Tensor], grad_ys: Sequence[Any], xs: Sequence[Tensor]
     cotangents = Cotangents()
     for y, grad in zip(ys, grad_ys):
         walk.add(cotangents, y, grad)
-    ops = {t.op.attrs["construct"].op if t.op.type == "Tape" else t.op for t in walk.on_path if t.op.block in outer}
+    ops = {
+        t.op.attrs["construct"].op if t.op.definition.role is Role.TAPE else t.op
+        for t in walk.on_path
+        if t.op.block in outer
+    }
     walk.run(ops, cotangents)
     for x in stopped_in_loops([x for x in xs if walk.found[x] is None and x.op.block in outer], ys, paths):
         walk.found[x] = zeros_like(x)
@@ -73,7 +77,7 @@ class _Walk:
             pending.remove(op)
             if op.construct is not None:
                 self._construct(op, cotangents, pending)
-            elif op.type != "Tape" and any(output in cotangents for output in op.outputs):
+            elif op.definition.role is not Role.TAPE and any(output in cotangents for output in op.outputs):
                 grads = [self._finish(output, cotangents) for output in op.outputs]
                 if any(grad is not None for grad in grads) and not self.on_path.isdisjoint(op.inputs):
                     for tensor, grad in self._input_gradients(op, grads):
@@ -129,7 +133,7 @@ class _Walk:
         for block in blocks:
             for inner, grad, index in self.seeds.pop(block, ()):
                 self.add(cotangents, inner, lists.get_or_zeros(grad, index, inner))
-        self.run([op for op in ops if op.type != "LoopParam"], cotangents)
+        self.run([op for op in ops if op.definition.role is not Role.LOOP_PARAM], cotangents)
 
     def _loop(
         self, loop: Loop, grads: list[Any], taped: list[tuple[Tensor, Tensor]], outer: Cotangents, scope: str

@@ -3,7 +3,7 @@
 from eddyflow.graph import dtypes, errors, nest, shapes
 from eddyflow.graph.blocks import Block, Branch, Construct, Loop
 from eddyflow.graph.defaults import get_default_session
-from eddyflow.graph.definition import Context, Op, Value, register
+from eddyflow.graph.definition import Context, Op, Role, Value, register
 from eddyflow.graph.dtypes import DType, as_dtype
 from eddyflow.graph.graph import Graph, get_default_graph, graph_of, name_scope, reset_default_graph
 from eddyflow.graph.keys import GraphKeys
@@ -26,6 +26,7 @@ __all__ = [
     "Loop",
     "Op",
     "Operation",
+    "Role",
     "Tensor",
     "TensorLike",
     "TensorShape",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -40,6 +41,22 @@ class Context(Protocol):
         """A context for work that outlives this run. It has no timeout, and is cancelled when the session closes."""
 
 
+class Role(enum.Enum):
+    """What an op is to the engine. A plan has a step for each COMPUTATION, and deals with the others by itself."""
+
+    COMPUTATION = enum.auto()
+    CONSTANT = enum.auto()
+    GROUP = enum.auto()  # It only gathers control edges.
+    VARIABLE = enum.auto()
+    VALUE_READ = enum.auto()  # The value that a variable had when another op read it.
+    INITIALIZATION_TEST = enum.auto()
+    LOOP = enum.auto()
+    LOOP_PARAM = enum.auto()
+    LOOP_INDEX = enum.auto()
+    BRANCH = enum.auto()
+    TAPE = enum.auto()
+
+
 class Op:
     """One op type: its signature, shape rule, NumPy kernel and gradient.
 
@@ -53,10 +70,14 @@ class Op:
     signature = "->"
     attrs = ""
 
+    role = Role.COMPUTATION
     effect = False  # Observable or stateful: ordered with other effects, never merged, folded or moved.
     repeatable = False  # An effect that leaves no trace outside the run, as a check.
     blocks = False  # May wait for another thread or call user code, so variables are unlocked while it runs.
     is_fed = False  # A placeholder: it is there for a run to feed.
+    is_bookkeeping = False  # An effect of our own making, which listings for the user leave out.
+    is_slice = False  # It picks part of its first input, so a gradient can pick that again rather than keep it.
+    moves_item = False  # It stores or fetches an item of any type, without looking at it.
     elementwise = False  # Each result depends on one element of each input, after broadcasting.
     shape_only = False  # Looks at its input's shape alone, so a gradient need not keep the value.
     differentiable = True  # False gives its inputs no gradient, without an error.

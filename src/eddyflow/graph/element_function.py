@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import cached_property
 
+from eddyflow.graph.definition import Role
 from eddyflow.graph.dtypes import DType
 from eddyflow.graph.function import Function, tracing
 from eddyflow.graph.graph import Graph
@@ -18,7 +19,9 @@ class ElementFunction(Function):
     @cached_property
     def captured(self) -> list[Tensor]:
         """The tensors whose values are fixed when the dataset op runs. Variables are read at each call instead."""
-        return [tensor for tensor in self.captures if tensor.op.type != "Const" and not tensor.is_live]
+        return [
+            tensor for tensor in self.captures if tensor.op.definition.role is not Role.CONSTANT and not tensor.is_live
+        ]
 
     @cached_property
     def targets(self) -> list[Operation]:

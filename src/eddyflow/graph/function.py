@@ -11,6 +11,7 @@ from eddyflow.graph import dtypes
 from eddyflow.graph.blocks import Block
 from eddyflow.graph.building import Using
 from eddyflow.graph.clone import Cloner, inner_ops, recorded_construct, used_tensors
+from eddyflow.graph.definition import Role
 from eddyflow.graph.graph import Graph
 from eddyflow.graph.tensor import Operation, Tensor
 
@@ -68,7 +69,7 @@ def _sources(op: Operation) -> list[Operation]:
 
 def _is_shared(op: Operation) -> bool:
     """A placeholder belongs to whoever feeds it, so all calls have the same one."""
-    return op.definition.is_fed and all(tensor.op.type == "Const" for tensor in op.inputs)
+    return op.definition.is_fed and all(tensor.op.definition.role is Role.CONSTANT for tensor in op.inputs)
 
 
 class Function:

@@ -6,15 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow.graph.definition import Role
 from eddyflow.graph.errors import OpError
 from eddyflow.graph.shapes import Dims, element_count
-from eddyflow.graph.tensor import Tensor
+from eddyflow.graph.tensor import Operation, Tensor
 
 _MAX_ELEMENTS = 256
 _MAX_DEPTH = 24
 _UNKNOWN = -(2**31) + 7  # Marks an unknown entry of a partly known integer tensor.
-_NEVER = {"Placeholder", "PlaceholderWithDefault", "LoopParam", "LoopIndex", "While", "If", "Tape", "ValueRead"}
-
 # Ops that only move entries around, and which of their inputs hold the entries.
 _MOVERS = {
     "Pack": slice(None),
@@ -36,7 +35,7 @@ _MOVERS = {
 
 def static_value(tensor: Any) -> Any:
     """The tensor's value, if it is a constant or a small result of constants and static shapes; else None."""
-    if tensor.op.type == "Const":
+    if tensor.op.definition.role is Role.CONSTANT:
         return tensor.op.attrs["value"]
     value = _partial(tensor, 0)
     return None if value is None or not _is_whole(value) else value
@@ -67,14 +66,14 @@ def _holds_sizes(tensor: Tensor) -> bool:
 
 def _partial(tensor: Any, depth: int) -> Any:
     op = tensor.op
-    if op.type == "Const":
+    if op.definition.role is Role.CONSTANT:
         return op.attrs["value"]
     if "_static" in tensor.__dict__:
         return tensor._static
     count = element_count(tensor.dims)
     if count is None or count > _MAX_ELEMENTS or depth > _MAX_DEPTH or tensor.dtype.kind in "OQ":
         return None
-    if op.type in _NEVER or op.definition.effect or op.definition.has_state or tensor.variable_op is not None:
+    if not _depends_only_on_inputs(op) or tensor.variable_op is not None:
         return None
     tensor._static = value = _of_shape(tensor) if op.definition.shape_only else _folded(tensor, depth)
     return value
@@ -114,3 +113,8 @@ def _folded(tensor: Tensor, depth: int) -> Any:
     except (ValueError, IndexError, ArithmeticError, OpError):
         return None  # The op will say so if it ever runs.
     return np.asarray(result[tensor.value_index] if op.definition.returns_many else result, tensor.dtype.numpy)
+
+
+def _depends_only_on_inputs(op: Operation) -> bool:
+    kind = op.definition
+    return kind.role is Role.COMPUTATION and not (kind.is_fed or kind.effect or kind.has_state)

@@ -11,7 +11,7 @@ import numpy as np
 
 from eddyflow.api.sessions.call import converter, feedable, flatten_feeds
 from eddyflow.graph import Graph, GraphKeys, Loop, Operation, Tensor, Value
-from eddyflow.inspect.listing import BOOKKEEPING, Listing
+from eddyflow.inspect.listing import Listing
 from eddyflow.inspect.races import find_races
 from eddyflow.inspect.targets import counted, listed, resolve, short_name, type_text
 from eddyflow.plan import LoopStep, Plan, Write, walk
@@ -43,7 +43,7 @@ def explain(fetches: Any, feed_dict: Any = None) -> Explanation:
     given = {feedable(graph, key): value for key, value in flatten_feeds(feed_dict or {}).items()}
     shapes = {tensor: _shape(tensor, converter(tensor)(value)) for tensor, value in given.items()}
     for op in sorted((node.op for node in Needs(targets, given).nodes.values()), key=lambda op: op._id):
-        if op.type in ("Placeholder", "PlaceholderV2"):
+        if op.definition.is_fed and not op.inputs:
             shapes[op.outputs[0]] = op.outputs[0].dims
     return Explanation(_explained(graph, targets, shapes))
 
@@ -176,7 +176,7 @@ def _pruned(graph: Graph, needs: Needs) -> Iterator[str]:
         for construct in constructs
         for block in construct.blocks
         for op in block.ops
-        if op.definition.effect and op.type not in BOOKKEEPING
+        if op.definition.effect and not op.definition.is_bookkeeping
     ]
     effects = [f"{op.type} '{op.name}' ({op.where})" for op in dict.fromkeys(inner + updates) if op not in needs.nodes]
     if effects:

@@ -13,8 +13,6 @@ from eddyflow.inspect.targets import counted, listed
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write, walk
 from eddyflow.plan.steps import NOTHING
 
-BOOKKEEPING = {"ReadMarks", "MarkRead"}  # What lets a TensorArray refuse a second read.
-
 _MAX_SPELLED_OUT, _MAX_OF_GRADIENT = 10, 3  # Ops of one line. More are only counted.
 _MAX_INLINED = 60  # Characters.
 _INFIX = {
@@ -74,7 +72,7 @@ class Listing:
             step
             for step in steps
             if not isinstance(step, Write)
-            and step.op.type not in BOOKKEEPING
+            and not step.op.definition.is_bookkeeping
             and not (isinstance(step, Read) and step.cell.definition.has_state)
         ]
         groups = [list(members) for _, members in groupby(shown, _row_key)]

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from eddyflow.graph import Operation
+from eddyflow.graph import Operation, Role
 from eddyflow.inspect.targets import short_name, type_text
 from eddyflow.plan import Apply, Plan, walk
 
@@ -55,7 +55,7 @@ class Names:
             yield whole
         name = whole.removeprefix(self._scope)
         is_default = re.sub(r"[\d_:]", "", name.rpartition("/")[2]).lower() in op.type.lower()
-        if op.type == "LoopIndex" or not (op.gradient_of or is_default or len(name) > _MAX_NAME):
+        if op.definition.role is Role.LOOP_INDEX or not (op.gradient_of or is_default or len(name) > _MAX_NAME):
             yield from (name, whole)
         yield from (f"{'grad' if op.gradient_of else 't'}{number}" for number in self._numbers)
 

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from eddyflow.graph import Block, Branch, Graph, Loop, Operation, Tensor, as_dtype
+from eddyflow.graph import Block, Branch, Graph, Loop, Operation, Role, Tensor, as_dtype
 from eddyflow.ops.core.basic import SameValue
 from eddyflow.plan.after import delay_steps
 from eddyflow.plan.editing import Editor, list_of
 from eddyflow.plan.mistakes import warn_of_idle_assigns
 from eddyflow.plan.order import is_reordered, order
-from eddyflow.plan.prune import ASKS_IF_SET, Needs, Node
+from eddyflow.plan.prune import Needs, Node
 from eddyflow.plan.sink import sink
 from eddyflow.plan.steps import NOTHING, Apply, Arm, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write
 
@@ -21,7 +21,7 @@ from eddyflow.plan.steps import NOTHING, Apply, Arm, BranchStep, IsSet, LoopStep
 def make_plan(graph: Graph, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor]) -> Plan:
     needs = Needs(fetches, set(feeds))
     for node in needs.nodes.values():
-        if node.op.type in ("Placeholder", "PlaceholderV2"):
+        if node.op.definition.is_fed and not node.op.inputs:
             node.op.definition.kernel(node.op)  # Raises: it must be fed, even for a branch that is not taken.
     warn_of_idle_assigns(graph, needs)
     reordered = delay_steps(graph, needs) or (graph.edits > 0 and is_reordered(needs.nodes))
@@ -80,7 +80,7 @@ class _Emitter:
         return slot
 
     def slot(self, tensor: Tensor, reader: Operation | None = None) -> int:
-        if tensor.op.type == "ValueRead" and tensor not in self.needs.fed:
+        if tensor.op.definition.role is Role.VALUE_READ and tensor not in self.needs.fed:
             tensor, reader = tensor.op.inputs[0], tensor.op.attrs["reader"]
         if tensor.is_live:
             fed = self.needs.fed_as(tensor)
@@ -134,13 +134,13 @@ class _Emitter:
 
     def plain(self, op: Operation, steps: list[Step]) -> None:
         definition = op.definition
-        if op.type == "Const":
+        if op.definition.role is Role.CONSTANT:
             self.result.constants[self.define(op.outputs[0])] = op.attrs["value"]
         elif type(definition).kernel is SameValue.kernel and not definition.effect:
             self.slots.setdefault(op.outputs[0], self.slot(op.inputs[0], op))
-        elif op.type in ASKS_IF_SET:
+        elif op.definition.role is Role.INITIALIZATION_TEST:
             steps.append(IsSet(op, (), (self.define(op.outputs[0]),), op.inputs[0].variable_op))
-        elif op.type != "NoOp":
+        elif op.definition.role is not Role.GROUP:
             self.apply(op, steps)
 
     def apply(self, op: Operation, steps: list[Step]) -> None:

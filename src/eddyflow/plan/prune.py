@@ -7,10 +7,9 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from eddyflow.graph import Block, Branch, Construct, Loop, Operation, Tensor, dtypes
+from eddyflow.graph import Block, Branch, Construct, Loop, Operation, Role, Tensor, dtypes
 
-_NO_STEP = {"VariableV2", "Variable", "VarHandleOp", "LoopParam", "LoopIndex"}
-ASKS_IF_SET = {"IsVariableInitialized", "VarIsInitializedOp"}
+_NO_STEP = (Role.VARIABLE, Role.LOOP_PARAM, Role.LOOP_INDEX)
 _DONE = -2
 
 
@@ -79,14 +78,16 @@ class Needs:
 
     def _run(self, op: Operation) -> Node | None:
         """Need an op for its own sake, as a target or a control input."""
-        if op.type in _NO_STEP or (op.outputs and op.outputs[0].is_live):
+        if op.definition.role in _NO_STEP or (op.outputs and op.outputs[0].is_live):
             return None
-        if op in self._done or (op.type.startswith("Placeholder") and op.outputs[0] in self.fed):
+        if op in self._done or (op.definition.is_fed and op.outputs[0] in self.fed):
             return None
         if op.construct is not None:
             for output in op.outputs:
                 self._value(output, None)
-        return self._value(op.outputs[0], None) if op.type in ("Tape", "ValueRead") else self._node(op)
+        return (
+            self._value(op.outputs[0], None) if op.definition.role in (Role.TAPE, Role.VALUE_READ) else self._node(op)
+        )
 
     def _value(self, tensor: Tensor, reader: Operation | None) -> Node | None:
         """Need a tensor's value, and return the node that gives it."""
@@ -95,34 +96,34 @@ class Needs:
             return None
         if tensor.is_live:
             return None if reader is None else self._node(reader, tensor.variable_op)
-        if op.type == "ValueRead":
+        if op.definition.role is Role.VALUE_READ:
             return self._value(op.inputs[0], op.attrs["reader"])
-        if op.construct is None and op.type not in ("Tape", "LoopParam", "LoopIndex"):
+        if op.construct is None and op.definition.role not in (Role.TAPE, Role.LOOP_PARAM, Role.LOOP_INDEX):
             return self._node(op)
         if tensor not in self._seen:
             self._seen.add(tensor)
             self._tensors.append(tensor)
-        if op.type == "Tape":
+        if op.definition.role is Role.TAPE:
             return self._node(op.attrs["construct"].op)
         return None if op.construct is None else self._node(op)
 
     def _follow(self, tensor: Tensor) -> None:
         """Constructs are pruned per output."""
         op, position = tensor.op, tensor.value_index
-        if op.type == "Tape":
+        if op.definition.role is Role.TAPE:
             self.tapes[op.attrs["construct"]].append(tensor)
             if (recorded := self._value(op.inputs[0], None)) is not None:
                 recorded.tapes.append(tensor)
-        elif op.type == "LoopParam":
+        elif op.definition.role is Role.LOOP_PARAM:
             loop: Any = op.block.owner
             position = op.attrs["position"]
             self.outputs[loop].add(position)
             self._wait(self._node(loop.op), self._value(loop.op.inputs[position], loop.op))
             self._keep(self._value(loop.body.results[position], None), loop.body)
-        elif op.type == "While":
+        elif op.definition.role is Role.LOOP:
             for param in op.construct.params[position : position + 1]:
                 self._value(param, None)
-        elif op.type == "If":
+        elif op.definition.role is Role.BRANCH:
             self.outputs[op.construct].add(position)
             for block in op.construct.blocks:
                 self._keep(self._value(block.results[position], None), block)
@@ -139,7 +140,7 @@ class Needs:
             self._node(op.block.owner.op)
         for control in op.control_inputs:
             self._wait(node, self._run(control))
-        if node.variable is not None or op.type in ASKS_IF_SET:
+        if node.variable is not None or op.definition.role is Role.INITIALIZATION_TEST:
             return
         if isinstance(op.construct, Loop):
             self._keep(self._value(op.construct.predicate, None), op.construct.test)

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from eddyflow.graph import Block, Composite, Graph, Operation, Tensor, dtypes, edges, name_scope
+from eddyflow.graph import Block, Composite, Graph, Operation, Role, Tensor, dtypes, edges, name_scope
 from eddyflow.ops import constant, convert, raw, zeros_like
 from eddyflow.ops.core.control import BranchBuilder
 
@@ -25,7 +25,7 @@ def _guards(graph: Graph) -> dict[Operation, Guard]:
 def _expression(tensor: Tensor) -> Any:
     """A key that is equal for two copies of one test."""
     op = tensor.op
-    if op.type == "Const":
+    if op.definition.role is Role.CONSTANT:
         return tensor.dtype, tensor.dims, repr(op.attrs["value"].tolist())
     if op.type in _TESTS and not op.control_inputs and not any(each.is_live for each in op.inputs):
         return op.type, *map(_expression, op.inputs)
@@ -80,7 +80,7 @@ def merge(inputs: Sequence[Any], name: str | None = None) -> tuple[Tensor, Tenso
         first = len(block.ops)
         results = _first_alive(graph, list(enumerate(tensors)), [guard - common for guard in guards])
         results = raw.IdentityN(results, name=scope)
-        known.update({op: common for op in block.ops[first:] if op.type != "Tape"})
+        known.update({op: common for op in block.ops[first:] if op.definition.role is not Role.TAPE})
         return results[0], results[1]
 
 
@@ -102,7 +102,7 @@ def _enclose(graph: Graph, block: Block, conditions: Guard, outer: Guard) -> Non
     known = _guards(graph)
 
     def needs(op: Operation, condition: tuple[Tensor, bool]) -> bool:
-        return condition in known.get(op.attrs["construct"].op if op.type == "Tape" else op, ())
+        return condition in known.get(op.attrs["construct"].op if op.definition.role is Role.TAPE else op, ())
 
     for predicate in dict.fromkeys(predicate for predicate, _ in _in_order(conditions)):
         arms = [[op for op in block.ops if needs(op, (predicate, taken))] for taken in (True, False)]

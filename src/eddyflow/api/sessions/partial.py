@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.api.sessions.call import converter, feedable, fetchable, parts_of, taken_apart
-from eddyflow.graph import Composite, Operation, Tensor, Value, errors
+from eddyflow.graph import Composite, Operation, Role, Tensor, Value, errors
 from eddyflow.plan.prune import Needs, done_mark
 from eddyflow.runtime.engine import Engine
 
@@ -66,5 +66,11 @@ def _used(needs: Needs, fetches: Any) -> set[Tensor]:
 
 def _is_made_by(tensor: Tensor, needs: Needs) -> bool:
     op = tensor.op
-    maker = op.attrs["construct"].op if op.type == "Tape" else op.attrs["reader"] if op.type == "ValueRead" else op
+    maker = (
+        op.attrs["construct"].op
+        if op.definition.role is Role.TAPE
+        else op.attrs["reader"]
+        if op.definition.role is Role.VALUE_READ
+        else op
+    )
     return op.block.parent is None and maker in needs.nodes and not tensor.is_live

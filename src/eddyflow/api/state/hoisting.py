@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from eddyflow.graph import Operation, Tensor, get_default_graph
+from eddyflow.graph import Operation, Role, Tensor, get_default_graph
 from eddyflow.graph.clone import Cloner, recorded_construct, used_tensors
 
 
@@ -33,7 +33,7 @@ class Hoister:
             elif current.is_live:
                 read = self.safe_read(current.variable_op)
                 self.copies[current] = current if read is None else read
-            elif current.op.type in ("LoopParam", "LoopIndex"):
+            elif current.op.definition.role in (Role.LOOP_PARAM, Role.LOOP_INDEX):
                 raise ValueError(_depends_on_loop(current.op, variable_name))
             elif _stays(current.op):
                 self.copies[current] = current
@@ -52,7 +52,11 @@ class Hoister:
 
 def _stays(op: Operation) -> bool:
     """Whether `op` is used as it is: it lies in the root block, and copying would change what it means."""
-    special = op.construct is not None or op.definition.spec.refs or op.type in ("IsVariableInitialized", "Tape")
+    special = (
+        op.construct is not None
+        or op.definition.spec.refs
+        or op.definition.role in (Role.INITIALIZATION_TEST, Role.TAPE)
+    )
     return op.block.parent is None and bool(special)
 
 
@@ -63,7 +67,7 @@ def _sources(op: Operation) -> list[Tensor]:
 
 def _depends_on_loop(op: Operation, variable_name: str) -> str:
     loop: Any = op.block.owner
-    what = f"loop variable {op.attrs['position']}" if op.type == "LoopParam" else "the iteration number"
+    what = f"loop variable {op.attrs['position']}" if op.definition.role is Role.LOOP_PARAM else "the iteration number"
     return (
         f"The initial value of the variable '{variable_name}' depends on {what} ('{op.name}') of the loop "
         f"'{loop.name}'. A variable is created once, outside the loop: give it an initial value that does not "

@@ -92,13 +92,15 @@ class Tracer:
         has_formula = kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run
         if expansion is None and not has_formula:
             raise NotNative("it has no native form")
-        stores = op.type in ("ListSet", "ListGet", "Assign")  # These pass an item along without looking at it.
-        if stores:
-            inputs = [*inputs[:-1], host_ops.as_value(inputs[-1])]
-        for x in inputs[:-1] if stores and op.type != "ListGet" else inputs:
+        examined = inputs
+        if op.definition.moves_item:  # The last input is the item, or else an index.
+            examined, inputs = inputs[:-1], [*inputs[:-1], host_ops.as_value(inputs[-1])]
+        for x in examined:
             if isinstance(x, HostConstant) or flatten.is_object(x):
                 raise NotNative("an input is text, has an unknown rank, or is of a type that only NumPy has")
-        if not stores and not all(is_native(tensor) or tensor.element is not None for tensor in outputs):
+        if not op.definition.moves_item and not all(
+            is_native(tensor) or tensor.element is not None for tensor in outputs
+        ):
             raise NotNative("its result is of a type that only NumPy has")
         if any(tensor.dims is None for tensor in op.inputs) and not host_ops.fits_shape_rule(op, inputs):
             raise InvalidShapes("the shapes do not fit")  # So no rule need test a rank that the shape rule tests.

@@ -23,6 +23,7 @@ def check_indices(indices: Value, limit: int, label: str = "indices") -> None:
 
 @register
 class GatherV2(Op):
+    is_slice = True
     signature = "params: Tparams, indices: Tindices, axis: Taxis -> output: Tparams"
     attrs = "batch_dims: int = 0; Tindices: index; Taxis: index"
     gives_sparse_gradient = True

@@ -88,6 +88,7 @@ def _check_fits(part: Value, value: Value) -> None:
 
 @register
 class StridedSlice(Op):
+    is_slice = True
     signature = f"input: T, {_BOUNDS} -> output: T"
     attrs = _ATTRS
 
@@ -176,6 +177,7 @@ def _slice_size(whole: int | None, start: int | None, size: int | None) -> int |
 
 @register
 class Slice(Op):
+    is_slice = True
     signature = "input: T, begin: Index, size: Index -> output: T"
     attrs = "Index: index"
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Dims, Op, Operation, Tensor, Value, errors, register, shapes, static_dims
+from eddyflow.graph import Dims, Op, Operation, Role, Tensor, Value, errors, register, shapes, static_dims
 from eddyflow.ops.build import raw, shape_of
 
 
 @register
 class Const(Op):
+    role = Role.CONSTANT
     signature = "-> output: dtype"
     attrs = "value: tensor"
     differentiable = False
@@ -117,6 +118,7 @@ class IdentityN(Op):
 
 @register
 class NoOp(Op):
+    role = Role.GROUP
     aliases = ("ControlTrigger",)
     differentiable = False
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from eddyflow.graph import Branch, Dims, Element, Graph, Loop, Op, Operation, Tensor, dtypes, register, shapes
+from eddyflow.graph import Branch, Dims, Element, Graph, Loop, Op, Operation, Role, Tensor, dtypes, register, shapes
 from eddyflow.ops.build import raw
 
 
@@ -14,21 +14,28 @@ from eddyflow.ops.build import raw
 class While(Op):
     """See `graph.Loop`."""
 
+    role = Role.LOOP
+
 
 @register
 class If(Op):
     """See `graph.Branch`."""
+
+    role = Role.BRANCH
 
 
 @register
 class LoopParam(Op):
     """A carry's value at the start of an iteration."""
 
+    role = Role.LOOP_PARAM
+
 
 @register
 class LoopIndex(Op):
     """The number of the iteration, from 0."""
 
+    role = Role.LOOP_INDEX
     differentiable = False
 
 

@@ -125,6 +125,7 @@ def _with_new_item(items: ListValue, index: int, value: Value) -> ListValue:
 class ListSet(MakesList):
     """Fills a hole."""
 
+    moves_item = True
     signature = "list: variant, index: int32, item: T -> output: variant"
 
     def kernel(self, op: Operation, items: ListValue, index: Value, item: Value) -> Value:
@@ -163,6 +164,7 @@ class ListMerge(MakesList):
 class ListGet(Op):
     """A hole reads as zeros, or fails with the message `missing`. `taped` promises that there is an item."""
 
+    moves_item = True
     signature = "list: variant, index: int32 -> item: dtype"
     attrs = "missing: string = ''; taped: bool = False"
 
@@ -302,6 +304,7 @@ class ListConcat(Op):
 class ReadMarks(Op):
     """One byte per item of a TensorArray, for `clear_after_read`. The only tensor that an op changes in place."""
 
+    is_bookkeeping = True
     signature = "size: int32 -> marks: uint8"
     effect = repeatable = True
     differentiable = False
@@ -315,6 +318,7 @@ class ReadMarks(Op):
 
 @register
 class MarkRead(Op):
+    is_bookkeeping = True
     signature = "marks: uint8, index: int32 ->"
     effect = repeatable = True
     differentiable = False
@@ -336,6 +340,7 @@ def _checked_row(table: Value, index: Value) -> int:
 class ReadRow(Op):
     """`table[index]`. This op and AddRow are each other's gradient."""
 
+    is_slice = True
     signature = "table: T, index: int32 -> row: T"
 
     def shape(self, op: Operation) -> Dims:

@@ -6,7 +6,7 @@ that needs the tape records that tensor's value in each iteration.
 
 from __future__ import annotations
 
-from eddyflow.graph import Construct, Dims, Op, Operation, Tensor, register
+from eddyflow.graph import Construct, Dims, Op, Operation, Role, Tensor, register
 from eddyflow.ops.build import raw
 from eddyflow.ops.core import lists
 
@@ -18,6 +18,7 @@ class Tape(Op):
     The input may lie in branches inside the construct, and leaves a hole where they are not taken.
     """
 
+    role = Role.TAPE
     signature = "value: T -> list: variant"
     attrs = "construct: object"
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.graph import Dims, Op, Operation, Value, register, shapes
+from eddyflow.graph import Dims, Op, Operation, Role, Value, register, shapes
 from eddyflow.ops.core.basic import SameValue
 
 UNINITIALIZED = "Attempting to use uninitialized value {}. Run its initializer, or restore it, first."
@@ -19,6 +19,7 @@ UNINITIALIZED = "Attempting to use uninitialized value {}. Run its initializer, 
 class VariableV2(Op):
     """Both kinds of variable. An imported VarHandleOp, too, gives a ref of the variable's dtype and shape."""
 
+    role = Role.VARIABLE
     aliases = ("Variable", "VarHandleOp")
     signature = "-> ref: Ref(dtype)"
     attrs = "shape: shape; container: string = ''; shared_name: string = ''"
@@ -53,6 +54,7 @@ class ReadVariableOp(SameValue):
 class ValueRead(SameValue):
     """Ours: the value that the op `reader` got from the live variable at its input `position`."""
 
+    role = Role.VALUE_READ
     attrs = "reader: object; position: int"
 
 
@@ -60,6 +62,7 @@ class ValueRead(SameValue):
 class IsVariableInitialized(Op):
     """The plan answers this itself, without reading the variable."""
 
+    role = Role.INITIALIZATION_TEST
     aliases = ("VarIsInitializedOp",)
     signature = "ref: dtype -> is_initialized: bool"
     effect = True
@@ -105,6 +108,7 @@ class PartialUpdate(Update):
 
 @register
 class Assign(Update):
+    moves_item = True
     signature = "ref: Ref(T), value: T -> output_ref: Ref(T)"
     attrs = "validate_shape: bool = True; use_locking: bool = True"
     reads_variables = False

@@ -18,6 +18,8 @@ from eddyflow.ops.core import lists
 
 
 def _index(index: Value) -> Value:
+    if flatten.is_object(index):
+        raise NotNative("an index has an unknown rank")
     return as_index(maps.to_size(scalar(index)))
 
 
