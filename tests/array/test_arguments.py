@@ -104,3 +104,23 @@ def test_an_initializer_holds_at_most_two_copies(initializer, monkeypatch):
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
     assert peak < 2.3 * 16000 * 128 * 4
+
+
+def test_generated_functions_take_attributes_in_tensorflows_order():
+    from eddyflow.v1.python.ops import gen_nn_ops
+
+    image = np.arange(4.0).reshape(1, 2, 2, 1)
+    assert run(gen_nn_ops.max_pool(image, [1, 2, 2, 1], [1, 1, 1, 1], "VALID")).item() == 3
+    assert run(gen_nn_ops.conv2d(image, np.ones((2, 2, 1, 1)), [1] * 4, "VALID", True, [], "NHWC")).item() == 6
+
+
+def test_roll_takes_one_shift_for_each_axis(tier):
+    shift = tf.placeholder(tf.int32)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="same size"):
+        run(tf.roll([[1, 2], [3, 4]], shift, [0, 1]), {shift: [1]})
+
+
+def test_smart_case_builds_only_what_can_run():
+    x = tf.placeholder(tf.int32, [])
+    pairs = [(x > 1, lambda: x), (tf.constant(False), pytest.fail), (True, lambda: -x)]
+    assert run(tf.contrib.framework.smart_case(pairs, pytest.fail), {x: 1}) == -1

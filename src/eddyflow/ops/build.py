@@ -17,6 +17,8 @@ from eddyflow.ops.conversion import exceeds_int32, to_array
 from eddyflow.ops.expansions import Expansion, revised
 from eddyflow.ops.overrides import Overriding, overriding
 
+# By the class of an input's type: the kinds of NumPy array outside it that TensorFlow casts to the default type.
+_TAKEN_AS_DEFAULT = {"index": "fu", "integer": "f"}
 # Users' own conversions: (priority, class, function(value, dtype, name, as_ref)), lowest priority first.
 conversions: list[tuple[int, Any, Callable[..., Any]]] = []
 
@@ -192,9 +194,9 @@ def _converted(op_type: str, definition: Op, inputs: tuple[Any, ...], attrs: dic
         if isinstance(value, TensorLike):
             return convert(value, name=name)  # A wrong dtype is reported against the signature.
         default = spec.attrs[arg.type_attr].default if arg.type_attr else REQUIRED
-        if default is not REQUIRED and spec.attrs[arg.type_attr].kind in ("index", "integer"):
-            if isinstance(value, np.ndarray) and value.dtype.kind == "f":
-                value = value.astype(default.numpy)  # As TensorFlow does.
+        if default is not REQUIRED and isinstance(value, np.ndarray):
+            if value.dtype.kind in _TAKEN_AS_DEFAULT.get(spec.attrs[arg.type_attr].kind, ""):
+                value = value.astype(default.numpy)
         try:
             tensor = convert(
                 value, dtype or arg.dtype or known.get(arg.type_attr), name, None if default is REQUIRED else default

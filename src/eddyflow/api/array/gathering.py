@@ -51,6 +51,10 @@ def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
 
 def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: int = 0) -> Tensor:
     """The elements or slices of `params` whose coordinates lie along the last axis of `indices`."""
+    if isinstance(batch_dims, Tensor):
+        if (known := static_value(batch_dims)) is None:
+            raise ValueError("batch_dims must be known while the graph is built")
+        batch_dims = known.item()
     if not batch_dims:
         return raw.GatherNd(params, indices, name=name)
     with name_scope(name, "BatchGatherND", [params, indices]):

@@ -172,9 +172,19 @@ def static_cond(pred: Any, fn1: Callable[[], Any], fn2: Callable[[], Any]) -> An
 
 
 def smart_case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False, name: str = "smart_case") -> Any:
-    """`tf.case` for conditions that may be tensors or Python bools."""
+    """`tf.case` for conditions that may be Python bools. Branches that cannot be taken are not built."""
     pairs = pred_fn_pairs.items() if isinstance(pred_fn_pairs, dict) else pred_fn_pairs
-    return case([(convert(pred), function) for pred, function in pairs], default, exclusive, name=name)
+    if exclusive:
+        return case([(convert(pred), function) for pred, function in pairs], default, exclusive, name=name)
+    undecided = []
+    for pred, function in pairs:
+        known = smart_constant_value(pred)
+        if known is None:
+            undecided.append((pred, function))
+        elif known:
+            default = function
+            break
+    return case(undecided, default, name=name)
 
 
 def conv_output_length(input_length: Any, filter_size: int, padding: str, stride: int, dilation: int = 1) -> Any:

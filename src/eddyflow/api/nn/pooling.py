@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from eddyflow.api.array.arrays import expand_dims, squeeze
-from eddyflow.api.framework.wrapping import either
+from eddyflow.api.framework.wrapping import either, listed
 from eddyflow.api.nn.arguments import format_for, in_plane, is_channels_first, per_axis, sizes_of, spatial_count
 from eddyflow.api.nn.convolutions import with_space_to_batch
+from eddyflow.api.numerical.random import get_seed
 from eddyflow.graph import Tensor, name_scope
 from eddyflow.ops import convert, raw
 from eddyflow.ops.build import apply
@@ -245,3 +247,79 @@ def erosion2d(value: Any, kernel: Any, strides: Any, rates: Any, padding: str, n
     """Greyscale erosion: the smallest difference of image and reflected filter in each window, by channel."""
     with name_scope(name, "erosion2d", [value, kernel]) as scope:
         return -dilation2d(raw.Neg(value), raw.ReverseV2(kernel, [0, 1]), strides, rates, padding, scope)
+
+
+class FractionalPool(NamedTuple):
+    """Pooled images, and the edges of their windows along the rows and the columns."""
+
+    output: Tensor
+    row_pooling_sequence: Tensor
+    col_pooling_sequence: Tensor
+
+
+def _ratios(given: Any) -> list[float]:
+    ratios = listed(given)
+    return ratios if len(ratios) > 2 else [1, ratios[0], ratios[-1], 1]
+
+
+def _seeding(seed: int) -> tuple[bool, int, int]:
+    first, second = get_seed(seed) if seed else (0, 0)
+    return bool(seed), first or 0, second or 0
+
+
+def fractional_max_pool(
+    value: Any,
+    pooling_ratio: Sequence[float],
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    deterministic: bool = False,
+    seed: int = 0,
+    seed2: int = 0,
+    name: str | None = None,
+) -> FractionalPool:
+    """The largest value in each of a grid of random windows, which shrinks images by `pooling_ratio`."""
+    options = dict(pseudo_random=pseudo_random, overlapping=overlapping, deterministic=deterministic)
+    return FractionalPool(
+        *raw.FractionalMaxPool(value, pooling_ratio=pooling_ratio, seed=seed, seed2=seed2, name=name, **options)
+    )
+
+
+def fractional_max_pool_v2(
+    value: Any,
+    pooling_ratio: Any,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+) -> FractionalPool:
+    """`fractional_max_pool` with one seed. Unless that is 0, every run has the same windows."""
+    return fractional_max_pool(value, _ratios(pooling_ratio), pseudo_random, overlapping, *_seeding(seed), name)
+
+
+def fractional_avg_pool(
+    value: Any,
+    pooling_ratio: Sequence[float],
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    deterministic: bool = False,
+    seed: int = 0,
+    seed2: int = 0,
+    name: str | None = None,
+) -> FractionalPool:
+    """The mean of each of a grid of random windows, which shrinks images by `pooling_ratio`."""
+    options = dict(pseudo_random=pseudo_random, overlapping=overlapping, deterministic=deterministic)
+    return FractionalPool(
+        *raw.FractionalAvgPool(value, pooling_ratio=pooling_ratio, seed=seed, seed2=seed2, name=name, **options)
+    )
+
+
+def fractional_avg_pool_v2(
+    value: Any,
+    pooling_ratio: Any,
+    pseudo_random: bool = False,
+    overlapping: bool = False,
+    seed: int = 0,
+    name: str | None = None,
+) -> FractionalPool:
+    """`fractional_avg_pool` with one seed. Unless that is 0, every run has the same windows."""
+    return fractional_avg_pool(value, _ratios(pooling_ratio), pseudo_random, overlapping, *_seeding(seed), name)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow.api.nn.weighting import aligned
 from eddyflow.api.numerical.math import same_type
 from eddyflow.api.numerical.reductions import reduce_max
 from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
@@ -49,29 +50,6 @@ def histogram_fixed_width_bins(
         return cast(raw.ClipByValue(raw.Floor(count * scaled), 0, count - 1), dtype)
 
 
-def remove_squeezable_dimensions(
-    labels: Any, predictions: Any, expected_rank_diff: int = 0, name: str | None = None
-) -> tuple[Tensor, Tensor]:
-    """Drop the last axis, which must have size 1, of whichever has one more than `expected_rank_diff` allows for."""
-    with name_scope(name, "remove_squeezable_dimensions", [labels, predictions]):
-        labels, predictions = convert(labels), convert(predictions)
-        if labels.rank is None or predictions.rank is None:
-            extra = raw.Rank(predictions) - raw.Rank(labels) - expected_rank_diff
-            return _squeezed_if(raw.Equal(extra, -1), labels), _squeezed_if(raw.Equal(extra, 1), predictions)
-        extra = predictions.rank - labels.rank - expected_rank_diff
-        if extra == 1:
-            predictions = raw.Squeeze(predictions, squeeze_dims=[-1])
-        elif extra == -1:
-            labels = raw.Squeeze(labels, squeeze_dims=[-1])
-        return labels, predictions
-
-
-def _squeezed_if(condition: Tensor, x: Tensor) -> Tensor:
-    if x.dims is not None and x.dims[-1:] not in ((1,), (None,)):
-        return x
-    return raw.Reshape(x, shape_of(x)[: raw.Rank(x) - cast(condition, dtypes.int32)])
-
-
 def confusion_matrix(
     labels: Any,
     predictions: Any,
@@ -82,7 +60,7 @@ def confusion_matrix(
 ) -> Tensor:
     """Rows are labels and columns predictions. A class outside the matrix is an error at run time."""
     with name_scope(name, "confusion_matrix", [labels, predictions, num_classes, weights]):
-        labels, predictions = remove_squeezable_dimensions(labels, predictions)
+        labels, predictions = aligned(labels, predictions)
         pairs = raw.Reshape(raw.Pack([cast(labels, dtypes.int64), cast(predictions, dtypes.int64)], axis=-1), [-1, 2])
         size = raw.Maximum(reduce_max(pairs) + 1, 0) if num_classes is None else cast(num_classes, dtypes.int64)
         counts = raw.Fill(shape_of(pairs)[:1], 1) if weights is None else raw.Reshape(weights, [-1])

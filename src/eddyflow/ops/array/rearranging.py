@@ -25,6 +25,7 @@ class Roll(Op):
         return op.inputs[0].dims
 
     def formula(self, xp: Any, op: Operation, x: Any, shifts: Any, axes: Any) -> Any:
+        require(xp, math.prod(shifts.shape) == math.prod(axes.shape), "shift and axis must have the same size")
         require(xp, (axes >= -x.ndim) & (axes < x.ndim), "An axis to roll is out of range")
         known = static_value(op.inputs[2])
         for axis in range(x.ndim) if known is None else sorted(set((known.ravel() % x.ndim).tolist())):

@@ -213,8 +213,8 @@ def _checked_sizes(sizes: Value, rank: int) -> list[int]:
 def _define(forward: str, suffix: str, data_format: str, kernels: _Dense, extra: str = "") -> None:
     family = (forward, f"{forward}BackpropInput{suffix}", f"{forward}BackpropFilter{suffix}")
     attrs = (
-        f"T: real; strides: list(int); padding: string; data_format: string = '{data_format}';"
-        f"dilations: list(int) = {[1] * len(data_format)}; {extra}"
+        f"T: real; strides: list(int); padding: string; {extra}; data_format: string = '{data_format}';"
+        f"dilations: list(int) = {[1] * len(data_format)}"
     )
     for kind, name in zip((Convolve, BackpropInput, BackpropFilter), family):
         member = kind(name, family, len(data_format) - 2, kernels, attrs)

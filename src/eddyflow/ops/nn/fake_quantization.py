@@ -19,7 +19,7 @@ class FakeQuant(Op):
         first = "outputs" if not is_gradient else "backprops" if kind == "Args" else "backprops_wrt_input"
         inputs, outputs = "gradients: float32, " * is_gradient + "inputs: float32", f"{first}: float32"
         if kind == "Args":
-            self.attrs += "; min: float = -6.0; max: float = 6.0"
+            self.attrs = f"min: float = -6.0; max: float = 6.0; {self.attrs}"
         else:
             inputs += ", min: float32, max: float32"
             outputs += ", backprop_wrt_min: float32, backprop_wrt_max: float32" * is_gradient

@@ -75,7 +75,7 @@ class _Pooling(Op):
         if self.window_is_input:
             self.signature = self.signature.replace(" ->", ", ksize: int32, strides: int32 ->")
         else:
-            self.attrs += "; ksize: list(int); strides: list(int)"
+            self.attrs = f"ksize: list(int); strides: list(int); {self.attrs}"
         if type == "MaxPool3DGrad":
             self.signature = self.signature.replace("put: T,", "put: TInput,")
             self.attrs += "; TInput: real = float32"

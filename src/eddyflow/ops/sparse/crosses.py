@@ -25,7 +25,7 @@ def _joined(separator: bytes, features: tuple[Value, ...]) -> bytes:
 @register
 class SparseCross(SparseResult):
     signature = f"{_COLUMNS} -> output_indices: int64, output_values: out_type, output_shape: int64"
-    attrs = f"hashed_output: bool; num_buckets: int; hash_key: int; {_TYPES}; internal_type: type"
+    attrs = f"hashed_output: bool; num_buckets: int; hash_key: int; {_TYPES}; out_type: type; internal_type: type"
     differentiable = False
 
     def rank(self, op: Operation) -> int:

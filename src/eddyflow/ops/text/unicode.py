@@ -46,7 +46,7 @@ def _characters(op: Operation, text: bytes) -> str:
     return _without_controls(op, "".join(characters for _, characters in _stretches(op, text)))
 
 
-@per_element("UnicodeTranscode", TEXT_TO_TEXT, f"output_encoding: string; {_DECODING}")
+@per_element("UnicodeTranscode", TEXT_TO_TEXT, f"input_encoding: string; output_encoding: string; {_DECODING}")
 def _transcode(op: Operation, text: bytes) -> bytes:
     return _characters(op, text).encode(op.attrs["output_encoding"])
 

@@ -6,6 +6,12 @@ export("api.array.lookup", "DenseHashTable", "lookup.experimental")
 export("api.array.lookup", "MutableDenseHashTable=DenseHashTable", "contrib.lookup")
 export("api.state.variable_scope", "create_partitioned_variables")
 export("api.nn.ctc", "ctc_unique_labels", "nn")
+export("api.nn.pooling", "fractional_avg_pool fractional_max_pool", "nn")
+export(
+    "api.nn.pooling",
+    "fractional_avg_pool=fractional_avg_pool_v2 fractional_max_pool=fractional_max_pool_v2",
+    "compat.v2.nn",
+)
 export(
     "contrib.initializers",
     """convolutional_delta_orthogonal=ConvolutionDeltaOrthogonal convolutional_orthogonal_1d=ConvolutionOrthogonal1D
@@ -49,7 +55,17 @@ export("api.internal.gradient_helpers", "get_dependent_variables", "python.ops.c
 export("api.internal.gradient_helpers", "variable_shape", "python.ops.resource_variable_ops")
 export("api.nn.cross_entropy", "_compute_sampled_logits=compute_sampled_logits", "python.ops.nn_impl")
 export("api.nn.ctc", "ctc_loss_dense=ctc_loss_v2 dense_labels_to_sparse", "python.ops.ctc_ops")
-export("api.numerical.counting", "remove_squeezable_dimensions", "python.ops.confusion_matrix")
+export("api.nn.weighting", "remove_squeezable_dimensions", "python.ops.confusion_matrix")
+export("api.nn.weighting", "assert_broadcastable", "python.ops.weights_broadcast_ops")
+export(
+    "api.internal.arrays",
+    "empty empty_like inplace_add inplace_sub inplace_update",
+    "python.ops.inplace_ops",
+)
+export("api.internal.arrays", "batch_gather_nd", "python.ops.array_ops")
+export("api.internal.arrays", "variable_op", "python.ops.state_ops")
+export("api.internal.arrays", "shape_tensor", "python.framework.tensor_util")
+export("ops.text.hashing", "_DEFAULT_HASH_KEY=DEFAULT_KEY", "python.ops.sparse_ops")
 export("api.state.partitioned", "_PartitionInfo=PartitionInfo", "python.ops.variable_scope")
 export(
     "testing.environment",

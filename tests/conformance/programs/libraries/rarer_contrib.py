@@ -35,6 +35,11 @@ report("partitions", tf.create_partitioned_variables([5, 2], [2, 1], tf.zeros_in
 clip = tf.contrib.slim.adaptive_clipping_fn(static_max_norm=2.0)
 report("adaptive_clipping", clip([(tf.constant([30.0, 40.0]), None)])[0][0])
 report("unique_labels", list(tf.nn.ctc_unique_labels([[3, 4, 4, 3], [2, 0, 1, 2]])))
+for pool in (tf.nn.fractional_max_pool, tf.nn.fractional_avg_pool):
+    for flag in (False, True):
+        images = tf.constant(np.cos(np.arange(70, dtype=np.float32)).reshape(1, 7, 5, 2))
+        pooled = pool(images, [1, 1.7, 1.4, 1], pseudo_random=flag, overlapping=flag, deterministic=True, seed=3, seed2=4)
+        report("%s_%s" % (pool.__name__, flag), [list(pooled), tf.gradients(tf.square(pooled[0]), images)])
 
 for name, keys, empty, deleted in [("ints", [11, 19, 27, 4], 0, -1), ("strings", list("abcd"), "", "$"),
                                    ("vectors", [[1, 2], [2, 1], [5, 5], [0, 7]], [0, 0], [-1, -1])]:
