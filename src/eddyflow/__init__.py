@@ -13,6 +13,7 @@ _moved.install()
 _HOMES = {
     "draw": "eddyflow.inspect.draw",
     "explain": "eddyflow.inspect.explain",
+    "export": "eddyflow.exporting.session",
     "history": "eddyflow.api.framework.additions",
     "index": "eddyflow.api.state.banks",
     "install": "eddyflow.launch",

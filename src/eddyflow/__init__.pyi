@@ -3,6 +3,7 @@
 from eddyflow.api.framework.additions import history as history
 from eddyflow.api.framework.additions import run_after as run_after
 from eddyflow.api.state.banks import index as index
+from eddyflow.exporting.session import export as export
 from eddyflow.inspect.draw import draw as draw
 from eddyflow.inspect.explain import explain as explain
 from eddyflow.launch import install as install

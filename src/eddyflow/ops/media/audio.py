@@ -97,7 +97,7 @@ class AudioSpectrogram(Op):
 
 
 @lru_cache(16)
-def _mel_matrices(bins: int, rate: int, low: float, high: float, bands: int, kept: int) -> tuple[Any, Any]:
+def mel_matrices(bins: int, rate: int, low: float, high: float, bands: int, kept: int) -> tuple[Any, Any]:
     """Triangular filters evenly spaced in mel, and the DCT over them."""
     if bins < 2 or rate <= 0 or not 0 <= low < high or not 0 < kept <= bands:
         raise ValueError(
@@ -124,7 +124,7 @@ class Mfcc(Op):
 
     def kernel(self, op: Operation, power: Value, sample_rate: Value) -> Value:
         attrs = op.attrs
-        filters, dct = _mel_matrices(
+        filters, dct = mel_matrices(
             power.shape[-1],
             int(sample_rate),
             attrs["lower_frequency_limit"],

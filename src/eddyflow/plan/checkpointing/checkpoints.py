@@ -13,10 +13,10 @@ from typing import Any
 
 from eddyflow.graph import Op, Operation, Value, dtypes
 from eddyflow.graph.definition import require
-from eddyflow.plan.checkpointing.copying import Copier
 from eddyflow.plan.checkpointing.flow import TapeFlow
 from eddyflow.plan.checkpointing.replay import Saved
 from eddyflow.plan.checkpointing.sizes import count_bytes, estimated_bytes, varying_slots
+from eddyflow.plan.copying import Copier
 from eddyflow.plan.editing import BYTES, INDEX, TRUTH, Editor, list_of
 from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import Arm, BranchStep, LoopStep, Step, walk

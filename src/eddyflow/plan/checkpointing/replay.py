@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from eddyflow.graph import Element, Operation
 from eddyflow.ops.core.basic import SameValue
-from eddyflow.plan.checkpointing.copying import Copier, needed_for, written_cells
+from eddyflow.plan.copying import Copier, needed_for, written_cells
 from eddyflow.plan.editing import INDEX, TRUTH, Editor, list_of
 from eddyflow.plan.steps import Apply, Arm, IsSet, LoopStep, Read, Step, Write, used_slots, walk
 

@@ -13,9 +13,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from eddyflow.plan.checkpointing.checkpoints import Checkpoints
-from eddyflow.plan.checkpointing.copying import Copier, needed_for, rotate
 from eddyflow.plan.checkpointing.flow import Reading, Route, TapeFlow
 from eddyflow.plan.checkpointing.replay import Replay, is_logged
+from eddyflow.plan.copying import Copier, needed_for, rotate
 from eddyflow.plan.editing import INDEX, TRUTH, Editor, list_of
 from eddyflow.plan.steps import Arm, BranchStep, LoopStep, Plan, Record, Step, Write, walk
 

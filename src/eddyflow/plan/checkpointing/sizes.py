@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from eddyflow.graph import Element, Op, Operation, Value, shapes
-from eddyflow.plan.checkpointing.copying import written_cells
+from eddyflow.plan.copying import written_cells
 from eddyflow.plan.editing import BYTES, Editor
 from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import Apply, LoopStep, Read, Step, walk

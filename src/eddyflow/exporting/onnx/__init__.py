@@ -1,0 +1,1 @@
+"""From a plan to an ONNX model. The plan still has open sizes, whole ops, and structured loops and branches."""

@@ -1,0 +1,157 @@
+"""Converting a plan's steps, one by one. A step that cannot be converted is noted, so that all are reported at once."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from eddyflow.exporting.onnx import xp
+from eddyflow.exporting.onnx.arrays import Array, as_array, constant
+from eddyflow.exporting.onnx.constructs import convert_branch, convert_loop
+from eddyflow.exporting.onnx.graph import Unexportable, current_scope
+from eddyflow.exporting.onnx.lists import Item, List
+from eddyflow.exporting.onnx.rules import RULES
+from eddyflow.exporting.onnx.rules.spectra import OF_SPECTRA
+from eddyflow.exporting.onnx.tapes import Recorded
+from eddyflow.graph import Op, Operation, Tensor, errors, shapes
+from eddyflow.plan import Apply, BranchStep, LoopStep, Plan, Record, Step, walk
+from eddyflow.plan.steps import NOTHING
+
+_MAX_GROWTH_BY_FOLDING = 2**12  # Elements. A larger result of constants is left to the runtime.
+
+
+class _Missing(Exception):
+    """An input comes from a step that has been reported already."""
+
+
+def _has_formula(definition: Op) -> bool:
+    kind = type(definition)
+    return kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run
+
+
+class Converter:
+    """`values` holds an array or a list for each slot, or an Unexportable for one that is an error only if used."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.values: dict[int, Item | Unexportable] = {}
+        self.recorded: dict[int, Recorded] = {}
+        self.problems: dict[Operation, str] = {}
+        self.users: dict[int, list[Step]] = defaultdict(list)
+        self.result_counts = Counter(plan.results)
+        for step in walk(plan.steps):
+            for slot in step.inputs:
+                self.users[slot].append(step)
+            if isinstance(step, (LoopStep, BranchStep)):
+                self.result_counts.update(slot for arm in step.arms for slot in arm.results)
+
+    def value(self, slot: int) -> Item:
+        tensor = self.plan.tensors[slot]
+        if slot not in self.values and slot in self.plan.constants:
+            self.values[slot] = named = constant(self.plan.constants[slot])
+            named.name = tensor.op.name
+        found = self.values.get(slot)
+        if isinstance(found, Unexportable):
+            self.problems.setdefault(tensor.op, str(found))
+        if not isinstance(found, (Array, List)):
+            raise _Missing
+        return found
+
+    def array(self, slot: int) -> Array:
+        found = self.value(slot)
+        assert isinstance(found, Array)
+        return found
+
+    def results(self) -> list[Item] | None:
+        """Convert the plan. None if there are `problems`."""
+        self.steps(self.plan.steps)
+        try:
+            found = [self.value(slot) for slot in self.plan.results]
+        except _Missing:
+            return None
+        return None if self.problems else found
+
+    def steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            current_scope().source = step.op.name
+            try:
+                self._step(step)
+                continue
+            except Unexportable as refusal:
+                self.problems.setdefault(step.op, str(refusal))
+            except _Missing:
+                pass
+            for inner in walk([step]):
+                if isinstance(inner, Apply) and self.values.keys().isdisjoint(inner.outputs):
+                    if inner.op.type not in RULES and not _has_formula(inner.op.definition):
+                        self.problems.setdefault(inner.op, _why_not(inner.op))
+
+    def _step(self, step: Step) -> None:
+        if isinstance(step, LoopStep):
+            convert_loop(self, step)
+        elif isinstance(step, BranchStep):
+            convert_branch(self, step)
+        elif isinstance(step, Record):
+            self.recorded[step.tape] = Recorded(self.value(step.inputs[0]), constant(True))
+        elif isinstance(step, Apply):
+            inputs = [None if slot == NOTHING else self.value(slot) for slot in step.inputs]
+            outputs = [self.plan.tensors[slot] for slot in step.outputs]
+            results = _folded(step.op, inputs, outputs) or _expanded(step.op, inputs)
+            self.values.update(zip(step.outputs, map(_as_declared, results, outputs), strict=True))
+        else:
+            raise Unexportable("it asks whether a variable has a value")
+
+
+def _why_not(op: Operation) -> str:
+    if op.definition.is_external:
+        return "it has an effect or needs a session"
+    if any(tensor.dtype.kind in "Oc" for tensor in (*op.inputs, *op.outputs)):
+        return "it works on text, complex numbers or resources"
+    return "it has no ONNX form"
+
+
+def _folded(op: Operation, inputs: Sequence[Item | None], outputs: Sequence[Tensor]) -> list[Array] | None:
+    """The results of a pure op on constants, by its own kernel."""
+    definition = op.definition
+    values = [x.const if isinstance(x, Array) else None for x in inputs]
+    if any(tensor.dtype.is_complex for tensor in op.inputs):
+        return None
+    if definition.effect or type(definition).run is not Op.run or any(value is None for value in values):
+        return None
+    if any(tensor.element is not None or tensor.dtype.kind == "c" for tensor in outputs):
+        return None
+    try:
+        results = definition.kernel(op, *values)
+    except (ValueError, IndexError, errors.OpError):
+        return None  # It may lie in a branch that is never taken.
+    results = results if definition.returns_many else [results]
+    growth = sum(map(np.size, results)) - sum(map(np.size, values))
+    if growth > _MAX_GROWTH_BY_FOLDING and (op.type in RULES or _has_formula(definition)):
+        return None
+    return [constant(value, tensor.dtype.numpy) for value, tensor in zip(results, outputs)]
+
+
+def _expanded(op: Operation, inputs: Sequence[Item | None]) -> Sequence[Any]:
+    rule = RULES.get(op.type)
+    if op.type not in (*OF_SPECTRA, "RFFT") and any(each.dtype.is_complex for each in (*op.inputs, *op.outputs)):
+        raise Unexportable("it works on complex numbers")
+    if rule is None and not _has_formula(op.definition):
+        raise Unexportable(_why_not(op))
+    try:
+        results = op.definition.formula(xp, op, *inputs) if rule is None else rule(op, *inputs)
+    except (ValueError, IndexError) as error:
+        raise Unexportable(f"its inputs do not fit: {error}") from None
+    return results if isinstance(results, (list, tuple)) else [results]
+
+
+def _as_declared(result: Any, tensor: Tensor) -> Any:
+    """A result in the type that the graph gives it, with the sizes that the graph knows."""
+    if not isinstance(result, (Array, int, np.ndarray)) or tensor.dtype.is_complex:
+        return result
+    array = as_array(result, tensor.dtype.numpy)
+    if array.scope is current_scope() and not tensor.is_live and shapes.compatible(array.dims, tensor.dims):
+        array.dims = shapes.merge(array.dims, tensor.dims)
+    return array
