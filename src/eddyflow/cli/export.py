@@ -90,6 +90,4 @@ def _comparison(model: Model, inputs: dict[str, Tensor], outputs: dict[str, Tens
     except errors.OpError as error:
         return f"Not compared on ONNX Runtime, as the graph does not take made-up inputs: {error.message}"
     worst = max(differences, key=lambda name: differences[name])
-    return (
-        f"Largest difference from eddyflow on ONNX Runtime, with sample inputs: {differences[worst]:.2g} ({worst})"
-    )
+    return f"Largest difference from eddyflow on ONNX Runtime, with sample inputs: {differences[worst]:.2g} ({worst})"

@@ -77,9 +77,7 @@ def _checkpoint(session: Session, prefix: str) -> Model:
     saver = import_meta_graph(meta_graph, clear_devices=True)
     if saver is not None:
         if not checkpoints.exists(prefix):
-            raise ValueError(
-                f"A meta graph holds no weights, and its checkpoint {prefix} is missing"
-            )
+            raise ValueError(f"A meta graph holds no weights, and its checkpoint {prefix} is missing")
         saver.restore(session, prefix)
     return Model(session, ends=_unused_nodes(meta_graph.graph_def))
 

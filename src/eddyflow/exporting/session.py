@@ -46,9 +46,7 @@ def export(session: Session, inputs: Named, outputs: Named, path: str | os.PathL
         raise ValueError("A tensor can be only one of the inputs.")
     feeds, fetches = list(given.values()), list(wanted.values())
     if missing := [tensor.name for tensor in needed_placeholders(fetches, feeds)]:
-        raise ValueError(
-            f"The outputs also need these placeholders as inputs: {', '.join(missing)}"
-        )
+        raise ValueError(f"The outputs also need these placeholders as inputs: {', '.join(missing)}")
     sizes = {name: input_dims(tensor) for name, tensor in given.items()}
     if target.endswith(".mlir"):
         atomic.write_file(target, to_stablehlo(session, given, wanted, sizes))

@@ -105,6 +105,9 @@ class _LoopConverter:
         is_only_passed_on = not converter.users[result] and converter.result_counts[result] == 1
         return write if is_write and is_only_passed_on and write in self.step.body.steps else None
 
+    def _is_used(self, slot: int, as_results: int = 0) -> bool:
+        return bool(self.converter.users[slot]) or self.converter.result_counts[slot] > as_results
+
     def _is_only_stacked(self, slot: int) -> bool:
         converter = self.converter
         return not converter.result_counts[slot] and all(
@@ -138,16 +141,22 @@ class _LoopConverter:
         converter.values.update(self.starts)
         first = converter.array(predicate).reshape(())
         changing = [param for param in step.params if self.results[param] != param and param not in self.writes]
+        if (
+            predicate in changing
+            and not self._is_used(predicate, as_results=1)
+            and not self._is_used(self.outputs[predicate])
+        ):
+            changing.remove(predicate)  # The Loop carries it by itself.
         self.carries = {param: self._carry(param) for param in changing}
-        counter = loop.carry(constant(0, I64), ())
         with inside(loop.body):
             again = self._body()
-            loop.set_next(counter, counter + 1)
+        is_counted = bool(step.tapes or self.writes) or self._is_used(step.count)
+        counter = loop.counter() if is_counted else None
         tapes = {slot: Tape(loop, each, self._is_only_stacked(slot)) for slot, each in converter.recorded.items()}
         written = {param: self._written(param, write) for param, write in self.writes.items()}
         results = loop.finish(None, first, again)
-        count = as_size(results.last(counter))
-        converter.values[step.count] = cast(results.last(counter), I32)
+        count = 0 if counter is None else as_size(results.last(counter))
+        converter.values[step.count] = xp.asarray(count, I32)
         for slot in step.tapes:
             converter.values[slot] = tapes[slot].as_list(results, count) if slot in tapes else List.empty(count)
         for param, output in self.outputs.items():

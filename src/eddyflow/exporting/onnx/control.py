@@ -25,8 +25,20 @@ _MAX_UNROLLED = 4
 
 
 def _set_outputs(scope: Scope, values: Sequence[Array]) -> None:
+    """Each output must be made by a node of its own graph, and be listed once."""
     with inside(scope):
-        scope.outputs = [identity(value) for value in values]  # An output must be made in its own graph.
+        for value in values:
+            is_free = value.scope is scope and value.node is not None and all(value is not out for out in scope.outputs)
+            scope.outputs.append(value if is_free else identity(value))
+
+
+def declared(value: Array, dims: Dims) -> Array:
+    """The value with these sizes on record, which a runtime holds a carry to in every iteration."""
+    if value.dims == dims:
+        return value
+    result = identity(value)
+    result.dims = dims
+    return result
 
 
 def _widened(a: Dims, b: Dims) -> Dims:
@@ -81,6 +93,13 @@ class LoopBuilder:
         _widened(carry.dims, value.dims)
         self._nexts[id(carry)] = value
 
+    def counter(self) -> Array:
+        """A carry that ends as the trip count."""
+        counter = self.carry(constant(0, I64), ())
+        with inside(self.body):
+            self.set_next(counter, counter + 1)
+        return counter
+
     def scan(self, value: Array) -> None:
         """Ask for the value in every iteration, stacked. Its shape must not change."""
         self._scanned.append(value)
@@ -89,9 +108,9 @@ class LoopBuilder:
         """Run at most `count` times, if `first` holds and for as long as `again` does."""
         carries = self.body.inputs[2:]
         nexts = [self._nexts[id(carry)] for carry in carries]
+        with inside(self.body):
+            nexts = [declared(value, carry.dims) for carry, value in zip(carries, nexts)]
         _set_outputs(self.body, [self._condition if again is None else again, *nexts, *self._scanned])
-        for carry, output in zip(carries, self.body.outputs[1:]):
-            output.dims = carry.dims
         length = None if count is None or again is not None else static(count)
         types = [(carry.dtype, carry.dims) for carry in carries]
         types += [(value.dtype, (length, *value.dims)) for value in self._scanned]

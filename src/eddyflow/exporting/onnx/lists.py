@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from eddyflow.exporting.onnx import xp
-from eddyflow.exporting.onnx.arrays import BOOL, I64, Array, Size, as_array, as_size, constant, identity, static
+from eddyflow.exporting.onnx.arrays import BOOL, I64, Array, Size, as_array, as_size, constant, static
 from eddyflow.exporting.onnx.columns import Column, Dense, Packed, as_packed, joined_dims, tensors_of, with_tensors
-from eddyflow.exporting.onnx.control import repeat
+from eddyflow.exporting.onnx.control import declared, repeat
 from eddyflow.exporting.onnx.graph import Dims, Unexportable
 from eddyflow.graph import Element, shapes
 
@@ -161,7 +161,5 @@ def merged(a: List, b: List) -> List:
         ends = xp.stack([data.size, data.size + count])
         return [xp.concatenate([data, total]), xp.scatter(places, index, xp.concatenate([ends, place[2:]]))]
 
-    start = identity(first.data)
-    start.dims = (None,)
-    data, places = repeat(size, add, start, first.places)
+    data, places = repeat(size, add, declared(first.data, (None,)), first.places)
     return List(in_first | in_second, (Packed(data, places, joined_dims(first.dims, second.dims)),))

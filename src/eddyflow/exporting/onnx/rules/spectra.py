@@ -16,7 +16,8 @@ OF_SPECTRA = ("ComplexAbs", "Real", "Imag")
 def _real_transform(x: Array, length: int) -> tuple[Array, Array]:
     """The real and imaginary parts, for a signal that is cut or padded to `length`."""
     x = x[..., :length]
-    (samples,) = known_sizes(x.dims[-1:], "the length of its signal")
+    samples = x.dims[-1] or length
+    x = xp.pad(x, [*[(0, 0)] * (x.ndim - 1), (0, samples - x.size_at(-1))])
     angles = -2 * np.pi / length * np.outer(np.arange(samples), np.arange(length // 2 + 1))
     rows, sizes = x.reshape([-1, samples]), [*x.shape[:-1], length // 2 + 1]
     real, imaginary = (xp.matmul(rows, constant(wave(angles), x.dtype)).reshape(sizes) for wave in (np.cos, np.sin))
