@@ -13,7 +13,7 @@ from eddyflow.v1 import catalogue, missing
 from eddyflow.v1.names import INCLUDES, PREPARATIONS, TABLE
 
 ROOT = "eddyflow.v1"
-_OWN_MODULES = ("catalogue", "guards", "missing", "names", "namespaces")
+_OWN_MODULES = ("catalogue", "guards", "missing", "names", "namespaces", "op_defs")
 _GENERATED = ":eddyflow.api.internal.generated"
 _ABSENT: Any = object()
 

@@ -98,11 +98,14 @@ class IdentityCategoricalColumn(IdColumn):
         return self.number_buckets
 
     def _ids_of(self, values: Tensor) -> Tensor:
-        is_valid = (values >= 0) & (values < self.number_buckets)
         if self.default_value is not None:
-            return raw.SelectV2(is_valid, values, self.default_value)
-        complaint = f"The ids of {self.key} must lie in [0, {self.number_buckets}):"
-        with values.graph.control_dependencies([checks.Assert(raw.All(is_valid, [0]), [complaint, values])]):
+            return raw.SelectV2((values >= 0) & (values < self.number_buckets), values, self.default_value)
+        column, count = f'categorical column "{self.key}"', cast(self.number_buckets, values.dtype)
+        in_range = [
+            checks.assert_non_negative(values, message=f"Negative bucket index for {column}"),
+            checks.assert_less(values, count, message=f"Bucket index for {column} exceeds number of buckets"),
+        ]
+        with values.graph.control_dependencies(in_range):
             return raw.Identity(values)
 
 

@@ -14,14 +14,6 @@ from eddyflow.ops import convert, raw
 _COUNTS = {"tp": "true_positives", "fn": "false_negatives", "tn": "true_negatives", "fp": "false_positives"}
 
 
-def remove_squeezable_dimensions(
-    labels: TensorInput, predictions: TensorInput, expected_rank_diff: int = 0, name: str | None = None
-) -> tuple[Tensor, Tensor]:
-    """The labels and the predictions, one without its last axis of size 1 if that gives the expected ranks."""
-    del name  # There is at most one op.
-    return aligned(labels, predictions, expected_rank_diff)
-
-
 def with_aligned_ranks(
     predictions: TensorInput, labels: TensorInput | None, weights: TensorInput | None
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from typing import Any
 
@@ -126,6 +127,15 @@ class LinearOperator:
         return LinearOperatorFullMatrix(linalg.adjoint(self.to_dense(), name), *self._hints())
 
     H = property(lambda self: self.adjoint())
+
+    @contextmanager
+    def _name_scope(self, name: str | None = None, values: Sequence[Any] | None = None) -> Iterator[str]:
+        with name_scope(self.name, values=values), name_scope(name or "") as scope:
+            yield scope
+
+    def _check_input_dtype(self, arg: Tensor) -> None:
+        if arg.dtype.base_dtype != self.dtype:
+            raise TypeError(f"Expected an argument of the type {self.dtype.name}, not {arg}")
 
     def _hints(self) -> tuple[bool | None, ...]:
         """Those that also hold of the adjoint and the inverse."""

@@ -203,7 +203,7 @@ export(
     Convolution3DTranspose=Conv3DTranspose SeparableConvolution2D=SeparableConv2D""",
     "python.layers.convolutional",
 )
-export("api.internal.op_defs", "get get_registered_ops", "python.framework.op_def_registry")
+export("v1.op_defs", "get get_registered_ops", "python.framework.op_def_registry")
 export("api.internal.switches", "sync=no_change", "python.framework.op_def_registry")
 export(
     "api.internal.metric_helpers",
@@ -211,7 +211,6 @@ export(
     _remove_squeezable_dimensions=with_aligned_ranks _safe_scalar_div=safe_scalar_div""",
     "python.ops.metrics_impl",
 )
-export("api.internal.metric_helpers", "remove_squeezable_dimensions", "python.ops.confusion_matrix")
 export("api.metrics.totals", "metric_variable", "python.ops.metrics_impl")
 export(
     "api.metrics.ranking",

@@ -16,7 +16,7 @@ emit("constant", [pywrap_tensorflow.TF_TryEvaluateConstant_wrapper(x.graph._c_gr
 emit("formats", [utils.convert_data_format("channels_first", 3), utils.convert_data_format("channels_last", 5), utils.normalize_padding("SAME")])
 emit("broadcast", common_shapes.broadcast_shape(tf.TensorShape([3, 1]), tf.TensorShape([2, 1, 4])).as_list())
 definitions = op_def_registry.get_registered_ops()
-emit("stateful", {name: definitions[name].is_stateful for name in "VariableV2 VarHandleOp HashTableV2 RandomUniform Const Placeholder".split()})
+emit("stateful", {name: definitions[name].is_stateful for name in "VariableV2 VarHandleOp HashTableV2 RandomUniform Const Placeholder Switch".split()})
 emit("lazy", [LazyLoader("lazy", globals(), "json").dumps([1]), lazy.__name__])
 
 
