@@ -111,7 +111,7 @@ def _host_ops_limited(case, unknown_rank):
     found, real = set(), host_ops.call
 
     def call(op, inputs, *rest):
-        # Text, float16 and complex128 have no native form at all, nor has the unranked result of an earlier host call.
+        # Text and complex128 have no native form at all, nor has the unranked result of an earlier host call.
         tensors = (*op.inputs, *op.outputs)
         if not unknown_rank and all(map(is_native, tensors)) and not any(map(is_object, inputs)):
             found.add(op.type)

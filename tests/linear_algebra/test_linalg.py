@@ -174,16 +174,11 @@ HOST_OPS = {
     "lstsq_deficient": "MatrixSolveLs",
     "qr_tall": "Qr",
     "qr_wide": "Qr",
-    "svd_tall": "Svd",
-    "svd_wide": "Svd",
-    "pinv": "Svd",
-    "eigh": "SelfAdjointEigV2",
     "lu": "Lu",
     "expm": "MatrixExponential",
     "sqrtm": "MatrixSquareRoot",
     "tensor_diag": "Diag DiagPart",
     "other_diagonals": "MatrixDiagPartV2 MatrixDiagV2 MatrixSetDiagV2",
-    "norms": "Svd",
 }
 
 

@@ -134,12 +134,7 @@ CASES = [
 ]
 
 
-HOST_OPS = {
-    "ctc_loss": "CTCLoss",
-}
-
-
-@table(CASES, HOST_OPS)
+@table(CASES)
 def test_op(case):
     check(case)
 

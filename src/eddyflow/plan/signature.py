@@ -8,7 +8,7 @@ import numpy as np
 
 from eddyflow.graph import Tensor
 
-NATIVE_DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 c8".split()))
+NATIVE_DTYPES = frozenset(map(np.dtype, "? i1 i2 i4 i8 u1 u2 u4 u8 f2 f4 f8 c8".split()))
 
 # Products of two sizes up to this fit an int32, so shape arithmetic on them stays exact.
 MODEST_SIZE = 2**15

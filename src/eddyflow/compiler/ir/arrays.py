@@ -11,7 +11,7 @@ from eddyflow.compiler.ir import maps, views
 from eddyflow.compiler.ir.builder import as_index, as_size, check, constant, placed, pure, state
 from eddyflow.compiler.ir.control_flow import Branch
 from eddyflow.compiler.ir.nodes import Concat, Contract, Empty, Reduce, Resize, Terms, Update, View
-from eddyflow.compiler.ir.values import BOOL, I64, Shape, Size, Value, limits, static_count
+from eddyflow.compiler.ir.values import BOOL, F16, F32, I64, Shape, Size, Value, limits, static_count
 from eddyflow.graph.errors import OpError
 
 
@@ -130,6 +130,8 @@ def identity_of(fn: str, dtype: np.dtype) -> float:
 
 
 def reduce(fn: str, x: Value, axes: Sequence[int] | None = None, keep: bool = False) -> Value:
+    if x.dtype == F16:
+        return maps.cast(reduce(fn, maps.cast(x, F32), axes, keep), F16)
     axes = tuple(range(x.rank)) if axes is None else tuple(sorted(set(axes)))
     shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
     if all(x.shape[axis] == 1 for axis in axes):
@@ -150,7 +152,7 @@ def position(fn: str, x: Value, axis: int) -> Value:
     shape = x.shape[:axis] + x.shape[axis + 1 :]
     if x.shape[axis] == 1:
         return views.zeros(I64, shape)
-    found = pure(Reduce(fn, x if x.dtype != BOOL else maps.cast(x, I64), (axis,)), I64, shape)
+    found = pure(Reduce(fn, maps.cast(x, {BOOL: I64, F16: F32}.get(x.dtype, x.dtype)), (axis,)), I64, shape)
     found.lo, found.hi = 0, max(as_index(x.shape[axis]).hi - 1, 0)
     return found
 

@@ -14,7 +14,7 @@ from eddyflow.compiler.ir.refusals import NotNative
 if TYPE_CHECKING:
     from eddyflow.compiler.ir.nodes import Node, Region
 
-BOOL, I32, I64, U8, U32, U64, F32, F64 = map(np.dtype, ("?", "i4", "i8", "u1", "u4", "u8", "f4", "f8"))
+BOOL, I32, I64, U8, U32, U64, F16, F32, F64 = map(np.dtype, ("?", "i4", "i8", "u1", "u4", "u8", "f2", "f4", "f8"))
 C64 = np.dtype("c8")  # In a register, the 64 bits of its two parts.
 REF = np.dtype(object)  # A counted reference: to a Python object, or to the buffer of a boxed tensor.
 

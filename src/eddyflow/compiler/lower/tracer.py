@@ -17,8 +17,8 @@ from eddyflow.compiler.lower.carries import CarryTypes, trace_to_fixpoint
 from eddyflow.compiler.lower.flatten import OBJECT, ListStructure, Spec, TensorList
 from eddyflow.compiler.lower.host_ops import HostConstant
 from eddyflow.compiler.lower.registry import Rule
-from eddyflow.compiler.lower.rules import RULES, complexes
-from eddyflow.graph import Op, Operation, Tensor, errors
+from eddyflow.compiler.lower.rules import RULES, complexes, halves
+from eddyflow.graph import Op, Operation, Tensor, dtypes, errors
 from eddyflow.ops.core.variables import UNINITIALIZED
 from eddyflow.plan import Apply, BranchStep, IsSet, LoopStep, Plan, Read, Record, Step, Write, walk
 from eddyflow.plan.signature import CellType, is_native
@@ -112,6 +112,8 @@ class Tracer:
         return results if isinstance(results, (list, tuple)) else [results]
 
     def _rule(self, op: Operation, outputs: Sequence[Tensor]) -> Rule | None:
+        if any(tensor.dtype.base_dtype == dtypes.float16 for tensor in (*op.inputs, *outputs)):
+            return halves.expansion(op)
         if op.type in self.own_rules:
             return self.own_rules[op.type]
         if any(tensor.dtype.is_complex for tensor in (*op.inputs, *outputs)):

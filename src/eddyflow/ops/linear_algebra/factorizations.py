@@ -15,6 +15,33 @@ from eddyflow.ops.linear_algebra.matmul import matrix_dims, stacked
 from eddyflow.ops.numerical.special import from_scipy
 
 
+def is_small(rows: int, columns: int) -> bool:
+    """Whether a real matrix of this shape has its singular vectors or eigenvectors computed in native code too."""
+    return 0 < min(rows, columns) <= 8 and max(rows, columns) <= 32
+
+
+def sign_weights(length: int) -> np.ndarray:
+    """A vector's sign is free. For a small matrix, both tiers choose the one that makes its product with this positive.
+
+    The weights are irrational and all different, so that the product is seldom near zero.
+    """
+    return 1 / np.sqrt(np.arange(length) + np.pi)
+
+
+def _signs(vectors: Value) -> Value:
+    """For each column, as a row."""
+    return np.where(sign_weights(vectors.shape[-2])[None] @ vectors < 0, -1, 1).astype(vectors.dtype)
+
+
+def _with_chosen_signs(u: Value, v: Value) -> tuple[Value, Value]:
+    """The shorter vectors decide for each pair, and those without a partner decide for themselves."""
+    if u.shape[-2] < v.shape[-2]:
+        v, u = _with_chosen_signs(v, u)
+        return u, v
+    paired = _signs(v)
+    return u * np.concatenate([paired, _signs(u[..., v.shape[-1] :])], -1), v * paired
+
+
 def _inverse_gaps(values: Tensor) -> Tensor:
     """1 / (values[j] - values[i]) at (i, j), and zero on the diagonal."""
     gaps = raw.ExpandDims(values, -2) - raw.ExpandDims(values, -1)
@@ -74,7 +101,10 @@ class Svd(Op):
         if not op.attrs["compute_uv"]:
             return np.where(finite, np.linalg.svdvals(x), np.nan), np.zeros(0), np.zeros(0)
         u, s, vh = np.linalg.svd(x, op.attrs["full_matrices"])
-        return np.where(finite, s, np.nan), *(np.where(finite[..., None], side, np.nan) for side in (u, vh.mT.conj()))
+        sides = (u, vh.mT.conj())
+        if x.dtype.kind == "f" and is_small(*x.shape[-2:]):
+            sides = _with_chosen_signs(*sides)
+        return np.where(finite, s, np.nan), *(np.where(finite[..., None], side, np.nan) for side in sides)
 
     def gradient(self, op: Operation, by_s: Any, by_u: Any, by_v: Any) -> Any:
         s, u, v = op.outputs
@@ -116,7 +146,10 @@ class SelfAdjointEigV2(Op):
         return dims and dims[:-1], dims if op.attrs["compute_v"] else (0,)
 
     def kernel(self, op: Operation, x: Value) -> Any:
-        return tuple(np.linalg.eigh(x)) if op.attrs["compute_v"] else (np.linalg.eigvalsh(x), np.zeros(0))
+        if not op.attrs["compute_v"]:
+            return np.linalg.eigvalsh(x), np.zeros(0)
+        values, vectors = np.linalg.eigh(x)
+        return values, vectors * _signs(vectors) if x.dtype.kind == "f" and is_small(*x.shape[-2:]) else vectors
 
     def gradient(self, op: Operation, by_e: Any, by_v: Any) -> Any:
         e, v = op.outputs if op.attrs["compute_v"] else raw.SelfAdjointEigV2(op.inputs[0])

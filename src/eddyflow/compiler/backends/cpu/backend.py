@@ -13,6 +13,7 @@ from eddyflow.compiler.backends.cpu.codegen.buffers import Unit
 from eddyflow.compiler.backends.cpu.codegen.control import write_module
 from eddyflow.compiler.backends.cpu.cores import usable_cores
 from eddyflow.compiler.backends.cpu.pipeline import optimize
+from eddyflow.compiler.backends.cpu.rules import RULES
 from eddyflow.compiler.backends.cpu.runtime.image import Image, image_of
 from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
 from eddyflow.compiler.backends.cpu.runtime.plan_cache import Entry
@@ -31,7 +32,7 @@ class CpuBackend:
 
     @property
     def rules(self) -> Mapping[str, Rule]:
-        return {}
+        return RULES
 
     def storage(self, dtype: np.dtype, shape: tuple[int, ...]) -> NativeCell:
         return NativeCell(dtype, shape)

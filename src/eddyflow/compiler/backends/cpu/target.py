@@ -11,7 +11,7 @@ import numpy as np
 # EDDYFLOW_TARGET may name one of these, to make code for less than this machine has, or for another to look at.
 _NAMED = {
     "sse2": ("x86_64", "x86-64", "+sse2"),
-    "avx2": ("x86_64", "haswell", "+avx,+avx2,+fma"),
+    "avx2": ("x86_64", "haswell", "+avx,+avx2,+fma,+f16c"),
     "neon": ("aarch64", "generic", "+neon"),
 }
 

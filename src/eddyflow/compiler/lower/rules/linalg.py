@@ -191,7 +191,7 @@ def _log_determinant(op: Operation, a: Value) -> Any:
     return arrays.reduce("mul", signs, [a.rank - 2]), arrays.reduce("add", logs, [a.rank - 2])
 
 
-def _householder(a: Value) -> Value:
+def householder(a: Value) -> Value:
     """[R | Q^T], with LAPACK's signs."""
     height, width = a.shape
     rows = views.positions((height, 1), 0)
@@ -215,7 +215,7 @@ def _qr(op: Operation, a: Value) -> Any:
         raise NotNative("a large matrix, or several")
     # Scaled, so that no square overflows or vanishes.
     scale = maps.maximum(arrays.reduce("max", maps.apply("abs", a)), np.finfo(a.dtype).tiny)
-    (height, width), both = a.shape, _householder(maps.cast(a / scale, F64))
+    (height, width), both = a.shape, householder(maps.cast(a / scale, F64))
     both = maps.cast(views.part(both, 0, 0, height if op.attrs["full_matrices"] else min(a.shape)), a.dtype)
     upper = views.part(both, 1, 0, width)
     row, column = _grid(upper.shape)

@@ -6,13 +6,15 @@ from eddyflow.compiler.ir import maps, views
 from eddyflow.compiler.ir.builder import pure
 from eddyflow.compiler.ir.high_level import MatMul
 from eddyflow.compiler.ir.refusals import InvalidShapes
-from eddyflow.compiler.ir.values import Value
+from eddyflow.compiler.ir.values import F16, F32, Value
 from eddyflow.compiler.ir.views import swapped
 from eddyflow.compiler.lower.registry import rule
 from eddyflow.graph import Operation
 
 
 def matmul(a: Value, b: Value) -> Value:
+    if a.dtype == F16:
+        return maps.cast(matmul(maps.cast(a, F32), maps.cast(b, F32)), F16)
     if a.rank < 2 or b.rank < 2:
         raise InvalidShapes("not matrices")
     inner = maps.same_size(a.shape[-1], b.shape[-2], "Matrix size-incompatible: the inner sizes are {} and {}")

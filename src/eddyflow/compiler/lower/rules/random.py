@@ -40,16 +40,16 @@ def _alternate(x: Value, count: Size) -> tuple[Value, Value]:
     return views.part(x, 0, 0, count, 2), views.part(x, 0, 1, count, 2)
 
 
-def _skipped(state: Value, blocks: Size) -> Value:
+def skipped(state: Value, blocks: Size) -> Value:
     seed, seed2, offset = views.items(state)
     return views.pack([seed, seed2, offset + maps.cast(as_index(blocks), U64)], U64)
 
 
-def _advanced(state: Value, outputs: Size) -> Value:
-    return _skipped(state, outputs * BLOCKS_PER_OUTPUT)
+def advanced(state: Value, outputs: Size) -> Value:
+    return skipped(state, outputs * BLOCKS_PER_OUTPUT)
 
 
-def _uniform(state: Value, count: Size, dtype: np.dtype) -> Value:
+def uniform(state: Value, count: Size, dtype: np.dtype) -> Value:
     """Random mantissas under the exponent of 1, less 1."""
     if dtype == F32:
         return maps.apply("bitcast", (_words(state, count) & 0x7FFFFF) | 0x3F800000, dtype=F32) - 1
@@ -61,7 +61,7 @@ def _uniform(state: Value, count: Size, dtype: np.dtype) -> Value:
 def _random_uniform(op: Operation, state: Value, dims: Value) -> Any:
     shape = shape_from(dims)
     count = views.count_of(shape)
-    return _advanced(state, count), views.reshape(_uniform(state, count, result_dtype(op)), shape)
+    return advanced(state, count), views.reshape(uniform(state, count, result_dtype(op)), shape)
 
 
 @rule("RandomUniformInt")
@@ -80,13 +80,13 @@ def _random_integers(op: Operation, state: Value, dims: Value, low: Value, high:
     else:
         bits = _words(state, count)
     offsets = maps.apply("rem", bits, maps.cast(high - low, bits.dtype))
-    return _advanced(state, count), views.reshape(maps.cast(offsets, low.dtype) + low, shape)
+    return advanced(state, count), views.reshape(maps.cast(offsets, low.dtype) + low, shape)
 
 
 def _normal(state: Value, count: Size, dtype: np.dtype) -> Value:
     """Box and Muller's transform."""
     pairs = as_size(as_index(count + 1) // 2)
-    first, second = _alternate(_uniform(state, as_size(2 * pairs), dtype), pairs)
+    first, second = _alternate(uniform(state, as_size(2 * pairs), dtype), pairs)
     radius = maps.apply("sqrt", -2 * maps.apply("log", maps.maximum(first, 1e-7)))
     angle = maps.cast(maps.cast(second, F64) * (2 * math.pi), dtype)
     both = stack([radius * maps.apply("sin", angle), radius * maps.apply("cos", angle)], 1)
@@ -97,7 +97,7 @@ def _normal(state: Value, count: Size, dtype: np.dtype) -> Value:
 def _random_normal(op: Operation, state: Value, dims: Value) -> Any:
     shape = shape_from(dims)
     count = views.count_of(shape)
-    return _advanced(state, count), views.reshape(_normal(state, count, result_dtype(op)), shape)
+    return advanced(state, count), views.reshape(_normal(state, count, result_dtype(op)), shape)
 
 
 @rule("TruncatedNormal")
@@ -109,7 +109,7 @@ def _truncated_normal(op: Operation, state: Value, dims: Value) -> Any:
 
     def fill_group(group: Value, result: Value) -> Any:
         def draw(result: Value, filled: Value, position: Value) -> Any:
-            values = views.stored(_normal(_skipped(state, position), tried, dtype))
+            values = views.stored(_normal(skipped(state, position), tried, dtype))
 
             def keep(i: Value, result: Value, filled: Value) -> Any:
                 value = views.row(values, i)
@@ -128,7 +128,7 @@ def _truncated_normal(op: Operation, state: Value, dims: Value) -> Any:
         )[:1]
 
     (result,) = flow.repeat(groups, fill_group, arrays.empty(dtype, (groups * width + 1,)))
-    return _advanced(state, count), views.reshape(views.part(result, 0, 0, count), shape)
+    return advanced(state, count), views.reshape(views.part(result, 0, 0, count), shape)
 
 
 class _Lane:
@@ -143,8 +143,8 @@ class _Lane:
 
     def draw(self, convert: Callable[..., Value], wanted: Any = True) -> Value:
         """`held` has the number left over from the last block of each kind, or NaN."""
-        kind = 1 if convert is _uniform else 0
-        left, pair = self.held[kind], views.items(convert(_skipped(self.state, self.position), 2, F64))
+        kind = 1 if convert is uniform else 0
+        left, pair = self.held[kind], views.items(convert(skipped(self.state, self.position), 2, F64))
         is_empty = is_nan(left)
         self.position = self.position + maps.cast(is_empty & wanted, I64)
         self.held[kind] = maps.select(wanted, maps.select(is_empty, pair[0], math.nan), left)
@@ -160,14 +160,14 @@ def _gamma(state: Value, alpha: Value, position: Value) -> Value:
         lane = _Lane(state, *values)
         x = lane.draw(_normal)
         v = maps.power(1 + x / (3 * maps.apply("sqrt", offset)), 3)
-        accepted = log(lane.draw(_uniform, v > 0)) < 0.5 * x * x + offset * (1 - v + log(v))
+        accepted = log(lane.draw(uniform, v > 0)) < 0.5 * x * x + offset * (1 - v + log(v))
         return maps.select(accepted & (v > 0), offset * v, nothing), *lane.values
 
     is_usual = ~maps.equal(alpha, 1) & (offset > 0) & is_finite(alpha)
     result, *values = repeat_while(
         lambda result, *_: is_usual & is_nan(result), attempt, nothing, position, nothing, nothing
     )
-    last = _Lane(state, *values).draw(_uniform)
+    last = _Lane(state, *values).draw(uniform)
     return maps.select(
         maps.equal(alpha, 1), -log(1 - last), maps.select(alpha < 1, result * maps.power(last, 1 / alpha), result)
     )
@@ -184,7 +184,7 @@ def _random_gamma(op: Operation, state: Value, dims: Value, alphas: Value) -> An
 
     total = as_size(each * count)
     (result,) = flow.repeat(total, draw, arrays.empty(alphas.dtype, (total,)))
-    return _advanced(state, total), views.reshape(result, (*shape, *alphas.shape))
+    return advanced(state, total), views.reshape(result, (*shape, *alphas.shape))
 
 
 @rule("RandomShuffle")
@@ -201,7 +201,7 @@ def _shuffle(op: Operation, state: Value, x: Value) -> Any:
         return [arrays.update_row(arrays.update_row(order, i, other), partner, own)]
 
     (order,) = flow.repeat(swaps, swap, views.iota(length))
-    return _skipped(state, (swaps + 3) // 4), take(x, order)
+    return skipped(state, (swaps + 3) // 4), take(x, order)
 
 
 @rule("Multinomial")
@@ -214,14 +214,14 @@ def _multinomial(op: Operation, state: Value, logits: Value, samples: Value) -> 
     finite = is_finite(wide)
     best = arrays.reduce("max", maps.select(finite, wide, -1e308), [1], keep=True)
     totals = accumulate("add", maps.select(finite, maps.apply("exp", wide - best), 0), 1)
-    draws = views.reshape(_uniform(state, as_size(rows * count), F64), (rows, count))
+    draws = views.reshape(uniform(state, as_size(rows * count), F64), (rows, count))
     targets = draws * arrays.reduce("max", totals, [1], keep=True)
     if estimated_count((classes,)) > _MAX_COUNTED_CLASSES:
         picks = search(totals, targets, "le")
     else:
         picks = arrays.reduce("add", maps.cast(expand(totals, 1) <= expand(targets, 2), I64), [2])
     reserved = rows * ((as_index(count) + constant(3, I64)) // 4 * 4) * 2
-    return _advanced(state, reserved), maps.cast(picks, result_dtype(op))
+    return advanced(state, reserved), maps.cast(picks, result_dtype(op))
 
 
 @rule("""StatelessRandomUniform StatelessRandomUniformInt StatelessRandomNormal StatelessTruncatedNormal

@@ -9,7 +9,7 @@ from eddyflow.compiler.ir.builder import as_index, check, placed
 from eddyflow.compiler.ir.control_flow import Branch
 from eddyflow.compiler.ir.high_level import Scan
 from eddyflow.compiler.ir.refusals import InvalidShapes, NotNative
-from eddyflow.compiler.ir.values import I64, Value
+from eddyflow.compiler.ir.values import F16, F32, I64, Value
 from eddyflow.compiler.lower.registry import (
     checked_axis,
     known_axis,
@@ -25,6 +25,8 @@ _FUNCTIONS = {"Sum": "add", "Prod": "mul", "Max": "max", "Min": "min", "All": "a
 
 
 def mean(x: Value, axes: Sequence[int], keep: bool) -> Value:
+    if x.dtype == F16:
+        return maps.cast(mean(maps.cast(x, F32), axes, keep), F16)
     count = as_index(views.count_of(tuple(x.shape[axis] for axis in set(axes))))
     if x.dtype.kind == "f":
         return arrays.reduce("add", x, axes, keep) / maps.cast(count, x.dtype)

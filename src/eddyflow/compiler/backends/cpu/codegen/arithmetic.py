@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from eddyflow.compiler.backends.cpu.codegen import mathlib
+from eddyflow.compiler.backends.cpu.codegen import halves, mathlib
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import Code, Reg, literal, mangled, register_type, vector
+from eddyflow.compiler.ir.values import F16, F32
 
 _FLOAT = {
     "add": "fadd",
@@ -37,6 +38,10 @@ def apply(code: Code, fn: str, args: Sequence[Reg], source: np.dtype, result: np
     """`source` is the dtype of the last operand. The operands have one width."""
     if fn == "select":
         return code.select(*args)
+    if F16 in (source, result) and fn != "bitcast":
+        args = [halves.widen(code, arg) for arg in args] if source == F16 else args
+        wide = apply(code, fn, args, *(F32 if dtype == F16 else dtype for dtype in (source, result)))
+        return halves.narrow(code, wide) if result == F16 else wide
     if fn == "cast":
         return cast(code, args[0], source, result)
     if fn == "bitcast":

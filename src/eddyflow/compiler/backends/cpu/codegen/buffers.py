@@ -11,6 +11,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from eddyflow.compiler.backends.cpu.codegen.kernel_keys import Written
 from eddyflow.compiler.backends.cpu.codegen.llvm_text import (
     NULL,
@@ -30,7 +32,7 @@ from eddyflow.compiler.backends.cpu.nodes import Recipe
 from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.ir import polynomials
 from eddyflow.compiler.ir.nodes import Check, HostCall, Node
-from eddyflow.compiler.ir.values import REF, Shape, Size, Value, static_count
+from eddyflow.compiler.ir.values import F16, REF, Shape, Size, Value, static_count
 from eddyflow.graph import Operation
 
 # The largest tensors that live on the stack: within a loop, outside one, and as a carry or a branch's result.
@@ -102,7 +104,8 @@ class Operands:
 
     def scalar(self, value: Value) -> Reg:
         if value.const is not None:
-            return literal(value.const.item(), register_type(value.dtype))
+            known = value.const.view(np.uint16) if value.dtype == F16 else value.const
+            return literal(known.item(), register_type(value.dtype))
         return self.scalars.get(value) or self.receive(self.caller.scalar(value))
 
     def pointer(self, value: Value) -> Reg:

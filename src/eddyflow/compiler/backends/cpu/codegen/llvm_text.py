@@ -37,7 +37,7 @@ class Reg(NamedTuple):
 
 
 def register_type(dtype: np.dtype) -> str:
-    if dtype.kind == "f":
+    if dtype.kind == "f" and dtype.itemsize > 2:
         return "float" if dtype.itemsize == 4 else "double"
     return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
 
