@@ -16,8 +16,9 @@ WANTED = tuple((key, dtype) for key, (dtype, _) in KINDS.items())
 @pytest.fixture(params=["python", "native"])
 def form(request, monkeypatch):
     monkeypatch.setattr(Routine, "is_hot", lambda self, work: True)
+    monkeypatch.setattr(example_scanning, "_FEWEST_RECORDS", 0)
     if request.param == "python":
-        monkeypatch.setattr(Routine, "native", lambda self, work, *args: self.interpreted(*args))
+        monkeypatch.setattr(Routine, "__call__", lambda self, size, *args: self.interpreted(*args))
 
 
 def fill(random, feature, key):
@@ -59,13 +60,15 @@ def by_scanning(records):
     return found
 
 
-def test_examples_give_what_protobuf_gives(form):
+def test_examples_give_what_protobuf_gives(form, monkeypatch):
     random = np.random.default_rng(0)
     records = [sequence_example(random) for _ in range(30)] + [b""]
-    assert by_scanning(records) == by_protobuf(records)
+    with monkeypatch.context() as patch:
+        patch.delattr(example_scanning, "_by_library")
+        assert by_scanning(records) == by_protobuf(records)
     unpacked = bytes.fromhex("0a0f 0a0d 0a03696473 1206 1a04 0805 0807")
     for unusual in (records[0] + records[1], unpacked, records[0] + b"\x78\x01"):
-        assert by_scanning([records[2], unusual]) == by_protobuf([records[2], unusual])
+        assert by_scanning([*records, unusual]) == by_protobuf([*records, unusual])
 
 
 def test_damaged_examples_are_never_read_out_of_bounds(form):

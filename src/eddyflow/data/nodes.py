@@ -77,6 +77,14 @@ class Range(Node):
 
 
 @dataclass(eq=False)
+class Cycle(Node):
+    """The numbers below a positive `length`, `count` times over, or for ever if that is negative."""
+
+    length: int
+    count: int
+
+
+@dataclass(eq=False)
 class RandomWords(Node):
     seeds: tuple[int, int]
 

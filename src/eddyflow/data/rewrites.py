@@ -49,6 +49,8 @@ def _simplified(node: Node, is_nested: bool) -> Node:
             return _simplified(replace(node, source=nodes.Gather(nodes.Range(0, block.count, 1), block)), is_nested)
         case nodes.Selection(source=nodes.Gather(numbers, block)):
             return nodes.Gather(_simplified(replace(node, source=numbers), is_nested), block)
+        case nodes.Repeat(nodes.Range(0, length, 1), count) if length > 0:
+            return nodes.Cycle(length, count)
         case nodes.Repeat(source=nodes.Shuffle(source, size, seeds, is_seeded, reshuffles=True)):
             return nodes.ShuffleAndRepeat(source, size, seeds, is_seeded, node.count)
         case nodes.Batch(nodes.Map() as source, size, drops_remainder) if type(node) is nodes.Batch:

@@ -87,13 +87,17 @@ class CsvFormat:
     def parse_batch(self, batch: Sequence[bytes], first_number: int = 0) -> list[np.ndarray]:
         """One vector for each column."""
         data = b"".join(batch)
-        if len(batch) < _FEWEST_TO_SCAN or not self._can_scan or not scan_records.is_hot(len(data)):
+        if (
+            len(batch) < _FEWEST_TO_SCAN
+            or not self._can_scan
+            or not scan_records.is_hot(len(batch) * len(self.defaults))
+        ):
             rows = [self.parse(record, number) for number, record in enumerate(batch, first_number)]
             return [np.array([row[at] for row in rows], like.dtype) for at, like in enumerate(self.defaults)]
         ends = np.array([0, *map(len, batch)], np.int64).cumsum()
         words = np.zeros((len(self.defaults), len(batch), 2), np.int64)
         reals, unusual = np.zeros(words.shape[:2]), np.zeros(len(batch), np.uint8)
-        scan_records.native(len(data), data, ends, len(batch), *self._layout, words, reals, unusual)
+        scan_records(len(data), data, ends, len(batch), *self._layout, words, reals, unusual)
         columns = []
         for like, its_words, its_reals in zip(self.defaults, words, reals):
             if like.dtype.kind != "O":

@@ -4,15 +4,16 @@
     SequenceExample { 1: Features, 2: FeatureLists }    FeatureLists { 1: repeated { 1: key, 2: FeatureList } }
     Feature         { 1: bytes, 2: floats, 3: int64s }  FeatureList  { 1: repeated Feature }
 
-The routines take the form that protobuf libraries write, with packed numbers and each field once. A batch in any
-other form is first rewritten by the protobuf library, which also reports damage. A *span* is a start and an end.
+The routines take the form that protobuf libraries write, with packed numbers and each field once. The protobuf library
+reads any other form, reports damage, and serves until the routines are compiled. A *span* is a start and an end.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +28,9 @@ _TAGS = {"string": _FIRST, "float32": _SECOND, "int64": _THIRD}
 _FEATURES, _FEATURE_LISTS = _FIRST, _SECOND
 MISSING, _OTHER_KIND = -1, -2  # In place of a count.
 _UNUSUAL = -3
-_WORK_PER_FIELD = 10
+_FIELDS = {"string": "bytes_list", "float32": "float_list", "int64": "int64_list"}
+_FEWEST_RECORDS, _FEWEST_BYTES = 4, 2048  # Less is parsed more quickly than the routines' arrays are made.
+_WORK_PER_FEATURE, _VALUES_PER_WORK = 2, 12
 
 
 class _UnusualForm(Exception):
@@ -225,6 +228,7 @@ class Steps(NamedTuple):
 
 
 Wanted = tuple[tuple[str, DType], ...]  # Keys and their types.
+Found = tuple[list[Values], list[Steps]]
 
 
 def _ends(lengths: Sequence[int]) -> np.ndarray:
@@ -253,8 +257,7 @@ class _Batch:
         keys = [key for key, _ in wanted]
         distinct = tuple(dict.fromkeys(keys))
         spans = np.full((len(distinct), self.count, 2), MISSING, np.int64)
-        work = _WORK_PER_FIELD * self.count * (len(distinct) + 1)
-        if _find_keys(work, self.data, self.ends, self.count, tag, *_key_table(distinct), spans):
+        if _find_keys(len(self.data), self.data, self.ends, self.count, tag, *_key_table(distinct), spans):
             raise _UnusualForm
         return spans if len(distinct) == len(keys) else spans[[distinct.index(key) for key in keys]]
 
@@ -262,10 +265,8 @@ class _Batch:
         """The contents of `spans`, of which each key has its entry of `sizes`. Text and steps come as spans."""
         group_ends, counts, totals = _ends(sizes), np.empty(sum(sizes), np.int64), np.zeros(len(sizes), np.int64)
         arguments = self.data, spans, len(sizes), group_ends, np.array(tags, np.int64), counts
-        work = _WORK_PER_FIELD * len(counts)
-        if (fault := _measure(work, *arguments, totals)) == _OTHER_KIND:
-            key, dtype = wanted[totals[0]]
-            raise ValueError(f"Key: {key}. Data types don't match: expected {dtype.name}, but the record has another")
+        if (fault := _measure(len(self.data), *arguments, totals)) == _OTHER_KIND:
+            raise _other_kind(*wanted[totals[0]])
         if fault:
             raise _UnusualForm
         places, word, float_count = [], 0, 0
@@ -276,8 +277,7 @@ class _Batch:
             else:
                 places.append(slice(word, word := word + (total if tag == _THIRD else 2 * total)))
         words, floats = np.empty(word, np.int64), np.empty(float_count, np.float32)
-        _measure.is_hot(word)  # It has also looked at the bytes of each number.
-        _decode(work + 4 * word, *arguments, words, floats.view(np.uint8))
+        _decode(len(self.data), *arguments, words, floats.view(np.uint8))
         bounds = group_ends.tolist()
         return [
             Values((floats if tag == _SECOND else words)[place], counts[start:end])
@@ -310,14 +310,53 @@ def sliced_text(data: bytes, spans: np.ndarray) -> np.ndarray:
     return np.array([data[start:end] for start, end in zip(bounds, bounds)], object)
 
 
-def scan(records: Sequence[bytes], features: Wanted, lists: Wanted | None = None) -> tuple[list[Values], list[Steps]]:
-    """What Examples hold under the keys in `features`, or with `lists`, what SequenceExamples hold."""
-    try:
-        batch = _Batch(records)
-        return batch.features(features), batch.feature_lists(lists or ())
-    except _UnusualForm:
-        messages = [parsed(protos.Example if lists is None else protos.SequenceExample, each) for each in records]
-    for message in messages:
-        message.DiscardUnknownFields()
-    batch = _Batch([message.SerializeToString() for message in messages])
+def _by_routines(records: Sequence[bytes], features: Wanted, lists: Wanted | None) -> Found:
+    batch = _Batch(records)
     return batch.features(features), batch.feature_lists(lists or ())
+
+
+def _by_library(records: Sequence[bytes], features: Wanted, lists: Wanted | None) -> Found:
+    if lists is None:
+        maps = [parsed(protos.Example, record).features.feature for record in records]
+        return [_gathered([each.get(key) for each in maps], key, dtype) for key, dtype in features], []
+    examples = [parsed(protos.SequenceExample, record) for record in records]
+    found = []
+    for key, dtype in lists:
+        steps = [example.feature_lists.feature_list.get(key) for example in examples]
+        lengths = np.array([MISSING if each is None else len(each.feature) for each in steps], np.int64)
+        flat = [feature for each in steps if each is not None for feature in each.feature]
+        found.append(Steps(_gathered(flat, key, dtype), lengths))
+    maps = [example.context.feature for example in examples]
+    return [_gathered([each.get(key) for each in maps], key, dtype) for key, dtype in features], found
+
+
+def _gathered(features: list[Any], key: str, dtype: DType) -> Values:
+    field, flat, counts = _FIELDS[dtype.name], [], []
+    for feature in features:
+        kind = None if feature is None else feature.WhichOneof("kind")
+        if kind not in (None, field):
+            raise _other_kind(key, dtype)
+        values = getattr(feature, kind).value[:] if kind else []
+        counts.append(len(values) if kind else MISSING)
+        flat += values
+    return Values(np.array(flat, dtype.numpy), np.array(counts, np.int64))
+
+
+def _other_kind(key: str, dtype: DType) -> ValueError:
+    return ValueError(f"Key: {key}. Data types don't match: expected {dtype.name}, but the record has another")
+
+
+def scan(records: Sequence[bytes], features: Wanted, lists: Wanted | None = None) -> Found:
+    """What Examples hold under the keys in `features`, or with `lists`, what SequenceExamples hold."""
+    routines = _find_keys, _measure, _decode
+    is_small = len(records) < _FEWEST_RECORDS and sum(map(len, records)) < _FEWEST_BYTES
+    if not is_small and all([routine.is_hot(0) for routine in routines]):
+        with suppress(_UnusualForm):
+            return _by_routines(records, features, lists)
+    found = _by_library(records, features, lists)
+    if not is_small:
+        every = [*found[0], *(steps.values for steps in found[1])]
+        work = sum(_WORK_PER_FEATURE * len(counts) + len(flat) // _VALUES_PER_WORK for flat, counts in every)
+        for routine in routines:
+            routine.is_hot(work)
+    return found

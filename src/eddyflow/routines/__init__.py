@@ -1,8 +1,8 @@
 """Routines: loops over bytes and pixels, such as parsers, written in a small subset of Python and run as native code.
 
-A routine is plain Python until it has shown that it is used much, and is then compiled in the background. Both forms
-give the same results. Only the Python form checks indices, so tests feed damaged input to that form. `translator.py`
-lists the subset.
+A caller keeps a slower way to the same results, and uses that until `is_hot`: by then the routine has been compiled, in
+the background. Native code checks no index, so tests feed damaged input to the Python form. `translator.py` lists the
+subset.
 """
 
 from __future__ import annotations
@@ -20,10 +20,10 @@ from eddyflow.routines.language import ARRAY_DTYPES, Bytes, Doubles, Floats, Int
 
 __all__ = ["Bytes", "Doubles", "Floats", "Ints", "Routine", "copy_bytes", "wrapped"]
 
-# A unit of work is about what the Python form spends on one byte. Between these two, both forms are under way.
-_WORK_TO_COMPILE, _WORK_TO_WAIT = 50_000, 400_000
+# In about microseconds of the slower way. Between these two, that goes on while the routine is being compiled.
+_WORK_TO_COMPILE, _WORK_TO_WAIT = 20_000, 400_000
 # Taking the GIL back can cost a whole switch interval, so short calls keep it.
-_WORK_TO_RELEASE_GIL = 8_000
+_SIZE_TO_RELEASE_GIL = 20_000
 _DATA_POINTER = object.__basicsize__  # Where an ndarray has it. `array.ctypes` is several times as slow.
 
 
@@ -46,15 +46,14 @@ class Routine:
             self._load()
         return self._entries is not None
 
-    def __call__(self, work: int, *args: Any) -> int:
-        return self.native(work, *args) if self.is_hot(work) else self.interpreted(*args)
-
     def interpreted(self, *args: Any) -> int:
+        """The Python form, which raises IndexError where native code would go out of bounds."""
         return self.function(*[memoryview(arg.reshape(-1)) if isinstance(arg, np.ndarray) else arg for arg in args])
 
-    def native(self, work: int, *args: Any) -> int:
+    def __call__(self, size: int, *args: Any) -> int:
+        """`size` is about how many bytes or pixels the call goes through."""
         holding, releasing = self._entries or self._load()
-        entry = releasing if work >= _WORK_TO_RELEASE_GIL else holding
+        entry = releasing if size >= _SIZE_TO_RELEASE_GIL else holding
         return entry(*map(_passed, args, self._dtypes))
 
     @cached_property

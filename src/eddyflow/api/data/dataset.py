@@ -34,12 +34,12 @@ def seeds_of(seed: Any) -> list[Tensor]:
 
 
 def built(op_type: str, spec: Any, *inputs: Any, **attrs: Any) -> Dataset:
-    """The dataset of elements like `spec` that an op gives. Datasets among the inputs pass on their options."""
+    """The dataset of elements like `spec` that an op gives."""
     declared, sources = definition_of(op_type).spec.attrs, [x for x in nest.flatten(inputs) if isinstance(x, Dataset)]
     attrs.update({name: value for name, value in elements.structure_attrs(spec).items() if name in declared})
     tensors = [[_variant(item) for item in each] if isinstance(each, list) else _variant(each) for each in inputs]
     result = Dataset(spec, apply(op_type, *tensors, **attrs))
-    result._options = [options for source in sources for options in source._options]
+    result._sources = sources
     return result
 
 
@@ -64,7 +64,11 @@ class Dataset(elements.Structured, Composite):
 
     def __init__(self, element_spec: Any, variant_tensor: Tensor) -> None:
         self.element_spec, self._variant_tensor = element_spec, variant_tensor
-        self._options: list[Options] = []
+        self._sources: list[Dataset] = []
+        self._options = Options()
+
+    def _inputs(self) -> list[Dataset]:
+        return self._sources
 
     def _components(self) -> list[Tensor]:
         return [self._variant_tensor]
@@ -289,12 +293,12 @@ class Dataset(elements.Structured, Composite):
 
     def options(self) -> Options:
         """The options given to this dataset and to those that it is made from."""
-        return functools.reduce(Options.merge, self._options, Options())
+        return functools.reduce(Options.merge, [*(each.options() for each in self._sources), self._options], Options())
 
     def with_options(self, options: Options) -> Dataset:
         """The same dataset with further options, which are hints that change nothing here."""
         result = Dataset(self.element_spec, self._variant_tensor)
-        result._options = [*self._options, options]
+        result._sources, result._options = [self], options
         return result
 
 

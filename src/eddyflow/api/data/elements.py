@@ -45,7 +45,7 @@ def take_apart(value: Any, by_rows: bool = False) -> tuple[Any, list[Tensor]]:
 
 def _packed(leaf: Any, by_rows: bool, name: str) -> tuple[Any, Tensor]:
     if isinstance(leaf, DatasetSpec.value_type):
-        return DatasetSpec(leaf.element_spec), leaf._variant_tensor
+        return DatasetSpec(leaf.element_spec, leaf._variant_tensor.dims or ()), leaf._variant_tensor
     if isinstance(leaf, list) and leaf and all(isinstance(each, DatasetSpec.value_type) for each in leaf):
         spec = functools.reduce(widened, [each.element_spec for each in leaf])
         return DatasetSpec(spec, [len(leaf)]), raw.Pack([each._variant_tensor for each in leaf])
@@ -179,6 +179,20 @@ def widened(first: Any, second: Any) -> Any:
             for a, b in _pairs(first, second)
         ],
     )
+
+
+def type_spec_from_value(element: Any) -> Any:
+    """The specs of a structure of values."""
+    return take_apart(element)[0]
+
+
+def are_compatible(spec1: Any, spec2: Any) -> bool:
+    """Whether one element could fit both structures of specs."""
+    try:
+        check_compatible(spec1, spec2)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def check_compatible(wanted: Any, found: Any) -> None:

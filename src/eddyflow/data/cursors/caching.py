@@ -13,8 +13,8 @@ from typing import IO
 import numpy as np
 
 from eddyflow.data import nodes
-from eddyflow.data.blocks import Block, Element
-from eddyflow.data.cursors.base import Cursor, ElementWise, Scope, is_element_error, open_cursor, reads
+from eddyflow.data.blocks import Block
+from eddyflow.data.cursors.base import Cursor, ReadSize, Scope, is_element_error, open_cursor, reads
 from eddyflow.formats import atomic
 from eddyflow.formats.checkpoints import bundle
 from eddyflow.formats.checkpoints.slices import Piece
@@ -118,26 +118,27 @@ class _CacheWriter:
 
 
 @reads(nodes.FileCache)
-class FileCacheCursor(Recording, ElementWise):
+class FileCacheCursor(Recording):
     """The file is a checkpoint with one tensor for each component of each element, as TensorFlow's is."""
 
     transient = ("reader", "writer")
-    reader: bundle.BundleReader | None = None
+    reader: bundle.BulkReader | None = None
     writer: _CacheWriter | None = None
     has_ended = False
 
     def __init__(self, node: nodes.FileCache, scope: Scope) -> None:
         super().__init__(node, scope)
         self.source = None if os.path.exists(f"{node.prefix}.index") else open_cursor(node.source, scope.inner())
-        self.position = 0
+        self.position, self.size = 0, ReadSize(may_read_ahead=True)
+        self.suffixes = [str(component).rjust(len(str(node.width - 1))) for component in range(node.width)]
 
-    def _keys(self) -> list[str]:
-        digits = len(str(self.node.width - 1))
-        return [f"{self.position:7}_{component:{digits}}" for component in range(self.node.width)]
+    def _keys(self, position: int) -> list[str]:
+        start = f"{position:7}_"
+        return [start + suffix for suffix in self.suffixes]
 
     def produce(self, wanted: int) -> Block | None:
         if self.source is None:
-            return super().produce(wanted)
+            return self._read(wanted)
         if self.has_ended:
             return None
         if self.writer is None and self.position == 0:  # A pass that was restored in its middle writes nothing.
@@ -153,16 +154,28 @@ class FileCacheCursor(Recording, ElementWise):
         size = block.bytes_per_element()
         for element in block.elements():
             if self.writer is not None:
-                self.writer.add([Piece.of(key, "", _storable(x)) for key, x in zip(self._keys(), element)], size)
+                named = zip(self._keys(self.position), element)
+                self.writer.add([Piece.of(key, "", _storable(value)) for key, value in named], size)
             self.position += 1
 
-    def next_element(self) -> Element | None:
-        self.reader = reader = self.reader or bundle.BundleReader(self.node.prefix)
-        keys = self._keys()
-        if not reader.has_tensor(keys[0]):
+    def _read(self, wanted: int) -> Block | None:
+        prefix, width = self.node.prefix, self.node.width
+        if self.reader is None:
+            with atomic.file_errors(prefix):
+                key = bundle.BulkReader, prefix, os.stat(f"{prefix}.index").st_mtime_ns
+            self.reader = self.scope.caller.context.resource(key, lambda: bundle.BulkReader(prefix))
+        names: list[str] = []
+        for position in range(self.position, self.position + self.size.choose(wanted)):
+            if not self.reader.has_tensor((keys := self._keys(position))[0]):
+                break
+            names += keys
+        if not names:
             return None
-        self.position += 1
-        return tuple(map(reader.read, keys))
+        self.position += len(names) // width
+        values = self.reader.read(names)
+        block = Block(len(names) // width, [values[component::width] for component in range(width)])
+        self.size.learn(block.bytes_per_element())
+        return block
 
     def close(self) -> None:
         writer, self.writer = self.writer, None

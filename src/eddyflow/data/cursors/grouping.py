@@ -18,9 +18,12 @@ from eddyflow.data.cursors.base import (
     open_cursor,
     reads,
 )
+from eddyflow.data.effects import Effects
 from eddyflow.graph import Value
 from eddyflow.io_ops import batches
 from eddyflow.io_ops.sparse_records import packed_sparse
+
+_MOST_AT_ONCE = 1024
 
 
 @reads(nodes.Batch)
@@ -33,9 +36,10 @@ class BatchCursor(Transformer):
         self.count = 0
 
     def produce(self, wanted: int) -> Block | None:
-        del wanted  # One batch is large enough.
         size = self.node.size
         try:
+            if wanted > 1 and not self.count and (several := self._several(wanted)):
+                return several
             while self.count < size and (block := self.source.read(size - self.count)) is not None:
                 self.count += block.count
                 self.gathered.append(block)
@@ -48,6 +52,19 @@ class BatchCursor(Transformer):
         if count < (size if self.node.drops_remainder else 1):
             return None
         return Block.of_element(self.merged(Block.joined(gathered)))
+
+    def _several(self, wanted: int) -> Block | None:
+        """Small batches are only another view of a block's rows."""
+        size = self.node.size
+        if type(self).merged is not BatchCursor.merged or self.node.effects is not Effects.NONE:
+            return None
+        if (block := self.source.peek(min(wanted * size, max(size, _MOST_AT_ONCE)))) is None or block.count < size:
+            return None
+        if not all(isinstance(column, np.ndarray) for column in block.columns):
+            return None
+        count = block.count // size
+        whole: Any = self.source.read(count * size)
+        return Block(count, [column.reshape(count, size, *column.shape[1:]) for column in whole.columns])
 
     def give_up(self, left: int) -> None:
         """After an error, with `left` elements of the batch not yet read."""

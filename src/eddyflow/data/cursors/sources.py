@@ -50,6 +50,19 @@ class RangeCursor(Cursor):
         return Block(len(numbers), [np.arange(len(numbers)) * node.step + numbers[0]]) if numbers else None
 
 
+@reads(nodes.Cycle)
+class CycleCursor(Cursor):
+    position = 0
+
+    def produce(self, wanted: int) -> Block | None:
+        node, start = self.node, self.position
+        self.position += min(wanted, _MOST_NUMBERS)
+        if node.count >= 0:
+            self.position = min(self.position, node.count * node.length)
+        numbers = np.arange(start, self.position) % node.length
+        return Block(len(numbers), [numbers]) if len(numbers) else None
+
+
 @reads(nodes.RandomWords)
 class RandomWordsCursor(Cursor):
     def __init__(self, node: nodes.RandomWords, scope: Scope) -> None:
@@ -72,6 +85,7 @@ class GeneratorCursor(ElementWise):
                 self.items = iter(self.node.items(*(np.array(each)[()] for each in self.node.arguments)))
             item = next(self.items)
         except StopIteration:
+            self.items = iter(())  # The user's object is freed now.
             return None
         except Exception as error:
             raise as_op_error(error) from error

@@ -14,6 +14,7 @@ from typing import Any
 
 from eddyflow.data.blocks import bytes_of
 from eddyflow.data.functions.draws import Draw
+from eddyflow.data.functions.rules import rule_for
 from eddyflow.data.functions.stages import Call, EachElement, Frame, Stage, plan_call
 from eddyflow.graph import Graph, Op, dtypes, shapes
 from eddyflow.io_ops import batches
@@ -21,12 +22,13 @@ from eddyflow.ops import raw
 from eddyflow.ops.core import lists
 from eddyflow.ops.core.control import LoopBuilder
 from eddyflow.ops.core.tapes import tape
+from eddyflow.ops.sampling.random import Stateless
 from eddyflow.plan import Apply, Arm, Plan, Step, make_plan, walk
 from eddyflow.plan.signature import is_native
 
 # In the interpreter's units, which are about a microsecond. Work is counted, so the switch always comes at one element.
 _WORK_TO_COMPILE = 400_000
-_WORK_PER_STEP, _WORK_PER_CONSTRUCT, _BYTES_PER_WORK = 5, 40, 4096
+_WORK_PER_STEP, _WORK_PER_CONSTRUCT, _WORK_PER_DRAW, _BYTES_PER_WORK = 5, 40, 200, 4096
 _LEAST_WORK_FOR_A_CALL = 40  # With less in an element, calling compiled code for each one gains nothing.
 
 
@@ -66,7 +68,7 @@ class Fused:
 
     @cached_property
     def _overhead(self) -> int:
-        return sum(_WORK_PER_STEP if isinstance(step, Apply) else _WORK_PER_CONSTRUCT for step in walk(self.steps))
+        return sum(map(_work_of, walk(self.steps)))
 
     @cached_property
     def _largest_result(self) -> int:
@@ -90,6 +92,14 @@ class Fused:
     def _loop(self) -> Call:
         looped = _looped(self.plan, self.steps, self.varying, self.shared, self.carried, self.outputs)
         return plan_call(self.engine, looped, looped.steps, looped.feeds, looped.results)
+
+
+def _work_of(step: Step) -> int:
+    if not isinstance(step, Apply):
+        return _WORK_PER_CONSTRUCT
+    definition = step.op.definition
+    is_draw = isinstance(definition, Stateless) or (definition.has_state and rule_for(step.op, [True]) is None)
+    return _WORK_PER_DRAW if is_draw else _WORK_PER_STEP
 
 
 class _Body(Op):

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import itertools
 import math
+import operator
 import os
 import re
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -65,6 +68,44 @@ class BundleReader(Reader):
             if crc.mask(checksum) != entry.crc32c:
                 raise ValueError(f"the checksum of {name} does not match")
         return value.reshape(dims)
+
+
+class BulkReader:
+    """Reads very many small, whole tensors of a bundle, at a few microseconds each."""
+
+    def __init__(self, prefix: str) -> None:
+        self._reader = BundleReader(prefix)
+        self._places: dict[str, tuple[str, int, int, int, DType, tuple[int, ...]]] = {}
+
+    def has_tensor(self, name: str) -> bool:
+        return name in self._places or self._reader.has_tensor(name)
+
+    def read(self, names: Sequence[str]) -> list[np.ndarray]:
+        places = [self._places.get(name) or self._find(name) for name in names]
+        values = []
+        for path, in_shard in itertools.groupby(places, key=operator.itemgetter(0)):
+            with reading(path), open(path, "rb") as file:
+                for _, offset, size, expected, dtype, dims in in_shard:
+                    file.seek(offset)
+                    data = file.read(size)
+                    if dtype is dtypes.string:
+                        value, checksum = _read_strings(Cursor(data), math.prod(dims))
+                    else:
+                        value, checksum = np.frombuffer(data, dtype.numpy), crc.extend(0, data)
+                    if crc.mask(checksum) != expected:
+                        raise ValueError(f"the checksum of the tensor at {offset} does not match")
+                    values.append(value.reshape(dims))
+        return values
+
+    def _find(self, name: str) -> tuple[str, int, int, int, DType, tuple[int, ...]]:
+        reader = self._reader
+        stored, entry = reader.check(name), reader.entries[name.encode()]
+        path = sys.intern(data_path(reader.prefix, entry.shard_id, reader.shard_count))
+        with reading(path):
+            if stored.dtype.kind == "O" or not 0 <= entry.offset <= entry.offset + entry.size <= os.path.getsize(path):
+                raise ValueError(f"it does not hold {name} as a plain tensor")
+        self._places[name] = path, entry.offset, entry.size, entry.crc32c, stored.dtype, stored.dims
+        return self._places[name]
 
 
 def _chunks(value: np.ndarray) -> Iterator[np.ndarray]:

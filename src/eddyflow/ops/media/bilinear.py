@@ -11,7 +11,7 @@ from eddyflow.routines import Bytes, Floats, Ints, Routine
 if TYPE_CHECKING:
     from eddyflow.ops.media.image_resizing import Taps
 
-_VALUES_PER_WORK = 8  # NumPy resizes this many values in the time that a Python routine spends on one byte.
+_VALUES_PER_WORK = 16  # NumPy resizes about this many values in a microsecond.
 
 
 def _by_values(
@@ -74,5 +74,5 @@ def resized(images: np.ndarray, vertical: Taps, horizontal: Taps) -> np.ndarray:
     if depth != 3:
         columns, across = np.add(columns[:, None], np.arange(depth)[:, None], order="C"), across.repeat(depth)
     for image, result in zip(np.ascontiguousarray(images), results):
-        routine.native(result.size, image, len(rows), rows, down, len(across), columns, across, result)
+        routine(result.size, image, len(rows), rows, down, len(across), columns, across, result)
     return results

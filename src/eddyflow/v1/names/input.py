@@ -94,6 +94,9 @@ export(
 
 export("api.data.dataset", "Dataset", "data")
 export("api.data.options", "Options", "data")
+export("api.data.elements", "are_compatible type_spec_from_value", "python.data.util.structure")
+export("data.rewrites", "INFINITE UNKNOWN", "python.data.experimental.ops.cardinality")
+export("compat_v2.text", "decode_raw", "python.ops.parsing_ops")
 export(
     "api.data.options",
     "DistributeOptions MapVectorizationOptions OptimizationOptions StatsOptions ThreadingOptions",
