@@ -204,3 +204,18 @@ def test_tensor_arrays_and_optionals_can_be_elements():
     arrays = Dataset.range(3).map(lambda i: tf.TensorArray(tf.int64, 0, True).unstack(tf.range(i + 1)))
     optionals = arrays.map(lambda array: extra.Optional.from_value(array.stack()))
     assert elements(optionals.map(lambda optional: optional.get_value())) == [[0], [0, 1], [0, 1, 2]]
+
+
+def test_csv_types_are_inferred_past_a_stray_quote(tmp_path):
+    (tmp_path / "a.csv").write_text('a,b,c\n1,3e50,x\n2,1,5" nail\n9999999999,2,y\n')
+    made = extra.make_csv_dataset(str(tmp_path / "a.csv"), 9, num_epochs=1, shuffle=False, ignore_errors=True)
+    assert list(made.output_types.values()) == [tf.int64, tf.float64, tf.string]
+    assert elements(made) == [{"a": [1, 9999999999], "b": [3e50, 2], "c": [b"x", b"y"]}]
+
+
+def test_a_function_ends_a_map_by_stop_iteration_but_not_a_fused_one():
+    def until_three(number):
+        return tf.py_func(lambda value: next(iter([value][: int(value < 3)])), [number], tf.int64)
+
+    assert elements(Dataset.range(4).map(until_three).batch(2)) == [[0, 1], [2]]
+    assert elements(Dataset.range(4).apply(extra.map_and_batch(until_three, 2))) == [[0, 1], "error"]

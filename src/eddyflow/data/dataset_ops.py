@@ -62,7 +62,11 @@ class DatasetOp(Op):
             setattr(found, arg.name, values if arg.is_list else values[0])
             position += count
         for attr, captured in self.functions.items():
-            setattr(found, attr, nodes.Closure(op.attrs[attr], getattr(found, captured)))
+            setattr(
+                found,
+                attr,
+                nodes.Closure(op.attrs[attr], getattr(found, captured), not op.attrs.get("preserve_cardinality")),
+            )
         return found
 
 

@@ -23,6 +23,7 @@ class Closure:
 
     function: ElementFunction
     captured: Element
+    may_end: bool = True  # An OutOfRangeError from it ends its dataset, as in TensorFlow 1.
 
 
 @dataclass(eq=False)

@@ -90,7 +90,9 @@ def map_and_batch(
         function, spec = elements.trace(map_func, dataset.element_spec, "map_and_batch")
         size, whole, known_size = batch_arguments(batch_size, drop_remainder)
         inputs = dataset, function.captured, size, cast(calls, dtypes.int64), whole
-        return built("MapAndBatchDataset", elements.batched(spec, known_size), *inputs, f=function)
+        return built(
+            "MapAndBatchDataset", elements.batched(spec, known_size), *inputs, f=function, preserve_cardinality=True
+        )
 
     return apply
 
@@ -221,7 +223,9 @@ def scan(initial_state: Any, scan_func: Callable[..., Any]) -> Transformation:
     def apply(dataset: Dataset) -> Dataset:
         spec, initial = elements.take_apart(initial_state)
         function, result = elements.trace_with_state(scan_func, spec, dataset.element_spec, "scan", state_of)
-        return built("ScanDataset", result[1], dataset, initial, function.captured, f=function)
+        return built(
+            "ScanDataset", result[1], dataset, initial, function.captured, f=function, preserve_cardinality=True
+        )
 
     return apply
 

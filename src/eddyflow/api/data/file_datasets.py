@@ -201,12 +201,13 @@ def make_batched_features_dataset(
 def _inferred_default(fields: Sequence[bytes], missing: bytes) -> np.ndarray:
     """The zero of the narrowest type that holds every field."""
     present = [field for field in fields if field and field != missing]
-    for dtype in (np.int32, np.int64, np.float32) if present else ():
+    for dtype in (np.int32, np.int64, np.float32, np.float64) if present else ():
         layout = CsvFormat([np.zeros(1, dtype)], delimiter=b"\0", quotes=False)
         try:
-            for field in present:
-                layout.parse(field)
-        except ValueError:
+            with np.errstate(over="raise"):
+                for field in present:
+                    layout.parse(field)
+        except (ValueError, FloatingPointError):
             continue
         return layout.defaults[0]
     return np.array([b""], object)
@@ -238,9 +239,17 @@ def make_csv_dataset(
     del sloppy  # A hint: the defined order is always allowed.
     files, layout = _files(file_pattern), CsvFormat([], field_delim.encode(), use_quote_delim)
 
+    def fields(record: bytes) -> list[bytes]:
+        try:
+            return layout.split(record)
+        except ValueError:
+            if not ignore_errors:
+                raise
+            return []
+
     def rows(path: str) -> Iterator[list[bytes]]:
         return map(
-            layout.split,
+            fields,
             itertools.chain.from_iterable(layout.records(records.read_chunks(path, compression_type or ""))),
         )
 
@@ -257,7 +266,10 @@ def make_csv_dataset(
     )
     if column_defaults is None:
         body = (row for path in files for row in itertools.islice(rows(path), int(header), None))
-        sample = [row for row in itertools.islice(body, num_rows_for_inference) if len(row) == len(column_names)]
+        first_rows = list(itertools.islice(body, num_rows_for_inference))
+        sample = [row for row in first_rows if len(row) == len(column_names)]
+        if first_rows and not sample:
+            raise ValueError(f"Cannot infer types: there are {len(column_names)} columns, but no row has so many.")
         column_defaults = [_inferred_default([row[column] for row in sample], na_value.encode()) for column in columns]
 
     def read(name: Tensor) -> Dataset:

@@ -33,7 +33,12 @@ class Callee:
 
     def __call__(self, arguments: Sequence[Value]) -> Element:
         executor, counters = self.prepare()
-        return executor.call(self.scope.caller.context, arguments, self.closure.captured, counters)
+        try:
+            return executor.call(self.scope.caller.context, arguments, self.closure.captured, counters)
+        except errors.OutOfRangeError as error:
+            if self.closure.may_end:
+                raise
+            raise errors.InvalidArgumentError.of(f"The function raised OutOfRangeError: {error}") from error
 
     def on_block(self, block: Block, is_parallel: bool) -> Block:
         executor, counters = self.prepare()
@@ -87,7 +92,7 @@ class Calls(Cursor):
     def _call_once(self, block: Block) -> tuple[Block, Block] | None:
         try:
             return block, Block.of_element(self.callee(block.first()))
-        except errors.OutOfRangeError:  # As in TensorFlow 1, a function can end its dataset in this way.
+        except errors.OutOfRangeError:
             return None
         except errors.OpError:
             self.has_failed = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from eddyflow.data import nodes
@@ -114,14 +116,14 @@ class IgnoreErrorsCursor(Transformer):
 class UniqueCursor(Transformer):
     def __init__(self, node: nodes.Unique, scope: Scope) -> None:
         super().__init__(node, scope)
-        self.seen: dict[bytes | int, None] = {}
+        self.seen: dict[tuple[Any, ...], None] = {}
 
     def produce(self, wanted: int) -> Block | None:
         while (block := self.source.read(wanted)) is not None:
             places = []
             for place, value in enumerate(batches.rows(block.columns[0])):
-                if value.item() not in self.seen:
-                    self.seen[value.item()] = None
+                if (key := (value.shape, *value.ravel().tolist())) not in self.seen:
+                    self.seen[key] = None
                     places.append(place)
             if places:
                 return block.picked(np.array(places))
