@@ -1,66 +1,73 @@
-"""`tf.keras.initializers`: TensorFlow's own, which obey the graph's seed where Keras's draw seeds from NumPy."""
+"""`tf.keras.initializers`: TensorFlow's own, three of them with narrower defaults."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import keras
-from keras.initializers import serialize  # noqa: F401
-
-from eddyflow.api.state import initializers as ours
+from eddyflow.api.state import initializers as core
+from eddyflow.keras.serialization import deserialize_keras_object, resolve, serialize_keras_object
 
 
-class RandomNormal(ours.RandomNormal):
+class RandomNormal(core.RandomNormal):
+    """Normal draws, by default with a standard deviation of 0.05."""
+
     def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Any = None, dtype: Any = "float32") -> None:
         super().__init__(mean, stddev, seed, dtype)
 
 
-class TruncatedNormal(ours.TruncatedNormal):
+class TruncatedNormal(core.TruncatedNormal):
+    """Normal draws within two standard deviations, which by default are 0.05."""
+
     def __init__(self, mean: float = 0.0, stddev: float = 0.05, seed: Any = None, dtype: Any = "float32") -> None:
         super().__init__(mean, stddev, seed, dtype)
 
 
-class RandomUniform(ours.RandomUniform):
+class RandomUniform(core.RandomUniform):
+    """Uniform draws, by default between -0.05 and 0.05."""
+
     def __init__(self, minval: float = -0.05, maxval: float = 0.05, seed: Any = None, dtype: Any = "float32") -> None:
         super().__init__(minval, maxval, seed, dtype)
 
 
-CLASSES: dict[str, Any] = {
-    **{
-        name: getattr(ours, name)
-        for name in """Constant GlorotNormal GlorotUniform Identity Initializer Ones Orthogonal
-       VarianceScaling Zeros""".split()
-    },
-    "RandomNormal": RandomNormal,
-    "RandomUniform": RandomUniform,
-    "TruncatedNormal": TruncatedNormal,
-}
-_BY_BARE_NAME = {name.lower(): kind for name, kind in CLASSES.items()} | {
+_FROM_CORE = """Constant GlorotNormal GlorotUniform Identity Initializer Ones Orthogonal VarianceScaling Zeros
+he_normal he_uniform lecun_normal lecun_uniform""".split()
+
+
+def _bare(name: str) -> str:
+    """One spelling for `glorot_uniform` and `GlorotUniform`, and for `he_normal` and TensorFlow 2's `HeNormal`."""
+    return name.replace("_", "").lower()
+
+
+_BY_BARE_NAME: dict[str, Any] = {
+    **{_bare(name): getattr(core, name) for name in _FROM_CORE},
+    **{_bare(kind.__name__): kind for kind in (RandomNormal, RandomUniform, TruncatedNormal)},
     "normal": RandomNormal,
     "uniform": RandomUniform,
+    "one": core.Ones,
+    "zero": core.Zeros,
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name.startswith(("he_", "lecun_")):
-        return getattr(ours, name)
-    if name.startswith("_") or (bare := name.replace("_", "").lower()) not in _BY_BARE_NAME:
+    if name.startswith("_") or _bare(name) not in _BY_BARE_NAME:
         raise AttributeError(name)
-    return _BY_BARE_NAME[bare]
+    return _BY_BARE_NAME[_bare(name)]
 
 
-def deserialize(config: Any, custom_objects: Any = None) -> Any:
-    return keras.initializers.deserialize(config, {**CLASSES, **(custom_objects or {})})
+def serialize(initializer: Any) -> Any:
+    """An initializer's class and configuration."""
+    return serialize_keras_object(initializer)
 
 
-def seeded_by_graph(identifier: Any) -> Any:
-    found = deserialize(identifier) if isinstance(identifier, dict) else keras.initializers.get(identifier)
-    found = found() if isinstance(found, type) else found
-    if type(found).__module__ != keras.initializers.__name__ or "seed" not in (config := found.get_config()):
-        return found
-    if config.get("distribution") == "normal":
-        config["distribution"] = "truncated_normal"
-    return CLASSES[type(found).__name__](**config)
+def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> Any:
+    """The inverse of `serialize`."""
+    name = config if isinstance(config, str) else str(config.get("class_name"))
+    stock = _BY_BARE_NAME.get(_bare(name))
+    found = deserialize_keras_object(config, {name: stock}, custom_objects, "initializer")
+    return found() if found is stock else found  # `he_normal` is a function that gives the initializer.
 
 
-get = seeded_by_graph
+def get(identifier: Any) -> Any:
+    """An initializer from its name, class or configuration."""
+    found = resolve(identifier, deserialize, "initializer")
+    return found() if isinstance(found, type) else found

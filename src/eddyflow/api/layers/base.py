@@ -51,8 +51,13 @@ def snake_case(name: str) -> str:
 
 
 @functools.cache
-def _takes_scope(call: Callable[..., Any]) -> bool:
-    return "scope" in inspect.signature(call).parameters
+def call_parameters(call: Callable[..., Any]) -> list[str]:
+    """The names of the parameters of a class's `call`, after the inputs."""
+    return list(inspect.signature(call).parameters)[2:]
+
+
+# Each is told of every call, with the layer, inputs, outputs and other arguments. tf.keras builds models from them.
+CALL_OBSERVERS: list[Callable[[Layer, Any, Any, dict[str, Any]], None]] = []
 
 
 class Layer:
@@ -65,6 +70,7 @@ class Layer:
     stateful = False
     trainable = True
     input_spec: Any = None
+    batch_input_shape: Any = None
     supports_masking = False
     # For subclasses that never call `__init__`, as cells written for early versions of TensorFlow do not.
     _trainable_weights: list[Any] = []
@@ -77,6 +83,9 @@ class Layer:
         if unknown := kwargs.keys() - {"input_shape", "batch_input_shape", "batch_size", "dynamic", "autocast"}:
             raise TypeError(f"Keyword argument not understood: {sorted(unknown)}")
         self.trainable, self.built = trainable, False
+        self.batch_input_shape = kwargs.get("batch_input_shape")
+        if kwargs.get("input_shape") is not None:
+            self.batch_input_shape = (kwargs.get("batch_size"), *kwargs["input_shape"])
         self._dtype = None if dtype is None else as_dtype(dtype).base_dtype.name
         self._trainable_weights, self._non_trainable_weights = [], []
         self._updates: list[Any] = []
@@ -302,7 +311,7 @@ class Layer:
         if any(isinstance(x, (np.ndarray, float, int)) for x in nest.flatten(inputs)):
             inputs = nest.map_structure(lambda x: convert(x) if isinstance(x, (np.ndarray, float, int)) else x, inputs)
         with graph_of(nest.flatten(inputs)).as_default(), self._own_scope(kwargs.pop("scope", None)) as scope:
-            if _takes_scope(type(self).call):
+            if "scope" in call_parameters(type(self).call):
                 kwargs["scope"] = scope
             assert_input_compatibility(self.input_spec, inputs, self._name)
             if not self.built:
@@ -317,6 +326,8 @@ class Layer:
                         if loss is not None:
                             self.add_loss(loss / cast(shape_of(output)[0], loss.dtype), inputs)
         get_default_graph().journal.append(self._calls, (inputs, outputs))
+        for observer in CALL_OBSERVERS:
+            observer(self, inputs, outputs, {**dict(zip(call_parameters(type(self).call), args)), **kwargs})
         return outputs
 
     def apply(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -24,45 +26,24 @@ from eddyflow.graph import Tensor, TensorShape, dtypes, graph_of, name_scope, ne
 from eddyflow.ops import cast, constant, convert, raw, shape_of
 
 
-class BatchNormalization(Layer):
-    """Normalizes by the batch's statistics while training, and by their moving averages otherwise.
+class BatchStatistics:
+    """The weights and arithmetic of batch normalization, for the layers of tf.layers and of tf.keras.
 
-    The ops that move the averages go into `UPDATE_OPS`. As in TensorFlow, the fused form (the default for
-    4-D inputs) averages the unbiased variance, and the plain form the biased one.
+    The layer keeps its constructor's arguments as attributes.
     """
 
-    def __init__(
-        self,
-        axis: Any = -1,
-        momentum: Any = 0.99,
-        epsilon: float = 0.001,
-        center: bool = True,
-        scale: bool = True,
-        beta_initializer: Any = "zeros",
-        gamma_initializer: Any = "ones",
-        moving_mean_initializer: Any = "zeros",
-        moving_variance_initializer: Any = "ones",
-        beta_regularizer: Any = None,
-        gamma_regularizer: Any = None,
-        beta_constraint: Any = None,
-        gamma_constraint: Any = None,
-        renorm: bool = False,
-        renorm_clipping: Any = None,
-        renorm_momentum: float = 0.99,
-        fused: bool | None = None,
-        trainable: bool = True,
-        virtual_batch_size: int | None = None,
-        adjustment: Any = None,
-        name: Any = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(trainable, name, **kwargs)
-        vars(self).update(weight_options(locals()))
-        self.axis, self.momentum, self.epsilon, self.center, self.scale = axis, momentum, epsilon, center, scale
-        self.renorm, self.renorm_clipping, self.renorm_momentum = renorm, renorm_clipping or {}, renorm_momentum
-        self.fused, self.virtual_batch_size, self.adjustment = fused, virtual_batch_size, adjustment
+    if TYPE_CHECKING:
+        axis: Any
+        fused: Any
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def _check_clipping(self) -> None:
         if unknown := self.renorm_clipping.keys() - {"rmax", "rmin", "dmax"}:
             raise ValueError(f"renorm_clipping takes the keys rmax, rmin and dmax, not {sorted(unknown)}")
+
+    def _unpartitioned(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def build(self, input_shape: Any) -> None:
         count = len(TensorShape(input_shape))
@@ -94,12 +75,8 @@ class BatchNormalization(Layer):
             )
 
         def statistic(name: str, initializer: Any = None) -> Any:
-            # It is assigned as a whole, so no partitioner may split it.
-            partitioner, self._scope.partitioner = self._scope.partitioner, None
-            try:
+            with self._unpartitioned():
                 return weight(name, initializer=initializer)
-            finally:
-                self._scope.partitioner = partitioner
 
         def deviation(*args: Any, **kwargs: Any) -> Tensor:
             return sqrt(as_initializer(vars(self)["moving_variance_initializer"])(*args, **kwargs))
@@ -113,7 +90,7 @@ class BatchNormalization(Layer):
             self.renorm_stddev = statistic("renorm_stddev", initializer=deviation)
         self.built = True
 
-    def call(self, inputs: Any, training: Any = False) -> Tensor:
+    def _normalized(self, inputs: Any, training: Any) -> Tensor:
         inputs = convert(inputs)
         if self.fused:
             return self._fused(inputs, training)
@@ -206,6 +183,58 @@ class BatchNormalization(Layer):
                 self._moved(self.renorm_stddev, deviation, self.renorm_momentum, training),
             ]
         return tuple(self._lined_up(raw.StopGradient(x)) for x in (gain, shift)), updates
+
+
+class BatchNormalization(BatchStatistics, Layer):
+    """Normalizes by the batch's statistics while training, and by their moving averages otherwise.
+
+    The ops that move the averages go into `UPDATE_OPS`. As in TensorFlow, the fused form (the default for
+    4-D inputs) averages the unbiased variance, and the plain form the biased one.
+    """
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        momentum: Any = 0.99,
+        epsilon: float = 0.001,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = "zeros",
+        gamma_initializer: Any = "ones",
+        moving_mean_initializer: Any = "zeros",
+        moving_variance_initializer: Any = "ones",
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        renorm: bool = False,
+        renorm_clipping: Any = None,
+        renorm_momentum: float = 0.99,
+        fused: bool | None = None,
+        trainable: bool = True,
+        virtual_batch_size: int | None = None,
+        adjustment: Any = None,
+        name: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(trainable, name, **kwargs)
+        vars(self).update(weight_options(locals()))
+        self.axis, self.momentum, self.epsilon, self.center, self.scale = axis, momentum, epsilon, center, scale
+        self.renorm, self.renorm_clipping, self.renorm_momentum = renorm, renorm_clipping or {}, renorm_momentum
+        self.fused, self.virtual_batch_size, self.adjustment = fused, virtual_batch_size, adjustment
+        self._check_clipping()
+
+    @contextmanager
+    def _unpartitioned(self) -> Iterator[None]:
+        """A moving average is assigned as a whole, so no partitioner may split it."""
+        partitioner, self._scope.partitioner = self._scope.partitioner, None
+        try:
+            yield
+        finally:
+            self._scope.partitioner = partitioner
+
+    def call(self, inputs: Any, training: Any = False) -> Tensor:
+        return self._normalized(inputs, training)
 
 
 # The function takes its arguments in another order than the class.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -25,11 +26,18 @@ def _is_optimizer(item: Any) -> bool:
     return hasattr(item, "get_slot_names")
 
 
+def _slot(optimizer: Any, variable: Variable, name: str) -> Variable | None:
+    try:
+        return optimizer.get_slot(variable, name)
+    except KeyError:  # Those of tf.train give None.
+        return None
+
+
 def _holds_state(item: Any) -> bool:
     if isinstance(item, (dict, list, tuple)):
         return any(map(_holds_state, item.values() if isinstance(item, dict) else item))
     owner = hasattr(type(item), "weights") or hasattr(type(item), "variables")
-    return owner or isinstance(item, (Variable, Checkpoint))
+    return owner or isinstance(item, (Variable, Checkpoint)) or hasattr(type(item), "_checkpoint_dependencies")
 
 
 def _children(item: Any) -> list[tuple[str, Any]]:
@@ -38,6 +46,8 @@ def _children(item: Any) -> list[tuple[str, Any]]:
         return []
     if isinstance(item, (dict, list, tuple)):
         named = [(str(key), value) for key, value in (item.items() if isinstance(item, dict) else enumerate(item))]
+    elif hasattr(type(item), "_checkpoint_dependencies"):  # The objects of tf.keras name their own.
+        named = item._checkpoint_dependencies
     elif _is_optimizer(item):
         named = [(name, variable) for (name, _), variable in item._non_slot_dict.items()]
     else:
@@ -75,7 +85,7 @@ def _object_graph(root: Any) -> tuple[Any, dict[str, Variable]]:
     reached = list(enumerate(items))
     for (owner, optimizer), (number, variable) in ((a, b) for a in reached if _is_optimizer(a[1]) for b in reached):
         for name in optimizer.get_slot_names() if isinstance(variable, Variable) else []:
-            if (slot := optimizer.get_slot(variable, name)) is not None:
+            if (slot := _slot(optimizer, variable, name)) is not None:
                 place = number_of(slot, f"{paths[number]}.OPTIMIZER_SLOT/{paths[owner]}{_escaped(name)}/")
                 graph.nodes[owner].slot_variables.add(
                     original_variable_node_id=number, slot_name=name, slot_variable_node_id=place
@@ -87,6 +97,11 @@ def _object_graph(root: Any) -> tuple[Any, dict[str, Variable]]:
             variables[key := f"{path}.ATTRIBUTES/{_VALUE}"] = item
             node.attributes.add(name=_VALUE, full_name=item.op.name, checkpoint_key=key)
     return graph, variables
+
+
+def variables_by_key(root: Any) -> dict[str, Variable]:
+    """The variables that `root` reaches, by their keys in its checkpoint."""
+    return _object_graph(root)[1]
 
 
 def _matches(root: Any, stored: Any) -> Iterator[tuple[str, Variable]]:
@@ -101,13 +116,16 @@ def _matches(root: Any, stored: Any) -> Iterator[tuple[str, Variable]]:
     for number in order:
         for slot in stored.nodes[number].slot_variables if _is_optimizer(found[number]) else []:
             if isinstance(variable := found.get(slot.original_variable_node_id), Variable):
-                found[slot.slot_variable_node_id] = found[number].get_slot(variable, slot.slot_name)
+                found[slot.slot_variable_node_id] = _slot(found[number], variable, slot.slot_name)
     for number, item in found.items():
         if isinstance(item, Variable):
             yield from ((each.checkpoint_key, item) for each in stored.nodes[number].attributes if each.name == _VALUE)
 
 
 def _session(session: Any) -> Any:
+    keras = sys.modules.get("eddyflow.keras.backend.sessions")
+    if session is None and keras is not None:  # It takes the default session too, and initialises a model's weights.
+        return keras.get_session()
     if (session := session or get_default_session()) is None:
         raise ValueError("Either pass a session, or make one the default.")
     return session

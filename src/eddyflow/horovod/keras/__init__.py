@@ -9,7 +9,10 @@ from eddyflow.horovod import collectives
 from eddyflow.horovod.collectives import Average, Compression, Sum  # noqa: F401
 from eddyflow.horovod.job import *  # noqa: F403
 from eddyflow.horovod.keras import callbacks  # noqa: F401
-from eddyflow.keras import keras as _keras
+from eddyflow.keras.backend import get_session
+from eddyflow.keras.borrowing import load_keras
+
+_keras = load_keras()
 
 
 def _distributed(
@@ -49,7 +52,7 @@ def DistributedOptimizer(
     if type(backward_passes_per_step) is float and gradient_predivide_factor == 1:
         # A count is never a float, so this caller has the two numbers in each other's places.
         gradient_predivide_factor, backward_passes_per_step = backward_passes_per_step, 1
-    if not isinstance(optimizer, _keras.optimizers.Optimizer):
+    if not hasattr(optimizer, "get_updates"):
         raise ValueError(f"Expected a Keras optimizer, not {optimizer!r}. For tf.train's, use horovod.tensorflow.")
     return _distributed(
         type(optimizer), name, compression, sparse_as_dense, backward_passes_per_step, op, gradient_predivide_factor
@@ -77,7 +80,7 @@ load_model = _loader(_keras.models, _keras.optimizers)
 
 
 def _run(fetch: Any) -> Any:
-    return _keras.backend.get_session().run(fetch)
+    return get_session().run(fetch)
 
 
 def broadcast_global_variables(root_rank: int) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from eddyflow.horovod import collectives, job
-from eddyflow.keras import keras
+from eddyflow.keras import backend
+from eddyflow.keras.callbacks import Callback
 
 
-class BroadcastGlobalVariablesCallback(keras.callbacks.Callback):
+class BroadcastGlobalVariablesCallback(Callback):
     """Gives every rank the variables of `root_rank` when training begins."""
 
     def __init__(self, root_rank: int, device: str = "") -> None:
@@ -19,10 +20,10 @@ class BroadcastGlobalVariablesCallback(keras.callbacks.Callback):
         self.root_rank = root_rank
 
     def on_train_begin(self, logs: Any = None) -> None:
-        keras.backend.get_session().run(collectives.broadcast_global_variables(self.root_rank))
+        backend.get_session().run(collectives.broadcast_global_variables(self.root_rank))
 
 
-class MetricAverageCallback(keras.callbacks.Callback):
+class MetricAverageCallback(Callback):
     """Averages each epoch's metrics over all ranks, for the callbacks that come after it."""
 
     def __init__(self, device: str = "") -> None:
@@ -34,7 +35,7 @@ class MetricAverageCallback(keras.callbacks.Callback):
             logs[key] = np.mean([each[key] for each in every if key in each], axis=0)
 
 
-class LearningRateScheduleCallback(keras.callbacks.Callback):
+class LearningRateScheduleCallback(Callback):
     """Sets the learning rate to `initial_lr * multiplier(epoch)` from `start_epoch` until `end_epoch`.
 
     `initial_lr` may come first, as in Horovod 0.28, or last, as before 0.21. It defaults to the optimizer's rate.
@@ -70,7 +71,7 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
         self._momentum: Any = None  # The usual value, while one step runs with a corrected one.
 
     def _rate(self) -> float:
-        return float(keras.backend.get_value(self.model.optimizer.lr))
+        return float(backend.get_value(self.model.optimizer.lr))
 
     def on_train_begin(self, logs: Any = None) -> None:
         self.initial_lr = self._rate() if self.initial_lr is None else self.initial_lr
@@ -86,18 +87,18 @@ class LearningRateScheduleCallback(keras.callbacks.Callback):
             return
         optimizer, old = self.model.optimizer, self._rate()
         new = self.initial_lr * self.multiplier(self._epoch + (0 if self.staircase else batch / self._steps()))
-        keras.backend.set_value(optimizer.lr, new)
+        backend.set_value(optimizer.lr, new)
         if self.momentum_correction and hasattr(optimizer, "momentum") and old:
             # Keras's velocity has the old rate multiplied in.
-            self._momentum = keras.backend.get_value(optimizer.momentum)
-            keras.backend.set_value(optimizer.momentum, self._momentum * new / old)
+            self._momentum = backend.get_value(optimizer.momentum)
+            backend.set_value(optimizer.momentum, self._momentum * new / old)
 
     def _steps(self) -> int:
         return self.steps_per_epoch or 1
 
     def on_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._momentum is not None:
-            keras.backend.set_value(self.model.optimizer.momentum, self._momentum)
+            backend.set_value(self.model.optimizer.momentum, self._momentum)
             self._momentum = None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

@@ -46,7 +46,7 @@ def _behave_as_h5py_2(h5py: Any) -> None:
     attributes.__getitem__, attributes.__setitem__, h5py.File.__init__ = get, put, initialize
 
 
-def _load_yaml_safely(text: str) -> Any:
+def load_yaml_safely(text: str) -> Any:
     """Plain data and tuples. Any other Python tag is an error."""
     import yaml
 
@@ -70,6 +70,17 @@ def _accept_tensors_as_values(backend: Any) -> None:
     backend.Function.__call__ = with_values
 
 
+def _refuse_foreign_bytecode(core_layers: Any) -> None:
+    load = core_layers.func_load
+
+    @wraps(load)
+    def checked(code: Any, *args: Any, **kwargs: Any) -> Any:
+        import_module("eddyflow.keras.bytecode").checked_bytecode(code if isinstance(code, str) else code[0])
+        return load(code, *args, **kwargs)
+
+    core_layers.func_load = checked
+
+
 def _adjust(keras: Any) -> None:
     if not keras.__version__.startswith(("2.1.", "2.2.")):
         warnings.warn(f"Keras {keras.__version__} is not made for TensorFlow 1. {HOW_TO_INSTALL}", stacklevel=2)
@@ -79,7 +90,8 @@ def _adjust(keras: Any) -> None:
     backend._has_nchw_support = lambda: False  # It asks a device string for its `device_type`.
     _accept_tensors_as_values(backend)
     import_module("eddyflow.launch.shims.keras_control_flow").adjust(keras)  # It loads much of the API.
-    keras.engine.saving.yaml = SimpleNamespace(load=_load_yaml_safely)
+    keras.engine.saving.yaml = SimpleNamespace(load=load_yaml_safely)
+    _refuse_foreign_bytecode(keras.layers.core)
     after_import("h5py", _behave_as_h5py_2)
 
 

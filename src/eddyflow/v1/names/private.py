@@ -16,10 +16,6 @@ include("contrib.layers.python.layers.utils", "contrib.slim.utils")
 include("contrib.cudnn_rnn.python.ops.cudnn_rnn_ops", "contrib.cudnn_rnn")
 for _module in ("alexnet", "resnet_utils", "resnet_v1", "resnet_v2", "vgg"):
     include(f"contrib.slim.python.slim.nets.{_module}", f"contrib.slim.nets.{_module}")
-for _module in ("backend", "callbacks", "utils", "datasets.cifar", "utils.layer_utils", "wrappers.scikit_learn"):
-    include(f"python.keras.{_module}", f"keras.{_module}")
-for _module in ("convolutional_recurrent", "normalization_v2", "recurrent_v2"):
-    include(f"python.keras.layers.{_module}", "keras.layers")
 
 # In 1.15 these private names are TensorFlow 2's forms. Programs for earlier versions pass them the arguments of
 # TensorFlow 1's, which take both.

@@ -1,32 +1,38 @@
-"""The attention layers of tf.keras, which Keras lacks. They are called on [query, value] or [query, value, key]."""
+"""The attention layers. They are called on [query, value] or [query, value, key]."""
 
 from __future__ import annotations
 
 from typing import Any
 
 import eddyflow.v1 as tf
-from eddyflow.keras.base import Layer
+from eddyflow.keras.layers.stock import StockLayer
 
 
-class Attention(Layer):
+class Attention(StockLayer):
     """Scores each key by its dot product with the query (Luong et al., 2015)."""
+
+    supports_masking = True
 
     def __init__(self, use_scale: bool = False, causal: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.use_scale, self.causal, self.supports_masking = use_scale, causal, True
+        self._keep(locals())
 
     def build(self, input_shape: Any) -> None:
+        del input_shape  # The scale is one number.
         self.scale = self.add_weight("scale", initializer="ones") if self.use_scale else None
+        self.built = True
 
-    def _scores(self, query: Any, key: Any) -> Any:
+    def _calculate_scores(self, query: Any, key: Any) -> tf.Tensor:
         scores = tf.matmul(query, key, transpose_b=True)
         return scores if self.scale is None else scores * self.scale
 
-    def call(self, inputs: Any, mask: Any = None) -> Any:
+    def call(self, inputs: Any, mask: Any = None) -> tf.Tensor:
         if not isinstance(inputs, list) or len(inputs) not in (2, 3):
-            raise ValueError(f"{self.name} must be called on [query, value] or [query, value, key].")
+            raise ValueError(f"{self.name} must be called on a list: [query, value] or [query, value, key].")
+        if mask is not None and (not isinstance(mask, list) or len(mask) < 2):
+            raise ValueError(f"The mask of {self.name} must be a list: [query_mask, value_mask].")
         query_mask, value_mask = (mask or [None, None])[:2]
-        scores = self._scores(inputs[0], inputs[-1])
+        scores = self._calculate_scores(inputs[0], inputs[-1])
         seen = tf.ones_like(scores)
         if value_mask is not None:
             seen *= tf.cast(value_mask, seen.dtype)[..., None, :]
@@ -36,10 +42,8 @@ class Attention(Layer):
         return result if query_mask is None else result * tf.cast(query_mask, result.dtype)[..., None]
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
+        del inputs  # The output has the query's mask.
         return mask[0] if mask else None
-
-    def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "use_scale": self.use_scale, "causal": self.causal}
 
 
 class AdditiveAttention(Attention):
@@ -49,8 +53,9 @@ class AdditiveAttention(Attention):
         super().__init__(use_scale, **kwargs)
 
     def build(self, input_shape: Any) -> None:
-        self.scale = self.add_weight("scale", input_shape[1][-1:]) if self.use_scale else None
+        self.scale = self.add_weight("scale", tf.TensorShape(input_shape[1])[-1:]) if self.use_scale else None
+        self.built = True
 
-    def _scores(self, query: Any, key: Any) -> Any:
+    def _calculate_scores(self, query: Any, key: Any) -> tf.Tensor:
         features = tf.tanh(query[..., None, :] + key[..., None, :, :])
         return tf.reduce_sum(features if self.scale is None else features * self.scale, -1)

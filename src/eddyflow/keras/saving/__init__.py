@@ -1,0 +1,1 @@
+"""Models and weights in files: HDF5, checkpoints and SavedModels."""
