@@ -13,6 +13,9 @@ from eddyflow.importing import Alias, after_import
 
 # Former name -> present name, both under `eddyflow.`. A package's entry covers its modules.
 MOVED = {
+    "keras.attention": "keras.layers.attention",
+    "keras.base": "keras.engine.layer",
+    "keras.recurrent": "keras.layers.cells",
     "api.additions": "api.framework.additions",
     "api.app": "api.platform.app",
     "api.arrays": "api.array.arrays",

@@ -74,8 +74,3 @@ def plot_model(
     path = local_path(to_file)
     dot = model_to_dot(model, show_shapes, show_layer_names, rankdir, expand_nested, dpi)
     dot.write(path, format=os.path.splitext(path)[1][1:] or "png")
-
-
-def register_symbolic_tensor_type(cls: type) -> None:
-    """Nothing needs to be registered: in a graph, every layer is called symbolically."""
-    del cls

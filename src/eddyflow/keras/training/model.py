@@ -47,7 +47,7 @@ class Model(CompiledNetwork):
     # From the user's data to batches
 
     def _static_batch_size(self) -> int | None:
-        return self.inputs[0].shape[0].value if self._is_graph_network and self.inputs[0].shape.ndims else None
+        return self.inputs[0].shape.as_list()[0] if self._is_graph_network and self.inputs[0].shape.ndims else None
 
     def _array_source(self, data: Batch, batch_size: int | None, steps: int | None, shuffle: Any) -> Source:
         static = self._static_batch_size()

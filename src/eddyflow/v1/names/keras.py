@@ -22,7 +22,14 @@ export(
 )
 export("keras.saving.saved_models", "export_saved_model load_from_saved_model", "keras.experimental")
 export("keras.layers.cells", "PeepholeLSTMCell", "keras.experimental")
+export("keras.layers.features", "SequenceFeatures", "keras.experimental")
 include("contrib.keras", "keras")
+
+# Where TensorFlow 2 differs
+export("keras.reduction", "Reduction", "compat.v2.losses", "compat.v2.keras.losses")
+export("keras.layers.normalization", "BatchNormalization=BatchNormalizationV2", "compat.v2.keras.layers")
+export("keras.layers.recurrent", "GRU=GRUV2 LSTM=LSTMV2", "compat.v2.keras.layers")
+export("keras.layers.features", "DenseFeatures", "compat.v2.keras.layers")
 
 for _module, _networks in {
     "densenet": "DenseNet121 DenseNet169 DenseNet201",
@@ -88,7 +95,6 @@ export(
     "python.keras.utils.losses_utils",
 )
 export("keras.engine.shapes", "shape_type_conversion", "python.keras.utils.tf_utils")
-export("keras.utils", "register_symbolic_tensor_type", "python.keras.utils.tf_utils")
 export("api.internal.framework", "constant_value=smart_constant_value smart_cond", "python.keras.utils.tf_utils")
 export("keras.backend.settings", "normalize_data_format", "python.keras.utils.conv_utils")
 for _module in ("conv_utils", "data_utils", "generic_utils", "layer_utils"):
