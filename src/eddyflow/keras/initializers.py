@@ -71,3 +71,6 @@ def get(identifier: Any) -> Any:
     """An initializer from its name, class or configuration."""
     found = resolve(identifier, deserialize, "initializer")
     return found() if isinstance(found, type) else found
+
+
+seeded_by_graph = get  # The name that older pickles have for it.
