@@ -114,13 +114,14 @@ def test_sparse_updates(indices):
 
 
 def test_the_ctc_loss():
-    (logits, value), labels = fed(9, 4, 5), tf.sparse_placeholder(tf.int32, [None, None])
+    (logits, value), where = fed(9, 4, 5), tf.placeholder(tf.int64, [None, 2])
+    labels = tf.SparseTensor(where, [1, 1, 3, 0, 4, 2, 0, 1], [4, 3])
     fetches = []
     for options in ({}, {"preprocess_collapse_repeated": True, "ctc_merge_repeated": False}):
         loss = tf.nn.ctc_loss(labels, logits, [9, 6, 2, 4], ignore_longer_outputs_than_inputs=True, **options)
         fetches += [loss, *tf.gradients(loss, logits)]
     places = [[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [2, 0], [2, 1], [2, 2]]
-    agree(fetches, {logits: value, labels: (places, [1, 1, 3, 0, 4, 2, 0, 1], [4, 3])})
+    agree(fetches, {logits: value, where: places})
 
 
 def test_factorizations_and_transforms():

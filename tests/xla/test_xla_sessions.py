@@ -1,7 +1,9 @@
 """Errors, variables, cuts and settings with the XLA back end."""
 
+import gc
 import inspect
 import threading
+import weakref
 from types import SimpleNamespace
 
 import jax
@@ -22,9 +24,8 @@ def started(**options):
     return session
 
 
-def layout(session):
-    """That of the newest kind of run."""
-    return "\n".join(placement.as_run(list(session._engine._runners.values())[-1]))
+def layout(session, fetches):
+    return "\n".join(placement.as_run(session._engine.runner(fetches, [])))
 
 
 @pytest.fixture
@@ -119,9 +120,9 @@ def test_a_pipeline_and_summaries_leave_the_step_whole(copies):
     session.run(fetches)
     copies.clear()
     assert len(tf.Summary.FromString(session.run(fetches)[1]).value) == 2 and not copies
-    for text in (explained, layout(session)):
+    for text in (explained, layout(session, fetches)):
         assert text.count("one XLA program") == 1 and "2. one XLA program" in text
-        assert "IteratorGetNext acts outside the run" in text and "copied to the host: dense/BiasAdd" in text
+        assert "as it acts outside the run" in text and "copied to the host: dense/BiasAdd" in text
 
 
 def test_a_print_between_a_loop_and_its_gradient():
@@ -129,7 +130,39 @@ def test_a_print_between_a_loop_and_its_gradient():
     y = tf.while_loop(lambda i, y: i < 4, lambda i, y: (i + 1, y @ weights), [0, tf.ones([1, 3], tf.float64)])[1]
     slope, session = tf.gradients(tf.Print(y, [y]) ** 2, weights), started()
     np.testing.assert_allclose(session.run(slope)[0], 1 / 16)
-    assert layout(session).count("one XLA program") == 2
+    assert layout(session, slope).count("one XLA program") == 2
+
+
+def test_tapes_go_to_the_host_for_a_gradient_that_calls_python():
+    @tf.custom_gradient
+    def halved(x):
+        return x / 2, lambda grad: tf.reshape(tf.py_func(lambda grad: grad / 2, [grad], tf.float64), [3])
+
+    def body(i, y):
+        y = tf.while_loop(lambda j, y: j < 2, lambda j, y: (j + 1, y * x), [0, y])[1]
+        return i + 1, tf.cond(i > 0, lambda: halved(y * x), lambda: y)
+
+    x = tf.Variable(np.array([1.0, 2.0, 3.0]))
+    slope, session = (
+        tf.gradients(tf.while_loop(lambda i, y: i < 3, body, [0, tf.ones([3], tf.float64)])[1], x),
+        started(),
+    )
+    assert session.run(slope)[0].tolist() == [2, 2 * 2**7, 2 * 3**7]
+    assert "1. one XLA program" in layout(session, slope)
+
+
+def test_closing_a_session_frees_the_device_at_once():
+    weights = tf.Variable(np.ones(99))
+    step, session = weights.assign(tf.sin(weights)), started()
+    session.run([step, tf.as_string(step)])
+    session.run(step)
+    array = weakref.ref(session._engine.cell(weights.op).on_device.array)
+    gc.disable()
+    try:
+        session.close()
+        assert array() is None
+    finally:
+        gc.enable()
 
 
 def test_python_in_a_loop_sees_and_changes_variables_on_the_device():
@@ -148,9 +181,9 @@ def test_python_in_a_loop_sees_and_changes_variables_on_the_device():
 
 def test_running_out_of_memory_loses_no_variable():
     size, count = tf.placeholder(tf.int64, []), tf.Variable(1)
-    step, huge, session = count.assign_add(1), tf.sort(tf.random_uniform([size, 2**20])), started()
+    step, huge, session = count.assign_add(1), tf.cumsum(tf.ones([size, 2**10])), started()
     with pytest.raises(tf.errors.ResourceExhaustedError):
-        session.run([huge, step], {size: 2**19})
+        session.run([huge, step], {size: 2**30})
     assert session.run(step) == 2
 
 
@@ -215,7 +248,8 @@ def test_a_table_that_asks_for_the_cpu_stays_there():
         table = tf.get_variable("table", [50, 4])
         rows = tf.nn.embedding_lookup(table, tf.placeholder(tf.int32, [3], "ids"))
     step = tf.train.GradientDescentOptimizer(1).minimize(tf.layers.dense(rows, 2))
-    plan = tf.Session()._engine.runner([step], [tf.get_default_graph().get_tensor_by_name("ids:0")]).plan
+    session = tf.Session()
+    plan = session._engine.runner([step], [tf.get_default_graph().get_tensor_by_name("ids:0")]).plan
     pieces = cutting.cut(plan, cutting.plain_reasons(plan, obeys_placement=True))
     assert [bool(piece.reasons) for piece in pieces] == [True, False, True]
     assert not any(getattr(each, "cell", None) is table.op for each in pieces[1].plan.steps)

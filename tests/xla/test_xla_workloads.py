@@ -13,9 +13,9 @@ from eddyflow.runtime.offload.parts import DevicePart
 
 BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
 NAMES = """concat_filter depth_filter row_update nested_experts gru_stream kalman_gradient ode_gradient viterbi
-    collatz_map lstm_train mlp_train cnn_train tiny_run conjugate_gradient particle_filter time_warping attention_decoder
-    sinkhorn_gradient resnet50_infer mobilenet_infer bert_infer bert_train resnet20_train unrolled_rnn_train
-    speech_ctc_train recommender_train gaussian_process_train""".split()
+    collatz_map lstm_train mlp_train cnn_train tiny_run conjugate_gradient particle_filter time_warping
+    attention_decoder sinkhorn_gradient resnet50_infer mobilenet_infer bert_infer bert_train resnet20_train
+    unrolled_rnn_train speech_ctc_train recommender_train gaussian_process_train""".split()
 
 
 @pytest.fixture

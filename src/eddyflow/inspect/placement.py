@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from eddyflow.api.sessions.call import flatten_feeds, flatten_fetches
+from eddyflow.api.sessions.call import feedable, flatten_feeds, flatten_fetches
 from eddyflow.api.sessions.session import Session
 from eddyflow.graph import shapes
 from eddyflow.inspect.targets import counted, listed, resolve, short_name, type_text
@@ -40,7 +40,7 @@ def _foreseen(part: Cut | _Leaf, dims: Mapping[int, shapes.Dims]) -> Iterator[_L
         return
     plan = part.plan
     given = [(plan.tensors[slot], dims.get(slot, plan.tensors[slot].dims)) for slot in plan.feeds]
-    if isinstance(part, HostPart) or any(shape is None for _, shape in given):
+    if isinstance(part, HostPart) or part.takes_lists or any(shape is None for _, shape in given):
         yield part
         return
     # Unknown sizes on one axis are taken to be equal, as batch sizes are.
@@ -51,7 +51,7 @@ def _foreseen(part: Cut | _Leaf, dims: Mapping[int, shapes.Dims]) -> Iterator[_L
         for tensor, shape in given
     ]
     cells = {op: cell._replace(is_set=True) for op, cell in cell_types(part.host.engine, plan, plan.steps).items()}
-    form = part.lowered(cells, types)
+    form = part.lowered(cells, tuple(types))
     yield from _foreseen(form, dims) if isinstance(form, (Cut, HostPart)) else [part]
 
 
@@ -72,7 +72,7 @@ def as_run(runner: Runner) -> list[str]:
 
 def only_program(session: Session, fetches: Any, feed_dict: Any = None) -> Compiled | None:
     """The XLA program that did all of the last run of these fetches, if one did."""
-    feeds = [session.graph.as_graph_element(key) for key in flatten_feeds(feed_dict or {})]
+    feeds = [feedable(session.graph, key) for key in flatten_feeds(feed_dict or {})]
     offloaded = session._engine.runner(resolve(flatten_fetches(fetches))[1], feeds).offloaded
     root = offloaded.root if isinstance(offloaded, OffloadedPlan) else None
     return root.latest if isinstance(root, DevicePart) and isinstance(root.latest, Compiled) else None
@@ -105,7 +105,7 @@ def _reasons(part: HostPart) -> list[str]:
 def _copies(heading: str, plan: Plan, slots: Sequence[int], dims: Mapping[int, shapes.Dims]) -> list[str]:
     tensors = {plan.tensors[slot]: dims.get(slot, plan.tensors[slot].dims) for slot in slots}
     text = listed([f"{short_name(tensor)}: {type_text(tensor, shape)}" for tensor, shape in tensors.items()])
-    if all(map(shapes.is_known, tensors.values())):
+    if all(tensor.element is None and shapes.is_known(shape) for tensor, shape in tensors.items()):
         total = sum(tensor.dtype.numpy.itemsize * math.prod(shape) for tensor, shape in tensors.items())
         text += f" ({counted(total, 'byte')})"
     return [f"{heading}: {text}"] if tensors else []

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 import warnings
+import weakref
 from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -93,7 +94,8 @@ class Runner:
         if engine.xla is not None and self._compiles:
             from eddyflow.runtime.offload import plans
 
-            self.offloaded = plans.OffloadedPlan(self, plan) if is_own else plans.HostedPlan(self, self._run_on_cpu)
+            owner = weakref.proxy(self)  # With no cycle, closing a session frees the device's memory at once.
+            self.offloaded = plans.OffloadedPlan(owner, plan) if is_own else plans.HostedPlan(owner)
 
     def runner_for(self, piece: Plan) -> Runner:
         return Runner(self.engine, (), [piece.tensors[slot] for slot in piece.feeds], plan=piece)

@@ -62,12 +62,13 @@ def _lower(
     debug.show("plan", "to be lowered", lambda: to_text(plan))
     with debug.timed("lowering"), builder.building(Program(), backend.scalarized_floats) as program:
         tracer = Tracer(plan, cells, backend.rules)
-        tracer.values.update(zip(slots, _inputs(types)))
+        tracer.values.update(zip(slots, declare_inputs(types)))
         program.outputs = [tracer.result(slot) for slot in trace(tracer)]
     return program
 
 
-def _inputs(types: Sequence[InputType]) -> list[Value | TensorList]:
+def declare_inputs(types: Sequence[InputType]) -> list[Value | TensorList]:
+    """Add the params of the program that is being built."""
     arrays = [kind for kind in types if isinstance(kind, ArrayType)]
     sizes: dict[Varying, Value] = {}
     for size in sorted({size for kind in arrays for size in kind.shape if isinstance(size, Varying)}):

@@ -7,7 +7,7 @@ the host's or joins the last one, so that it does not split the device's work.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -49,7 +49,9 @@ def plain_reasons(plan: Plan, obeys_placement: bool) -> Reasons:
         ]
         foreign = next((each for each in tensors if not is_native(each) and each.element is None), None)
         if external is not None:
-            reasons[step] = f"{external.type} acts outside the run"
+            reasons[step] = (
+                "it acts outside the run" if external is step.op else _inner(external, "it acts outside the run")
+            )
         elif foreign is not None:
             reasons[step] = f"it handles {foreign.dtype.name} values"
     if obeys_placement:
@@ -58,6 +60,10 @@ def plain_reasons(plan: Plan, obeys_placement: bool) -> Reasons:
             if step.op in writers or _asks_for_cpu(step.cell if isinstance(step, CellStep) else step.op):
                 reasons.setdefault(step, "tf.device asks for that")
     return reasons
+
+
+def _inner(op: Operation, why: str) -> str:
+    return f"it holds a {op.type} ({op.where}) that must: {why}"
 
 
 def _is_external(step: Step) -> bool:
@@ -75,18 +81,20 @@ def reasons_by_op(plan: Plan, refused: Mapping[Operation | None, str]) -> Reason
         for inner in walk([step]):
             if inner.op in refused and step not in reasons:
                 why = refused[inner.op]
-                reasons[step] = why if inner is step else f"for its {inner.op.type} ({inner.op.where}), {why}"
+                reasons[step] = why if inner is step else _inner(inner.op, why)
     return reasons or dict.fromkeys(plan.steps, next(iter(refused.values())))
 
 
-def cut(plan: Plan, reasons: Reasons) -> list[Piece]:
+def cut(plan: Plan, reasons: Reasons, held: Collection[int] = ()) -> list[Piece]:
+    """`held` are the feeds that are lists on the device."""
     reasons, uses = dict(reasons), {step: used_slots(step) for step in plan.steps}
-    while True:
-        stages = _stages(plan, reasons, uses)
-        stranded = [step for step in _sharing_lists(plan, stages, uses) if step not in reasons]
-        if not stranded:
-            break
-        reasons.update(dict.fromkeys(stranded, "it shares a TensorArray or a tape with a step across a cut"))
+    made_by_host = set(plan.feeds).difference(held)
+    for step in plan.steps:
+        if any(not is_native(plan.tensors[slot]) for slot in uses[step] & made_by_host):
+            reasons.setdefault(step, "it uses a TensorArray or a tape that the host holds")
+        if step in reasons:
+            made_by_host.update(slot for slot in step.defines if slot != NOTHING)
+    stages = _stages(plan, reasons, uses)
     grouped: dict[int, list[Step]] = defaultdict(list)
     for step, stage in stages.items():
         grouped[stage].append(step)
@@ -128,16 +136,3 @@ def _stages(plan: Plan, on_host: Reasons, uses: Mapping[Step, set[int]]) -> dict
         elif step not in on_host:
             last_on_device = stage
     return stages
-
-
-def _sharing_lists(plan: Plan, stages: Mapping[Step, int], uses: Mapping[Step, set[int]]) -> list[Step]:
-    """The steps at either end of a list that passes from one stage to another. Only the host can pass one on."""
-    makers = {slot: step for step in plan.steps for slot in step.defines if slot and not is_native(plan.tensors[slot])}
-    found = [makers[slot] for slot in plan.results if slot in makers]
-    for step in plan.steps:
-        for slot in uses[step]:
-            if slot in makers and stages[makers[slot]] != stages[step]:
-                found += [makers[slot], step]
-            elif slot in plan.feeds and not is_native(plan.tensors[slot]):
-                found.append(step)
-    return found

@@ -7,9 +7,10 @@ again around them.
 from __future__ import annotations
 
 import warnings
+import weakref
 from collections import Counter
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Collection, Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -18,26 +19,27 @@ from eddyflow.compiler.backends.xla.nodes import Unsupported, words_failure
 from eddyflow.compiler.backends.xla.program import NeedsRoom, XlaProgram, is_on_device, to_numpy
 from eddyflow.compiler.ir.high_level import HighLevel
 from eddyflow.compiler.ir.nodes import HostCall, Program, While
-from eddyflow.compiler.ir.values import estimated_count
-from eddyflow.compiler.lower.programs import lower_plan
+from eddyflow.compiler.ir.values import REF, estimated_count
+from eddyflow.compiler.lower.flatten import ListStructure
 from eddyflow.graph import Operation, Value, errors
 from eddyflow.plan import Plan
-from eddyflow.plan.signature import ArrayType, CellType, InputType
+from eddyflow.plan.signature import ArrayType, CellType, is_native
 from eddyflow.plan.steps import CellStep
 from eddyflow.runtime.compiling import cell_types
 from eddyflow.runtime.jobs import Job
 from eddyflow.runtime.offload import cutting
 from eddyflow.runtime.offload.cells import SharedCell
 from eddyflow.runtime.offload.cutting import Reasons
+from eddyflow.runtime.offload.lists import HeldList, ListShape, lower_part
 from eddyflow.runtime.specialize import Specializer
 
 if TYPE_CHECKING:
-    from eddyflow.compiler.backends.xla.backend import XlaBackend
     from eddyflow.runtime.context import RunContext
     from eddyflow.runtime.engine import Engine
     from eddyflow.runtime.runner import Runner
 
 Slots = dict[int, Value]
+_Types = tuple[ArrayType | ListShape, ...]
 
 _LIGHT_RUNS = 2  # A part with no loop or product is compiled after this many runs. An initializer never is.
 _WORTH_A_TRIP = 2**14  # Elements. A piece that computes fewer stays with the host's steps around it.
@@ -68,14 +70,16 @@ class HostPart:
 
 
 def on_host(value: Value) -> Value:
+    if isinstance(value, HeldList):
+        return value.on_host()
     return to_numpy(value) if is_on_device(value) else value
 
 
 class Cut:
-    def __init__(self, host: Runner, plan: Plan, reasons: Reasons) -> None:
+    def __init__(self, host: Runner, plan: Plan, reasons: Reasons, held: Collection[int] = ()) -> None:
         self.parts = [
             HostPart(host, *piece) if piece.reasons else DevicePart(host, piece.plan, is_whole=False)
-            for piece in cutting.cut(plan, reasons)
+            for piece in cutting.cut(plan, reasons, held)
         ]
 
     def run(self, context: RunContext, slots: Slots) -> None:
@@ -83,16 +87,26 @@ class Cut:
             part.run(context, slots)
 
 
+class _Lowered(NamedTuple):
+    program: Program
+    lists: Sequence[ListStructure | None]  # For each result of the plan.
+
+
 class Compiled:
     """One XLA program, and the variables that must be on the device for it."""
 
-    def __init__(self, part: DevicePart, program: XlaProgram, cells: Sequence[SharedCell]) -> None:
-        self.part, self.plan, self.program = part, part.plan, program
+    def __init__(
+        self, part: DevicePart, program: XlaProgram, cells: Sequence[SharedCell], lists: Sequence[ListStructure | None]
+    ) -> None:
+        self.part, self.plan, self.program = weakref.proxy(part), part.plan, program
+        self._lists = lists if any(lists) else ()
         self._cells = [(cell, cell.on_device) for cell in cells if cell.on_device is not None]
         self._growing: Job[None] | None = None
 
     def run(self, context: RunContext, slots: Slots, sizes: Sequence[int] = ()) -> None:
         inputs = [slots[slot] for slot in self.plan.feeds]
+        if self.part.takes_lists:
+            inputs = [array for x in inputs for array in (x.arrays if isinstance(x, HeldList) else [x])]
         while self.program.compilations <= _MAX_COMPILATIONS:
             if (job := self._growing) is not None:
                 self.part.host._wait(context, job)
@@ -102,10 +116,15 @@ class Compiled:
                 if storage.array is None:
                     cell.to_device()
             try:
-                slots.update(zip(self.plan.results, self.program(context, sizes, inputs)))
-                return
+                results: Sequence[Value] = self.program(context, sizes, inputs)
             except NeedsRoom:
                 self._growing = Job(self.program.compile)
+                continue
+            if self._lists:
+                leaves = iter(results)
+                results = [next(leaves) if each is None else HeldList(each, leaves) for each in self._lists]
+            slots.update(zip(self.plan.results, results))
+            return
         self.part.all_on_host("its sizes keep growing").run(context, slots)
 
 
@@ -113,7 +132,10 @@ class DevicePart:
     def __init__(self, host: Runner, plan: Plan, is_whole: bool) -> None:
         self.host, self.plan, self.is_whole = host, plan, is_whole
         self.latest: Compiled | Cut | HostPart | None = None  # How it last ran.
-        self._engine = host.engine
+        assert host.engine.xla is not None
+        self._engine, self._backend = host.engine, host.engine.xla
+        self._lists = [slot for slot in plan.feeds if not is_native(plan.tensors[slot])]
+        self.takes_lists = bool(self._lists)
         self._specializer = Specializer([plan.tensors[slot] for slot in plan.feeds])
         self._cuts: dict[Hashable, Cut] = {}
         self._on_host: HostPart | None = None
@@ -134,6 +156,9 @@ class DevicePart:
     def run(self, context: RunContext, slots: Slots) -> None:
         if self._layout != self._engine.layout or (self._unset and any(cell.is_set for cell in self._unset)):
             self._forget()
+        if self._lists and not all(isinstance(slots[slot], HeldList) for slot in self._lists):
+            self.latest = self.all_on_host("it uses a TensorArray or a tape that the host holds")
+            return self.latest.run(context, slots)
         shapes = tuple([slots[slot].shape for slot in self.plan.feeds])
         form, sizes = self._by_shapes.get(shapes) or self._form(context, shapes)
         self.latest = form
@@ -149,14 +174,19 @@ class DevicePart:
         return self._on_host
 
     def _form(
-        self, context: RunContext, shapes: tuple[tuple[int, ...], ...]
+        self, context: RunContext, shapes: tuple[tuple[int, ...] | ListShape, ...]
     ) -> tuple[Compiled | Cut | HostPart, Sequence[int]]:
         """A size that keeps changing is padded to a power of two, unless these very shapes are frequent."""
         if len(self._runs) >= _MAX_SHAPES:
             self._runs.clear()
         self._runs[shapes] += 1
-        types, sizes = self._specializer.types(shapes)
-        key = types, tuple(map(rounded_up, sizes))
+        exact = tuple(
+            shape if isinstance(shape, ListShape) else ArrayType(self.plan.tensors[slot].dtype.numpy, shape)
+            for slot, shape in zip(self.plan.feeds, shapes)
+        )
+        # The sizes of a list's leaves are fixed, so those of the tensors that go with it may as well be.
+        types, sizes = (exact, []) if self._lists else self._specializer.types(shapes)
+        key = cast(_Types, types), tuple(map(rounded_up, sizes))
         if key in self._jobs or len(self._jobs) < _MAX_PROGRAMS:
             form = self._prepared(context, *key)
         else:
@@ -164,8 +194,7 @@ class DevicePart:
         if sizes and not isinstance(form, Compiled):
             if self._runs[shapes] < _FREQUENT:
                 return form or self.all_on_host("it has little work and has seldom run"), ()
-            dtypes = (self.plan.tensors[slot].dtype.numpy for slot in self.plan.feeds)
-            form, sizes = self._prepared(context, tuple(map(ArrayType, dtypes, shapes)), ()), []
+            form, sizes = self._prepared(context, exact, ()), []
         if form is None:
             return self.all_on_host("it has little work and has seldom run"), ()
         if len(self._by_shapes) < _MAX_SHAPES:
@@ -173,7 +202,7 @@ class DevicePart:
         return form, sizes
 
     def _prepared(
-        self, context: RunContext, types: tuple[InputType, ...], capacities: tuple[int, ...]
+        self, context: RunContext, types: _Types, capacities: tuple[int, ...]
     ) -> Compiled | Cut | HostPart | None:
         key = types, capacities
         job = self._jobs.get(key)
@@ -198,13 +227,13 @@ class DevicePart:
         return form
 
     def _prepare(
-        self, variables: dict[Operation, CellType], types: Sequence[InputType], capacities: Sequence[int]
+        self, variables: dict[Operation, CellType], types: _Types, capacities: Sequence[int]
     ) -> Compiled | Cut | HostPart | None:
         """None if it is too early to compile."""
-        backend: XlaBackend = self._engine.xla
-        program = self.lowered(variables, types)
-        if isinstance(program, (Cut, HostPart)):
-            return program
+        backend, lowered = self._backend, self.lowered(variables, types)
+        if not isinstance(lowered, _Lowered):
+            return lowered
+        program = lowered.program
         if self._engine.mode != "compile" and self._runs.total() <= _LIGHT_RUNS and not _is_heavy(program):
             return None
         cells = [shared_cell(self._engine, op) for op in variables]
@@ -214,29 +243,32 @@ class DevicePart:
             storages.append(cell.on_device)
         try:
             is_set = [kind.is_set for kind in variables.values()]
-            return Compiled(self, backend.compile(program, storages, capacities, is_set), cells)
+            return Compiled(self, backend.compile(program, storages, capacities, is_set), cells, lowered.lists)
         except Unsupported as refusal:
             return self._cut({refusal.node.source: refusal.why})
 
-    def lowered(self, variables: dict[Operation, CellType], types: Sequence[InputType]) -> Program | Cut | HostPart:
+    def lowered(self, variables: dict[Operation, CellType], types: _Types) -> _Lowered | Cut | HostPart:
         """The program for XLA, or else what runs in its place."""
         if all(isinstance(step, CellStep) for step in self.plan.steps):
             return self.all_on_host("it only copies values")
-        backend: XlaBackend = self._engine.xla
-        program = lower_plan(self.plan, variables, types, backend)
-        backend.optimize(program)
+        program, lists = lower_part(self.plan, variables, types, self._backend)
+        self._backend.optimize(program)
         calls = [node for node in program.all_of(HostCall) if not words_failure(node)]
         if calls:
             return self._cut({node.source: node.why for node in reversed(calls)})
+        for value in program.outputs:
+            if value.dtype == REF:
+                why = "items of varying shapes are needed of it after a cut"
+                return self._cut({value.node.source if value.node else None: why})
         work = sum(estimated_count(out.shape) for node in program.all_nodes() for out in node.outs)
-        if not self.is_whole and work < _WORTH_A_TRIP and not _is_heavy(program):
+        if not self.is_whole and work < _WORTH_A_TRIP and not _is_heavy(program) and not self._lists:
             return self.all_on_host("it has too little work to repay the copies")
-        return program
+        return _Lowered(program, lists)
 
     def _cut(self, refused: dict[Operation | None, str]) -> Cut:
         key = frozenset(refused)
         if key not in self._cuts:
-            self._cuts[key] = Cut(self.host, self.plan, cutting.reasons_by_op(self.plan, refused))
+            self._cuts[key] = Cut(self.host, self.plan, cutting.reasons_by_op(self.plan, refused), self._lists)
         return self._cuts[key]
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from eddyflow.compiler.backends.xla.program import is_on_device, to_numpy
@@ -14,7 +13,7 @@ from eddyflow.plan import Plan, Write, walk
 from eddyflow.plan.signature import is_native
 from eddyflow.plan.steps import NOTHING, CellStep
 from eddyflow.runtime.offload import cutting
-from eddyflow.runtime.offload.parts import Cut, DevicePart, shared_cell
+from eddyflow.runtime.offload.parts import Cut, DevicePart, on_host, shared_cell
 
 if TYPE_CHECKING:
     from eddyflow.runtime.context import RunContext
@@ -34,7 +33,7 @@ class OffloadedPlan:
         if has_gpu:
             _notice_towers(plan)
         reasons = cutting.plain_reasons(plan, obeys_placement=has_gpu)
-        has_lists = not all(is_native(plan.tensors[slot]) for slot in (*whole.feeds, *whole.results))
+        has_lists = not all(is_native(plan.tensors[slot]) for slot in whole.feeds)
         self.root = Cut(runner, whole, reasons) if reasons or has_lists else DevicePart(runner, whole, is_whole=True)
         self._given = {NOTHING: None, **{slot: plan.constants[slot] for slot in plan.results if slot in plan.constants}}
 
@@ -56,7 +55,7 @@ def _notice_towers(plan: Plan) -> None:
 
 def _fetched(value: Value) -> Value:
     if not is_on_device(value):
-        return own_copy(value)
+        return own_copy(on_host(value))
     array = to_numpy(value)
     return array if array.ndim else array[()]
 
@@ -64,8 +63,8 @@ def _fetched(value: Value) -> Value:
 class HostedPlan:
     """A plan for the CPU back end, whose native code uses its variables' memory directly."""
 
-    def __init__(self, runner: Runner, run: Callable[[RunContext, list[Value]], list[Value]]) -> None:
-        self._run = run
+    def __init__(self, runner: Runner) -> None:
+        self._runner = runner
         steps = [step for step in walk(runner.plan.steps) if isinstance(step, CellStep)]
         self._used = {shared_cell(runner.engine, step.cell) for step in steps}
         self._written = {shared_cell(runner.engine, step.cell) for step in steps if isinstance(step, Write)}
@@ -80,6 +79,6 @@ class HostedPlan:
         self._fetch_variables()
         outer, context.on_resume = context.on_resume, self._fetch_variables
         try:
-            return self._run(context, feeds)
+            return self._runner._run_on_cpu(context, feeds)
         finally:
             context.on_resume = outer
