@@ -37,10 +37,12 @@ $(BIN)/pip:
 
 .venv/.product: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable .
+	$(BIN)/python -m compileall -q src
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	$(BIN)/python -m compileall -q src
 	@touch $@ .venv/.product
 
 # Needs TensorFlow 1.15 and 2 in other environments: docs/files.md says how to make them.

@@ -22,6 +22,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from eddyflow.compiler.ir.nodes import Assume, Check, Iota, Map, Node, Pack, Program, Region, Terms, Update, Use, View
 from eddyflow.compiler.ir.values import I64, Shape, Size, Value, dynamic_sizes
+from eddyflow.compiler.process import without_collections
 
 if TYPE_CHECKING:
     from eddyflow.graph import Operation
@@ -52,7 +53,7 @@ def building(program: Program, scalarized_floats: int = 1) -> Iterator[Program]:
     state.root = state.region = state.barrier = program
     state.source, state.scalarized_floats = None, scalarized_floats
     try:
-        with np.errstate(all="ignore"):  # Constants are folded without warnings.
+        with np.errstate(all="ignore"), without_collections():  # Constants are folded without warnings.
             yield program
     finally:
         vars(state).clear()

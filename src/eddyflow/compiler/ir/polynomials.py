@@ -29,6 +29,8 @@ def add(a: Poly, b: Poly, factor: int = 1) -> Poly:
 
 
 def multiply(a: Poly, b: Poly) -> Poly:
+    if len(b) == 1 and () in b:  # Nearly every size is static.
+        return {term: coefficient * b[()] for term, coefficient in a.items() if coefficient and b[()]}
     total: Poly = {}
     for left, x in a.items():
         total = add(total, {tuple(sorted(left + right, key=_number)): y for right, y in b.items()}, x)
@@ -70,6 +72,8 @@ def bounds(poly: Poly) -> tuple[int, int]:
 
 def ordered(poly: Poly) -> list[tuple[tuple[Value, ...], int]]:
     """The terms with the oldest unknowns first, so that partial sums can leave inner loops."""
+    if len(poly) < 2:
+        return list(poly.items())
     return sorted(poly.items(), key=lambda item: [unknown.number for unknown in reversed(item[0])])
 
 

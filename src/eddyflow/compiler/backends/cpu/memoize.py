@@ -44,9 +44,12 @@ class Weights:
 
     def __init__(self, program: Program) -> None:
         self._written = {node.cell for node in program.all_of(WriteVariable)}
+        self._fixed: dict[Value, bool] = {}
 
     def are_fixed(self, value: Value) -> bool:
-        return self.recipe_nodes(value) is not None
+        if value not in self._fixed:
+            self._fixed[value] = self.recipe_nodes(value) is not None
+        return self._fixed[value]
 
     def recipe_nodes(self, value: Value) -> list[Node] | None:
         """The nodes that make such a value, each after its operands'. None for any other value."""

@@ -77,7 +77,7 @@ class KernelCalls(Frame):
         code, count = self.code, static_count(nest.domain)
         if count == 0 and not isinstance(node, Reduce):
             return None
-        if not self.loops and count is not None and count > 1:
+        if count is not None and count > 1 and (not self.loops or _is_long_to_write(nest, count)):
             self._call_repeated(node, nest, outs if node.out.shape else [self.details])
         else:
             loops = _writer(node, nest, code.target)
@@ -167,6 +167,12 @@ def _sharing(loops: KernelWriter) -> _Sharing:
     elif not any(expr.kind in cost_model.COSTLY for expr in walk(loops.nest.exprs)):
         least *= cost_model.CHEAP_KERNEL_PATIENCE
     return _Sharing(per_element, least)
+
+
+def _is_long_to_write(nest: LoopNest, count: int) -> bool:
+    """Whether a nest in a loop is worth looking up. It must be too large to be written inline."""
+    work = count * cost_model.element_work(nest) // cost_model.FINE
+    return bool(nest.summed or nest.offsets) and work > cost_model.MAX_INLINE_WORK
 
 
 def _writer(node: Node, nest: LoopNest, target: Target) -> KernelWriter:

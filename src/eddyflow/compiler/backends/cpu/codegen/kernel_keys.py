@@ -84,7 +84,7 @@ class KeyedNest:
                     whole = self._scope.pointer(expr.value)
                     self._pointers[expr.value] = self.code.offset(whole, memory_type(expr.dtype), start)
             address = None if expr.address is None else self._address(expr.address, start)
-            self._copies[expr] = replace(expr, args=list(map(self._copy, expr.args)), address=address)
+            self._copies[expr] = Expr(expr.kind, expr.dtype, list(map(self._copy, expr.args)), expr.value, address)
         return self._copies[expr]
 
     def _address(self, address: Affine, start: int) -> Affine:
@@ -95,12 +95,15 @@ class KeyedNest:
         return self.operands.setdefault(operand, len(self.operands)) if operand.text[0] == "%" else operand
 
     def _describe(self, part: object) -> Hashable:
+        if part is None or isinstance(part, (int, str)):
+            return part
         if isinstance(part, (list, tuple)):
             return tuple(map(self._describe, part))
         if isinstance(part, Affine):
-            return tuple((self._describe(key), self._describe(polynomials.ordered(each))) for key, each in part.items())
+            return tuple((self._describe(key), self._describe(each)) for key, each in part.items())
         if isinstance(part, dict):
-            return self._describe(polynomials.ordered(part))
+            known = polynomials.as_int(part)
+            return known if known is not None else self._describe(polynomials.ordered(part))
         if not isinstance(part, (Expr, Value)):
             return part
         if part in self._numbers:

@@ -30,9 +30,13 @@ class Affine(dict[Any, Poly]):
 
     def add(self, other: dict[Any, Poly], factor: Poly) -> None:
         for key, coefficient in other.items():
-            self[key] = polynomials.add(self.get(key, {}), polynomials.multiply(coefficient, factor))
-            if not self[key]:
-                del self[key]
+            total = coefficient if factor == ONE else polynomials.multiply(coefficient, factor)
+            if key in self:
+                total = polynomials.add(self[key], total)
+            if total:
+                self[key] = total
+            else:
+                self.pop(key, None)
 
     @property
     def gathers(self) -> list[Expr]:
@@ -72,7 +76,8 @@ def linear(shape: Shape, index: Sequence[Affine]) -> Affine:
     """The position of an element in contiguous memory."""
     address, stride = Affine(), ONE
     for size, position in zip(reversed(shape), reversed(index)):
-        address.add(position, stride)
+        if position:
+            address.add(position, stride)
         stride = polynomials.multiply(stride, polynomials.of(size))
     return address
 

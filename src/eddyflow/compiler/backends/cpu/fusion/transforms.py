@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 import numpy as np
 
-from eddyflow.compiler.backends.cpu.fusion.expressions import Affine, Expander, Expr, identity, linear
+from eddyflow.compiler.backends.cpu.fusion.expressions import ONE, Affine, Expander, Expr, identity, linear
 from eddyflow.compiler.backends.cpu.nodes import Matrix, Transform
+from eddyflow.compiler.ir import polynomials
 from eddyflow.compiler.ir.builder import constant
-from eddyflow.compiler.ir.polynomials import Poly, of
+from eddyflow.compiler.ir.polynomials import Poly
 from eddyflow.compiler.ir.values import Shape
 
 
@@ -23,14 +24,31 @@ def transformed(node: Transform, expander: Expander) -> tuple[Shape, list[Expr],
     def at(first: int, second: int) -> list[Affine]:
         index = list(tile)
         for axis, position in zip(node.axes, (first, second)):
-            index[axis] = Affine({None: of(position)} if position else {})
+            index[axis] = Affine({None: polynomials.of(position)} if position else {})
         return index
 
+    def steps(address_at: Callable[[int, int], Affine]) -> Callable[[int, int], Poly]:
+        """How far each entry of a tile lies from the first. Addresses are affine, so three of them tell."""
+        first, *others = (address_at(*place).get(None, {}) for place in ((0, 0), (1, 0), (0, 1)))
+        down, across = (polynomials.add(other, first, -1) for other in others)
+        return lambda a, b: polynomials.add(polynomials.add({}, down, a), across, b)
+
+    corner = expander.at(node.x, at(0, 0))
+    is_plain = corner.kind == "load" and not corner.address.gathers
+    offset_of_entry = steps(lambda a, b: expander.at(node.x, at(a, b)).address) if is_plain else None
+
+    def entry(a: int, b: int) -> Expr:
+        if offset_of_entry is None:
+            return expander.at(node.x, at(a, b))
+        address = Affine(corner.address)
+        address.add({None: offset_of_entry(a, b)}, ONE)
+        return Expr("load", corner.dtype, value=corner.value, address=address)
+
     given, made = range(len(node.matrix[0])), range(len(node.matrix))
-    columns = [sums.applied(node.matrix, [expander.at(node.x, at(a, b)) for a in given]) for b in given]
+    columns = [sums.applied(node.matrix, [entry(a, b) for a in given]) for b in given]
     exprs = [expr for i in made for expr in sums.applied(node.matrix, [column[i] for column in columns])]
-    offsets = [linear(node.out.shape, at(i, j)).get(None, {}) for i in made for j in made]
-    return domain, exprs, linear(node.out.shape, tile), offsets
+    offset_of_result = steps(lambda i, j: linear(node.out.shape, at(i, j)))
+    return domain, exprs, linear(node.out.shape, tile), [offset_of_result(i, j) for i in made for j in made]
 
 
 class _Sums:
@@ -61,7 +79,9 @@ class _Sums:
         return a, self._op("multiply_add", self._number(b / a), y, x)
 
     def _number(self, number: float) -> Expr:
-        return self._built.setdefault((number,), Expr("scalar", self._dtype, value=constant(number, self._dtype)))
+        if (number,) not in self._built:
+            self._built[number,] = Expr("scalar", self._dtype, value=constant(number, self._dtype))
+        return self._built[number,]
 
     def _op(self, fn: str, *args: Expr) -> Expr:
         return self._built.setdefault((fn, *args), Expr(fn, self._dtype, list(args)))
