@@ -8,6 +8,7 @@ import threading
 import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -264,3 +265,8 @@ def test_shared_names_make_one_resource_in_each_container(tier):
 def test_a_dict_of_fetches_may_have_any_keys():
     a, b = tf.constant(1), tf.constant(2)
     assert tf.Session().run({a: b, 0: {"x": a, None: [b]}}) == {a: 2, 0: {"x": 1, None: [2]}}
+
+
+def test_a_training_loop_with_a_dataset_and_a_saver_survives_interrupts(command):
+    done = command("run", str(Path(__file__).with_name("interrupted_training.py")), "250")
+    assert done.stdout.startswith("survived 250"), done.stderr
