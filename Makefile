@@ -52,6 +52,6 @@ crosscheck: .venv/.dev
 	$(BIN)/python tests/crosscheck/run.py $(TF_PYTHON) $(TF2_PYTHON)
 
 # A sample of the tests on an emulated AArch64 processor. Needs Debian's qemu-user. ARGS replaces the sample.
-AARCH64_SAMPLE := tests/engine/test_loops.py tests/compiler/test_memory_and_threads.py -k 'not interpret and not fork'
+AARCH64_SAMPLE := tests/engine/test_loops.py tests/compiler/test_partitioning.py -k 'not interpret'
 test-aarch64: .venv/.product
 	tools/test_aarch64.sh .peers/aarch64 $(or $(ARGS),$(AARCH64_SAMPLE))

@@ -50,7 +50,7 @@ def accept_in_containers(upb: Any) -> None:
         setattr(upb.RepeatedScalarContainer, name, _lenient(getattr(upb.RepeatedScalarContainer, name)))
     for kind in object.__subclasses__():  # The module does not export this class.
         if kind.__name__ == "ScalarMapContainer" and kind.__module__ == upb.__name__:
-            kind.__setitem__ = _lenient(kind.__setitem__)  # type: ignore[attr-defined]
+            kind.__setitem__ = _lenient(kind.__setitem__)  # type: ignore[index, attr-defined]
 
 
 def _lenient(method: Any) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from eddyflow.compiler.backend import Backend, Executable
+from eddyflow.compiler.backend import Backend, Executable, Storage
 from eddyflow.compiler.backends.cpu.backend import CpuBackend
 from eddyflow.compiler.backends.cpu.cores import thread_count
 from eddyflow.compiler.backends.cpu.runtime.plan_cache import Entry
@@ -25,10 +25,12 @@ def backend_for(engine: Engine) -> Backend:
 
 def compiled(backend: Backend, request: Request, cells: Sequence[Cell]) -> Executable:
     plan, loop, slots, types, variables = request
-    for cell, kind in zip(cells, variables.values()):
-        if cell.native is None:
-            cell.native = backend.storage(kind.dtype, kind.shape)
-    storages = [cell.native for cell in cells]
+
+    def storages() -> list[Storage]:
+        for cell, kind in zip(cells, variables.values()):
+            if cell.native is None:
+                cell.native = backend.storage(kind.dtype, kind.shape)
+        return [cell.native for cell in cells]
 
     def lower() -> Program:
         if loop is None:
@@ -36,6 +38,6 @@ def compiled(backend: Backend, request: Request, cells: Sequence[Cell]) -> Execu
         return lower_running_loop(plan, variables, loop, slots, types, backend)
 
     if not isinstance(backend, CpuBackend):
-        return backend.compile(lower(), storages)
+        return backend.compile(lower(), storages())
     settings = backend, loop and loop.index, slots, types, [(op.name, kind) for op, kind in variables.items()]
-    return backend.compile_cached(Entry(plan, settings), lower, storages)
+    return backend.load(backend.cached_image(Entry(plan, settings), lower), storages())

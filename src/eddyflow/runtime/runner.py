@@ -195,7 +195,7 @@ class Runner:
         context.exclusively(compiling.Compiled, compiled.attach_cells)  # Several readers may get here at once.
         return compiled.program
 
-    def _wait(self, context: RunContext, job: Job[compiling.Compiled]) -> None:
+    def _wait(self, context: RunContext, job: Job[Any]) -> None:
         job.wait(context.poll)
 
     def _unless_compiler_failed(self, key: Any, job: Job[compiling.Compiled]) -> compiling.Compiled | None:

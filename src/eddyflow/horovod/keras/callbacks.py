@@ -41,12 +41,15 @@ class LearningRateScheduleCallback(Callback):
     `initial_lr` may come first, as in Horovod 0.28, or last, as before 0.21. It defaults to the optimizer's rate.
     """
 
+    start_epoch: int
+
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__()
         # In the older order, the second place is that of `start_epoch`, which is an integer.
         has_multiplier_second = len(args) > 1 and not callable(args[0]) and not isinstance(args[1], Integral)
         if args and "initial_lr" not in options and ("multiplier" in options or has_multiplier_second):
-            self._schedule(*args[1:], initial_lr=args[0], **options)
+            options["initial_lr"] = args[0]
+            self._schedule(*args[1:], **options)
             factor = args[1] if len(args) > 1 else options["multiplier"]
             if not callable(factor):  # For Horovod 0.28, a number is a decay for each epoch.
                 self.multiplier = lambda epoch: factor ** (epoch - self.start_epoch)

@@ -14,6 +14,7 @@ from eddyflow.compiler.backends.cpu.codegen.control import write_module
 from eddyflow.compiler.backends.cpu.cores import usable_cores
 from eddyflow.compiler.backends.cpu.pipeline import optimize
 from eddyflow.compiler.backends.cpu.rules import RULES
+from eddyflow.compiler.backends.cpu.runtime import jit
 from eddyflow.compiler.backends.cpu.runtime.image import Image, image_of
 from eddyflow.compiler.backends.cpu.runtime.memory import NativeCell
 from eddyflow.compiler.backends.cpu.runtime.plan_cache import Entry
@@ -47,13 +48,14 @@ class CpuBackend:
         return unit
 
     def compile(self, program: Program, variables: Sequence[Storage]) -> NativeProgram:
-        return self._load(self._image(program), variables)
+        return self.load(self._image(program), variables)
 
-    def compile_cached(self, entry: Entry, lower: Callable[[], Program], variables: Sequence[Storage]) -> NativeProgram:
-        """As `compile`, but `lower` is called only if the cache lacks the plan."""
+    def cached_image(self, entry: Entry, lower: Callable[[], Program]) -> Image:
+        """`lower` is called only if the cache lacks the plan."""
+        jit.start_loading()
         if (image := entry.load()) is None:
             entry.store(image := self._image(lower()))
-        return self._load(image, variables)
+        return image
 
     @property
     def _threads_to_run(self) -> int:
@@ -64,7 +66,7 @@ class CpuBackend:
         with debug.timed("LLVM"):
             return image_of(unit, self._threads_to_run)
 
-    def _load(self, image: Image, variables: Sequence[Storage]) -> NativeProgram:
+    def load(self, image: Image, variables: Sequence[Storage]) -> NativeProgram:
         cells = [each for each in variables if isinstance(each, NativeCell)]
         assert len(cells) == len(variables)
         with debug.timed("linking"):

@@ -60,7 +60,7 @@ class KeyedNest:
         start = _start(nest.address)
         self.outs = [self.code.offset(out, memory_type(expr.dtype), start) for out, expr in zip(outs, nest.exprs)]
         self.nest = replace(nest, exprs=list(map(self._copy, nest.exprs)), address=self._address(nest.address, start))
-        self.key = (
+        self.key: tuple[object, ...] = (
             type(node),
             *(getattr(node, name) for name in node.ATTRIBUTES),
             tuple(arg.rank for arg in node.args),

@@ -7,7 +7,9 @@ import itertools
 import os
 import re
 import time
-from functools import lru_cache
+from _thread import start_new_thread
+from contextlib import suppress
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -158,3 +160,15 @@ def runtime() -> Runtime:
             if not _runtime:
                 _runtime.append(Runtime())
     return _runtime[0]
+
+
+@cache
+def start_loading() -> None:
+    """Compile the library on another thread, while this one lowers the first plan."""
+
+    def load() -> None:
+        with suppress(Exception):  # The plan will meet the same error, and report it.
+            runtime()
+
+    with suppress(RuntimeError):  # The process is exiting, or may have no more threads.
+        start_new_thread(load, ())
