@@ -61,3 +61,15 @@ def test_memory_statistics_are_those_of_the_process():
     stats = tf.contrib.memory_stats
     peak, limit = tf.Session().run([stats.MaxBytesInUse(), stats.BytesLimit()])
     assert 2**20 < peak < limit
+
+
+def test_object_checkpoint_holds_a_mutable_table(tmp_path):
+    table, key = tf.contrib.lookup.MutableHashTable(tf.string, tf.int64, -1), tf.constant(["k"])
+    checkpoint = tf.train.Checkpoint(counts=table)
+    with tf.Session() as session:
+        session.run(table.insert(key, tf.constant([8], tf.int64)))
+        path = checkpoint.save(tmp_path / "model")
+    assert "counts/.ATTRIBUTES/table-keys" in dict(tf.train.list_variables(path))
+    with tf.Session() as session:
+        checkpoint.restore(path).assert_consumed().initialize_or_restore()
+        assert session.run(table.lookup(key)) == [8]

@@ -10,6 +10,7 @@ import eddyflow.v1 as tf
 from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.image import geometry
 from eddyflow.graph import Tensor
+from eddyflow.ops import raw
 
 if TYPE_CHECKING:
     pass
@@ -63,10 +64,17 @@ def sample_distorted_bounding_box(
 
 
 class ResizeMethod:
-    """The ways to resample an image. Only the first four are implemented."""
+    """The ways to resample an image."""
 
     BILINEAR, NEAREST_NEIGHBOR, BICUBIC, AREA = "bilinear", "nearest", "bicubic", "area"
     LANCZOS3, LANCZOS5, GAUSSIAN, MITCHELLCUBIC = "lanczos3", "lanczos5", "gaussian", "mitchellcubic"
+
+
+_KERNELS = {
+    ResizeMethod.BILINEAR: "triangle",
+    ResizeMethod.BICUBIC: "keyscubic",
+    **{name: name for name in ("lanczos3", "lanczos5", "gaussian", "mitchellcubic")},
+}
 
 
 def _resampler(method: str, antialias: bool) -> Callable[[Tensor, Tensor], Tensor]:
@@ -77,9 +85,16 @@ def _resampler(method: str, antialias: bool) -> Callable[[Tensor, Tensor], Tenso
         ResizeMethod.NEAREST_NEIGHBOR: tf.image.resize_nearest_neighbor,
         ResizeMethod.BICUBIC: tf.image.resize_bicubic,
     }
-    if method not in centred or (antialias and method != ResizeMethod.NEAREST_NEIGHBOR):
-        raise NotImplementedError(f"Resizing with method={method!r} and antialias={antialias} is not supported")
-    return partial(centred[method], half_pixel_centers=True)
+    if method == ResizeMethod.NEAREST_NEIGHBOR or (method in centred and not antialias):
+        return partial(centred[method], half_pixel_centers=True)
+    if method not in _KERNELS:
+        raise ValueError(f"The resize method {method!r} is not a member of tf.compat.v2.image.ResizeMethod")
+
+    def resample(images: Tensor, size: Tensor) -> Tensor:
+        scale = tf.cast(size, tf.float32) / tf.cast(tf.shape(images)[1:3], tf.float32)
+        return raw.ScaleAndTranslate(images, size, scale, [0.0, 0.0], kernel_type=_KERNELS[method], antialias=antialias)
+
+    return resample
 
 
 def resize(

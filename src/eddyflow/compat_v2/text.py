@@ -29,11 +29,6 @@ def reduce_join(
     return tf.strings.reduce_join(inputs, axis, keepdims, separator, name)
 
 
-def split(input: TensorInput, sep: TensorInput | None = None, maxsplit: int = -1, name: str | None = None) -> Any:
-    """The pieces of each string, as a ragged tensor with one more axis."""
-    return tf.strings.split(input, sep, maxsplit, "RaggedTensor", name=name)
-
-
 def substr(
     input: TensorInput, pos: TensorInput, len: TensorInput, unit: str = "BYTE", name: str | None = None
 ) -> Tensor:

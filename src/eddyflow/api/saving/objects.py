@@ -33,16 +33,24 @@ def _slot(optimizer: Any, variable: Variable, name: str) -> Variable | None:
         return None
 
 
+def _attribute(item: Any) -> str | None:
+    """The name under which a checkpoint has the value of a variable or a mutable table. Other objects have none."""
+    if isinstance(item, Variable):
+        return _VALUE
+    return "table" if hasattr(item, "_saveable") else None
+
+
 def _holds_state(item: Any) -> bool:
     if isinstance(item, (dict, list, tuple)):
         return any(map(_holds_state, item.values() if isinstance(item, dict) else item))
     owner = hasattr(type(item), "weights") or hasattr(type(item), "variables")
-    return owner or isinstance(item, (Variable, Checkpoint)) or hasattr(type(item), "_checkpoint_dependencies")
+    is_tracked = isinstance(item, Checkpoint) or hasattr(type(item), "_checkpoint_dependencies")
+    return owner or is_tracked or _attribute(item) is not None
 
 
 def _children(item: Any) -> list[tuple[str, Any]]:
     """What `item` holds, under the names that TensorFlow gives those edges."""
-    if isinstance(item, Variable):
+    if _attribute(item):
         return []
     if isinstance(item, (dict, list, tuple)):
         named = [(str(key), value) for key, value in (item.items() if isinstance(item, dict) else enumerate(item))]
@@ -59,6 +67,10 @@ def _children(item: Any) -> list[tuple[str, Any]]:
         if not any(_holds_state(value) for _, value in named):
             named = [(variable.op.name, variable) for variable in getattr(item, "weights", [])]
     return [(name, child) for name, child in dict(named).items() if _holds_state(child)]
+
+
+def _plain_name(item: Any) -> str:
+    return item.name.removesuffix(":0")
 
 
 def _escaped(name: str) -> str:
@@ -93,9 +105,9 @@ def _object_graph(root: Any) -> tuple[Any, dict[str, Variable]]:
     graph.nodes.extend(type(graph.nodes[0])() for _ in items[len(graph.nodes) :])
     variables = {}
     for node, item, path in zip(graph.nodes, items, paths):
-        if isinstance(item, Variable):
-            variables[key := f"{path}.ATTRIBUTES/{_VALUE}"] = item
-            node.attributes.add(name=_VALUE, full_name=item.op.name, checkpoint_key=key)
+        if attribute := _attribute(item):
+            variables[key := f"{path}.ATTRIBUTES/{attribute}"] = item
+            node.attributes.add(name=attribute, full_name=_plain_name(item), checkpoint_key=key)
     return graph, variables
 
 
@@ -118,8 +130,8 @@ def _matches(root: Any, stored: Any) -> Iterator[tuple[str, Variable]]:
             if isinstance(variable := found.get(slot.original_variable_node_id), Variable):
                 found[slot.slot_variable_node_id] = _slot(found[number], variable, slot.slot_name)
     for number, item in found.items():
-        if isinstance(item, Variable):
-            yield from ((each.checkpoint_key, item) for each in stored.nodes[number].attributes if each.name == _VALUE)
+        attributes = stored.nodes[number].attributes
+        yield from ((each.checkpoint_key, item) for each in attributes if each.name == _attribute(item))
 
 
 def _session(session: Any) -> Any:
@@ -198,7 +210,7 @@ class LoadStatus:
         if self._reader is None:
             return {}
         if not self._reader.has_tensor(_GRAPH_KEY):
-            return {each.op.name: each for each in self._variables() if self._reader.has_tensor(each.op.name)}
+            return {name: each for each in self._variables() if self._reader.has_tensor(name := _plain_name(each))}
         with reading(self._reader.prefix):
             stored = protos.TrackableObjectGraph.FromString(self._reader.get_tensor(_GRAPH_KEY))
             try:
@@ -242,7 +254,7 @@ class LoadStatus:
     def initialize_or_restore(self, session: Any = None) -> None:
         if self._path is not None:
             self.run_restore_ops(session)
-        _session(session).run([variable.initializer for variable in self._unmatched()])
+        _session(session).run([each.initializer for each in self._unmatched() if isinstance(each, Variable)])
 
 
 class CheckpointManager:

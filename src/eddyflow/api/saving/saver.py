@@ -70,6 +70,7 @@ class Saver:
         self._max_to_keep, self._keep_checkpoint_every_n_hours = max_to_keep, keep_checkpoint_every_n_hours
         self._allow_empty, self._write_version = allow_empty, write_version
         self._pad_step_number, self._save_relative_paths = pad_step_number, save_relative_paths
+        self._sharded = sharded
         self._last_checkpoints: list[tuple[str, float]] = []
         self._last_preserved = time.time()
         self._exported: tuple[Any, Any] = (None, None)  # A graph's GraphDef, and the state of the graph that gave it.
@@ -157,7 +158,7 @@ class Saver:
         if global_step is not None:
             step = int(sess.run(global_step) if isinstance(global_step, TensorLike) else global_step)
             path += f"-{step:08d}" if self._pad_step_number else f"-{step}"
-        if os.path.basename(path) == (latest_filename or "checkpoint"):
+        if os.path.basename(path) == (latest_filename or "checkpoint") and not self._sharded:
             raise ValueError(f"'latest_filename' collides with 'save_path': {path}")
         if self._is_empty:
             return None

@@ -55,7 +55,8 @@ def update_checkpoint_state(
     save_dir, model_checkpoint_path = local_path(save_dir), local_path(model_checkpoint_path)
     all_model_checkpoint_paths = [local_path(each) for each in all_model_checkpoint_paths or ()]
     path = state_path(save_dir, latest_filename)
-    if path == model_checkpoint_path:
+    # A checkpoint of version 2 has only files whose names are longer than its path.
+    if path == model_checkpoint_path and not os.path.exists(f"{path}.index"):
         raise RuntimeError(f"The save path '{path}' is that of the file which lists the checkpoints. Choose another.")
     state = generate_checkpoint_state_proto(
         save_dir,

@@ -84,3 +84,4 @@ export("api.saving.saveables", "op_list_to_dict", "python.training.saving.saveab
 export("api.saving.checkpoint_utils", "print_tensors_in_checkpoint_file", "python.tools.inspect_checkpoint")
 export("api.saving.graph_util", "freeze_graph freeze_graph_with_def_protos", "python.tools.freeze_graph")
 export(_MODELS, "parse_saved_model", "python.saved_model.loader_impl")
+export("api.saving.checkpoint_utils", "wait_for_new_checkpoint", "python.training.checkpoint_utils")

@@ -49,7 +49,7 @@ export(
     "add concat reduce_max reduce_sum segment_mean segment_sqrt_n segment_sum split",
     "compat.v2.sparse",
 )
-export("compat_v2.text", "length reduce_join split substr to_hash_bucket to_number", "compat.v2.strings")
+export("compat_v2.text", "length reduce_join substr to_hash_bucket to_number", "compat.v2.strings")
 export(
     "compat_v2.text",
     "decode_csv decode_raw parse_example parse_single_example serialize_many_sparse serialize_sparse",
@@ -78,6 +78,7 @@ export(
 
 # These are other objects in TensorFlow, but take the same arguments and do the same in a graph.
 export("v1", "DeviceSpec VariableAggregation case core python scalar_mul tools variable_creator_scope", "compat.v2")
+export("api.ragged.text", "split=split_v2", "compat.v2.strings")
 export("api.numerical.math", "scalar_mul", "compat.v2.math")
 export("api.numerical.random", "set_seed=set_random_seed", "compat.v2.random")
 export("api.control_flow.checks", "assert_integer assert_shapes assert_type", "compat.v2.debugging")

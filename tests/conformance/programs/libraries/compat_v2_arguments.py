@@ -55,6 +55,8 @@ results = {
     "resizing": [[tf.image.resize(image, [3, 6], method) for method in ("bilinear", "nearest", "bicubic", "area")],
                  tf.image.resize(image[0], [2, 9], "bilinear", True), tf.image.resize_with_pad(image, 2, 4),
                  tf.image.crop_and_resize(image, [[0, 0, 2.0, 1]], [0], [2, 2], "nearest", 5)],
+    "smoothing": [tf.image.resize(image, [2, 3], method, False, True) for method in ("bilinear", "bicubic", "lanczos3", "gaussian")],
+    "pieces": tf.strings.split(["a b", "c"]).to_tensor(),
     "initializers": [each([2, 3]) for each in (
         initializers.RandomUniform(seed=1), initializers.RandomNormal(seed=2), initializers.TruncatedNormal(seed=3), initializers.GlorotUniform(4),
         initializers.he_normal(5), initializers.Orthogonal(2.0, 6), initializers.Identity(2.0), tf.constant_initializer(3), tf.ones_initializer())],
