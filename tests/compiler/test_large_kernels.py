@@ -167,3 +167,10 @@ def test_an_epilogue_writes_into_the_next_convolutions_padding():
 def test_a_product_that_is_read_in_another_order_or_twice_keeps_its_memory(use):
     x, feeds = fed(128, 128)
     assert epilogues(agree(use(x @ x), feeds)) == 0
+
+
+@pytest.mark.parametrize("size, stride", [(1, 2), (3, 1), (5, 2)])
+def test_convolutions_of_small_images_with_many_outputs(size, stride):
+    (x, first), (w, second) = fed(2, 9, 7, 5), fed(size, size, 5, 260)
+    y = tf.nn.conv2d(x, w, stride, "SAME")
+    agree([y, tf.gradients(y * y, [x, w])], {**first, **second})

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 
 from eddyflow.compiler.backends.cpu.expand import winograd
-from eddyflow.compiler.backends.cpu.expand.matmul import ROWS_THAT_REPAY_PACKING, Planning, panels
+from eddyflow.compiler.backends.cpu.expand.matmul import ROWS_THAT_REPAY_PACKING, Planning, matmul, panels
 from eddyflow.compiler.backends.cpu.expand.padding import padded
 from eddyflow.compiler.ir import arrays, views
 from eddyflow.compiler.ir.builder import as_index, as_size
@@ -16,6 +16,7 @@ from eddyflow.compiler.lower.rules.shaping import flip
 from eddyflow.compiler.lower.rules.windows import Windows, windows_of
 
 _LARGE_OPERAND = 2**14  # Elements.
+_NARROW, _OUTPUTS_THAT_REPAY_COPYING = 8, 256
 _TYPICAL_OUTPUT = 32  # Stands for a spatial size that only the run knows.
 
 
@@ -37,6 +38,9 @@ def to_filter(node: ConvolutionToFilter, planning: Planning) -> Value:
         )
     if (scheme := winograd.scheme_for(x, shape, where, False, planning.target)) is not None:
         return winograd.to_filter(x, node.grad, where, scheme, planning.target)
+    if _suits_copied_windows(where, shape[-1]):
+        rows = views.reshape(node.grad, (views.count_of(where.outer), shape[-1]))
+        return views.reshape(matmul(views.swapped(_copied_windows(where, x)), rows, planning), shape)
     inner, summed = where.count + 1, range(where.count + 2, 2 * where.count + 3)
     return _product(_windows(where, x), [*summed, *range(inner)], node.grad, [*summed, inner], inner, planning)
 
@@ -65,11 +69,26 @@ def _windows(where: Windows, x: Value) -> Value:
     return views.view(views.rows_contiguous(padded(x, where.margins)), where.shape, where.addressing)
 
 
+def _suits_copied_windows(where: Windows, outputs: Size) -> bool:
+    """A tile's rows lie along the image's width. If that is short, copied windows (im2col) fill tiles better."""
+    width = where.outer[-1]
+    is_a_matrix_already = all(axis.taps == axis.stride == 1 for axis in where.axes)
+    is_narrow = isinstance(width, int) and width <= _NARROW
+    return is_narrow and as_index(outputs).lo >= _OUTPUTS_THAT_REPAY_COPYING and not is_a_matrix_already
+
+
+def _copied_windows(where: Windows, x: Value) -> Value:
+    return views.stored(_windows(where, x), (views.count_of(where.outer), views.count_of((*where.taps, x.shape[-1]))))
+
+
 def _convolve(x: Value, filter: Value, window: Window, planning: Planning) -> Value:
     where = windows_of(window, x.shape, filter.shape[:-2])
     scheme = winograd.scheme_for(x, filter.shape, where, planning.weights.are_fixed(filter), planning.target)
     if scheme is not None:
         return winograd.convolve(x, filter, where, scheme, planning.target, planning.threads)
+    if _suits_copied_windows(where, filter.shape[-1]):
+        matrix = views.reshape(filter, (views.count_of(filter.shape[:-1]), filter.shape[-1]))
+        return views.reshape(matmul(_copied_windows(where, x), matrix, planning), (*where.outer, filter.shape[-1]))
     outer, summed = where.count + 1, range(where.count + 2, 2 * where.count + 3)
     return _product(_windows(where, x), [*range(outer), *summed], filter, [*summed, outer], outer, planning)
 
