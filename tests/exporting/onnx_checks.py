@@ -23,8 +23,7 @@ def check_export(folder, inputs, outputs, *feed_lists, tolerance=2e-4):
     named = {f"x{at}": tensor for at, tensor in enumerate(inputs)}
     outputs = [tf.convert_to_tensor(tensor) for tensor in tf.nest.flatten(outputs)]
     with tf.Session() as session:
-        initializer = tf.global_variables_initializer()
-        session.run(initializer)
+        session.run([tf.global_variables_initializer(), tf.tables_initializer()])
         eddyflow.export(session, named, {f"y{at}": tensor for at, tensor in enumerate(outputs)}, path)
         runtime = runtime_for(path)
         for values in feed_lists:

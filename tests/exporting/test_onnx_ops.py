@@ -80,7 +80,8 @@ OTHERS = {
         tf.image.crop_and_resize(x[..., None], tf.sigmoid(x[0, :, :4]) * 1.2, [0] * 6, [3, 2]),
         tf.image.non_max_suppression(tf.sigmoid(x[0, :, :4]), x[0, :, 5], 4, 0.1),
     ],
-    "spectrum": lambda x: tf.abs(tf.signal.rfft(x, [8])),
+    "spectrum": lambda x: [tf.abs(tf.signal.rfft(x, [8])), tf.signal.dct(x), tf.signal.irfft(tf.signal.rfft(x) * 2j)],
+    "complex": lambda x: tf.angle(tf.signal.ifft(tf.signal.fft(tf.complex(x, 1.0))[:, 1:] / (2 + 1j))),
     "ctc_loss": lambda x: tf.nn.ctc_loss(sparse_labels(x), *time_major(x)),
     "ctc_decoding": lambda x: tf.sparse.to_dense(tf.nn.ctc_greedy_decoder(*time_major(x))[0][0], -1),
 }
@@ -127,3 +128,12 @@ def test_random_draws_have_the_right_distributions(tmp_path):
         tf.reduce_mean(tf.cast(tf.multinomial(np.log([[0.2, 0.8]]), count), tf.float32)),
     ]
     check_export(tmp_path, [count], moments, [20_000], tolerance=0.03)
+
+
+def test_feature_columns_with_tables_and_sparse_lookups(tmp_path):
+    columns, words = tf.feature_column, tf.placeholder(tf.string, [None, 2])
+    vocabulary = columns.categorical_column_with_vocabulary_list("words", ["a", "b", "c"])
+    y = columns.input_layer(
+        {"words": words}, [columns.embedding_column(vocabulary, 3), columns.indicator_column(vocabulary)]
+    )
+    check_export(tmp_path, [words], y, [[["c", "a"]]], [[["", ""], ["b", "unknown"], ["a", ""]]])

@@ -21,7 +21,8 @@ from eddyflow.graph import Graph, Tensor
 _HDF5_MAGIC = b"\x89HDF\r\n\x1a\n"
 _DEFAULT_SIGNATURE = "serving_default"
 _MACHINERY = re.compile(r"(^|/)(gradients(_\d+)?|save(_\d+)?|Initializer|report_uninitialized_variables(_\d+)?)/")
-_NO_RESULTS = re.compile(r"Assign.*|.*Apply.*|.*Summary.*|Assert|NoOp|Shape.*|Stack.*|TensorArraySize.*")
+_NOT_USERS = re.compile(r"Assign.*|.*Apply.*|.*Summary.*|NoOp")
+_NOT_RESULTS = re.compile(r"Shape.*|Stack.*|TensorArraySize.*")
 _NOT_RESULT_NAMES = ("/switch_t", "/switch_f", "/pred_id", "/Read/ReadVariableOp")
 
 
@@ -121,16 +122,17 @@ def _named_once(names: list[str], tensors: list[Tensor]) -> dict[str, Tensor]:
 
 def _unused_nodes(graph_def: Any) -> list[str]:
     """Those that only training, saving or summaries use further."""
-    nodes = [node for node in graph_def.node if not _MACHINERY.search(node.name) and not _NO_RESULTS.fullmatch(node.op)]
+    nodes = [node for node in graph_def.node if not _MACHINERY.search(node.name) and not _NOT_USERS.fullmatch(node.op)]
     used = {split_input(text)[0] for node in nodes for text in node.input}
-    return [node.name for node in nodes if node.name not in used and not node.name.endswith(_NOT_RESULT_NAMES)]
+    ends = [node for node in nodes if node.name not in used and not _NOT_RESULTS.fullmatch(node.op)]
+    return [node.name for node in ends if not node.name.endswith(_NOT_RESULT_NAMES)]
 
 
 def likely_outputs(model: Model) -> list[Tensor]:
     """The model's ends that follow from a placeholder, if it has any."""
     graph = model.session.graph
     ops = [op for op in map(graph.get_operation_by_name, model.ends) if op.block is graph.root and op.inputs]
-    tensors = [tensor for op in ops for tensor in op.outputs if tensor.dtype.kind != "O" and not tensor.is_live]
+    tensors = [tensor for op in ops for tensor in op.outputs if tensor.dtype.kind not in "SO" and not tensor.is_live]
     tensors = [tensor for tensor in tensors if needed_placeholders([tensor], [])] or tensors
     # Loops leave their counters unused.
     return [tensor for tensor in tensors if not (tensor.dtype.is_integer and tensor.dims == ())] or tensors

@@ -93,7 +93,7 @@ def input_dims(tensor: Tensor) -> Dims:
     for user in users:
         if user.type in _RANKS_BY_USER:
             return (None,) * _RANKS_BY_USER[user.type]
-    if tensor.dtype.kind == "O" or all(_takes_scalar(user) for user in users):
+    if tensor.dtype.kind in "Sb" or all(_takes_scalar(user) for user in users):
         warnings.warn(f"The input '{tensor.name}' has no shape, and is exported as a scalar.", stacklevel=3)
         return ()
     raise ValueError(
@@ -103,5 +103,5 @@ def input_dims(tensor: Tensor) -> Dims:
 
 
 def _takes_scalar(op: Operation) -> bool:
-    """Whether the op is of a kind that takes a setting, such as a keep probability or a flag."""
+    """Whether the op is of a kind that takes a setting, such as a keep probability."""
     return op.construct is not None or isinstance(op.definition, (Elementwise, SameValue)) or op.type == "Cast"

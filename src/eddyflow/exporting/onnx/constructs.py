@@ -182,4 +182,6 @@ class _LoopConverter:
 
 
 def _carried_dims(param: Tensor, start: Array) -> Dims:
-    return (None,) * start.ndim if param.dims is None else param.dims
+    if param.dims is None:
+        return (None,) * start.ndim
+    return (*param.dims, 2) if param.dtype.is_complex else param.dims

@@ -14,7 +14,7 @@ from eddyflow.exporting.onnx.constructs import convert_branch, convert_loop
 from eddyflow.exporting.onnx.graph import Unexportable, current_scope
 from eddyflow.exporting.onnx.lists import Item, List
 from eddyflow.exporting.onnx.rules import RULES
-from eddyflow.exporting.onnx.rules.spectra import OF_SPECTRA
+from eddyflow.exporting.onnx.rules.complexes import as_parts, expand_complex, has_complex_rule, involves_complex
 from eddyflow.exporting.onnx.tapes import Recorded
 from eddyflow.graph import Op, Operation, Tensor, errors, shapes
 from eddyflow.plan import Apply, BranchStep, LoopStep, Plan, Record, Step, walk
@@ -27,9 +27,11 @@ class _Missing(Exception):
     """An input comes from a step that has been reported already."""
 
 
-def _has_formula(definition: Op) -> bool:
-    kind = type(definition)
-    return kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run
+def _has_form(op: Operation) -> bool:
+    if involves_complex(op):
+        return has_complex_rule(op)
+    kind = type(op.definition)
+    return op.type in RULES or (kind.formula is not Op.formula and kind.kernel is Op.kernel and kind.run is Op.run)
 
 
 class Converter:
@@ -51,7 +53,8 @@ class Converter:
     def value(self, slot: int) -> Item:
         tensor = self.plan.tensors[slot]
         if slot not in self.values and slot in self.plan.constants:
-            self.values[slot] = named = constant(self.plan.constants[slot])
+            array = self.plan.constants[slot]
+            self.values[slot] = named = constant(as_parts(array) if tensor.dtype.is_complex else array)
             named.name = tensor.op.name
         found = self.values.get(slot)
         if isinstance(found, Unexportable):
@@ -86,7 +89,7 @@ class Converter:
                 pass
             for inner in walk([step]):
                 if isinstance(inner, Apply) and self.values.keys().isdisjoint(inner.outputs):
-                    if inner.op.type not in RULES and not _has_formula(inner.op.definition):
+                    if not _has_form(inner.op):
                         self.problems.setdefault(inner.op, _why_not(inner.op))
 
     def _step(self, step: Step) -> None:
@@ -108,7 +111,7 @@ class Converter:
 def _why_not(op: Operation) -> str:
     if op.definition.is_external:
         return "it has an effect or needs a session"
-    if any(tensor.dtype.kind in "Oc" for tensor in (*op.inputs, *op.outputs)):
+    if any(tensor.dtype.kind in "SOc" for tensor in (*op.inputs, *op.outputs)):
         return "it works on text, complex numbers or resources"
     return "it has no ONNX form"
 
@@ -117,11 +120,9 @@ def _folded(op: Operation, inputs: Sequence[Item | None], outputs: Sequence[Tens
     """The results of a pure op on constants, by its own kernel."""
     definition = op.definition
     values = [x.const if isinstance(x, Array) else None for x in inputs]
-    if any(tensor.dtype.is_complex for tensor in op.inputs):
-        return None
     if definition.effect or type(definition).run is not Op.run or any(value is None for value in values):
         return None
-    if any(tensor.element is not None or tensor.dtype.kind == "c" for tensor in outputs):
+    if involves_complex(op) or any(tensor.element is not None for tensor in outputs):
         return None
     try:
         results = definition.kernel(op, *values)
@@ -129,19 +130,21 @@ def _folded(op: Operation, inputs: Sequence[Item | None], outputs: Sequence[Tens
         return None  # It may lie in a branch that is never taken.
     results = results if definition.returns_many else [results]
     growth = sum(map(np.size, results)) - sum(map(np.size, values))
-    if growth > _MAX_GROWTH_BY_FOLDING and (op.type in RULES or _has_formula(definition)):
+    if growth > _MAX_GROWTH_BY_FOLDING and _has_form(op):
         return None
     return [constant(value, tensor.dtype.numpy) for value, tensor in zip(results, outputs)]
 
 
-def _expanded(op: Operation, inputs: Sequence[Item | None]) -> Sequence[Any]:
-    rule = RULES.get(op.type)
-    if op.type not in (*OF_SPECTRA, "RFFT") and any(each.dtype.is_complex for each in (*op.inputs, *op.outputs)):
-        raise Unexportable("it works on complex numbers")
-    if rule is None and not _has_formula(op.definition):
+def _expanded(op: Operation, inputs: Sequence[Any]) -> Sequence[Any]:
+    if not _has_form(op):
         raise Unexportable(_why_not(op))
     try:
-        results = op.definition.formula(xp, op, *inputs) if rule is None else rule(op, *inputs)
+        if involves_complex(op):
+            results = expand_complex(op, inputs)
+        elif op.type in RULES:
+            results = RULES[op.type](op, *inputs)
+        else:
+            results = op.definition.formula(xp, op, *inputs)
     except (ValueError, IndexError) as error:
         raise Unexportable(f"its inputs do not fit: {error}") from None
     return results if isinstance(results, (list, tuple)) else [results]

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 
 from eddyflow.graph import Operation, Value
+from eddyflow.ops.text.lookup import TableHandle
 from eddyflow.plan import Apply, BranchStep, LoopStep, Plan, Step, walk
 from eddyflow.plan.copying import Copier, needed_for, rotate, written_cells
 from eddyflow.plan.editing import Editor
@@ -13,12 +14,16 @@ from eddyflow.plan.steps import CellStep, used_slots
 
 
 def make_stateless(plan: Plan, value_of: Callable[[Operation], Value]) -> None:
-    """`value_of` gives a variable's value, or None if it has none. Loops are left rotated, as ONNX's are."""
+    """`value_of` gives a variable's value or a table, or None if it has none. Loops are left rotated, as ONNX's are."""
     if not plan.steps:
         return
     editor = Editor(plan, plan.steps[0].op)
     plan.steps = _without_random_state(plan, plan.steps)
     written = written_cells(plan.steps)
+    for step in walk(plan.steps):
+        if type(step.op.definition) is TableHandle:  # Its step stays, but nothing needs it any more.
+            slot = editor.slot_like(step.outputs[0])
+            plan.constants[step.outputs[0]], step.outputs = value_of(step.op), (slot,)
     cells = dict.fromkeys(step.cell for step in walk(plan.steps) if isinstance(step, CellStep))
     values = {cell: value_of(cell) for cell in cells}
     starts = {cell: editor.slot_for(cell.outputs[0]) for cell in cells}
@@ -37,7 +42,9 @@ def make_stateless(plan: Plan, value_of: Callable[[Operation], Value]) -> None:
             stacklevel=2,
         )
     kept = set(walk(plan.steps))
-    if names := [step.op.name for step in dropped if step not in kept]:
+    if names := [
+        step.op.name for step in dropped if step not in kept and not isinstance(step.op.definition, TableHandle)
+    ]:
         warnings.warn(f"These ops only have effects, and are left out: {', '.join(names)}", stacklevel=2)
 
 

@@ -17,7 +17,8 @@ from eddyflow.exporting.onnx.arrays import key_of
 from eddyflow.exporting.onnx.graph import Node, Scope, Value
 from eddyflow.formats import atomic
 
-OPSET, _IR_VERSION = 18, 8
+_OPSETS = {"": 18, "ai.onnx.ml": 2}
+_IR_VERSION = 8
 _MAX_INLINE_BYTES = 2**31 - 2**26  # A protobuf must stay below 2 GiB, and the nodes need room too.
 _MIN_EXTERNAL_BYTES = 1024
 _ALIGNMENT = 2**16  # So that a runtime can map each tensor into memory.
@@ -29,7 +30,7 @@ def write_model(root: Scope, path: str) -> None:
     graph = writer.graph(root, "main")
     model = helper.make_model(
         graph,
-        opset_imports=[helper.make_opsetid("", OPSET)],
+        opset_imports=[helper.make_opsetid(domain, _OPSETS[domain]) for domain in sorted(writer.domains)],
         ir_version=_IR_VERSION,
         producer_name="eddyflow",
         producer_version=eddyflow.__version__,
@@ -59,6 +60,7 @@ def _external(name: str, array: np.ndarray, file: BinaryIO, location: str) -> on
 class _Writer:
     def __init__(self, root: Scope) -> None:
         self.constants: dict[str, np.ndarray] = {}
+        self.domains = {""}
         self._names: dict[Hashable, str] = {key_of(value): value.name for value in (*root.inputs, *root.outputs)}
         self._taken = Counter(self._names.values())
         self._root, self._live = root, _needed_nodes(root.outputs)
@@ -102,6 +104,7 @@ class _Writer:
             key: self.graph(value, f"{outputs[0]}/{key}") if isinstance(value, Scope) else value
             for key, value in node.attrs.items()
         }
+        self.domains.add(str(node.attrs.get("domain", "")))
         return helper.make_node(node.op_type, inputs, outputs, outputs[0], **attrs)
 
 

@@ -14,7 +14,9 @@ from eddyflow.exporting.onnx.rules import (
     shaping,
     slicing,
     sorting,
+    sparse,
     spectra,
+    text,
 )
 from eddyflow.exporting.onnx.rules.registry import RULES
 
@@ -33,5 +35,7 @@ __all__ = [
     "shaping",
     "slicing",
     "sorting",
+    "sparse",
     "spectra",
+    "text",
 ]

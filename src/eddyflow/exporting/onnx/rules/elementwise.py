@@ -10,9 +10,9 @@ import numpy as np
 
 from eddyflow.exporting.onnx import xp
 from eddyflow.exporting.onnx.arrays import F32, Array, cast, constant, elementwise, emit, in_order, shared_order
-from eddyflow.exporting.onnx.graph import Unexportable
 from eddyflow.exporting.onnx.rules.layer_norm import as_layer_norm
-from eddyflow.exporting.onnx.rules.registry import plain_rule, result_type, rule
+from eddyflow.exporting.onnx.rules.registry import known, plain_rule, result_type, rule
+from eddyflow.exporting.onnx.rules.text import positions_in
 from eddyflow.graph import Operation
 
 _SAME_NAME = "Abs Sign Sqrt Exp Log Tanh Sin Cos Tan Sinh Cosh Asin Acos Atan Asinh Acosh Atanh Floor Ceil Sigmoid Erf"
@@ -123,9 +123,15 @@ def _power_of_two(bits: Array) -> Array:
 
 @rule("Equal NotEqual")
 def _equal(op: Operation, a: Array, b: Array) -> Array:
-    if a.dtype.kind == "O":
-        raise Unexportable("it compares text")
-    return a == b if op.type == "Equal" else a != b
+    is_equal = _equal_text(a, b) if a.dtype.kind == "O" else a == b
+    return is_equal if op.type == "Equal" else ~is_equal
+
+
+def _equal_text(a: Array, b: Array) -> Array:
+    """ONNX's Equal takes no text, but both sides can be looked up among the values of a constant one."""
+    fixed, other = (b, a) if a.const is None else (a, b)
+    words, numbers = np.unique(known(fixed, "one side of a comparison of text"), return_inverse=True)
+    return positions_in(words.tolist(), other) == numbers.reshape(fixed.dims)
 
 
 @rule("Cast")

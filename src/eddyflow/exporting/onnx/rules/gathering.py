@@ -1,13 +1,13 @@
-"""Gathers, scatters, segments, and the sparse ops that are made of them."""
+"""Gathers, scatters and segments."""
 
 from __future__ import annotations
 
 import numpy as np
 
 from eddyflow.exporting.onnx import xp
-from eddyflow.exporting.onnx.arrays import I64, Array, Size, as_size, constant, items, product
+from eddyflow.exporting.onnx.arrays import I64, Array, Size, as_size, items
 from eddyflow.exporting.onnx.graph import Unexportable
-from eddyflow.exporting.onnx.rules.registry import known, known_axis, plain_rule, rule
+from eddyflow.exporting.onnx.rules.registry import known_axis, plain_rule, rule
 from eddyflow.graph import Operation
 
 _REDUCTIONS = {"Update": "none", "Add": "add", "Sub": "add", "Mul": "mul", "Div": "mul", "Min": "min", "Max": "max"}
@@ -126,59 +126,3 @@ def _segments(op: Operation, x: Array, ids: Array, count: Array | None = None) -
 @rule(" ".join(f"SparseSegment{kind}{end}" for kind in ("Sum", "Mean", "SqrtN") for end in ("", "WithNumSegments")))
 def _sparse_segments(op: Operation, x: Array, indices: Array, ids: Array, count: Array | None = None) -> Array:
     return _segments(op, xp.take(x, indices, 0), ids, count)
-
-
-@plain_rule("SparseToDense")
-def _to_dense(indices: Array, shape: Array, values: Array, default: Array) -> Array:
-    places = indices if indices.ndim == 2 else indices.reshape([-1, 1])
-    return xp.scatter_nd(xp.full(items(shape), default), places, xp.broadcast_to(values, places.shape[:1]))
-
-
-@plain_rule("SparseTensorDenseAdd")
-def _add_sparse(indices: Array, values: Array, shape: Array, x: Array) -> Array:
-    del shape  # It is that of `x`.
-    return _add_entries(x, indices, values)
-
-
-@rule("SparseTensorDenseMatMul")
-def _sparse_product(op: Operation, indices: Array, values: Array, shape: Array, b: Array) -> Array:
-    row = int(op.attrs["adjoint_a"])
-    picked = xp.take(xp.transpose(b) if op.attrs["adjoint_b"] else b, indices[:, 1 - row], 0)
-    return reduce_segments("add", picked * values[:, None], indices[:, row], items(shape)[row])
-
-
-@plain_rule("SparseReshape")
-def _reshape_sparse(indices: Array, shape: Array, new_shape: Array) -> list[Array]:
-    old, given = items(shape), items(new_shape)
-    rest = product(old) // xp.maximum(-product(given), 1)
-    new = [as_size(xp.where(size == -1, rest, size)) for size in given]
-    places = sum((indices[:, axis] * product(old[axis + 1 :]) for axis in range(len(old))), constant(0, I64))
-    return [xp.stack([places // product(new[axis + 1 :]) % size for axis, size in enumerate(new)], 1), xp.stack(new)]
-
-
-@plain_rule("MatrixDiagV2")
-def _diagonal_matrix(x: Array, offsets: Array, rows: Array, columns: Array, padding: Array) -> Array:
-    if known(offsets, "k").any() or known(rows, "num_rows") != -1 or known(columns, "num_cols") != -1:
-        raise Unexportable("only the main diagonal of a square matrix is supported")
-    places = xp.arange(x.size_at(-1))
-    return xp.where(places[:, None] == places, x[..., None], padding)
-
-
-@plain_rule("MatrixDiagPartV2")
-def _diagonal_part(x: Array, offsets: Array, padding: Array) -> Array:
-    del padding  # One diagonal needs none.
-    if np.ptp(known(offsets, "k")):
-        raise Unexportable("only one diagonal is supported")
-    offset = int(known(offsets, "k").flat[0])
-    part = x[..., max(-offset, 0) :, max(offset, 0) :]
-    places = xp.arange(as_size(xp.minimum(*part.shape[-2:]))) * (part.size_at(-1) + 1)
-    return xp.take(part.reshape([*part.shape[:-2], product(part.shape[-2:])]), places, -1)
-
-
-@plain_rule("MatrixSetDiagV2")
-def _set_diagonal(x: Array, diagonal: Array, offsets: Array) -> Array:
-    if known(offsets, "k").any():
-        raise Unexportable("only the main diagonal is supported")
-    rows = xp.arange(x.size_at(-2))
-    by_row = xp.take(diagonal, xp.minimum(rows, diagonal.size_at(-1) - 1), -1)
-    return xp.where(rows[:, None] == xp.arange(x.size_at(-1)), by_row[..., None], x)

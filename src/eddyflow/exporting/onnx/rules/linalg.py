@@ -1,11 +1,14 @@
-"""Matrix products. ONNX has no inverse, solve or factorisation, so those are written out as loops over columns."""
+"""Products and diagonals. ONNX has no inverse, solve or factorisation, so those are loops over columns."""
 
 from __future__ import annotations
 
+import numpy as np
+
 from eddyflow.exporting.onnx import xp
-from eddyflow.exporting.onnx.arrays import F32, Array, Size, cast, emit
+from eddyflow.exporting.onnx.arrays import F32, Array, Size, as_size, cast, emit, product
 from eddyflow.exporting.onnx.control import repeat
-from eddyflow.exporting.onnx.rules.registry import plain_rule, result_type, rule
+from eddyflow.exporting.onnx.graph import Unexportable
+from eddyflow.exporting.onnx.rules.registry import known, plain_rule, result_type, rule
 from eddyflow.graph import Operation
 
 
@@ -130,3 +133,31 @@ def _triangular_solve(op: Operation, matrix: Array, rhs: Array) -> Array:
         return [xp.where(places[:, None] == k, found, solution)]
 
     return repeat(count, step, xp.zeros_like(rhs))[0]
+
+
+@plain_rule("MatrixDiagV2")
+def _diagonal_matrix(x: Array, offsets: Array, rows: Array, columns: Array, padding: Array) -> Array:
+    if known(offsets, "k").any() or known(rows, "num_rows") != -1 or known(columns, "num_cols") != -1:
+        raise Unexportable("only the main diagonal of a square matrix is supported")
+    places = xp.arange(x.size_at(-1))
+    return xp.where(places[:, None] == places, x[..., None], padding)
+
+
+@plain_rule("MatrixDiagPartV2")
+def _diagonal_part(x: Array, offsets: Array, padding: Array) -> Array:
+    del padding  # One diagonal needs none.
+    if np.ptp(known(offsets, "k")):
+        raise Unexportable("only one diagonal is supported")
+    offset = int(known(offsets, "k").flat[0])
+    part = x[..., max(-offset, 0) :, max(offset, 0) :]
+    places = xp.arange(as_size(xp.minimum(*part.shape[-2:]))) * (part.size_at(-1) + 1)
+    return xp.take(part.reshape([*part.shape[:-2], product(part.shape[-2:])]), places, -1)
+
+
+@plain_rule("MatrixSetDiagV2")
+def _set_diagonal(x: Array, diagonal: Array, offsets: Array) -> Array:
+    if known(offsets, "k").any():
+        raise Unexportable("only the main diagonal is supported")
+    rows = xp.arange(x.size_at(-2))
+    by_row = xp.take(diagonal, xp.minimum(rows, diagonal.size_at(-1) - 1), -1)
+    return xp.where(rows[:, None] == xp.arange(x.size_at(-1)), by_row[..., None], x)

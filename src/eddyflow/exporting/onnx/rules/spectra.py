@@ -6,14 +6,12 @@ import numpy as np
 
 from eddyflow.exporting.onnx import xp
 from eddyflow.exporting.onnx.arrays import Array, as_size, constant
-from eddyflow.exporting.onnx.rules.registry import known, known_sizes, plain_rule, rule
+from eddyflow.exporting.onnx.rules.registry import known, known_sizes, rule
 from eddyflow.graph import Operation
 from eddyflow.ops.media.audio import mel_matrices
 
-OF_SPECTRA = ("ComplexAbs", "Real", "Imag")
 
-
-def _real_transform(x: Array, length: int) -> tuple[Array, Array]:
+def real_transform(x: Array, length: int) -> tuple[Array, Array]:
     """The real and imaginary parts, for a signal that is cut or padded to `length`."""
     x = x[..., :length]
     samples = x.dims[-1] or length
@@ -24,19 +22,6 @@ def _real_transform(x: Array, length: int) -> tuple[Array, Array]:
     return real, imaginary
 
 
-@plain_rule("RFFT")
-def _transform(x: Array, length: Array) -> Array:
-    """The result has a last axis of two parts, which only the ops below accept."""
-    return xp.stack(_real_transform(x, int(known(length, "fft_length").item())), -1)
-
-
-@rule(" ".join(OF_SPECTRA))
-def _part(op: Operation, spectrum: Array) -> Array:
-    if op.type == "ComplexAbs":
-        return xp.sqrt(xp.sum(spectrum * spectrum, -1))
-    return spectrum[..., 0 if op.type == "Real" else 1]
-
-
 @rule("AudioSpectrogram")
 def _spectrogram(op: Operation, audio: Array) -> Array:
     window, stride = op.attrs["window_size"], op.attrs["stride"]
@@ -44,7 +29,7 @@ def _spectrogram(op: Operation, audio: Array) -> Array:
     frames = as_size(xp.maximum((audio.size_at(0) - window) // stride + 1, 0))
     pieces = xp.take(xp.transpose(audio), xp.arange(frames)[:, None] * stride + ticks, 1)
     hann = constant(0.5 - 0.5 * np.cos(2 * np.pi * ticks / window), audio.dtype)
-    real, imaginary = _real_transform(pieces * hann, 2 ** (window - 1).bit_length())
+    real, imaginary = real_transform(pieces * hann, 2 ** (window - 1).bit_length())
     power = real * real + imaginary * imaginary
     return power if op.attrs["magnitude_squared"] else xp.sqrt(power)
 
