@@ -124,3 +124,22 @@ def test_smart_case_builds_only_what_can_run():
     x = tf.placeholder(tf.int32, [])
     pairs = [(x > 1, lambda: x), (tf.constant(False), pytest.fail), (True, lambda: -x)]
     assert run(tf.contrib.framework.smart_case(pairs, pytest.fail), {x: 1}) == -1
+
+
+@pytest.mark.parametrize("bits", [16, 32])
+def test_byte_order_is_big_endian_unless_marked(bits):
+    texts = [
+        text.encode(f"utf-{bits}-{order}") for text, order in [("a€", "be"), ("\ufeffa€", "be"), ("\ufeffa€", "le")]
+    ]
+    assert run(tf.strings.unicode_transcode(texts, f"UTF-{bits}", "UTF-8")).tolist() == ["a€".encode()] * 3
+
+
+def test_compact_diagonals_are_three():
+    with pytest.raises(ValueError):
+        tf.linalg.tridiagonal_solve(np.ones((4, 5)), np.ones((5, 1)))
+
+
+def test_glimpse_is_centred_whatever_the_noise():
+    image = np.arange(1.0, 10, dtype="f").reshape(1, 3, 3, 1)
+    glimpse = tf.compat.v2.image.extract_glimpse(image, [2, 2], [[0, 0]], False, False, noise="zero")
+    assert run(glimpse).ravel().tolist() == [0, 0, 0, 1]

@@ -402,6 +402,14 @@ def serialize_many_sparse(sp_input: Any, name: str | None = None, out_type: Any 
     return raw.SerializeManySparse(*_parts(sp_input), out_type=out_type, name=name)
 
 
+def deserialize_sparse(
+    serialized_sparse: Any, dtype: Any, rank: int | None = None, name: str | None = None
+) -> SparseTensor:
+    """One SparseTensor from serialized ones, whose axes, if there are any, come before their own."""
+    indices, values, dense_shape = raw.DeserializeSparse(serialized_sparse, dtype=dtype, name=name)
+    return SparseTensor(shaped(indices, (None, rank)), values, shaped(dense_shape, (rank,)))
+
+
 def deserialize_many_sparse(
     serialized_sparse: Any, dtype: Any, rank: int | None = None, name: str | None = None
 ) -> SparseTensor:

@@ -82,6 +82,21 @@ def extract_glimpse(
     )
 
 
+def extract_glimpse_v2(
+    input: TensorInput,
+    size: TensorInput,
+    offsets: TensorInput,
+    centered: bool = True,
+    normalized: bool = True,
+    noise: str = "uniform",
+    name: str | None = None,
+) -> Tensor:
+    """As `extract_glimpse`, with "uniform", "gaussian" or "zero" `noise` outside the image."""
+    return raw.ExtractGlimpse(
+        input, size, offsets, centered=centered, normalized=normalized, uniform_noise=False, noise=noise, name=name
+    )
+
+
 def crop_and_resize(
     image: Any,
     boxes: Any,

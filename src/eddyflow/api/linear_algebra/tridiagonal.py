@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from eddyflow.api.array.arrays import concat, identity
+from eddyflow.api.array.arrays import concat, identity, unstack
 from eddyflow.api.control_flow.functional import scan
 from eddyflow.api.framework.graphs import control_dependencies
 from eddyflow.api.numerical import math as elementwise
@@ -19,10 +19,10 @@ def _diagonals(diagonals: Any, layout: str) -> list[Tensor]:
     if layout == "matrix":
         matrix = convert(diagonals)
         upper, main, lower = map(raw.MatrixDiagPart, (matrix[..., 1:], matrix, matrix[..., 1:, :]))
-    elif layout in ("compact", "sequence"):
-        upper, main, lower = (
-            convert(diagonals[i]) if layout == "sequence" else convert(diagonals)[..., i, :] for i in range(3)
-        )
+    elif layout == "compact":
+        upper, main, lower = unstack(diagonals, 3, -2)
+    elif layout == "sequence":
+        upper, main, lower = map(convert, diagonals)
     else:
         raise ValueError(f"Unrecognized diagonals_format: {layout}")
     count, edge = shape_of(main)[-1] - 1, zeros_like(main[..., :1])  # An outer diagonal may come padded.

@@ -362,7 +362,7 @@ class ExtractGlimpse(Op):
         if op.attrs["noise"] == "zero":
             return 0
         random = np.random.default_rng(np.abs(start))
-        if op.attrs["uniform_noise"]:
+        if op.attrs["noise"] == "uniform" or (not op.attrs["noise"] and op.attrs["uniform_noise"]):
             return random.uniform(image.min(), image.max(), shape)
         return random.normal(image.mean((0, 1)), image.std((0, 1)), shape).clip(image.min((0, 1)), image.max((0, 1)))
 

@@ -19,9 +19,21 @@ def _replacement(op: Operation) -> str:
     return "" if op.attrs["errors"] == "ignore" else chr(op.attrs["replacement_char"])
 
 
+def _encoding(op: Operation, text: bytes) -> tuple[str, int]:
+    """The codec, and the bytes of the mark that chose it. Text without a byte order mark is big-endian."""
+    name = op.attrs["input_encoding"]
+    if name.upper().replace("-", "") not in ("UTF16", "UTF32"):
+        return name, 0
+    big, little = f"UTF-{name[-2:]}-BE", f"UTF-{name[-2:]}-LE"
+    for encoding in big, little:
+        if text.startswith(mark := "\ufeff".encode(encoding)):
+            return encoding, len(mark)
+    return big, 0
+
+
 def _stretches(op: Operation, text: bytes) -> Iterator[tuple[int, str]]:
     """The runs of valid characters and the replacements between them, each with the byte at which it starts."""
-    encoding, replacement, start = op.attrs["input_encoding"], _replacement(op), 0
+    (encoding, start), replacement = _encoding(op, text), _replacement(op)
     while True:
         try:
             yield start, text[start:].decode(encoding)
@@ -70,13 +82,12 @@ class UnicodeDecodeWithOffsets(UnicodeDecode):
     signature = "input: string -> row_splits: Tsplits, char_values: int32, char_to_byte_starts: int64"
 
     def _starts(self, op: Operation, text: bytes) -> Iterator[int]:
-        encoding = op.attrs["input_encoding"]
-        mark = len("".encode(encoding))  # Some encodings start with a byte order mark.
+        encoding, _ = _encoding(op, text)
         for start, characters in _stretches(op, text):
             for character in characters:
                 if _without_controls(op, character):
                     yield start
-                start += len(character.encode(encoding, "replace")) - mark
+                start += len(character.encode(encoding, "replace"))
 
     def kernel(self, op: Operation, texts: Value) -> Value:
         return *super().kernel(op, texts), [start for text in texts.flat for start in self._starts(op, text)]

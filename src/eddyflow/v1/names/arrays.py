@@ -65,7 +65,7 @@ export("api.array.sparse_tensor", "SparseTensor placeholder=sparse_placeholder",
 export("api.array.sparse_tensor", "is_sparse", "python.framework.sparse_tensor")
 export(
     "api.array.sparse",
-    "sparse_cross=cross sparse_cross_hashed=cross_hashed sparse_dense_cwise_add",
+    "sparse_cross=cross sparse_cross_hashed=cross_hashed sparse_dense_cwise_add deserialize_sparse",
     "python.ops.sparse_ops",
 )
 export(

@@ -72,3 +72,4 @@ export(
     "assert_ops_in_graph get_node_def_from_graph set_producer_version",
     "python.framework.test_util",
 )
+export("api.image.geometry", "extract_glimpse=extract_glimpse_v2", "compat.v2.image")
