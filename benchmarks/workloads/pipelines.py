@@ -201,3 +201,42 @@ def generator_input(feed):
     rows = normal(1000, 100)
     dataset = data.Dataset.from_generator(lambda: ((row, 1) for row in rows), (tf.float32, tf.int32), ([100], []))
     return list(next_of(dataset.repeat().batch(64).prefetch(1)))
+
+
+def segmentation_pairs_input(feed):
+    """Batches of 8 PNG images with their masks, resized, cropped and flipped together."""
+    rows = ({"image": [encoded_image("PNG", 256, 256)], "mask": [encoded_image("PNG", 64, 64)]} for _ in range(24))
+
+    def prepare(record):
+        found = tf.parse_single_example(record, dict.fromkeys(["image", "mask"], tf.FixedLenFeature([], tf.string)))
+        image = tf.image.resize_images(tf.image.decode_png(found["image"], 3), [160, 160]) / 127.5 - 1
+        mask = tf.image.resize_images(tf.image.decode_png(found["mask"], 1), [160, 160], method=1)
+        both = tf.random_crop(tf.concat([image, tf.cast(mask, tf.float32)], -1), [128, 128, 4])
+        both = tf.image.random_flip_left_right(both)
+        return tf.reduce_mean(image), both[..., :3], tf.cast(both[..., 3] > 127, tf.int32)
+
+    dataset = data.TFRecordDataset(write_records("pairs.tfrecord", rows)).repeat()
+    return list(next_of(dataset.map(prepare, data.experimental.AUTOTUNE).batch(8).prefetch(2)))
+
+
+def masked_tokens_input(feed):
+    """Batches of 32 sequences from compressed shards, cut or padded to 128 tokens, of which some are masked."""
+    options, names = tf.io.TFRecordOptions("GZIP"), [f"shard{i}.gz" for i in range(3)]
+    for name in names:
+        with tf.io.TFRecordWriter(name, options) as writer:
+            for ids, length in zip(integers(30000, 300, 200).tolist(), integers(150, 300) + 50):
+                example = tf.train.Example()
+                example.features.feature["ids"].int64_list.value.extend(ids[:length])
+                writer.write(example.SerializeToString())
+
+    def prepare(record):
+        found = tf.parse_single_example(record, {"ids": tf.FixedLenSequenceFeature([], tf.int64, allow_missing=True)})
+        ids = tf.cast(found["ids"][:128], tf.int32)
+        length = tf.shape(ids)[0]
+        ids = tf.reshape(tf.pad(ids, [[0, 128 - length]]), [128])
+        hidden = tf.logical_and(tf.random_uniform([128]) < 0.15, tf.sequence_mask(length, 128))
+        return ids, tf.where(hidden, tf.fill([128], 103), ids), tf.cast(hidden, tf.float32)
+
+    shards = data.Dataset.from_tensor_slices(names).repeat()
+    records = shards.interleave(lambda name: data.TFRecordDataset(name, "GZIP"), 3, 4, num_parallel_calls=2)
+    return list(next_of(records.map(prepare, num_parallel_calls=2).batch(32, drop_remainder=True).prefetch(1)))

@@ -1,12 +1,15 @@
+import gc
 import itertools
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
 from sample_pipelines import Dataset, drain, elements
 
 import eddyflow.v1 as tf
+from eddyflow.io_ops.batches import stacked
 
 
 def eventually(condition):
@@ -115,3 +118,21 @@ def test_seeded_draws_start_again_with_the_iterator_however_far_the_thread_got()
             found.append(drain(session, item, 2))
             time.sleep(pause)
     assert found[0] == found[1]
+
+
+def test_a_batch_is_freed_without_a_collection(monkeypatch):
+    batches = []
+
+    def noted(column):
+        batches.append(weakref.ref(result := stacked(column)))
+        return result
+
+    monkeypatch.setattr("eddyflow.io_ops.batches.stacked", noted)
+    item = counting([]).batch(2).prefetch(1).make_one_shot_iterator().get_next()
+    gc.disable()
+    try:
+        with tf.Session() as session:
+            drain(session, item, 30)
+            assert len(batches) >= 30 and sum(batch() is not None for batch in batches) <= 3
+    finally:
+        gc.enable()

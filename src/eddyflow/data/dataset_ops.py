@@ -193,7 +193,8 @@ def _csv(_: Attrs, given: Arguments) -> Node:
     if len(delimiter) != 1 or any(default.size > 1 for default in given.record_defaults):
         raise ValueError("field_delim must be one character, and each default at most one value")
     layout = given.record_defaults, delimiter, bool(given.use_quote_delim), given.text("na_value"), tuple(columns)
-    return nodes.CsvRecords(*_files(given), bool(given.header), *layout)
+    paths, compression = _files(given)
+    return nodes.CsvRecords(paths, compression, bool(given.header), *layout)
 
 
 @register

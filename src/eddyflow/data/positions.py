@@ -17,7 +17,7 @@ import numpy as np
 from eddyflow.data import nodes
 from eddyflow.data.blocks import Block
 from eddyflow.data.cursors import Caller, Cursor, Scope
-from eddyflow.data.cursors.base import ReadSize
+from eddyflow.data.cursors.base import ReadSize, is_element_error
 from eddyflow.data.cursors.calling import Callee
 from eddyflow.data.cursors.pool import Pool
 from eddyflow.formats import protos, tensors
@@ -28,13 +28,12 @@ from eddyflow.io_ops.draws import Words
 from eddyflow.io_ops.files import parsed
 from eddyflow.io_ops.ragged_records import PackedRagged
 from eddyflow.ops.imported.tensor_lists import Items
-from eddyflow.runtime.kernels import as_op_error
 
 _VERSION = 1
 _SEQUENCES: dict[str, Any] = {"list": list, "tuple": tuple, "deque": deque}
 
 
-def _with_subclasses(kind: type) -> list[type]:
+def _with_subclasses(kind: Any) -> list[Any]:
     return [kind, *(each for child in kind.__subclasses__() for each in _with_subclasses(child))]
 
 
@@ -92,8 +91,9 @@ class _Writer:
         if isinstance(value, np.ndarray):
             return ["array", self.blob(tensors.tensor_proto(value).SerializeToString())]
         if isinstance(value, Exception):
-            error: Any = as_op_error(value, None)
-            return ["error", type(error).__name__ if type(error).__name__ in _ERRORS else "UnknownError", str(error)]
+            if isinstance(value, errors.OpError):
+                return ["error", type(value).__name__, str(value)]
+            return ["error", "InvalidArgumentError" if is_element_error(value) else "UnknownError", str(value)]
         if isinstance(value, tuple):
             return ["tuple", list(map(self.write, value))]
         self.numbers[id(value)] = len(self.objects)
@@ -150,7 +150,8 @@ class _Reader:
                 mapping.update([(self.read(key), self.read(item)) for key, item in pairs])
                 return mapping
             case ["object", kind, attributes] if not any(name.startswith("_") for name in attributes):
-                self.objects.append(made := object.__new__(_KINDS[kind]))
+                made: object = object.__new__(_KINDS[kind])
+                self.objects.append(made)
                 for name, item in attributes.items():
                     object.__setattr__(made, name, self.read(item))
                 return made

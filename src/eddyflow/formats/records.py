@@ -79,7 +79,7 @@ class _Inflated(io.RawIOBase):
 
 
 @contextmanager
-def opened(path: Any, compression: str = "") -> Iterator[io.BufferedReader]:
+def opened(path: Any, compression: str = "") -> Iterator[Any]:
     with file_errors(path), open(local_path(path), "rb", 1 << 16) as file:
         try:
             yield io.BufferedReader(_Inflated(file, window_bits(compression))) if compression else file

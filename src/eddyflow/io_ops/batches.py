@@ -99,7 +99,7 @@ def padded(column: Column | tuple[Value, ...], sizes: Sequence[int | None], padd
         return stacked(column)
     batch = np.full((len(column), *shape), padding, column[0].dtype)
     if isinstance(column, np.ndarray):
-        batch[(slice(None), *map(slice, found[0]))] = column
+        batch[tuple(map(slice, column.shape))] = column
     elif {each[1:] for each in found} == {shape[1:]}:
         for number, value in enumerate(column):
             batch[number, : len(value)] = value

@@ -331,7 +331,8 @@ def _by_library(records: Sequence[bytes], features: Wanted, lists: Wanted | None
 
 
 def _gathered(features: list[Any], key: str, dtype: DType) -> Values:
-    field, flat, counts = _FIELDS[dtype.name], [], []
+    field, counts = _FIELDS[dtype.name], []
+    flat: list[Any] = []
     for feature in features:
         kind = None if feature is None else feature.WhichOneof("kind")
         if kind not in (None, field):

@@ -202,7 +202,7 @@ class NewQueue(QueueOp):
 
 def _check_same_queue(first: Operation, second: Operation) -> None:
     labels = {"capacity": "capacity", "component_types": "component types", "shapes": "component shapes"}
-    pairs = [("type", first.type, second.type)]
+    pairs: list[tuple[str, Any, Any]] = [("type", first.type, second.type)]
     pairs += [(label, first.attrs[name], second.attrs[name]) for name, label in labels.items()]
     pairs.append(("min_after_dequeue", first.attrs.get("min_after_dequeue"), second.attrs.get("min_after_dequeue")))
     for label, found, wanted in pairs:

@@ -48,7 +48,7 @@ class Routine:
 
     def interpreted(self, *args: Any) -> int:
         """The Python form, which raises IndexError where native code would go out of bounds."""
-        return self.function(*[memoryview(arg.reshape(-1)) if isinstance(arg, np.ndarray) else arg for arg in args])
+        return self.function(*[arg.reshape(-1).data if isinstance(arg, np.ndarray) else arg for arg in args])
 
     def __call__(self, size: int, *args: Any) -> int:
         """`size` is about how many bytes or pixels the call goes through."""

@@ -62,14 +62,15 @@ class Interpreter:
         self.depth = 0  # How many loops are running.
         self.repeatable = True  # Nothing has happened yet that starting again would do twice.
         self.recorded: dict[int, Value] = {}  # By tape: the value from the current iteration.
-        self.handlers: dict[type, Callable[[Any], None]] = {
-            Apply: self.apply,
-            Read: self.read,
-            Write: self.write,
-            IsSet: self.is_set,
-            Record: self.record,
-            LoopStep: self.loop,
-            BranchStep: self.branch,
+        kind = type(self)  # Bound methods would make a cycle, and keep a run's values until the next collection.
+        self.handlers: dict[type, Callable[[Any, Any], None]] = {
+            Apply: kind.apply,
+            Read: kind.read,
+            Write: kind.write,
+            IsSet: kind.is_set,
+            Record: kind.record,
+            LoopStep: kind.loop,
+            BranchStep: kind.branch,
         }
 
     def run(self, releases: dict[Step, list[int]]) -> list[Value]:
@@ -110,7 +111,7 @@ class Interpreter:
         handlers = self.handlers
         for step in steps:
             try:
-                handlers[type(step)](step)
+                handlers[type(step)](self, step)
             except Exception as error:
                 self.context.blame(error, step.op)
 

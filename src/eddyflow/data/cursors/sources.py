@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -98,7 +98,7 @@ class GeneratorCursor(ElementWise):
 class FileCursor(Cursor):
     """Its position is a count of records, so after a restore or an interrupt it reads the file again up to there."""
 
-    transient = ("batches",)
+    transient: ClassVar[tuple[str, ...]] = ("batches",)
     batches: Iterator[list[bytes]] | None = None
     file = position = 0
 

@@ -32,12 +32,13 @@ def with_functions(
 
 
 def _by_argument(found: Op, attrs: dict[str, Any], inputs: list[Tensor]) -> dict[str, list[Tensor]]:
-    remaining = iter(inputs)
-    lists = {arg.type_list_attr: [] for arg in found.spec.inputs}  # An empty list may have been stripped.
-    by_name = {arg.name: [next(remaining, None) for _ in arg.dtypes({**lists, **attrs})] for arg in found.spec.inputs}
-    if sum(map(len, by_name.values())) != len(inputs):
+    # An empty list may have been stripped from the attributes.
+    lists: dict[str, Any] = {arg.type_list_attr: [] for arg in found.spec.inputs}
+    counts = {arg.name: len(arg.dtypes({**lists, **attrs})) for arg in found.spec.inputs}
+    if sum(counts.values()) != len(inputs):
         raise ValueError("its inputs do not fit its attributes")
-    return by_name
+    remaining = iter(inputs)
+    return {name: [next(remaining) for _ in range(count)] for name, count in counts.items()}
 
 
 def _element_dims(dataset: Tensor) -> list[Dims]:
