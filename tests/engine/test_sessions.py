@@ -161,3 +161,16 @@ def test_a_partial_run_takes_sparse_tensors():
     with tf.Session() as session:
         handle = session.partial_run_setup([doubled], [sparse])
         assert session.partial_run(handle, doubled, {sparse: ([[1]], [3.0])}).values.tolist() == [6]
+
+
+def test_a_programs_own_type_is_fed_to_a_partial_run(session):
+    from eddyflow.api.sessions.call import register_session_run_conversion_functions
+
+    class Pair:
+        parts = tf.placeholder(tf.int32), tf.placeholder(tf.int32)
+
+    register_session_run_conversion_functions(
+        Pair, lambda pair: (pair.parts, list), lambda pair, value: zip(pair.parts, value), lambda pair: list(pair.parts)
+    )
+    pair, total = Pair(), tf.add(*Pair.parts)
+    assert session.partial_run(session.partial_run_setup(total, pair), total, {pair: (2, 3)}) == 5

@@ -76,6 +76,7 @@ def grouped_allreduce(
     name: str | None = None,
 ) -> list[Any]:
     """The average, or the sum, of each tensor over all ranks. IndexedSlices stay sparse, and None stays None."""
+    del device_dense, device_sparse  # Placement does not change a result.
     if op not in (None, Average, Sum) or (op is not None and average is not None):
         raise ValueError("Pass either `average`, or an `op` of hvd.Average or hvd.Sum.")
     averaged = op is not Sum and (average is None or average)

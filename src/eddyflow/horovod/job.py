@@ -75,6 +75,8 @@ def mpi_threads_supported() -> bool:
 
 
 def broadcast_object(obj: Any, root_rank: int = 0, session: Any = None, name: str | None = None) -> Any:
+    """The object of `root_rank`, on every rank."""
+    del session  # Objects travel outside any graph.
     job = communicator.current()
     if not 0 <= root_rank < job.size:
         raise ValueError(f"root_rank = {root_rank} is not in [0, {job.size})")
@@ -83,6 +85,8 @@ def broadcast_object(obj: Any, root_rank: int = 0, session: Any = None, name: st
 
 
 def allgather_object(obj: Any, session: Any = None, name: str | None = None) -> list[Any]:
+    """The objects of all ranks, in their order."""
+    del session  # Objects travel outside any graph.
     job = communicator.current()
     with job.agreed(f"allgather_object {name or ''}"):
         return job.gathered(obj)

@@ -15,8 +15,8 @@ from eddyflow.ops.conversion import string_array
 from eddyflow.runtime.engine import Engine
 from eddyflow.runtime.runner import Runner
 
-# Type -> the functions that take its objects apart, to fetch them and to feed them.
-_CONVERSIONS: dict[type, tuple[Any, Any]] = {}
+# Type -> the functions that take its objects apart, to fetch them, to feed them, and to name their feeds.
+_CONVERSIONS: dict[type, tuple[Any, Any, Any]] = {}
 
 
 def register_session_run_conversion_functions(
@@ -25,15 +25,15 @@ def register_session_run_conversion_functions(
     """Let a program's own type be fetched and fed.
 
     `fetch_function(x)` gives tensors and a function that joins their values. `feed_function(x, value)` gives pairs of
-    a tensor and its value.
+    a tensor and its value. `feed_function_for_partial_run(x)` gives those tensors alone.
     """
     if issubclass(tensor_type, (Tensor, Operation, Composite, *_CONVERSIONS)):
         raise ValueError(f"{tensor_type} has already been registered")
-    _CONVERSIONS[tensor_type] = fetch_function, feed_function
+    _CONVERSIONS[tensor_type] = fetch_function, feed_function, feed_function_for_partial_run
 
 
-def _conversions(item: Any) -> tuple[Any, Any]:
-    return next((pair for kind, pair in _CONVERSIONS.items() if isinstance(item, kind)), (None, None))
+def _conversions(item: Any) -> tuple[Any, Any, Any]:
+    return next((pair for kind, pair in _CONVERSIONS.items() if isinstance(item, kind)), (None, None, None))
 
 
 def taken_apart(item: Any) -> tuple[list[Any], Callable[[list[Any]], Any]]:
@@ -191,6 +191,15 @@ def _items_of(structure: Any) -> Any:
     if type(structure) in (list, tuple):
         return structure
     return structure.values() if isinstance(structure, Mapping) else [item for _, item in nest.children(structure)]
+
+
+def flatten_feed_keys(keys: Any) -> list[Any]:
+    """What a partial run will be fed, given the keys of its feed dicts."""
+    flat = []
+    for key in nest.flatten(keys):
+        name_parts = _conversions(key)[2]
+        flat += name_parts(key) if name_parts else [key]
+    return flat
 
 
 def flatten_feeds(feed_dict: Any) -> dict[Any, Any]:

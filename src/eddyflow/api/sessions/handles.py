@@ -49,11 +49,13 @@ def get_session_handle(data: Tensor, name: str | None = None) -> Tensor:
 
 def get_session_tensor(handle: str, dtype: Any, name: str | None = None) -> tuple[Tensor, Tensor]:
     """A placeholder to feed a handle to, and that handle's tensor."""
+    del handle  # It only tells TensorFlow which device to use.
     holder = raw.Placeholder(dtype=dtypes.string, shape=None)
     return holder, raw.GetSessionTensor(holder, dtype=dtype, name=name)
 
 
 def delete_session_tensor(handle: str, name: str | None = None) -> tuple[Tensor, Operation]:
     """A placeholder for a handle, and an op that frees the session's tensor with that handle."""
+    del handle  # It only tells TensorFlow which device to use.
     holder = raw.Placeholder(dtype=dtypes.string, shape=None)
     return holder, raw.DeleteSessionTensor(holder, name=name)

@@ -74,6 +74,7 @@ def profile(
     graph: Any = None, run_meta: Any = None, op_log: Any = None, cmd: str = "scope", options: Any = None
 ) -> SimpleNamespace:
     """The totals only, whichever view `cmd` names."""
+    del run_meta, cmd  # The totals need no timings, and are the same in every view.
     graph, options = graph or get_default_graph(), options or ProfileOptionBuilder.trainable_variables_parameter()
     selected = options.get("select", ["params"])
     unknown = {*options} - {"select", "account_type_regexes", "output"} | {*selected} - {"params", "float_ops"}

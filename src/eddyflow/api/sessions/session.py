@@ -9,9 +9,17 @@ from functools import partial
 from typing import Any
 from weakref import WeakSet
 
-from eddyflow.api.sessions.call import Call, fetchable, flatten_feeds, flatten_fetches, pack_results, parts_of
+from eddyflow.api.sessions.call import (
+    Call,
+    fetchable,
+    flatten_feed_keys,
+    flatten_feeds,
+    flatten_fetches,
+    pack_results,
+    parts_of,
+)
 from eddyflow.api.sessions.partial import PartialRun
-from eddyflow.graph import Graph, defaults, errors, get_default_graph, nest
+from eddyflow.graph import Graph, defaults, errors, get_default_graph
 from eddyflow.plan.mistakes import GrowthWatch
 from eddyflow.runtime.backends import xla_backend
 from eddyflow.runtime.engine import Engine, remember
@@ -110,6 +118,7 @@ class Session:
         return call
 
     def make_callable(self, fetches: Any, feed_list: Any = None, accept_options: bool = False) -> Callable[..., Any]:
+        del accept_options  # The callable always takes them.
         keys = list(feed_list or ())
         for fetch in flatten_fetches(fetches):
             for part in parts_of(fetch):
@@ -124,7 +133,7 @@ class Session:
 
     def partial_run_setup(self, fetches: Any, feeds: Any = None) -> PartialRun:
         """Begin a run that `partial_run` carries out in parts. These are all its fetches and feed keys."""
-        return PartialRun(self._engine, flatten_fetches(fetches), [] if feeds is None else nest.flatten(feeds))
+        return PartialRun(self._engine, flatten_fetches(fetches), [] if feeds is None else flatten_feed_keys(feeds))
 
     def partial_run(self, handle: PartialRun, fetches: Any, feed_dict: Any = None) -> Any:
         self._check_open()

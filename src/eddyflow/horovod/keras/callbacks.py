@@ -16,6 +16,7 @@ class BroadcastGlobalVariablesCallback(Callback):
     """Gives every rank the variables of `root_rank` when training begins."""
 
     def __init__(self, root_rank: int, device: str = "") -> None:
+        del device  # Placement does not change a result.
         super().__init__()
         self.root_rank = root_rank
 
@@ -27,6 +28,7 @@ class MetricAverageCallback(Callback):
     """Averages each epoch's metrics over all ranks, for the callbacks that come after it."""
 
     def __init__(self, device: str = "") -> None:
+        del device  # Placement does not change a result.
         super().__init__()
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:

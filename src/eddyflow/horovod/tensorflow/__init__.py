@@ -15,6 +15,7 @@ class BroadcastGlobalVariablesHook(tf.train.SessionRunHook):  # type: ignore[nam
     """Gives every rank the variables of `root_rank`, once they are initialised or restored."""
 
     def __init__(self, root_rank: int, device: str = "") -> None:
+        del device  # Placement does not change a result.
         self.root_rank = root_rank
         self.bcast_op: Any = None
 
@@ -42,6 +43,7 @@ class DistributedOptimizer(WrappingOptimizer):
         op: Any = collectives.Average,
         gradient_predivide_factor: float = 1.0,
     ) -> None:
+        del device_dense, device_sparse  # Placement does not change a result.
         if not hasattr(optimizer, "compute_gradients"):
             raise ValueError(f"Expected a tf.train optimizer, not {optimizer!r}. For Keras, use horovod.keras.")
         super().__init__(optimizer, name or f"Distributed{type(optimizer).__name__}", use_locking)
