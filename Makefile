@@ -10,8 +10,9 @@ demo: .venv/.product
 test: .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist worksteal $(ARGS)
 
-bench: .venv/.product
+bench: .venv/.dev
 	$(BIN)/python benchmarks/run.py --memory $(ARGS)
+	$(BIN)/python benchmarks/models.py
 
 # On a machine with an NVIDIA driver, this first adds JAX's CUDA plugin to .venv.
 gpu-check: .venv/.dev

@@ -15,17 +15,18 @@ import tempfile
 from pathlib import Path
 from statistics import geometric_mean
 
-from workloads.measure import JACOBIANS, LOOPS, MORE_LOOPS, OTHERS
+from workloads.measure import JACOBIANS, LOOPS, OTHERS
 
 ROOT = Path(__file__).resolve().parent.parent
 MEASURE = str(ROOT / "benchmarks" / "workloads" / "measure.py")
+PEERS = ("tensorflow", "tf-keras", "jax", "pillow", "tf2onnx", "onnxruntime")
 
 
 def default_peers() -> str:
     folder = ROOT / ".peers" / "new"
     if not (folder / "bin" / "python").exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-        subprocess.run([folder / "bin" / "pip", "install", "--quiet", "tensorflow", "tf-keras", "jax"], check=True)
+    subprocess.run([folder / "bin" / "pip", "install", "--quiet", "--disable-pip-version-check", *PEERS], check=True)
     return str(folder / "bin" / "python")
 
 
@@ -74,7 +75,7 @@ def chart(ratios: dict[str, float]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("names", nargs="*", default=LOOPS + OTHERS + MORE_LOOPS + JACOBIANS)
+    parser.add_argument("names", nargs="*", default=LOOPS + OTHERS + JACOBIANS)
     parser.add_argument("--peers")
     parser.add_argument("--memory", action="store_true", help="also run each workload alone, for its peak memory")
     parser.add_argument("--chart", type=Path)
@@ -112,14 +113,13 @@ def main() -> None:
             cells.append(" / ".join(f"{measure(engine, [name])[name]['peak'] / 1e6:.0f}" for engine in engines))
         print("| " + " | ".join(cells) + " |", flush=True)
     print()
-    for label, group in (("Ten loops", LOOPS), ("Five more loops", MORE_LOOPS), ("First thirteen", LOOPS + OTHERS)):
-        if set(group) <= set(ratios):
-            over_tf = geometric_mean(tf[name]["warm"] / ours[name]["warm"] for name in group)
-            sooner = geometric_mean(jax[name]["first"] / ours[name]["first"] for name in group)
-            print(
-                f"{label}, geometric mean: {geometric_mean(map(ratios.get, group)):.2f}× the faster peer, "
-                f"{over_tf:.0f}× TensorFlow; first result {sooner:.2f}× as soon as JAX's"
-            )
+    if set(LOOPS) <= set(ratios):
+        over_tf = geometric_mean(tf[name]["warm"] / ours[name]["warm"] for name in LOOPS)
+        sooner = geometric_mean(jax[name]["first"] / ours[name]["first"] for name in LOOPS)
+        print(
+            f"The {len(LOOPS)} loops, geometric mean: {geometric_mean(map(ratios.get, LOOPS)):.2f}× the faster peer, "
+            f"{over_tf:.0f}× TensorFlow; first result {sooner:.2f}× as soon as JAX's\n"
+        )
     if args.chart:
         args.chart.write_text(chart(ratios))
 

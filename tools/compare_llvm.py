@@ -21,10 +21,10 @@ ROOT = Path(__file__).resolve().parent.parent
 
 
 def workloads():
-    from measure import LOOPS, MORE_LOOPS, OTHERS
+    from measure import LOOPS, OTHERS
 
     graphs = importlib.import_module("graphs")
-    for name in LOOPS + MORE_LOOPS + OTHERS:
+    for name in LOOPS + OTHERS:
         yield f"workload.{name}", getattr(graphs, name)
 
 
