@@ -2,7 +2,9 @@
 
 import json
 
+import numpy as np
 import pytest
+import scipy.stats
 from eddyflow.v1.python.framework import ops
 
 import eddyflow.v1 as tf
@@ -73,3 +75,21 @@ def test_object_checkpoint_holds_a_mutable_table(tmp_path):
     with tf.Session() as session:
         checkpoint.restore(path).assert_consumed().initialize_or_restore()
         assert session.run(table.lookup(key)) == [8]
+
+
+def test_module_takes_a_read_only_property_only_at_its_own_value():
+    x = tf.placeholder(tf.float32, [None, 2])
+    module = type("Wrapper", (tf.Module,), {"shape": property(lambda self: x.shape)})()
+    module.shape = x.shape
+    with pytest.raises(AttributeError):
+        module.shape = tf.TensorShape([3])
+
+
+def test_truncated_normal_draws_have_the_right_moments_even_far_in_a_tail():
+    low, high = np.float32([-1, 9, -np.inf]), np.float32([2, 11, -3])
+    draws = tf.Session().run(
+        tf.python.ops.random_ops.parameterized_truncated_normal([3, 4000], 1.0, 1.0, low, high, seed=1)
+    )
+    assert (draws.min(1) >= low).all() and (draws.max(1) <= high).all()
+    exact = scipy.stats.truncnorm(low - 1, high - 1, 1)
+    np.testing.assert_allclose([draws.mean(1), draws.std(1)], [exact.mean(), exact.std()], rtol=0.06)

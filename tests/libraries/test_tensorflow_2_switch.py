@@ -48,3 +48,18 @@ def test_our_own_layers_work_with_plain_sizes(plain_sizes):
     outputs, _ = tf.nn.dynamic_rnn(tf.nn.rnn_cell.GRUCell(5), tf.layers.dense(y, 2)[:, 0], dtype=tf.float32)
     assert list(outputs.shape) == [None, 3, 5] and outputs.shape == [None, 3, 5]
     assert tf.compat.dimension_at_index(outputs.shape, 1).value == 3
+
+
+def test_version_2_summaries_write_when_they_are_run(tmp_path):
+    summary = tf.compat.v2.summary
+    with summary.create_file_writer(str(tmp_path)).as_default(), tf.name_scope("train"):
+        summary.scalar("the loss", 2, step=7)
+        with summary.record_if(False):
+            summary.scalar("skipped", 3, step=7)
+        with pytest.raises(ValueError, match="needs a step"):
+            summary.histogram("spread", [1.0])
+    tf.Session().run(tf.summary.all_v2_summary_ops())
+    _, event = tf.train.summary_iterator(next(tmp_path.iterdir()))
+    (value,) = event.summary.value
+    assert (event.step, value.tag, tf.make_ndarray(value.tensor)) == (7, "train/the loss", 2)
+    assert value.metadata.plugin_data.plugin_name == "scalars"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+from abc import ABC
 from collections.abc import Callable
 from typing import Any
 
@@ -28,16 +29,24 @@ from eddyflow.ops import convert, raw, shape_of
 
 uid = itertools.count().__next__
 _dense_types: list[type] = []
-SYMBOLIC_TYPES: list[type] = []
 
 
 def register_dense_tensor_like_type(tensor_type: type) -> None:
     _dense_types.append(tensor_type)
 
 
-def register_symbolic_tensor_type(cls: type) -> None:
+class CompositeTensor(ABC):  # noqa: B024
+    """Our values of several tensors count as instances. A library's subclass counts as a tensor."""
+
+    is_tensor_like = True
+
+
+CompositeTensor.register(Composite)
+
+
+def register_symbolic_tensor_type(cls: Any) -> None:
     """Let objects of a library's class, which converts to a tensor, pass between Keras layers."""
-    SYMBOLIC_TYPES.append(cls)
+    cls.is_tensor_like = True
 
 
 def is_dense_tensor_like(t: Any) -> bool:

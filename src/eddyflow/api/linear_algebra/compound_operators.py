@@ -58,14 +58,14 @@ class LinearOperatorComposition(_OfSeveral):
     def _to_dense(self) -> Tensor:
         return reduce(lambda x, part: part.matmul(x), self.operators[-2::-1], self.operators[-1].to_dense())
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         for part in self.operators if adjoint else self.operators[::-1]:
             x = part.matmul(x, adjoint)
         return x
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         if not all(part.is_square for part in self.operators):
-            return super()._solve(rhs, adjoint)
+            return super()._solution(rhs, adjoint)
         for part in self.operators[::-1] if adjoint else self.operators:
             rhs = part.solve(rhs, adjoint)
         return rhs
@@ -97,10 +97,10 @@ class LinearOperatorBlockDiag(_OfSeveral):
         results = [getattr(part, method)(piece, adjoint=adjoint) for part, piece in pieces]
         return arrays.concat(broadcast_matrix_batch_dims(results), -2)
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         return self._by_block("matmul", x, adjoint)
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         return self._by_block("solve", rhs, adjoint)
 
     def _determinant(self) -> Tensor:
@@ -137,10 +137,10 @@ class LinearOperatorAdjoint(_OfOne):
     def _to_dense(self) -> Tensor:
         return linalg.adjoint(self.operator.to_dense())
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         return self.operator.matmul(x, not adjoint)
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         return self.operator.solve(rhs, not adjoint)
 
 
@@ -153,10 +153,10 @@ class LinearOperatorInversion(_OfOne):
     def _shape_tensor(self) -> Tensor:
         return self.operator.shape_tensor()
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         return self.operator.solve(x, adjoint)
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         return self.operator.matmul(rhs, adjoint)
 
     def _log_abs_determinant(self) -> Tensor:
@@ -191,7 +191,7 @@ class LinearOperatorLowRankUpdate(LinearOperator):
     def _to_dense(self) -> Tensor:
         return self.base_operator.to_dense() + matmul(self.u, self.diag_operator.matmul(self.v, adjoint_arg=True))
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         left, right = (self.v, self.u) if adjoint else (self.u, self.v)
         update = matmul(left, self.diag_operator.matmul(matmul(right, x, adjoint_a=True), adjoint))
         return self.base_operator.matmul(x, adjoint) + update

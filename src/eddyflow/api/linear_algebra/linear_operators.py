@@ -29,7 +29,8 @@ def _public(private: str) -> Callable[..., Tensor]:
 class LinearOperator:
     """Subclasses give `_to_dense`, or else `_matmul`, `_shape` and `_shape_tensor`.
 
-    They override whatever else their structure makes cheaper. The `is_*` hints are promises that nothing checks.
+    They override whatever else their structure makes cheaper: ours do so with `_product` and `_solution`.
+    The `is_*` hints are promises that nothing checks.
     """
 
     def __init__(
@@ -148,7 +149,7 @@ class LinearOperator:
         return LinearOperatorLowerTriangular(linalg.cholesky(self.to_dense(), name=name), is_non_singular=True)
 
     def _to_dense(self) -> Tensor:
-        if type(self)._matmul is LinearOperator._matmul or type(self)._shape_tensor is LinearOperator._shape_tensor:
+        if type(self)._shape_tensor is LinearOperator._shape_tensor:
             raise NotImplementedError(f"{type(self).__name__} must define _to_dense, or _matmul and _shape_tensor")
         identity = linalg.eye(self.domain_dimension_tensor(), batch_shape=self.batch_shape_tensor(), dtype=self.dtype)
         dense = self._matmul(identity, adjoint=False)
@@ -175,10 +176,16 @@ class LinearOperator:
     def _shape_tensor(self) -> Tensor:
         return shape_of(self._to_dense())
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _matmul(self, x: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+        return self._product(linalg.adjoint(x) if adjoint_arg else x, adjoint)
+
+    def _solve(self, rhs: Tensor, adjoint: bool = False, adjoint_arg: bool = False) -> Tensor:
+        return self._solution(linalg.adjoint(rhs) if adjoint_arg else rhs, adjoint)
+
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         return matmul(self._to_dense(), x, adjoint_a=adjoint)
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         return matrix_solve_with_broadcast(self._to_dense(), rhs, adjoint)
 
     def _diag_part(self) -> Tensor:
@@ -261,7 +268,7 @@ class LinearOperatorLowerTriangular(_Triangular, LinearOperatorFullMatrix):
         super().__init__(linalg.band_part(tril, -1, 0), *hints, **named_hints)
         self.is_square = True
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         return matrix_triangular_solve_with_broadcast(self._matrix, rhs, adjoint=adjoint)
 
 
@@ -303,10 +310,10 @@ class LinearOperatorDiag(_Triangular):
     def _column(self, adjoint: bool) -> Tensor:
         return (conj(self.diag) if adjoint else self.diag)[..., None]
 
-    def _matmul(self, x: Tensor, adjoint: bool) -> Tensor:
+    def _product(self, x: Tensor, adjoint: bool) -> Tensor:
         return self._column(adjoint) * x
 
-    def _solve(self, rhs: Tensor, adjoint: bool) -> Tensor:
+    def _solution(self, rhs: Tensor, adjoint: bool) -> Tensor:
         return rhs / self._column(adjoint)
 
 

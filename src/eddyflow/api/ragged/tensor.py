@@ -254,7 +254,7 @@ class RaggedTensor(_Ragged, Composite):
         """The rows of a sparse matrix, each of which must have its elements packed to the left."""
         with name_scope(name, "RaggedFromSparse", [st_input]):
             sparse, dtype = as_sparse(st_input), as_dtype(row_splits_dtype)
-            if {sparse.dense_shape.shape.num_elements(), sparse.indices.shape[1].value} - {2, None}:
+            if {sparse.dense_shape.shape.num_elements(), sparse.indices.shape.dimension(1).value} - {2, None}:
                 raise ValueError("rank(st_input) must be 2")
             rows, places = raw.Unpack(cast(sparse.indices, dtype), num=2, axis=1)
             splits = ragged.splits_from_row_ids(rows, cast(sparse.dense_shape[0], dtype))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from eddyflow.api.framework.nest import flatten_with_tuple_paths
 from eddyflow.api.layers.base import snake_case
 from eddyflow.api.state.variables import Variable
-from eddyflow.graph import name_scope
+from eddyflow.graph import TensorShape, name_scope
 
 Value = TypeVar("Value")
 Path = tuple[str | int, ...]
@@ -26,6 +26,15 @@ class Module:
         self._name = name or snake_case(type(self).__name__)
         with name_scope(self._name) as self._scope_name:
             pass
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # As in TensorFlow, a read-only property may be given the value that it has. A tensor's shape counts as one.
+        found = getattr(type(self), name, None)
+        if isinstance(found, property) and found.fset is None:
+            present = getattr(self, name)
+            if present is value or (isinstance(value, TensorShape) and value.sizes == getattr(present, "sizes", ())):
+                return
+        super().__setattr__(name, value)
 
     name = property(lambda self: self._name)
     name_scope = property(lambda self: name_scope(self._scope_name))

@@ -25,6 +25,15 @@ def _scope(name: str, family: str | None, default_name: str, tensor: Any) -> Ite
         yield lead + scope.rstrip("/"), scope
 
 
+@contextmanager
+def summary_scope(
+    name: str, family: str | None = None, default_name: str | None = None, values: Any = None
+) -> Iterator[tuple[str, str]]:
+    """The tag and the op's name for a library's own kind of summary."""
+    with _scope(name, family, default_name or "Summary", values) as names:
+        yield names
+
+
 def _collected(summary: Tensor, collections: Any) -> Tensor:
     summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)
     return summary

@@ -21,7 +21,7 @@ _COLLECTION = "_SUMMARY_V2"
 
 class _Current(threading.local):
     writer: SummaryWriter | None = None
-    condition: Any = False  # A bool, a tensor, or a function that builds one.
+    condition: Any = None  # A bool, a tensor, or a function that builds one. None if nothing has been said.
 
 
 _current = _Current()
@@ -86,13 +86,22 @@ def record_summaries_every_n_global_steps(n: Any, global_step: Any = None) -> Ab
 
 def should_record_summaries() -> Any:
     """Whether a summary op made here would write."""
-    condition = _current.writer is not None and _current.condition
-    return condition() if callable(condition) else condition
+    return _condition(records_unless_told=False)
 
 
-def _written(summary: Tensor, step: Any) -> Any:
+def has_default_writer() -> bool:
+    return _current.writer is not None
+
+
+def _condition(records_unless_told: bool) -> Any:
+    if _current.writer is None or _current.condition is None:
+        return has_default_writer() and records_unless_told
+    return _current.condition() if callable(_current.condition) else _current.condition
+
+
+def written(summary: Tensor, step: Any, records_unless_told: bool = False) -> Any:
     """An op that writes `summary` if the condition holds. Being pure, the summary is computed only then."""
-    writer, condition = _current.writer, should_record_summaries()
+    writer, condition = _current.writer, _condition(records_unless_told)
     if writer is None:
         return graphs.no_op()
     step = get_or_create_global_step() if step is None else step
@@ -111,12 +120,12 @@ def _written(summary: Tensor, step: Any) -> Any:
 
 def scalar(name: str, tensor: Any, family: str | None = None, step: Any = None) -> Any:
     """An op that writes one number to the default summary writer, if summaries are being recorded."""
-    return _written(summaries.scalar(name, tensor, [], family), step)
+    return written(summaries.scalar(name, tensor, [], family), step)
 
 
 def histogram(name: str, tensor: Any, family: str | None = None, step: Any = None) -> Any:
     """An op that writes a histogram to the default summary writer, if summaries are being recorded."""
-    return _written(summaries.histogram(name, tensor, [], family), step)
+    return written(summaries.histogram(name, tensor, [], family), step)
 
 
 def image(
@@ -125,14 +134,14 @@ def image(
     """An op that writes pictures to the default summary writer, if summaries are being recorded."""
     if bad_color is not None:
         raise NotImplementedError("The argument bad_color of tf.contrib.summary.image is not supported")
-    return _written(summaries.image(name, tensor, max_images, [], family), step)
+    return written(summaries.image(name, tensor, max_images, [], family), step)
 
 
 def audio(
     name: str, tensor: Any, sample_rate: Any, max_outputs: int, family: str | None = None, step: Any = None
 ) -> Any:
     """An op that writes sound clips to the default summary writer, if summaries are being recorded."""
-    return _written(summaries.audio(name, tensor, sample_rate, max_outputs, [], family), step)
+    return written(summaries.audio(name, tensor, sample_rate, max_outputs, [], family), step)
 
 
 def all_summary_ops() -> list[Any]:

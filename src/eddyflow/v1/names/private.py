@@ -191,7 +191,7 @@ export(
 export("api.internal.layer_helpers", "broadcast_shape", "python.framework.common_shapes")
 export("api.internal.layer_helpers", "Convolution", "python.ops.nn_ops")
 export("api.internal.framework", "register_symbolic_tensor_type", "python.keras.utils.tf_utils")
-export("graph", "CompositeTensor=Composite", "python.framework.composite_tensor")
+export("api.internal.framework", "CompositeTensor", "python.framework.composite_tensor")
 export("api.framework.specs", "DeviceSpecV1=DeviceSpec DeviceSpecV2=DeviceSpec", "python.framework.device_spec")
 export(
     "api.layers.convolutional",
@@ -214,3 +214,4 @@ export(
     "python.ops.metrics_impl",
 )
 export("api.array.arrays", "shape_internal=shape", "python.ops.array_ops")
+export("api.summary.summaries", "summary_scope", "python.ops.summary_op_util")

@@ -103,3 +103,15 @@ export(
 )
 export("api.numerical.special", "erfinv ndtri", "math", "compat.v2.math")
 export("api.array.gathering", "repeat", "compat.v2")
+
+export("compat_v2.summaries", "audio histogram image scalar text write", "compat.v2.summary")
+export("compat_v2.summaries", "get_step set_step summary_scope", "compat.v2.summary.experimental")
+export(
+    "api.summary.summary_writers", "SummaryWriter create_file_writer=SummaryWriter flush record_if", "compat.v2.summary"
+)
+export(
+    "compat_v2.summaries",
+    "_INVALID_SCOPE_CHARACTERS=INVALID_SCOPE_CHARACTERS get_step set_step summary_scope write",
+    "python.ops.summary_ops_v2",
+)
+export("api.summary.summary_writers", "create_file_writer_v2=SummaryWriter record_if", "python.ops.summary_ops_v2")
