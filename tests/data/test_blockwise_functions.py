@@ -145,3 +145,10 @@ def test_a_hot_map_and_its_batch_are_one_compiled_loop(monkeypatch):
     loops = count_calls(monkeypatch, fusing.Fused, "_run_loop")
     found = elements(Dataset.range(400).map(lambda i: tf.cumsum(tf.fill([2], i))).batch(50))
     assert sum(found, []) == [[i, 2 * i] for i in range(400)] and 1 <= len(loops) <= 7
+
+
+def test_results_that_are_kept_are_not_overwritten_by_later_blocks(monkeypatch):
+    monkeypatch.setenv("EDDYFLOW_MODE", "interpret")
+    batches = Dataset.range(12).map(lambda i: tf.cumsum(tf.fill([5000], i))).batch(3).window(4)
+    (found,) = elements(batches.flat_map(lambda window: window.batch(4)).map(lambda rows: rows[..., 0]))
+    assert found == np.arange(12).reshape(4, 3).tolist()

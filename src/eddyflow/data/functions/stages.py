@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -105,6 +106,7 @@ class EachElement:
     carried: Sequence[Draw] = ()  # Counters that pass from each element to the next.
     is_heavy: bool = False  # The work is worth sharing between threads.
     calls_python: bool = False
+    _last_columns: dict[int, np.ndarray] = field(default_factory=dict, repr=False)
 
     def run(self, frame: Frame) -> None:
         count, context, shared = frame.count, frame.context, frame.values
@@ -134,8 +136,21 @@ class EachElement:
     def _new_column(self, slot: int, count: int) -> Any:
         like = self.plan.tensors[slot]
         if count > 1 and is_native(like) and shapes.is_known(like.dims):
-            return np.empty((count, *like.dims), like.dtype.numpy)
+            # Fresh memory costs page faults, so the last block's is used again once nothing else refers to it.
+            column = self._last_columns.pop(slot, None)
+            if column is None or len(column) != count or sys.getrefcount(column) > _SOLE_OWNER:
+                column = np.empty((count, *like.dims), like.dtype.numpy)
+            self._last_columns[slot] = column
+            return column
         return [None] * count
+
+
+def _references_of_a_sole_owner() -> int:
+    only = object()
+    return sys.getrefcount(only)
+
+
+_SOLE_OWNER = _references_of_a_sole_owner()
 
 
 @dataclass

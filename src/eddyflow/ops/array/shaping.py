@@ -14,6 +14,8 @@ from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes,
 from eddyflow.ops.build import cast, raw, shape_of, sum_to
 from eddyflow.ops.sizes import as_sizes, replaced, shaped, size_along, static_int, times, total, unknown_sizes
 
+_CHANNELS = 4  # The most that an image has.
+
 
 def reshape_like(value: Tensor, x: Tensor) -> Tensor:
     return shaped(raw.Reshape(value, shape_of(x)), x.dims)
@@ -442,7 +444,10 @@ class ReverseV2(Op):
         return dims
 
     def kernel(self, op: Operation, tensor: Value, axes: Value) -> Value:
-        return np.flip(tensor, tuple(axes.tolist()))
+        flipped = np.flip(tensor, tuple(axes.tolist()))
+        is_mirror = tensor.ndim > 2 and axes.tolist() in ([-2], [tensor.ndim - 2]) and tensor.shape[-1] <= _CHANNELS
+        # Every later pass over a view with such short runs would be several times as slow as this one copy.
+        return tensor.take(np.arange(tensor.shape[-2])[::-1], -2) if is_mirror else flipped
 
     def gradient(self, op: Operation, grad: Tensor) -> Any:
         return getattr(raw, op.type)(grad, op.inputs[1]), None

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, no_type_check
+from collections.abc import Callable
+from functools import lru_cache
+from typing import no_type_check
 
 import numpy as np
 
 from eddyflow.routines import Bytes, Floats, Ints, Routine
 
-if TYPE_CHECKING:
-    from eddyflow.ops.media.image_resizing import Taps
-
+TapsOf = Callable[[int, int], tuple[np.ndarray, np.ndarray]]  # From the old and the new size of an axis.
 _VALUES_PER_WORK = 16  # NumPy resizes about this many values in a microsecond.
 
 
@@ -40,6 +40,18 @@ def _by_colors(
         top = rows[2 * y]
         bottom = rows[2 * y + 1]
         weight = down[y]
+        at = 3 * y * width
+        if bottom < rows[2 * height - 1]:
+            # Four values move more quickly than three, and here another row follows, in the image and in the result.
+            for x in range(width):
+                left = columns[2 * x]
+                right = columns[2 * x + 1]
+                above = image[top + left : top + left + 4]
+                above += (image[top + right : top + right + 4] - above) * across[x]
+                below = image[bottom + left : bottom + left + 4]
+                below += (image[bottom + right : bottom + right + 4] - below) * across[x]
+                result[at + 3 * x : at + 3 * x + 4] = above + (below - above) * weight
+            continue
         for x in range(width):
             left = columns[2 * x]
             right = columns[2 * x + 1]
@@ -47,8 +59,7 @@ def _by_colors(
             upper += (image[top + right : top + right + 3] - upper) * across[x]
             lower = image[bottom + left : bottom + left + 3]
             lower += (image[bottom + right : bottom + right + 3] - lower) * across[x]
-            at = 3 * (y * width + x)
-            result[at : at + 3] = upper + (lower - upper) * weight
+            result[at + 3 * x : at + 3 * x + 3] = upper + (lower - upper) * weight
     return 0
 
 
@@ -65,14 +76,21 @@ def is_native(images: np.ndarray, values: int) -> bool:
     return routine is not None and routine.is_hot(values // _VALUES_PER_WORK)
 
 
-def resized(images: np.ndarray, vertical: Taps, horizontal: Taps) -> np.ndarray:
-    count, _, width, depth = images.shape
+@lru_cache(256)
+def _offsets(taps_of: TapsOf, old: int, new: int, stride: int, channels: int) -> tuple[np.ndarray, np.ndarray]:
+    """Along one axis, for each pixel and each of `channels`: the two offsets, and the weight of the second."""
+    indices, weights = taps_of(old, new)
+    return np.add(indices[:, None] * stride, np.arange(channels)[:, None], order="C"), weights[:, 1].repeat(channels)
+
+
+def resized(images: np.ndarray, height: int, width: int, taps_of: TapsOf) -> np.ndarray:
+    count, old_height, old_width, depth = images.shape
     routine = _ROUTINES[images.dtype, depth == 3]
-    rows, down = vertical.indices * (width * depth), vertical.weights[:, 1].copy()
-    columns, across = horizontal.indices * depth, horizontal.weights[:, 1].copy()
-    results = np.empty((count, len(rows), len(columns), depth), np.float32)
-    if depth != 3:
-        columns, across = np.add(columns[:, None], np.arange(depth)[:, None], order="C"), across.repeat(depth)
-    for image, result in zip(np.ascontiguousarray(images), results):
-        routine(result.size, image, len(rows), rows, down, len(across), columns, across, result)
+    rows, down = _offsets(taps_of, old_height, height, old_width * depth, 1)
+    columns, across = _offsets(taps_of, old_width, width, depth, 1 if depth == 3 else depth)
+    images, results = np.ascontiguousarray(images), np.empty((count, height, width, depth), np.float32)
+    for number in range(count):
+        routine(
+            height * width * depth, images[number], height, rows, down, len(across), columns, across, results[number]
+        )
     return results

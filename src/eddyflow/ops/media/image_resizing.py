@@ -45,6 +45,11 @@ def _linear(old: int, new: int, corners: bool, half_pixel: bool) -> Taps:
     return _between(_positions(old, new, corners, half_pixel), old)
 
 
+@lru_cache(4)
+def _linear_taps(corners: bool, half_pixel: bool) -> Callable[[int, int], Taps]:
+    return lambda old, new: _linear(old, new, corners, half_pixel)
+
+
 @lru_cache(256)
 def _nearest(old: int, new: int, corners: bool, half_pixel: bool) -> Taps:
     positions = (np.arange(new, dtype=_F) + _F(0.5 if half_pixel else 0)) * _scale(old, new, corners)
@@ -112,9 +117,10 @@ def _picked(images: np.ndarray, taps: Taps, axis: int) -> np.ndarray:
 def _checked_size(images: np.ndarray, size: Any) -> tuple[int, int]:
     if images.ndim != 4 or np.shape(size) != (2,):
         raise ValueError(f"Expected 4-dimensional images and a size of two numbers, not {images.shape} and {size}")
-    if min(size) <= 0 or 0 in images.shape[1:3]:
+    height, width = np.asarray(size).tolist()
+    if min(height, width) <= 0 or 0 in images.shape[1:3]:
         raise ValueError(f"Heights and widths must be positive, but images are {images.shape} and the size is {size}")
-    return int(size[0]), int(size[1])
+    return height, width
 
 
 def _resized_dims(images: Tensor, size: Tensor) -> Dims:
@@ -137,11 +143,14 @@ class Resampling(Op):
     def options(self, op: Operation) -> dict[str, bool]:
         return {name: op.attrs.get(name, False) for name in ("align_corners", "half_pixel_centers")}
 
-    def taps(self, op: Operation, old: int, new: int) -> Taps:
-        options = self.options(op).values()
+    def checked_options(self, op: Operation) -> tuple[bool, ...]:
+        options = tuple(self.options(op).values())
         if all(options):
             raise ValueError("If half_pixel_centers is True, align_corners must be False")
-        return self.rule(old, new, *options)
+        return options
+
+    def taps(self, op: Operation, old: int, new: int) -> Taps:
+        return self.rule(old, new, *self.checked_options(op))
 
 
 class Resize(Resampling):
@@ -159,9 +168,7 @@ class Resize(Resampling):
         height, width = _checked_size(images, size)
         work = len(images) * height * width * images.shape[3]
         if self.rule is _linear and bilinear.is_native(images, work):
-            return bilinear.resized(
-                images, self.taps(op, images.shape[1], height), self.taps(op, images.shape[2], width)
-            )
+            return bilinear.resized(images, height, width, _linear_taps(*self.checked_options(op)))
         images = self.combine(images, self.taps(op, images.shape[2], width), 2)
         return self.combine(images, self.taps(op, images.shape[1], height), 1)
 
