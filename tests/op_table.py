@@ -20,6 +20,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
+from xla_padding import on_xla
 
 import eddyflow.v1 as tf
 from eddyflow.compiler.lower import host_ops
@@ -29,6 +30,10 @@ from eddyflow.plan.signature import is_native
 
 # Setting EDDYFLOW_MODE narrows the table tests to that tier.
 TIERS = [os.environ["EDDYFLOW_MODE"]] if "EDDYFLOW_MODE" in os.environ else ["interpret", "compile"]
+# One row in this many also runs on the XLA back end. With EDDYFLOW_BACKEND=xla they all do, and on nothing else.
+XLA_SAMPLE = 50
+if os.environ.get("EDDYFLOW_BACKEND") == "xla":
+    TIERS, XLA_SAMPLE = [], 1
 
 
 @dataclass
@@ -90,6 +95,9 @@ def check(case):
                     _host_ops_limited(case, layout == [None] * len(values) and bool(values)),
                 ):
                     _compare(case, fetches, session.run(fetches, feeds), expected, f"{tier}, input shapes {layout}")
+            if zlib.crc32(case.name.encode()) % XLA_SAMPLE == 0 and None not in layout:
+                with on_xla(padded=layout is not layouts[0]), tf.Session() as session:
+                    _compare(case, fetches, session.run(fetches, feeds), expected, f"XLA, input shapes {layout}")
 
 
 def _as_array(value):
@@ -101,7 +109,7 @@ def _as_array(value):
 
 
 def _session(tier):
-    with mock.patch.dict(os.environ, EDDYFLOW_MODE=tier):
+    with mock.patch.dict(os.environ, EDDYFLOW_MODE=tier, EDDYFLOW_BACKEND="cpu"):
         return tf.Session()
 
 

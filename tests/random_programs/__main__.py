@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-from random_programs.compare import TIERS, compare
+from random_programs.compare import TIERS, XLA_TIERS, compare
 from random_programs.generator import generate
 from random_programs.worker import Worker
 
@@ -15,7 +15,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m random_programs", description=__doc__)
     parser.add_argument("--seconds", type=float, default=60, help="start no program after this long")
     parser.add_argument("--first-seed", type=int, default=0)
-    parser.add_argument("--tiers", nargs="+", default=TIERS, choices=TIERS)
+    parser.add_argument("--tiers", nargs="+", default=TIERS, choices=TIERS + XLA_TIERS)
     parser.add_argument("--reduce-seconds", type=float, default=30, help="time to spend making each failure smaller")
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="keep each failing program as SEED.py")
     parser.add_argument("--replay", type=Path, metavar="FILE", help="run one saved program, in this process")

@@ -17,6 +17,7 @@ from random_programs.jets import Fragile, Jet
 
 # A second word is a budget for tapes in MB, so small that every loop's gradient is recomputed from checkpoints.
 TIERS = ("interpret", "compile", "auto", "interpret 0", "compile 0.0001")
+XLA_TIERS = ("xla", "xla 0.0001")  # Slow to compile, so only run when asked for.
 _SCALARS = ("n", "m", "steps", "pick", "divisor", "size")
 _BAD_SCALARS = [{"pick": 1000}, {"pick": -1000}, {"pick": 2**31 - 1}, {"divisor": 0}, {"size": -1}, {"size": -(2**31)}]
 _TOLERANCE = {"float32": 1e-4, "float64": 1e-10}
@@ -157,7 +158,8 @@ def _column_major(value):
 def _run_tier(model, tier, trials):
     """Check every trial, and return the error class (or None) that each bad feed gave."""
     mode, _, budget = tier.partition(" ")
-    with mock.patch.dict(os.environ, EDDYFLOW_MODE=mode, EDDYFLOW_TAPE_MB=budget):
+    settings = {"EDDYFLOW_MODE": "compile", "EDDYFLOW_BACKEND": "xla"} if mode == "xla" else {"EDDYFLOW_MODE": mode}
+    with mock.patch.dict(os.environ, settings, EDDYFLOW_TAPE_MB=budget):
         session = tf.Session(graph=model.graph)
     errors = []
     with session:

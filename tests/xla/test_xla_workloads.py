@@ -35,7 +35,8 @@ def built(monkeypatch):
 def test_it_is_one_program_for_cuda(name, built, monkeypatch):
     monkeypatch.setattr(XlaProgram, "compile", lambda self: None)
     fetches, feed = built(name)
-    engine = tf.Session()._engine
+    session = tf.Session()
+    engine = session._engine
     runner = engine.runner(fetches, list(feed))
     part, plan = runner.offloaded.root, runner.plan
     assert isinstance(part, DevicePart)

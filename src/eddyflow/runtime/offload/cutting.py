@@ -63,7 +63,7 @@ def plain_reasons(plan: Plan, obeys_placement: bool) -> Reasons:
 
 
 def _inner(op: Operation, why: str) -> str:
-    return f"it holds a {op.type} ({op.where}) that must: {why}"
+    return f"its {op.type} at {op.where} runs there ({why})"
 
 
 def _is_external(step: Step) -> bool:

@@ -99,6 +99,12 @@ def stack(parts: Sequence[Value], axis: int) -> Value:
     return concat([expand(part, axis) for part in parts], axis)
 
 
+@rule("IdentityN")
+def _identities(op: Operation, *inputs: Value) -> list[Value]:
+    del op  # It has no attributes.
+    return list(inputs)
+
+
 @rule("Squeeze")
 def _squeeze(op: Operation, x: Value) -> Value:
     axes = [checked_axis(axis, x.rank) for axis in op.attrs["squeeze_dims"]]
