@@ -27,7 +27,7 @@ sys.path.insert(0, str(ROOT / "benchmarks" / "workloads"))
 
 import measure  # noqa: E402
 
-LOOPS = measure.LOOPS + measure.OTHERS
+LOOPS = measure.LOOPS + measure.OTHERS + measure.JACOBIANS
 MODELS = """resnet50_infer mobilenet_infer bert_infer bert_train resnet20_train unrolled_rnn_train speech_ctc_train
     recommender_train gaussian_process_train""".split()
 _SECONDS, _TOLERANCE = 0.5, 1e-3

@@ -11,6 +11,10 @@ def test_both_tiers_agree_with_the_reference(seed):
     compare(generate(seed))
 
 
+def test_the_xla_back_end_agrees_with_the_reference():
+    compare(generate(0), ["interpret", "xla"])
+
+
 def test_a_wrong_answer_is_found_and_reduced(monkeypatch):
     def fails(source):
         try:

@@ -15,12 +15,18 @@ from eddyflow.compiler.ir import builder
 from eddyflow.compiler.ir.nodes import Program
 from eddyflow.compiler.lower.registry import Rule
 from eddyflow.compiler.passes import Pass, run_passes
+from eddyflow.compiler.passes.batching import batch_iterations
 from eddyflow.compiler.passes.dce import eliminate_dead_code
 from eddyflow.compiler.passes.read_checks import drop_read_checks
 
 _DCE = Pass("dce", eliminate_dead_code, is_required=True)
-# XLA fuses, chooses layouts and places buffers itself. It cannot know that a check will pass.
-_PASSES = [_DCE, Pass("drop_read_checks", drop_read_checks, needs_loop=True), _DCE]
+# XLA fuses, chooses layouts and places buffers itself. It neither drops checks nor batches iterations.
+_PASSES = [
+    _DCE,
+    Pass("drop_read_checks", drop_read_checks, needs_loop=True),
+    Pass("batch_iterations", batch_iterations, needs_loop=True),
+    _DCE,
+]
 
 
 @dataclass(frozen=True)

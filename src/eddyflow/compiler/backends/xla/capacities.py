@@ -10,10 +10,11 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
-from eddyflow.compiler.ir.nodes import Assume, Box, Construct, Map, Node, Program, Resize, Unbox, While
+from eddyflow.compiler.ir.nodes import Assume, Box, Construct, If, Map, Node, Program, Resize, Unbox, While
 from eddyflow.compiler.ir.values import BOOL, REF, Shape, Size, Value, dynamic_sizes, static_count
 from eddyflow.compiler.union_find import UnionFind
 
@@ -35,7 +36,8 @@ class Capacities:
             self._connect(node)
         self._connect_contents([node for node in nodes if isinstance(node, (Box, Unbox))])
         tensors = [*program.params, *(value for node in nodes for value in _defined(node))]
-        self._largest = max([_MODEST_SIZE, *(static_count(tensor.shape) or 0 for tensor in tensors)])
+        counts = (static_count([given.get(size, size) for size in tensor.shape]) for tensor in tensors)  # type: ignore[arg-type]
+        self._largest = max([_MODEST_SIZE, *filter(None, counts)])
         self._members: dict[Value, set[Value]] = defaultdict(set)
         self._row_bytes: dict[Value, int] = defaultdict(int)
         for tensor in tensors:
@@ -50,6 +52,7 @@ class Capacities:
         for size, least in [*self._fixed, *given.items()]:
             self._raise(size, least)
         self._found: dict[Value, int] = {}
+        self._estimates: dict[tuple[Value, bool], int] = {}
 
     def of(self, size: Size) -> int:
         if isinstance(size, int):
@@ -77,54 +80,64 @@ class Capacities:
 
     def grow(self, size: Value, needed: int, in_loop: bool) -> None:
         self._raise(size, rounded_up(needed) * (_GROWTH_IN_LOOPS if in_loop else 1))
-        self._found = {}
+        self._found, self._estimates = {}, {}
 
     def _raise(self, size: Value, least: int) -> None:
         group = self._sizes.find(size)
         self._least[group] = max(self._least[group], least)
 
     def _chosen(self, members: set[Value], group: Value) -> int:
-        highest = max(size.hi for size in members)
         if not members.isdisjoint(self._given):
             return 0
-        if highest <= self._largest and highest * self._row_bytes[group] <= _MODEST_BYTES and not self._given:
-            return highest
-        outside = [size for size in members if not size.region.in_loop and not isinstance(size.node, Construct)]
-        if len(outside) < len(members) and len(members) > 1:
-            return min(highest, max([self._first_guess, *map(self._estimate, outside)]))
-        return min(highest, max(map(self._estimate, members)))
+        highest = max(size.hi for size in members)
+        # What a branch gives is one of the other members.
+        sources = [size for size in members if not isinstance(size.node, If)] or list(members)
+        sure = max(self._estimate(size, guesses=False) for size in sources)
+        # The ranges of the program's size params are far wider than their capacities.
+        is_modest = sure < highest or not self._given or sure <= _MODEST_SIZE
+        if is_modest and sure <= self._largest and sure * self._row_bytes[group] <= _MODEST_BYTES:
+            return sure
+        outside = [size for size in sources if not size.region.in_loop and not isinstance(size.node, While)]
+        if len(outside) < len(sources) > 1:  # It grows in a loop.
+            return min(highest, max([self._first_guess, *(self._estimate(size, guesses=True) for size in outside)]))
+        return max(self._estimate(size, guesses=True) for size in sources)
 
-    def _estimate(self, size: Value) -> int:
-        """What a size may reach while those that it is computed from stay within their capacities."""
-        node = size.node
+    def _estimate(self, size: Value, guesses: bool) -> int:
+        """What a size may reach while those that it is computed from stay within their capacities.
+
+        Of a number that comes from the data, only the range is known, unless one `guesses`.
+        """
+        node, bound = size.node, partial(self._bound, guesses=guesses)
         if size.poly is not None:
-            found = sum(factor * math.prod(map(self._bound, term)) for term, factor in size.poly.items() if factor > 0)
+            found = sum(factor * math.prod(map(bound, term)) for term, factor in size.poly.items() if factor > 0)
         elif isinstance(node, Assume):
-            found = self._bound(node.x)
+            found = bound(node.x)
         elif isinstance(node, Map) and node.fn in ("max", "select", "cast"):
-            found = max(map(self._bound, node.operands))
+            found = max(map(bound, node.operands))
         elif isinstance(node, Map) and node.fn == "min":
-            found = min(map(self._bound, node.operands))
+            found = min(map(bound, node.operands))
         elif isinstance(node, Map) and node.fn == "div":
-            found = self._bound(node.operands[0]) // max(node.operands[1].lo, 1)
+            found = bound(node.operands[0]) // max(node.operands[1].lo, 1)
         elif isinstance(node, Map) and node.fn == "shr":
-            found = self._bound(node.operands[0]) >> max(node.operands[1].lo, 0)
+            found = bound(node.operands[0]) >> max(node.operands[1].lo, 0)
         elif isinstance(loop := size.region.owner, While) and size is loop.index and loop.trips is not None:
-            found = self._bound(loop.trips)
+            found = bound(loop.trips)
         else:
-            found = size.hi if size.hi <= _MODEST_SIZE else self._first_guess
+            found = self._first_guess if guesses and size.hi > _MODEST_SIZE else size.hi
         return max(min(found, size.hi), 0)
 
-    def _bound(self, scalar: Value) -> int:
+    def _bound(self, scalar: Value, guesses: bool) -> int:
         if scalar.dtype.kind not in "iub":
-            return self._first_guess
+            return self._first_guess if guesses else scalar.hi
         if scalar.const is not None:
             return int(scalar.const)
         if scalar in self._given:
             return self._given[scalar]
         if self._members.get(self._sizes.find(scalar)):
             return min(self.of(scalar), scalar.hi)
-        return self._estimate(scalar)
+        if (scalar, guesses) not in self._estimates:
+            self._estimates[scalar, guesses] = self._estimate(scalar, guesses)
+        return self._estimates[scalar, guesses]
 
     def _content(self, value: Value) -> Value | None:
         return self._contents.get(self._boxes.find(value)) if value.dtype == REF else None

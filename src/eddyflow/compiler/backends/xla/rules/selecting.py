@@ -28,7 +28,8 @@ from eddyflow.ops.nn.optimizers import SPARSE_TYPES
 
 def _first(x: Value, count: Value) -> Value:
     """The start of a vector."""
-    return views.part(x, 0, 0, as_size(assume(count, 0, min(as_index(x.shape[0]).hi, MAX_SIZE))))
+    length = as_index(x.shape[0])  # The minimum changes nothing, but tells how much room the result needs.
+    return views.part(x, 0, 0, as_size(assume(maps.minimum(count, length), 0, min(length.hi, MAX_SIZE))))
 
 
 def _true_places(flags: Value) -> Value:
