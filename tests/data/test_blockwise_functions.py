@@ -6,6 +6,7 @@ from sample_pipelines import Dataset, elements
 
 import eddyflow.v1 as tf
 from eddyflow.data.functions import executor, fusing, stages
+from eddyflow.ops.media import bilinear, image_resizing
 
 COUNT = 7
 RANDOM = np.random.default_rng(0)
@@ -152,3 +153,13 @@ def test_results_that_are_kept_are_not_overwritten_by_later_blocks(monkeypatch):
     batches = Dataset.range(12).map(lambda i: tf.cumsum(tf.fill([5000], i))).batch(3).window(4)
     (found,) = elements(batches.flat_map(lambda window: window.batch(4)).map(lambda rows: rows[..., 0]))
     assert found == np.arange(12).reshape(4, 3).tolist()
+
+
+def test_a_resize_writes_straight_into_its_batch(monkeypatch):
+    rooms, resized = [], bilinear.resized
+    monkeypatch.setattr(bilinear, "is_native", lambda *_: True)
+    monkeypatch.setattr(bilinear, "resized", lambda *args: rooms.append(args[-1]) or resized(*args))
+    images = Dataset.from_tensor_slices(IMAGES).map(lambda image: tf.image.encode_png(image))
+    (found,) = elements(images.map(lambda png: tf.image.resize(tf.image.decode_png(png, 3), [5, 6])).batch(COUNT))
+    assert [room.shape for room in rooms] == [(1, 5, 6, 3)] * COUNT
+    np.testing.assert_array_equal(found, resized(IMAGES, 5, 6, image_resizing._linear_taps(False, False)))

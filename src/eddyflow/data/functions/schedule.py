@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from eddyflow.data.effects import is_stateless_call
@@ -12,6 +13,7 @@ from eddyflow.data.functions.fusing import Fused
 from eddyflow.data.functions.rules import rule_for
 from eddyflow.data.functions.stages import EachElement, Once, Stage, WholeBlock, inputs_of, step_call
 from eddyflow.graph import dtypes, shapes
+from eddyflow.ops.array.shaping import Reshaping
 from eddyflow.ops.media.image_codecs import Decode, DecodeGif
 from eddyflow.ops.media.image_resizing import Resize
 from eddyflow.plan import Apply, Plan, Step, walk
@@ -90,7 +92,10 @@ class Scheduler:
         return not self.large.isdisjoint([*self.needs[step], *step.defines])
 
     def _rule(self, step: Step) -> Callable[..., Any] | None:
-        if not isinstance(step, Apply) or self._touches_large(step) or self._carried_by([step]):
+        if not isinstance(step, Apply) or self._carried_by([step]):
+            return None
+        is_only_a_view = isinstance(step.op.definition, Reshaping) and shapes.is_known(step.op.inputs[0].dims)
+        if self._touches_large(step) and not is_only_a_view:
             return None
         varying = [slot in self.varying for slot in step.inputs]
         return rule_for(step.op, varying) if any(varying) else None
@@ -128,10 +133,21 @@ class Scheduler:
     def _each_element(self, steps: list[Step], wanted: Collection[int], is_heavy: bool = False) -> EachElement:
         return EachElement(
             self.plan,
-            [step_call(self.engine, self.plan, step) for step in steps],
+            [step_call(self.engine, self.plan, _with_room(step, steps, wanted)) for step in steps],
             [slot for slot in inputs_of(self.plan, steps) if slot in self.varying],
             [slot for step in steps for slot in step.defines if slot in wanted],
             self._carried_by(steps),
             is_heavy,
             calls_python=any(is_stateless_call(step.op) for step in steps),
         )
+
+
+def _with_room(step: Step, steps: list[Step], wanted: Collection[int]) -> Step:
+    """A resize whose result leaves the stage, perhaps reshaped, is told where that goes, which saves a copy."""
+    if not isinstance(step.op.definition, Resize):
+        return step
+    (slot,) = step.outputs
+    for later in steps:
+        if slot not in wanted and isinstance(later.op.definition, Reshaping) and later.inputs[0] == slot:
+            (slot,) = later.outputs
+    return replace(step, inputs=(*step.inputs, slot)) if slot in wanted else step

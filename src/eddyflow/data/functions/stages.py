@@ -117,11 +117,13 @@ class EachElement:
             values = shared.copy()
             for slot, rows in inputs:
                 values[slot] = rows[index]
+            for slot, column in outputs:
+                values[slot] = column[index]  # Room for the result, which a call may take as a further input.
             run_calls(context, self.calls, values)
             for slot, column in outputs:
                 if isinstance(column, np.ndarray) and column.shape[1:] != values[slot].shape:
                     raise ValueError(f"{self.plan.tensors[slot]} has the shape {values[slot].shape}")
-                column[index] = values[slot]
+                column[index] = values[slot]  # NumPy copies nothing if it is there already.
             for draw in self.carried:
                 shared[draw.before] = values[draw.after]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 from typing import no_type_check
@@ -83,12 +84,14 @@ def _offsets(taps_of: TapsOf, old: int, new: int, stride: int, channels: int) ->
     return np.add(indices[:, None] * stride, np.arange(channels)[:, None], order="C"), weights[:, 1].repeat(channels)
 
 
-def resized(images: np.ndarray, height: int, width: int, taps_of: TapsOf) -> np.ndarray:
+def resized(images: np.ndarray, height: int, width: int, taps_of: TapsOf, room: np.ndarray | None = None) -> np.ndarray:
+    """The result goes into `room`, a contiguous array, if that has the right size."""
     count, old_height, old_width, depth = images.shape
     routine = _ROUTINES[images.dtype, depth == 3]
     rows, down = _offsets(taps_of, old_height, height, old_width * depth, 1)
     columns, across = _offsets(taps_of, old_width, width, depth, 1 if depth == 3 else depth)
-    images, results = np.ascontiguousarray(images), np.empty((count, height, width, depth), np.float32)
+    images, shape = np.ascontiguousarray(images), (count, height, width, depth)
+    results = room.reshape(shape) if room is not None and room.size == math.prod(shape) else np.empty(shape, np.float32)
     for number in range(count):
         routine(
             height * width * depth, images[number], height, rows, down, len(across), columns, across, results[number]

@@ -164,11 +164,12 @@ class Resize(Resampling):
     def shape(self, op: Operation) -> Dims:
         return _resized_dims(*op.inputs)
 
-    def kernel(self, op: Operation, images: Value, size: Value) -> Value:
+    def kernel(self, op: Operation, images: Value, size: Value, room: Value = None) -> Value:
+        """A dataset may offer `room` for the result."""
         height, width = _checked_size(images, size)
         work = len(images) * height * width * images.shape[3]
         if self.rule is _linear and bilinear.is_native(images, work):
-            return bilinear.resized(images, height, width, _linear_taps(*self.checked_options(op)))
+            return bilinear.resized(images, height, width, _linear_taps(*self.checked_options(op)), room)
         images = self.combine(images, self.taps(op, images.shape[2], width), 2)
         return self.combine(images, self.taps(op, images.shape[1], height), 1)
 
