@@ -215,3 +215,21 @@ def test_a_budget_must_be_a_number(text, monkeypatch):
     monkeypatch.setenv("EDDYFLOW_TAPE_MB", text)
     with pytest.raises(ValueError, match="EDDYFLOW_TAPE_MB must be a number"):
         tf.Session()
+
+
+def test_a_tape_too_long_to_allocate_is_not_an_error(monkeypatch, rewrites):
+    monkeypatch.setenv("EDDYFLOW_MODE", "compile")
+    monkeypatch.setenv("EDDYFLOW_TAPE_MB", "1")
+    x, count = tf.placeholder(tf.float32, [2**16]), tf.placeholder(tf.int32, [])
+    slope = tf.gradients(repeat(count, lambda i, y: after(tf.Assert(i < 9, ["far enough"]), y * y), x)[1], x)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="far enough"):
+        tf.Session().run(slope, {x: np.ones(2**16), count: 2**30})
+    assert rewrites
+
+
+def test_running_out_of_memory_after_the_loop_repeats_no_effect():
+    log, x = [], tf.constant(0.5)
+    (slope,) = tf.gradients(repeat(3, lambda i, y: y * y, x)[1], x)
+    with pytest.raises(tf.errors.ResourceExhaustedError):
+        tf.Session().run(tf.fill(after(noted(log, slope), [2**30, 2**20]), 1.0))
+    assert len(log) == 1

@@ -89,5 +89,7 @@ def _comparison(model: Model, inputs: dict[str, Tensor], outputs: dict[str, Tens
         differences = largest_differences(model.session, inputs, outputs, path)
     except errors.OpError as error:
         return f"Not compared on ONNX Runtime, as the graph does not take made-up inputs: {error.message}"
+    except RuntimeError as error:
+        raise click.ClickException(_printable(str(error))) from None
     worst = max(differences, key=lambda name: differences[name])
     return f"Largest difference from eddyflow on ONNX Runtime, with sample inputs: {differences[worst]:.2g} ({worst})"

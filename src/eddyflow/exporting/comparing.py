@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -33,6 +34,15 @@ def _largest_difference(ours: np.ndarray, theirs: np.ndarray) -> float:
     return float(np.abs(ours[differs].astype(float) - theirs[differs]).max(initial=0))
 
 
+@contextmanager
+def _runtime_errors() -> Iterator[None]:
+    """ONNX Runtime's errors have no base class but Exception."""
+    try:
+        yield
+    except Exception as error:
+        raise RuntimeError(f"ONNX Runtime cannot run the file: {error}") from None
+
+
 def largest_differences(
     session: Session, inputs: Mapping[str, Tensor], outputs: Mapping[str, Tensor], path: str
 ) -> dict[str, float]:
@@ -41,9 +51,12 @@ def largest_differences(
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    runtime, random = onnxruntime.InferenceSession(path, options), np.random.default_rng(0)
+    with _runtime_errors():
+        runtime = onnxruntime.InferenceSession(path, options)
+    random = np.random.default_rng(0)
     samples = {each.name: _sample(inputs[each.name], each.shape, random) for each in runtime.get_inputs()}
     feeds = {inputs[name]: value for name, value in samples.items()}
     ours = session.run(dict(outputs), feeds, protos.RunOptions(timeout_in_ms=_TIMEOUT_MS))
-    theirs = dict(zip(outputs, runtime.run(list(outputs), samples)))
+    with _runtime_errors():
+        theirs = dict(zip(outputs, runtime.run(list(outputs), samples)))
     return {name: _largest_difference(np.asarray(ours[name]), theirs[name]) for name in outputs}

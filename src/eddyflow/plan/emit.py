@@ -38,6 +38,12 @@ class _ArmScope:
     branch: BranchStep | None = None  # Set once both arms are written.
     received: dict[int, int] = field(default_factory=dict)  # By a slot of an earlier arm: its value here.
 
+    def outermost_written_branch(self) -> BranchStep:
+        if self.parent is not None and self.parent.branch is not None:
+            return self.parent.outermost_written_branch()
+        assert self.branch is not None
+        return self.branch
+
 
 class _Emitter:
     def __init__(self, needs: Needs, by_block: dict[Block, list[Node]]) -> None:
@@ -97,10 +103,7 @@ class _Emitter:
         if slot not in self.branch_tapes:
             tape = self.branch_tapes[slot] = editor.slot(list_of(editor.type_of(slot)))
             home.steps.append(Record(home.branch.op, (slot,), (), tape))
-            owner = home.branch
-            while home.parent is not None and home.parent.branch is not None:
-                home, owner = home.parent, home.parent.branch
-            owner.tapes += (tape,)
+            home.outermost_written_branch().tapes += (tape,)
         if slot not in self.scope.received:
             value = editor.get(self.scope.steps, self.branch_tapes[slot], editor.constant(0), taped=True)
             self.scope.received[slot] = value

@@ -63,6 +63,8 @@ class Restart:
         self._effects = {step.op for step in steps if isinstance(step, Apply) and step.op.definition.is_external}
         untaped = [step for step in steps if isinstance(step, LoopStep) and not step.tapes]
         self._streamed = {inner.op for inner in walk(untaped)} & self._effects
+        taped = [step for step in steps if isinstance(step, LoopStep) and step.tapes]
+        self._recording = {inner.op for inner in walk(taped)} - self._effects
         self._bounded = functools.cache(make_bounded)
         self._starts_bounded = False
 
@@ -75,7 +77,8 @@ class Restart:
             return guarded(context, feeds)
         except errors.OpError as error:
             # A tape whose length is known is allocated whole, before any guard has run.
-            if not is_guard(error.op) and not isinstance(error, errors.ResourceExhaustedError):
+            is_out_of_memory = isinstance(error, errors.ResourceExhaustedError) and error.op in self._recording
+            if not is_guard(error.op) and not is_out_of_memory:
                 raise
             if journal is not None and not journal.is_complete:
                 self._starts_bounded = True

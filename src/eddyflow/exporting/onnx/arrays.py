@@ -7,6 +7,7 @@ ops that do not care about the order of axes work on that operand, so that no tr
 from __future__ import annotations
 
 import math
+import operator
 import warnings
 from collections.abc import Callable, Hashable, Sequence
 from functools import partialmethod, reduce
@@ -184,7 +185,7 @@ def static(size: Size) -> int | None:
 
 
 def product(sizes: Sequence[Size]) -> Size:
-    return reduce(lambda a, b: a * b, sizes, 1)
+    return reduce(operator.mul, sizes, 1)
 
 
 def key_of(value: Value | None) -> Hashable:
@@ -352,10 +353,9 @@ def items(x: Array) -> list[Size]:
         return x.items
     if x.ndim == 0:
         return [as_size(x)]
-    if None in x.dims:
+    if (count := shapes.element_count(x.dims)) is None:
         raise Unexportable("the length of a shape or a list of axes is only known at run time")
-    flat = reshape(x, [math.prod(x.dims)])
-    return [as_size(take(flat, at, 0)) for at in range(flat.dims[0] or 0)]
+    return [as_size(take(reshape(x, [count]), at, 0)) for at in range(count)]
 
 
 def vector(sizes: Sequence[Size], dtype: Any = I64) -> Array:
@@ -375,7 +375,8 @@ def reshape(x: Operand, sizes: Sequence[Size]) -> Array:
     x, entries = as_array(x), [as_size(size) for size in sizes]
     known = [size for size in entries if isinstance(size, int) and size > 0]
     if len(known) == len(entries) - 1 and 0 not in map(static, entries):
-        rest = -1 if None in x.dims else math.prod(x.dims) // math.prod(known)  # type: ignore[arg-type]
+        count = shapes.element_count(x.dims)
+        rest = -1 if count is None else count // math.prod(known)
         entries = [size if isinstance(size, int) and size > 0 else rest for size in entries]
     dims = tuple(None if static(size) == -1 else static(size) for size in entries)
     if dims == x.dims and dims.count(None) <= 1 and 0 not in dims:
@@ -471,25 +472,27 @@ def is_whole(entry: Any) -> bool:
     )
 
 
+def _is_fixed(part: slice) -> bool:
+    return not any(isinstance(bound, Array) for bound in (part.start, part.stop, part.step))
+
+
 def _sliced(x: Array, by_axis: dict[int, slice]) -> Array:
     ranges = {axis: entry for axis, entry in by_axis.items() if not is_whole(entry)}
     if not ranges:
         return x
     if (order := shared_order([x])) is not None:
         return in_order(order, lambda moved: _sliced(moved, {order[axis]: part for axis, part in ranges.items()}), x)
-    dims, fixed, bounds = list(x.dims), [slice(None)] * x.ndim, []
+    dims, key, bounds = list(x.dims), [slice(None)] * x.ndim, []
     for axis, entry in ranges.items():
         start, stop, step = (each if each is None else as_size(each) for each in (entry.start, entry.stop, entry.step))
-        is_fixed = not any(isinstance(each, Array) for each in (start, stop, step))
-        fixed[axis] = slice(start, stop, step) if is_fixed else None
-        size = x.dims[axis]
-        dims[axis] = len(range(size)[fixed[axis]]) if is_fixed and size is not None else None
+        key[axis], size = slice(start, stop, step), x.dims[axis]
+        dims[axis] = len(range(size)[key[axis]]) if _is_fixed(key[axis]) and size is not None else None
         step = 1 if step is None else step
         start = elementwise("Where", step > 0, 0, _LAST) if start is None else start
         stop = elementwise("Where", step > 0, _LAST, -_LAST) if stop is None else stop
         bounds.append((start, stop, axis, step))
-    if None not in fixed and x.const is not None:
-        return constant(x.const[tuple(fixed)])
-    if None not in fixed and x.items is not None:
-        return vector(x.items[fixed[0]], x.dtype)
+    if x.const is not None and all(map(_is_fixed, key)):
+        return constant(x.const[tuple(key)])
+    if x.items is not None and _is_fixed(key[0]):
+        return vector(x.items[key[0]], x.dtype)
     return emit("Slice", [x, *map(vector, zip(*bounds))], x.dtype, tuple(dims))

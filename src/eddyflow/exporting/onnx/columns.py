@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -130,5 +131,5 @@ def tensors_of(column: Column) -> list[Array]:
 
 def with_tensors(column: Column, tensors: list[Array]) -> Column:
     """A column of the same kind, from the first of `tensors`, which are removed."""
-    names = [name for name, value in vars(column).items() if isinstance(value, Array)]
-    return replace(column, **{name: tensors.pop(0) for name in names})
+    fields: list[Any] = [tensors.pop(0) if isinstance(value, Array) else value for value in vars(column).values()]
+    return type(column)(*fields)

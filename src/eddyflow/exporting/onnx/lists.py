@@ -6,8 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from eddyflow.exporting.onnx import xp
-from eddyflow.exporting.onnx.arrays import BOOL, I64, Array, Size, as_array, as_size, constant, static
-from eddyflow.exporting.onnx.columns import Column, Dense, Packed, as_packed, joined_dims, tensors_of, with_tensors
+from eddyflow.exporting.onnx.arrays import BOOL, I64, Array, Size, as_array, as_size, constant
+from eddyflow.exporting.onnx.columns import (
+    Column,
+    Dense,
+    Fixed,
+    Packed,
+    as_packed,
+    joined_dims,
+    tensors_of,
+    with_tensors,
+)
 from eddyflow.exporting.onnx.control import declared, repeat
 from eddyflow.exporting.onnx.graph import Dims, Unexportable
 from eddyflow.graph import Element, shapes
@@ -105,18 +114,21 @@ def _writable_nested(items: List, element: Element) -> List:
     return List(items.present, tuple(as_packed(column, items.size) for column in items.columns), items.nested)
 
 
-def with_item(items: List, index: Size, item: Item, element: Element, grows: bool = True) -> List:
+def with_item(items: List, index: Size, item: Item, element: Element) -> List:
     items = writable(items, element)
     if isinstance(item, List):
         assert element.element is not None
         item = writable(item, _shapeless(element.element))
         items = replace(items, nested=joined(items.nested, item))
-    missing = as_size(xp.maximum(index + 1 - items.size, 0)) if grows else 0
-    if static(missing) != 0:
-        present = Dense(items.present).extended(missing).rows
-        items = replace(items, present=present, columns=tuple(column.extended(missing) for column in items.columns))
-    columns = tuple(column.with_item(index, leaf) for column, leaf in zip(items.columns, leaves_of(item), strict=True))
-    return List(xp.scatter(items.present, as_array(index, I64), constant(True)), columns, items.nested)
+    present, columns = _extended(items, as_size(xp.maximum(index + 1 - items.size, 0)))
+    filled = tuple(column.with_item(index, leaf) for column, leaf in zip(columns, leaves_of(item), strict=True))
+    return List(xp.scatter(present, as_array(index, I64), constant(True)), filled, items.nested)
+
+
+def _extended(items: List, count: Size) -> tuple[Array, list[Dense | Packed]]:
+    """The flags and columns of a writable list, with holes added at its end."""
+    columns = [column.extended(count) for column in items.columns if not isinstance(column, Fixed)]
+    return Dense(items.present).extended(count).rows, columns
 
 
 def joined(a: List | None, b: List) -> List:
@@ -144,10 +156,7 @@ def with_open_sizes(items: List, element: Element) -> List:
 def merged(a: List, b: List) -> List:
     """The sum of two writable lists of tensors, in which a hole is zero."""
     size = as_size(xp.maximum(a.size, b.size))
-    (first, in_first), (second, in_second) = (
-        (each.columns[0].extended(size - each.size), Dense(each.present).extended(size - each.size).rows)
-        for each in (a, b)
-    )
+    (in_first, (first,)), (in_second, (second,)) = (_extended(each, size - each.size) for each in (a, b))
     if isinstance(first, Dense) and isinstance(second, Dense):
         return List(in_first | in_second, (Dense(first.rows + second.rows),))
     assert isinstance(first, Packed) and isinstance(second, Packed)

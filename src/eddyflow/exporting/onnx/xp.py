@@ -32,6 +32,7 @@ from eddyflow.exporting.onnx.arrays import (
     vector,
 )
 from eddyflow.graph import shapes
+from eddyflow.ops.sizes import total
 
 Axes = int | Sequence[int] | None
 
@@ -100,13 +101,13 @@ def full(sizes: Sequence[Size], value: Operand, dtype: Any = None) -> Array:
     value, dims = as_array(value, dtype), tuple(static(as_size(size)) for size in sizes)
     if value.const is None or value.dtype.kind == "O":
         return broadcast_to(value, sizes)
-    if None not in dims and np.prod(dims) <= _MAX_FILLED:
+    if (count := shapes.element_count(dims)) is not None and count <= _MAX_FILLED:
         return constant(np.full(dims, value.const))
     return emit("ConstantOfShape", [vector(sizes)], value.dtype, dims, value=from_array(value.const.reshape(1)))
 
 
 def zeros(sizes: Sequence[Size], dtype: Any) -> Array:
-    return full(sizes, b"" if np.dtype(dtype).kind == "O" else 0, dtype)
+    return full(sizes, constant(b"" if np.dtype(dtype).kind == "O" else 0, dtype))
 
 
 def zeros_like(x: Array) -> Array:
@@ -143,8 +144,7 @@ def concatenate(parts: Sequence[Operand], axis: int = 0) -> Array:
     if (order := shared_order(joined)) is not None:
         return in_order(order, lambda *moved: concatenate(moved, order[axis]), *joined)
     dims = [next((size for size in sizes if size is not None), None) for sizes in zip(*(x.dims for x in joined))]
-    lengths = [x.dims[axis] for x in joined]
-    dims[axis] = None if None in lengths else builtins.sum(lengths)
+    dims[axis] = total(x.dims[axis] for x in joined)
     return emit("Concat", joined, joined[0].dtype, tuple(dims), axis=axis)
 
 
@@ -164,7 +164,7 @@ def pad(x: Array, widths: Sequence[Sequence[Size]], value: Operand = 0, mode: st
         return in_order(
             order, lambda moved: pad(moved, [widths[order.index(at)] for at in range(x.ndim)], value, mode), x
         )
-    dims = tuple(None if None in (size, *pair) else size + builtins.sum(pair) for size, pair in zip(x.dims, known))
+    dims = tuple(total([size, *pair]) for size, pair in zip(x.dims, known))
     befores, afters = zip(*widths)
     return emit("Pad", [x, vector(befores + afters), as_array(value, x.dtype)], x.dtype, dims, mode=mode)
 
@@ -207,7 +207,7 @@ max, min = partial(_reduce, "ReduceMax"), partial(_reduce, "ReduceMin")
 
 
 def mean(x: Array, axis: Axes = None, keepdims: bool = False) -> Array:
-    return _reduce("ReduceMean", *promoted([x], inexact=True), axis, keepdims=keepdims)
+    return _reduce("ReduceMean", promoted([x], inexact=True)[0], axis, keepdims=keepdims)
 
 
 def any(x: Operand, axis: Axes = None, keepdims: bool = False) -> Array:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from functools import partial, reduce
 
 import numpy as np
@@ -29,7 +30,7 @@ _RENAMED = {
     "IsNan": "IsNaN",
     "Rint": "Round",
 }
-_FUNCTIONS = {
+_FUNCTIONS: dict[str, Callable[..., Array]] = {
     **{name: partial(elementwise, op_type) for name, op_type in _RENAMED.items()},
     "Sub": operator.sub,
     "Neg": operator.neg,
@@ -131,7 +132,7 @@ def _equal_text(a: Array, b: Array) -> Array:
     """ONNX's Equal takes no text, but both sides can be looked up among the values of a constant one."""
     fixed, other = (b, a) if a.const is None else (a, b)
     words, numbers = np.unique(known(fixed, "one side of a comparison of text"), return_inverse=True)
-    return positions_in(words.tolist(), other) == numbers.reshape(fixed.dims)
+    return positions_in(words.tolist(), other) == constant(numbers).reshape(fixed.shape)
 
 
 @rule("Cast")

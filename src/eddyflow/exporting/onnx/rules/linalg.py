@@ -29,7 +29,7 @@ def _batch_product(op: Operation, a: Array, b: Array) -> Array:
 
 @plain_rule("Cross")
 def _cross(a: Array, b: Array) -> Array:
-    following, last = [1, 2, 0], [2, 0, 1]
+    following, last = np.array([1, 2, 0]), np.array([2, 0, 1])
     return xp.take(a, following, -1) * xp.take(b, last, -1) - xp.take(a, last, -1) * xp.take(b, following, -1)
 
 

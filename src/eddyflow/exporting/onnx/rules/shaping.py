@@ -24,6 +24,7 @@ from eddyflow.exporting.onnx.arrays import (
 )
 from eddyflow.exporting.onnx.rules.registry import known, known_axis, plain_rule, result_type, rule
 from eddyflow.graph import Operation
+from eddyflow.ops.sizes import times
 
 
 @rule("Shape ShapeN")
@@ -183,7 +184,7 @@ def _slice(x: Array, begin: Array, sizes: Array) -> Array:
 @plain_rule("Tile")
 def _tile(x: Array, multiples: Array) -> Array:
     counts = items(multiples)
-    dims = tuple(None if None in pair else pair[0] * pair[1] for pair in zip(x.dims, map(static, counts)))
+    dims = tuple(map(times, x.dims, map(static, counts)))
     return emit("Tile", [x, vector(counts)], x.dtype, dims) if dims else x
 
 
