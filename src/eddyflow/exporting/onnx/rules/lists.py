@@ -43,7 +43,7 @@ def _with_rank(given: List, rank: int | None) -> List:
 def _item_or(given: List, index: Size, otherwise: Callable[[], Array]) -> Array:
     if given.nested is not None:
         raise Unexportable(_NESTED_SUM)
-    return choose(given.has(index), lambda: [given.get(index)], lambda: [otherwise()])[0]
+    return choose(given.has(index), lambda: [given.columns[0].get(index)], lambda: [otherwise()])[0]
 
 
 @rule("ListAdd")
