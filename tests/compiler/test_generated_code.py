@@ -112,6 +112,14 @@ def test_powers_and_the_error_function_are_accurate():
     np.testing.assert_allclose(errors, [math.erf(value) for value in values], 4e-7)
 
 
+@pytest.mark.parametrize("exponent", [0.5, -0.5, 1.5, -1.5])
+def test_half_powers_of_zero_and_infinity_are_positive(tier, exponent):
+    x = tf.placeholder(tf.float32, [4])
+    found = tf.Session().run(x**exponent, {x: [-np.inf, np.inf, -0.0, 0.0]})
+    assert found.tolist() == ([np.inf, np.inf, 0, 0] if exponent > 0 else [0, 0, np.inf, np.inf])
+    assert not np.signbit(found).any()
+
+
 def test_a_long_sum_of_floats_stays_accurate():
     x = tf.placeholder(tf.float32, [None])
     assert session("compile").run(tf.reduce_sum(x), {x: np.full(2 * 10**7, 0.1)}) == pytest.approx(2e6, rel=3e-5)

@@ -48,8 +48,13 @@ def _quotient_derivative(op_type: str) -> Callable[..., Any]:
 
 
 def _power(x: Value, y: Value) -> Value:
-    """Cubes are common, and NumPy's general power is slow for a negative base."""
-    return x * x * x if y.ndim == 0 and y == 3 else np.power(x, y)
+    if y.ndim == 0 and y == 3:
+        return x * x * x  # Cubes are common, and NumPy's general power is slow for a negative base.
+    power = np.power(x, y)
+    if x.dtype.kind == "f" and np.any(y == 0.5):
+        # NumPy may take a square root, which differs from a power at -inf and -0.
+        return np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), power)
+    return power
 
 
 def _power_derivative(grad: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Any:
