@@ -25,9 +25,7 @@ COSTLY_SCALAR = 10  # Tuned.
 MEETING = 15_000  # Measured: for threads to share one kernel, with moving its data between their caches.
 
 MIN_SHARED_WORK = 24_000  # Tuned: less than this is not worth waking a thread for.
-CHEAP_KERNEL_PATIENCE = (
-    4  # Tuned: a cheap kernel must be this much longer, as moving its data takes as long as it does.
-)
+CHEAP_KERNEL_PATIENCE = 4  # Tuned: a cheap kernel must be this much longer, as moving its data costs as much again.
 MIN_SHARE = 6_000  # Of a kernel that is shared anyway. Not measured: that takes more than two cores.
 MAX_INLINE_WORK = 600  # Tuned: a call would cost a smaller kernel in a loop too much.
 MAX_WORK_WITH_GIL = 20_000  # Tuned: a shorter run keeps the GIL, since handing it over would be a large share.
