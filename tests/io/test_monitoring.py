@@ -175,3 +175,28 @@ def test_flags_and_logging_in_a_script():
     )
     assert done.stdout.splitlines() == ["2", "['--other']"]
     assert done.stderr.count("in here") == 2
+
+
+class KeepsCoordinators(tf.train.SessionRunHook):
+    def __init__(self):
+        self.coordinators = []
+
+    def after_create_session(self, session, coord):
+        self.coordinators.append(coord)
+
+
+def test_a_thread_that_is_aborted_gives_a_new_session():
+    hook = KeepsCoordinators()
+    with tf.train.MonitoredSession(hooks=[hook]) as session:
+        hook.coordinators[0].request_stop(tf.errors.AbortedError(None, None, "preempted"))
+        assert not session.should_stop()
+    assert len(hook.coordinators) == 2
+
+
+def test_a_thread_that_fails_stops_the_loop_and_is_raised_on_closing():
+    hook = KeepsCoordinators()
+    session = tf.train.MonitoredSession(hooks=[hook])
+    hook.coordinators[0].request_stop(RuntimeError("broken"))
+    assert session.should_stop()
+    with pytest.raises(RuntimeError, match="broken"):
+        session.close()

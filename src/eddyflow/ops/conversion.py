@@ -50,7 +50,7 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
         if not value.is_fully_defined():
             raise ValueError(f"Cannot convert a partially known TensorShape to a Tensor: {value}")
         if dtype is dtypes.int32 and exceeds_int32(value):
-            raise ValueError(f"Cannot convert the TensorShape {value} to int32: a dimension is too large")
+            raise ValueError(f"Cannot convert {value} to int32: a dimension is too large ({max(value.as_list())})")
         value, dtype = value.as_list(), dtype or (dtypes.int64 if exceeds_int32(value) else dtypes.int32)
     typed = isinstance(value, (np.ndarray, np.generic))
     try:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from eddyflow.api.io.queue_runners import Coordinator, start_queue_runners
@@ -151,9 +153,18 @@ class MonitoredSession:
         session, self._session = self._session, None
         self._coord.request_stop()
         try:
-            self._coord.join(stop_grace_period_secs=self._grace, ignore_live_threads=True)
+            with suppress(*self._recovers_from):
+                self._coord.join(stop_grace_period_secs=self._grace, ignore_live_threads=True)
         finally:
             session.close()
+
+    @property
+    def _coordinated_creator(self) -> SimpleNamespace:
+        """Where scripts find the coordinator."""
+        return SimpleNamespace(tf_sess=self._session, coord=self._coord)
+
+    def _is_closed(self) -> bool:
+        return self._session is None
 
     def _tf_sess(self) -> Any:
         return self._session
@@ -170,7 +181,14 @@ class MonitoredSession:
     def should_stop(self) -> bool:
         if self._session is None:
             return True
-        self._coord.raise_requested_exception()
+        try:
+            self._coord.raise_requested_exception()
+        except self._recovers_from as error:
+            self._reopen(error)
+        except Exception:
+            if not self._recovers_from:
+                raise
+            return True  # `close` raises it.
         return self._hooked.should_stop() or self._coord.should_stop()
 
     def run(self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None) -> Any:
@@ -184,10 +202,13 @@ class MonitoredSession:
             try:
                 return step()
             except self._recovers_from as error:
-                logs.info("The session is created again after this error: %s", error)
-                self._shut()
-                with self._graph.as_default():
-                    self._open()
+                self._reopen(error)
+
+    def _reopen(self, error: Exception) -> None:
+        logs.info("The session is created again after this error: %s", error)
+        self._shut()
+        with self._graph.as_default():
+            self._open()
 
     def _run_with_hooks(
         self, fetches: Any, feed_dict: Any = None, options: Any = None, run_metadata: Any = None
