@@ -20,7 +20,7 @@ class Alias:
         self.target = target
 
     def create_module(self, spec: ModuleSpec) -> None:
-        return None
+        del spec  # None asks Python for its usual module.
 
     def exec_module(self, module: ModuleType) -> None:
         sys.modules[module.__name__] = import_module(self.target) if isinstance(self.target, str) else self.target

@@ -198,6 +198,7 @@ class _Finder:
     def find_spec(
         self, fullname: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
+        del path, target  # The full name decides.
         home = present_name(fullname)
         return Alias.spec(fullname, home) if home else None
 

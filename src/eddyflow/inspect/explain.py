@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.api.sessions.call import converter, feedable, flatten_feeds
 from eddyflow.graph import Graph, GraphKeys, Loop, Operation, Tensor, Value
@@ -54,6 +55,7 @@ class Explainer(Watcher):
     def __init__(self) -> None:
         self._seen: set[Any] = set()
 
+    @override
     def started(self, runner: WatchedRunner, context: RunContext, feeds: list[Value]) -> None:
         # By line and not by op, so that a graph that grows in a training loop is explained once.
         ops = [each if isinstance(each, Operation) else each.op for each in (*runner.fetches, *runner.feeds)]

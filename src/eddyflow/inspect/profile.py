@@ -13,6 +13,8 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.compiler.backends.cpu.runtime.profiler import Sampler
 from eddyflow.graph import Loop, Operation, Value
 from eddyflow.inspect.targets import counted
@@ -53,9 +55,11 @@ class Profile(Watcher):
     def opened(self, engine: Any) -> None:
         engine.interpreter = partial(type("Timed", (_Timed, engine.interpreter), {}), self._spent)
 
+    @override
     def started(self, runner: WatchedRunner, context: RunContext, feeds: list[Value]) -> None:
         self._thread.runs.append((self._runs[runner.title], perf_counter()))
 
+    @override
     def finished(self, runner: WatchedRunner, context: RunContext) -> None:
         runs, began = self._thread.runs.pop()
         runs.count += 1

@@ -15,6 +15,7 @@ class Regularizer:
     """Called on a weight or an output, a subclass gives a scalar to add to the loss."""
 
     def __call__(self, x: Any) -> Any:
+        del x  # It is for subclasses.
         return 0.0
 
     @classmethod

@@ -17,6 +17,7 @@ _VERSION_2 = "eddyflow.v1.compat.v2"
 
 class _Finder:
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        del path, target  # The full name decides.
         if fullname.partition(".")[0] not in PACKAGES:
             return None
         if fullname in PACKAGES:

@@ -10,6 +10,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.graph import Value
 from eddyflow.runtime.context import RunContext
 from eddyflow.runtime.watching import WatchedRunner, Watcher
@@ -36,10 +38,12 @@ class Progress(Watcher):
         self._writing = threading.Lock()
         threading.Thread(target=self._tick, name="eddyflow progress", daemon=True).start()
 
+    @override
     def started(self, runner: WatchedRunner, context: RunContext, feeds: list[Value]) -> None:
         if self._run is None and threading.get_ident() == self._main:
             self._run = context, runner, time.monotonic()
 
+    @override
     def finished(self, runner: WatchedRunner, context: RunContext) -> None:
         if (run := self._run) is not None and run[0] is context:
             self._run = None

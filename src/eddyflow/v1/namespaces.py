@@ -182,6 +182,7 @@ class _Finder:
     """Lets `import eddyflow.v1.x.y` find whatever module `tf.x.y` is."""
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        del path, target  # The full name decides.
         if not fullname.startswith(ROOT + ".") or fullname.split(".")[2] in _OWN_MODULES:
             return None
         parent, _, child = fullname.rpartition(".")

@@ -96,7 +96,7 @@ def while_stmt(
             return
         with loop_body():
             body()
-    StagedLoop(lambda i: (truth(test(), "a `while`"), body), get_state, set_state, names).build()
+    StagedLoop(lambda _i: (truth(test(), "a `while`"), body), get_state, set_state, names).build()
 
 
 def for_stmt(

@@ -60,6 +60,8 @@ def map_fn(
 
     The rows are taken as if one after another, whatever `parallel_iterations` says.
     """
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
+    del infer_shape  # Results of differing shapes could not be stacked anyway.
     with name_scope(name, "map", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         if dtype is None:
@@ -119,6 +121,8 @@ def scan(
     name: str | None = None,
 ) -> Any:
     """Every value of `accumulator = fn(accumulator, row)` over the rows of `elems`, stacked."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
+    del infer_shape  # Results of differing shapes could not be stacked anyway.
     with name_scope(name, "scan", [nest.flatten(elems)]):
         rows = _Rows(fn, elems)
         first, _, later = _accumulate(fn, rows, initializer, reverse, back_prop, keep=True)
@@ -145,6 +149,7 @@ def foldl(
     name: str | None = None,
 ) -> Any:
     """The last value of `accumulator = fn(accumulator, row)` over the rows of `elems`, from first to last."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
     with name_scope(name, "foldl", [nest.flatten(elems)]):
         return _accumulate(fn, _Rows(fn, elems), initializer, False, back_prop, keep=False)[1]
 
@@ -159,5 +164,6 @@ def foldr(
     name: str | None = None,
 ) -> Any:
     """The last value of `accumulator = fn(accumulator, row)` over the rows of `elems`, from last to first."""
+    del parallel_iterations, swap_memory  # Iterations behave as if in turn, and all memory is the host's.
     with name_scope(name, "foldr", [nest.flatten(elems)]):
         return _accumulate(fn, _Rows(fn, elems), initializer, True, back_prop, keep=False)[1]

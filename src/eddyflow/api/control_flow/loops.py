@@ -41,6 +41,7 @@ def while_loop(
     return_same_structure: bool = False,
 ) -> Any:
     """Repeat `body` while `cond` holds. Iterations behave as if sequential, whatever `parallel_iterations` says."""
+    del swap_memory  # All memory is the host's.
     if not callable(cond) or not callable(body):
         raise TypeError("cond and body must be callable.")
     if not nest.is_nested(loop_vars) or not len(loop_vars):

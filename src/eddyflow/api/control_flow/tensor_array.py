@@ -5,6 +5,8 @@ from __future__ import annotations
 import copy
 from typing import Any, NoReturn
 
+from typing_extensions import override
+
 from eddyflow.api.control_flow.loops import counted_loop
 from eddyflow.graph import (
     Composite,
@@ -42,6 +44,8 @@ class TensorArray(Composite):
         colocate_with_first_write_call: bool = True,
         name: str | None = None,
     ) -> None:
+        # The flow is the whole array, and there is one device.
+        del tensor_array_name, handle, colocate_with_first_write_call
         self.dtype: DType = as_dtype(dtype).base_dtype
         self.dynamic_size, self._infer_shape = bool(dynamic_size), infer_shape
         # Shared with the arrays that follow from this one, which all learn the shape from the first write.
@@ -84,6 +88,7 @@ class TensorArray(Composite):
             other._marks = None  # It was made inside the loop or branch that it now leaves.
         return other
 
+    @override
     def _invariants(self, declared: Any) -> list[Dims]:
         return [()]
 

@@ -8,6 +8,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.api.array import sparse
 from eddyflow.api.array.sparse_tensor import SparseTensor
@@ -83,6 +84,7 @@ class NumericColumn(StandardDense):
             raise ValueError(f"The feature of the numeric column {self.key} must be a Tensor, not a SparseTensor.")
         return cast(self.normalizer_fn(value) if self.normalizer_fn else value, dtypes.float32)
 
+    @override
     def dense(self, features: Features, new_variable: NewVariable) -> Tensor:
         return flattened(features[self], self.shape)
 
@@ -126,6 +128,7 @@ class BucketizedColumn(StandardDense, StandardCategorical):
     def transform(self, features: Features) -> Tensor:
         return raw.Bucketize(features[self.source_column], boundaries=list(self.boundaries))
 
+    @override
     def dense(self, features: Features, new_variable: NewVariable) -> Tensor:
         return raw.Reshape(self._get_dense_tensor(features), [-1, self.num_buckets])
 

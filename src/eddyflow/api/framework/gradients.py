@@ -48,6 +48,9 @@ def gradients(
     unconnected_gradients: Any = UnconnectedGradients.NONE,
 ) -> list[Any]:
     """The gradient of the sum of `ys` with respect to each of `xs`."""
+    del colocate_gradients_with_ops  # Everything runs on one device.
+    # Gradients use the values that the forward pass read, and their sums have one order.
+    del gate_gradients, aggregation_method
     ys, xs = listed(ys), listed(xs)
     weights = [None] * len(ys) if grad_ys is None else listed(grad_ys)
     if len(weights) != len(ys):
@@ -83,6 +86,9 @@ def hessians(
     aggregation_method: Any = None,
 ) -> list[Tensor]:
     """For each x, the second derivatives of the sum of `ys`, in a tensor of x's shape twice over."""
+    del colocate_gradients_with_ops  # Everything runs on one device.
+    # Gradients use the values that the forward pass read, and their sums have one order.
+    del gate_gradients, aggregation_method
     xs = listed(xs)
     with name_scope(name, "hessians", [*listed(ys), *xs]):
         return [_hessian(x, grad) for x, grad in zip(xs, gradients(ys, xs))]
@@ -147,7 +153,7 @@ def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
                 )
             variables = []
 
-        def gradient(op: Any, *grads: Any) -> list[Any]:
+        def gradient(_op: Any, *grads: Any) -> list[Any]:
             if variables:
                 of_inputs, of_variables = gradient_fn(*grads[: len(outputs)], variables=variables)
             else:

@@ -21,7 +21,7 @@ class Traced:
         with tracing(get_default_graph()) as trace:
             result = values.unwrapped(body())
             self.leaves = [_result_leaf(leaf) for leaf in nest.flatten(_with_lists_stacked(result))]
-        self.structure = _with_lists_stacked(result, lambda grown: None)
+        self.structure = _with_lists_stacked(result, lambda _grown: None)
         self.function = Function(trace, params, components(self._carried()))
 
     def _carried(self) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 
 def annotation(*args: Any, **kwargs: Any) -> Callable[[Any], Any]:
     """A decorator with arguments that only documents: `deprecated(...)`, `tf_export(...)`."""
+    del args, kwargs  # They describe the function for TensorFlow's documentation.
     return unchanged
 
 
@@ -25,6 +26,7 @@ def deprecated_argument_lookup(new_name: str, new_value: Any, old_name: str, old
 
 
 def make_decorator(target: Any, decorator_func: Any, *args: Any, **kwargs: Any) -> Any:
+    del args, kwargs  # They describe the function for TensorFlow's documentation.
     return functools.update_wrapper(decorator_func, target)
 
 
@@ -35,7 +37,7 @@ def unwrap(maybe_tf_decorator: Any) -> tuple[list[Any], Any]:
 def hide_attribute_from_api(deprecation_message: str) -> property:
     """A class attribute that hides an inherited one: reading it raises AttributeError with this message."""
 
-    def refuse(self: object) -> NoReturn:
+    def refuse(_self: object) -> NoReturn:
         raise AttributeError(deprecation_message)
 
     return property(refuse)

@@ -15,10 +15,12 @@ def Defun(
     *input_types: Any, grad_func: Any = None, python_grad_func: Any = None, func_name: str | None = None, **hints: Any
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """`grad_func` takes the inputs and then the outputs' gradients; `python_grad_func` takes the op and then those."""
+    del hints  # They steer inlining and placement.
 
     def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)
         def call(*args: Any, name: str | None = None, **call_hints: Any) -> Any:
+            del call_hints  # They steer inlining and placement.
             if input_types and len(args) != len(input_types):
                 raise ValueError(f"{function.__name__} takes {len(input_types)} arguments, but got {len(args)}")
             with name_scope(name, func_name or function.__name__.strip("_<>"), args):
@@ -31,7 +33,7 @@ def Defun(
         return call
 
     def with_gradient(inputs: list[Any], outputs: list[Any]) -> list[Any]:
-        def gradient(op: Any, *grads: Any) -> list[Any]:
+        def gradient(_op: Any, *grads: Any) -> list[Any]:
             grads, seen = grads[: len(outputs)], SimpleNamespace(inputs=inputs, outputs=outputs)
             found = grad_func(*inputs, *grads) if grad_func else python_grad_func(seen, *grads)
             return [*[None] * len(outputs), *nest.flatten(found)]

@@ -65,6 +65,7 @@ def internal_convert_to_tensor(
     preferred_dtype: Any = None,
     ctx: Any = None,
 ) -> Tensor:
+    del ctx  # There is no eager context.
     if as_ref and hasattr(value, "_ref"):
         value = value._ref()
     return convert_to_tensor(value, dtype, name, preferred_dtype)

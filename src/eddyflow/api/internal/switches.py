@@ -15,6 +15,7 @@ def no_change(*args: Any, **kwargs: Any) -> None:
 
 def no_context(*args: Any, **kwargs: Any) -> AbstractContextManager[None]:
     """A context that changes nothing, in place of one that only gives a hint."""
+    del args, kwargs  # The contexts that this stands for have nothing to switch.
     return nullcontext()
 
 

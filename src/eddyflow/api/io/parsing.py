@@ -199,6 +199,7 @@ def parse_single_example(
     serialized: Any, features: dict[str, Any], name: str | None = None, example_names: Any = None
 ) -> dict[str, Any]:
     """A dict of tensors from one serialized Example, as `features` describes them."""
+    del example_names  # They only label error messages.
     with name_scope(name, "ParseSingleExample", [serialized]):
         wanted = _required(features)
         return wanted.take(

@@ -33,6 +33,8 @@ class TFRecordOptions:
         mem_level: int | None = None,
         compression_strategy: int | None = None,
     ) -> None:
+        # They do not change the records that a reader gets.
+        del flush_mode, input_buffer_size, output_buffer_size, window_bits, compression_method
         self.get_compression_type_string(compression_type)
         self.compression_type, self.compression_level = compression_type, compression_level
         self.mem_level, self.compression_strategy = mem_level, compression_strategy

@@ -284,9 +284,11 @@ class Layer:
         return both
 
     def build(self, input_shape: Any) -> None:
+        del input_shape  # A layer has no weights unless a subclass makes some.
         self.built = True
 
     def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
+        del args, kwargs  # They are for subclasses.
         return inputs
 
     def compute_output_shape(self, input_shape: Any) -> Any:

@@ -323,6 +323,7 @@ class LinearOperatorScaledIdentity(LinearOperatorDiag):
     def __init__(
         self, num_rows: Any, multiplier: Any, *hints: Any, assert_proper_shapes: bool = False, **named_hints: Any
     ) -> None:
+        del assert_proper_shapes  # Shapes are always checked.
         self.multiplier = convert(multiplier, name="multiplier")
         sizes = raw.ConcatV2([shape_of(self.multiplier), [cast(num_rows, dtypes.int32)]], 0)
         super().__init__(raw.BroadcastTo(self.multiplier[..., None], sizes), *hints, **named_hints)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.api.framework.graphs import control_dependencies, get_collection
 from eddyflow.api.monitoring.hooks import FinalOpsHook, SessionRunContext, SessionRunHook, SessionRunValues
 from eddyflow.api.monitoring.scaffold import Scaffold
@@ -38,9 +40,11 @@ class StopAfterNEvalsHook(SessionRunHook):
     def __init__(self, num_evals: int | None, log_progress: bool = True) -> None:
         self._num_evals, self._log_progress, self._done = num_evals, log_progress, 0
 
+    @override
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._done = 0
 
+    @override
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         done = self._done = self._done + 1
         if self._num_evals is None:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.api.platform import logs
 from eddyflow.api.saving.graph_defs import write_graph
@@ -99,6 +100,7 @@ class StepHook(SessionRunHook):
         if self._global_step_tensor is None:
             raise RuntimeError(f"Global step should be created to use {type(self).__name__}.")
 
+    @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
         return SessionRunArgs(self._global_step_tensor)
 
@@ -111,6 +113,7 @@ class StopAtStepHook(StepHook):
             raise ValueError("Exactly one of num_steps and last_step must be specified.")
         self._num_steps, self._last_step = num_steps, last_step
 
+    @override
     def after_create_session(self, session: Any, coord: Any) -> None:
         if self._last_step is None:
             self._last_step = session.run(self._global_step_tensor) + self._num_steps
@@ -155,10 +158,12 @@ class LoggingTensorHook(SessionRunHook):
         if self._timer:
             self._timer.reset()
 
+    @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
         due = self._timer and self._timer.should_trigger_for_step(self._iter_count)
         return SessionRunArgs(self._fetches) if due else None
 
+    @override
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if run_values.results is not None:
             self._log(run_values.results)
@@ -200,6 +205,7 @@ class NanTensorHook(SessionRunHook):
     def __init__(self, loss_tensor: Any, fail_on_nan_loss: bool = True) -> None:
         self._loss_tensor, self._fail_on_nan_loss = loss_tensor, fail_on_nan_loss
 
+    @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         return SessionRunArgs(self._loss_tensor)
 
@@ -232,6 +238,7 @@ class FeedFnHook(SessionRunHook):
     def __init__(self, feed_fn: Callable[[], Any]) -> None:
         self.feed_fn = feed_fn
 
+    @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         return SessionRunArgs(None, self.feed_fn())
 
@@ -267,6 +274,7 @@ class StepCounterHook(_WritingHook):
         self._timer = SecondOrStepTimer(every_n_secs, every_n_steps)
         self._output_dir, self._summary_writer = output_dir, summary_writer
 
+    @override
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         if self._timer.should_trigger_for_step(run_values.results):
             log_speed(self._timer, run_values.results, self._summary_writer, self._global_step_tensor.op.name + "/sec")
@@ -293,12 +301,14 @@ class SummarySaverHook(_WritingHook):
         super().begin()
         self._next_step: int | None = None
 
+    @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         wanted = self._summary_op if self._scaffold is None else self._scaffold.summary_op
         due = self._next_step is None or self._timer.should_trigger_for_step(self._next_step)
         summaries = [] if wanted is None or not due else wanted if isinstance(wanted, list) else [wanted]
         return SessionRunArgs([self._global_step_tensor, *summaries])
 
+    @override
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         step, *summaries = run_values.results
         if self._summary_writer is not None:
@@ -309,6 +319,7 @@ class SummarySaverHook(_WritingHook):
                 self._summary_writer.add_summary(summary, step)
         self._next_step = step + 1
 
+    @override
     def end(self, session: Any = None) -> None:
         if self._summary_writer is not None:
             self._summary_writer.flush()
@@ -364,6 +375,7 @@ class CheckpointSaverHook(_WritingHook):
         for listener in self._listeners:
             listener.begin()
 
+    @override
     def after_create_session(self, session: Any, coord: Any) -> None:
         describe_graph(session.graph, self._output_dir, self._summary_writer)
         self._save(session, session.run(self._global_step_tensor))

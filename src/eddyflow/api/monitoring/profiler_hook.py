@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+from typing_extensions import override
+
 from eddyflow.api.io.gfile import write_string_to_file
 from eddyflow.api.monitoring.hooks import (
     SecondOrStepTimer,
@@ -35,12 +37,14 @@ class ProfilerHook(StepHook):
         super().begin()
         self._next_step: int | None = None
 
+    @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
         # The first step does one-time work, and is not traced.
         self._is_traced = self._next_step is not None and self._timer.should_trigger_for_step(self._next_step)
         options = protos.RunOptions(trace_level="FULL_TRACE") if self._is_traced else None
         return SessionRunArgs(self._global_step_tensor, options=options)
 
+    @override
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
         step = run_values.results
         if self._is_traced:

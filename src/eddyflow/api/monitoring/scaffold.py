@@ -113,6 +113,7 @@ class SessionManager:
         recovery_wait_secs: float = 30,
         local_init_run_options: Any = None,
     ) -> None:
+        del recovery_wait_secs  # Sessions share no variables, so there is no chief to wait for.
         if ready_for_local_init_op is not None and local_init_op is None:
             raise ValueError("If you pass a ready_for_local_init_op you must also pass a local_init_op")
         self._local_init_op, self._ready_op, self._ready_for_local = local_init_op, ready_op, ready_for_local_init_op
@@ -187,6 +188,7 @@ class SessionManager:
             time.sleep(min(1, seconds))
 
     def wait_for_session(self, master: str, config: Any = None, max_wait_secs: float = float("inf")) -> Session:
+        del max_wait_secs  # Sessions share no variables, so there is no chief to wait for.
         session = Session(master, self._graph, config)
         if problem := self._finish(session):
             raise errors.UnimplementedError.of(

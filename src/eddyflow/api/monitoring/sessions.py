@@ -63,6 +63,7 @@ class WorkerSessionCreator(SessionCreator):
     def __init__(
         self, scaffold: Scaffold | None = None, master: str = "", config: Any = None, max_wait_secs: float = 1800
     ) -> None:
+        del max_wait_secs  # Sessions share no variables, so there is no chief to wait for.
         self._scaffold, self._master, self._config = scaffold or Scaffold(), master, config
 
     def create_session(self) -> Any:
@@ -302,6 +303,7 @@ def MonitoredTrainingSession(
     summary_dir: str | None = None,
 ) -> MonitoredSession:
     """A MonitoredSession that restores from `checkpoint_dir`, and saves checkpoints and summaries there."""
+    del max_wait_secs  # Sessions share no variables, so there is no chief to wait for.
     scaffold, own = scaffold or Scaffold(), list(chief_only_hooks or ())
     if not is_chief:
         return MonitoredSession(WorkerSessionCreator(scaffold, master, config), hooks, stop_grace_period_secs)

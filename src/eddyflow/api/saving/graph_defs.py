@@ -62,6 +62,7 @@ def import_graph_def(
 
     `input_map` replaces tensors of the GraphDef by existing ones. Switch and Merge nodes become While and If ops.
     """
+    del op_dict  # TensorFlow ignores it too.
     if not isinstance(graph_def, protos.GraphDef):
         if getattr(getattr(graph_def, "DESCRIPTOR", None), "name", None) != "GraphDef":
             raise TypeError("graph_def must be a GraphDef proto.")

@@ -142,6 +142,8 @@ def freeze_graph_with_def_protos(
     saved_model_tags: Any = None,
     checkpoint_version: int = 2,
 ) -> Any:
+    del restore_op_name, filename_tensor_name  # TensorFlow ignores them too.
+    del checkpoint_version  # The format is read from the files themselves.
     if not input_saved_model_dir and not checkpoints.exists(local_path(input_checkpoint)):
         raise ValueError(f"Input checkpoint '{input_checkpoint}' doesn't exist!")
     if not output_node_names:
@@ -196,6 +198,8 @@ def freeze_graph(
     saved_model_tags: str = "serve",
     checkpoint_version: int = 2,
 ) -> Any:
+    del input_binary, checkpoint_version  # The format is read from the files themselves.
+
     def read(path: Any, kind: Any) -> Any:
         try:
             return messages.read_message(local_path(path), kind) if path else None

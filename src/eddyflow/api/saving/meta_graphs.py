@@ -89,6 +89,8 @@ def export_meta_graph(
     save_debug_info: bool = False,
 ) -> Any:
     """A MetaGraphDef of a graph with its collections, which is also written to `filename` if one is given."""
+    del strip_default_attrs  # An attribute that is written with its default means the same.
+    del save_debug_info  # Debug information is no part of the model.
     graph = graph or get_default_graph()
     meta_graph = assemble(
         graph, graph_def or graph.as_graph_def(add_shapes=True), saver_def, collection_list, export_scope
@@ -217,7 +219,7 @@ def load(
     graph: Graph | None = None,
     import_scope: str | None = None,
     input_map: Any = None,
-    restore_collections_predicate: Callable[[str], bool] = lambda key: True,
+    restore_collections_predicate: Callable[[str], bool] = lambda _key: True,
 ) -> Loaded:
     from google.protobuf.message import DecodeError
 

@@ -8,6 +8,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.api.saving import saveables
 from eddyflow.api.saving.saver import Saver, remove_checkpoint
 from eddyflow.api.state.variables import Variable
@@ -147,6 +149,7 @@ class _Text(saveables.SaveableObject):
     def __init__(self, name: str, text: bytes) -> None:
         super().__init__(self, [saveables.SaveSpec(constant(text), "", name)], name)
 
+    @override
     def restore(self, restored_tensors: Any, restored_shapes: Any) -> Any:
         return raw.NoOp()
 

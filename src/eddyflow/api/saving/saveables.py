@@ -72,6 +72,7 @@ def is_variable(value: Any) -> bool:
 
 def op_list_to_dict(op_list: Any, convert_variable_to_tensor: bool = True) -> dict[str, Any]:
     """Variables by the names that a checkpoint gives them. The parts of a partitioned one share a list."""
+    del convert_variable_to_tensor  # A variable serves wherever its tensor does.
     if not isinstance(op_list, (list, tuple, set)):
         raise TypeError(f"Variables to save should be passed in a dict or a list: {op_list}")
     named: dict[str, Any] = {}

@@ -58,6 +58,7 @@ class SavedModelBuilder:
         strip_default_attrs: bool = False,
         saver: Any = None,
     ) -> None:
+        del strip_default_attrs  # An attribute that is written with its default means the same.
         if self._has_saved_variables:
             raise AssertionError("The variables have been saved already. Call `add_meta_graph` for further graphs.")
         with sess.graph.as_default():
@@ -80,6 +81,7 @@ class SavedModelBuilder:
         strip_default_attrs: bool = False,
         saver: Any = None,
     ) -> None:
+        del strip_default_attrs  # An attribute that is written with its default means the same.
         if not self._has_saved_variables:
             raise AssertionError("The variables have not been saved yet. Call `add_meta_graph_and_variables` first.")
         self._add(tags, signature_def_map, assets_collection, main_op or legacy_init_op, clear_devices, saver)

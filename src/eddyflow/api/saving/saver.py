@@ -61,6 +61,7 @@ class Saver:
         save_relative_paths: bool = False,
         filename: str | None = None,
     ) -> None:
+        del restore_sequentially  # One device writes one shard, and restores in turn.
         if defer_build and var_list:
             raise ValueError("If `var_list` is provided then build cannot be deferred.")
         if builder is not None and type(builder) is not BaseSaverBuilder:
@@ -148,6 +149,8 @@ class Saver:
         save_debug_info: bool = False,
     ) -> str | None:
         """Write a checkpoint and return its prefix. It is listed once whole, and only then are old ones deleted."""
+        del strip_default_attrs  # An attribute that is written with its default means the same.
+        del save_debug_info  # Debug information is no part of the model.
         if not self._is_built:
             raise RuntimeError("`build()` should be called before save if defer_build==True")
         if not hasattr(sess, "run"):
@@ -215,6 +218,8 @@ class Saver:
         strip_default_attrs: bool = False,
         save_debug_info: bool = False,
     ) -> Any:
+        del strip_default_attrs  # An attribute that is written with its default means the same.
+        del save_debug_info  # Debug information is no part of the model.
         return meta_graphs.export_meta_graph(
             filename,
             saver_def=self.saver_def,
@@ -313,6 +318,7 @@ def remove_checkpoint(
     checkpoint_prefix: str, checkpoint_format_version: int = 2, meta_graph_suffix: str = "meta"
 ) -> None:
     """Delete the files of a checkpoint, and its meta graph."""
+    del checkpoint_format_version  # The format is read from the files themselves.
     prefix = local_path(checkpoint_prefix)
     checkpoints.remove(prefix)
     atomic.discard(meta_graph_filename(prefix, meta_graph_suffix))

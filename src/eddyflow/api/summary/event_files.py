@@ -38,6 +38,8 @@ class FileWriter:
         filename_suffix: str | None = None,
         session: Any = None,
     ) -> None:
+        del max_queue, flush_secs  # Each event is written at once.
+        del session  # The file belongs to Python, and not to a session.
         self._logdir, self._suffix = local_path(logdir), filename_suffix or ""
         self._file: records.RecordWriter | None = None
         self._lock = threading.RLock()

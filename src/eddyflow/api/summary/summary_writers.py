@@ -48,6 +48,8 @@ class SummaryWriter:
         filename_suffix: str | None = None,
         name: str | None = None,
     ) -> None:
+        del max_queue, flush_millis  # Each event is written at once.
+        del name  # There is no op to name.
         self.file = functools.cache(lambda: FileWriter(logdir, filename_suffix=filename_suffix or ".v2"))
         self.enabled = logdir is not None
 
@@ -156,11 +158,13 @@ def summary_writer_initializer_op() -> list[Any]:
 
 def flush(writer: Any = None, name: str | None = None) -> Operation:
     """An op that makes a summary writer write out what it holds."""
+    del writer  # Each event is written at once.
     return graphs.no_op(name)
 
 
 def initialize(graph: Any = None, session: Any = None) -> None:
     """Prepare the summary writers in a session, and write `graph` if one is given."""
+    del session  # The file belongs to Python, and not to a session.
     if _current.writer is None:
         raise RuntimeError("No default tf.contrib.summary.SummaryWriter found")
     file = _current.writer.file()

@@ -53,6 +53,7 @@ class Traced:
         return lambda *args, **options: getattr(xp, name)(self, *args, **options)
 
     def astype(self, dtype: Any, copy: bool = True) -> Traced:
+        del copy  # A traced value never changes.
         return Traced(_cast(self, np.dtype(dtype)))
 
     def reshape(self, *shape: Any) -> Traced:

@@ -195,7 +195,7 @@ class Tracer:
         value = self.value(slot)
         if flatten.is_object(value) or views.count_of(value.shape) != 1:
             return host_calls.call(
-                lambda context, array: [array.reshape(())], [value], [Spec(BOOL, ())], "a predicate"
+                lambda _context, array: [array.reshape(())], [value], [Spec(BOOL, ())], "a predicate"
             )[0]
         return views.reshape(value, ())
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.data import nodes
 from eddyflow.data.blocks import Block, Element
@@ -50,6 +51,7 @@ class FilterCursor(Cursor):
 class TakeWhileCursor(FilterCursor):
     has_ended = False
 
+    @override
     def produce(self, wanted: int) -> Block | None:
         # An element with effects is computed only once the one before it has passed.
         if self.has_ended or (pair := self.calls.next_pair(1)) is None:

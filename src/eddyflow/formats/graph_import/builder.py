@@ -7,6 +7,8 @@ from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import Any
 
+from typing_extensions import override
+
 from eddyflow.formats import limits
 from eddyflow.formats.attrs import attr_from_proto
 from eddyflow.formats.foreign import element_in, own_op_of_function, own_op_of_node
@@ -36,6 +38,7 @@ class StandIn(definition.Unsupported):
         super().__init__(type)
         self.reason = reason
 
+    @override
     def formula(self, xp: Any, op: Operation, *inputs: Any, **unused: Any) -> Any:
         raise errors.UnimplementedError.of(f"The imported {self.type} cannot be run: {self.reason}")
 

@@ -6,6 +6,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.horovod import collectives, job
 from eddyflow.keras import backend
@@ -20,6 +21,7 @@ class BroadcastGlobalVariablesCallback(Callback):
         super().__init__()
         self.root_rank = root_rank
 
+    @override
     def on_train_begin(self, logs: Any = None) -> None:
         backend.get_session().run(collectives.broadcast_global_variables(self.root_rank))
 
@@ -31,6 +33,7 @@ class MetricAverageCallback(Callback):
         del device  # Placement does not change a result.
         super().__init__()
 
+    @override
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         every = job.allgather_object(logs or {}, name="metrics")
         for key in logs or ():
@@ -68,7 +71,7 @@ class LearningRateScheduleCallback(Callback):
         steps_per_epoch: int | None = None,
         initial_lr: float | None = None,
     ) -> None:
-        self.multiplier = multiplier if callable(multiplier) else lambda epoch: multiplier
+        self.multiplier = multiplier if callable(multiplier) else lambda _epoch: multiplier
         self.staircase = staircase or not callable(multiplier)
         self.start_epoch, self.end_epoch, self.steps_per_epoch = start_epoch, end_epoch, steps_per_epoch
         self.momentum_correction, self.initial_lr = momentum_correction, initial_lr
@@ -78,14 +81,17 @@ class LearningRateScheduleCallback(Callback):
     def _rate(self) -> float:
         return float(backend.get_value(self.model.optimizer.lr))
 
+    @override
     def on_train_begin(self, logs: Any = None) -> None:
         self.initial_lr = self._rate() if self.initial_lr is None else self.initial_lr
         if not self.steps_per_epoch:
             self.steps_per_epoch = self.params.get("steps") or -(-self.params["samples"] // self.params["batch_size"])
 
+    @override
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._epoch = epoch
 
+    @override
     def on_batch_begin(self, batch: int, logs: Any = None) -> None:
         ended = self.end_epoch is not None and self._epoch >= self.end_epoch
         if self._epoch < self.start_epoch or ended or (self.staircase and batch):
@@ -101,11 +107,13 @@ class LearningRateScheduleCallback(Callback):
     def _steps(self) -> int:
         return self.steps_per_epoch or 1
 
+    @override
     def on_batch_end(self, batch: int, logs: Any = None) -> None:
         if self._momentum is not None:
             backend.set_value(self.model.optimizer.momentum, self._momentum)
             self._momentum = None
 
+    @override
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if logs is not None:
             logs["lr"] = self._rate()

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from typing_extensions import override
+
 import eddyflow.v1 as tf
 from eddyflow.contrib.optimizers import WrappingOptimizer
 from eddyflow.horovod import collectives
@@ -23,6 +25,7 @@ class BroadcastGlobalVariablesHook(tf.train.SessionRunHook):  # type: ignore[nam
         if self.bcast_op is None or self.bcast_op.graph is not tf.get_default_graph():  # type: ignore[attr-defined]
             self.bcast_op = collectives.broadcast_global_variables(self.root_rank)
 
+    @override
     def after_create_session(self, session: Any, coord: Any) -> None:
         session.run(self.bcast_op)
 

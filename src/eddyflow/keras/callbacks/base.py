@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.keras.progress import Progbar
 
@@ -120,10 +121,12 @@ class BaseLogger(Callback):
     def __init__(self, stateful_metrics: Iterable[str] | None = None) -> None:
         self.stateful_metrics = set(stateful_metrics or ())
 
+    @override
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self.seen = 0
         self.totals: Logs = {}
 
+    @override
     def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         logs = logs or {}
         size = logs.get("size", 0)
@@ -134,6 +137,7 @@ class BaseLogger(Callback):
             elif name in logs:
                 self.totals[name] = self.totals.get(name, 0) + np.float64(logs[name]) * size
 
+    @override
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         for name, total in self.totals.items() if logs is not None else ():
             logs[name] = total if name in self.stateful_metrics else total / self.seen
@@ -146,6 +150,7 @@ class History(Callback):
         self.epoch: list[int] = []
         self.history: dict[str, list[Any]] = {}
 
+    @override
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self.epoch, self.history = [], {}
 
@@ -163,10 +168,12 @@ class ProgbarLogger(Callback):
             raise ValueError(f"Unknown `count_mode`: {count_mode}")
         self.use_steps, self.stateful_metrics = count_mode == "steps", set(stateful_metrics or ())
 
+    @override
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self.verbose, self.epochs = self.params["verbose"], self.params["epochs"]
         self.target = self.params["steps" if self.use_steps else "samples"]
 
+    @override
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         if self.verbose and self.epochs > 1:
             print(f"Epoch {epoch + 1}/{self.epochs}")
@@ -178,11 +185,13 @@ class ProgbarLogger(Callback):
     def _values(self, logs: Logs | None) -> list[tuple[str, Any]]:
         return [(name, logs[name]) for name in self.params["metrics"] if logs and name in logs]
 
+    @override
     def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self.seen += 1 if self.use_steps else (logs or {}).get("size", 0)
         if self.target is None or self.seen < self.target:  # The last line waits for the validation's results.
             self.progbar.update(self.seen, self._values(logs))
 
+    @override
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         self.target = self.target or self.seen
         self.progbar.finish(self.seen, self._values(logs))

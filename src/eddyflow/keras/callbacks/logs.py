@@ -7,6 +7,7 @@ import os
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 import eddyflow.v1 as tf
 from eddyflow.keras.backend.sessions import get_session
@@ -20,6 +21,7 @@ class CSVLogger(Callback):
         self.filename, self.sep, self.append = os.fspath(filename), separator, append
         self.keys: list[str] | None = None
 
+    @override
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self._needs_header = not (self.append and os.path.exists(self.filename) and os.path.getsize(self.filename))
         self.csv_file = open(self.filename, "a" if self.append else "w", newline="")
@@ -34,6 +36,7 @@ class CSVLogger(Callback):
         writer.writerow([epoch, *(_cell(logs.get(key, "NA")) for key in self.keys)])
         self.csv_file.flush()
 
+    @override
     def on_train_end(self, logs: Logs | None = None) -> None:
         self.csv_file.close()
 
@@ -109,9 +112,11 @@ class TensorBoard(Callback):
                 summaries.append(tf.summary.histogram(f"{layer.name}_out{suffix}", output, collections=[]))
         return tf.summary.merge(summaries)
 
+    @override
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = epoch
 
+    @override
     def on_test_batch_begin(self, batch: int, logs: Logs | None = None) -> None:
         if not self.histogram_freq or self._epoch % self.histogram_freq:
             return
@@ -124,6 +129,7 @@ class TensorBoard(Callback):
 
     _histograms_are_for: Any = None
 
+    @override
     def on_test_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         function = self._histograms_are_for
         if function is not None and function.fetch_callbacks.pop(self.merged, None):
@@ -140,6 +146,7 @@ class TensorBoard(Callback):
         scores = {prefix + name: value for name, value in (logs or {}).items() if name not in ("batch", "size")}
         self._write_custom_summaries(step, scores)
 
+    @override
     def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         self._unreported_samples += (logs or {}).get("size", 1)
         if self.update_freq != "epoch" and self._unreported_samples >= int(self.update_freq):
@@ -175,5 +182,6 @@ class TensorBoard(Callback):
             tf.train.Saver().save(session, os.path.join(self.log_dir, "keras_embedding.ckpt"), epoch)
         projector.visualize_embeddings(self.writer, config)
 
+    @override
     def on_train_end(self, logs: Logs | None = None) -> None:
         self.writer.close()

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from typing_extensions import override
 
 from eddyflow.keras.backend.sessions import get_value, set_value
 from eddyflow.keras.callbacks.base import Callback, Logs
@@ -77,6 +78,7 @@ class ModelCheckpoint(_Watching):
         if not getattr(model, "_is_graph_network", True) and not hasattr(model, "pop"):
             self.save_weights_only = True
 
+    @override
     def on_train_begin(self, logs: Logs | None = None) -> None:
         if self.load_weights_on_restart and (latest := self._latest_file()) is not None:
             self.model.load_weights(latest)
@@ -86,9 +88,11 @@ class ModelCheckpoint(_Watching):
         found = [*glob.glob(pattern), *glob.glob(pattern + ".index")]
         return max(found, key=lambda path: (os.path.getmtime(path), path)).removesuffix(".index") if found else None
 
+    @override
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         self._epoch = epoch
 
+    @override
     def on_batch_end(self, batch: int, logs: Logs | None = None) -> None:
         if isinstance(self.save_freq, int):
             self._samples_since_last_save += (logs or {}).get("size", 1)
@@ -139,6 +143,7 @@ class EarlyStopping(_Watching):
         self.wait = self.stopped_epoch = 0
         self.best_weights: Any = None
 
+    @override
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self.wait = self.stopped_epoch = 0
         self.best = self._worst if self.baseline is None else self.baseline
@@ -160,6 +165,7 @@ class EarlyStopping(_Watching):
                 print("Restoring model weights from the end of the best epoch.")
             self.model.set_weights(self.best_weights)
 
+    @override
     def on_train_end(self, logs: Logs | None = None) -> None:
         if self.stopped_epoch and self.verbose:
             print(f"Epoch {self.stopped_epoch + 1:05d}: early stopping")
@@ -193,6 +199,7 @@ class ReduceLROnPlateau(_Watching):
         self.min_delta, self.cooldown, self.min_lr = kwargs.get("epsilon", min_delta), cooldown, min_lr
         self.wait = self.cooldown_counter = 0
 
+    @override
     def on_train_begin(self, logs: Logs | None = None) -> None:
         self.best, self.wait, self.cooldown_counter = self._worst, 0, 0
 
@@ -228,6 +235,7 @@ class LearningRateScheduler(Callback):
     def __init__(self, schedule: Callable[..., float], verbose: int = 0) -> None:
         self.schedule, self.verbose = schedule, verbose
 
+    @override
     def on_epoch_begin(self, epoch: int, logs: Logs | None = None) -> None:
         variable = _rate_variable(self.model)
         try:
@@ -243,6 +251,7 @@ class LearningRateScheduler(Callback):
         if self.verbose:
             print(f"\nEpoch {epoch + 1:05d}: LearningRateScheduler reducing learning rate to {rate}.")
 
+    @override
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
         if logs is not None:
             logs["lr"] = get_value(self.model.optimizer.lr)

@@ -109,6 +109,7 @@ def _restore(owner: str, module: Any) -> None:
 
 class _MovedModules:
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        del path, target  # The full name decides.
         return Alias.spec(fullname, MODULES[fullname]) if fullname in MODULES else None
 
 

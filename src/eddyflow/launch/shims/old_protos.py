@@ -38,6 +38,7 @@ class _Loader(SourceFileLoader):
 
 class _Finder:
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        del target  # The full name decides.
         spec = PathFinder.find_spec(fullname, path) if fullname.endswith("_pb2") else None
         if spec is None or not isinstance(spec.loader, SourceFileLoader):
             return None

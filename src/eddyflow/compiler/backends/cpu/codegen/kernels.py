@@ -106,7 +106,7 @@ class StoreWriter(KernelWriter):
 
         offsets = [evaluate(scope, offset) for offset in self.nest.offsets]
 
-        def store(lanes: Lanes, unused: Any) -> None:
+        def store(lanes: Lanes, _unused: Any) -> None:
             if offsets:
                 for expr, offset in zip(exprs, offsets):
                     lanes.store(outs[0], self.nest.address, lanes.value(expr), offset)
