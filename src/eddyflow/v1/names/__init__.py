@@ -1,6 +1,6 @@
 """Which code stands behind each TensorFlow name. There is one table per area; nothing is imported until it is used."""
 
-import pkgutil
+import os
 from importlib import import_module
 
 # Namespace ("" for `tf` itself, "nn.rnn_cell", ...) -> name -> (module, attribute). No attribute means the module.
@@ -39,5 +39,7 @@ def include(namespace: str, *others: str) -> None:
 
 
 def load() -> None:
-    for area in pkgutil.iter_modules(__path__):
-        import_module(f"{__name__}.{area.name}")
+    # pkgutil would list them too, but it imports `inspect`, which takes longer than all the tables.
+    for file_name in sorted(os.listdir(os.path.dirname(__file__))):
+        if file_name.endswith(".py") and file_name[0].isalpha():
+            import_module(f"{__name__}.{file_name.removesuffix('.py')}")
