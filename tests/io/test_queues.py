@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import eddyflow.v1 as tf
+from eddyflow.io_ops.csv_fields import CsvFormat
 
 
 def batches(fetches):
@@ -138,3 +139,44 @@ def test_queues_that_share_a_name_must_agree():
     with tf.Session() as session, pytest.raises(tf.errors.InvalidArgumentError, match="capacity 2"):
         session.run(first.size())
         session.run(second.size())
+
+
+def parsed_numbers(path, lines):
+    path.write_text("".join(f"{line}\n" for line in lines))
+    _, line = tf.TextLineReader().read(tf.train.string_input_producer([str(path)], 1))
+    return tf.decode_csv(line, [[0]])[0] * 2
+
+
+def test_a_queue_runner_parses_blocks_of_records(tmp_path, monkeypatch):
+    calls, parse = [], CsvFormat.parse_batch
+    monkeypatch.setattr(CsvFormat, "parse_batch", lambda *args: calls.append(1) or parse(*args))
+    item = tf.train.batch([parsed_numbers(tmp_path / "a", range(100))], 50, capacity=100)
+    assert np.concatenate(batches(item)).tolist() == list(range(0, 200, 2)) and len(calls) == 4
+
+
+def test_a_queue_runner_enqueues_what_comes_before_an_error(tmp_path):
+    queue, coordinator = tf.FIFOQueue(9, tf.int32), tf.train.Coordinator()
+    runner = tf.train.QueueRunner(queue, [queue.enqueue(parsed_numbers(tmp_path / "a", [1, 2, "x", 4]))])
+    with tf.Session() as session:
+        session.run(tf.local_variables_initializer())
+        threads = tf.train.start_queue_runners(session, coordinator) + runner.create_threads(
+            session, coordinator, start=True
+        )
+        coordinator.wait_for_stop()
+        with pytest.raises(tf.errors.InvalidArgumentError, match="not a valid int32"):
+            coordinator.join(threads)
+        assert session.run(queue.size()) == 2
+
+
+def test_reading_several_records_gives_those_before_the_damage(tmp_path):
+    with tf.io.TFRecordWriter(path := str(tmp_path / "a")) as writer:
+        writer.write(b"whole")
+    with open(path, "ab") as file:
+        file.write(b"cut")
+    names = tf.FIFOQueue(1, tf.string)
+    _, records = tf.TFRecordReader().read_up_to(names, 5)
+    with tf.Session() as session:
+        session.run(names.enqueue(path))
+        assert session.run(records).tolist() == [b"whole"]
+        with pytest.raises(tf.errors.DataLossError):
+            session.run(records)

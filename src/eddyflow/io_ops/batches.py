@@ -99,13 +99,13 @@ def padded(column: Column | tuple[Value, ...], sizes: Sequence[int | None], padd
         return stacked(column)
     batch = np.full((len(column), *shape), padding, column[0].dtype)
     if isinstance(column, np.ndarray):
-        batch[tuple(map(slice, column.shape))] = column
+        batch[tuple(slice(size) for size in column.shape)] = column
     elif {each[1:] for each in found} == {shape[1:]}:
         for number, value in enumerate(column):
             batch[number, : len(value)] = value
     else:
         for number, value in enumerate(column):
-            batch[(number, *map(slice, value.shape))] = value
+            batch[number][tuple(map(slice, value.shape))] = value
     return batch
 
 

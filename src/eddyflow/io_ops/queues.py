@@ -113,6 +113,13 @@ class Queue:
                 self.changed.notify_all()
         return taken
 
+    def dequeue_present(self, most: int) -> list[Element]:
+        """Up to `most` elements, without waiting."""
+        with self.changed:
+            taken = [] if self.dequeuing else [self._get() for _ in range(min(most, self.available()))]
+            self._admit()
+        return taken
+
     def batch(self, elements: list[Element]) -> list[np.ndarray]:
         if not elements:
             return [

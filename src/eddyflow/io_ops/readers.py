@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from eddyflow.formats import records
-from eddyflow.graph import Context, Dims, Operation, Value, register
+from eddyflow.graph import Context, Dims, Operation, Value, errors, register
 from eddyflow.io_ops.files import file_content
 from eddyflow.io_ops.queues import Queue, QueueOp
 from eddyflow.ops.conversion import single_string
@@ -35,6 +35,11 @@ def _pieces(name: bytes, attrs: dict[str, Any]) -> Records:
     return _keyed(name, enumerate(records.read_fixed(local_path(name), size, header, footer, hop, attrs["encoding"])))
 
 
+def _failing(error: Exception) -> Records:
+    raise error
+    yield
+
+
 class Reader:
     def __init__(self, start: Callable[[bytes], Records]) -> None:
         self.start, self.lock = start, threading.Lock()
@@ -49,7 +54,13 @@ class Reader:
         with self.lock:
             while True:
                 self.current = self.current or self.start(single_string(queue.dequeue(context, 1)[0][0]))
-                found = list(itertools.islice(self.current, count))
+                found: list[tuple[bytes, bytes]] = []
+                try:
+                    found.extend(itertools.islice(self.current, count))
+                except errors.OpError as error:
+                    if not found:
+                        raise
+                    self.current, count = _failing(error), len(found)  # The records before the damage come first.
                 self.records += len(found)
                 if len(found) < count:
                     self.current, self.files = None, self.files + 1

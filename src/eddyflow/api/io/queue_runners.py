@@ -8,11 +8,13 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 from eddyflow.api.platform import logs
+from eddyflow.api.sessions.session import Session
 from eddyflow.formats import protos
-from eddyflow.graph import GraphKeys, errors, get_default_graph, get_default_session
+from eddyflow.graph import GraphKeys, Operation, errors, get_default_graph, get_default_session
 
 
 class Coordinator:
@@ -210,8 +212,9 @@ class QueueRunner:
     def _fill(self, sess: Any, enqueue_op: Any, coord: Coordinator | None) -> None:
         exhausted = False
         try:
+            enqueue = _enqueuer(sess, enqueue_op)
             while coord is None or not coord.should_stop():
-                sess.run(enqueue_op)
+                enqueue()
         except self.queue_closed_exception_types:
             exhausted = True
         except Exception as error:
@@ -251,6 +254,15 @@ class QueueRunner:
     @staticmethod
     def from_proto(queue_runner_def: Any, import_scope: str | None = None) -> QueueRunner:
         return QueueRunner(queue_runner_def=queue_runner_def, import_scope=import_scope)
+
+
+def _enqueuer(sess: Any, enqueue_op: Any) -> Callable[[], Any]:
+    """What to call in order to enqueue more. A session of the user's own class sees every run."""
+    from eddyflow.data.queue_feeding import BlockFeeder
+
+    is_plain = getattr(sess.run, "__func__", None) is Session.run and isinstance(enqueue_op, Operation)
+    feeder = BlockFeeder.of(sess._engine, enqueue_op) if is_plain else None
+    return feeder or partial(sess.run, enqueue_op)
 
 
 def _run_unless_closed(sess: Any, op: Any) -> None:

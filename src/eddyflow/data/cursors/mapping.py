@@ -53,7 +53,7 @@ class TakeWhileCursor(FilterCursor):
 
     @override
     def produce(self, wanted: int) -> Block | None:
-        # An element with effects is computed only once the one before it has passed.
+        del wanted  # An element with effects is computed only once the one before it has passed.
         if self.has_ended or (pair := self.calls.next_pair(1)) is None:
             return None
         block, truths = pair[0], scalars(pair[1], "A predicate")
