@@ -180,3 +180,8 @@ def test_reading_several_records_gives_those_before_the_damage(tmp_path):
         assert session.run(records).tolist() == [b"whole"]
         with pytest.raises(tf.errors.DataLossError):
             session.run(records)
+
+
+def test_joined_dictionaries_must_have_the_same_keys():
+    with pytest.raises(ValueError, match="same keys"):
+        tf.train.batch_join([{"a": tf.constant(1)}, {"a": tf.constant(1), "b": tf.constant(2)}], 2)

@@ -194,6 +194,8 @@ def _batch(
             raise ValueError(f"capacity {capacity} must be bigger than min_after_dequeue {floor}.")
         make_queue = functools.partial(queues.RandomShuffleQueue, min_after_dequeue=floor, seed=seed)
     keys = sorted(examples[0], key=str) if examples and isinstance(examples[0], Mapping) else None
+    if keys and any(not isinstance(each, Mapping) or each.keys() != set(keys) for each in examples):
+        raise ValueError(f"All the dictionaries to batch must have the same keys as the first, {keys}.")
     given = [[each[key] for key in keys] if keys else list(each) for each in examples]
     if not given or not given[0]:
         raise ValueError("Expected at least one tensor to batch.")

@@ -189,7 +189,10 @@ class QueueRunner:
             self._runs_per_session[sess], self.exceptions_raised = len(self.enqueue_ops), []
         threads = [
             threading.Thread(
-                target=self._fill, args=(sess, op, coord), daemon=daemon, name=f"QueueRunnerThread-{self.name}"
+                target=self._fill,
+                args=(sess, op, coord),
+                daemon=daemon,
+                name=f"QueueRunnerThread-{self.name}-{getattr(op, 'name', op)}",
             )
             for op in self.enqueue_ops
         ]
