@@ -30,6 +30,7 @@ import measure  # noqa: E402
 LOOPS = measure.LOOPS + measure.OTHERS + measure.JACOBIANS
 MODELS = """resnet50_infer mobilenet_infer bert_infer bert_train resnet20_train unrolled_rnn_train speech_ctc_train
     recommender_train gaussian_process_train""".split()
+_PROGRAMS = "compile and (control/ or beyond/ or models/)"
 _SECONDS, _TOLERANCE = 0.5, 1e-3
 
 
@@ -134,8 +135,9 @@ def main():
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}\n", flush=True)
     failed = False
     if not options.no_programs:
-        tests = ["tests/conformance/test_on_xla.py", "-n", str(options.jobs)]
-        failed = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT).returncode != 0
+        tests = ["tests/conformance/test_programs.py", "-k", _PROGRAMS, "-n", str(options.jobs)]
+        settings = {**os.environ, "EDDYFLOW_BACKEND": "xla", "JAX_DISABLE_MOST_OPTIMIZATIONS": "0"}
+        failed = subprocess.run([sys.executable, "-m", "pytest", "-q", *tests], cwd=ROOT, env=settings).returncode != 0
     print(f"\n{'workload':24}{'first run':>11}{'eddyflow':>13}{'JAX':>13}{'ratio':>8}  result")
     ratios = []
     for row in rows(options.workloads or LOOPS + MODELS, options.jobs):

@@ -9,6 +9,8 @@ import eddyflow.v1 as tf
 
 # The verifier checks the IR after every pass, here and in the processes that tests start.
 os.environ.setdefault("EDDYFLOW_DEBUG", "verify")
+# XLA then compiles in about half the time.
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ EDDYFLOW_BACKEND=xla."""
 import pytest
 from test_programs import PROGRAMS, run_program
 
-SAMPLE = """control/tensor_arrays control/kalman_filter""".split()
+SAMPLE = ["beyond/third_derivative_with_data_dependent_trips", "beyond/update_ops_from_branch_and_loop"]
 
 
 @pytest.mark.parametrize("name", SAMPLE)

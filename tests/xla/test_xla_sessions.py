@@ -184,7 +184,8 @@ def test_running_out_of_memory_loses_no_variable():
     step, huge, session = count.assign_add(1), tf.cumsum(tf.ones([size, 2**10])), started()
     with pytest.raises(tf.errors.ResourceExhaustedError):
         session.run([huge, step], {size: 2**30})
-    assert session.run(step) == 2
+    rows, count = session.run([huge, step], {size: 70})
+    assert (rows[-1, 0], count) == (70, 2)
 
 
 def test_jax_keeps_its_settings_and_programs_are_cached(tmp_path, monkeypatch):

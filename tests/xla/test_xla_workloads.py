@@ -33,7 +33,7 @@ def built(monkeypatch):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_is_one_program_for_cuda(name, built, monkeypatch):
-    monkeypatch.setattr(XlaProgram, "compile", lambda self: None)
+    monkeypatch.setattr(XlaProgram, "compile", lambda self, capacities: None)
     fetches, feed = built(name)
     session = tf.Session()
     engine = session._engine

@@ -10,6 +10,7 @@ import warnings
 import weakref
 from collections import Counter
 from collections.abc import Collection, Hashable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
@@ -117,8 +118,8 @@ class Compiled:
                     cell.to_device()
             try:
                 results: Sequence[Value] = self.program(context, sizes, inputs)
-            except NeedsRoom:
-                self._growing = Job(self.program.compile)
+            except NeedsRoom as request:
+                self._growing = Job(partial(self.program.compile, request.capacities))
                 continue
             if self._lists:
                 leaves = iter(results)
@@ -187,11 +188,12 @@ class DevicePart:
         # The sizes of a list's leaves are fixed, so those of the tensors that go with it may as well be.
         types, sizes = (exact, []) if self._lists else self._specializer.types(shapes)
         key = cast(_Types, types), tuple(map(rounded_up, sizes))
-        if key in self._jobs or len(self._jobs) < _MAX_PROGRAMS:
+        is_full = key not in self._jobs and len(self._jobs) >= _MAX_PROGRAMS
+        if not is_full:
             form = self._prepared(context, *key)
         else:
             form = self.all_on_host("its inputs' shapes keep changing")
-        if sizes and not isinstance(form, Compiled):
+        if (sizes or is_full) and not isinstance(form, Compiled):
             if self._runs[shapes] < _FREQUENT:
                 return form or self.all_on_host("it has little work and has seldom run"), ()
             form, sizes = self._prepared(context, exact, ()), []

@@ -7,6 +7,7 @@ room if it proves too small. A tensor of boxes has the padded axes of their cont
 
 from __future__ import annotations
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -78,9 +79,11 @@ class Capacities:
             return self.dtype(content)
         return BOOL if value.dtype == REF else value.dtype
 
-    def grow(self, size: Value, needed: int, in_loop: bool) -> None:
-        self._raise(size, rounded_up(needed) * (_GROWTH_IN_LOOPS if in_loop else 1))
-        self._found, self._estimates = {}, {}
+    def grown(self, size: Value, needed: int, in_loop: bool) -> Capacities:
+        larger = copy.copy(self)
+        larger._least, larger._found, larger._estimates = self._least.copy(), {}, {}
+        larger._raise(size, rounded_up(needed) * (_GROWTH_IN_LOOPS if in_loop else 1))
+        return larger
 
     def _raise(self, size: Value, least: int) -> None:
         group = self._sizes.find(size)

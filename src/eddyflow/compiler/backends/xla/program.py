@@ -95,12 +95,16 @@ def _translated(error: Exception) -> Exception:
 
 
 class NeedsRoom(Exception):
-    """A size passed its capacity, and the run has left no trace. The program must be `compile`d again."""
+    """A size passed its capacity, and the run has left no trace. The program must be compiled with these."""
+
+    def __init__(self, capacities: Capacities) -> None:
+        self.capacities = capacities
 
 
 class _Trace(NamedTuple):
     """`layout` is that of the donated variables and the Results. The outputs of a plain one need no more work."""
 
+    capacities: Capacities
     layout: jax.tree_util.PyTreeDef
     is_plain: bool
     sites: list[Site]
@@ -137,21 +141,22 @@ class XlaProgram:
         self._seconds = 0.0  # How long the last attempt took.
         self._refuel(_FIRST_FUEL)
         self.compilations = 0
-        self.compile()
+        self._versions: list[tuple[jax.stages.Compiled, _Trace]] = []  # The newest, and the one before it.
+        self.compile(self._capacities)
 
-    def _function(self, platform: str, traces: list[_Trace]) -> jax.stages.Wrapped:
+    def _function(self, platform: str, capacities: Capacities, traces: list[_Trace]) -> jax.stages.Wrapped:
         """Its arguments and results are flat, which makes calls quickest. The variables come first, the status last."""
         cells = [*self._donated, *self._kept]
 
         def step(*arguments: Array) -> list[Array]:
-            emitter = Emitter(self.program, self._capacities, arguments[-1], platform)
+            emitter = Emitter(self.program, capacities, arguments[-1], platform)
             results = emitter.run(
                 dict(zip([*self._large, *self.program.params], arguments[len(cells) :])),
                 {**dict.fromkeys(self._set), **dict(zip(cells, arguments))},
             )
             flat, layout = jax.tree.flatten(([results.variables.pop(cell) for cell in self._donated], results))
             is_plain = not results.now_set and not any(dynamic for _, dynamic in results.outputs)
-            traces.append(_Trace(layout, is_plain, emitter.sites, emitter.assertions))
+            traces.append(_Trace(capacities, layout, is_plain, emitter.sites, emitter.assertions))
             return flat
 
         return jax.jit(step, donate_argnums=range(len(self._donated)))
@@ -162,31 +167,35 @@ class XlaProgram:
         sharding = device and SingleDeviceSharding(device)
         return [jax.ShapeDtypeStruct(shape, dtype, sharding=sharding) for shape, dtype in [*types, ((), I64)]]
 
-    def compile(self) -> None:
+    def compile(self, capacities: Capacities) -> None:
         traces: list[_Trace] = []
         with settings.tracing(), jax.default_device(self._device):
             with debug.timed("tracing for XLA"):
-                lowered = self._function(self._device.platform, traces).lower(*self._signature(self._device))
+                lowered = self._function(self._device.platform, capacities, traces).lower(
+                    *self._signature(self._device)
+                )
             debug.show("hlo", "as given to XLA", lowered.as_text)
             with debug.timed("XLA"), settings.persistent_cache(), out_of_memory_as_ours():
                 compiled = lowered.compile()
         debug.show("hlo", "after XLA's passes", lambda: compiled.as_text() or "")
         if self._device.platform == "cpu":
             _require_memory(compiled)
-        self.code = compiled, traces[0]
+        self._versions = [(compiled, traces[0]), *self._versions[:1]]
         self.compilations += 1
 
     def exported(self, platform: str) -> jax.export.Exported:
         """The same program for another platform, such as "cuda", which need not be present."""
         with settings.tracing():
-            return jax.export.export(self._function(platform, []), platforms=[platform])(*self._signature(None))
+            return jax.export.export(self._function(platform, self._capacities, []), platforms=[platform])(
+                *self._signature(None)
+            )
 
     def __call__(self, run: Run, sizes: Sequence[int], inputs: Sequence[Array]) -> list[Array]:
         """The results stay on the device, unless their sizes depend on the run. Raises NeedsRoom."""
         params = [*map(np.int64, sizes), *map(self._padded, inputs, self._inputs)] if sizes else inputs
         try:
             while True:
-                (compiled, trace), started = self.code, time.perf_counter()
+                (compiled, trace), started = self._versions[0], time.perf_counter()
                 flat = self._started(compiled, params)
                 status = self._finished(trace, flat, run)
                 self._seconds = time.perf_counter() - started
@@ -203,6 +212,7 @@ class XlaProgram:
                     ]
                 self._after_failure(trace, status, results, run)
         except (jax.errors.JaxRuntimeError, ValueError) as error:
+            self._versions = self._versions[-1:]  # More room than the device has must not fail later runs too.
             raise _translated(error) from None
         except (KeyboardInterrupt, errors.DeadlineExceededError):
             self._refuel(_FIRST_FUEL)  # Or a loop that never ends would take longer to stop each time.
@@ -250,8 +260,7 @@ class XlaProgram:
         if not site.is_retried:
             raise site.error(status, dict(zip(trace.assertions, results.evidence)), run)
         if site.size is not None:
-            self._capacities.grow(site.size, status[1], site.node.region.in_loop)
-            raise NeedsRoom
+            raise NeedsRoom(trace.capacities.grown(site.size, status[1], site.node.region.in_loop))
         run.poll()
         self._refuel(self._fuel * (8 if self._seconds < _PROMPT_SECONDS else 2))
 

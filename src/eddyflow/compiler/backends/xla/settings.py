@@ -98,11 +98,10 @@ def tracing() -> Iterator[None]:
 @contextmanager
 def persistent_cache() -> Iterator[None]:
     """Use JAX's cache of compiled programs: the user's own if there is one, and otherwise one beside our other code."""
-    import jax
     from jax._src import config  # The public names of these two settings would change them for every thread.
     from jax.experimental.compilation_cache.compilation_cache import reset_cache
 
-    folder = None if jax.config.jax_compilation_cache_dir else cache_folder("xla")
+    folder = None if config.compilation_cache_dir.value else cache_folder("xla")
     if folder is None:
         yield
         return

@@ -64,4 +64,4 @@ def reduce(fn: str, x: Array, axes: tuple[int, ...]) -> Array:
 def accumulate(fn: str, x: Array, axis: int, reverse: bool) -> Array:
     if fn == "or":
         return lax.associative_scan(lax.bitwise_or, jnp.asarray(x), reverse, axis)
-    return {"add": lax.cumsum, "mul": lax.cumprod, "logaddexp": lax.cumlogsumexp}[fn](x, axis, reverse)
+    return {"add": lax.cumsum, "mul": lax.cumprod, "logaddexp": lax.cumlogsumexp}[fn](jnp.asarray(x), axis, reverse)
