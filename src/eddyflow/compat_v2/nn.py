@@ -19,7 +19,7 @@ def conv1d(
     input: TensorInput,
     filters: TensorInput,
     stride: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str = "NWC",
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -45,7 +45,7 @@ def conv3d(
     input: TensorInput,
     filters: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str = "NDHWC",
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -59,7 +59,7 @@ def conv2d_transpose(
     filters: TensorInput,
     output_shape: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]] = "SAME",
+    padding: str = "SAME",
     data_format: str = "NHWC",
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -75,7 +75,7 @@ def conv3d_transpose(
     filters: TensorInput,
     output_shape: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]] = "SAME",
+    padding: str = "SAME",
     data_format: str = "NDHWC",
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -90,7 +90,7 @@ def convolution(
     input: TensorInput,
     filters: TensorInput,
     strides: Sizes | None = None,
-    padding: str | Sequence[Sequence[int]] = "VALID",
+    padding: str = "VALID",
     data_format: str | None = None,
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -103,7 +103,7 @@ def depthwise_conv2d(
     input: TensorInput,
     filter: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str | None = None,
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -117,7 +117,7 @@ def separable_conv2d(
     depthwise_filter: TensorInput,
     pointwise_filter: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str | None = None,
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -132,7 +132,7 @@ def dilation2d(
     input: TensorInput,
     filters: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str,
     dilations: Sizes,
     name: str | None = None,
@@ -146,7 +146,7 @@ def erosion2d(
     value: TensorInput,
     filters: TensorInput,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str,
     dilations: Sizes,
     name: str | None = None,
@@ -160,7 +160,7 @@ def avg_pool2d(
     input: TensorInput,
     ksize: Sizes,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str = "NHWC",
     name: str | None = None,
 ) -> Tensor:
@@ -173,7 +173,7 @@ def pool(
     window_shape: Sizes,
     pooling_type: str,
     strides: Sizes | None = None,
-    padding: str | Sequence[Sequence[int]] = "VALID",
+    padding: str = "VALID",
     data_format: str | None = None,
     dilations: Sizes | None = None,
     name: str | None = None,
@@ -186,7 +186,7 @@ def max_pool_with_argmax(
     input: TensorInput,
     ksize: Sizes,
     strides: Sizes,
-    padding: str | Sequence[Sequence[int]],
+    padding: str,
     data_format: str = "NHWC",
     output_dtype: DType = dtypes.int64,
     include_batch_in_index: bool = False,
@@ -198,7 +198,7 @@ def max_pool_with_argmax(
     )
 
 
-def crelu(features: TensorInput, axis: TensorInput = -1, name: str | None = None) -> Tensor:
+def crelu(features: TensorInput, axis: int = -1, name: str | None = None) -> Tensor:
     """The positive and the negative parts of `features`, side by side."""
     return tf.nn.crelu(features, name, axis)
 
@@ -308,7 +308,7 @@ def sigmoid_cross_entropy_with_logits(
 
 
 def softmax_cross_entropy_with_logits(
-    labels: TensorInput, logits: TensorInput, axis: TensorInput = -1, name: str | None = None
+    labels: TensorInput, logits: TensorInput, axis: int = -1, name: str | None = None
 ) -> Tensor:
     """The cross entropy along `axis`. Gradients reach the labels too."""
     return tf.nn.softmax_cross_entropy_with_logits_v2(labels, logits, axis, name)

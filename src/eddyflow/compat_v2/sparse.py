@@ -52,7 +52,7 @@ def add(a: Any, b: TensorInput, threshold: TensorInput = 0) -> Any:
 
 
 def concat(
-    axis: TensorInput, sp_inputs: Sequence[SparseTensor], expand_nonconcat_dims: bool = False, name: str | None = None
+    axis: int, sp_inputs: Sequence[SparseTensor], expand_nonconcat_dims: bool = False, name: str | None = None
 ) -> SparseTensor:
     """Sparse tensors joined along `axis`."""
     return tf.sparse.concat(axis, sp_inputs, name, expand_nonconcat_dims)
@@ -65,6 +65,8 @@ def split(
     name: str | None = None,
 ) -> list[SparseTensor]:
     """A sparse tensor cut into `num_split` parts along `axis`."""
+    if sp_input is None or num_split is None or axis is None:
+        raise ValueError("sp_input, num_split and axis are all required.")
     return tf.sparse.split(sp_input=sp_input, num_split=num_split, axis=axis, name=name)
 
 

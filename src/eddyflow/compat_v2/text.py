@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import eddyflow.v1 as tf
@@ -74,7 +74,7 @@ def decode_raw(
 
 def parse_example(
     serialized: TensorInput,
-    features: Mapping[str, Any],
+    features: dict[str, Any],
     example_names: TensorInput | None = None,
     name: str | None = None,
 ) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def parse_example(
 
 def parse_single_example(
     serialized: TensorInput,
-    features: Mapping[str, Any],
+    features: dict[str, Any],
     example_names: TensorInput | None = None,
     name: str | None = None,
 ) -> dict[str, Any]:

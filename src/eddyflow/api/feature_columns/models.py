@@ -117,7 +117,8 @@ def _weighted_sum(layer: _Layer, units: int, sparse_combiner: str, features: Any
         with layer.scope_of(column) as variables:
             if isinstance(column, CategoricalColumn):
                 weights = variables("weights", [column.num_buckets, units])
-                term = safe_embedding_lookup_sparse(weights, *by_example(column, batch), sparse_combiner)
+                ids, id_weights = by_example(column, batch)
+                term = safe_embedding_lookup_sparse(weights, ids, id_weights, sparse_combiner)
                 terms[column] = shaped(term, (None, units))
             elif isinstance(column, DenseColumn):
                 inputs = column.dense(batch, variables)

@@ -87,7 +87,8 @@ def lbeta(x: Any, name: str | None = None) -> Tensor:
         return raw.Sum(lgamma(x), -1) - lgamma(raw.Sum(x, -1))
 
 
-def erfinv(x: Any, name: str | None = None) -> Tensor:
+def erfinv(x: TensorInput, name: str | None = None) -> Tensor:
+    """The inverse of `erf`, elementwise."""
     with name_scope(name, "erfinv", [x]):
         return ndtri(0.5 * (convert(x) + 1)) / math.sqrt(2)
 

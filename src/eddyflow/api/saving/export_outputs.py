@@ -109,7 +109,7 @@ class SupervisedOutput(ExportOutput):
         self.metrics = None if metrics is None else self._metric_tensors(metrics)
 
     def _metric_tensors(self, metrics: Any) -> dict[str, Tensor]:
-        tensors = {}
+        tensors: dict[Key, Tensor] = {}
         for key, metric in (metrics if isinstance(metrics, Mapping) else {self.METRICS_NAME: metrics}).items():
             value, update = metric if isinstance(metric, tuple) else (metric.result(), *metric.updates)
             if isinstance(update, Operation):  # A signature holds only tensors.
