@@ -10,7 +10,7 @@ import numpy as np
 
 import eddyflow.v1 as tf
 from eddyflow.keras.callbacks.base import BaseLogger, CallbackList, History, ProgbarLogger
-from eddyflow.keras.training.sources import Arrays, Source
+from eddyflow.keras.training.sources import Arrays, ArraysAfterStream, Source
 
 if TYPE_CHECKING:
     from eddyflow.keras.training.model import Model
@@ -69,7 +69,7 @@ def _configure(model: Model, mode: str, source: Source, callbacks: CallbackList,
         "batch_size": source.batch_size,
         "epochs": 1,
         "steps": source.steps or source.expected_steps,
-        "samples": source.samples,
+        "samples": source.samples or source.steps or source.expected_steps,
         "verbose": 0,
         "do_validation": False,
         "metrics": names + [f"val_{name}" for name in names if more.get("do_validation")],
@@ -121,7 +121,7 @@ def fit(
     model.history, model.stop_training = History(), False
     callbacks = CallbackList([BaseLogger(names[1:]), *(users_callbacks or ()), model.history])
     bar = _configure(model, "train", source, callbacks, verbose, epochs=epochs.stop, do_validation=bool(validation))
-    if isinstance(validation, Arrays):
+    if isinstance(validation, (Arrays, ArraysAfterStream)):
         for callback in callbacks:
             callback.validation_data = [*validation.data.inputs, *validation.data.targets, *validation.data.weights]
     if verbose:

@@ -169,7 +169,8 @@ class Model(CompiledNetwork):
             validation = self._validation_source(validation_data, source, validation_steps, readers)
         elif isinstance(source, sources.Arrays) and 0 < validation_split < 1:
             cut = int(len(source.data) * (1 - validation_split))
-            validation = self._array_source(source.data[cut:], batch_size, _step_count(validation_steps), False)
+            steps = _step_count(validation_steps)
+            validation = self._array_source(source.data[cut:], batch_size, steps, self._shuffles_validation)
             source = self._array_source(source.data[:cut], batch_size, source.steps, shuffle)
         elif validation_steps and isinstance(source, sources.Arrays) and source.data.inputs:
             raise ValueError("`validation_steps` should not be specified if `validation_data` is None.")
@@ -182,10 +183,14 @@ class Model(CompiledNetwork):
                 f"(x_val, y_val, val_sample_weights), or be a dataset or generator. It has {len(data)}."
             )
         x, y, weights = (*data, None)[:3]
-        is_from_python = isinstance(training, sources.Stream) and training.counts_rows
-        if is_from_python and not any(map(sources.has_tensors, data)):
-            steps = None  # After a generator, TensorFlow reads arrays in batches and not whole.
-        return self._source("test", (x, y, weights), training.batch_size, steps, workers)
+        if isinstance(training, sources.Stream) and training.counts_rows and not any(map(sources.has_tensors, data)):
+            return sources.ArraysAfterStream(self._standardize(x, y, weights, mode="test"), training)
+        return self._source("test", (x, y, weights), training.batch_size, steps, workers, self._shuffles_validation)
+
+    @property
+    def _shuffles_validation(self) -> bool:
+        """TensorFlow does, and the batches of later epochs depend on those draws. With states the order matters."""
+        return not self.stateful
 
     def evaluate(
         self,

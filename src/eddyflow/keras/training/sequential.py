@@ -100,6 +100,9 @@ class Sequential(Model):
         shapes = as_tuples(input_shape)
         self._build_input_shape = shapes if isinstance(shapes, tuple) else None
         if call_context.layer is not self:
+            with self._on_trial():  # Outside the model's name scope, which TensorFlow's weights then lack.
+                self.call(self._placeholders(input_shape))
+            self.built = True
             self._set_inputs_like(self._placeholders(input_shape))
         self.built = True
 

@@ -74,7 +74,6 @@ class Arrays(Source):
         self.data, self.batch_size, self.steps, self._shuffle = data, batch_size, steps, shuffle
         self.samples = len(data) if steps is None else None
         self.counts_rows = steps is None
-        self._order = np.arange(self.samples or 0)
         if self.samples == 0:
             raise ValueError("Empty training data.")
 
@@ -86,8 +85,9 @@ class Arrays(Source):
         if self._shuffle == "batch":  # Whole batches, for arrays on disk. A short last one stays last.
             np.random.shuffle(starts[: self.samples // size])
         elif self._shuffle:
-            np.random.shuffle(self._order)  # The last epoch's order, so that NumPy's seed gives TensorFlow's batches.
-            return (self.data[self._order[start : start + size]] for start in starts)
+            order = np.arange(self.samples)
+            np.random.shuffle(order)
+            return (self.data[order[start : start + size]] for start in starts)
         return (self.data[start : min(start + size, self.samples)] for start in starts.tolist())
 
 
@@ -106,12 +106,17 @@ class Stream(Source):
     def __init__(self, elements: Iterator[Any], steps: int | None, standardize: Standardize, targets: bool) -> None:
         self._elements, self.steps, self._standardize, self._with_targets = elements, steps, standardize, targets
         self._ahead: list[Batch] = []
+        self.last_batch_size = 1
 
     def _next(self) -> Batch | None:
         if self._ahead:
             return self._ahead.pop()
         element = next(self._elements, None)
-        return None if element is None else self._standardize(*_parts(element, self._with_targets))
+        if element is None:
+            return None
+        batch = self._standardize(*_parts(element, self._with_targets))
+        self.last_batch_size = len(batch)
+        return batch
 
     def look_ahead(self) -> None:
         """Read the first batch now, which gives a model without inputs its own."""
@@ -120,6 +125,16 @@ class Stream(Source):
 
     def epoch(self) -> Iterator[Batch]:
         return itertools.islice(iter(self._next, None), self.steps)
+
+
+class ArraysAfterStream(Source):
+    """Validation data in batches as large as the last one of training. As in TensorFlow, each counts the same."""
+
+    def __init__(self, data: Batch, training: Stream) -> None:
+        self.data, self._training = data, training
+
+    def epoch(self) -> Iterator[Batch]:
+        return Arrays(self.data, self._training.last_batch_size, None, False).epoch()
 
 
 def is_sequence(data: Any) -> bool:
