@@ -57,6 +57,12 @@ def main(peer, new_peer):
             run("TensorFlow reads", peer, exchange, "read", f"{scratch}/ours"),
             run("TensorFlow 2 loads the SavedModels", new_peer, HERE / "tensorflow2.py", f"{scratch}/ours"),
         ]
+        passed += [
+            run("eddyflow writes tf.keras's files", *ours, HERE / "keras_files.py", "write", f"{scratch}/our_keras"),
+            run("TensorFlow reads them", peer, HERE / "keras_files.py", "read", f"{scratch}/our_keras"),
+            run("TensorFlow writes tf.keras's files", peer, HERE / "keras_files.py", "write", f"{scratch}/keras"),
+            run("eddyflow reads them", *ours, HERE / "keras_files.py", "read", f"{scratch}/keras"),
+        ]
         for style in ("dataflow", "functional"):
             passed += [
                 run(f"TensorFlow writes {style} loops", peer, exchange, "write", f"{scratch}/{style}", style),

@@ -192,6 +192,50 @@ class KerasModels:
         return [fresh.predict(abs(X * 3)), [model.train_on_batch(abs(X * 3), X[:, 0]) for _ in range(2)]]
 
 
+class KerasLayouts:
+    """Version 0.1.0 stored nested models layer by layer, HDF5 under any name, and Keras's own optimizer state."""
+
+    def nested(self):
+        layers = tf.keras.layers
+        inner = [layers.BatchNormalization(input_shape=[3]), layers.Dense(3), layers.BatchNormalization()]
+        return tf.keras.Sequential([tf.keras.Sequential(inner), layers.Dense(1)])
+
+    def frozen_first(self):
+        """Only the names tell in which order this one's weights are."""
+        inner = [tf.keras.layers.Dense(3, trainable=False, input_shape=[3]), tf.keras.layers.Dense(3, "tanh")]
+        return tf.keras.Sequential([tf.keras.Sequential(inner)])
+
+    def filled(self, model):
+        model.set_weights([0.7 + 0.3 * np.cos(k + waves(each.shape)) for k, each in enumerate(model.get_weights())])
+        return model
+
+    def write(self):
+        tf.keras.backend.clear_session()
+        nested, frozen_first = self.filled(self.nested()), self.filled(self.frozen_first())
+        nested.save("nested.h5")
+        frozen_first.save_weights("w.ckpt")
+        tf.train.Checkpoint(model=nested).write("./objects", tf.keras.backend.get_session())
+        with open("model.pickle", "wb") as file:
+            pickle.dump(frozen_first, file)
+        for name in ("SGD", "RMSprop"):
+            model = self.filled(tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[3])]))
+            model.compile(getattr(tf.keras.optimizers, name)(0.1), "mse")
+            model.train_on_batch(X, X[:, 0])
+            model.save(name + ".h5")
+
+    def read(self):
+        tf.keras.backend.clear_session()
+        nested, restored, frozen_first = self.nested(), self.nested(), self.frozen_first()
+        nested.load_weights("nested.h5")
+        frozen_first.load_weights("w.ckpt")
+        tf.train.Checkpoint(model=restored).restore("./objects").run_restore_ops(tf.keras.backend.get_session())
+        with open("model.pickle", "rb") as file:
+            models = [tf.keras.models.load_model("nested.h5"), nested, restored, frozen_first, pickle.load(file)]
+        trained = [tf.keras.models.load_model(name + ".h5") for name in ("SGD", "RMSprop")]
+        losses = [model.train_on_batch(X, X[:, 0]) for model in trained for _ in range(2)]
+        return [[model.predict(X) for model in models], losses]
+
+
 class Pickles:
     def write(self):
         objects = {
@@ -292,6 +336,7 @@ KINDS = {
     "graphs": Graphs(),
     "graphs_with_host_ops": GraphsWithHostOps(),
     "keras": KerasModels(),
+    "keras_layouts": KerasLayouts(),
     "pickles": Pickles(),
     "pickled_names": PickledNames(),
     "records": Records(),

@@ -7,11 +7,10 @@ from collections.abc import Callable
 from typing import Any
 
 import eddyflow.v1 as tf
-from eddyflow.api.nn.weighting import aligned
 from eddyflow.keras.backend import numerics
 from eddyflow.keras.backend.sessions import get_value
 from eddyflow.keras.backend.settings import epsilon
-from eddyflow.keras.reduction import Reduction, compute_weighted_loss
+from eddyflow.keras.reduction import Reduction, aligned, compute_weighted_loss
 from eddyflow.keras.serialization import Config, deserialize_keras_object, resolve, serialize_keras_object
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.nn.weighting import aligned_weights
 
 
 class Reduction:
@@ -24,9 +25,27 @@ class Reduction:
             raise ValueError(f"Invalid Reduction Key {key}.")
 
 
+def aligned(labels: Any, predictions: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """The two, without a last axis of size 1 that only one of them has."""
+
+    def trimmed(x: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
+        if None not in (x.shape.ndims, other.shape.ndims):
+            has_extra = x.shape.ndims == other.shape.ndims + 1 and x.shape[-1:].is_compatible_with([1])
+            return tf.squeeze(x, [-1]) if has_extra else x
+        if x.shape.ndims is not None and not x.shape[-1:].is_compatible_with([1]):
+            return x
+        has_extra = tf.equal(tf.rank(x), tf.rank(other) + 1) & tf.reduce_all(tf.equal(tf.shape(x)[-1:], 1))
+        return tf.reshape(x, tf.shape(x)[: tf.rank(x) - tf.cast(has_extra, tf.int32)])
+
+    labels, predictions = tf.convert_to_tensor(labels), tf.convert_to_tensor(predictions)
+    return trimmed(labels, predictions), trimmed(predictions, labels)
+
+
 def weighted(values: tf.Tensor, weights: Any) -> tf.Tensor:
     """`values` times `weights`, whose axes line up with the leading ones."""
     weights = tf.cast(weights, values.dtype)
+    if None in (weights.shape.ndims, values.shape.ndims):
+        return values * aligned_weights(weights, values)
     if not weights.shape.ndims or not values.shape.ndims:
         return values * weights
     extra = values.shape.ndims - weights.shape.ndims

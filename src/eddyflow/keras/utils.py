@@ -29,6 +29,12 @@ def multi_gpu_model(model: Any, gpus: Any, cpu_merge: bool = True, cpu_relocatio
     raise ValueError(f"To call `multi_gpu_model` with `gpus={gpus}`, we expect GPUs. This machine only has ['/cpu:0'].")
 
 
+def terminate_keras_multiprocessing_pools(grace_period: float = 0.1, use_sigkill: bool = False) -> list[str]:
+    """The errors in ending the loops' worker processes. There are none, since the loops start no process."""
+    del grace_period, use_sigkill
+    return []
+
+
 def model_to_dot(
     model: Any,
     show_shapes: bool = False,

@@ -36,6 +36,8 @@ class InputLayer(Layer):
             raise ValueError(f"The input_tensor must be a symbolic tensor, not {type(input_tensor).__name__}.")
         if input_tensor is not None and dtype and input_tensor.dtype.base_dtype != tf.as_dtype(dtype):
             raise ValueError(f"`input_tensor.dtype` differs from `dtype`: {input_tensor.dtype} vs. {dtype}")
+        if isinstance(input_tensor, tf.Variable):
+            input_tensor = tf.identity(input_tensor)
         dtype = dtype or (floatx() if input_tensor is None else input_tensor.dtype)
         super().__init__(name=name or f"input_{get_uid('input')}", dtype=dtype)
         self.built = self.supports_masking = True

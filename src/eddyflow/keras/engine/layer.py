@@ -209,6 +209,11 @@ class Layer(Tracking, Connected, Module):
     trainable_variables = property(lambda self: self.trainable_weights)
     non_trainable_variables = property(lambda self: self.non_trainable_weights)
 
+    def _share_dtype_with(self, inner: Any) -> None:
+        """For a layer that this one builds without calling it, and that so has no input to take its type from."""
+        if isinstance(inner, Layer) and inner.dtype is None:
+            inner._dtype = self._weight_dtype().name
+
     def _weight_dtype(self) -> tf.DType:
         if self._dtype is None:
             self._dtype = settings.floatx()
@@ -366,7 +371,9 @@ class Layer(Tracking, Connected, Module):
     @property
     def metrics(self) -> list[Any]:
         """The metrics of `add_metric`, here and in the layers inside."""
-        return unique(metric for layer in self._family() for metric in getattr(layer, "_metrics", ()))
+        assigned = [layer for layer in self._sublayers() if any(layer is metric for metric in self._metrics)]
+        inner = (Layer.metrics.fget(layer) for layer in self._sublayers() if isinstance(layer, Layer))  # type: ignore[attr-defined]
+        return unique([*assigned, *self._metrics, *(metric for metrics in inner for metric in metrics)])
 
     # Calls
 
@@ -453,7 +460,7 @@ class Layer(Tracking, Connected, Module):
 
     def _record_call(self, inputs: Any, outputs: Any, arguments: dict[str, Any]) -> Any:
         sources = tensors_in(inputs)
-        is_connected = any(map(history_of, sources))
+        is_connected = any(map(history_of, tensors_in([inputs, arguments])))
 
         def own(output: Any) -> Any:
             """The outputs will be marked as this call's, so none may be a tensor that others use too."""

@@ -41,8 +41,8 @@ class Network(Layer):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         graph = dict(zip(("inputs", "outputs"), args))
         graph.update({side: kwargs.pop(side) for side in ("inputs", "outputs") if side in kwargs})
-        if len(graph) == 1 and len(args) == 1 and isinstance(args[0], str):  # A subclass may give just its name.
-            graph, args = {}, (None, None, *args)
+        if len(graph) == len(args) == 1 and (args[0] is self or isinstance(args[0], str)):
+            graph = {}  # Subclasses write `super().__init__(self)` or pass a name, and TensorFlow ignores both.
         if len(graph) == 1 or len(args) > 3:
             raise TypeError("A model takes both `inputs` and `outputs` and then a `name`, or only keywords.")
         kwargs.update(zip(["name"], args[2:]))

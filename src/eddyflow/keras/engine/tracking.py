@@ -119,4 +119,5 @@ class Tracking:
 
 def _is_trackable(value: Any) -> bool:
     kind = type(value)
-    return has_weights(value) or hasattr(kind, "get_slot_names") or hasattr(kind, "submodules")
+    marks = ("get_slot_names", "submodules", "_checkpoint_dependencies")  # Optimizers, modules, and our wrappers.
+    return has_weights(value) or any(hasattr(kind, mark) for mark in marks)

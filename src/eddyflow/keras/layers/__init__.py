@@ -37,6 +37,8 @@ class _Classes:
     def get(self, name: str) -> Any:
         if name in ("Model", "Functional", "Sequential"):
             return getattr(import_module("eddyflow.keras.models"), name.replace("Functional", "Model"))
+        if name == "Network":
+            return import_module("eddyflow.keras.engine.network").Network
         if name in ("TFOpLambda", "SlicingOpLambda"):
             return getattr(import_module("eddyflow.keras.layers.function_calls"), name)
         try:

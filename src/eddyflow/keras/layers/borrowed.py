@@ -33,6 +33,8 @@ def _constructor(stock: Any) -> Callable[..., None]:
         others = named.pop("kwargs")
         if others.pop("implementation", 1) != 1:
             raise NotImplementedError(f"{stock.__name__} has only implementation=1, whose kernel has another layout.")
+        if stock.__name__.startswith(("Separable", "Depthwise")):  # TensorFlow's inherit these, and do not use them.
+            others = {name: value for name, value in others.items() if not name.startswith("kernel_")}
         stock.__init__(self, **named, **others)
 
     return __init__

@@ -348,6 +348,7 @@ class StackedRNNCells(Layer):
         shapes = as_shapes(input_shape)
         shape, *constant_shapes = shapes if isinstance(shapes, list) else [shapes]
         for cell in self.cells:
+            self._share_dtype_with(cell)
             build_cell(cell, shape, constant_shapes)
             shape = shape[:1].concatenate(output_size_of(cell))
         self.built = True

@@ -36,6 +36,8 @@ class TFOpLambda(Layer):
 
     def call(self, inputs: Any, **kwargs: Any) -> Any:
         arguments = {name: value for name, value in kwargs.items() if name not in ("training", "mask", "name")}
+        if tf.is_tensor(inputs) and tf.is_tensor(arguments.get("y")) and self.symbol.startswith(("math.", "__op")):
+            inputs = tf.cast(inputs, arguments["y"].dtype)  # The file has the 1 of `1 - y` without a type.
         return self.function(inputs, **arguments)
 
     def get_config(self) -> Config:

@@ -124,8 +124,7 @@ class RNN(TakesStates):
         sequences = shapes[0] if isinstance(shapes, list) else shapes
         self._batch_size = self._batch_and_steps(nest.flatten(sequences)[0].with_rank_at_least(2))[0]
         step = nest.map_structure(lambda shape: tf.TensorShape([self._batch_size]).concatenate(shape[2:]), sequences)
-        if isinstance(self.cell, Layer) and self.cell.dtype is None and self.dtype is not None:
-            self.cell._dtype, self.cell._dtype_is_inferred = self.dtype, self._dtype_is_inferred
+        self._share_dtype_with(self.cell)
         cells.build_cell(self.cell, step, self._constant_shapes)
         if isinstance(sequences, tf.TensorShape):
             self.input_spec = [InputSpec(shape=[None, None, *sequences[2:].as_list()])]

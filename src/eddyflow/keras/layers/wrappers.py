@@ -59,8 +59,7 @@ class TimeDistributed(Wrapper):
                 f"`TimeDistributed` Layer should be passed an `input_shape ` with at least 3 dimensions: {shape}"
             )
         self.input_spec = InputSpec(shape=[None, None, *shape[2:].as_list()])
-        if self.layer.dtype is None and self.dtype is not None:
-            self.layer._dtype, self.layer._dtype_is_inferred = self.dtype, self._dtype_is_inferred
+        self._share_dtype_with(self.layer)
         super().build(shape[:1].concatenate(shape[2:]))
 
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> tf.Tensor:
@@ -163,8 +162,7 @@ class Bidirectional(Wrapper, TakesStates):
     def build(self, input_shape: Any = None) -> None:
         for layer in self._both:
             vars(layer)["_constant_shapes"] = self._constant_shapes
-            if layer.dtype is None and self.dtype is not None:
-                layer._dtype, layer._dtype_is_inferred = self.dtype, self._dtype_is_inferred
+            self._share_dtype_with(layer)
             with tf.name_scope(layer.name):
                 layer.build(input_shape)
         self.built = True

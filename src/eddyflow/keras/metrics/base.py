@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 import eddyflow.v1 as tf
-from eddyflow.api.nn.weighting import aligned
 from eddyflow.graph import nest
-from eddyflow.keras.backend.sessions import batch_set_value, get_value
+from eddyflow.keras.backend.sessions import batch_set_value, get_session, get_value
 from eddyflow.keras.backend.settings import floatx
 from eddyflow.keras.engine.layer import Layer
-from eddyflow.keras.reduction import weighted
+from eddyflow.keras.reduction import aligned, weighted
 from eddyflow.keras.serialization import Config
 
 
@@ -176,6 +175,8 @@ class MeanTensor(Metric):
         values = tf.convert_to_tensor(tf.cast(values, self.dtype))
         if self.total is None:
             self.total, self.count = self.add_weight("total", values.shape), self.add_weight("count", values.shape)
+            self._shape = values.shape
+            get_session([values])  # The program has had no chance to initialise these two.
         if values.shape != self.total.shape:
             raise ValueError(
                 f"MeanTensor input values must always have the same shape. Expected shape (set during the first call): "

@@ -9,9 +9,9 @@ import numpy as np
 
 import eddyflow.v1 as tf
 from eddyflow.api.metrics.confusion import interpolated_pr_area
-from eddyflow.api.nn.weighting import aligned
 from eddyflow.keras.backend.settings import epsilon
 from eddyflow.keras.metrics.base import Metric, weights_like
+from eddyflow.keras.reduction import aligned
 from eddyflow.keras.serialization import Config
 
 # For each count: the label and the guess that it is for.

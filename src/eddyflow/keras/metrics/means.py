@@ -5,11 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import eddyflow.v1 as tf
-from eddyflow.api.nn.weighting import aligned
 from eddyflow.keras import losses
 from eddyflow.keras.backend.sessions import get_value
 from eddyflow.keras.metrics import functions
 from eddyflow.keras.metrics.base import Mean, MeanMetricWrapper
+from eddyflow.keras.reduction import aligned
 from eddyflow.keras.serialization import Config
 
 

@@ -189,9 +189,9 @@ class Optimizer:
         return batch_get_value(self.weights)
 
     def _from_first_version(self, values: list[Any]) -> list[Any]:
-        """Keras 2.2.4's optimizers may store no step count, and store slots that they do not use."""
+        """Some of Keras 2.2.4's optimizers store no step count."""
         has_count = bool(values) and np.ndim(values[0]) == 0 and np.issubdtype(np.asarray(values[0]).dtype, np.integer)
-        return (values if has_count else [np.int64(0), *values])[: len(self.weights)]
+        return values if has_count else [np.int64(0), *values]
 
     def set_weights(self, weights: Sequence[Any]) -> None:
         """Give `weights` these values. They may also be those of Keras 2.2.4's optimizer of the same name."""

@@ -105,6 +105,10 @@ class SGD(_Stock):
         super().__init__(name, kwargs, learning_rate, momentum=momentum)
         self.nesterov, self._slot_names = nesterov, ("momentum",) if _is_used(momentum) else ()
 
+    def _from_first_version(self, values: list[Any]) -> list[Any]:
+        """Keras stores velocities even without momentum."""
+        return values if self._slot_names else values[:1]
+
     def _dense(self, state: list[Any], at: dict[str, Any], grad: tf.Tensor) -> Any:
         if not self._slot_names:
             return raw.ApplyGradientDescent(*state, at["lr_t"], grad)
@@ -236,6 +240,11 @@ class Adam(_Stock):
         self.epsilon, self.amsgrad = _epsilon(epsilon), amsgrad
         self._slot_names = ("m", "v", "vhat") if amsgrad else ("m", "v")
 
+    def _from_first_version(self, values: list[Any]) -> list[Any]:
+        """Without `amsgrad`, Keras stores a zero in place of each third slot."""
+        used, unused = values[: len(self.weights)], values[len(self.weights) :]
+        return used if 2 * len(unused) == len(used) - 1 and all(np.size(each) == 1 for each in unused) else values
+
     def _dense(self, state: list[Any], at: dict[str, Any], grad: tf.Tensor) -> Any:
         coefficients = [at[name] for name in ("beta_1_power", "beta_2_power", "lr_t", "beta_1", "beta_2", "epsilon")]
         return (raw.ApplyAdamWithAmsgrad if self.amsgrad else raw.ApplyAdam)(*state, *coefficients, grad)
@@ -331,6 +340,8 @@ class Nadam(_Stock):
 
     def _from_first_version(self, values: list[Any]) -> list[Any]:
         """Keras did not store the product of the momenta, but the step count gives it."""
+        if len(values) != len(self.weights) - 1:
+            return values
         steps = np.arange(1, values[0] + 1)
         product = np.prod(_warmed(self._serialize_hyperparameter("beta_1"), self._initial_decay, steps))
         return [values[0], product, *values[1:]]

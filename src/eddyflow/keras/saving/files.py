@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import pickle
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -187,6 +188,7 @@ def _copy_tree(tree: dict[str, Any], group: Any) -> None:
     """eddyflow 0.1.0 pickled a model as Keras does: the content of its HDF5 file, as nested dictionaries."""
     for key, value in tree.items():
         key = key.decode() if isinstance(key, bytes) else key
+        value = pickle.loads(value) if f"_{key}_pickled" in tree else value
         if isinstance(value, dict):
             _copy_tree(value, group.create_group(key))
         elif isinstance(value, list):

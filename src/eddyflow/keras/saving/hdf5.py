@@ -110,13 +110,16 @@ def _order_in_file(layer: Any, names: list[str], values: list[np.ndarray], versi
     return max(orders, key=lambda order: _likeness(order, names, values))
 
 
-def _converted(layer: Any, values: list[np.ndarray], version: str, backend: str) -> list[np.ndarray]:
+def preprocess_weights_for_loading(
+    layer: Any, weights: list[np.ndarray], original_keras_version: str = "2", original_backend: str | None = None
+) -> list[np.ndarray]:
     """The weights of Keras 1, of Theano, or of a cuDNN layer for a plain one and back, as this layer lays them out."""
-    fits = [tuple(variable.shape.as_list()) for variable in stored_order(layer)] == [value.shape for value in values]
+    fits = [tuple(variable.shape.as_list()) for variable in stored_order(layer)] == [value.shape for value in weights]
+    version, backend = original_keras_version, original_backend
     is_recurrent = any(hasattr(each, "return_sequences") for each in getattr(layer, "_family", list)())
     if version.startswith("1") or backend == "theano" or (is_recurrent and not fits):
-        return load_keras().engine.saving.preprocess_weights_for_loading(layer, values, version[:1], backend)
-    return values
+        return load_keras().engine.saving.preprocess_weights_for_loading(layer, weights, version[:1], backend)
+    return weights
 
 
 def _assignments(f: Any, group_name: str, layer: Any) -> list[tuple[Any, np.ndarray]]:
@@ -124,7 +127,7 @@ def _assignments(f: Any, group_name: str, layer: Any) -> list[tuple[Any, np.ndar
     names, values = _read_arrays(f[group_name])
     variables = _order_in_file(layer, names, values, version)
     if all(a is b for a, b in zip(variables, stored_order(layer))):
-        values = _converted(layer, values, version, backend)
+        values = preprocess_weights_for_loading(layer, values, version, backend)
     if len(variables) != len(values):
         raise ValueError(
             f'Layer "{layer.name}" expects {len(variables)} weight(s), but the saved weights of "{group_name}" have '

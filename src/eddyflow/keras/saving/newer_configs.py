@@ -76,11 +76,9 @@ def upgraded_layer(entry: Config, stock_classes: Any) -> Config:
             else entry
         )
     config = entry["config"] if name == "Lambda" else _plain(entry["config"])
-    if name.startswith(("Separable", "Depthwise")):  # They inherit these, and do not use them.
-        config = {key: value for key, value in config.items() if not key.startswith("kernel_") or key == "kernel_size"}
     if name == "Conv3DTranspose" and tuple(config.get("dilation_rate", (1, 1, 1))) == (1, 1, 1):
         config = {key: value for key, value in config.items() if key != "dilation_rate"}
-    if name in ("Model", "Functional", "Sequential", "Lambda", "TFOpLambda", "SlicingOpLambda"):
+    if name in ("Model", "Network", "Functional", "Sequential", "Lambda", "TFOpLambda", "SlicingOpLambda"):
         return {**entry, "config": config}
     return _without_neutral({**entry, "config": config})
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -165,7 +166,9 @@ def standardize_weights(
                 f"Found a sample_weight array with shape {sample_weight.shape} for an input with shape {y.shape}. "
                 "sample_weight cannot be broadcast."
             )
-    if not isinstance(class_weight, Mapping):  # TensorFlow ignores an array, such as scikit-learn computes.
+    if not isinstance(class_weight, Mapping):
+        if class_weight is not None and not isinstance(class_weight, str):
+            warnings.warn("As in TensorFlow, a `class_weight` that is not a dictionary is ignored.", stacklevel=2)
         return sample_weight
     by_class = _weights_of_classes(y, class_weight)
     return by_class if sample_weight is None else by_class * sample_weight

@@ -14,7 +14,7 @@ from eddyflow.graph import nest
 from eddyflow.keras import optimizers
 from eddyflow.keras.backend import settings
 from eddyflow.keras.backend.functions import Function
-from eddyflow.keras.backend.sessions import batch_set_value
+from eddyflow.keras.backend.sessions import batch_set_value, get_session
 from eddyflow.keras.backend.tensors import is_placeholder
 from eddyflow.keras.engine.inputs import Input
 from eddyflow.keras.engine.layer import Layer, call_signature
@@ -173,6 +173,7 @@ class CompiledNetwork(Network):
     sample_weights = property(lambda self: self._of_objective("sample_weights"))
     _feed_targets = property(lambda self: self._of_objective("feed_targets"))
     _feed_sample_weights = property(lambda self: self._of_objective("feed_weights"))
+    _loss_weights_list = property(lambda self: [output.loss_weight for output in self._planned_outputs])
     loss_functions = property(lambda self: [output.loss for output in self._planned_outputs])
     _is_compiled = property(lambda self: self._arguments is not None)
     _compile_metrics = property(lambda self: self._arguments and self._arguments.metrics)
@@ -201,6 +202,8 @@ class CompiledNetwork(Network):
         return self._is_graph_network or self._inputs_are_given or len(self._feed_inputs) == len(self.inputs)
 
     def _called(self, inputs: Any, outputs: Any) -> None:
+        if "_restoration" in vars(self) and not call_context.in_call:
+            get_session(tensors_in(outputs))  # It loads the weights that this call made.
         if not self.inputs and not call_context.in_call and tf.get_default_graph().building.block.parent is None:
             self._take_ends(inputs, outputs)
             if self._arguments is not None and self._can_be_fed:
@@ -287,7 +290,8 @@ class CompiledNetwork(Network):
         by_class = arrays.weights_in_order(class_weight, names, "class_weight")
         weights = []
         for (output, tensor), target, *given in zip(fed, targets, by_sample, by_class):
-            arrays.check_target(target, output, tensor.shape)
+            if specs is None:  # TensorFlow lets a dataset's targets broadcast.
+                arrays.check_target(target, output, tensor.shape)
             weights.append(arrays.standardize_weights(target, *given, output.sample_weight_mode))
         return Batch(inputs, targets, weights)
 

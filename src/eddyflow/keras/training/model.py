@@ -162,7 +162,7 @@ class Model(CompiledNetwork):
         )
         validation = None
         if validation_split and not isinstance(source, sources.Arrays):
-            raise ValueError("`validation_split` is only supported when the data are arrays.")
+            raise ValueError("`validation_split` argument is not supported when the data are not arrays.")
         if _is_stream(validation_data):
             validation = self._source("test", (validation_data, None, None), None, validation_steps, readers)
         elif validation_data is not None and len(validation_data):

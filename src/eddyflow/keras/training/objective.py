@@ -58,9 +58,10 @@ class Objective:
                 self._add_result(metric, result)
 
     def _add_data(self, output: Output, prediction: Any, target_rank: int | None, weight_rank: int | None) -> None:
-        target = output.target_tensor
+        target = output.target_placeholders.get(target_rank, output.target_tensor)
         if target is None:
             target = _placeholder(f"{output.name}_target", target_rank, prediction.dtype.base_dtype)
+            output.target_placeholders[target_rank] = target
         weights = output.weight_tensor
         if weight_rank is not None:
             weights = _placeholder(f"{output.name}_sample_weights", weight_rank, floatx())

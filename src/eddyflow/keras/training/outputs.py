@@ -37,6 +37,7 @@ class Output:
     sample_weight_mode: str | None
     target_tensor: Any
     weight_tensor: Any = None  # Sample weights that are part of the graph, and not fed.
+    target_placeholders: dict[int | None, Any] = field(default_factory=dict)  # By rank.
     loss_mean: Any = None  # Reports the output's own loss, if the model has several.
     metrics: list[Any] = field(default_factory=list)
     weighted_metrics: list[Any] = field(default_factory=list)

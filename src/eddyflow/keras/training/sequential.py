@@ -10,11 +10,13 @@ import numpy as np
 import eddyflow.v1 as tf
 from eddyflow.api.layers import base as tf_layers
 from eddyflow.graph import nest
+from eddyflow.keras.backend.settings import floatx
 from eddyflow.keras.engine.inputs import Input, InputLayer, get_source_inputs
 from eddyflow.keras.engine.layer import Layer, call_signature
 from eddyflow.keras.engine.nodes import call_context, history_of, mask_of
 from eddyflow.keras.engine.op_layers import TfLayersLayer
 from eddyflow.keras.engine.shapes import as_tuples
+from eddyflow.keras.layers.core import Embedding, Lambda
 from eddyflow.keras.serialization import Config, serialize_keras_object
 from eddyflow.keras.training.model import Model
 
@@ -62,13 +64,30 @@ class Sequential(Model):
             self._end_at(layer(Input(batch_shape=declared[0], dtype=declared[1], name=f"{layer.name}_input")))
         else:
             self._layers = [*self._layers, layer]
-            self.built, self.inputs, self.outputs = False, [], []
         if not isinstance(layer, InputLayer):
             self._chain.append(layer)
+        self._call_again()
+
+    def _call_again(self) -> None:
+        """A model that data gave its inputs gets the outputs of the layers that it has now."""
+        if not self._is_graph_network and self.inputs:
+            self._planned_outputs = []
+            self._set_inputs_like(self._input_structure)
+
+    def _set_inputs_like(self, data: Any) -> None:
+        """The stock layers compute on floats, so integers are cast for them as they are with an `input_shape`."""
+        first = self._chain[0] if self._chain else None
+        takes_any_type = isinstance(first, (Model, Embedding, Lambda)) or not type(first).__module__.startswith(
+            "eddyflow."
+        )
+        if isinstance(data, (np.ndarray, tf.Tensor)) and not takes_any_type:
+            kind = data.dtype if isinstance(data, np.ndarray) else np.dtype(data.dtype.as_numpy_dtype)
+            data = tf.TensorSpec(data.shape, floatx()) if kind.kind in "biu" else data
+        super()._set_inputs_like(data)
 
     def _end_at(self, output: Any) -> None:
         if len(nest.flatten(output)) != 1:
-            raise ValueError(
+            raise TypeError(
                 "All layers in a Sequential model should have a single output tensor. For multi-output layers, use the "
                 "functional API."
             )
@@ -87,9 +106,11 @@ class Sequential(Model):
             output._keras_history = before
             self._end_at(output)
             return
-        self._layers, self.inputs, self.outputs = list(self._chain), [], []
-        self._is_graph_network, self.built = False, self.built and bool(self._chain)
-        self._inbound_nodes.clear()
+        self._layers, self._is_graph_network = list(self._chain), False
+        if not self._chain:
+            self.built, self.inputs, self.outputs = False, [], []
+            self._inbound_nodes.clear()
+        self._call_again()
 
     def build(self, input_shape: Any = None) -> None:
         """Make the weights for inputs of this shape, which includes the batch."""

@@ -23,6 +23,8 @@ export(
 export("keras.saving.saved_models", "export_saved_model load_from_saved_model", "keras.experimental")
 export("keras.layers.cells", "PeepholeLSTMCell", "keras.experimental")
 export("keras.layers.features", "SequenceFeatures", "keras.experimental")
+export("keras.utils", "terminate_keras_multiprocessing_pools", "keras.experimental")
+export("keras.premade", "LinearModel WideDeepModel", "keras.experimental")
 include("contrib.keras", "keras")
 
 # Where TensorFlow 2 differs
@@ -84,6 +86,7 @@ export(
     "load_model_from_hdf5=load_model save_model_to_hdf5=save_model",
     "python.keras.saving.hdf5_format",
 )
+export("keras.saving.hdf5", "preprocess_weights_for_loading", "python.keras.saving.hdf5_format")
 export("keras.saving.files", "ask_to_proceed_with_overwrite", "python.keras.utils.io_utils")
 export("keras.bytecode", "func_dump func_load", "python.keras.utils.generic_utils")
 export("keras.serialization", "has_arg serialize_keras_class_and_config to_list", "python.keras.utils.generic_utils")
