@@ -52,8 +52,9 @@ def read(build, name):
     restored.load_weights(name + ".ckpt")
     for model in (keras.models.load_model(name + ".h5"), restored):
         np.testing.assert_allclose(results(model), expected, atol=1e-4)
-    exported = keras.experimental.load_from_saved_model(name)
-    np.testing.assert_allclose(exported.predict(X).ravel(), expected[:4], atol=1e-4)
+    if build is not plain_ops:  # TensorFlow cannot restore a model whose ops' constants came from JSON.
+        exported = keras.experimental.load_from_saved_model(name)
+        np.testing.assert_allclose(exported.predict(X).ravel(), expected[:4], atol=1e-4)
     with tf.Graph().as_default(), tf.Session() as session:
         signature = tf.saved_model.loader.load(session, ["serve"], name).signature_def["serving_default"]
         (source,), (target,) = signature.inputs.values(), signature.outputs.values()

@@ -1,6 +1,7 @@
 """Small tf.keras programs, whose results on TensorFlow 1.15 are in `recorded.json`.
 
-`python cases.py OUT.json` runs them all, on TensorFlow (Python 3.7) or under `eddyflow run`.
+`python /full/path/cases.py OUT.json` runs them all, on TensorFlow (Python 3.7) or under `eddyflow run`.
+AutoGraph reads this file after the folder has changed.
 """
 
 import json

@@ -215,13 +215,13 @@ class KerasLayouts:
         nested.save("nested.h5")
         frozen_first.save_weights("w.ckpt")
         tf.train.Checkpoint(model=nested).write("./objects", tf.keras.backend.get_session())
-        with open("model.pickle", "wb") as file:
-            pickle.dump(frozen_first, file)
         for name in ("SGD", "RMSprop"):
             model = self.filled(tf.keras.Sequential([tf.keras.layers.Dense(1, input_shape=[3])]))
             model.compile(getattr(tf.keras.optimizers, name)(0.1), "mse")
             model.train_on_batch(X, X[:, 0])
             model.save(name + ".h5")
+        with open("model.pickle", "wb") as file:
+            pickle.dump(self.filled(tf.keras.Sequential([tf.keras.layers.Dense(2, input_shape=[3])])), file)
 
     def read(self):
         tf.keras.backend.clear_session()

@@ -139,7 +139,9 @@ class BaseLogger(Callback):
 
     @override
     def on_epoch_end(self, epoch: int, logs: Logs | None = None) -> None:
-        for name, total in self.totals.items() if logs is not None else ():
+        if logs is None:
+            return
+        for name, total in self.totals.items():
             logs[name] = total if name in self.stateful_metrics else total / self.seen
 
 

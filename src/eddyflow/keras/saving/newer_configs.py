@@ -70,11 +70,8 @@ def upgraded_layer(entry: Config, stock_classes: Any) -> Config:
         return entry
     name = entry.get("class_name", "")
     if name in get_custom_objects() or stock_classes.get(name) is None:
-        return (
-            {**entry, "config": {**entry["config"], **_plain({"dtype": entry["config"]["dtype"]})}}
-            if "dtype" in entry["config"]
-            else entry
-        )
+        own = {key: _plain(value) if key == "dtype" else value for key, value in entry["config"].items()}
+        return {**entry, "config": own}
     config = entry["config"] if name == "Lambda" else _plain(entry["config"])
     if name == "Conv3DTranspose" and tuple(config.get("dilation_rate", (1, 1, 1))) == (1, 1, 1):
         config = {key: value for key, value in config.items() if key != "dilation_rate"}

@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.saving.saved_models import TRAIN_OP_KEY
 from eddyflow.api.saving.saved_models import get_variables_path as variables_prefix
 from eddyflow.formats import atomic
 from eddyflow.keras import optimizers
@@ -41,9 +42,12 @@ def _export_mode(builder: Any, model: Any, mode: str, prefix: str, specs: Any, c
         set_learning_phase(mode == "train")
         inputs = specs and tf.nest.map_structure(lambda spec: tf.placeholder(spec.dtype, spec.shape, spec.name), specs)
         cloning = import_module("eddyflow.keras.cloning")  # It needs `Model`, which needs this module.
-        clone = cloning.clone_and_build_model(model, inputs, None, custom_objects, compile_clone=mode != "serve")
+        step = None if mode == "serve" else tf.train.get_or_create_global_step()
+        clone = cloning.clone_and_build_model(
+            model, inputs, None, custom_objects, compile_clone=mode != "serve", optimizer_iterations=step
+        )
         if mode == "train":  # Its checkpoint then has the optimizer's slots, even if the model has never trained.
-            tf.add_to_collection("saved_model_train_op", clone._make_train_function().updates_op)
+            tf.add_to_collection(TRAIN_OP_KEY, clone._make_train_function().updates_op)
             checkpoints.load(clone, prefix)
             checkpoints.save(clone, prefix)
         signatures = _signatures(clone, mode)
@@ -75,13 +79,12 @@ def export_saved_model(
     checkpoints.save(model, variables_prefix(path))
     builder._has_saved_variables = True
     is_trained = not serving_only and model.optimizer is not None
-    is_trained = is_trained and not isinstance(model.optimizer, optimizers.TFOptimizer)
     for mode in ("train", "eval", "serve") if is_trained else ("serve",):
         _export_mode(builder, model, mode, variables_prefix(path), specs, custom_objects)
     os.makedirs(os.path.join(path, "assets"), exist_ok=True)
     if architecture is not None:
         atomic.write_file(os.path.join(path, _ARCHITECTURE), architecture)
-    if is_trained:
+    if is_trained and not isinstance(model.optimizer, optimizers.TFOptimizer):
         atomic.write_file(os.path.join(path, _TRAINING), hdf5.training_config(model))
     builder.save(as_text)
 
