@@ -129,7 +129,7 @@ def _folded(op: Operation, inputs: Sequence[Item | None], outputs: Sequence[Tens
     except (ValueError, IndexError, errors.OpError):
         return None  # It may lie in a branch that is never taken.
     results = results if definition.returns_many else [results]
-    growth = sum(map(np.size, results)) - sum(map(np.size, values))
+    growth = sum(np.asarray(each).size for each in results) - sum(np.asarray(each).size for each in values)
     if growth > _MAX_GROWTH_BY_FOLDING and _has_form(op):
         return None
     return [constant(value, tensor.dtype.numpy) for value, tensor in zip(results, outputs)]

@@ -6,7 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from contextlib import ExitStack
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import onnx
@@ -100,7 +100,7 @@ class _Writer:
 
     def _node(self, node: Node) -> onnx.NodeProto:
         inputs, outputs = list(map(self._name, node.inputs)), list(map(self._name, node.outputs))
-        attrs = {
+        attrs: dict[str, Any] = {
             key: self.graph(value, f"{outputs[0]}/{key}") if isinstance(value, Scope) else value
             for key, value in node.attrs.items()
         }
