@@ -13,6 +13,7 @@ from eddyflow.compiler.ir.values import Value
 from eddyflow.compiler.lower import flatten, host_calls, tensor_lists
 from eddyflow.compiler.lower.flatten import OBJECT, Spec
 from eddyflow.graph import Dims, Operation, Tensor
+from eddyflow.graph.definition import find
 from eddyflow.plan.signature import is_native
 
 
@@ -113,12 +114,8 @@ def _inferred(op: Operation, inputs: Sequence[Any]) -> Sequence[Dims] | None:
             sharper.inputs.append(tensor)  # A rule may look at the op that made a resource.
             continue
         known = _known(x)
-        source: Any = SimpleNamespace(
-            type="Placeholder" if known is None else "Const",
-            attrs={"value": known},
-            inputs=[],
-            definition=tensor.op.definition,
-        )
+        op_type = "Placeholder" if known is None else "Const"
+        source: Any = SimpleNamespace(type=op_type, attrs={"value": known}, inputs=[], definition=find(op_type))
         stand_in = Tensor(source, 0, tensor.dtype)
         if known is not None:
             stand_in.dims = known.shape
