@@ -173,7 +173,7 @@ class MonitoredSession:
     @property
     def _sess(self) -> Any:
         """Scripts dig for the plain session with `sess._sess._sess._sess._sess`, or in a loop."""
-        return self._session and _Layer(_Layer(_Layer(self._session)))
+        return self._session and _Layer(_Layer(self._hooked))
 
     @property
     def graph(self) -> Any:
@@ -196,7 +196,7 @@ class MonitoredSession:
         return self._recovering(lambda: self._run_with_hooks(fetches, feed_dict, options, run_metadata))
 
     def run_step_fn(self, step_fn: Callable[[Any], Any]) -> Any:
-        return self._recovering(lambda: step_fn(StepContext(self._session, self._run_with_hooks)))
+        return self._recovering(lambda: step_fn(StepContext(self._tf_sess(), self._run_with_hooks)))
 
     def _recovering(self, step: Callable[[], Any]) -> Any:
         while True:
