@@ -143,3 +143,12 @@ def test_glimpse_is_centred_whatever_the_noise():
     image = np.arange(1.0, 10, dtype="f").reshape(1, 3, 3, 1)
     glimpse = tf.compat.v2.image.extract_glimpse(image, [2, 2], [[0, 0]], False, False, noise="zero")
     assert run(glimpse).ravel().tolist() == [0, 0, 0, 1]
+
+
+def test_saver_without_variables_writes_the_graph(tmp_path):
+    tf.constant(3, name="x")
+    with tf.Session() as session:
+        assert tf.train.Saver(allow_empty=True).save(session, str(tmp_path / "model")) is None
+    with tf.Graph().as_default():
+        tf.train.import_meta_graph(str(tmp_path / "model.meta"))
+        assert run("x:0") == 3

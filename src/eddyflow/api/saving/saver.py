@@ -164,6 +164,8 @@ class Saver:
         if os.path.basename(path) == (latest_filename or "checkpoint") and not self._sharded:
             raise ValueError(f"'latest_filename' collides with 'save_path': {path}")
         if self._is_empty:
+            if write_meta_graph:
+                self._write_meta_graph(sess.graph, meta_graph_filename(path, meta_graph_suffix))
             return None
         path = local_path(
             sess.run(self.saver_def.save_tensor_name, {self.saver_def.filename_tensor_name: os.fsencode(path)})

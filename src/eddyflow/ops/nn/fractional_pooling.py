@@ -113,7 +113,8 @@ def _spread(shape: Sequence[int], pixels: Value, grad: Value, shares: Value) -> 
     """The sum over all windows of each one's gradient, shared among its taps."""
     shapes.merge(grad.shape, (shape[0], *pixels.shape[:2], shape[3]))
     total = np.zeros((shape[0], shape[1] * shape[2], shape[3]), grad.dtype)
-    np.add.at(total, (slice(None), pixels), (grad[:, :, :, None] * shares).astype(grad.dtype))
+    index: Any = (slice(None), pixels)
+    np.add.at(total, index, (grad[:, :, :, None] * shares).astype(grad.dtype))
     return total.reshape(shape)
 
 
