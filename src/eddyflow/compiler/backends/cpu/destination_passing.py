@@ -68,7 +68,17 @@ def _is_returned(value: Value, users: Users) -> bool:
 
 
 def _sizes_come_first(node: Node, start: Value) -> bool:
-    return len(node.outs) == 1 and all(size.number < start.number for size in dynamic_sizes(node.out.shape))
+    return len(node.outs) == 1 and all(_precedes(size, start) for size in dynamic_sizes(node.out.shape))
+
+
+def _precedes(size: Value, start: Value) -> bool:
+    """An earlier number is not enough: a pass may have put the node of `start` before nodes that are older."""
+    if size.number > start.number:
+        return False
+    if size.node is None or start.node is None or size.node.region is not start.node.region:
+        return True
+    nodes = start.node.region.nodes
+    return nodes.index(size.node) < nodes.index(start.node)
 
 
 def _join(destination: _Destination, concat: Concat) -> None:
