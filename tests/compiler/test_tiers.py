@@ -113,3 +113,9 @@ def test_a_sparse_gradient_from_a_branch_that_the_interpreted_part_never_took(mo
 
     slopes = tf.gradients(tf.map_fn(step, rows), x)
     assert_close(session("auto").run(slopes, feeds), session("interpret").run(slopes, feeds))
+
+
+def test_a_slice_of_unknown_rank_takes_bounds_that_are_known_only_at_run_time(tier):
+    x, start = tf.placeholder(tf.float32), tf.placeholder(tf.int32, [])
+    assert tf.Session().run(x[start:][::2], {x: np.arange(6), start: 1}).tolist() == [1, 3, 5]
+    assert tf.Session().run(x[start], {x: np.arange(6), start: 4}) == 4
