@@ -1,5 +1,6 @@
 """Programs that TensorFlow 1.15 refuses or gets wrong, and that tf.keras here runs as their text suggests."""
 
+import itertools
 import subprocess
 import sys
 
@@ -62,6 +63,11 @@ def test_a_sequence_is_told_of_each_pass_and_read_in_order_by_threads():
     model.fit(sequence, epochs=3, verbose=0)
     assert sequence.passes == 3
     assert model.predict(sequence, workers=3, max_queue_size=2).tolist() == X.tolist()
+
+
+def test_a_generator_without_a_number_of_steps_is_refused():
+    with pytest.raises(ValueError, match="steps"):
+        keras.Sequential([layers.Dense(1)]).predict(itertools.repeat(X))
 
 
 def test_the_cudnn_layer_reads_its_kernels_as_cudnn_does(tmp_path):

@@ -20,7 +20,7 @@ from eddyflow.ops.paths import local_path
 
 
 def __getattr__(name: str) -> Any:
-    return borrowed("utils", name)
+    return borrowed("utils.data_utils" if name == "SequenceEnqueuer" else "utils", name)
 
 
 def multi_gpu_model(model: Any, gpus: Any, cpu_merge: bool = True, cpu_relocation: bool = False) -> Any:

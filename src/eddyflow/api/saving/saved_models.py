@@ -203,6 +203,16 @@ def assets_of(meta_graph: Any) -> list[Any]:
         raise ValueError("The SavedModel's list of assets is corrupt") from None
 
 
+def get_train_op(meta_graph_def: Any, import_scope: str | None = None) -> Any:
+    """The op of one training step in a graph that was loaded from this meta graph, or None if it has none."""
+    stored = meta_graph_def.collection_def
+    names = stored[TRAIN_OP_KEY].node_list.value if TRAIN_OP_KEY in stored else []
+    if "__saved_model_train_op" in meta_graph_def.signature_def:
+        names = [output.name for output in meta_graph_def.signature_def["__saved_model_train_op"].outputs.values()]
+    prefix = f"{import_scope}/" if import_scope else ""
+    return get_default_graph().as_graph_element(prefix + names[0]) if names else None
+
+
 def _init_op_name(meta_graph: Any) -> str | None:
     if INIT_OP_SIGNATURE_KEY in meta_graph.signature_def:
         return meta_graph.signature_def[INIT_OP_SIGNATURE_KEY].outputs[INIT_OP_SIGNATURE_KEY].name

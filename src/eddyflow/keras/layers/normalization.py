@@ -8,7 +8,6 @@ import eddyflow.v1 as tf
 from eddyflow.api.layers import normalization as tf_layers
 from eddyflow.graph import nest, shapes
 from eddyflow.keras.backend.numerics import training_flag
-from eddyflow.keras.engine.layer import default_name
 from eddyflow.keras.layers.stock import Elementwise
 
 
@@ -57,16 +56,6 @@ class BatchNormalization(tf_layers.BatchStatistics, Elementwise):
 
     def call(self, inputs: Any, training: Any = None) -> tf.Tensor:
         return self._normalized(inputs, training_flag(training))
-
-
-class BatchNormalizationV2(BatchNormalization):
-    """TensorFlow 2's: a frozen layer uses its moving averages even while training."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **{**kwargs, "name": kwargs.get("name") or default_name(BatchNormalization)})
-
-    def call(self, inputs: Any, training: Any = None) -> tf.Tensor:
-        return super().call(inputs, training if self.trainable else False)
 
 
 class LayerNormalization(Elementwise):

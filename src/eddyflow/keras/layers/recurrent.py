@@ -11,7 +11,7 @@ import eddyflow.v1 as tf
 from eddyflow.api.layers.input_spec import InputSpec
 from eddyflow.graph import nest
 from eddyflow.keras.backend import recurrence, sessions, tensors
-from eddyflow.keras.engine.layer import Layer, call_signature, default_name
+from eddyflow.keras.engine.layer import Layer, call_signature
 from eddyflow.keras.engine.nodes import history_of
 from eddyflow.keras.engine.op_layers import connect_plain_ops
 from eddyflow.keras.engine.shapes import as_shapes
@@ -359,23 +359,3 @@ class LSTM(RNNWithOwnCell):
     ) -> None:
         implementation = implementation or 1
         self._init_with_cell(cells.LSTMCell, locals())
-
-
-class GRUV2(GRU):
-    """`GRU` with the defaults of TensorFlow 2: sigmoid gates, and `reset_after`."""
-
-    def __init__(
-        self, units: int, activation: Any = "tanh", recurrent_activation: Any = "sigmoid", *args: Any, **kwargs: Any
-    ) -> None:
-        defaults = {"name": kwargs.get("name") or default_name(GRU), "implementation": 2, "reset_after": True}
-        super().__init__(units, activation, recurrent_activation, *args, **{**defaults, **kwargs})
-
-
-class LSTMV2(LSTM):
-    """`LSTM` with the sigmoid gates of TensorFlow 2."""
-
-    def __init__(
-        self, units: int, activation: Any = "tanh", recurrent_activation: Any = "sigmoid", *args: Any, **kwargs: Any
-    ) -> None:
-        defaults = {"name": kwargs.get("name") or default_name(LSTM), "implementation": 2}
-        super().__init__(units, activation, recurrent_activation, *args, **{**defaults, **kwargs})

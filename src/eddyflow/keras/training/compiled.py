@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import eddyflow.v1 as tf
-from eddyflow.graph import nest
+from eddyflow.graph import Composite, nest
 from eddyflow.keras import optimizers
 from eddyflow.keras.backend import settings
 from eddyflow.keras.backend.functions import Function
@@ -330,7 +330,9 @@ class CompiledNetwork(Network):
         if self.predict_function is None:
             updates = self._of_own_inputs(self.state_updates)
             options = {name: value for name, value in self._function_options.items() if name != "fetches"}
-            self.predict_function = Function(self._feed_inputs, self.outputs, updates, "predict_function", **options)
+            with self._graph.as_default():  # An output may only stand for a tensor, as a distribution does.
+                outputs = [y if isinstance(y, Composite) else tf.convert_to_tensor(y) for y in self.outputs]
+            self.predict_function = Function(self._feed_inputs, outputs, updates, "predict_function", **options)
         return self.predict_function
 
     def _run_batch(self, mode: str, batch: Batch) -> list[Any]:

@@ -89,6 +89,8 @@ class Model(CompiledNetwork):
         if sources.is_sequence(x):
             source = sources.Batches(x, steps, standardize, with_targets, bool(shuffle), workers)
         elif isinstance(x, Iterator):
+            if steps is None:  # Most generators never end.
+                raise ValueError("Please specify `steps_per_epoch`, `validation_steps` or `steps` for a generator.")
             source = sources.Stream(x, steps, standardize, with_targets)
         else:
             source = self._tensor_source(data, steps, standardize, with_targets)

@@ -29,8 +29,7 @@ include("contrib.keras", "keras")
 
 # Where TensorFlow 2 differs
 export("keras.reduction", "Reduction", "compat.v2.losses", "compat.v2.keras.losses")
-export("keras.layers.normalization", "BatchNormalization=BatchNormalizationV2", "compat.v2.keras.layers")
-export("keras.layers.recurrent", "GRU=GRUV2 LSTM=LSTMV2", "compat.v2.keras.layers")
+export("keras.layers.second_version", "BatchNormalization GRU LSTM", "compat.v2.keras.layers")
 export("keras.layers.features", "DenseFeatures", "compat.v2.keras.layers")
 
 for _module, _networks in {
@@ -54,6 +53,7 @@ include("keras.applications.resnet50", "keras.applications.resnet")
 include("python.keras.applications.resnet50", "keras.applications.resnet")
 
 # Private modules
+export("api.saving.saved_models", "get_train_op", "python.saved_model.loader_impl")
 export("keras.backend.sessions", "_initialize_variables=initialize_variables", "python.keras.backend")
 export("keras.backend.functions", "GraphExecutionFunction=Function", "python.keras.backend")
 export("keras.engine.op_layers", "AddLoss AddMetric TensorFlowOpLayer", "python.keras.engine.base_layer")
@@ -63,8 +63,8 @@ export("api.layers.input_spec", "assert_input_compatibility", "python.keras.engi
 export("keras.training.arrays", "standardize_sample_weights standardize_weights", "python.keras.engine.training_utils")
 for _module in ("convolutional_recurrent", "recurrent", "dense_attention"):
     include(f"python.keras.layers.{_module}", "keras.layers")
-export("keras.layers.normalization", "BatchNormalization=BatchNormalizationV2", "python.keras.layers.normalization_v2")
-export("keras.layers.recurrent", "GRU=GRUV2 LSTM=LSTMV2", "python.keras.layers.recurrent_v2")
+export("keras.layers.second_version", "BatchNormalization", "python.keras.layers.normalization_v2")
+export("keras.layers.second_version", "GRU LSTM", "python.keras.layers.recurrent_v2")
 include("python.keras.layers.recurrent_v2", "keras.layers")
 export("keras.optimizers.base", "OptimizerV2=Optimizer", "python.keras.optimizer_v2.optimizer_v2")
 export(
