@@ -17,13 +17,13 @@ from eddyflow.compiler.backends.xla.function import PureFunction
 from eddyflow.compiler.backends.xla.nodes import Unsupported, words_failure
 from eddyflow.compiler.ir.nodes import HostCall
 from eddyflow.compiler.ir.values import is_static
-from eddyflow.compiler.lower.programs import lower_plan
 from eddyflow.graph import Operation, Tensor, errors, shapes
 from eddyflow.plan import make_plan
 from eddyflow.plan.signature import ArrayType, is_native
 from eddyflow.runtime.compiling import cell_types
 from eddyflow.runtime.context import NO_VARIABLES, RunContext
 from eddyflow.runtime.engine import Engine
+from eddyflow.runtime.offload.lists import lower_part
 
 _Result = TypeVar("_Result")
 _Shapes = tuple[tuple[int, ...], ...]
@@ -105,7 +105,7 @@ class GraphFunction:
 
     def _lowered(self, types: Sequence[ArrayType]) -> PureFunction:
         backend = XlaBackend(jax.local_devices()[0])
-        program = lower_plan(self._plan, self._types, types, backend)
+        program, _ = lower_part(self._plan, self._types, types, backend)
         backend.optimize(program)
         for node in program.all_of(HostCall):
             if not words_failure(node):

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from eddyflow.compiler.backend import Backend
+from eddyflow.compiler.backends.xla.backend import XlaBackend
 from eddyflow.compiler.backends.xla.emit.padding import Array
 from eddyflow.compiler.ir import builder
-from eddyflow.compiler.ir.control_flow import SizeLeaf
+from eddyflow.compiler.ir.control_flow import Leaf, SizeLeaf
 from eddyflow.compiler.ir.nodes import Program, Spec
 from eddyflow.compiler.lower import flatten
 from eddyflow.compiler.lower.flatten import FIXED, ROWS, Column, ListStructure, Parts, TensorList
@@ -69,13 +69,13 @@ def _leaf(column: Column, index: int) -> Value:
 
 
 def lower_part(
-    plan: Plan, cells: dict[Operation, CellType], types: Sequence[ArrayType | ListShape], backend: Backend
+    plan: Plan, cells: dict[Operation, CellType], types: Sequence[ArrayType | ListShape], backend: XlaBackend
 ) -> tuple[Program, list[ListStructure | None]]:
     """A program that takes and gives lists as their leaves, and the structure of each result that is a list."""
     flat = [leaf for kind in types for leaf in (kind.leaves if isinstance(kind, ListShape) else [kind])]
     with builder.building(Program(), backend.scalarized_floats) as program:
         arrays = iter(declare_inputs([kind for kind in flat if not isinstance(kind, int)]))
-        leaves = (SizeLeaf(kind) if isinstance(kind, int) else next(arrays) for kind in flat)
+        leaves = (SizeLeaf(kind) if isinstance(kind, int) else cast(Leaf, next(arrays)) for kind in flat)
         tracer = Tracer(plan, cells, backend.rules)
         for slot, kind in zip(plan.feeds, types):
             tracer.values[slot] = (

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import jax
 import numpy as np
 
-from eddyflow.compiler.backend import Storage
 from eddyflow.compiler.backends.xla.program import DeviceStorage, XlaProgram
 from eddyflow.compiler.backends.xla.rules import RULES
 from eddyflow.compiler.ir import builder
@@ -48,15 +47,12 @@ class XlaBackend:
     def compile(
         self,
         program: Program,
-        variables: Sequence[Storage],
-        capacities: Sequence[int] = (),
-        is_set: Sequence[bool] = (),
+        variables: Sequence[DeviceStorage],
+        capacities: Sequence[int],
+        is_set: Sequence[bool],
     ) -> XlaProgram:
         """`program` is optimized, and `capacities` are those of its size params. Raises Unsupported.
 
-        `is_set` says which variables have a value, if not those that have one on the device already.
+        `is_set` says which variables have a value, which may still be on the host.
         """
-        storages = [each for each in variables if isinstance(each, DeviceStorage)]
-        assert len(storages) == len(variables)
-        is_set = is_set or [each.is_set for each in storages]
-        return XlaProgram(program, storages, is_set, capacities, self.device)
+        return XlaProgram(program, variables, is_set, capacities, self.device)

@@ -63,7 +63,8 @@ class DeviceStorage:
 
 
 def is_on_device(value: object) -> bool:
-    return _is_device_type(type(value))
+    kind: type = type(value)
+    return _is_device_type(kind)
 
 
 @cache
@@ -131,7 +132,9 @@ class XlaProgram:
         self._written = [variables[cell] for cell in self._donated]
         self._arguments = [variables[cell] for cell in (*self._donated, *self._kept)]
         operands = (value for node in program.all_nodes() for value in node.args)
-        self._large = [value for value in dict.fromkeys(operands) if np.size(value.const) > _MAX_EMBEDDED]
+        self._large = [
+            value for value in dict.fromkeys(operands) if value.const is not None and value.const.size > _MAX_EMBEDDED
+        ]
         with jax.enable_x64(True), out_of_memory_as_ours():
             self._constants = [jax.device_put(value.const, device) for value in self._large]
         self._inputs = program.params[len(capacities) :]
@@ -190,9 +193,13 @@ class XlaProgram:
                 *self._signature(None)
             )
 
-    def __call__(self, run: Run, sizes: Sequence[int], inputs: Sequence[Array]) -> list[Array]:
+    def __call__(self, run: Run, sizes: Sequence[int], inputs: Sequence[Array]) -> Sequence[Array]:
         """The results stay on the device, unless their sizes depend on the run. Raises NeedsRoom."""
-        params = [*map(np.int64, sizes), *map(self._padded, inputs, self._inputs)] if sizes else inputs
+        params = (
+            [*(np.asarray(size, np.int64) for size in sizes), *map(self._padded, inputs, self._inputs)]
+            if sizes
+            else inputs
+        )
         try:
             while True:
                 (compiled, trace), started = self._versions[0], time.perf_counter()
@@ -244,7 +251,7 @@ class XlaProgram:
         """The status, if the program failed."""
         if not flat:
             return None
-        while self._seconds > _PROMPT_SECONDS and not flat[-1].is_ready():
+        while self._seconds > _PROMPT_SECONDS and not flat[-1].is_ready():  # type: ignore[attr-defined]
             run.poll()
             time.sleep(_POLL_SECONDS)
         if trace.sites:

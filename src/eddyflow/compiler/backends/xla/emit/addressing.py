@@ -84,7 +84,7 @@ def write(base: Array, part: Part, value: Array, mode: str, enabled: Array | Non
 
     mask = _both(valid_places(part.shape, part.sizes), enabled)
     if mask is None and box.counts != box.extents:
-        mask = np.True_
+        mask = np.asarray(True)
     roomy, new = _with_room(base, box), arranged(value)
     if mode != "set":
         new = FUNCTIONS[mode](_slice(roomy, box), new)

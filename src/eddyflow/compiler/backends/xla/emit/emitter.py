@@ -82,7 +82,8 @@ class Emitter:
     def run(self, given: Mapping[Value, Array], variables: Mapping[int, Array | None]) -> Results:
         """`given` has the params, and any constants that are passed in. `variables` has those that are set."""
         self.arrays.update(given)
-        self._state = {**variables, _STATUS: status.initial(self.program)}
+        self._state = {_STATUS: status.initial(self.program)}
+        self._state.update(variables.items())
         unset = {}
         for node in self.program.all_nodes():
             if isinstance(node, (nodes.ReadVariable, nodes.WriteVariable)) and node.cell not in variables:
@@ -94,7 +95,7 @@ class Emitter:
                 (self.arrays.zeros(operand), [np.zeros((), np.int64) for _ in dynamic_sizes(operand.shape)])
                 for operand in node.operands
             ]
-        before = dict(self._state)
+        before = {key: self._array(key) for key in self._state}
         self._region(self.program)
         for key in [*self._undone, *(_IsSet(cell) for cell in self._undone if cell in unset)]:
             self._state[key] = jnp.where(self._array(_STATUS)[0] < 0, before[key], self._array(key))
@@ -283,7 +284,7 @@ class Emitter:
                     conditions = [jnp.asarray(self.arrays[node.predicate])]
                 if (clear := status.is_clear(self._array(_STATUS))) is not None:
                     conditions.append(clear)
-            if self._is_fuelled(node):
+            if self.fuel is not None and self._is_fuelled(node):
                 conditions.append(index < self.fuel)
             return jnp.all(jnp.stack(conditions)) if len(conditions) > 1 else conditions[0]
 
@@ -294,9 +295,8 @@ class Emitter:
             if trips is not None and trips <= _MAX_UNWATCHED_TRIPS:
                 # With a plain count a GPU need not wait for the host in each iteration, and JAX can differentiate.
                 return np.asarray(trips, np.int64), lax.fori_loop(np.int64(0), np.int64(trips), iterate, first)
-            return lax.while_loop(
-                lambda pair: goes_on(*pair), lambda pair: (pair[0] + 1, iterate(*pair)), (np.int64(0), first)
-            )
+            start: tuple[Array, _Carried] = np.zeros((), np.int64), first
+            return lax.while_loop(lambda pair: goes_on(*pair), lambda pair: (pair[0] + 1, iterate(*pair)), start)
 
         around = [region.owner for region in node.region.chain() if isinstance(region.owner, While)]
         if self.platform == "cpu" and small_loops.is_small(node) and not any(map(small_loops.is_small, around)):
@@ -304,7 +304,7 @@ class Emitter:
         else:
             count, carried = run()
         self._state.update(zip(keys, carried.state))
-        if self._is_fuelled(node):
+        if self.fuel is not None and self._is_fuelled(node):
             self._fail_if(count >= self.fuel, node)
         if node.trips is None and self._changed_by(list(node.test.all_nodes())):
             outer = self._loops, set(self._checked)

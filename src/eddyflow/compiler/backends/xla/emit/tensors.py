@@ -199,8 +199,8 @@ def _convolve(
 
     def convolve(images: Array, taps: Array) -> Array:
         return lax.conv_general_dilated(
-            images,
-            taps.reshape(*taps.shape[:-2], 1, -1) if node.depthwise else taps,
+            jnp.asarray(images),
+            jnp.asarray(taps.reshape(*taps.shape[:-2], 1, -1) if node.depthwise else taps),
             window.strides,
             window.padding,
             rhs_dilation=window.dilations,

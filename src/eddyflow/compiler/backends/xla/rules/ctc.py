@@ -84,7 +84,7 @@ def _ctc(
 ) -> tuple[jax.Array, ...]:
     """The loss, the gradient, and for each example, whether its labels are classes, and how many they are."""
     (steps, batch, classes), every = logits.shape, np.arange(len(values))
-    rows, lengths = fitted(rows, values.shape), fitted(lengths, (batch,))
+    rows, lengths = jnp.asarray(fitted(rows, values.shape)), jnp.asarray(fitted(lengths, (batch,)))
     own = (rows == np.arange(batch)[:, None]) & (every < count)
     own &= every <= jnp.where(own & (values < classes - 1), every, -1).max(1, keepdims=True)  # The rest is padding.
     are_classes = ~(own & ((values < 0) | (values >= classes - 1))).any(1)
