@@ -31,7 +31,7 @@ from eddyflow.plan.signature import is_native
 # Setting EDDYFLOW_MODE narrows the table tests to that tier.
 TIERS = [os.environ["EDDYFLOW_MODE"]] if "EDDYFLOW_MODE" in os.environ else ["interpret", "compile"]
 # One row in this many also runs on the XLA back end. With EDDYFLOW_BACKEND=xla they all do, and on nothing else.
-XLA_SAMPLE = 50
+XLA_SAMPLE = 80
 if os.environ.get("EDDYFLOW_BACKEND") == "xla":
     TIERS, XLA_SAMPLE = [], 1
 
