@@ -195,7 +195,7 @@ def _items_of(structure: Any) -> Any:
 
 def flatten_feed_keys(keys: Any) -> list[Any]:
     """What a partial run will be fed, given the keys of its feed dicts."""
-    flat = []
+    flat: list[Any] = []
     for key in nest.flatten(keys):
         name_parts = _conversions(key)[2]
         flat += name_parts(key) if name_parts else [key]

@@ -278,7 +278,8 @@ class GemmWriter(KernelWriter):
     def _sums(self, place: _Place, rows: int, ahead: tuple[Reg, int] | None) -> list[Reg]:
         """One tile's sums over a block. A small tile keeps several copies, which are added up at the end."""
         code, writer, plan = self.code, self.writer, self.plan
-        *outer, last = plan.summed[len(plan.sum_blocks.outer) if plan.sum_blocks else 0 :] or [None]
+        within = plan.summed[len(plan.sum_blocks.outer) if plan.sum_blocks else 0 :]
+        outer, last = list(within[:-1]), within[-1] if within else None
         depth = 1 if last is None else place.spans[last][1]
         count = rows * len(place.columns)
         copies = 1

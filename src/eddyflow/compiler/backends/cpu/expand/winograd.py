@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 from eddyflow.compiler.backends.cpu.expand.padding import padded
 from eddyflow.compiler.backends.cpu.nodes import Matrix, Transform
@@ -161,7 +162,7 @@ def to_filter(x: Value, grad: Value, where: Windows, scheme: Scheme, target: Tar
 class _Tiling:
     def __init__(self, where: Windows, scheme: Scheme) -> None:
         self.where, self.scheme = where, scheme
-        self.rows, self.columns = (math.ceil(size / scheme.step) for size in where.outer[1:])
+        self.rows, self.columns = (math.ceil(cast(int, size) / scheme.step) for size in where.outer[1:])
         # What it takes to fill out the last tiles.
         self.extra = [count * scheme.step - size for count, size in zip((self.rows, self.columns), where.outer[1:])]
 

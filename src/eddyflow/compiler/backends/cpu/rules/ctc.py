@@ -7,7 +7,7 @@ from functools import reduce
 
 from eddyflow.compiler.backends.cpu.rules.registry import rule
 from eddyflow.compiler.ir import arrays, maps, views
-from eddyflow.compiler.ir.builder import as_index, as_size, assume, check, constant
+from eddyflow.compiler.ir.builder import Addressing, as_index, as_size, assume, check, constant
 from eddyflow.compiler.ir.control_flow import Branch
 from eddyflow.compiler.ir.refusals import InvalidShapes
 from eddyflow.compiler.ir.values import F64, I64, Size, Value
@@ -68,7 +68,7 @@ def _loss_and_gradient(logits: Value, labels: Value, merges: bool) -> tuple[Valu
     log_probs = views.stored(logits - _log_sum(logits, 1))
     count, blank = as_size(2 * labels.shape[0] + 1), classes - 1
     states = arrays.update(views.fill(as_index(blank), (count,)), labels, [(1, [(0, 2)])])
-    by_state = [(0, [(0, 1)]), (views.spread(states, (steps, count), [1]), ())]
+    by_state: Addressing = [(0, [(0, 1)]), (views.spread(states, (steps, count), [1]), ())]
     emitted = views.stored(maps.maximum(views.view(log_probs, (steps, count), by_state), _NEVER))
     backward = _alphas(flip(emitted, [0, 1]), views.stored(flip(states, [0])), blank, merges)
     through = views.stored(_alphas(emitted, states, blank, merges) + emitted + flip(backward, [0, 1]))
