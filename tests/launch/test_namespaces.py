@@ -94,8 +94,8 @@ def test_missing_name_imports_and_explains_itself_when_used():
     for use in (TFLiteConverter, Mine, TFLiteConverter.from_session):
         with pytest.raises(NotImplementedError, match=r"tf\.lite\.TFLiteConverter.* SavedModel"):
             use()
-    with pytest.raises(NotImplementedError, match="nearest name that it has is tf.nn.conv2d"):
-        missing.stand_in("nn.conv2e")()
+    with pytest.raises(NotImplementedError, match="another version, tf.nn.conv2d"):
+        missing.stand_in("nn.conv2d_v2")()
     with pytest.raises(AttributeError, match="has no attribute 'reduce_summ'"):
         resolve("reduce_summ")
 

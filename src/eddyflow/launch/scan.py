@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import eddyflow.v1
 from eddyflow.launch.failures import PYTHON2_ADVICE, is_python2
-from eddyflow.v1.missing import Missing
+from eddyflow.v1.missing import Missing, correction
 
 _ABSENT = "does not exist."
 _LOOKUP_ERRORS = {"AttributeError", "ImportError", "ModuleNotFoundError"}
@@ -43,7 +43,8 @@ def problem_with(path: str) -> str | None:
         try:
             found = getattr(found, name)
         except AttributeError:
-            return f"tf.{'.'.join(names[:depth])} {_ABSENT}"
+            absent = ".".join(names[:depth])
+            return f"tf.{absent} {_ABSENT} {correction(absent.removeprefix('compat.v1.'))}".rstrip()
         except ImportError as error:
             return f"tf.{'.'.join(names[:depth])} cannot be loaded: {error}"
         if not isinstance(found, ModuleType):
@@ -52,7 +53,7 @@ def problem_with(path: str) -> str | None:
 
 
 def _exists(path: str) -> bool:
-    return not (problem_with(path.removeprefix("tensorflow")) or "").endswith(_ABSENT)
+    return _ABSENT not in (problem_with(path.removeprefix("tensorflow")) or "")
 
 
 class _Uses(ast.NodeVisitor):
@@ -82,7 +83,8 @@ class _Uses(ast.NodeVisitor):
         for alias in node.names:
             self._imported(node.lineno, alias.asname or alias.name, alias.name)
             if not alias.asname:
-                self._bind(*[alias.name.partition(".")[0]] * 2)
+                package = alias.name.partition(".")[0]
+                self._bind(package, package)
 
     def visit_ImportFrom(self, node: ast.ImportFrom) -> None:
         for alias in node.names:
