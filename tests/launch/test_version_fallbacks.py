@@ -11,7 +11,7 @@ from eddyflow.launch.scan import scan
         ("try:\n  f = tf.image_summary\nexcept AttributeError:\n  f = tf.nn.deconv2d", [5]),
         ("try:\n  tf.pack([1])\nexcept KeyboardInterrupt:\n  tf.stack([1])", [3]),
         ("try:\n  tf.pack([1])\nexcept Exception:\n  print('failed')", [3]),
-        ("try:\n  tf.contrib.tpu.RunConfig()\nexcept AttributeError:\n  pass", [3]),
+        ("try:\n  tf.lite.TFLiteConverter()\nexcept AttributeError:\n  pass", [3]),
         ("if 'concat_v2' in dir(tf):\n  f = tf.concat_v2\nelse:\n  f = tf.concat", []),
         ("if hasattr(tf, 'stack'):\n  f = tf.mul\nelse:\n  f = tf.pack", [3]),
     ],

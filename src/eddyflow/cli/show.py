@@ -1,5 +1,7 @@
 """`eddyflow show`."""
 
+import os
+
 import click
 
 from eddyflow.graph import errors
@@ -13,7 +15,7 @@ from eddyflow.inspect.show import describe
 @click.option("--html", "page", metavar="FILE", help="Also draw the graph, as one web page in FILE.")
 @click.argument("path")
 def show(path: str, everything: bool, page: str | None) -> None:
-    """Describe a checkpoint, graph, meta graph, SavedModel, TFRecord file or event file.
+    """Describe a checkpoint, graph, meta graph, SavedModel, Keras file, TFRecord file or TensorBoard folder.
 
     A checkpoint may be given as its prefix, as any one of its files, or as its folder.
     """
@@ -21,8 +23,10 @@ def show(path: str, everything: bool, page: str | None) -> None:
         report = describe(path)
         if page is not None:
             if not report.graphs:
-                raise ValueError(f"{path} holds no graph that can be drawn")
-            Drawing(path, outline(report.graphs[0].get_operations())).save(page)
+                raise ValueError(f"{path} holds no graph. Build or load the model in Python, and call eddyflow.draw.")
+            graph, signatures = report.graphs[0]
+            heading = os.path.basename(os.path.abspath(path))
+            Drawing(heading, outline(graph.get_operations(), signatures=signatures, has_source=False)).save(page)
     except (errors.OpError, OSError, ValueError) as error:
         raise click.ClickException(str(error)) from None
     click.echo(report.text(limit=None if everything else 40))

@@ -213,6 +213,7 @@ class Operation:
     gradient_override: Any = None  # The name of a registered gradient, or a function (op, *grads).
     gradient_of: Operation | None = None  # For an op that tf.gradients made: the op that it was differentiating.
     recompute_region: object = None  # Shared by the ops of one call of a `recompute_grad` function.
+    imported_as = ""  # For an op that stands for a node of a file: that node's type, which may not be the op's.
     device = ""
 
     def __init__(

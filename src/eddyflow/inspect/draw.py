@@ -10,10 +10,13 @@ from importlib.resources import files
 from typing import Any
 
 from eddyflow.formats import atomic
-from eddyflow.graph import Graph, Operation, get_default_graph
-from eddyflow.inspect.outline import outline, upstream
+from eddyflow.graph import Graph, get_default_graph
+from eddyflow.inspect.outline import outline
 from eddyflow.inspect.targets import resolve
+from eddyflow.inspect.wiring import upstream
 from eddyflow.runtime.watching import title
+
+_SCRIPTS = ("model.js", "layout.js", "scene.js", "camera.js", "panel.js", "search.js", "page.js")
 
 
 class Drawing:
@@ -27,7 +30,7 @@ class Drawing:
             "LAYOUT": (files("xstatic.pkg.dagre") / "data" / "dagre.min.js").read_text("utf-8"),
             # With no "<" in it, nothing in the data can end its element.
             "DATA": json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
-            "SCRIPT": "\n".join((viewer / name).read_text("utf-8") for name in ("layout.js", "page.js")),
+            "SCRIPT": "\n".join((viewer / name).read_text("utf-8") for name in _SCRIPTS),
         }
         self.html = re.sub(r"\{\{(\w+)\}\}", lambda match: parts[match[1]], (viewer / "page.html").read_text("utf-8"))
 
@@ -51,8 +54,7 @@ def draw(fetches: Any = None, path: str | os.PathLike[str] | None = None) -> Dra
         drawing = Drawing("Graph", outline((fetches or get_default_graph()).get_operations()))
     else:
         targets = resolve(fetches)[1]
-        fetched = {target if isinstance(target, Operation) else target.op for target in targets}
-        drawing = Drawing(title(targets), outline(upstream(targets), fetched))
+        drawing = Drawing(title(targets), outline(upstream(targets), targets))
     if path is not None:
         drawing.save(path)
     return drawing

@@ -103,7 +103,7 @@ def _explained(graph: Graph, fetches: Sequence[Tensor | Operation], shapes: dict
     for row in Listing(plan).rows:
         indent = "  " * (row.depth + 1)
         lines.append(f"{indent + row.text:{_COLUMN}}  # {row.ops[-1].where}" if row.ops else indent + row.text)
-        remarks = ["moved into this branch, which alone uses it"] * (not moved.isdisjoint(row.ops))
+        remarks = [] if moved.isdisjoint(row.ops) else ["moved into this branch, which alone uses it"]
         remarks += [note for op in row.ops for note in notes.pop(op, ())]
         lines += [f"{indent}  ^ {remark}" for remark in dict.fromkeys(remarks)]
     footer += [f"{op.name} ({op.where}): {note}" for op, left in notes.items() for note in dict.fromkeys(left)]
@@ -157,16 +157,16 @@ def _note_races(needs: Needs, fetches: Sequence[Tensor | Operation], notes: Note
     """Each race is noted at its write. Returns the advice that follows the listing."""
     others: dict[tuple[Operation, Operation], list[str]] = defaultdict(list)
     for variable, writer, other, writes in dict.fromkeys(find_races(needs, fetches)):
-        others[variable, writer].append(
-            "its fetch" if other is None else f"the {'write' if writes else 'read'} by '{other.name}' ({other.where})"
-        )
+        access = "write" if writes else "read"
+        use = "its fetch" if other is None else f"the {access} by '{other.name}' ({other.where})"
+        others[variable, writer].append(use)
     for (variable, writer), uses in others.items():
         notes[writer].append(f"race: no edge orders this write of '{variable.name}' and {listed(uses, 2)}")
     advice = (
         "Races run in the order shown, every time; in TensorFlow either side may go first. To choose, use "
         "tf.control_dependencies or eddyflow.run_after."
     )
-    return [advice] * bool(others)
+    return [advice] if others else []
 
 
 def _pruned(graph: Graph, needs: Needs) -> Iterator[str]:

@@ -137,7 +137,8 @@ class Listing:
             and not _is_effect(op)
         ):
             self._name.texts[outputs[0]] = text
-            self._infix.update(outputs * (op.type in _INFIX))
+            if op.type in _INFIX:
+                self._infix.update(outputs)
             self._inlined.append(op)
             return
         elif used := [slot for slot in outputs if self._uses[slot]]:

@@ -51,15 +51,17 @@ class _Checking(Interpreter):
 
     def _message(self, step: Apply, output: Value, bad: Value) -> str:
         op, place = step.op, _first(bad)
-        share = f" ({np.count_nonzero(bad):,} of {bad.size:,} elements)" * (bad.size > 1)
+        share = f" ({np.count_nonzero(bad):,} of {bad.size:,} elements)" if bad.size > 1 else ""
         lines = [f"{op.type} made {output[place]}{_at(place)}{share}. Its inputs were:"]
+        inputs = step.inputs[1:] if op.definition.has_state else step.inputs
         lines += [
             f"    {_described(self.plan.tensors[slot], self.values[slot], place, output.shape)}"
-            for slot in step.inputs[op.definition.has_state :][:_MAX_SHOWN]
+            for slot in inputs[:_MAX_SHOWN]
             if slot
         ]
-        advice = _ADVICE.get((op.gradient_of or op).type)
-        return "\n".join(lines + [f"  {advice}"] * bool(advice))
+        if advice := _ADVICE.get((op.gradient_of or op).type):
+            lines.append(f"  {advice}")
+        return "\n".join(lines)
 
 
 def _is_real(value: Value) -> bool:

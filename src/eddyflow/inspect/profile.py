@@ -185,7 +185,8 @@ def _line(op: Operation) -> list[str]:
 def _time(seconds: float) -> str:
     if seconds <= 0:
         return "-"
-    scale, unit = (1, "s") if seconds >= 1 else (1e3, "ms") if seconds >= 1e-3 else (1e6, "us")
+    units = (1.0, "s"), (1e3, "ms"), (1e6, "us")
+    scale, unit = next((each for each in units if seconds * each[0] >= 1), units[-1])
     return f"{seconds * scale:.{2 if seconds * scale < 10 else 1}f} {unit}"
 
 
@@ -193,4 +194,6 @@ def _table(heading: list[str], rows: list[list[str]]) -> list[str]:
     """Figures on the right, and then one label."""
     shown = [heading, *rows[:_MAX_ROWS]]
     lines = ["".join(f"{cell:>12}" for cell in row[:-1]) + f"  {row[-1]}".rstrip() for row in shown]
-    return ["", *lines, *[f"  ... and {len(rows) - _MAX_ROWS} more"] * (len(rows) > _MAX_ROWS)] if rows else []
+    if len(rows) > _MAX_ROWS:
+        lines.append(f"  ... and {len(rows) - _MAX_ROWS} more")
+    return ["", *lines] if rows else []

@@ -24,8 +24,11 @@ def type_text(tensor: Tensor, dims: Any = None) -> str:
     if tensor.element is not None:
         return "list"
     dims = tensor.dims if dims is None else dims
-    sizes = "..." if dims is None else ", ".join("?" if size is None else str(size) for size in dims)
-    return tensor.dtype.base_dtype.name + f"[{sizes}]" * bool(sizes)
+    name = tensor.dtype.base_dtype.name
+    if dims is None:
+        return f"{name}[...]"
+    sizes = ", ".join("?" if size is None else str(size) for size in dims)
+    return f"{name}[{sizes}]" if sizes else name
 
 
 def listed(names: Sequence[str], limit: int = 4) -> str:
@@ -35,4 +38,4 @@ def listed(names: Sequence[str], limit: int = 4) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -153,6 +153,7 @@ class Builder:
 
     def bind(self, node: Node, op: Operation) -> None:
         """Let `op`, which has the node's name, stand for it."""
+        op.imported_as = node.proto.op
         self.ops[node.name] = [op]
         self.waits.pop(node.name, None)
         self.values.update({(node.name, index): tensor for index, tensor in enumerate(op.outputs)})
