@@ -87,7 +87,8 @@ class Wiring:
             return False
         source = op.inputs[0].op
         opens_body = source.definition.role is Role.LOOP_PARAM and bool(re.search(r"/Identity(_\d+)?$", op.name))
-        return opens_body or self._is_pivot(op)
+        is_saved_read = op.inputs[0].is_live and bool(re.search(r"/ValueRead(_\d+)?$", op.name))
+        return opens_body or is_saved_read or self._is_pivot(op)
 
     def _is_pivot(self, op: Operation) -> bool:
         return bool(op.imported_as and _PIVOT.fullmatch(op.name))
