@@ -161,7 +161,7 @@ def test_show_draws_a_model_file(page, command, tmp_path):
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
-    """The address of the page of a training graph that was loaded from a file, where its loops are Switch nodes."""
+    """The address of the page of a training graph that was loaded from a file, with a loop and its gradient."""
     folder = tmp_path_factory.mktemp("trained")
     with tf.Graph().as_default():
         x = tf.placeholder(tf.float32, [None, 4], name="x")

@@ -35,13 +35,13 @@ class Tree:
         self._paths: dict[Operation, str] = {}
 
     def place(self, op: Operation, kind: str) -> None:
-        role = op.definition.role
+        role, loop = op.definition.role, op.block.enclosing_loop()
         if op.construct is not None:
             self._construct(op)
-        elif role is Role.LOOP_PARAM and op.block.owner.op:
-            self._construct(op.block.owner.op).add(Item(f"carry {op.attrs['position']}", "carry", op))
-        elif role is Role.LOOP_INDEX and op.block.owner.op:
-            self._construct(op.block.owner.op).add(Item("iteration", "carry", op))
+        elif role is Role.LOOP_PARAM and loop and loop.op:
+            self._construct(loop.op).add(Item(f"carry {op.attrs['position']}", "carry", op))
+        elif role is Role.LOOP_INDEX and loop and loop.op:
+            self._construct(loop.op).add(Item("iteration", "carry", op))
         else:
             self._add(op, op.name, kind)
 

@@ -116,8 +116,8 @@ class _Outline:
     def _name(self, tensor: Tensor) -> str:
         if namer := self._namers.get(tensor):
             return namer.outputs[namer.inputs.index(tensor)].name
-        if tensor.op.definition.role is Role.LOOP_PARAM and tensor.op.block.owner.op:
-            return f"{self._tree.path(tensor.op.block.owner.op)} carry {tensor.op.attrs['position']}"
+        if loop := _loop_that_carries(tensor.op):
+            return f"{self._tree.path(loop.op)} carry {tensor.op.attrs['position']}"
         return tensor.name
 
     def reference(self, tensor: Tensor, role: str = "", kind: str = "data", named: bool = False) -> Json:
@@ -153,7 +153,9 @@ class _Outline:
             return self._result(subject)
         if not isinstance(subject, Operation):
             return {"name": item.path} if item.path else {}
-        details: Json = {"name": subject.name, "type": subject.imported_as or subject.type}
+        # A file holds each op type of our own as a function with a generated name.
+        stored_type = "" if subject.imported_as.startswith("Eddyflow") else subject.imported_as
+        details: Json = {"name": subject.name, "type": stored_type or subject.type}
         details["facts"] = self._facts(subject)
         if self._has_source:
             details["where"] = subject.where
@@ -163,8 +165,8 @@ class _Outline:
             details["housekeeping"] = True
         if subject.construct is not None:
             return details | self._construct(subject)
-        if subject.definition.role is Role.LOOP_PARAM and subject.block.owner.op:
-            return details | self._carry(subject)
+        if loop := _loop_that_carries(subject):
+            return details | self._carry(subject, loop)
         inputs = self._wiring.inputs(subject)
         details["inputs"] = self._edges(
             [(tensor, role, "data") for tensor, role in zip(inputs, _input_roles(subject, len(inputs)))],
@@ -180,8 +182,8 @@ class _Outline:
             inputs = self._edges([(op.construct.predicate, "repeats while", "test")], op.control_inputs)
         return {"name": self._tree.path(op), "inputs": inputs}
 
-    def _carry(self, op: Operation) -> Json:
-        loop, position = op.block.owner, op.attrs["position"]
+    def _carry(self, op: Operation, loop: Loop) -> Json:
+        position = op.attrs["position"]
         start, result = loop.op.inputs[position], loop.op.outputs[position]
         result_name = self._name(result) if result in self._namers or result in self._numbers else "not used"
         return {
@@ -227,6 +229,12 @@ class _Outline:
             if isinstance(value, (str, bytes, int, float, list, tuple, DType, np.ndarray)) and (text := _text(value)):
                 facts.append([key, text])
         return facts
+
+
+def _loop_that_carries(op: Operation) -> Loop | None:
+    """The loop of which the op is a carry, unless that is still being built."""
+    loop = op.block.enclosing_loop() if op.definition.role is Role.LOOP_PARAM else None
+    return loop if loop and loop.op else None
 
 
 def _kind(op: Operation) -> str:

@@ -14,6 +14,7 @@ from eddyflow.inspect.interface import is_flow_node
 from eddyflow.ops.core.basic import Identity
 
 MAX_SMALL_CONSTANT = 16  # Elements.
+_GIVES_RESULTS = re.compile(r"(Ref)?(Exit|Merge)|(Stateless)?(While|If)")  # Types of a file's nodes.
 _PIVOT = re.compile(r".*/(pred_id|switch_[tf])")  # A file's branch hangs its constants on these.
 
 
@@ -44,8 +45,8 @@ def names_a_result(op: Operation) -> bool:
     construct = op.inputs[0].op.construct if op.inputs else None
     if construct is None:
         return False
-    if op.imported_as:
-        return is_flow_node(op) and op.imported_as.endswith(("Exit", "Merge"))
+    if op.imported_as not in ("", op.type):
+        return len(op.inputs) == len(op.outputs) and bool(_GIVES_RESULTS.fullmatch(op.imported_as))
     return isinstance(op.definition, Identity) and op.name.startswith(construct.name + "/")
 
 
@@ -57,7 +58,7 @@ class Wiring:
         self.absorbed: dict[Operation, Operation] = {}  # A piece of a file's node, and the op with that node's name.
         self._outer_inputs: dict[Operation, list[Tensor]] = {}
         for op in ops:
-            if op.imported_as not in ("", op.type) and not is_flow_node(op):
+            if op.imported_as not in ("", op.type) and not (is_flow_node(op) or names_a_result(op)):
                 self._absorb_pieces(op)
         self._passing = {op for op in ops if self._hands_on(op)}
 
