@@ -52,7 +52,7 @@ def _clone_graph(model: Model, input_tensors: Any, clone_function: Callable[[Any
     outputs = [computed[origin.node, origin.tensor_index] for origin in model._output_origins]
     ends = nest.pack_sequence_as(model._nested_inputs, inputs), nest.pack_sequence_as(model._nested_outputs, outputs)
     if isinstance(model, Sequential):
-        clone: Model = Sequential(name=model.name)
+        clone: Any = Sequential(name=model.name)
         clone._init_graph_network(*ends)
         clone._chain = [layers[layer] for layer in model._chain]
     else:

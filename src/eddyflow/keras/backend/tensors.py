@@ -113,4 +113,4 @@ def int_shape(x: Any) -> Sizes | None:
 
 def count_params(x: Any) -> int:
     """The number of elements of a variable."""
-    return tf.TensorShape(x.shape).num_elements()
+    return int(np.prod(tf.TensorShape(x.shape).as_list()))

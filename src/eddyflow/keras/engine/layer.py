@@ -21,7 +21,7 @@ from eddyflow.graph import Composite, Graph, graph_of, nest
 from eddyflow.keras import constraints, initializers, regularizers
 from eddyflow.keras.backend import sessions, settings
 from eddyflow.keras.backend.numerics import training_flag
-from eddyflow.keras.engine.nodes import Connected, Node, call_context, history_of, mask_of, tensors_in
+from eddyflow.keras.engine.nodes import Connected, Node, call_context, history_of, mask_of, set_mask, tensors_in
 from eddyflow.keras.engine.shapes import as_shapes, map_shapes
 from eddyflow.keras.engine.tracking import Tracking, leaves, unique
 from eddyflow.keras.engine.weights import new_weight
@@ -113,6 +113,7 @@ class Layer(Tracking, Connected, Module):
         elif kwargs.get("input_shape") is not None:
             self._batch_input_shape = (kwargs.get("batch_size"), *tf.TensorShape(kwargs["input_shape"]).as_list())
 
+    _batch_input_shape: Any
     _updates: list[Any]
     _losses: list[Any]
     _callable_losses: list[Callable[[], Any]]
@@ -334,7 +335,7 @@ class Layer(Tracking, Connected, Module):
                 continue
             if not isinstance(update, tf.Operation):
                 update = tf.convert_to_tensor(update).op
-            update._unconditional_update = not dependents([update], nest.flatten(calls))
+            vars(update)["_unconditional_update"] = not dependents([update], nest.flatten(calls))
             update.graph.journal.append(self._updates, update)
 
     @property
@@ -382,9 +383,9 @@ class Layer(Tracking, Connected, Module):
         del input_shape  # For subclasses.
         self.built = True
 
-    def call(self, inputs: Any, **kwargs: Any) -> Any:
+    def call(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
         """The layer's computation."""
-        del kwargs  # For subclasses.
+        del args, kwargs  # For subclasses.
         return inputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -494,7 +495,7 @@ class Layer(Tracking, Connected, Module):
             masks = [None] * len(flat) if computed is None else nest.flatten(computed)
         for output, mask in zip(flat, masks):
             if isinstance(output, (tf.Tensor, Composite)):
-                output._keras_mask = mask
+                set_mask(output, mask)
 
     # Shapes
 
@@ -583,5 +584,5 @@ def _penalty(regularizer: Callable[[Any], Any], weight: Any) -> Any:
 
 def _as_loss(value: Any, unconditional: bool = True) -> Any:
     loss = value if isinstance(value, tf.Tensor) else tf.convert_to_tensor(value, preferred_dtype=settings.floatx())
-    loss._unconditional_loss = unconditional
+    vars(loss)["_unconditional_loss"] = unconditional
     return loss

@@ -16,7 +16,7 @@ from eddyflow.keras.backend.tensors import int_shape
 from eddyflow.keras.engine import network_config, summary, topology
 from eddyflow.keras.engine.inputs import InputLayer
 from eddyflow.keras.engine.layer import Layer, call_signature
-from eddyflow.keras.engine.nodes import Node, call_context, history_of, mask_of
+from eddyflow.keras.engine.nodes import KerasHistory, Node, call_context, history_of, mask_of
 from eddyflow.keras.engine.op_layers import AddLoss, AddMetric, give_history
 from eddyflow.keras.engine.shapes import map_shapes
 from eddyflow.keras.engine.tracking import unique
@@ -60,7 +60,8 @@ class Network(Layer):
         self._nested_inputs, self._nested_outputs = _unwrapped(inputs), _unwrapped(outputs)
         self.inputs, self.outputs = nest.flatten(inputs), nest.flatten(outputs)
         self._check_ends()
-        self._input_origins, self._output_origins = (list(map(history_of, x)) for x in (self.inputs, self.outputs))
+        self._input_origins: list[KerasHistory] = [tensor._keras_history for tensor in self.inputs]
+        self._output_origins: list[KerasHistory] = [tensor._keras_history for tensor in self.outputs]
         self._input_layers = [origin.layer for origin in self._input_origins]
         self._output_layers = [origin.layer for origin in self._output_origins]
         self._nodes_by_depth, self._layers = self._map([origin.node for origin in self._output_origins])
@@ -126,7 +127,7 @@ class Network(Layer):
             return
         self._insert([AddMetric("mean", name, dtype=value.dtype)(value)._keras_history.node])
 
-    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         """Call the layers on `inputs` as they were called when the model was defined."""
         if not self._is_graph_network:
             raise NotImplementedError("When subclassing the `Model` class, you should implement a `call` method.")
@@ -242,7 +243,7 @@ class Network(Layer):
     @property
     def state_updates(self) -> list[Any]:
         """The updates of the stateful layers, which also run outside training."""
-        found = []
+        found: list[Any] = []
         for layer in self.layers:
             if getattr(layer, "stateful", False):
                 found += layer.state_updates if isinstance(layer, Network) else layer.updates

@@ -37,6 +37,11 @@ def mask_of(value: Any) -> Any:
     return getattr(value, "_keras_mask", None)
 
 
+def set_mask(value: Any, mask: Any) -> None:
+    """Let later layers find this mask on a tensor."""
+    value._keras_mask = mask
+
+
 def tensors_in(structure: Any) -> list[Any]:
     """The tensors among the leaves of a nest."""
     return [leaf for leaf in nest.flatten(structure) if tf.is_tensor(leaf)]

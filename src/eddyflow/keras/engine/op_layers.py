@@ -54,7 +54,7 @@ class TensorFlowOpLayer(Layer):
             return value
         return tf.constant(get_value(value), dtypes[position])
 
-    def call(self, inputs: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any) -> Any:
         given = iter(nest.flatten(inputs))
         count = len(nest.flatten(inputs)) + len(self.constants)
         original = self._op
@@ -113,7 +113,7 @@ class _OpsLayer(Layer):
         super().__init__(name=_PREFIX + result.name.removesuffix(":0").replace(":", "_"), dtype=sources[0].dtype)
         vars(self).update(_sources=sources, _result=result, built=True)
 
-    def call(self, inputs: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any) -> Any:
         cloner = Cloner(tf.get_default_graph(), dict(zip(vars(self)["_sources"], nest.flatten(inputs))))
         (result,) = cloner.rebuild([vars(self)["_result"]])
         return tf.identity(result)
@@ -178,7 +178,7 @@ class AddLoss(Layer):
         super().__init__(**kwargs)
         self.unconditional = unconditional
 
-    def call(self, inputs: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any) -> Any:
         self.add_loss(inputs, None if self.unconditional else inputs)
         return inputs
 
@@ -193,7 +193,7 @@ class AddMetric(Layer):
         super().__init__(**kwargs)
         self.aggregation, self.metric_name = aggregation, metric_name
 
-    def call(self, inputs: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any) -> Any:
         self.add_metric(inputs, self.aggregation, self.metric_name)
         return inputs
 

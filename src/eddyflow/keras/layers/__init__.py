@@ -8,7 +8,16 @@ from typing import Any
 from eddyflow.keras.serialization import Config, deserialize_keras_object, serialize_keras_object
 
 # In the order in which a name is looked for. Only the last imports Keras.
-_MODULES = ("core", "normalization", "recurrent", "cells", "wrappers", "attention", "features", "convolutional_lstm")
+_MODULES: tuple[str, ...] = (
+    "core",
+    "normalization",
+    "recurrent",
+    "cells",
+    "wrappers",
+    "attention",
+    "features",
+    "convolutional_lstm",
+)
 _MODULES += ("cudnn", "borrowed")
 _ENGINE = {
     "Layer": "engine.layer",

@@ -327,12 +327,12 @@ def minimum(inputs: Any, **kwargs: Any) -> tf.Tensor:
 
 def concatenate(inputs: Any, axis: int = -1, **kwargs: Any) -> tf.Tensor:
     """Applies a new `Concatenate` layer."""
-    return Concatenate(axis, **kwargs)(inputs)
+    return Concatenate(axis=axis, **kwargs)(inputs)
 
 
 def dot(inputs: Any, axes: Any, normalize: bool = False, **kwargs: Any) -> tf.Tensor:
     """Applies a new `Dot` layer."""
-    return Dot(axes, normalize, **kwargs)(inputs)
+    return Dot(axes=axes, normalize=normalize, **kwargs)(inputs)
 
 
 Convolution1D, Convolution2D, Convolution3D = Conv1D, Conv2D, Conv3D

@@ -249,7 +249,8 @@ class LSTMGates(GatedCell):
             first, last = (tf.cast(self.bias_initializer((count * size,)), dtype) for count in (1, 2))
             return tf.concat([first, tf.ones([size], dtype), last], 0)
 
-        return self._weight("bias", [4 * size], **({"initializer": with_forget_ones} if self.unit_forget_bias else {}))
+        initializer = with_forget_ones if self.unit_forget_bias else self.bias_initializer
+        return self._weight("bias", [4 * size], initializer=initializer)
 
     def _gated(self, totals: tf.Tensor, memory: tf.Tensor) -> tuple[tf.Tensor, list[tf.Tensor]]:
         admit, keep, candidate, show = tf.split(totals, 4, self._channel_axis)

@@ -375,8 +375,8 @@ class Lambda(Layer):
     def from_config(cls, config: Config, custom_objects: dict[str, Any] | None = None) -> Lambda:
         config = dict(config)
         for name, keys in _FUNCTION_KEYS.items():
-            stored = [config.pop(key, None) for key in keys]
-            config[name] = _loaded_function(*stored, custom_objects or {})
+            stored, kind, module = (config.pop(key, None) for key in keys)
+            config[name] = _loaded_function(stored, kind, module, custom_objects or {})
         config["arguments"] = {name: _loaded_argument(value) for name, value in (config.get("arguments") or {}).items()}
         return cls(**config)
 

@@ -9,6 +9,7 @@ import eddyflow.v1 as tf
 from eddyflow.graph import nest
 from eddyflow.keras.engine.layer import Layer
 from eddyflow.keras.serialization import Config
+from eddyflow.v1.namespaces import resolve
 
 _OPERATORS = {"__operators__.add": "add", "__operators__.eq": "equal", "__operators__.ne": "not_equal"}
 # A file chooses the function, so it may name only arithmetic.
@@ -32,7 +33,7 @@ class TFOpLambda(Layer):
         namespace, _, name = path.rpartition(".")
         if namespace not in _NAMESPACES or name.startswith(("_", "load_")) or name in _REFUSED:
             raise ValueError(f"The file calls tf.{symbol} between its layers, which is not supported.")
-        return reduce(getattr, path.split("."), tf if is_first_version else tf.compat.v2)
+        return reduce(getattr, path.split("."), resolve("" if is_first_version else "compat.v2"))
 
     def call(self, inputs: Any, **kwargs: Any) -> Any:
         arguments = {name: value for name, value in kwargs.items() if name not in ("training", "mask", "name")}

@@ -9,10 +9,10 @@ from eddyflow.api.layers.input_spec import InputSpec
 from eddyflow.graph import nest
 from eddyflow.keras.backend.recurrence import rnn
 from eddyflow.keras.engine.layer import Layer
-from eddyflow.keras.engine.nodes import mask_of
+from eddyflow.keras.engine.nodes import mask_of, set_mask
 from eddyflow.keras.engine.shapes import as_shapes
 from eddyflow.keras.layers.recurrent import TakesStates, split_inputs
-from eddyflow.keras.serialization import Config, serialize_keras_object
+from eddyflow.keras.serialization import Config, CustomObjectScope, serialize_keras_object
 
 
 class Wrapper(Layer):
@@ -67,7 +67,7 @@ class TimeDistributed(Wrapper):
         if self.layer.stateful:  # Its states have a row for each sample, so the steps cannot pass for samples.
             return self._step_by_step(inputs, options, mask)
         samples = _steps_as_samples(inputs)
-        samples._keras_mask = None if mask is None else _steps_as_samples(mask)
+        set_mask(samples, None if mask is None else _steps_as_samples(mask))
         results = self.layer(samples, **options)
 
         def as_sequence(tensor: tf.Tensor) -> tf.Tensor:
@@ -76,16 +76,16 @@ class TimeDistributed(Wrapper):
         def with_mask(result: tf.Tensor) -> tf.Tensor:
             output, own_mask = as_sequence(result), mask_of(result)
             if own_mask is not None:
-                output._keras_mask = as_sequence(own_mask)
+                set_mask(output, as_sequence(own_mask))
             elif mask is not None:  # A step counts if anything in it does.
-                output._keras_mask = tf.reduce_any(mask, list(range(2, mask.shape.ndims)))
+                set_mask(output, tf.reduce_any(mask, list(range(2, mask.shape.ndims))))
             return output
 
         return nest.map_structure(with_mask, results)
 
     def _step_by_step(self, inputs: tf.Tensor, options: dict[str, Any], mask: Any) -> tf.Tensor:
         outputs = rnn(lambda step, _: (self.layer(step, **options), []), inputs, [], unroll=True)[1]
-        outputs._keras_mask = mask
+        set_mask(outputs, mask)
         return outputs
 
     def compute_mask(self, inputs: Any, mask: Any = None) -> Any:
@@ -109,7 +109,7 @@ _MERGES = {
 def _copy_of(layer: Layer, **changes: Any) -> Any:
     config = {**layer.get_config(), **changes}
     kinds = {type(each).__name__: type(each) for each in layer._family()[1:]}
-    with tf.keras.utils.custom_object_scope(kinds):
+    with CustomObjectScope(kinds):
         return type(layer).from_config(config)
 
 
@@ -134,7 +134,7 @@ class Bidirectional(Wrapper, TakesStates):
         del self._tracked["layer"]  # Only its copies run.
         self._backward_config = None if backward_layer is None else serialize_keras_object(backward_layer)
         self.forward_layer = _copy_of(layer)
-        self.backward_layer = backward_layer or _copy_of(layer, go_backwards=not layer.go_backwards)
+        self.backward_layer: Any = backward_layer or _copy_of(layer, go_backwards=not layer.go_backwards)
         self._check_layers()
         for direction, each in (("forward", self.forward_layer), ("backward", self.backward_layer)):
             each._name, each.zero_output_for_mask = f"{direction}_{each.name}", each.return_sequences
@@ -178,7 +178,8 @@ class Bidirectional(Wrapper, TakesStates):
         inputs, initial_state, constants = split_inputs(inputs, initial_state, constants, self._num_constants)
         half = len(initial_state or ()) // 2
         starts = (initial_state[:half], initial_state[half:]) if initial_state else (None, None)
-        sequences, states = [], []
+        sequences: list[Any] = []
+        states: list[Any] = []
         for layer, start in zip(self._both, starts):
             result = layer(inputs, start, constants, training=training, mask=nest.flatten(mask)[0])
             output, *own_states = result if self.return_state else [result]

@@ -154,7 +154,7 @@ class MeanMetricWrapper(Mean):
         self._fn = tf.keras.metrics.get(fn)
         self._fn_kwargs = kwargs
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         y_true, y_pred = aligned(tf.cast(y_true, self.dtype), tf.cast(y_pred, self.dtype))
         return super().update_state(self._fn(y_true, y_pred, **self._fn_kwargs), sample_weight)
 

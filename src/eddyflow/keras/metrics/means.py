@@ -181,7 +181,7 @@ class RootMeanSquaredError(Mean):
     def __init__(self, name: str | None = "root_mean_squared_error", dtype: Any = None) -> None:
         super().__init__(name, dtype)
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         y_true, y_pred = aligned(tf.cast(y_true, self.dtype), tf.cast(y_pred, self.dtype))
         return super().update_state(tf.squared_difference(y_pred, y_true), sample_weight)
 
@@ -196,7 +196,7 @@ class MeanRelativeError(Mean):
         super().__init__(name, dtype)
         self.normalizer = tf.cast(normalizer, self.dtype)
 
-    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+    def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:  # type: ignore[override]
         y_true, y_pred = aligned(tf.cast(y_true, self.dtype), tf.cast(y_pred, self.dtype))
         normalizer, y_pred = aligned(self.normalizer, y_pred)
         y_pred.shape.assert_is_compatible_with(y_true.shape)

@@ -33,7 +33,7 @@ def _function_property(mode: str) -> property:
     """A function of the current objective. Programs set it to None to have it built again."""
 
     def get(model: CompiledNetwork) -> Function | None:
-        return model._objective and model._objective.functions.get(mode)
+        return None if model._objective is None else model._objective.functions.get(mode)
 
     def put(model: CompiledNetwork, function: Function | None) -> None:
         if model._objective is not None:
@@ -289,10 +289,10 @@ class CompiledNetwork(Network):
         by_sample = arrays.standardize_sample_weights(sample_weight, names)
         by_class = arrays.weights_in_order(class_weight, names, "class_weight")
         weights = []
-        for (output, tensor), target, *given in zip(fed, targets, by_sample, by_class):
+        for (output, tensor), target, of_samples, of_classes in zip(fed, targets, by_sample, by_class):
             if specs is None:  # TensorFlow lets a dataset's targets broadcast.
                 arrays.check_target(target, output, tensor.shape)
-            weights.append(arrays.standardize_weights(target, *given, output.sample_weight_mode))
+            weights.append(arrays.standardize_weights(target, of_samples, of_classes, output.sample_weight_mode))
         return Batch(inputs, targets, weights)
 
     # Running a batch

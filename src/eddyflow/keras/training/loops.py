@@ -30,7 +30,7 @@ class _Epoch:
         model, mode, source = self._model, self._mode, self._source
         names = ["outputs"] if mode == "predict" else model.metrics_names
         for batch in source.epoch():
-            logs = {"batch": self.steps, "size": len(batch) if source.counts_rows else 1}
+            logs: dict[str, Any] = {"batch": self.steps, "size": len(batch) if source.counts_rows else 1}
             self._callbacks.call_batch_hook(mode, "begin", self.steps, logs)
             results = model._run_batch(mode, batch)
             yield (1 if source.samples is None else len(batch)), results
@@ -49,7 +49,8 @@ class _Epoch:
     def scores(self) -> list[Any]:
         """The mean loss, and each metric's value after the last batch."""
         self._model.reset_metrics()
-        total, count, last = np.float64(0), 0, []
+        total, count = np.float64(0), 0
+        last: list[Any] = []
         for weight, last in self:
             total, count = total + np.float64(last[0]) * weight, count + weight
         return [total / count, *last[1:]] if count else []

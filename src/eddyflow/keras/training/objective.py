@@ -49,7 +49,7 @@ class Objective:
             if not terms and not added:
                 raise ValueError("The model cannot be compiled because it has no loss to optimize.")
             dtype = (terms or added)[0].dtype.base_dtype
-            total = sum(tf.cast(term, dtype) for term in (*terms, *added))
+            total: Any = sum(tf.cast(term, dtype) for term in (*terms, *added))
             self.total_loss = tf.reduce_mean(total) if total.shape.ndims != 0 else total
         recorded = [pair for layer in model._family() for pair in getattr(layer, "_metric_results", ())]
         own = set(model._of_own_inputs([result for _, result in recorded]))

@@ -127,7 +127,7 @@ class Sequential(Model):
             self._set_inputs_like(self._placeholders(input_shape))
         self.built = True
 
-    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         if self._is_graph_network:
             return super().call(inputs, training, mask)
         for layer in self._chain:
@@ -162,7 +162,7 @@ class Sequential(Model):
         return config
 
     @staticmethod
-    def _with_input(layers: list[Config], source: InputLayer, first: Layer) -> list[Config]:
+    def _with_input(layers: list[Config], source: Any, first: Layer) -> list[Config]:
         """TensorFlow gives the input's shape to the first layer, and so loses a type that differs from the layer's."""
         if source.dtype != first.dtype or source.sparse or isinstance(first, Model):
             return [serialize_keras_object(source), *layers]
