@@ -69,6 +69,7 @@ def clone_model(model: Model, input_tensors: Any = None, clone_function: Callabl
         raise ValueError("Expected `clone_function` argument to be a callable.")
     if model._is_graph_network:
         return _clone_graph(model, input_tensors, clone_function or _clone_layer)
+    assert isinstance(model, Sequential)
     layers = [(clone_function or _clone_layer)(layer) for layer in model._chain]
     if input_tensors is None or isinstance(input_tensors, dict):
         return Sequential(layers, model.name)

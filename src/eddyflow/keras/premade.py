@@ -38,7 +38,7 @@ class LinearModel(Model):
             self.bias = self.add_weight("bias", [self.units], None, self.bias_initializer, self.bias_regularizer)
         self.built = True
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any) -> tf.Tensor:  # type: ignore[override]
         total = tf.add_n([layer(x) for layer, x in zip(self.dense_layers, nest.flatten(inputs), strict=True)])
         return self.activation(total + self.bias if self.use_bias else total)
 
@@ -50,7 +50,7 @@ class WideDeepModel(Model):
         super().__init__(**kwargs)
         self.linear_model, self.dnn_model, self.activation = linear_model, dnn_model, activations.get(activation)
 
-    def call(self, inputs: Any) -> tf.Tensor:
+    def call(self, inputs: Any) -> tf.Tensor:  # type: ignore[override]
         wide, deep = inputs if isinstance(inputs, (list, tuple)) and len(inputs) == 2 else (inputs, inputs)
         return self.activation(0.5 * (self.linear_model(wide) + self.dnn_model(deep)))
 

@@ -128,8 +128,8 @@ class Bidirectional(Wrapper, TakesStates):
     ) -> None:
         if merge_mode is not None and merge_mode not in _MERGES:
             raise ValueError('Invalid merge mode. Merge mode should be one of {"sum", "mul", "ave", "concat", None}')
-        if backward_layer is not None and not isinstance(backward_layer, Layer):
-            raise ValueError(f"`backward_layer` need to be a `Layer` instance. You passed: {backward_layer}")
+        if backward_layer is not None and not hasattr(backward_layer, "go_backwards"):
+            raise ValueError(f"`backward_layer` need to be a recurrent `Layer` instance. You passed: {backward_layer}")
         super().__init__(layer, weights=weights, **kwargs)
         del self._tracked["layer"]  # Only its copies run.
         self._backward_config = None if backward_layer is None else serialize_keras_object(backward_layer)

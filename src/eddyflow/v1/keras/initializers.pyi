@@ -2,7 +2,6 @@
 
 import eddyflow.api.state.initializers
 import eddyflow.keras.initializers
-import typing
 from eddyflow.api.state.initializers import Constant as Constant
 from eddyflow.api.state.initializers import Identity as Identity
 from eddyflow.api.state.initializers import Initializer as Initializer
@@ -18,9 +17,10 @@ from eddyflow.keras.initializers import RandomNormal as RandomNormal
 from eddyflow.keras.initializers import RandomUniform as RandomUniform
 from eddyflow.keras.initializers import TruncatedNormal as TruncatedNormal
 from eddyflow.keras.initializers import deserialize as deserialize
+from eddyflow.keras.initializers import get as get
+from eddyflow.keras.initializers import serialize as serialize
 
 constant = eddyflow.api.state.initializers.Constant
-get = eddyflow.keras.initializers.seeded_by_graph
 glorot_normal = eddyflow.api.state.initializers.GlorotNormal
 glorot_uniform = eddyflow.api.state.initializers.GlorotUniform
 identity = eddyflow.api.state.initializers.Identity
@@ -29,7 +29,6 @@ ones = eddyflow.api.state.initializers.Ones
 orthogonal = eddyflow.api.state.initializers.Orthogonal
 random_normal = eddyflow.keras.initializers.RandomNormal
 random_uniform = eddyflow.keras.initializers.RandomUniform
-serialize: typing.Any
 truncated_normal = eddyflow.keras.initializers.TruncatedNormal
 uniform = eddyflow.keras.initializers.RandomUniform
 zeros = eddyflow.api.state.initializers.Zeros
