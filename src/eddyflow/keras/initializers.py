@@ -64,9 +64,8 @@ def deserialize(config: Any, custom_objects: dict[str, Any] | None = None) -> An
     name = config if isinstance(config, str) else str(config.get("class_name"))
     stock = _BY_BARE_NAME.get(_bare(name))
     found = deserialize_keras_object(config, {name: stock}, custom_objects, "initializer")
-    return (
-        found() if stock is not None and found is stock else found
-    )  # `he_normal` is a function that gives the initializer.
+    is_factory = stock is not None and found is stock  # As `he_normal`, a function that gives the initializer.
+    return found() if is_factory else found
 
 
 def get(identifier: Any) -> Any:

@@ -17,8 +17,9 @@ _MODULES: tuple[str, ...] = (
     "attention",
     "features",
     "convolutional_lstm",
+    "cudnn",
+    "borrowed",
 )
-_MODULES += ("cudnn", "borrowed")
 _ENGINE = {
     "Layer": "engine.layer",
     "Input": "engine.inputs",
