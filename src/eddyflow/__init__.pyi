@@ -2,6 +2,7 @@
 
 from eddyflow.api.framework.additions import history as history
 from eddyflow.api.framework.additions import run_after as run_after
+from eddyflow.api.sessions.to_jax import to_jax as to_jax
 from eddyflow.api.state.banks import index as index
 from eddyflow.exporting.session import export as export
 from eddyflow.inspect.draw import draw as draw

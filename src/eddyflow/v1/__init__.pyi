@@ -6,8 +6,8 @@ import eddyflow.api.array.lookup
 import eddyflow.api.array.sparse
 import eddyflow.api.control_flow.callbacks
 import eddyflow.api.framework.gradients
-import eddyflow.api.internal.decorators
 import eddyflow.api.internal.switches
+import eddyflow.api.internal.versions
 import eddyflow.api.linear_algebra.linalg
 import eddyflow.api.numerical.math
 import eddyflow.api.numerical.reductions
@@ -90,10 +90,10 @@ from eddyflow.api.array.strings import as_string as as_string
 from eddyflow.api.array.strings import decode_base64 as decode_base64
 from eddyflow.api.array.strings import decode_raw as decode_raw
 from eddyflow.api.array.strings import encode_base64 as encode_base64
+from eddyflow.api.array.strings import fingerprint as fingerprint
 from eddyflow.api.array.strings import reduce_join as reduce_join
 from eddyflow.api.array.strings import regex_replace as regex_replace
 from eddyflow.api.array.strings import string_join as string_join
-from eddyflow.api.array.strings import string_split as string_split
 from eddyflow.api.array.strings import string_strip as string_strip
 from eddyflow.api.array.strings import string_to_hash_bucket as string_to_hash_bucket
 from eddyflow.api.array.strings import string_to_hash_bucket_fast as string_to_hash_bucket_fast
@@ -106,7 +106,6 @@ from eddyflow.api.control_flow.branches import switch_case as switch_case
 from eddyflow.api.control_flow.callbacks import Print as Print
 from eddyflow.api.control_flow.callbacks import numpy_function as numpy_function
 from eddyflow.api.control_flow.callbacks import py_func as py_func
-from eddyflow.api.control_flow.callbacks import py_function as py_function
 from eddyflow.api.control_flow.callbacks import timestamp as timestamp
 from eddyflow.api.control_flow.checks import Assert as Assert
 from eddyflow.api.control_flow.checks import add_check_numerics_ops as add_check_numerics_ops
@@ -142,6 +141,9 @@ from eddyflow.api.control_flow.functional import scan as scan
 from eddyflow.api.control_flow.functional import vectorized_map as vectorized_map
 from eddyflow.api.control_flow.loops import while_loop as while_loop
 from eddyflow.api.control_flow.tensor_array import TensorArray as TensorArray
+from eddyflow.api.data.element_specs import OptionalSpec as OptionalSpec
+from eddyflow.api.data.element_specs import RaggedTensorSpec as RaggedTensorSpec
+from eddyflow.api.data.element_specs import TensorArraySpec as TensorArraySpec
 from eddyflow.api.framework.compat import dimension_at_index as dimension_at_index
 from eddyflow.api.framework.compat import dimension_value as dimension_value
 from eddyflow.api.framework.gradients import AggregationMethod as AggregationMethod
@@ -152,6 +154,7 @@ from eddyflow.api.framework.gradients import custom_gradient as custom_gradient
 from eddyflow.api.framework.gradients import grad_pass_through as grad_pass_through
 from eddyflow.api.framework.gradients import gradients as gradients
 from eddyflow.api.framework.gradients import hessians as hessians
+from eddyflow.api.framework.gradients import recompute_grad as recompute_grad
 from eddyflow.api.framework.gradients import stop_gradient as stop_gradient
 from eddyflow.api.framework.graphs import add_to_collection as add_to_collection
 from eddyflow.api.framework.graphs import add_to_collections as add_to_collections
@@ -177,12 +180,21 @@ from eddyflow.api.framework.specs import SparseTensorSpec as SparseTensorSpec
 from eddyflow.api.framework.specs import TensorSpec as TensorSpec
 from eddyflow.api.framework.tensor_protos import make_ndarray as make_ndarray
 from eddyflow.api.framework.tensor_protos import make_tensor_proto as make_tensor_proto
-from eddyflow.api.internal.switches import COMPILER_VERSION as COMPILER_VERSION
-from eddyflow.api.internal.switches import GIT_VERSION as GIT_VERSION
-from eddyflow.api.internal.switches import GRAPH_DEF_VERSION as GRAPH_DEF_VERSION
-from eddyflow.api.internal.switches import GRAPH_DEF_VERSION_MIN_CONSUMER as GRAPH_DEF_VERSION_MIN_CONSUMER
-from eddyflow.api.internal.switches import GRAPH_DEF_VERSION_MIN_PRODUCER as GRAPH_DEF_VERSION_MIN_PRODUCER
-from eddyflow.api.internal.switches import VERSION as VERSION
+from eddyflow.api.functions.function import function as function
+from eddyflow.api.functions.gradient_tape import GradientTape as GradientTape
+from eddyflow.api.functions.py_function import py_function as py_function
+from eddyflow.api.internal.versions import COMPILER_VERSION as COMPILER_VERSION
+from eddyflow.api.internal.versions import GIT_VERSION as GIT_VERSION
+from eddyflow.api.internal.versions import GRAPH_DEF_VERSION as GRAPH_DEF_VERSION
+from eddyflow.api.internal.versions import GRAPH_DEF_VERSION_MIN_CONSUMER as GRAPH_DEF_VERSION_MIN_CONSUMER
+from eddyflow.api.internal.versions import GRAPH_DEF_VERSION_MIN_PRODUCER as GRAPH_DEF_VERSION_MIN_PRODUCER
+from eddyflow.api.internal.versions import VERSION as VERSION
+from eddyflow.api.internal.versions import control_flow_v2_enabled as control_flow_v2_enabled
+from eddyflow.api.internal.versions import disable_control_flow_v2 as disable_control_flow_v2
+from eddyflow.api.internal.versions import disable_v2_behavior as disable_v2_behavior
+from eddyflow.api.internal.versions import disable_v2_tensorshape as disable_v2_tensorshape
+from eddyflow.api.internal.versions import enable_control_flow_v2 as enable_control_flow_v2
+from eddyflow.api.internal.versions import enable_v2_tensorshape as enable_v2_tensorshape
 from eddyflow.api.io.parsing import FixedLenFeature as FixedLenFeature
 from eddyflow.api.io.parsing import FixedLenSequenceFeature as FixedLenSequenceFeature
 from eddyflow.api.io.parsing import SparseFeature as SparseFeature
@@ -314,12 +326,15 @@ from eddyflow.api.numerical.math import to_int64 as to_int64
 from eddyflow.api.numerical.math import truediv as truediv
 from eddyflow.api.numerical.math import truncatediv as truncatediv
 from eddyflow.api.numerical.math import truncatemod as truncatemod
+from eddyflow.api.numerical.quantization import dequantize as dequantize
 from eddyflow.api.numerical.quantization import fake_quant_with_min_max_args as fake_quant_with_min_max_args
 from eddyflow.api.numerical.quantization import fake_quant_with_min_max_args_gradient as fake_quant_with_min_max_args_gradient
 from eddyflow.api.numerical.quantization import fake_quant_with_min_max_vars as fake_quant_with_min_max_vars
 from eddyflow.api.numerical.quantization import fake_quant_with_min_max_vars_gradient as fake_quant_with_min_max_vars_gradient
 from eddyflow.api.numerical.quantization import fake_quant_with_min_max_vars_per_channel as fake_quant_with_min_max_vars_per_channel
 from eddyflow.api.numerical.quantization import fake_quant_with_min_max_vars_per_channel_gradient as fake_quant_with_min_max_vars_per_channel_gradient
+from eddyflow.api.numerical.quantization import quantize as quantize
+from eddyflow.api.numerical.quantization import quantize_v2 as quantize_v2
 from eddyflow.api.numerical.random import get_seed as get_seed
 from eddyflow.api.numerical.random import multinomial as multinomial
 from eddyflow.api.numerical.random import random_crop as random_crop
@@ -375,6 +390,8 @@ from eddyflow.api.numerical.special import polygamma as polygamma
 from eddyflow.api.numerical.special import zeta as zeta
 from eddyflow.api.platform import flags as flags
 from eddyflow.api.platform.logs import get_logger as get_logger
+from eddyflow.api.ragged.tensor import RaggedTensor as RaggedTensor
+from eddyflow.api.ragged.text import string_split as string_split
 from eddyflow.api.saving.graph_defs import import_graph_def as import_graph_def
 from eddyflow.api.sessions.handles import delete_session_tensor as delete_session_tensor
 from eddyflow.api.sessions.handles import get_session_handle as get_session_handle
@@ -403,6 +420,7 @@ from eddyflow.api.state.partitioned import variable_axis_size_partitioner as var
 from eddyflow.api.state.templates import make_template as make_template
 from eddyflow.api.state.variable_scope import AUTO_REUSE as AUTO_REUSE
 from eddyflow.api.state.variable_scope import VariableScope as VariableScope
+from eddyflow.api.state.variable_scope import create_partitioned_variables as create_partitioned_variables
 from eddyflow.api.state.variable_scope import get_local_variable as get_local_variable
 from eddyflow.api.state.variable_scope import get_variable as get_variable
 from eddyflow.api.state.variable_scope import get_variable_scope as get_variable_scope
@@ -439,6 +457,7 @@ from eddyflow.graph import get_default_session as get_default_session
 from eddyflow.graph import name_scope as name_scope
 from eddyflow.graph import reset_default_graph as reset_default_graph
 from eddyflow.graph.dtypes import DType as DType
+from eddyflow.graph.dtypes import QUANTIZED_DTYPES as QUANTIZED_DTYPES
 from eddyflow.graph.dtypes import as_dtype as as_dtype
 from eddyflow.graph.dtypes import bfloat16 as bfloat16
 from eddyflow.graph.dtypes import bool as bool
@@ -504,6 +523,7 @@ from eddyflow.v1 import profiler as profiler
 from eddyflow.v1 import python_io as python_io
 from eddyflow.v1 import quantization as quantization
 from eddyflow.v1 import queue as queue
+from eddyflow.v1 import ragged as ragged
 from eddyflow.v1 import random as random
 from eddyflow.v1 import raw_ops as raw_ops
 from eddyflow.v1 import resource_loader as resource_loader
@@ -515,6 +535,7 @@ from eddyflow.v1 import spectral as spectral
 from eddyflow.v1 import strings as strings
 from eddyflow.v1 import summary as summary
 from eddyflow.v1 import test as test
+from eddyflow.v1 import tpu as tpu
 from eddyflow.v1 import train as train
 from eddyflow.v1 import version as version
 from eddyflow.v1 import xla as xla
@@ -538,20 +559,16 @@ SessionLog: typing.Any
 Summary: typing.Any
 SummaryMetadata: typing.Any
 TensorInfo: typing.Any
-__compiler_version__ = eddyflow.api.internal.switches.COMPILER_VERSION
-__git_version__ = eddyflow.api.internal.switches.GIT_VERSION
+__compiler_version__ = eddyflow.api.internal.versions.COMPILER_VERSION
+__git_version__ = eddyflow.api.internal.versions.GIT_VERSION
 all_variables = eddyflow.api.state.variable_sets.global_variables
 constant_initializer = eddyflow.api.state.initializers.Constant
-control_flow_v2_enabled = eddyflow.api.internal.switches.never
 diag = eddyflow.api.linear_algebra.linalg.tensor_diag
 diag_part = eddyflow.api.linear_algebra.linalg.tensor_diag_part
-disable_control_flow_v2 = eddyflow.api.internal.switches.no_change
 disable_eager_execution = eddyflow.api.internal.switches.no_change
 disable_tensor_equality = eddyflow.api.internal.switches.no_change
-disable_v2_behavior = eddyflow.api.internal.switches.no_change
-disable_v2_tensorshape = eddyflow.api.internal.switches.no_change
-enable_control_flow_v2 = eddyflow.api.internal.switches.no_change
 executing_eagerly = eddyflow.api.internal.switches.never
+executing_eagerly_outside_functions = eddyflow.api.internal.switches.never
 get_static_value = eddyflow.api.array.arrays.constant_value
 glorot_normal_initializer = eddyflow.api.state.initializers.GlorotNormal
 glorot_uniform_initializer = eddyflow.api.state.initializers.GlorotUniform
@@ -578,7 +595,6 @@ print = eddyflow.api.control_flow.callbacks.print_v2
 python: typing.Any
 random_normal_initializer = eddyflow.api.state.initializers.RandomNormal
 random_uniform_initializer = eddyflow.api.state.initializers.RandomUniform
-recompute_grad = eddyflow.api.internal.decorators.unchanged
 reverse_v2 = eddyflow.api.array.arrays.reverse
 self_adjoint_eig = eddyflow.api.linear_algebra.linalg.eigh
 self_adjoint_eigvals = eddyflow.api.linear_algebra.linalg.eigvalsh
@@ -607,6 +623,7 @@ sparse_transpose = eddyflow.api.array.sparse.transpose
 tensor_scatter_nd_add = eddyflow.api.array.gathering.tensor_scatter_add
 tensor_scatter_nd_sub = eddyflow.api.array.gathering.tensor_scatter_sub
 tensor_scatter_nd_update = eddyflow.api.array.gathering.tensor_scatter_update
+tools: typing.Any
 truncated_normal_initializer = eddyflow.api.state.initializers.TruncatedNormal
 uniform_unit_scaling_initializer = eddyflow.api.state.initializers.UniformUnitScaling
 variance_scaling_initializer = eddyflow.api.state.initializers.VarianceScaling

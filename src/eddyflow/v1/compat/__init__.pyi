@@ -14,5 +14,6 @@ from eddyflow.api.framework.compat import integral_types as integral_types
 from eddyflow.api.framework.compat import path_to_str as path_to_str
 from eddyflow.api.framework.compat import real_types as real_types
 from eddyflow.api.internal.switches import forward_compatible as forward_compatible
+from eddyflow.v1.compat import v2 as v2
 
 forward_compatibility_horizon = eddyflow.api.internal.switches.no_context

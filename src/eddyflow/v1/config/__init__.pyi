@@ -2,9 +2,15 @@
 
 import eddyflow.api.sessions.devices
 from eddyflow.api.sessions.devices import get_soft_device_placement as get_soft_device_placement
+from eddyflow.api.sessions.devices import get_visible_devices as get_visible_devices
+from eddyflow.api.sessions.devices import list_logical_devices as list_logical_devices
+from eddyflow.api.sessions.devices import list_physical_devices as list_physical_devices
 from eddyflow.api.sessions.devices import set_soft_device_placement as set_soft_device_placement
+from eddyflow.api.sessions.devices import set_visible_devices as set_visible_devices
 from eddyflow.v1.config import experimental as experimental
 from eddyflow.v1.config import optimizer as optimizer
 from eddyflow.v1.config import threading as threading
 
+LogicalDeviceConfiguration = eddyflow.api.sessions.devices.ignore_hint
 experimental_list_devices = eddyflow.api.sessions.devices.list_device_names
+set_logical_device_configuration = eddyflow.api.sessions.devices.ignore_hint

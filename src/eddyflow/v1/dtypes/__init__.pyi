@@ -5,6 +5,7 @@ from eddyflow.api.numerical.math import cast as cast
 from eddyflow.api.numerical.math import complex as complex
 from eddyflow.api.numerical.math import saturate_cast as saturate_cast
 from eddyflow.graph.dtypes import DType as DType
+from eddyflow.graph.dtypes import QUANTIZED_DTYPES as QUANTIZED_DTYPES
 from eddyflow.graph.dtypes import as_dtype as as_dtype
 from eddyflow.graph.dtypes import bfloat16 as bfloat16
 from eddyflow.graph.dtypes import bool as bool

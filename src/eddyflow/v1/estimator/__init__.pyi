@@ -16,6 +16,7 @@ from eddyflow.api.monitoring.hooks import SessionRunValues as SessionRunValues
 from eddyflow.api.monitoring.hooks import StepCounterHook as StepCounterHook
 from eddyflow.api.monitoring.hooks import StopAtStepHook as StopAtStepHook
 from eddyflow.api.monitoring.hooks import SummarySaverHook as SummarySaverHook
+from eddyflow.api.monitoring.profiler_hook import ProfilerHook as ProfilerHook
 from eddyflow.api.saving.exporting import ModeKeys as ModeKeys
 from eddyflow.api.saving.warm_starting import VocabInfo as VocabInfo
 from eddyflow.v1.estimator import experimental as experimental

@@ -5,3 +5,4 @@ from eddyflow.api.array.lookup import StaticHashTable as StaticHashTable
 from eddyflow.api.array.lookup import StaticVocabularyTable as StaticVocabularyTable
 from eddyflow.api.array.lookup import TextFileIndex as TextFileIndex
 from eddyflow.api.array.lookup import TextFileInitializer as TextFileInitializer
+from eddyflow.v1.lookup import experimental as experimental

@@ -117,10 +117,12 @@ from eddyflow.api.numerical.special import bessel_i1e as bessel_i1e
 from eddyflow.api.numerical.special import betainc as betainc
 from eddyflow.api.numerical.special import digamma as digamma
 from eddyflow.api.numerical.special import erfc as erfc
+from eddyflow.api.numerical.special import erfinv as erfinv
 from eddyflow.api.numerical.special import igamma as igamma
 from eddyflow.api.numerical.special import igammac as igammac
 from eddyflow.api.numerical.special import lbeta as lbeta
 from eddyflow.api.numerical.special import lgamma as lgamma
+from eddyflow.api.numerical.special import ndtri as ndtri
 from eddyflow.api.numerical.special import polygamma as polygamma
 from eddyflow.api.numerical.special import zeta as zeta
 

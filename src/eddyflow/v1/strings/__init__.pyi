@@ -3,19 +3,23 @@
 import eddyflow.api.array.strings
 import eddyflow.api.control_flow.callbacks
 from eddyflow.api.array.strings import as_string as as_string
-from eddyflow.api.array.strings import bytes_split as bytes_split
 from eddyflow.api.array.strings import length as length
 from eddyflow.api.array.strings import lower as lower
 from eddyflow.api.array.strings import reduce_join as reduce_join
 from eddyflow.api.array.strings import regex_full_match as regex_full_match
 from eddyflow.api.array.strings import regex_replace as regex_replace
-from eddyflow.api.array.strings import split as split
 from eddyflow.api.array.strings import substr as substr
-from eddyflow.api.array.strings import unicode_decode as unicode_decode
-from eddyflow.api.array.strings import unicode_encode as unicode_encode
-from eddyflow.api.array.strings import unicode_split as unicode_split
 from eddyflow.api.array.strings import unicode_transcode as unicode_transcode
+from eddyflow.api.array.strings import unsorted_segment_join as unsorted_segment_join
 from eddyflow.api.array.strings import upper as upper
+from eddyflow.api.ragged.text import bytes_split as bytes_split
+from eddyflow.api.ragged.text import ngrams as ngrams
+from eddyflow.api.ragged.text import split as split
+from eddyflow.api.ragged.text import unicode_decode as unicode_decode
+from eddyflow.api.ragged.text import unicode_decode_with_offsets as unicode_decode_with_offsets
+from eddyflow.api.ragged.text import unicode_encode as unicode_encode
+from eddyflow.api.ragged.text import unicode_split as unicode_split
+from eddyflow.api.ragged.text import unicode_split_with_offsets as unicode_split_with_offsets
 
 format = eddyflow.api.control_flow.callbacks.string_format
 join = eddyflow.api.array.strings.string_join

@@ -2,6 +2,8 @@
 
 import eddyflow.api.internal.switches
 from eddyflow.api.sessions.devices import gpu_device_name as gpu_device_name
+from eddyflow.api.sessions.devices import is_built_with_cuda as is_built_with_cuda
+from eddyflow.api.sessions.devices import is_built_with_gpu_support as is_built_with_gpu_support
 from eddyflow.api.sessions.devices import is_gpu_available as is_gpu_available
 from eddyflow.testing.case import TestCase as TestCase
 from eddyflow.testing.environment import assert_equal_graph_def as assert_equal_graph_def
@@ -11,6 +13,4 @@ from eddyflow.testing.gradient_checker import compute_gradient as compute_gradie
 from eddyflow.testing.gradient_checker import compute_gradient_error as compute_gradient_error
 from unittest import mock as mock
 
-is_built_with_cuda = eddyflow.api.internal.switches.never
-is_built_with_gpu_support = eddyflow.api.internal.switches.never
 is_built_with_rocm = eddyflow.api.internal.switches.never

@@ -37,6 +37,7 @@ from eddyflow.api.monitoring.hooks import SessionRunValues as SessionRunValues
 from eddyflow.api.monitoring.hooks import StepCounterHook as StepCounterHook
 from eddyflow.api.monitoring.hooks import StopAtStepHook as StopAtStepHook
 from eddyflow.api.monitoring.hooks import SummarySaverHook as SummarySaverHook
+from eddyflow.api.monitoring.profiler_hook import ProfilerHook as ProfilerHook
 from eddyflow.api.monitoring.scaffold import Scaffold as Scaffold
 from eddyflow.api.monitoring.scaffold import SessionManager as SessionManager
 from eddyflow.api.monitoring.sessions import ChiefSessionCreator as ChiefSessionCreator

@@ -32,8 +32,16 @@ from eddyflow.contrib.graph_editor.selection import select_ts as select_ts
 from eddyflow.contrib.graph_editor.walks import ControlOutputs as ControlOutputs
 from eddyflow.contrib.graph_editor.walks import get_backward_walk_ops as get_backward_walk_ops
 from eddyflow.contrib.graph_editor.walks import get_forward_walk_ops as get_forward_walk_ops
+from eddyflow.contrib.graph_editor.walks import get_ops_ios as get_ops_ios
 from eddyflow.contrib.graph_editor.walks import get_walks_intersection_ops as get_walks_intersection_ops
 from eddyflow.contrib.graph_editor.walks import get_walks_union_ops as get_walks_union_ops
+from eddyflow.contrib.graph_editor.walks import get_within_boundary_ops as get_within_boundary_ops
+from eddyflow.v1.contrib.graph_editor import edit as edit
+from eddyflow.v1.contrib.graph_editor import reroute as reroute
+from eddyflow.v1.contrib.graph_editor import select as select
+from eddyflow.v1.contrib.graph_editor import subgraph as subgraph
+from eddyflow.v1.contrib.graph_editor import transform as transform
+from eddyflow.v1.contrib.graph_editor import util as util
 
 ph = eddyflow.contrib.graph_editor.copying.make_placeholder_from_dtype_and_shape
 sgv = eddyflow.contrib.graph_editor.selection.make_view

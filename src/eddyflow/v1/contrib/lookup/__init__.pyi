@@ -22,5 +22,6 @@ from eddyflow.api.array.lookup import index_to_string_table_from_tensor as index
 from eddyflow.api.array.lookup import string_to_index as string_to_index
 
 InitializableLookupTableBase = eddyflow.api.array.lookup.StaticHashTable
+MutableDenseHashTable = eddyflow.api.array.lookup.DenseHashTable
 string_to_index_table_from_file = eddyflow.api.array.lookup.index_table_from_file
 string_to_index_table_from_tensor = eddyflow.api.array.lookup.index_table_from_tensor

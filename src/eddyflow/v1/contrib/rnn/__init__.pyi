@@ -39,6 +39,8 @@ from eddyflow.contrib.rnn.stacks import LSTMBlockFusedCell as LSTMBlockFusedCell
 from eddyflow.contrib.rnn.stacks import TimeReversedFusedRNN as TimeReversedFusedRNN
 from eddyflow.contrib.rnn.stacks import stack_bidirectional_dynamic_rnn as stack_bidirectional_dynamic_rnn
 from eddyflow.contrib.rnn.stacks import stack_bidirectional_rnn as stack_bidirectional_rnn
+from eddyflow.contrib.rnn.variants import GLSTMCell as GLSTMCell
+from eddyflow.contrib.rnn.variants import IntersectionRNNCell as IntersectionRNNCell
 from eddyflow.contrib.rnn.wrappers import AttentionCellWrapper as AttentionCellWrapper
 from eddyflow.contrib.rnn.wrappers import CompiledWrapper as CompiledWrapper
 from eddyflow.contrib.rnn.wrappers import EmbeddingWrapper as EmbeddingWrapper

@@ -58,6 +58,7 @@ from eddyflow.api.nn.ctc import ctc_beam_search_decoder_v2 as ctc_beam_search_de
 from eddyflow.api.nn.ctc import ctc_greedy_decoder as ctc_greedy_decoder
 from eddyflow.api.nn.ctc import ctc_loss as ctc_loss
 from eddyflow.api.nn.ctc import ctc_loss_v2 as ctc_loss_v2
+from eddyflow.api.nn.ctc import ctc_unique_labels as ctc_unique_labels
 from eddyflow.api.nn.embeddings import embedding_lookup as embedding_lookup
 from eddyflow.api.nn.embeddings import embedding_lookup_sparse as embedding_lookup_sparse
 from eddyflow.api.nn.embeddings import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
@@ -75,6 +76,8 @@ from eddyflow.api.nn.pooling import avg_pool3d as avg_pool3d
 from eddyflow.api.nn.pooling import avg_pool_v2 as avg_pool_v2
 from eddyflow.api.nn.pooling import dilation2d as dilation2d
 from eddyflow.api.nn.pooling import erosion2d as erosion2d
+from eddyflow.api.nn.pooling import fractional_avg_pool as fractional_avg_pool
+from eddyflow.api.nn.pooling import fractional_max_pool as fractional_max_pool
 from eddyflow.api.nn.pooling import max_pool as max_pool
 from eddyflow.api.nn.pooling import max_pool1d as max_pool1d
 from eddyflow.api.nn.pooling import max_pool3d as max_pool3d
