@@ -18,7 +18,7 @@ def softmax(x: Any, axis: int = -1) -> tf.Tensor:
     """Scales the exponentials along `axis` so that they sum to 1."""
     x = tf.convert_to_tensor(x)
     if x.shape.ndims == 1:
-        raise ValueError(f"Cannot apply softmax to a tensor that is 1D. Received input: {x}")
+        raise ValueError(f"softmax needs a batch axis and a class axis, but {x} has only one axis.")
     if x.shape.ndims == 2:
         return tf.nn.softmax(x, axis)
     # Not the op Softmax, in which the cross-entropies would find the logits: TensorFlow clips here.

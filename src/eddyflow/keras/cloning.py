@@ -64,7 +64,7 @@ def _clone_graph(model: Model, input_tensors: Any, clone_function: Callable[[Any
 def clone_model(model: Model, input_tensors: Any = None, clone_function: Callable[[Any], Any] | None = None) -> Model:
     """A functional or sequential model like this one. `clone_function` makes each layer, by default from its config."""
     if not isinstance(model, Model) or not _has_config(model):
-        raise ValueError(f"Expected `model` argument to be a functional or sequential `Model` instance, got {model}")
+        raise ValueError(f"Only functional and Sequential models can be cloned, and {model} is neither.")
     if clone_function is not None and not callable(clone_function):
         raise ValueError("Expected `clone_function` argument to be a callable.")
     if model._is_graph_network:
@@ -75,7 +75,7 @@ def clone_model(model: Model, input_tensors: Any = None, clone_function: Callabl
         return Sequential(layers, model.name)
     given = nest.flatten(input_tensors)
     if len(given) != 1:
-        raise ValueError("To clone a `Sequential` model, we expect at most one tensor as part of `input_tensors`.")
+        raise ValueError("A Sequential model has one input, so its clone cannot take several `input_tensors`.")
     return Sequential([_as_input(given[0], "input_1"), *layers], model.name)
 
 
@@ -122,7 +122,9 @@ def clone_and_build_model(
     """A clone of any model, on these tensors and compiled as the original is. `model_to_estimator` calls this."""
     del in_place_reset  # TensorFlow resets a subclassed model itself. Here it is copied, and stays as it is.
     if compile_clone and model.optimizer is None:
-        raise ValueError("Error when cloning model: compile_clone was set to True, but the original is not compiled.")
+        raise ValueError(
+            "`compile_clone=True` copies the original model's compile settings, so compile the original first."
+        )
     with CustomObjectScope(custom_objects or {}):
         clone = clone_model(model, input_tensors) if _has_config(model) else _clone_subclassed(model)
     if not clone.inputs and input_tensors is not None:

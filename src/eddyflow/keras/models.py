@@ -17,7 +17,9 @@ from eddyflow.launch.shims.keras import load_yaml_safely
 def model_from_config(config: Config, custom_objects: dict[str, Any] | None = None) -> Model:
     """A new model from its class name and configuration."""
     if isinstance(config, list):
-        raise TypeError("`model_from_config` expects a dictionary, not a list. Try `Sequential.from_config(config)`.")
+        raise TypeError(
+            "This config is a list, which `Sequential.from_config(config)` reads. `model_from_config` takes a dict."
+        )
     return layers.deserialize(config, custom_objects)
 
 

@@ -26,7 +26,7 @@ def __getattr__(name: str) -> Any:
 def multi_gpu_model(model: Any, gpus: Any, cpu_merge: bool = True, cpu_relocation: bool = False) -> Any:
     """Raises the ValueError that TensorFlow does on a machine without GPUs, which programs catch."""
     del model, cpu_merge, cpu_relocation  # Nothing is built.
-    raise ValueError(f"To call `multi_gpu_model` with `gpus={gpus}`, we expect GPUs. This machine only has ['/cpu:0'].")
+    raise ValueError(f"`multi_gpu_model` cannot use gpus={gpus}: the only device it sees is '/cpu:0'.")
 
 
 def terminate_keras_multiprocessing_pools(grace_period: float = 0.1, use_sigkill: bool = False) -> list[str]:

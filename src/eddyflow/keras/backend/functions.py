@@ -38,7 +38,7 @@ class Function:
         if unknown := options.keys() - _SESSION_OPTIONS:
             raise ValueError(f"Invalid argument {sorted(unknown)} passed to K.function, which Session.run lacks.")
         if not isinstance(updates or [], (list, tuple)):
-            raise TypeError("`updates` in a Keras backend function should be a list or tuple.")
+            raise TypeError("Give K.function its `updates` as a list or a tuple.")
         self.name, self._input_structure, self._output_structure = name, inputs, outputs
         self.inputs, self.outputs = nest.flatten(inputs), nest.flatten(outputs)
         self._graph = graph_of([self.outputs, self.inputs, list(updates or ())])

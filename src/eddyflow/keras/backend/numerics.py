@@ -28,7 +28,7 @@ def switch(condition: Any, then_expression: Any, else_expression: Any) -> Any:
     chosen, other = tf.convert_to_tensor(_computed(then_expression)), _computed(else_expression)
     extra = chosen.shape.ndims - condition.shape.ndims
     if extra < 0:
-        raise ValueError("Rank of `condition` should be less than or equal to rank of the two expressions.")
+        raise ValueError("`condition` has more dimensions than the two expressions that it chooses between.")
     return tf.where_v2(condition[(..., *[None] * extra)], chosen, other)
 
 
@@ -106,7 +106,7 @@ def resize_images(
     if data_format not in ("channels_first", "channels_last"):
         raise ValueError(f"Invalid `data_format` argument: {data_format}")
     if interpolation not in ("nearest", "bilinear"):
-        raise ValueError('interpolation should be one of "nearest" or "bilinear".')
+        raise ValueError("Unknown interpolation: choose 'nearest' or 'bilinear'.")
     if data_format == "channels_first":
         resized = resize_images(
             tf.transpose(x, [0, 2, 3, 1]), height_factor, width_factor, "channels_last", interpolation

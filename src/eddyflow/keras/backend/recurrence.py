@@ -77,7 +77,7 @@ def rnn(
     carry = (zeros if carries_output else [], starts)
     if unroll:
         if not length:
-            raise ValueError("Unrolling requires a fixed number of timesteps.")
+            raise ValueError("The loop cannot be unrolled, because the inputs' time axis has no static length.")
         carry, outputs = masked(0, carry, sample, sample_states)
         rows = [outputs]
         for index in range(1, length):

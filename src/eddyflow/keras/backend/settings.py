@@ -100,7 +100,7 @@ def existing_learning_phase(graph: tf.Graph) -> Any:
 def set_learning_phase(value: int) -> None:
     """Fix the learning phase, at 1 for training or 0, for the layers that are called from now on."""
     if value not in (0, 1):
-        raise ValueError("Expected learning phase to be 0 or 1.")
+        raise ValueError("The learning phase is either 0 (testing) or 1 (training).")
     shared_state()._GRAPH_LEARNING_PHASES[tf.get_default_graph()] = value
 
 

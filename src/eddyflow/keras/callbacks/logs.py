@@ -162,7 +162,7 @@ class TensorBoard(Callback):
     def _save_embeddings(self, epoch: int) -> None:
         """The outputs of the chosen layers on `embeddings_data`, for the projector."""
         if self.embeddings_data is None:
-            raise ValueError("To visualize embeddings, embeddings_data must be provided.")
+            raise ValueError("Embeddings are computed from `embeddings_data`, which was not given.")
         names = self.embeddings_layer_names
         layers = [each for each in self.model.layers if (each.name in names if names else hasattr(each, "embeddings"))]
         if self._embeddings is None:

@@ -24,7 +24,7 @@ class _Watching(Callback):
 
     def _watch(self, monitor: str, mode: str) -> None:
         if mode not in ("auto", "min", "max"):
-            _logger.warning(f"{type(self).__name__} mode {mode} is unknown, fallback to auto mode.")
+            _logger.warning(f"{type(self).__name__} has no mode '{mode}', so it uses 'auto'.")
         is_rising = mode == "max" or (mode != "min" and ("acc" in monitor or monitor.startswith("fmeasure")))
         self.monitor, self.monitor_op = monitor, np.greater if is_rising else np.less
         self.best: Any = self._worst
@@ -41,8 +41,8 @@ class _Watching(Callback):
         value = (logs or {}).get(self.monitor)
         if value is None:
             _logger.warning(
-                f"{type(self).__name__} is conditioned on metric `{self.monitor}` which is not available. "
-                f"Available metrics are: {','.join(logs or ())}"
+                f"{type(self).__name__} monitors `{self.monitor}`, but the logs hold only these metrics: "
+                f"{','.join(logs or ())}"
             )
         return value
 
@@ -162,7 +162,7 @@ class EarlyStopping(_Watching):
         self.stopped_epoch, self.model.stop_training = epoch, True
         if self.best_weights is not None:
             if self.verbose:
-                print("Restoring model weights from the end of the best epoch.")
+                print("Going back to the weights that the best epoch ended with.")
             self.model.set_weights(self.best_weights)
 
     @override
@@ -193,7 +193,7 @@ class ReduceLROnPlateau(_Watching):
         **kwargs: Any,
     ) -> None:
         if factor >= 1:
-            raise ValueError("ReduceLROnPlateau does not support a factor >= 1.0.")
+            raise ValueError("ReduceLROnPlateau needs a `factor` below 1.0.")
         self._watch(monitor, mode)
         self.factor, self.patience, self.verbose, self.mode = factor, patience, verbose, mode
         self.min_delta, self.cooldown, self.min_lr = kwargs.get("epsilon", min_delta), cooldown, min_lr
@@ -246,7 +246,7 @@ class LearningRateScheduler(Callback):
             rate = self.schedule(epoch, float(get_value(variable)))
         rate = get_value(rate)
         if not isinstance(rate, (float, np.floating)):
-            raise ValueError('The output of the "schedule" function should be float.')
+            raise ValueError("`schedule` has to return the learning rate as a float.")
         set_value(variable, rate)
         if self.verbose:
             print(f"\nEpoch {epoch + 1:05d}: LearningRateScheduler reducing learning rate to {rate}.")

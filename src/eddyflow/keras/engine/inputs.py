@@ -29,7 +29,7 @@ class InputLayer(Layer):
         batch_input_shape: Any = None,
     ) -> None:
         if input_shape is not None and batch_input_shape is not None:
-            raise ValueError("Only provide the input_shape OR batch_input_shape argument to InputLayer, not both.")
+            raise ValueError("InputLayer got both `input_shape` and `batch_input_shape`. Drop one of them.")
         if input_shape is not None:
             batch_input_shape = (batch_size, *tf.TensorShape(input_shape).as_list())
         if input_tensor is not None and not tf.is_tensor(input_tensor):
@@ -71,9 +71,9 @@ def Input(
 ) -> Any:
     """The Keras tensor of a new `InputLayer`. `shape` leaves out the batch, and `batch_shape` includes it."""
     if sparse and ragged:
-        raise ValueError("Cannot set both sparse and ragged to True in a Keras input.")
+        raise ValueError("An Input can be sparse or ragged, but not the two at once.")
     if shape is None and batch_shape is None and tensor is None:
-        raise ValueError("Please provide to Input either a `shape` or a `tensor` argument.")
+        raise ValueError("Input got neither `shape` nor `tensor`, and needs one of them.")
     shape = shape if batch_shape is None else None
     return InputLayer(shape, batch_size, dtype, tensor, sparse, name, ragged, batch_shape).output
 

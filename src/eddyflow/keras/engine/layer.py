@@ -244,7 +244,7 @@ class Layer(Tracking, Connected, Module):
         trainable = weight_is_trainable(trainable, synchronization)
         if initializer is None and not (dtype.is_floating or dtype.is_integer or dtype.is_bool):
             raise ValueError(
-                f"An initializer for variable {name} of type {dtype.name} is required for layer {self.name}"
+                f"Layer {self.name} has no default initializer for dtype {dtype.name}: give one for the weight {name}."
             )
         if initializer is None:
             initializer = "glorot_uniform" if dtype.is_floating else "zeros"
@@ -283,20 +283,21 @@ class Layer(Tracking, Connected, Module):
         variables = self.weights
         if len(variables) != len(weights):
             raise ValueError(
-                f'You called `set_weights(weights)` on layer "{self.name}" with a weight list of length '
-                f"{len(weights)}, but the layer was expecting {len(variables)} weights."
+                f"Layer '{self.name}' has {len(variables)} weights, but `set_weights` got {len(weights)} arrays."
             )
         for variable, value in zip(variables, weights):
             if not variable.shape.is_compatible_with(np.shape(value)):
                 raise ValueError(
-                    f"Layer weight shape {variable.shape} not compatible with provided weight shape {np.shape(value)}"
+                    f"An array of shape {np.shape(value)} does not fit the layer's weight of shape {variable.shape}."
                 )
         sessions.batch_set_value(zip(variables, weights))
 
     def count_params(self) -> int:
         """The number of elements in the weights."""
         if not self.built:
-            raise ValueError(f"You tried to call `count_params` on {self.name}, but the layer isn't built.")
+            raise ValueError(
+                f"Build the layer {self.name} before `count_params`: until then it has no weights to count."
+            )
         return sum(weight.shape.num_elements() for weight in unique(self.weights))
 
     # Losses, updates and metrics. A loop body that is traced again takes back those that it added.
@@ -353,10 +354,10 @@ class Layer(Tracking, Connected, Module):
     def add_metric(self, value: Any, aggregation: str | None = None, name: str | None = None) -> None:
         """Let a model that holds this layer report the mean of `value`, or `value` if it is a `Metric`'s result."""
         if aggregation not in (None, "mean"):
-            raise ValueError(f"We currently support only `mean` sample-wise metric aggregation, not {aggregation!r}.")
+            raise ValueError(f"`add_metric` can aggregate by 'mean' alone, and got aggregation={aggregation!r}.")
         metric = getattr(value, "_metric_obj", None)
         if metric is None and name is None:
-            raise ValueError("Please provide a name for your metric like `self.add_metric(x, name='mean_activation')`.")
+            raise ValueError("This metric has no name: pass `name=` to `add_metric`.")
         if metric is None and aggregation is None:
             raise ValueError("Give aggregation='mean', or add the result of calling a `Metric`.")
         self._add_metric_tensor(value, metric, name)
@@ -392,7 +393,7 @@ class Layer(Tracking, Connected, Module):
         """The outputs' masks. By default a layer that `supports_masking` passes on those of its inputs."""
         del inputs  # For subclasses.
         if not self.supports_masking and any(each is not None for each in nest.flatten(mask)):
-            raise TypeError(f"Layer {self.name} does not support masking, but was passed an input_mask: {mask}")
+            raise TypeError(f"The mask {mask} reached layer {self.name}, which does not support masking.")
         return mask if self.supports_masking else None
 
     def __call__(self, inputs: Any, *args: Any, **kwargs: Any) -> Any:
@@ -415,8 +416,7 @@ class Layer(Tracking, Connected, Module):
                 outputs = self._run_call(inputs, args, kwargs)
                 if outputs is None:
                     raise ValueError(
-                        "A layer's `call` method should return a Tensor or a list of Tensors, not None "
-                        f"(layer: {self.name})."
+                        f"`call` of layer {self.name} returned None. It has to return one or more tensors."
                     )
                 outputs = self._record_call(inputs, outputs, given)
                 self._add_activity_losses(inputs, outputs)
@@ -527,7 +527,7 @@ class Layer(Tracking, Connected, Module):
         """The outputs' TensorSpecs for the inputs' ones."""
         specs = nest.flatten(input_signature)
         if not all(isinstance(spec, tf.TensorSpec) for spec in specs):
-            raise TypeError(f"Only TensorSpec signature types are supported, but saw {input_signature}.")
+            raise TypeError(f"Each entry of the signature has to be a TensorSpec: {input_signature}")
         shapes = as_shapes(self.compute_output_shape(nest.map_structure(lambda spec: spec.shape, input_signature)))
         return nest.map_structure(lambda shape: tf.TensorSpec(shape, self.dtype or specs[0].dtype), shapes)
 

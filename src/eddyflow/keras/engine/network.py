@@ -80,16 +80,18 @@ class Network(Layer):
 
     def _check_ends(self) -> None:
         if len(unique(self.inputs)) != len(self.inputs):
-            raise ValueError(f"The list of inputs passed to the model is redundant. Found: {self.inputs}")
+            raise ValueError(f"The same tensor appears more than once among the model's inputs: {self.inputs}")
         for tensor in self.inputs:
             origin = history_of(tensor)
             if origin is None or not isinstance(origin.layer, InputLayer):
-                raise ValueError(f"Input tensors to a {type(self).__name__} must come from `tf.keras.Input`: {tensor}")
+                raise ValueError(
+                    f"{tensor} cannot be an input of a {type(self).__name__}, because `tf.keras.Input` did not make it."
+                )
         for tensor in self.outputs:
             if not give_history(tensor):
                 raise ValueError(
-                    f"Output tensors to a {type(self).__name__} must be the output of a TensorFlow `Layer`, or be "
-                    f"computed from such. Found: {tensor}"
+                    f"{tensor} cannot be an output of a {type(self).__name__}, because it is not computed from "
+                    "the result of any layer."
                 )
 
     @property
@@ -130,7 +132,7 @@ class Network(Layer):
     def call(self, inputs: Any, training: Any = None, mask: Any = None) -> Any:
         """Call the layers on `inputs` as they were called when the model was defined."""
         if not self._is_graph_network:
-            raise NotImplementedError("When subclassing the `Model` class, you should implement a `call` method.")
+            raise NotImplementedError("This subclass of `Model` does not define `call`.")
         given = self._in_input_order(inputs)
         for tensor, each in zip(given, [] if mask is None else self._in_input_order(mask)):
             tensor._keras_mask = each
@@ -188,12 +190,10 @@ class Network(Layer):
         layers = self.layers
         if index is not None:
             if index >= len(layers):
-                raise ValueError(
-                    f"Was asked to retrieve layer at index {index} but model only has {len(layers)} layers."
-                )
+                raise ValueError(f"There is no layer {index}: the model has {len(layers)} layers.")
             return layers[index]
         if not name:
-            raise ValueError("Provide either a layer name or layer index.")
+            raise ValueError("`get_layer` needs a `name` or an `index`.")
         for layer in layers:
             if layer.name == name:
                 return layer
@@ -323,7 +323,7 @@ class Network(Layer):
     ) -> None:
         """Print a table of the layers, their outputs' shapes and their numbers of parameters."""
         if not self.built:
-            raise ValueError("This model has not yet been built. Call `build()`, `fit()` or the model itself first.")
+            raise ValueError("The model is not built. Call `build()`, `fit()` or the model itself first.")
         summary.print_summary(self, line_length, positions, print_fn)
 
 

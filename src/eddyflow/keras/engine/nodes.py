@@ -141,7 +141,7 @@ class Connected:
         if not calls:
             raise unused(f"The layer {self.name} has never been called, so it has no inputs or outputs.")
         if node_index >= len(calls):
-            raise ValueError(f"Asked for node {node_index}, but the layer has only {len(calls)} inbound nodes.")
+            raise ValueError(f"There is no node {node_index}: the layer's inbound nodes number {len(calls)}.")
         inputs, outputs = (_unwrapped(side) for side in calls[node_index])
         return inputs, outputs
 
@@ -179,8 +179,8 @@ class Connected:
         first, *others = (_shapes(self._call_at(index, AttributeError)[side]) for index in range(count))
         if any(other != first for other in others):
             raise AttributeError(
-                f"The layer {self.name} has multiple inbound nodes, with different {label} shapes. "
-                f"Use `get_{label}_shape_at(node_index)` instead."
+                f"The calls of layer {self.name} differ in their {label} shape. Choose a call with "
+                f"`get_{label}_shape_at(node_index)`."
             )
         return first
 

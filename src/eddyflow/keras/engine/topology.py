@@ -41,8 +41,8 @@ def map_network(input_nodes: list[Node], output_nodes: list[Node]) -> tuple[dict
         layer = node.outbound_layer
         if isinstance(layer, InputLayer) and node not in first_nodes:
             raise ValueError(
-                f"Graph disconnected: cannot obtain value for tensor {node.output_tensors} at layer '{layer.name}'. "
-                "The outputs depend on it, but it is not among the model's inputs."
+                f"Graph disconnected: the outputs depend on {node.output_tensors}, from layer '{layer.name}', "
+                "which is not among the model's inputs."
             )
         depth = node_depths[node] = layer_depths[layer] = max(node_depths.get(node, 0), layer_depths.get(layer, 0))
         for parent in [] if node in first_nodes else node.parents:
@@ -68,7 +68,5 @@ def check_names(layers: list[Any]) -> None:
     for layer in layers:
         if layer.name in seen:
             count = sum(1 for each in layers if each.name == layer.name)
-            raise ValueError(
-                f'The name "{layer.name}" is used {count} times in the model. All layer names should be unique.'
-            )
+            raise ValueError(f"{count} layers of the model are named '{layer.name}'. Give each a name of its own.")
         seen.add(layer.name)

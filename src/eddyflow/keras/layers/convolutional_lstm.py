@@ -71,7 +71,7 @@ class ConvLSTM2DCell(LSTMGates):
         shape = tf.TensorShape(input_shape)
         channels, width = shape.as_list()[self._channel_axis], 4 * self.filters
         if channels is None:
-            raise ValueError("The channel dimension of the inputs should be defined. Found `None`.")
+            raise ValueError("The layer needs a static number of input channels, but that dimension is None.")
         self.kernel = self._weight("kernel", [*self.kernel_size, channels, width])
         self.recurrent_kernel = self._weight("recurrent", [*self.kernel_size, self.filters, width], "recurrent_kernel")
         self.bias = self._gate_bias(self.filters) if self.use_bias else None

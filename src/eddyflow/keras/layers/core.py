@@ -53,10 +53,10 @@ class Dense(StockLayer):
     def build(self, input_shape: Any) -> None:
         dtype = tf.as_dtype(self.dtype or floatx())
         if not (dtype.is_floating or dtype.is_complex):
-            raise TypeError(f"Unable to build `Dense` layer with non-floating point dtype {dtype}")
+            raise TypeError(f"`Dense` computes in floating point, so its dtype cannot be {dtype}.")
         depth = tf.TensorShape(input_shape).as_list()[-1]
         if depth is None:
-            raise ValueError("The last dimension of the inputs to `Dense` should be defined. Found `None`.")
+            raise ValueError("`Dense` needs a static size for its input's last axis, but that size is None.")
         self.input_spec = InputSpec(min_ndim=2, axes={-1: depth})
         self.kernel = self._weight("kernel", [depth, self.units])
         self.bias = self._weight("bias", [self.units]) if self.use_bias else None
@@ -74,7 +74,7 @@ class Dense(StockLayer):
     def compute_output_shape(self, input_shape: Any) -> tf.TensorShape:
         shape = tf.TensorShape(input_shape).with_rank_at_least(2)
         if shape.as_list()[-1] is None:
-            raise ValueError(f"The innermost dimension of input_shape must be defined, but saw: {shape}")
+            raise ValueError(f"The last axis of the input shape {shape} needs a static size.")
         return shape[:-1].concatenate([self.units])
 
 
@@ -116,7 +116,7 @@ class Embedding(StockLayer):
         if self.input_length is not None:
             declared = tf.TensorShape([None, *nest.flatten(self.input_length)])
             if not shape.is_compatible_with(declared):
-                raise ValueError(f'"input_length" is {self.input_length}, but received input has shape {shape}')
+                raise ValueError(f"An input of shape {shape} does not fit input_length={self.input_length}.")
             shape = shape.merge_with(declared)
         return shape.concatenate([self.output_dim])
 
@@ -143,7 +143,7 @@ class ReLU(Elementwise):
         super().__init__(**kwargs)
         for name, value in (("max_value", max_value), ("negative_slope", negative_slope)):
             if value is not None and value < 0:
-                raise ValueError(f"{name} of Relu layer cannot be negative value: {value}")
+                raise ValueError(f"ReLU needs a `{name}` of 0 or more, and got {value}.")
         self._keep({"max_value": max_value, "negative_slope": negative_slope, "threshold": threshold})
 
     def call(self, inputs: Any) -> tf.Tensor:

@@ -29,12 +29,12 @@ class _ColumnsLayer(Layer):
     ) -> None:
         super().__init__(trainable, name, **kwargs)
         if isinstance(feature_columns, Mapping):
-            raise ValueError("Expected feature_columns to be iterable, found dict.")
+            raise ValueError("`feature_columns` is a dict. Pass the columns themselves, in a list for example.")
         columns = [feature_columns] if isinstance(feature_columns, Column) else list(feature_columns)
         if not columns or not all(hasattr(column, self._reading) for column in columns):
             raise ValueError(
-                f"Items of feature_columns must be one or more {self._reading} columns. Wrap a categorical column with "
-                f"an embedding_column or indicator_column. Given: {columns}"
+                f"This layer takes one or more {self._reading} columns, and got {columns}. `embedding_column` and "
+                "`indicator_column` turn a categorical column into a dense one."
             )
         if len({column.name for column in columns}) < len(columns):
             raise ValueError(f"Duplicate feature column name among {[column.name for column in columns]}")
@@ -50,7 +50,7 @@ class _ColumnsLayer(Layer):
 
     def _read(self, features: Any) -> dict[Column, Any]:
         if not isinstance(features, Mapping):
-            raise ValueError(f"We expected a dictionary here. Instead we got: {features}")
+            raise ValueError(f"The features have to come as a dict, not as {features}")
         batch, parts = Features(features), {}
         table_initializers = tf.get_collection_ref(tf.GraphKeys.TABLE_INITIALIZERS)
         known = len(table_initializers)

@@ -45,7 +45,7 @@ class BatchNormalization(tf_layers.BatchStatistics, Elementwise):
         arguments = dict(locals())
         super().__init__(trainable, name, **kwargs)
         if not all(isinstance(each, int) for each in nest.flatten(axis)):
-            raise TypeError(f"axis must be int or list, type given: {type(axis)}")
+            raise TypeError(f"`axis` takes an int or a list of ints, not a {type(axis)}.")
         # These are in the configuration only if they are used.
         unused = {"fused", "adjustment"}
         unused |= set() if renorm else {"renorm", "renorm_clipping", "renorm_momentum"}
@@ -80,7 +80,7 @@ class LayerNormalization(Elementwise):
         super().__init__(trainable, name, **kwargs)
         self._keep(locals())
         if not all(isinstance(each, int) for each in nest.flatten(axis)):
-            raise ValueError(f"Expected an int or a list/tuple of ints for the argument 'axis', but received: {axis}")
+            raise ValueError(f"`axis` takes one int, or several in a list or tuple, not {axis}.")
 
     def build(self, input_shape: Any) -> None:
         sizes = tf.TensorShape(input_shape).as_list()

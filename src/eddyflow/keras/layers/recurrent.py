@@ -107,12 +107,12 @@ class RNN(TakesStates):
     def _check_states(self, states: list[Any]) -> None:
         shapes = self._state_shapes()
         if len(states) != len(shapes):
-            raise ValueError(f"Layer has {len(shapes)} states but was passed {len(states)} initial states.")
+            raise ValueError(f"Got {len(states)} initial states for the layer's {len(shapes)} states.")
         for state, shape in zip(states, shapes):
             if not shape.is_compatible_with(tf.TensorShape(state.shape)[1:]):
                 raise ValueError(
-                    "An `initial_state` was passed that is not compatible with `cell.state_size`. Received the shape "
-                    f"{state.shape}; however `cell.state_size` is {self.cell.state_size}"
+                    f"An initial state of shape {state.shape} does not fit the cell, whose `state_size` is "
+                    f"{self.cell.state_size}."
                 )
 
     def _batch_and_steps(self, shape: tf.TensorShape) -> tuple[Any, Any]:
@@ -135,8 +135,8 @@ class RNN(TakesStates):
     def _make_states(self) -> None:
         if getattr(self, "_batch_size", None) is None:
             raise ValueError(
-                "If a RNN is stateful, it needs to know its batch size. Pass a `batch_input_shape` to the first layer "
-                "of a Sequential model, or a `batch_shape` to the Input of a functional one."
+                "A stateful RNN needs a static batch size. Set it with `batch_input_shape` on a Sequential "
+                "model's first layer, or with `batch_shape` on a functional model's Input."
             )
         shapes = [[self._batch_size, *shape.as_list()] for shape in self._state_shapes()]
         self._states = [tensors.zeros(shape, self._weight_dtype()) for shape in shapes]
@@ -154,8 +154,8 @@ class RNN(TakesStates):
         for position, (value, like) in enumerate(zip(values, zeros)):
             if np.shape(value) != like.shape:
                 raise ValueError(
-                    f"State {position} is incompatible with layer {self.name}: expected shape={like.shape}, "
-                    f"found shape={np.shape(value)}"
+                    f"Layer {self.name} keeps state {position} in shape {like.shape}, which a value of shape "
+                    f"{np.shape(value)} does not fit."
                 )
         sessions.batch_set_value(zip(self._states, values))
 
@@ -182,7 +182,7 @@ class RNN(TakesStates):
         if constants and not call_signature(self.cell.call).takes("constants"):
             raise ValueError("RNN cell does not support constants")
         if self.unroll and self._batch_and_steps(nest.flatten(inputs)[0].shape)[1] is None:
-            raise ValueError("Cannot unroll a RNN if the time dimension is undefined. Give the input's full shape.")
+            raise ValueError("`unroll=True` needs a static number of time steps. Give the input's full shape.")
         sizes = _as_list(self.cell.state_size)
 
         def step(step_inputs: Any, states: Any) -> tuple[Any, Any]:

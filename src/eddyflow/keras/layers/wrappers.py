@@ -56,7 +56,8 @@ class TimeDistributed(Wrapper):
         shape = tf.TensorShape(input_shape)
         if len(shape) < 3:
             raise ValueError(
-                f"`TimeDistributed` Layer should be passed an `input_shape ` with at least 3 dimensions: {shape}"
+                "`TimeDistributed` needs a batch axis, a time axis and at least one more, but the input shape is "
+                f"{shape}."
             )
         self.input_spec = InputSpec(shape=[None, None, *shape[2:].as_list()])
         self._share_dtype_with(self.layer)
@@ -127,7 +128,7 @@ class Bidirectional(Wrapper, TakesStates):
         **kwargs: Any,
     ) -> None:
         if merge_mode is not None and merge_mode not in _MERGES:
-            raise ValueError('Invalid merge mode. Merge mode should be one of {"sum", "mul", "ave", "concat", None}')
+            raise ValueError("Unknown `merge_mode`: choose 'sum', 'mul', 'ave', 'concat' or None.")
         if backward_layer is not None and not hasattr(backward_layer, "go_backwards"):
             raise ValueError(f"`backward_layer` need to be a recurrent `Layer` instance. You passed: {backward_layer}")
         super().__init__(layer, weights=weights, **kwargs)
@@ -143,10 +144,10 @@ class Bidirectional(Wrapper, TakesStates):
 
     def _check_layers(self) -> None:
         if self.forward_layer.go_backwards == self.backward_layer.go_backwards:
-            raise ValueError("Forward layer and backward layer should have different `go_backwards` value.")
+            raise ValueError("The two layers run in the same direction: set `go_backwards` on exactly one of them.")
         for name in ("stateful", "return_sequences", "return_state"):
             if getattr(self.forward_layer, name) != getattr(self.backward_layer, name):
-                raise ValueError(f"Forward layer and backward layer are expected to have the same value for {name}.")
+                raise ValueError(f"The forward and backward layers have to agree on `{name}`.")
 
     @property
     def _both(self) -> tuple[Any, Any]:
@@ -155,8 +156,8 @@ class Bidirectional(Wrapper, TakesStates):
     def _check_states(self, states: list[Any]) -> None:
         if len(states) % 2:
             raise ValueError(
-                "When passing `initial_state` to a Bidirectional RNN, the state should be a list containing the states "
-                f"of the underlying RNNs. Found: {states}"
+                "Bidirectional takes `initial_state` as one list, the forward layer's states and then the "
+                f"backward layer's, but got {states}"
             )
 
     def build(self, input_shape: Any = None) -> None:

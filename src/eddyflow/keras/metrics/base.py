@@ -179,8 +179,8 @@ class MeanTensor(Metric):
             get_session([values])  # The program has had no chance to initialise these two.
         if values.shape != self.total.shape:
             raise ValueError(
-                f"MeanTensor input values must always have the same shape. Expected shape (set during the first call): "
-                f"{self.total.shape}. Got: {values.shape}"
+                f"The first call fixed this MeanTensor's shape as {self.total.shape}, so it cannot take values of "
+                f"shape {values.shape}."
             )
         weights = weights_like(values, sample_weight)
         with tf.control_dependencies([self.total.assign_add(values * weights)]):
@@ -188,5 +188,7 @@ class MeanTensor(Metric):
 
     def result(self) -> tf.Tensor:
         if self.total is None:
-            raise ValueError("MeanTensor does not have any result yet. Please call it or `update_state` first.")
+            raise ValueError(
+                "This MeanTensor has seen no values. Call it, or its `update_state`, before asking for the result."
+            )
         return tf.div_no_nan(self.total, self.count)

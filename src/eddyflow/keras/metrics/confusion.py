@@ -29,7 +29,7 @@ def _checked(thresholds: Any, default: float = 0.5) -> list[float]:
         return [default]
     listed = list(thresholds) if np.ndim(thresholds) else [thresholds]
     if invalid := [each for each in listed if each is None or not 0 <= each <= 1]:
-        raise ValueError(f"Threshold values must be in [0, 1]. Invalid values: {invalid}")
+        raise ValueError(f"These thresholds lie outside [0, 1]: {invalid}")
     return listed
 
 
@@ -163,7 +163,7 @@ class _AtRate(_Counts):
 
     def __init__(self, label: str, value: float, num_thresholds: int, name: str | None, dtype: Any) -> None:
         if not 0 <= value <= 1:
-            raise ValueError(f"`{label}` must be in the range [0, 1].")
+            raise ValueError(f"`{label}` has to lie between 0 and 1, inclusive.")
         if num_thresholds <= 0:
             raise ValueError("`num_thresholds` must be > 0.")
         super().__init__([0.5] if num_thresholds == 1 else np.linspace(0, 1, num_thresholds).tolist(), name, dtype)

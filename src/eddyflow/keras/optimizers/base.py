@@ -139,9 +139,7 @@ class Optimizer:
     @iterations.setter
     def iterations(self, variable: Any) -> None:
         if self._iterations is not None:
-            raise RuntimeError(
-                "Cannot set `iterations` to a new Variable after the Optimizer weights have been created"
-            )
+            raise RuntimeError("The optimizer has already made its weights, so it is too late to replace `iterations`.")
         self._iterations = self._named_weights["iter"] = variable
         self._weights.append(variable)
 
@@ -200,14 +198,13 @@ class Optimizer:
             values = self._from_first_version(values)
         if len(values) != len(variables):
             raise ValueError(
-                f"You called `set_weights(weights)` on optimizer {self._name} with a weight list of length "
-                f"{len(weights)}, but the optimizer was expecting {len(variables)} weights."
+                f"Optimizer {self._name} has {len(variables)} weights, but `set_weights` got {len(weights)} arrays."
             )
         for variable, value in zip(variables, values):
             if not variable.shape.is_compatible_with(np.shape(value)):
                 raise ValueError(
-                    f"Optimizer weight shape {variable.shape} not compatible with provided weight shape "
-                    f"{np.shape(value)}"
+                    f"An array of shape {np.shape(value)} does not fit the optimizer's weight of shape "
+                    f"{variable.shape}."
                 )
         batch_set_value(zip(variables, values))
 
@@ -231,8 +228,8 @@ class Optimizer:
             for grad, param in zip(grads, params):
                 if grad is None:
                     raise ValueError(
-                        f"Variable {param} has `None` for gradient. Please make sure that the loss depends on it, and "
-                        "only through ops that have a gradient: K.argmax, K.round and K.eval have none."
+                        f"No gradient reaches {param}. The loss has to depend on it, and only through "
+                        "differentiable ops, which K.argmax, K.round and K.eval are not."
                     )
             return self._clipped(grads)
 

@@ -371,7 +371,7 @@ class Ftrl(_Stock):
         **kwargs: Any,
     ) -> None:
         if learning_rate_power > 0:
-            raise ValueError(f"learning_rate_power {learning_rate_power} needs to be negative or zero")
+            raise ValueError(f"`learning_rate_power` cannot be positive, and is {learning_rate_power}.")
         if min(l1_regularization_strength, l2_regularization_strength, l2_shrinkage_regularization_strength) < 0:
             raise ValueError("Each regularization strength needs to be positive or zero")
         super().__init__(

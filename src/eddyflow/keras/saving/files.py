@@ -80,7 +80,7 @@ def _may_write(place: Any, overwrite: bool, ending: str = "") -> bool:
 def _chosen_format(save_format: str | None, default: str) -> str:
     chosen = default if save_format is None else _FORMATS.get(save_format.lower().strip())
     if chosen is None:
-        raise ValueError(f'Unknown format "{save_format}". Was expecting one of {{"tf", "h5"}}.')
+        raise ValueError(f"Unknown save_format '{save_format}': choose 'tf' or 'h5'.")
     return chosen
 
 
@@ -95,7 +95,7 @@ def save_weights(model: Any, filepath: Any, overwrite: bool, save_format: str | 
             with _writing(filepath) as f:
                 hdf5.save_weights(f, model)
     elif _has_hdf5_name(filepath):
-        raise ValueError(f'save_weights got save_format="tf", but the filepath ("{filepath}") looks like an HDF5 file.')
+        raise ValueError(f"save_format='tf' conflicts with the HDF5 suffix of '{filepath}'. Change one of them.")
     elif _may_write(filepath, overwrite, ".index"):
         checkpoints.save(model, local_path(filepath))
 
@@ -119,8 +119,8 @@ def load_weights(model: Any, filepath: Any, by_name: bool, skip_mismatch: bool) 
             return checkpoints.load(model, path)
     if not model.built and not model.weights:
         raise ValueError(
-            "Unable to load weights saved in HDF5 format into a subclassed Model which has not created its variables "
-            "yet. Call the Model first, then load the weights."
+            "This subclassed model has no variables yet for the HDF5 weights to go into. Call it once before "
+            "`load_weights`."
         )
     with _reading(filepath) as f:
         hdf5.load_weights(f, model, by_name, skip_mismatch)
@@ -147,8 +147,8 @@ def save_model(
         return
     if not model._is_graph_network and not hasattr(model, "pop"):
         raise NotImplementedError(
-            "Saving the model to HDF5 format requires the model to be a Functional model or a Sequential model. "
-            "It does not work for subclassed models, whose `call` is Python. Use `save_weights`."
+            "An HDF5 file can describe only functional and Sequential models, not a subclassed one, whose `call` "
+            "is Python. Use `save_weights`."
         )
     with _writing(filepath) as f:
         hdf5.save_model(f, model, include_optimizer)

@@ -130,8 +130,8 @@ def _assignments(f: Any, group_name: str, layer: Any) -> list[tuple[Any, np.ndar
         values = preprocess_weights_for_loading(layer, values, version, backend)
     if len(variables) != len(values):
         raise ValueError(
-            f'Layer "{layer.name}" expects {len(variables)} weight(s), but the saved weights of "{group_name}" have '
-            f"{len(values)} element(s)."
+            f"The file holds {len(values)} weight(s) under '{group_name}', but layer '{layer.name}' has "
+            f"{len(variables)}."
         )
     for variable, value in zip(variables, values):
         if not variable.shape.is_compatible_with(value.shape):
@@ -156,8 +156,7 @@ def load_weights_from_hdf5_group(f: Any, layers: Sequence[Any]) -> None:
         weighted = without_lambdas
     if len(groups) != len(weighted):
         raise ValueError(
-            f"You are trying to load a weight file containing {len(groups)} layers into a model with {len(weighted)} "
-            "layers."
+            f"The file holds weights for {len(groups)} layers, but the model has {len(weighted)} layers with weights."
         )
     batch_set_value([pair for name, layer in zip(groups, weighted) for pair in _assignments(f, name, layer)])
 
@@ -264,5 +263,5 @@ def load_model(f: Any, custom_objects: dict[str, Any] | None = None, compile: bo
             compile_from_config(model, json.loads(_text(f.attrs["training_config"])))
             _load_optimizer_weights(f, model)
         elif compile:
-            _logger.warning("No training configuration found in save file: the model was *not* compiled.")
+            _logger.warning("The file does not say how to train the model, so it is loaded without being compiled.")
     return model

@@ -51,14 +51,14 @@ def in_order(data: Any, names: Sequence[str], role: str) -> list[Any]:
     """One array for each name, from a dictionary, a list, or the only one."""
     if not names:
         if data is not None and len(data) and not isinstance(data, Mapping):
-            raise ValueError(f"Error when checking model {role}: expected no data, but got: {str(data)[:200]}")
+            raise ValueError(f"Error when checking model {role}: the model takes none, yet was given {str(data)[:200]}")
         return []
     if data is None:
         raise ValueError(f"Error when checking model {role}: expected data for {list(names)}, but got None.")
     if isinstance(data, Mapping):
         for name in names:
             if name not in data:
-                raise ValueError(f'No data provided for "{name}". Need data for each key in: {list(names)}')
+                raise ValueError(f"The dict has no entry '{name}'. It needs all of these: {list(names)}")
         return [as_array(data[name]) for name in names]
     if isinstance(data, (list, tuple)) and len(data) == len(names) and all(isinstance(x, list) for x in data):
         arrays = list(data) if len(names) > 1 or isinstance(data[0][0], (list, np.ndarray)) else [data]
@@ -66,8 +66,7 @@ def in_order(data: Any, names: Sequence[str], role: str) -> list[Any]:
         arrays = _flattened(data)
     if len(arrays) != len(names):
         raise ValueError(
-            f"Error when checking model {role}: the list of Numpy arrays that you are passing to your model is not "
-            f"the size the model expected. Expected to see {len(names)} array(s), but instead got {len(arrays)}."
+            f"Error when checking model {role}: the model takes {len(names)} array(s), and was given {len(arrays)}."
         )
     return [as_array(array) for array in arrays]
 
@@ -79,13 +78,13 @@ def fitted_to_input(array: Any, name: str, expected: tf.TensorShape) -> Any:
         return array[:, 0]
     if expected.ndims is not None and len(shape) != expected.ndims:
         raise ValueError(
-            f"Error when checking input: expected {name} to have {expected.ndims} dimensions, "
-            f"but got array with shape {shape}"
+            f"Error when checking input: {name} has rank {expected.ndims}, which an array of shape {shape} does "
+            "not fit."
         )
     if not expected[1:].is_compatible_with(shape[1:]):
         raise ValueError(
-            f"Error when checking input: expected {name} to have shape {tuple(expected[1:].as_list())} "
-            f"but got array with shape {shape[1:]}"
+            f"Error when checking input: {name} takes samples of shape {tuple(expected[1:].as_list())}, and those "
+            f"given have shape {shape[1:]}."
         )
     return array
 
@@ -95,16 +94,15 @@ def check_target(target: Any, output: Output, expected: tf.TensorShape) -> None:
     shape = shape_of(target)
     if output.has_loss(losses.categorical_crossentropy) and shape[-1] == 1:
         raise ValueError(
-            f"You are passing a target array of shape {shape} while using as loss `categorical_crossentropy`, which "
-            "expects a column for each class. Use `to_categorical`, or the loss `sparse_categorical_crossentropy`."
+            f"`categorical_crossentropy` needs a column for each class, but the targets have shape {shape}. "
+            "Convert them with `to_categorical`, or switch to `sparse_categorical_crossentropy`."
         )
     if expected.ndims is None or not any(map(output.has_loss, _ELEMENTWISE_LOSSES)):
         return
     if any(wanted not in (None, size) for size, wanted in zip(shape[1:], expected.as_list()[1:])):
         raise ValueError(
-            f"A target array with shape {shape} was passed for an output of shape {tuple(expected.as_list())} while "
-            f"using as loss `{output.loss and output.loss.name}`. This loss expects targets to have the same shape as "
-            "the output."
+            f"The loss `{output.loss and output.loss.name}` needs targets shaped like the output, "
+            f"{tuple(expected.as_list())}, but theirs is {shape}."
         )
 
 
@@ -120,7 +118,7 @@ def weights_in_order(weights: Any, names: Sequence[str], argument: str) -> list[
     if len(names) == 1:
         return list(weights) if is_listed and len(weights) == 1 and not np.isscalar(weights[0]) else [weights]
     if not is_listed:
-        raise TypeError(f"The model has multiple outputs, so `{argument}` should be either a list or a dict.")
+        raise TypeError(f"Give `{argument}` as a list or a dict, since the model has several outputs.")
     if len(weights) != len(names):
         raise ValueError(f"Provided `{argument}` was a list of {len(weights)}, but the model has {len(names)} outputs.")
     return list(weights)
@@ -133,15 +131,12 @@ def standardize_sample_weights(sample_weight: Any, output_names: Sequence[str]) 
 
 def _weights_of_classes(target: Any, class_weight: Mapping[int, float]) -> np.ndarray:
     if len(target.shape) > 2:
-        raise ValueError("`class_weight` not supported for 3+ dimensional targets.")
+        raise ValueError("`class_weight` works only on targets of rank 1 or 2.")
     target = np.asarray(target.toarray() if hasattr(target, "toarray") else target)
     classes = target.argmax(1) if target.ndim == 2 and target.shape[1] > 1 else target.reshape(-1)
     present, places = np.unique(classes, return_inverse=True)
     if missing := [each for each in present.tolist() if each not in class_weight]:
-        raise ValueError(
-            f"`class_weight` must contain all classes in the data. The classes {missing} exist in the data but not in "
-            "`class_weight`."
-        )
+        raise ValueError(f"`class_weight` has no entry for the classes {missing}, which occur in the targets.")
     return np.array([class_weight[each] for each in present.tolist()])[places]
 
 
@@ -150,7 +145,7 @@ def standardize_weights(
 ) -> np.ndarray | None:
     """The product of one output's sample weights and the weights of its targets' classes, or None without either."""
     if sample_weight_mode not in (None, "temporal", "samplewise"):
-        raise ValueError(f'"sample_weight_mode should be None or "temporal". Found: {sample_weight_mode}')
+        raise ValueError(f"Unknown sample_weight_mode {sample_weight_mode}: choose None or 'temporal'.")
     is_temporal = sample_weight_mode == "temporal"
     if is_temporal and len(y.shape) < 3:
         raise ValueError(f"Timestep-wise sample weighting needs targets with a time dimension, not of shape {y.shape}.")
@@ -163,8 +158,7 @@ def standardize_weights(
             )
         if tuple(y.shape[: sample_weight.ndim]) != sample_weight.shape:
             raise ValueError(
-                f"Found a sample_weight array with shape {sample_weight.shape} for an input with shape {y.shape}. "
-                "sample_weight cannot be broadcast."
+                f"`sample_weight` of shape {sample_weight.shape} does not broadcast to targets of shape {y.shape}."
             )
     if not isinstance(class_weight, Mapping):
         if class_weight is not None and not isinstance(class_weight, str):
@@ -179,9 +173,9 @@ def check_lengths(inputs: Sequence[Any], targets: Sequence[Any]) -> None:
     input_counts, target_counts = ({shape_of(array)[0] for array in arrays} for arrays in (inputs, targets))
     for label, counts in (("input arrays (x)", input_counts), ("target arrays (y)", target_counts)):
         if len(counts) > 1:
-            raise ValueError(f"All {label} should have the same number of samples. Got {sorted(counts)}.")
+            raise ValueError(f"The {label} differ in how many samples they hold: {sorted(counts)}.")
     if input_counts and target_counts and input_counts != target_counts:
         raise ValueError(
-            "Input arrays should have the same number of samples as target arrays. "
-            f"Found {input_counts.pop()} input samples and {target_counts.pop()} target samples."
+            f"The inputs hold {input_counts.pop()} samples and the targets {target_counts.pop()}. The two counts "
+            "have to be equal."
         )

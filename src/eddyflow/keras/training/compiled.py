@@ -126,7 +126,8 @@ class CompiledNetwork(Network):
     def _compiled_objective(self) -> Objective:
         if self._objective is None:
             raise RuntimeError(
-                "You must compile your model before training/testing. Use `model.compile(optimizer, loss)`."
+                "The model is not compiled. Call its `compile` with an optimizer and a loss before you train or "
+                "evaluate it."
             )
         return self._objective
 

@@ -89,7 +89,7 @@ def _configure(model: Model, mode: str, source: Source, callbacks: CallbackList,
 def _is_validation_epoch(frequency: int | Container[int], epoch: int) -> bool:
     if isinstance(frequency, int):
         if frequency < 1:
-            raise ValueError("`validation_freq` can not be less than 1.")
+            raise ValueError("`validation_freq` has to be 1 or more.")
         return (epoch + 1) % frequency == 0
     if not isinstance(frequency, Container):
         raise ValueError("`validation_freq` must be an Integer or `collections.Container` (e.g. list, tuple, etc.)")

@@ -53,16 +53,14 @@ class Model(CompiledNetwork):
         static = self._static_batch_size()
         if None not in (static, batch_size) and static != batch_size:
             raise ValueError(
-                f"The `batch_size` argument value {batch_size} is incompatible with the specified batch size of your "
-                f"Input Layer: {static}"
+                f"The model's Input fixes the batch size at {static}, which conflicts with batch_size={batch_size}."
             )
         if steps is None and not data.inputs and not data.targets:
             raise ValueError("A model whose inputs are tensors needs a number of steps.")
         batch_size = batch_size or (None if steps else static or _DEFAULT_BATCH_SIZE)
         if self.stateful and static and steps is None and len(data) % static:
             raise ValueError(
-                "In a stateful network, you should only pass inputs with a number of samples that can be divided by "
-                f"the batch size. Found: {len(data)} samples"
+                f"A stateful model takes only whole batches, but {len(data)} samples would leave a partial one."
             )
         return sources.Arrays(data, batch_size, steps, shuffle)
 
@@ -105,7 +103,7 @@ class Model(CompiledNetwork):
             element, initializer = iterator.get_next(), iterator.initializer
             expected_steps = int(get_value(tf.data.experimental.cardinality(x))) if steps is None else None
             if expected_steps == tf.data.experimental.INFINITE_CARDINALITY:
-                raise ValueError("When passing an infinitely repeating dataset, you must specify the number of steps.")
+                raise ValueError("This dataset never ends, so say how many steps to run.")
         elif steps is None:
             raise ValueError("When using iterators or data tensors as input, you should specify the number of steps.")
         else:
@@ -175,14 +173,14 @@ class Model(CompiledNetwork):
             validation = self._array_source(source.data[cut:], batch_size, steps, self._shuffles_validation)
             source = self._array_source(source.data[:cut], batch_size, source.steps, shuffle)
         elif validation_steps and isinstance(source, sources.Arrays) and source.data.inputs:
-            raise ValueError("`validation_steps` should not be specified if `validation_data` is None.")
+            raise ValueError("Got `validation_steps` without any `validation_data`.")
         return loops.fit(self, source, validation, range(initial_epoch, epochs), verbose, callbacks, validation_freq)
 
     def _validation_source(self, data: Any, training: Source, steps: int | None, workers: Workers) -> Source:
         if len(data) not in (2, 3):
             raise ValueError(
-                "When passing a `validation_data` argument, it must contain either 2 items (x_val, y_val), or 3 items "
-                f"(x_val, y_val, val_sample_weights), or be a dataset or generator. It has {len(data)}."
+                f"`validation_data` has {len(data)} items. Give (inputs, targets), (inputs, targets, sample "
+                "weights), a dataset or a generator."
             )
         x, y, weights = (*data, None)[:3]
         if isinstance(training, sources.Stream) and training.counts_rows and not any(map(sources.has_tensors, data)):

@@ -47,7 +47,7 @@ class Objective:
         with tf.name_scope("loss"):
             added = model._of_own_inputs(model.losses)
             if not terms and not added:
-                raise ValueError("The model cannot be compiled because it has no loss to optimize.")
+                raise ValueError("There is nothing to minimize: pass a `loss` to `compile`, or use `add_loss`.")
             dtype = (terms or added)[0].dtype.base_dtype
             total: Any = sum(tf.cast(term, dtype) for term in (*terms, *added))
             self.total_loss = tf.reduce_mean(total) if total.shape.ndims != 0 else total

@@ -57,10 +57,7 @@ def _by_output(argument: str, value: Any, names: Sequence[str], default: Any = N
     if not isinstance(value, (list, tuple)):
         return None
     if len(value) != len(names):
-        raise ValueError(
-            f"When passing a list as {argument}, it should have one entry per model output. The model has "
-            f"{len(names)} outputs, but you passed {argument}={value}"
-        )
+        raise ValueError(f"A list of `{argument}` needs an entry for each of the {len(names)} outputs, but is {value}")
     return list(value)
 
 
@@ -90,7 +87,7 @@ def _losses(loss: Any, names: Sequence[str]) -> list[losses.Loss | None]:
 def _loss_weights(weights: Any, names: Sequence[str]) -> list[Any]:
     listed = _by_output("loss_weights", {} if weights is None else weights, names, 1.0)
     if listed is None:
-        raise TypeError(f"Could not interpret loss_weights argument: {weights} - expected a list or a dictionary.")
+        raise TypeError(f"`loss_weights` takes a list or a dict, not {weights}")
     return listed
 
 
@@ -106,7 +103,7 @@ def _targets(tensors: Any, names: Sequence[str]) -> list[Any]:
         return [None] * len(names)
     listed = _by_output("target_tensors", [tensors] if tf.is_tensor(tensors) else tensors, names)
     if listed is None:
-        raise TypeError(f"Expected `target_tensors` to be a list or dict or a single tensor, but got: {tensors}")
+        raise TypeError(f"`target_tensors` takes one tensor, a list or a dict, not {tensors}")
     return listed
 
 
@@ -114,7 +111,7 @@ def _metrics_by_output(chosen: Any, names: Sequence[str]) -> list[list[Any]]:
     if not chosen:
         return [[] for _ in names]
     if not isinstance(chosen, (list, tuple, Mapping)):
-        raise TypeError(f"Type of `metrics` argument not understood. Expected a list or dictionary, found: {chosen}")
+        raise TypeError(f"`metrics` takes a list or a dict, not {chosen}")
     if isinstance(chosen, Mapping) or any(isinstance(each, list) for each in chosen):
         listed = _by_output("metrics", chosen, names, []) or []
         return [list(each) if isinstance(each, (list, tuple)) else [each] for each in listed]

@@ -55,7 +55,7 @@ class Sequential(Model):
         if isinstance(layer, tf_layers.Layer):
             layer = TfLayersLayer.of(layer)
         if not isinstance(layer, Layer):
-            raise TypeError(f"The added layer must be an instance of class Layer. Found: {layer}")
+            raise TypeError(f"A Sequential model holds only `Layer` instances, and {layer} is not one.")
         if isinstance(layer, InputLayer) and not self._chain:
             self._end_at(layer.output)
         elif self._is_graph_network:
@@ -88,8 +88,8 @@ class Sequential(Model):
     def _end_at(self, output: Any) -> None:
         if len(nest.flatten(output)) != 1:
             raise TypeError(
-                "All layers in a Sequential model should have a single output tensor. For multi-output layers, use the "
-                "functional API."
+                "This layer returns several tensors, and a Sequential model passes on only one. Build a "
+                "functional model instead."
             )
         inputs = self.inputs if self._is_graph_network else get_source_inputs(nest.flatten(output)[0])
         self._init_graph_network(inputs, output)
@@ -98,7 +98,7 @@ class Sequential(Model):
     def pop(self) -> None:
         """Remove the last layer."""
         if not self._chain:
-            raise TypeError("There are no layers in the model.")
+            raise TypeError("The model is empty, so it has no layer to pop.")
         self._chain.pop()
         if self._is_graph_network and self._chain:
             (before,) = self._output_origins[0].node.origins.values()
