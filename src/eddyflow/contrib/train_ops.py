@@ -187,7 +187,7 @@ def _learning_rate(rate: Any, decay_fn: Any, global_step: Any) -> Any:
     if isinstance(rate, float) and rate >= 0:
         rate = tf.get_variable("learning_rate", [], trainable=False, initializer=tf.constant_initializer(rate))
     elif rate is not None and not tf.is_tensor(rate):
-        raise ValueError(f"learning_rate must be a scalar tensor or a float that is not negative, not {rate!r}")
+        raise ValueError(f"`learning_rate` takes a float of 0 or more, or a scalar tensor, not {rate!r}")
     if rate is None or decay_fn is None:
         return rate
     if global_step is None:

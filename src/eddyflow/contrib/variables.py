@@ -155,7 +155,7 @@ def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[A
     """The global variables in the scopes `include`, or all of them, without those in `exclude`."""
     for label, scopes in (("include", include), ("exclude", exclude)):
         if scopes is not None and not isinstance(scopes, (list, tuple)):
-            raise TypeError(f"{label} must be a list or tuple of scopes, not {scopes!r}")
+            raise TypeError(f"`{label}` takes scopes in a list or a tuple, not {scopes!r}")
     excluded = {each for scope in exclude or () for each in get_variables(scope)}
     return [
         each

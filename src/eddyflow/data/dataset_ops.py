@@ -148,7 +148,7 @@ def _random(_: Attrs, given: Arguments) -> Node:
 
 def _files(given: Arguments) -> tuple[tuple[bytes, ...], str]:
     if given.filenames.ndim > 1:
-        raise ValueError("`filenames` must be a scalar or a vector.")
+        raise ValueError("`filenames` needs rank 0 or 1.")
     compression = given.text("compression_type").decode() if hasattr(given, "compression_type") else ""
     if compression:
         records.window_bits(compression)

@@ -56,7 +56,7 @@ def tensor_proto(array: np.ndarray) -> Any:
 def content(array: np.ndarray) -> bytes:
     """The bytes for a TensorProto's `tensor_content`."""
     if array.nbytes > limits.MESSAGE_BYTES:
-        raise ValueError("Cannot create a tensor proto whose content is larger than 2GB.")
+        raise ValueError("The value is larger than 2GB, which is the most that a TensorProto holds.")
     return array.tobytes()
 
 

@@ -145,7 +145,7 @@ class Op:
 
     def gradient(self, op: Operation, *grads: Any, **unused: Any) -> Any:
         """One gradient (or None) per input, built from ordinary ops, given one per output."""
-        raise LookupError(f"No gradient defined for operation '{op.name}' (op type: {op.type}), created at {op.where}")
+        raise LookupError(f"No gradient defined for operation '{op.name}', a {op.type} created at {op.where}")
 
     @cached_property
     def returns_many(self) -> bool:

@@ -148,7 +148,7 @@ class Graph:
     def visible(self, tensor: Tensor) -> Tensor:
         """`tensor`, or its stand-in if it lies in a block that the current one cannot see."""
         if tensor.op.graph is not self:
-            raise ValueError(f"{tensor} must be from the same graph as the op that uses it.")
+            raise ValueError(f"{tensor} and the op that uses it are not from the same graph.")
         building = self.building
         if building.stand_in is not None:
             tensor = building.stand_in(tensor)
@@ -223,7 +223,7 @@ class Graph:
             return self._named(obj.decode() if isinstance(obj, bytes) else obj, allow_tensor, allow_operation)
         if (isinstance(obj, Tensor) and allow_tensor) or (isinstance(obj, Operation) and allow_operation):
             if obj.graph is not self:
-                raise ValueError(f"{obj!r} is not an element of this graph.")
+                raise ValueError(f"{obj!r} is not an element of the graph in use.")
             return obj
         wanted = " or ".join(["Tensor"] * allow_tensor + ["Operation"] * allow_operation)
         raise TypeError(f"Can not convert a {type(obj).__name__} into a {wanted}.")
@@ -233,7 +233,7 @@ class Graph:
         if colon and not (allow_tensor and index.isdigit()):
             raise ValueError(f"The name '{name}' is not that of {'a Tensor' if allow_tensor else 'an Operation'}.")
         if not colon and not allow_operation:
-            raise ValueError(f"The name '{name}' refers to an Operation, not a Tensor, which would be '{name}:0'.")
+            raise ValueError(f"'{name}' names an Operation. For its Tensor, write '{name}:0'.")
         op = self._ops.get(op_name)
         if op is None or (colon and int(index) >= len(op.outputs)):
             raise KeyError(
@@ -268,7 +268,7 @@ class Graph:
 
     def _check_not_finalized(self) -> None:
         if self.finalized:
-            raise RuntimeError("Graph is finalized and cannot be modified.")
+            raise RuntimeError("Graph is finalized, so it takes no more changes.")
 
     def prevent_feeding(self, tensor: Tensor) -> None:
         self._unfeedable.add(tensor)
@@ -455,7 +455,7 @@ class name_scope:
         if default_name is not None and not isinstance(default_name, str):
             raise TypeError(f"default_name must be a string, not {default_name!r}. Pass tensors as `values`.")
         if name is None and default_name is None and values is not None:
-            raise ValueError("At least one of name and default_name must be given.")
+            raise ValueError("A scope needs a `name` or a `default_name`.")
         self.name, self._values = default_name if name is None else name, values
         self._entered: list[tuple[Any, Any]] = []
 

@@ -72,10 +72,7 @@ def _packed(structure: Any, leaves: Iterator[Any]) -> Any:
 
 def assert_same_structure(nest1: Any, nest2: Any, check_types: bool = True) -> None:
     def fail(kind: type[Exception], reason: str) -> None:
-        raise kind(
-            f"The two structures don't have the same nested structure: {reason}.\n"
-            f"  First: {nest1!r}\n  Second: {nest2!r}"
-        )
+        raise kind(f"The two structures are nested differently: {reason}.\n  First: {nest1!r}\n  Second: {nest2!r}")
 
     def compare(a: Any, b: Any) -> None:
         if is_nested(a) != is_nested(b):

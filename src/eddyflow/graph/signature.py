@@ -128,7 +128,7 @@ class Signature:
                     attrs[arg.type_attr] = self.attrs[arg.type_attr].checked(dtype)
                 wanted = arg.dtype or attrs[arg.type_attr]
                 if dtype is not wanted:
-                    raise TypeError(f"Input '{arg.name}' has type {dtype.name} that does not match type {wanted.name}")
+                    raise TypeError(f"Input '{arg.name}' is {dtype.name}, which does not match type {wanted.name}")
         if position != len(input_dtypes):
             raise TypeError(f"Expected {position} inputs, but got {len(input_dtypes)}")
         for name, attr in self.attrs.items():

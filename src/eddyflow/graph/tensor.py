@@ -178,8 +178,8 @@ class Tensor(TensorLike):
 
     def __bool__(self) -> bool:
         raise OperatorNotAllowedInGraphError(
-            f"Using a `tf.Tensor` as a Python `bool` is not allowed: '{self.name}' has no value yet. "
-            "Use `is not None` to test for a tensor, and tf.cond or tf.function to branch on its value."
+            f"The tensor '{self.name}' has no value yet, so it is not allowed as a Python `bool`. Use `is not "
+            "None` to test for a tensor, and tf.cond or tf.function to branch on its value."
         )
 
     __nonzero__ = __bool__

@@ -54,8 +54,8 @@ def row_count(columns: Sequence[np.ndarray]) -> int:
     lengths = {np.shape(value)[:1] for value in columns}
     if len(lengths) != 1 or () in lengths:
         raise ValueError(
-            "All components must be at least 1-dimensional and have the same size in the 0th dimension, "
-            f"but their shapes are {[np.shape(value) for value in columns]}"
+            "Each component needs a leading batch axis, of one size for all, but their shapes are "
+            f"{[np.shape(value) for value in columns]}"
         )
     return len(columns[0])
 

@@ -155,7 +155,7 @@ class DecodeCSV(Op):
     def shape(self, op: Operation) -> Dims:
         for default in op.inputs[1:]:
             if (default.rank or 0) > 1 or (shapes.element_count(default.dims) or 0) > 1:
-                raise ValueError("Each default must be a scalar, or a vector of at most one value")
+                raise ValueError("A column's default is a scalar, or a vector that holds one value or none.")
         return op.inputs[0].dims
 
     def kernel(self, op: Operation, lines: Value, *defaults: Value) -> Any:

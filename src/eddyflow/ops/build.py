@@ -83,9 +83,7 @@ def convert(value: Any, dtype: Any = None, name: str | None = None, preferred_dt
                     return convert(value, preferred_dtype, name)
         value = _new_tensor(value, wanted, name)
     if wanted is not None and value.dtype.base_dtype is not wanted:
-        raise ValueError(
-            f"Tensor conversion requested dtype {wanted.name} for Tensor with dtype {value.dtype.name}: {value!r}"
-        )
+        raise ValueError(f"Tensor conversion requested dtype {wanted.name}, but {value!r} is {value.dtype.name}.")
     return value
 
 

@@ -48,7 +48,7 @@ def to_array(value: Any, dtype: DType | None = None) -> np.ndarray:
         raise TypeError(f"Constants of type {dtype.name} are not supported")
     if isinstance(value, TensorShape):
         if not value.is_fully_defined():
-            raise ValueError(f"Cannot convert a partially known TensorShape to a Tensor: {value}")
+            raise ValueError(f"The shape {value} has unknown parts, so it cannot become a tensor.")
         if dtype is dtypes.int32 and exceeds_int32(value):
             raise ValueError(f"Cannot convert {value} to int32: a dimension is too large ({max(value.as_list())})")
         value, dtype = value.as_list(), dtype or (dtypes.int64 if exceeds_int32(value) else dtypes.int32)

@@ -68,8 +68,8 @@ def _scalar(item: Any, default: Any) -> Any:
         if (tensor := convert(item)).rank in (0, None):
             return tensor
     raise TypeError(
-        "Only integers, slices (`:`), ellipsis (`...`), tf.newaxis (`None`) and scalar tf.int32/tf.int64 "
-        f"tensors are valid indices, got {item!r}. Use tf.gather to index by a vector."
+        f"Cannot index a tensor by {item!r}. An index is an integer, an int32 or int64 scalar tensor, a slice, "
+        "`...` or tf.newaxis. Use tf.gather to index by a vector."
     )
 
 

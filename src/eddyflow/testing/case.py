@@ -192,7 +192,7 @@ class TestCase(absltest.TestCase):
             keys: Any = a
         else:
             x, y = self._GetNdArray(a), self._GetNdArray(b)
-            message = f"Mismatched value: a{place} is different from b{place}. {msg or ''}"
+            message = f"a{place} and b{place} do not match. {msg or ''}"
             if object not in (x.dtype, y.dtype) or not isinstance(a, (list, tuple)):
                 self._assert_same_shape(x, y, msg)
                 x, y = (each.astype(complex) if each.dtype == object else each for each in (x, y))
@@ -240,11 +240,11 @@ class TestCase(absltest.TestCase):
         np.testing.assert_array_equal(_as_bytes(a), _as_bytes(b), err_msg=msg or "")
 
     def assertNotAllClose(self, a: Any, b: Any, **kwargs: Any) -> None:
-        with self.assertRaises(AssertionError, msg="The two values are close at all elements"):
+        with self.assertRaises(AssertionError, msg="Expected a difference, but every element is close"):
             self.assertAllClose(a, b, **kwargs)
 
     def assertNotAllEqual(self, a: Any, b: Any, msg: Any = None) -> None:
-        with self.assertRaises(AssertionError, msg=f"The two values are equal at all elements. {msg or ''}"):
+        with self.assertRaises(AssertionError, msg=f"Expected a difference, but every element is equal. {msg or ''}"):
             self.assertAllEqual(a, b)
 
     def _assert_all(self, a: Any, holds: Callable[[np.ndarray], Any], wanted: str) -> None:

@@ -98,7 +98,7 @@ def _full(shape: Any, element: int, dtype: Any, name: str | None, default_name: 
         if dtype_of(shape) is None:
             dims = shapes.as_dims(shape)
             if not shapes.is_known(dims):
-                raise ValueError(f"Cannot convert a partially known TensorShape to a Tensor: {shapes.show(dims)}")
+                raise ValueError(f"The shape {shapes.show(dims)} has unknown parts, so it cannot become a tensor.")
             if math.prod(dims) < _SMALL:
                 return constant(value, dtype, dims, scope)
             shape = convert(dims, name="shape_as_tensor")
@@ -149,7 +149,7 @@ def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any 
     """`input` with a new axis of size one at `axis`."""
     axis = either("axis", axis, "dim", dim)
     if axis is None:
-        raise ValueError("Must specify an axis argument to tf.expand_dims()")
+        raise ValueError("tf.expand_dims needs an `axis`.")
     return raw.ExpandDims(input, axis, name=name)
 
 

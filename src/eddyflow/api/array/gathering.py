@@ -45,7 +45,7 @@ def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
     with name_scope(name, "BatchGather", [params, indices]):
         indices = convert(indices, name="indices")
         if indices.rank is None:
-            raise ValueError("batch_gather does not allow indices with unknown shape.")
+            raise ValueError("batch_gather needs to know the rank of `indices`.")
         return gather(params, indices, batch_dims=indices.rank - 1)
 
 
@@ -125,7 +125,7 @@ def one_hot(
 
 def _where(select: Any, condition: Any, x: Any, y: Any, name: str | None) -> Tensor:
     if (x is None) != (y is None):
-        raise ValueError("x and y must both be non-None or both be None.")
+        raise ValueError("Give `x` and `y` together, or leave both out.")
     return raw.Where(condition, name=name) if x is None else select(condition, x, y, name=name)
 
 

@@ -91,7 +91,7 @@ class TextFileInitializer(TableInitializerBase):
             if index < -2 or (index == -1 and dtype is not dtypes.int64) or (index == -2 and dtype.kind not in "iS"):
                 raise ValueError(f"The column index {index} cannot give values of type {dtype.name}")
         if vocab_size is not None and vocab_size < 1:
-            raise ValueError(f"vocab_size must be greater than 0, got {vocab_size}.")
+            raise ValueError(f"`vocab_size` has to be positive, and is {vocab_size}.")
         self._filename, self._name = os.fspath(filename) if isinstance(filename, os.PathLike) else filename, name
         self._layout = {
             "key_index": key_index,
@@ -163,7 +163,7 @@ class LookupInterface:
 
     def _keys(self, keys: Any) -> Tensor:
         if dtype_of(keys) not in (None, self.key_dtype):
-            raise TypeError(f"Signature mismatch. Keys must be dtype {self.key_dtype}, got {dtype_of(keys)}.")
+            raise TypeError(f"The table's keys are {self.key_dtype}, but these are {dtype_of(keys)}.")
         return convert(keys, self.key_dtype, "keys")
 
     def _find(self, keys: Tensor) -> Tensor:
@@ -393,7 +393,7 @@ class StaticVocabularyTable(IdTableWithHashBuckets):
 
 def _stored_type(key_dtype: Any) -> DType:
     if as_dtype(key_dtype).kind not in "iS":
-        raise TypeError("Only integer and string keys are supported.")
+        raise TypeError("The keys have to be integers or strings.")
     return dtypes.int64 if as_dtype(key_dtype).is_integer else dtypes.string
 
 

@@ -324,7 +324,7 @@ def _cross(inputs: Any, hashed: bool, num_buckets: int, hash_key: int | None, na
         return values if values.dtype.base_dtype is dtypes.string else cast(values, dtypes.int64)
 
     if not isinstance(inputs, (list, tuple)) or not inputs:
-        raise TypeError("Inputs must be a list of tensors and sparse tensors")
+        raise TypeError("`inputs` takes a list, each item a dense or sparse tensor.")
     sparse = [as_sparse(each) for each in inputs if is_sparse(each)]
     dense = [widened(convert(each)) for each in inputs if not is_sparse(each)]
     dtype = dtypes.int64 if hashed else dtypes.string

@@ -29,7 +29,7 @@ def cond(
     if not callable(true_fn) or not callable(false_fn):
         raise TypeError("true_fn and false_fn must be callable.")
     if isinstance(pred, bool):
-        raise TypeError("pred must not be a Python bool")
+        raise TypeError("`pred` is a Python bool. Pass a tensor, or use a plain `if`.")
     with name_scope(name, "cond", [pred]) as scope:
         predicate = convert(pred, name="pred")
         if predicate.dtype.base_dtype is not dtypes.bool:

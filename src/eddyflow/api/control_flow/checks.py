@@ -82,14 +82,14 @@ def _assert_relation(
 def _assert_comparison(x: Any, symbol: str, y: Any, data: Any, summarize: int | None, message: str | None) -> Operation:
     x, y = _pair(x, y)
     if data is None:
-        data = [f"Condition x {symbol} y did not hold element-wise:", *_described(x=x, y=y)]
+        data = [f"Condition x {symbol} y did not hold for some elements:", *_described(x=x, y=y)]
     return _assert_relation(x, symbol, y, list(data), summarize, message)
 
 
 def _assert_sign(x: Any, symbol: str, data: Any, summarize: int | None, message: str | None) -> Operation:
     x, zero = _pair(x, 0)
     if data is None:
-        data = [f"Condition x {symbol} 0 did not hold element-wise:", *_described(x=x)]
+        data = [f"Condition x {symbol} 0 did not hold for some elements:", *_described(x=x)]
     return _assert_relation(x, symbol, zero, list(data), summarize, message)
 
 
@@ -235,7 +235,14 @@ def assert_near(
         real = x.dtype.real_dtype.base_dtype
         rtol, atol = (convert(10 * np.finfo(real.numpy).eps if tol is None else tol, real) for tol in (rtol, atol))
         if data is None:
-            data = [message or "", "x and y not equal to tolerance rtol =", rtol, "atol =", atol, *_described(x=x, y=y)]
+            data = [
+                message or "",
+                "x and y differ by more than the tolerance, rtol =",
+                rtol,
+                "atol =",
+                atol,
+                *_described(x=x, y=y),
+            ]
         return Assert(_all(abs(x - y) < atol + rtol * abs(y)), data, summarize)
 
 
@@ -359,7 +366,7 @@ def assert_integer(x: Any, message: str | None = None, name: str | None = None) 
     with name_scope(name, "assert_integer", [x]):
         x = convert(x, name="x")
         if not x.dtype.is_integer:
-            raise TypeError(f'{message or ""}  Expected "x" to be integer type.  Found: {x.name} of dtype {x.dtype}')
+            raise TypeError(f"{message or ''}  {x.name} has dtype {x.dtype}, which is not an integer type.")
         return raw.NoOp(name="statically_determined_was_integer")
 
 
@@ -375,7 +382,7 @@ def assert_scalar(tensor: Any, name: str | None = None, message: str | None = No
 def assert_proper_iterable(values: Any) -> None:
     """Raise TypeError unless `values` is a collection, and not one tensor, array or string."""
     if isinstance(values, (TensorLike, np.ndarray, str, bytes)) or not hasattr(values, "__iter__"):
-        raise TypeError(f'Expected argument "values" to be a "proper" iterable.  Found: {type(values)}')
+        raise TypeError(f"`values` has to be a collection such as a list, not a {type(values)}")
 
 
 def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> DType:
@@ -384,7 +391,7 @@ def assert_same_float_dtype(tensors: Any = None, dtype: Any = None) -> DType:
         if tensor is not None:
             dtype = dtype or tensor.dtype.base_dtype
             if tensor.dtype.base_dtype != dtype:
-                raise ValueError(f"{tensor}, type={tensor.dtype.base_dtype}, must be of the same type ({dtype}).")
+                raise ValueError(f"{tensor} has dtype {tensor.dtype.base_dtype}, where {dtype} is needed.")
     if dtype is not None and not dtype.is_floating:
         raise ValueError(f"Expected floating point type, got {dtype}.")
     return dtype or dtypes.float32
@@ -399,7 +406,7 @@ def _is_ordered(x: Any, op_type: str, name: str | None, default_name: str) -> Te
     with name_scope(name, default_name, [x]):
         flat = raw.Reshape(x, [-1])
         if not is_numeric_tensor(flat):
-            raise TypeError(f"Expected x to be numeric, instead found: {flat}")
+            raise TypeError(f"`x` does not hold numbers: {flat}")
         return _all(apply(op_type, flat[:-1], flat[1:]))
 
 

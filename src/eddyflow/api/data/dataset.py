@@ -147,7 +147,7 @@ class Dataset(elements.Structured, Composite):
         """One element of each dataset in a tuple or dict, until one of them ends."""
         parts = nest.flatten(datasets)
         if isinstance(datasets, list) or not all(isinstance(part, Dataset) for part in parts):
-            raise TypeError("The argument to Dataset.zip must be a tuple or dict of Datasets.")
+            raise TypeError("Dataset.zip takes its datasets in a tuple or a dict.")
         return built("ZipDataset", nest.map_structure(lambda part: part.element_spec, datasets), parts)
 
     @staticmethod
@@ -214,7 +214,7 @@ class Dataset(elements.Structured, Composite):
         """Consecutive elements, padded and stacked. An unknown size becomes the largest in the batch."""
         spec, leaves = self.element_spec, nest.flatten(self.element_spec)
         if not elements.is_dense(spec):
-            raise TypeError("Batching of padded sparse tensors is not supported, nor of other composite ones")
+            raise TypeError("padded_batch cannot pad sparse tensors or other composite ones.")
         size, whole, known_size = batch_arguments(batch_size, drop_remainder)
         targets = list(map(_padded_shape, nest.flatten_up_to(spec, padded_shapes), leaves))
         given = [None] * len(leaves) if padding_values is None else nest.flatten_up_to(spec, padding_values)
@@ -346,7 +346,7 @@ def _padding_value(value: Any, spec: TensorSpec) -> Tensor:
         value = np.array(b"" if spec.dtype is dtypes.string else 0, spec.dtype.numpy)
     tensor = convert(value, name="padding_value", preferred_dtype=spec.dtype)
     if not tensor.shape.is_compatible_with(()):
-        raise ValueError(f"Padding value should be a scalar, but is not: {tensor}")
+        raise ValueError(f"Only a scalar can serve as padding, not {tensor}")
     if tensor.dtype.base_dtype is not spec.dtype:
-        raise TypeError(f"Padding value tensor ({tensor}) does not match output type: {spec.dtype}")
+        raise TypeError(f"Elements of dtype {spec.dtype} cannot be padded with {tensor}.")
     return tensor

@@ -65,7 +65,7 @@ class RaggedTensorSpec(TensorSpec):
     ) -> None:
         super().__init__(shape, dtype)
         if ragged_rank is None and self.shape.rank is None:
-            raise ValueError("Must specify ragged_rank or a shape with a known rank.")
+            raise ValueError("The shape's rank is unknown, so `ragged_rank` is needed.")
         self.ragged_rank: int = self.shape.rank - 1 if ragged_rank is None else ragged_rank
         self.row_splits_dtype = as_dtype(row_splits_dtype)
 

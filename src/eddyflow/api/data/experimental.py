@@ -55,7 +55,7 @@ def from_variant(variant: Tensor, structure: Any) -> Dataset:
 def choose_from_datasets(datasets: Sequence[Dataset], choice_dataset: Dataset) -> Dataset:
     """For each choice, the next element of that dataset, unless it has ended."""
     if not _KEY.is_compatible_with(choice_dataset.element_spec):
-        raise TypeError("`choice_dataset` must be a dataset of scalar int64 tensors.")
+        raise TypeError("Each element of `choice_dataset` has to be one int64 scalar.")
     spec = functools.reduce(elements.widened, [dataset.element_spec for dataset in datasets])
     return built("DirectedInterleaveDataset", spec, choice_dataset, list(datasets))
 
@@ -65,7 +65,7 @@ def sample_from_datasets(datasets: Sequence[Dataset], weights: Any = None, seed:
     if not isinstance(weights, Dataset):
         weights = convert([1.0] * len(datasets) if weights is None else weights, name="weights")
         if not weights.shape.is_compatible_with([len(datasets)]):
-            raise ValueError("`weights` must be a vector of length `len(datasets)`.")
+            raise ValueError("`weights` needs one number for each dataset.")
         weights = Dataset.from_tensors(weights).repeat()
 
     def choice(shares: Tensor, key: Tensor) -> Tensor:
@@ -83,7 +83,7 @@ def map_and_batch(
 ) -> Transformation:
     """A parallel `map` followed by `batch`."""
     if num_parallel_batches is not None and num_parallel_calls is not None:
-        raise ValueError("The `num_parallel_batches` and `num_parallel_calls` arguments are mutually exclusive.")
+        raise ValueError("Give `num_parallel_batches` or `num_parallel_calls`, and leave the other out.")
     calls = AUTOTUNE if num_parallel_calls is None else num_parallel_calls
 
     def apply(dataset: Dataset) -> Dataset:
@@ -217,7 +217,7 @@ def scan(initial_state: Any, scan_func: Callable[..., Any]) -> Transformation:
 
     def state_of(result: Any) -> Any:
         if not isinstance(result, tuple) or len(result) != 2:
-            raise TypeError("The scan function must return a pair: the new state and the output.")
+            raise TypeError("`scan_func` has to return two things: the new state and the output.")
         return result[0]
 
     def apply(dataset: Dataset) -> Dataset:
@@ -324,7 +324,7 @@ def bucket_by_sequence_length(
 ) -> Transformation:
     """Padded batches of elements whose lengths lie between the same two boundaries."""
     if len(bucket_batch_sizes) != len(bucket_boundaries) + 1:
-        raise ValueError("len(bucket_batch_sizes) must equal len(bucket_boundaries) + 1")
+        raise ValueError("`bucket_batch_sizes` needs exactly one entry more than `bucket_boundaries`.")
     boundaries = np.array(bucket_boundaries, np.int64)
 
     def bucket(*element: Any) -> Tensor:

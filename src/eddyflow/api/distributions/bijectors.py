@@ -37,7 +37,7 @@ class Bijector:
     ) -> None:
         ranks = [rank for rank in (forward_min_event_ndims, inverse_min_event_ndims) if rank is not None]
         if not ranks:
-            raise ValueError("Must specify at least one of forward_min_event_ndims and inverse_min_event_ndims.")
+            raise ValueError("A bijector needs `forward_min_event_ndims`, `inverse_min_event_ndims` or both.")
         self.forward_min_event_ndims, self.inverse_min_event_ndims = ranks[0], ranks[-1]
         self.graph_parents, self.is_constant_jacobian = graph_parents or [], is_constant_jacobian
         self.validate_args, self.dtype, self.name = validate_args, dtype, name or type(self).__name__.lower()

@@ -29,7 +29,7 @@ def logits_and_probs(
 ) -> tuple[Tensor, Tensor]:
     """Both forms, given either. If `multidimensional`, the last axis runs over classes."""
     if (logits is None) == (probs is None):
-        raise ValueError("Must pass probs or logits, but not both.")
+        raise ValueError("Give exactly one of `probs` and `logits`.")
     with name_scope(name, None, [logits, probs]):
         x = convert(probs if logits is None else logits, dtype, "probs" if logits is None else "logits")
         if not x.dtype.is_floating:

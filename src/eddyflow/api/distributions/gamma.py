@@ -86,7 +86,7 @@ class Exponential(Gamma):
 
 
 class Chi2(Gamma):
-    """The distribution of the sum of the squares of `df` standard normal draws."""
+    """The distribution of `df` standard normal draws, squared and added up."""
 
     def __init__(self, df: Any, validate_args: bool = False, allow_nan_stats: bool = True, name: Any = None) -> None:
         self.df = convert(df, name="df")

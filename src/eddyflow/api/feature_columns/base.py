@@ -33,7 +33,7 @@ class Features:
 
     def __getitem__(self, key: str | Column) -> Any:
         if not isinstance(key, (str, Column)):
-            raise TypeError(f'"key" must be either a "str" or "_FeatureColumn", not {key!r}')
+            raise TypeError(f"A feature is looked up by its name or its column, and {key!r} is neither.")
         if key not in self._made:
             self._made[key] = self._as_matrix(key) if isinstance(key, str) else self._transformed(key)
         return self._made[key]

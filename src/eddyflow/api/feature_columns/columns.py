@@ -39,7 +39,7 @@ def positive_sizes(shape: int | Sequence[int], key: str) -> tuple[int, ...]:
     if not all(isinstance(size, Integral) or hasattr(size, "__index__") for size in sizes):
         raise TypeError(f"The shape dimensions must be integers, not {shape}: {key}")
     if any(size < 1 for size in sizes):
-        raise ValueError(f"The shape dimensions must be greater than 0, not {shape}: {key}")
+        raise ValueError(f"Column {key} has the shape {shape}, but each size has to be positive.")
     return tuple(map(int, sizes))
 
 
@@ -106,7 +106,7 @@ class BucketizedColumn(StandardDense, StandardCategorical):
     def __post_init__(self) -> None:
         source = self.source_column
         if not isinstance(source, NumericColumn):
-            raise ValueError(f"source_column must be a column generated with numeric_column, not {source}")
+            raise ValueError(f"Only a numeric_column can be bucketized, and {source} is not one.")
         if len(source.shape) != 1:
             raise ValueError(f"source_column must be one-dimensional column, not {source}")
         if np.ndim(self.boundaries) != 1 or not len(self.boundaries) or (np.diff(self.boundaries) <= 0).any():
@@ -190,7 +190,7 @@ class CrossedColumn(StandardCategorical):
         if not self.hash_bucket_size or self.hash_bucket_size < 1:
             raise ValueError(f"hash_bucket_size must be > 1, or at least 1, not {self.hash_bucket_size}")
         if not self.keys or len(self.keys) < 2:
-            raise ValueError(f"keys must be a list with length > 1, not {self.keys}")
+            raise ValueError(f"Crossing takes two or more keys, and got {self.keys}")
         self.keys = tuple(self.keys)
         self.leaves: list[Any] = [leaf for key in self.keys for leaf in getattr(key, "leaves", [key])]
         for leaf in self.leaves:

@@ -101,7 +101,7 @@ class EmbeddingColumn(_View):
         if self.dimension is None or self.dimension < 1:
             raise ValueError(f"Invalid dimension {self.dimension}.")
         if (self.ckpt_to_load_from is None) != (self.tensor_name_in_ckpt is None):
-            raise ValueError("Must specify both `ckpt_to_load_from` and `tensor_name_in_ckpt` or none of them.")
+            raise ValueError("`ckpt_to_load_from` and `tensor_name_in_ckpt` go together, but only one was given.")
         if self.initializer is not None and not callable(self.initializer):
             raise ValueError(f"The initializer must be callable, not {self.initializer!r}")
         self.name = f"{self.categorical_column.name}_embedding"

@@ -162,7 +162,7 @@ def categorical_column_with_vocabulary_list(
     kind = _string_or_integer(as_dtype(to_array(words).dtype), f"{key}: the vocabulary")
     dtype = _string_or_integer(dtype or (dtypes.int64 if kind.is_integer else kind), f"{key}:")
     if dtype.is_integer != kind.is_integer:
-        raise ValueError(f"The dtype {dtype.name} and vocabulary dtype {kind.name} do not match: {key}")
+        raise ValueError(f"Column {key} has dtype {dtype.name}, but its vocabulary is {kind.name}.")
     return VocabularyListCategoricalColumn(key, words, dtype, default_value, num_oov_buckets)
 
 

@@ -24,7 +24,7 @@ class _Layer:
 
     def __init__(self, columns: Any, weight_collections: Any, trainable: bool, cols_to_vars: Any) -> None:
         if isinstance(columns, dict):
-            raise ValueError("Expected feature_columns to be iterable, found dict.")
+            raise ValueError("`feature_columns` is a dict. Pass the columns themselves, in a list for example.")
         given = [columns] if isinstance(columns, Column) else list(columns)
         if not given:
             raise ValueError("feature_columns must not be empty.")
@@ -32,7 +32,7 @@ class _Layer:
             raise ValueError(f"Each of feature_columns must be a _FeatureColumn: {columns!r}")
         self.columns = sorted(given, key=lambda column: column.name)
         if len({column.name for column in given}) < len(given):
-            raise ValueError(f"Duplicate feature column name found for columns {[column.name for column in given]}")
+            raise ValueError(f"Two feature columns share a name: {[column.name for column in given]}")
         self._collections = [*(weight_collections or ()), GraphKeys.MODEL_VARIABLES]
         self._trainable, self.made = trainable, {} if cols_to_vars is None else cols_to_vars
 
@@ -50,7 +50,7 @@ class _Layer:
 def _check_batch_sizes(parts: dict[Column, Tensor]) -> None:
     sizes = {column.name: part.dims[0] for column, part in parts.items() if part.dims and part.dims[0] is not None}
     if len(set(sizes.values())) > 1:
-        raise ValueError(f"Batch size (first dimension) of each feature must be same. They are {sizes}.")
+        raise ValueError(f"The features disagree on the batch size, their first dimension: {sizes}.")
 
 
 def input_layer(
@@ -124,7 +124,7 @@ def _weighted_sum(layer: _Layer, units: int, sparse_combiner: str, features: Any
                 inputs = column.dense(batch, variables)
                 terms[column] = raw.MatMul(inputs, variables("weights", [inputs.dims[1], units]))
             else:
-                raise ValueError(f"{column.name} must be either a _DenseColumn or _CategoricalColumn.")
+                raise ValueError(f"The column {column.name} is neither dense nor categorical.")
     _check_batch_sizes(terms)
     bias = layer.variables_for("bias")("bias_weights", [units])
     return raw.BiasAdd(raw.AddN(list(terms.values())), bias, name="weighted_sum")

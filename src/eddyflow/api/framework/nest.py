@@ -89,12 +89,14 @@ def assert_shallow_structure(
     if not is_nested(shallow):
         return
     if not is_nested(deep):
-        raise TypeError(f"If shallow structure is a sequence, input must also be a sequence, not {type(deep)}.")
+        raise TypeError(f"The shallow structure has a sequence where the input has a {type(deep)}.")
     if check_types and not (isinstance(deep, type(shallow)) or nest._same_kind(shallow, deep)):
-        raise TypeError(f"The two structures don't have the same sequence type: {type(deep)} and {type(shallow)}.")
+        raise TypeError(f"The input has a {type(deep)} where the shallow structure has a {type(shallow)}.")
     mine, theirs = nest.children(shallow), nest.children(deep)
     if len(theirs) < len(mine) or (check_subtrees_length and len(theirs) != len(mine)):
-        raise ValueError(f"The two structures don't have the same sequence length: {len(theirs)} and {len(mine)}.")
+        raise ValueError(
+            f"The sequences differ in length: {len(theirs)} in the input, {len(mine)} in the shallow structure."
+        )
     if isinstance(shallow, Mapping) and isinstance(deep, Mapping):
         if missing := set(shallow) - set(deep):
             raise ValueError(f"The input lacks the keys {sorted(missing)} of the shallow structure.")
@@ -177,7 +179,7 @@ def flatten_dict_items(dictionary: Any) -> dict[Any, Any]:
         leaves = nest.flatten(values) if is_nested(keys) else [values]
         for key, value in zip(nest.flatten(keys), leaves, strict=True):
             if key in flat:
-                raise ValueError(f"Could not flatten dictionary: key {key} is not unique.")
+                raise ValueError(f"The key {key} would occur twice in the flattened dict.")
             flat[key] = value
     return flat
 

@@ -19,7 +19,7 @@ def make_tensor_proto(
 ) -> Any:
     """A TensorProto of `values`. If there are fewer than `shape` needs, the last one stands for the rest."""
     if allow_broadcast and verify_shape:
-        raise ValueError("allow_broadcast and verify_shape are not both allowed.")
+        raise ValueError("Set at most one of `allow_broadcast` and `verify_shape`.")
     if isinstance(values, protos.TensorProto):
         return values
     with Graph().as_default():

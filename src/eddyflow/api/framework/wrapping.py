@@ -11,7 +11,7 @@ _R = TypeVar("_R")
 
 
 def listed(value: Any) -> list[Any]:
-    """An argument that is one item, or a list or tuple of them."""
+    """An argument that is one item, or several in a list or tuple."""
     return list(value) if isinstance(value, (list, tuple)) else [value]
 
 

@@ -42,7 +42,7 @@ class Function:
             not isinstance(input_signature, (list, tuple))
             or not all(hasattr(spec, "value_type") for spec in nest.flatten(input_signature))
         ):
-            raise TypeError(f"input_signature must be a list or tuple of TensorSpecs, not {input_signature!r}")
+            raise TypeError(f"`input_signature` takes TensorSpecs in a list or a tuple, not {input_signature!r}")
         functools.update_wrapper(self, python_function, updated=())
         self.python_function = python_function
         self.input_signature = None if input_signature is None else tuple(input_signature)
@@ -132,8 +132,8 @@ class Function:
         made = [op for op in graph.operations_since(version) if op.outputs and op.outputs[0].variable_op is op]
         if traces and made:
             raise ValueError(
-                f"tf.function-decorated function tried to create variables on non-first call: '{made[0].name}', at "
-                f"{made[0].where}. Each trace would have its own. Create it once, and keep it."
+                f"A tf.function may not create variables on non-first call, but this one made '{made[0].name}', "
+                f"at {made[0].where}. Each trace would have its own. Create it once, and keep it."
             )
         graph.journal.put(traces, signatures.key_of(signature), traced)
         return traced

@@ -60,7 +60,7 @@ class GradientTape:
     def stop_recording(self) -> Iterator[None]:
         """Gradients do not pass through the ops that are built within this."""
         if not self._recording:
-            raise RuntimeError("Trying to stop recording a tape which is not recording.")
+            raise RuntimeError("The tape is not recording, so there is nothing to stop.")
         self.__exit__()
         try:
             yield
@@ -100,7 +100,7 @@ class GradientTape:
     def _pullback(self, sources: Sequence[Any]) -> Any:
         """A function from targets and their incoming gradients to the gradient, or None, of each source."""
         if self._is_spent:
-            raise RuntimeError("GradientTape.gradient can only be called once on non-persistent tapes.")
+            raise RuntimeError("`gradient` can only be called once, unless the tape is made with `persistent=True`.")
         if not self._persistent:
             self.__exit__()
             self._is_spent = True

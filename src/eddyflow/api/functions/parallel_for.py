@@ -79,7 +79,7 @@ class PForConfig:
 def _check_batch_size(parallel_iterations: int | None) -> None:
     """It only bounds memory, which the compiler does by itself."""
     if parallel_iterations is not None and parallel_iterations < 1:
-        raise ValueError("parallel_iterations must be None or a positive integer")
+        raise ValueError("`parallel_iterations` has to be 1 or more, or None.")
 
 
 def pfor(loop_fn: Callable[..., Any], iters: int | Tensor, parallel_iterations: int | None = None) -> Any:
@@ -133,7 +133,7 @@ def batched_jacobian(target: Any, source: TensorLike, pullback: Pullback) -> Ten
     target, value = convert(target), convert(source)
     if () in (target.dims, value.dims) or not shapes.compatible(target.shape[:1].sizes, value.shape[:1].sizes):
         raise ValueError(
-            f"Need first dimension of target shape ({target.shape}) and source shape ({value.shape}) to match."
+            f"The target, of shape {target.shape}, and the source, of shape {value.shape}, differ in batch size."
         )
     sizes, source_sizes = shape_of(target), shape_of(value)
     count = _size(sizes[1:], target.shape[1:].sizes)

@@ -37,7 +37,7 @@ def convert_image_dtype(image: Any, dtype: Any, saturate: bool = False, name: st
         image, new = convert(image, name="image"), as_dtype(dtype).base_dtype
         old, narrow = image.dtype.base_dtype, saturate_cast if saturate else cast
         if not (new.is_integer or new.is_floating):
-            raise AttributeError("dtype must be either floating point or integer")
+            raise AttributeError("An image's dtype is an integer or floating-point type, and this is neither.")
         if old is new:
             return raw.Identity(image, name=scope)
         if old.is_floating:
@@ -70,11 +70,9 @@ def adjust_contrast(images: Any, contrast_factor: Any) -> Tensor:
 def adjust_gamma(image: Any, gamma: Any = 1, gain: Any = 1) -> Tensor:
     """`gain * image ** gamma`, on the scale where a float image runs from 0 to 1."""
     if not hasattr(gamma, "graph") and gamma < 0:
-        raise ValueError("Gamma should be a non-negative real number.")
+        raise ValueError("`gamma` cannot be negative.")
     if hasattr(gamma, "graph"):
-        with gamma.graph.control_dependencies(
-            [raw.Assert(gamma >= 0, ["Gamma should be a non-negative real number."])]
-        ):
+        with gamma.graph.control_dependencies([raw.Assert(gamma >= 0, ["`gamma` cannot be negative."])]):
             gamma = raw.Identity(gamma)
     return _in_floats(image, lambda x: gain * x**gamma, "adjust_gamma")
 

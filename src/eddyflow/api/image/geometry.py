@@ -125,7 +125,7 @@ def _image(value: Any) -> Tensor:
     if image.rank is None:
         image = raw.EnsureShape(image, shape=[None] * 3)
     if image.rank not in (3, 4):
-        raise ValueError(f"'image' must have either 3 or 4 dimensions, but has shape {image.shape}")
+        raise ValueError(f"Expected an image (rank 3) or a batch of them (rank 4), and got the shape {image.shape}")
     return image
 
 
@@ -192,9 +192,9 @@ def resized(
         try:
             size = convert(size, dtypes.int32, "size")
         except (TypeError, ValueError):
-            raise ValueError("'size' must be a 1-D int32 Tensor") from None
+            raise ValueError("`size` does not convert to an int32 vector.") from None
         if not size.shape.is_compatible_with([2]):
-            raise ValueError("'size' must be a 1-D Tensor of 2 elements: new_height, new_width")
+            raise ValueError("`size` has to hold two numbers: the new height and the new width.")
         if preserve_aspect_ratio:
             old = cast(_extent(images), dtypes.float32)
             size = cast(raw.Round(raw.Min(cast(size, dtypes.float32) / old, 0) * old), dtypes.int32)

@@ -100,7 +100,7 @@ def total_variation(images: Any, name: str | None = None) -> Tensor:
     """The sum of the absolute differences between neighbouring pixels of each image."""
     with name_scope(name, "total_variation", [images]):
         if (images := convert(images)).rank not in (3, 4):
-            raise ValueError("'images' must be either 3 or 4-dimensional.")
+            raise ValueError("`images` has to have rank 3 (one image) or 4 (a batch).")
         down, across = _differences(images)
         return raw.Sum(abs(down), _IMAGE_AXES) + raw.Sum(abs(across), _IMAGE_AXES)
 
@@ -108,7 +108,7 @@ def total_variation(images: Any, name: str | None = None) -> Tensor:
 def image_gradients(image: Any) -> tuple[Tensor, Tensor]:
     """The differences to the next pixel down and to the right, with zeros in the last row and column."""
     if (image := convert(image)).rank != 4:
-        raise ValueError(f"image_gradients expects a 4D tensor [batch_size, h, w, d], not {image.shape}")
+        raise ValueError(f"image_gradients takes a batch of images, of rank 4, and got the shape {image.shape}")
     down, across = _differences(image)
     return raw.Pad(down, [[0, 0], [0, 1], [0, 0], [0, 0]]), raw.Pad(across, [[0, 0], [0, 0], [0, 1], [0, 0]])
 

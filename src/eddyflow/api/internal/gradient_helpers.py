@@ -30,7 +30,7 @@ def as_indexed_slices(x: Any, optimize: bool = True) -> IndexedSlices:
 def hessian_vector_product(ys: Any, xs: list[Any], v: list[Any]) -> list[Any]:
     """The Hessian of the sum of `ys` times the vector whose parts are `v`, without forming the Hessian."""
     if len(xs) != len(v):
-        raise ValueError("xs and v must have the same length.")
+        raise ValueError("`v` needs one entry for each of `xs`.")
     pairs = zip(gradients(ys, xs), v)
     return gradients([grad * raw.StopGradient(part) for grad, part in pairs if grad is not None], xs)
 

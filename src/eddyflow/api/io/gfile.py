@@ -28,7 +28,7 @@ class GFile:
 
     def __init__(self, name: Any, mode: str = "r") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
-            raise errors.InvalidArgumentError.of("mode is not 'r' or 'w' or 'a' or 'r+' or 'w+' or 'a+'")
+            raise errors.InvalidArgumentError.of("Unknown file mode: choose r, w or a, with or without a +.")
         self.name, self.mode = name, mode
         self._file: Any = None
         self._started = False

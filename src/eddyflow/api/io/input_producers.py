@@ -66,7 +66,7 @@ def input_producer(
         rows = convert(input_tensor, name="input_tensor")
         shape = rows.shape[1:].merge_with(element_shape)
         if not shape.is_fully_defined():
-            raise ValueError("Either `input_tensor` must have a fully defined shape or `element_shape` must be given")
+            raise ValueError("The shape of `input_tensor` is not fully known, so `element_shape` is needed.")
         rows = limit_epochs(random.random_shuffle(rows, seed=seed) if shuffle else rows, num_epochs)
         queue = queues.FIFOQueue(capacity, [rows.dtype.base_dtype], [shape], shared_name=shared_name, name=scope)
         _fill(queue, [queue.enqueue_many([rows])], summary_name, capacity, cancel_op=cancel_op)
@@ -84,7 +84,7 @@ def string_input_producer(
     cancel_op: Any = None,
 ) -> queues.FIFOQueue:
     """A queue that a queue runner fills with the strings of a vector, epoch after epoch."""
-    problem = "string_input_producer requires a non-null input tensor"
+    problem = "string_input_producer got no strings to produce."
     with name_scope(name, "input_producer", [string_tensor]) as scope:
         strings = convert(string_tensor, dtypes.string)
         if strings.shape.num_elements() == 0:
@@ -140,7 +140,7 @@ def slice_input_producer(
     """One row of each tensor in `tensor_list` at a time, at a position that comes from a queue."""
     with name_scope(name, "input_producer", tensor_list):
         if not (tensors := [convert(each) for each in tensor_list]):
-            raise ValueError("Expected at least one tensor in slice_input_producer().")
+            raise ValueError("slice_input_producer got an empty list of tensors.")
         row = range_input_producer(raw.Shape(tensors[0])[0], num_epochs, shuffle, seed, capacity, shared_name).dequeue()
         return [raw.GatherV2(tensor, row, 0) for tensor in tensors]
 

@@ -146,7 +146,7 @@ def decode_image(
 ) -> Tensor:
     """The pixels of a BMP, GIF, JPEG or PNG file, whichever `contents` holds."""
     if channels not in (None, 0, 1, 3, 4):
-        raise ValueError("channels must be in (None, 0, 1, 3, 4)")
+        raise ValueError("`channels` can be 0, 1, 3, 4 or None.")
     with name_scope(name, "decode_image", [contents]):
         return convert_image_dtype(
             raw.DecodeImage(contents, channels=channels, expand_animations=expand_animations), dtype

@@ -15,7 +15,7 @@ from eddyflow.ops import convert, raw
 
 
 def read_file(filename: TensorInput, name: str | None = None) -> Tensor:
-    """The whole contents of a file, as a string scalar."""
+    """Every byte of a file, in one string scalar."""
     return raw.ReadFile(filename, name=name)
 
 
@@ -54,7 +54,7 @@ def check_columns(select_cols: Any, record_defaults: Any) -> list[int]:
     if columns != sorted(set(columns)) or min(columns, default=0) < 0:
         raise ValueError("select_cols must be strictly increasing and not negative")
     if columns and len(columns) != len(record_defaults):
-        raise ValueError("Length of select_cols and record_defaults do not match.")
+        raise ValueError("`record_defaults` needs one entry for each of `select_cols`.")
     return columns
 
 

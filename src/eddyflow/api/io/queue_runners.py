@@ -101,7 +101,7 @@ class LooperThread(threading.Thread):
         if not isinstance(coord, Coordinator):
             raise ValueError(f"'coord' argument must be a Coordinator: {coord}")
         if target is None and (args or kwargs):
-            raise ValueError("'args' and 'kwargs' argument require that you also pass 'target'")
+            raise ValueError("`args` and `kwargs` are passed to `target`, which was not given.")
         super().__init__(daemon=True)
         self._coord, self._interval, self._work = coord, timer_interval_secs or 0, (target, args or (), kwargs or {})
         coord.register_thread(self)

@@ -36,7 +36,7 @@ class QueueBase:
         self.shapes = [TensorShape(shape) for shape in shapes or [None] * len(dtypes)]
         self.names = None if names is None else listed(names)
         if len(self.shapes) != len(dtypes) or len(self.names or dtypes) != len(dtypes):
-            raise ValueError("A queue's shapes and names must have the same length as its dtypes")
+            raise ValueError("A queue's `shapes` and `names` need one entry for each of its `dtypes`.")
         self._name = queue_ref.op.name.rpartition("/")[2]
 
     def _create(self, op_type: str, dtypes: Any, shapes: Any, names: Any, **attrs: Any) -> None:
@@ -51,7 +51,7 @@ class QueueBase:
     def from_list(index: Any, queues: Sequence[QueueBase]) -> QueueBase:
         first = queues[0]
         if any(queue.dtypes != first.dtypes or queue.names != first.names for queue in queues):
-            raise TypeError("Queues do not have matching component dtypes and names.")
+            raise TypeError("The queues differ in the dtypes or names of their components.")
         shapes = [
             functools.reduce(TensorShape.most_specific_compatible_shape, column)
             for column in zip(*(queue.shapes for queue in queues))

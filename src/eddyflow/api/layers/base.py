@@ -39,8 +39,8 @@ def weight_is_trainable(trainable: bool | None, synchronization: Any) -> bool:
     """What a layer's `add_weight` makes of these two arguments."""
     if trainable and synchronization == VariableSynchronization.ON_READ:
         raise ValueError(
-            "Synchronization value can be set to VariableSynchronization.ON_READ only for non-trainable variables. "
-            "You have specified trainable=True and synchronization=VariableSynchronization.ON_READ."
+            "A variable with ON_READ synchronization cannot be trained. Pass `trainable=False`, or choose "
+            "another synchronization."
         )
     return default_trainable(trainable, synchronization)
 
@@ -320,7 +320,7 @@ class Layer:
                 self._build_for(inputs)
             outputs = self.call(inputs, *args, **kwargs)
             if outputs is None:
-                raise ValueError(f"A layer's `call` must return a tensor or a list of them, not None ({self._name}).")
+                raise ValueError(f"`call` of layer {self._name} returned None. It has to return one or more tensors.")
             if self.activity_regularizer is not None:
                 with name_scope("ActivityRegularizer"):
                     for output in nest.flatten(outputs):

@@ -25,7 +25,7 @@ def normalize_tuple(value: Any, count: int, name: str) -> tuple[int, ...]:
     except (TypeError, ValueError):
         entries = ()
     if len(entries) != count:
-        raise ValueError(f"The `{name}` argument must be a tuple of {count} integers. Received: {value}")
+        raise ValueError(f"`{name}` takes one integer or {count} of them, not {value}")
     return entries
 
 
@@ -35,7 +35,7 @@ class _Windowed(Layer):
 
     def set_window(self, strides: Any, padding: str, data_format: str | None) -> None:
         if padding.lower() not in self.paddings:
-            raise ValueError(f"The `padding` argument must be one of {self.paddings}. Received: {padding}")
+            raise ValueError(f"Unknown padding '{padding}': choose among {self.paddings}.")
         self.strides, self.padding = normalize_tuple(strides, self.rank, "strides"), padding.lower()
         self.channels_first = is_first(data_format)
         self.data_format = "channels_first" if self.channels_first else "channels_last"

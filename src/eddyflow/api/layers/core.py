@@ -113,7 +113,7 @@ class Dense(Weighted):
 
     def build(self, input_shape: Any) -> None:
         if as_dtype(self.dtype or dtypes.float32).kind not in "fc":
-            raise TypeError(f"Unable to build `Dense` layer with non-floating point dtype {self.dtype}")
+            raise TypeError(f"`Dense` computes in floating point, so its dtype cannot be {self.dtype}.")
         depth = known_size(input_shape, -1)
         self.input_spec = InputSpec(min_ndim=2, axes={-1: depth})
         self.kernel = self.weight("kernel", [depth, self.units])

@@ -28,10 +28,10 @@ class InputSpec:
         try:
             self.axes = {int(axis): size for axis, size in (self.axes or {}).items()}
         except (TypeError, ValueError):
-            raise TypeError("The keys in axes must be integers.") from None
+            raise TypeError("`axes` has a key that is not an integer.") from None
         rank = self.ndim or self.max_ndim
         if rank is not None and self.axes and max(self.axes) >= rank:
-            raise ValueError(f"Axis {max(self.axes)} is greater than the maximum allowed value: {rank - 1}")
+            raise ValueError(f"There is no axis {max(self.axes)}: the last possible one is {rank - 1}.")
 
     def get_config(self) -> dict[str, Any]:
         """The arguments that make this again."""
@@ -50,7 +50,7 @@ def _complaint(spec: Any, x: Any) -> str | None:
         return f"expected dtype={as_dtype(spec.dtype).name}, found dtype={x.dtype.name}"
     if rank is None:
         bounded = any(bound is not None for bound in (spec.ndim, spec.min_ndim, spec.max_ndim))
-        return "its rank is undefined, but the layer requires a defined rank" if bounded else None
+        return "the layer needs to know its rank" if bounded else None
     if spec.ndim is not None and rank != spec.ndim:
         return f"expected ndim={spec.ndim}, found ndim={rank}"
     if spec.max_ndim is not None and rank > spec.max_ndim:
@@ -59,7 +59,7 @@ def _complaint(spec: Any, x: Any) -> str | None:
         return f"expected min_ndim={spec.min_ndim}, found ndim={rank}"
     for axis, size in (spec.axes or {}).items():
         if not shape.dimension(axis).is_compatible_with(size):
-            return f"expected axis {axis} of input shape to have value {size}"
+            return f"its axis {axis} should have size {size}"
     return None if shape.is_compatible_with(spec.shape) else f"expected shape={spec.shape}"
 
 
@@ -69,13 +69,12 @@ def assert_input_compatibility(input_spec: Any, inputs: Any, layer_name: str) ->
         return
     specs, given = nest.flatten(input_spec), nest.flatten(inputs)
     if len(given) < len(specs):
-        raise ValueError(f"Layer {layer_name} expects {len(specs)} inputs, but it received {len(given)} input tensors.")
+        raise ValueError(f"Got {len(given)} inputs for layer {layer_name}, which takes {len(specs)}.")
     for position, (spec, x) in enumerate(zip(specs, given)):
         if not hasattr(spec, "min_ndim"):
             continue
         x = x if hasattr(x, "get_shape") else convert(x)
         if complaint := _complaint(spec, x):
             raise ValueError(
-                f"Input {position} of layer {layer_name} is incompatible with the layer: {complaint}. "
-                f"Full shape received: {x.shape}"
+                f"Layer {layer_name} is incompatible with its input {position}, of shape {x.shape}: {complaint}."
             )

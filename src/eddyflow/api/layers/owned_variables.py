@@ -11,7 +11,7 @@ from eddyflow.graph import get_default_graph
 
 
 class OwnedVariables:
-    """Records what a function's first call creates, and gives later calls the same variables, in the same order."""
+    """Records what a function's first call creates, and hands those variables to later calls in that order."""
 
     def __init__(self) -> None:
         self._made: list[tuple[str, Variable]] = []

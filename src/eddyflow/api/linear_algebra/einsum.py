@@ -27,7 +27,7 @@ def _paired_axes(axes: Any, rank: int | None) -> tuple[Any, Any]:
             raise ValueError(f"axes must be a constant from 0 to the operands' rank, but is {count}")
         return list(range(-count, 0)), list(range(count))
     if not isinstance(axes, Tensor) and len(axes) != 2:
-        raise ValueError("axes must be an integer or have length 2.")
+        raise ValueError("`axes` takes one integer, or a pair with an entry for each operand.")
     return axes[0], axes[1]
 
 

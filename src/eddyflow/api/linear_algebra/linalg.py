@@ -256,7 +256,7 @@ def norm(
     if of_matrix and (axis[0] == axis[1] or ord not in ("euclidean", "fro", 1, 2, math.inf)):
         raise ValueError(f"There is no matrix norm of order {ord} over the axes {axis}")
     if not of_matrix and not isinstance(axis, (int, np.integer, type(None))):
-        raise ValueError("'axis' must be None, an integer, or a tuple of 2 unique integers")
+        raise ValueError("`axis` takes one axis, a tuple of two different ones, or None.")
     if not of_matrix and ord != "euclidean" and (isinstance(ord, str) or ord <= 0):
         raise ValueError(f"There is no vector norm of order {ord}")
     with name_scope(name, "norm", [tensor]):

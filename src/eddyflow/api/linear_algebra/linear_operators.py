@@ -47,7 +47,7 @@ class LinearOperator:
         self.is_non_singular, self.is_self_adjoint = is_non_singular or is_positive_definite, is_self_adjoint
         self.is_positive_definite, self._is_square = is_positive_definite, is_square
         if is_positive_definite and is_non_singular is False:
-            raise ValueError("A positive definite matrix is always non-singular.")
+            raise ValueError("The hints conflict: the operator cannot be both positive definite and singular.")
         if self.is_non_singular or is_self_adjoint:
             if is_square is False:
                 raise ValueError("A non-singular or self-adjoint matrix is always square.")
@@ -346,7 +346,10 @@ class LinearOperatorIdentity(LinearOperatorScaledIdentity):
     ) -> None:
         del assert_proper_shapes  # A wrong shape always fails.
         if not (is_non_singular and is_self_adjoint and is_positive_definite and is_square):
-            raise ValueError("An identity operator is always non-singular, self-adjoint, positive definite and square.")
+            raise ValueError(
+                "The hints conflict with the identity, which is square, self-adjoint, positive definite and "
+                "non-singular."
+            )
         batch = convert([] if batch_shape is None else batch_shape, dtypes.int32)
         super().__init__(
             num_rows, raw.Fill(batch, convert(1, dtype or dtypes.float32)), True, True, True, True, name=name

@@ -299,7 +299,7 @@ def auc(
 
 def _require_fraction(name: str, value: float) -> None:
     if not 0 <= value <= 1:
-        raise ValueError(f"`{name}` must be in the range [0, 1].")
+        raise ValueError(f"`{name}` has to lie between 0 and 1, inclusive.")
 
 
 def sensitivity_at_specificity(

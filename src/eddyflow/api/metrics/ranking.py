@@ -174,7 +174,7 @@ def average_precision_at_top_k(
     with name_scope(name, "average_precision_at_top_k", [predictions_idx, weights]):
         chosen = cast(predictions_idx, dtypes.int64)
         if (k := chosen.shape.dimension(-1).value) is None:
-            raise ValueError("The last dimension of predictions_idx must be known.")
+            raise ValueError("`predictions_idx` needs a static size for its last axis.")
         totals = _average_precision_totals(chosen, *_label_sets(labels, chosen), k, weights)
         return published(ratio, totals, metrics_collections, updates_collections)
 

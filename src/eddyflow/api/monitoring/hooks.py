@@ -98,7 +98,7 @@ class StepHook(SessionRunHook):
     def begin(self) -> None:
         self._global_step_tensor = get_global_step()
         if self._global_step_tensor is None:
-            raise RuntimeError(f"Global step should be created to use {type(self).__name__}.")
+            raise RuntimeError(f"{type(self).__name__} needs a global step, and the graph has none.")
 
     @override
     def before_run(self, run_context: SessionRunContext) -> SessionRunArgs | None:
@@ -293,7 +293,7 @@ class SummarySaverHook(_WritingHook):
         summary_op: Any = None,
     ) -> None:
         if (scaffold is None) == (summary_op is None):
-            raise ValueError("Exactly one of scaffold or summary_op must be provided.")
+            raise ValueError("Give either `scaffold` or `summary_op`, and leave the other out.")
         self._timer, self._scaffold, self._summary_op = SecondOrStepTimer(save_secs, save_steps), scaffold, summary_op
         self._output_dir, self._summary_writer = output_dir, summary_writer
 
@@ -364,7 +364,7 @@ class CheckpointSaverHook(_WritingHook):
         listeners: Any = None,
     ) -> None:
         if saver is not None and scaffold is not None:
-            raise ValueError("You cannot provide both saver and scaffold.")
+            raise ValueError("Got a `saver` as well as a `scaffold`. Drop one of them.")
         self._saver, self._scaffold, self._listeners = saver, scaffold, listeners or []
         self._output_dir, self._summary_writer = checkpoint_dir, None
         self._save_path = os.path.join(checkpoint_dir, checkpoint_basename)

@@ -115,13 +115,13 @@ class SessionManager:
     ) -> None:
         del recovery_wait_secs  # Sessions share no variables, so there is no chief to wait for.
         if ready_for_local_init_op is not None and local_init_op is None:
-            raise ValueError("If you pass a ready_for_local_init_op you must also pass a local_init_op")
+            raise ValueError("`ready_for_local_init_op` was given without a `local_init_op`.")
         self._local_init_op, self._ready_op, self._ready_for_local = local_init_op, ready_op, ready_for_local_init_op
         self._graph, self._local_options = graph or get_default_graph(), local_init_run_options
 
     def _restore(self, session: Session, saver: Any, folder: str | None, path: str | None) -> bool:
         if folder and path:
-            raise ValueError("Can not provide both checkpoint_dir and checkpoint_filename_with_path.")
+            raise ValueError("Got `checkpoint_dir` as well as `checkpoint_filename_with_path`. Drop one of them.")
         state = get_checkpoint_state(folder) if saver and folder else None
         path = state.model_checkpoint_path if state else path
         if not saver or not path:
@@ -158,13 +158,15 @@ class SessionManager:
         self._wait(checkpoint_dir if wait_for_checkpoint and saver else None, max_wait_secs)
         if not self._restore(session, saver, checkpoint_dir, checkpoint_filename_with_path):
             if init_op is None and init_fn is None and self._local_init_op is None:
-                raise RuntimeError("Model is not initialized and no init_op or init_fn or local_init_op was given")
+                raise RuntimeError(
+                    "Nothing can initialize the model: give an `init_op`, an `init_fn` or a `local_init_op`."
+                )
             if init_op is not None:
                 session.run(init_op, init_feed_dict)
             if init_fn is not None:
                 init_fn(session)
         if problem := self._finish(session):
-            raise RuntimeError(f"Init operations did not make model ready. {problem}")
+            raise RuntimeError(f"The model is still not ready after its initializers ran. {problem}")
         return session
 
     def recover_session(

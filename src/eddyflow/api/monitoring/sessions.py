@@ -77,7 +77,7 @@ class StepContext:
         self.session, self.run_with_hooks = session, run_with_hooks_fn
 
     def request_stop(self) -> None:
-        raise StopIteration("step_fn has requested the iterations to stop.")
+        raise StopIteration("`step_fn` called `request_stop`.")
 
 
 class HookedSession:
@@ -110,7 +110,7 @@ class HookedSession:
             if request.fetches is not None:
                 wanted[number] = request.fetches
             if twice := feeds.keys() & (request.feed_dict or {}).keys():
-                raise RuntimeError(f"Same tensor is fed by a SessionRunHook and by another hook or the user: {twice}")
+                raise RuntimeError(f"Same tensor fed twice, by a hook and by another hook or the caller: {twice}")
             feeds.update(request.feed_dict or ())
             if request.options is not None:
                 options.trace_level = max(options.trace_level, request.options.trace_level)

@@ -150,7 +150,7 @@ class Supervisor:
 
     def summary_computed(self, sess: Any, summary: Any, global_step: Any = None) -> None:
         if not self.summary_writer:
-            raise RuntimeError("Writing a summary requires a summary writer.")
+            raise RuntimeError("This Supervisor has no summary writer to write with.")
         self.summary_writer.add_summary(summary, self._step(sess) if global_step is None else global_step)
 
     def stop(self, threads: Any = None, close_summary_writer: bool = True, ignore_live_threads: bool = False) -> None:

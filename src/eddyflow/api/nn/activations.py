@@ -114,7 +114,7 @@ def log_softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any
 def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | None = None) -> Tensor:
     """`value` plus the vector `bias` along its channel axis."""
     if data_format is not None and not (data_format.startswith("N") and "C" in (data_format[1], data_format[-1])):
-        raise ValueError("data_format must be of the form `N...C` or `NC...`")
+        raise ValueError("Unknown `data_format`: it has to put the channels last (N...C) or second (NC...).")
     first = data_format is not None and data_format.startswith("NC")
     return raw.BiasAdd(value, bias, data_format="NCHW" if first else "NHWC", name=name)
 
@@ -156,17 +156,17 @@ def dropout(
 ) -> Tensor:
     """Keeps the entries whose uniform draw is at least `rate`, as TensorFlow does."""
     if keep_prob is not None and dtype_of(keep_prob) is None and not isinstance(keep_prob, (numbers.Real, np.ndarray)):
-        raise ValueError(f"keep_prob must be a floating point number or Tensor (got {keep_prob!r})")
+        raise ValueError(f"`keep_prob` takes a float or a tensor, not {keep_prob!r}")
     rate = either("rate", rate, "keep_prob", None if keep_prob is None else 1.0 - keep_prob)
     if rate is None:
-        raise ValueError("You must provide a rate to dropout.")
+        raise ValueError("dropout needs a `rate`.")
     with name_scope(name, "dropout", [x]):
         x = convert(x, name="x")
         if not x.dtype.is_floating:
             raise ValueError(f"Dropout scales its input, which must be floating point and not {x.dtype.name}")
         if isinstance(rate, numbers.Real):
             if not 0 <= float(rate) < 1:
-                raise ValueError(f"rate must be a scalar tensor or a float in the range [0, 1), got {rate}")
+                raise ValueError(f"`rate` is {rate}. It has to be a scalar, at least 0 and below 1.")
             if rate == 0:
                 return x
         rate = convert(rate, x.dtype, "rate")

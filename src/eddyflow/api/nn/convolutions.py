@@ -24,7 +24,7 @@ def _attrs(op_type: str, strides: Any, padding: Any, data_format: str | None, di
     }
     if isinstance(padding, (list, tuple)) and op_type.startswith("Conv2D"):
         if len(padding) != 4 or not all(isinstance(pair, (list, tuple)) and len(pair) == 2 for pair in padding):
-            raise ValueError(f"When padding is a list, it must hold 4 pairs, but got {padding}")
+            raise ValueError(f"Explicit padding needs a pair for each of the 4 axes, and got {padding}")
         attrs.update(padding="EXPLICIT", explicit_paddings=[size for pair in padding for size in pair])
     return attrs
 

@@ -20,16 +20,16 @@ from eddyflow.ops import cast, convert, ones_like, raw, shape_of, zeros_like
 
 def _require_names(function: str, sentinel: Any, labels: Any, logits: Any) -> None:
     if sentinel is not None:
-        raise ValueError(f"Only call `{function}` with named arguments (labels=..., logits=..., ...)")
+        raise ValueError(f"`{function}` takes named arguments only: write `labels=` and `logits=`.")
     if labels is None or logits is None:
-        raise ValueError("Both labels and logits must be provided.")
+        raise ValueError("`labels` or `logits` is missing.")
 
 
 def _alike(logits: Any, labels: Any) -> tuple[Tensor, Tensor]:
     logits = convert(logits, name="logits")
     labels = convert(labels, name="labels", preferred_dtype=logits.dtype)
     if not shapes.compatible(logits.dims, labels.dims):
-        raise ValueError(f"logits and labels must have the same shape ({logits.shape} vs {labels.shape})")
+        raise ValueError(f"The logits' shape {logits.shape} differs from the labels' shape {labels.shape}.")
     return logits, labels
 
 
@@ -133,8 +133,8 @@ def sparse_softmax_cross_entropy_with_logits(
         labels, logits = convert(labels), convert(logits)
         if logits.rank == 0 or not shapes.compatible(labels.dims, logits.dims and logits.dims[:-1]):
             raise ValueError(
-                f"The shape of labels (received {labels.shape}) should equal the shape of logits "
-                f"except for the last dimension (received {logits.shape})."
+                f"Labels of shape {labels.shape} do not fit logits of shape {logits.shape}. The labels need the "
+                "logits' shape without its last axis."
             )
         flat = labels if logits.rank == 2 else reshape(labels, [-1])
         losses = _per_example(raw.SparseSoftmaxCrossEntropyWithLogits(as_matrix(logits), flat)[0], logits)

@@ -26,7 +26,7 @@ def ctc_loss(
 ) -> Tensor:
     """The negative log probability of each sparse label sequence over all alignments. The last class is the blank."""
     if not isinstance(labels, SparseTensor):
-        raise TypeError("Expected labels (first argument) to be a SparseTensor")
+        raise TypeError("`labels` has to be a SparseTensor.")
     inputs = either("logits", logits, "inputs", inputs)
     return raw.CTCLoss(
         inputs if time_major else transpose(inputs, [1, 0, 2]),
@@ -79,7 +79,7 @@ def ctc_loss_v2(
         if not isinstance(labels, SparseTensor):
             labels = dense_labels_to_sparse(labels, label_length)
         elif blank_index is None:
-            raise ValueError("blank_index must be given when using SparseTensor labels.")
+            raise ValueError("Sparse labels need a `blank_index`.")
         logits = convert(logits)
         blank, ids = (blank_index or 0) % sizes_of(logits)[2], cast(labels.values, dtypes.int32)
         logits = concat([logits[:, :, :blank], logits[:, :, blank + 1 :], logits[:, :, blank : blank + 1]], 2)

@@ -92,7 +92,7 @@ def embedding_lookup_sparse(
     """
     combiner = combiner or "mean"
     if combiner not in ("mean", "sqrtn", "sum"):
-        raise ValueError("combiner must be one of 'mean', 'sqrtn' or 'sum'")
+        raise ValueError("Unknown combiner: choose 'sum', 'mean' or 'sqrtn'.")
     if not isinstance(sp_ids, SparseTensor) or not (sp_weights is None or isinstance(sp_weights, SparseTensor)):
         raise TypeError("sp_ids must be a SparseTensor, and sp_weights one too or None")
     with name_scope(name, "embedding_lookup_sparse", [*_shards(params), sp_ids.values]) as scope:

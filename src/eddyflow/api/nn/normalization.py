@@ -148,7 +148,7 @@ def fused_batch_norm(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Images normalized by channel, with the batch's mean and variance while training: `(y, mean, variance)`."""
     if is_training and (mean is not None or variance is not None):
-        raise ValueError("Both 'mean' and 'variance' must be None if is_training is True.")
+        raise ValueError("Training computes `mean` and `variance` from the batch, so leave them out.")
     y, batch_mean, batch_variance, *_ = raw.FusedBatchNormV3(
         x,
         scale,

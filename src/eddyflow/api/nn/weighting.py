@@ -54,7 +54,7 @@ def aligned_weights(weights: Any, values: Tensor) -> Tensor:
     return _fewer_axes(weights, values.rank)
 
 
-_MISFIT = "weights can not be broadcast to values."
+_MISFIT = "The weights' shape does not broadcast to the values' shape."
 
 
 def _rank_checks(weights: Tensor, values: Tensor) -> list[Operation]:

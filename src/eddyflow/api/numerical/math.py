@@ -447,7 +447,7 @@ def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
 
 def _summands(inputs: Any) -> list[Tensor]:
     if not isinstance(inputs, (list, tuple)) or not inputs:
-        raise ValueError("inputs must be a list of at least one tensor, all with the same dtype and shape")
+        raise ValueError("`inputs` takes a non-empty list of tensors that agree in dtype and shape.")
     return [convert(each) for each in inputs]
 
 

@@ -17,7 +17,7 @@ from eddyflow.ops.sizes import from_the_front
 
 def _raised_cosine(level: float, window_length: TensorInput, periodic: TensorInput, dtype: DTypeInput) -> Tensor:
     if not as_dtype(dtype).is_floating:
-        raise ValueError(f"dtype must be a floating point type, not {dtype}")
+        raise ValueError(f"The result is floating point, so its dtype cannot be {dtype}")
     length = convert(window_length, dtypes.int32, "window_length")
     # As in TensorFlow, a window of odd length is symmetric even if it is asked to be periodic.
     period = cast(length + cast(periodic, dtypes.int32) * (1 - length % 2) - 1, dtype)

@@ -75,7 +75,7 @@ def searchsorted(
 ) -> Tensor:
     """The positions at which `values` would go into each sorted row to keep it sorted."""
     if side not in ("left", "right"):
-        raise ValueError(f"side must be either 'right' or 'left', not {side!r}")
+        raise ValueError(f"Unknown side {side!r}: choose 'left' or 'right'.")
     sequence, values = same_type(sorted_sequence=sorted_sequence, values=values)
     rows = [raw.Reshape(x, [raw.Prod(shape_of(x)[:-1], 0), shape_of(x)[-1]]) for x in (sequence, values)]
     places = apply("LowerBound" if side == "left" else "UpperBound", *rows, out_type=out_type, name=name)

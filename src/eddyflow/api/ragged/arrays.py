@@ -58,7 +58,7 @@ def gather(params: Any, indices: Any) -> Any:
     if not isinstance(params, RaggedTensor):
         return raw.GatherV2(params, indices, 0)
     if indices.rank is None:
-        raise ValueError("indices.shape.ndims must be known statically")
+        raise ValueError("`indices` needs a static rank.")
     rows = rows_at(params, raw.Reshape(indices, [-1]))
     if indices.rank == 0:
         return rows.values
@@ -70,7 +70,7 @@ def batch_gather(params: Any, indices: Any) -> Any:
     params, indices = as_ragged_or_dense(params), as_ragged_or_dense(indices)
     dtype, rank = splits_dtype(params, indices), indices.shape.ndims
     if rank is None:
-        raise ValueError("batch_gather does not allow indices with unknown shape.")
+        raise ValueError("batch_gather needs to know the rank of `indices`.")
     if rank == 1:
         return gather(params, indices)
     params, rows = with_ragged_rank(params, 1, dtype), with_ragged_rank(indices, 1, dtype)

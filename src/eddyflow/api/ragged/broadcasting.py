@@ -15,7 +15,7 @@ from eddyflow.ops import cast, raw, shape_of
 from eddyflow.ops.array import ragged
 from eddyflow.ops.sizes import shaped
 
-_MISMATCH = "Unable to broadcast: dimension size mismatch in dimension {}"
+_MISMATCH = "Unable to broadcast: the sizes differ along axis {}"
 
 
 def map_flat_values(op: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -48,7 +48,7 @@ def _boolean_mask(given: Any) -> Any:
 
 def _where(select: Callable[..., Any], given: Any) -> Any:
     if (given.x is None) != (given.y is None):
-        raise ValueError("x and y must both be non-None or both be None.")
+        raise ValueError("Give `x` and `y` together, or leave both out.")
     return arrays.true_places(given.condition) if given.x is None else select(given.condition, given.x, given.y)
 
 

@@ -29,7 +29,7 @@ def _depth(pylist: Any) -> tuple[int, bool]:
     while items and all(map(_is_list, items)):
         items, depth = [inner for item in items for inner in item], depth + 1
     if any(map(_is_list, items)):
-        raise ValueError("all scalar values must have the same nesting depth")
+        raise ValueError("The scalars are nested to different depths.")
     return depth, bool(items)
 
 
@@ -38,7 +38,7 @@ def _taken_apart(
 ) -> tuple[list[np.ndarray], Any, Any]:
     """The splits of each ragged axis, the flat values, and their shape."""
     if isinstance(pylist, (RaggedTensor, RaggedTensorValue)):
-        raise TypeError("pylist may not be a RaggedTensor or RaggedTensorValue.")
+        raise TypeError("`pylist` is already a ragged tensor or value. Pass nested lists.")
     depth, has_scalars = _depth(pylist)
     if ragged_rank is None:
         ragged_rank = max(depth - 1 - len(inner_shape or ()), 1 if inner_shape is None and not has_scalars else 0)

@@ -16,7 +16,7 @@ def subscript(x: RaggedTensor, key: Any) -> Any:
     keys = list(key) if isinstance(key, (list, tuple)) else [key]
     if any(entry is ... for entry in keys):
         if x.shape.ndims is None:
-            raise ValueError("Ellipsis not supported for unknown shape RaggedTensors")
+            raise ValueError("`...` can index a RaggedTensor only when its rank is known.")
         place = next(at for at, entry in enumerate(keys) if entry is ...)
         keys[place : place + 1] = [slice(None)] * (x.shape.ndims + 1 - sum(entry is not None for entry in keys))
     if x.shape.ndims is not None and sum(entry is not None for entry in keys) > x.shape.ndims:
@@ -52,7 +52,7 @@ def _from_second_axis(x: Any, keys: list[Any]) -> Any:
     if first is None:
         return expand_dims(_from_second_axis(x, rest), 1)
     if not isinstance(first, slice):
-        raise ValueError("Cannot index into an inner ragged dimension.")
+        raise ValueError("A single index cannot select along an inner ragged axis, since some rows may lack it.")
     if not _is_whole(first):
         splits, places = _sliced_rows(x.row_splits, first)
         x = from_splits(rows_at(x.values, places), splits)

@@ -56,7 +56,7 @@ def reduce(kind: str, x: RaggedTensor, axis: Any, keep: bool) -> Any:
         return apply(kind, raw.Reshape(x.flat_values, [-1]), [0])
     known = static_value(axis) if isinstance(axis, Tensor) else axis
     if axis is not None and known is None:
-        raise ValueError("axis must be known at graph construction time.")
+        raise ValueError("`axis` has to be a constant.")
     result: Any = x
     axes = range(len(x.shape)) if axis is None else {positive_axis(each, x) for each in np.ravel(known)}
     for each in sorted(axes, reverse=True):

@@ -69,9 +69,9 @@ class RaggedTensorValue(_Ragged):
 
     def __init__(self, values: np.ndarray | RaggedTensorValue, row_splits: np.ndarray) -> None:
         if not isinstance(row_splits, np.ndarray) or row_splits.dtype.kind != "i" or row_splits.ndim != 1:
-            raise TypeError("row_splits must be a 1D int32 or int64 numpy array")
+            raise TypeError("`row_splits` takes a NumPy vector of dtype int32 or int64.")
         if not isinstance(values, (np.ndarray, RaggedTensorValue)):
-            raise TypeError("values must be a numpy array or a RaggedTensorValue")
+            raise TypeError("`values` is neither a NumPy array nor a RaggedTensorValue.")
         self.values, self.row_splits = values, row_splits
 
     @property
@@ -207,7 +207,7 @@ class RaggedTensor(_Ragged, Composite):
         levels = _listed(nested_value_rowids, "nested_value_rowids")
         counts = [None] * len(levels) if nested_nrows is None else _listed(nested_nrows, "nested_nrows")
         if len(counts) != len(levels):
-            raise ValueError("nested_nrows must have the same length as nested_value_rowids")
+            raise ValueError("`nested_nrows` needs one entry for each of `nested_value_rowids`.")
         with name_scope(name, "RaggedFromNestedValueRowIds", [flat_values]):
             for ids, rows in reversed(list(zip(levels, counts))):
                 flat_values = cls.from_value_rowids(flat_values, ids, rows, validate=validate)
@@ -228,11 +228,11 @@ class RaggedTensor(_Ragged, Composite):
         Either applies to the innermost ragged axis. A list of vectors gives the lengths along each ragged axis.
         """
         if lengths is not None and padding is not None:
-            raise ValueError("Specify lengths or padding, but not both")
+            raise ValueError("Got `lengths` as well as `padding`. Drop one of them.")
         if not isinstance(ragged_rank, int):
             raise TypeError(f"ragged_rank expected int, got {ragged_rank!r}")
         if ragged_rank < 1:
-            raise ValueError(f"ragged_rank must be greater than 0; got {ragged_rank}")
+            raise ValueError(f"`ragged_rank` has to be positive, and is {ragged_rank}.")
         is_nested = isinstance(lengths, (list, tuple)) and len(lengths) > 0 and not np.isscalar(lengths[0])
         if is_nested and ragged_rank not in (1, len(lengths)):
             raise ValueError("With a list of lengths for each axis, ragged_rank must be their number")
@@ -372,7 +372,7 @@ class RaggedTensor(_Ragged, Composite):
         return import_module("eddyflow.api.ragged.indexing").subscript(self, key)
 
     def __bool__(self) -> NoReturn:
-        raise TypeError("RaggedTensor may not be used as a boolean.")
+        raise TypeError("A RaggedTensor has no truth value.")
 
     def __iter__(self) -> NoReturn:
         raise TypeError("A RaggedTensor cannot be iterated over while a graph is built.")

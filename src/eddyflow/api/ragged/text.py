@@ -198,7 +198,7 @@ def ngrams(
     """Each run of `ngram_width` neighbouring tokens along the last axis, joined. A dense input gives a dense result."""
     left, right = pad_values if isinstance(pad_values, (list, tuple)) else [pad_values or ""] * 2
     if not isinstance(left, (str, bytes)) or not isinstance(right, (str, bytes)):
-        raise TypeError("pad_values must be a string, tuple of strings, or None.")
+        raise TypeError("`pad_values` takes one string, several in a tuple, or None.")
     if padding_width is not None and (padding_width < 1 or pad_values is None):
         raise ValueError("padding_width must be greater than 0, and needs pad_values.")
     with name_scope(name, "StringNGrams", [data]):

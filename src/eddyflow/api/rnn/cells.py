@@ -176,11 +176,11 @@ class MultiRNNCell(RNNCell):
     def __init__(self, cells: Sequence[Any], state_is_tuple: bool = True) -> None:
         super().__init__()
         if not cells:
-            raise ValueError("Must specify at least one cell for MultiRNNCell.")
+            raise ValueError("MultiRNNCell got no cells.")
         if not nest.is_nested(cells):
-            raise TypeError(f"cells must be a list or tuple, but saw: {cells}.")
+            raise TypeError(f"MultiRNNCell takes its cells in a list or a tuple, not as {cells}.")
         if not state_is_tuple and any(nest.is_nested(cell.state_size) for cell in cells):
-            raise ValueError("Some cells return tuples of states, but the flag state_is_tuple is not set.")
+            raise ValueError("A cell's state is a tuple, which needs `state_is_tuple=True` here too.")
         self._cells, self._state_is_tuple = cells, state_is_tuple
 
     def _sublayers(self) -> Sequence[Any]:
@@ -205,7 +205,9 @@ class MultiRNNCell(RNNCell):
         if not self._state_is_tuple:
             state = split(state, [cell.state_size for cell in self._cells], 1)
         elif not nest.is_nested(state):
-            raise ValueError(f"Expected state to be a tuple of length {len(self._cells)}, but received: {state}")
+            raise ValueError(
+                f"The state needs a tuple with an entry for each of the {len(self._cells)} cells, but is {state}"
+            )
         states = []
         for level, cell in enumerate(self._cells):
             with variable_scope(f"cell_{level}"):

@@ -41,7 +41,7 @@ def _first_state(cell: Any, initial_state: Any, batch_size: Any, dtype: Any) -> 
     if initial_state is not None:
         return initial_state
     if not dtype:
-        raise ValueError("If there is no initial_state, you must give a dtype.")
+        raise ValueError("Give an `initial_state`, or the `dtype` to make a zero state with.")
     if hasattr(cell, "zero_state"):
         return cell.zero_state(batch_size, dtype)
     return cell.get_initial_state(inputs=None, batch_size=batch_size, dtype=dtype)
@@ -52,7 +52,9 @@ def _lengths(sequence_length: Any) -> Tensor | None:
         return None
     lengths = cast(sequence_length, dtypes.int32)
     if lengths.rank not in (None, 1):
-        raise ValueError(f"sequence_length must be a vector of length batch_size, but saw shape: {lengths.shape}")
+        raise ValueError(
+            f"`sequence_length` needs one length for each sequence of the batch, but has the shape {lengths.shape}"
+        )
     return lengths
 
 
@@ -110,7 +112,7 @@ def dynamic_rnn(
         flat = [identity(x) if time_major else transpose_batch_time(x) for x in nest.flatten(inputs)]
         for x in flat:
             if not x.shape.with_rank_at_least(2)[2:].is_fully_defined():
-                raise ValueError("Input size (depth of inputs) must be accessible via shape inference, but saw None.")
+                raise ValueError("The inputs' feature axes need static sizes, but one is None.")
         lengths, batch_size = _lengths(sequence_length), _batch_size(flat, 1)
         steps = _batch_size(flat, 0)
         state = _first_state(cell, initial_state, batch_size, dtype)

@@ -26,7 +26,7 @@ def load_checkpoint(ckpt_dir_or_file: Any) -> Reader:
     path = local_path(ckpt_dir_or_file)
     prefix = latest_checkpoint(path) if os.path.isdir(path) else path
     if prefix is None:
-        raise ValueError(f"Couldn't find 'checkpoint' file or checkpoints in given directory {ckpt_dir_or_file}")
+        raise ValueError(f"There is no checkpoint in the directory {ckpt_dir_or_file}")
     return checkpoints.open_checkpoint(prefix)
 
 

@@ -32,7 +32,7 @@ def _by_key(outputs: Outputs, default_key: str) -> dict[str, Tensor]:
 def _serialized_examples(receiver_tensors: Mapping[str, Tensor], kind: str) -> Tensor:
     tensors = list(receiver_tensors.values())
     if len(tensors) != 1 or tensors[0].dtype != dtypes.string:
-        raise ValueError(f"{kind} input must be a single string Tensor; got {receiver_tensors}")
+        raise ValueError(f"{kind} takes one string tensor as its input, not {receiver_tensors}")
     return tensors[0]
 
 
@@ -63,11 +63,11 @@ class ClassificationOutput(ExportOutput):
 
     def __init__(self, scores: Tensor | None = None, classes: Tensor | None = None) -> None:
         if scores is None and classes is None:
-            raise ValueError("At least one of scores and classes must be set.")
+            raise ValueError("A classification needs `scores`, `classes` or both.")
         if scores is not None and not _is_floating(scores):
-            raise ValueError(f"Classification scores must be a float32 Tensor; got {scores}")
+            raise ValueError(f"`scores` takes a floating-point tensor, not {scores}")
         if classes is not None and not (isinstance(classes, Tensor) and classes.dtype == dtypes.string):
-            raise ValueError(f"Classification classes must be a string Tensor; got {classes}")
+            raise ValueError(f"`classes` takes a string tensor, not {classes}")
         self.scores, self.classes = scores, classes
 
     def as_signature_def(self, receiver_tensors: Mapping[str, Tensor]) -> Any:
@@ -80,7 +80,7 @@ class RegressionOutput(ExportOutput):
 
     def __init__(self, value: Tensor) -> None:
         if not _is_floating(value):
-            raise ValueError(f"Regression output value must be a float32 Tensor; got {value}")
+            raise ValueError(f"A regression's `value` takes a floating-point tensor, not {value}")
         self.value = value
 
     def as_signature_def(self, receiver_tensors: Mapping[str, Tensor]) -> Any:

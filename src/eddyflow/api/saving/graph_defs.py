@@ -40,7 +40,7 @@ def add_to_graph(
     from eddyflow.formats.graph_import import import_graph
 
     if not isinstance(input_map or {}, dict) or not all(isinstance(key, (str, bytes)) for key in input_map or {}):
-        raise TypeError("input_map must be a dictionary mapping strings to Tensor objects.")
+        raise TypeError("`input_map` takes a dict from names to tensors.")
     with name_scope(scope, "import", list((input_map or {}).values())) as prefix:
         with name_scope("_inputs" if prefix else None, "inputs"):
             mapped = {
@@ -69,7 +69,7 @@ def import_graph_def(
         graph_def = protos.GraphDef.FromString(graph_def.SerializeToString())  # TensorBoard has a class of its own.
     elements = None if return_elements is None else list(return_elements)
     if not all(isinstance(element, (str, bytes)) for element in elements or []):
-        raise TypeError("return_elements must be a list of strings.")
+        raise TypeError("`return_elements` takes names, as strings in a list.")
     wanted, graph = [_text(element) for element in elements or []], graph_of(list((input_map or {}).values()))
     with graph.as_default():
         rename = add_to_graph(graph_def, name, input_map, producer_op_list, wanted)

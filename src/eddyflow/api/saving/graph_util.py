@@ -147,7 +147,7 @@ def freeze_graph_with_def_protos(
     if not input_saved_model_dir and not checkpoints.exists(local_path(input_checkpoint)):
         raise ValueError(f"Input checkpoint '{input_checkpoint}' doesn't exist!")
     if not output_node_names:
-        raise ValueError("You need to supply the name of a node to output_node_names.")
+        raise ValueError("`output_node_names` is empty: name the nodes to keep.")
     with Session(graph=Graph()) as sess:
         if input_saved_model_dir:
             graph_def = saved_models.load(sess, saved_model_tags or [], input_saved_model_dir).graph_def

@@ -139,7 +139,7 @@ def fold_multiplications(graph_def: Any, outputs: Collection[str] = ()) -> Any:
 def with_placeholders(graph_def: Any, placeholders: Mapping[str, Any], outputs: Sequence[str]) -> Any:
     """What `outputs` need, once the nodes of these names are these Placeholder nodes."""
     if unknown := placeholders.keys() - {node.name for node in graph_def.node}:
-        raise KeyError(f"The following input nodes were not found: {sorted(unknown)}")
+        raise KeyError(f"The graph lacks these input nodes: {sorted(unknown)}")
     return extract_sub_graph(with_nodes(graph_def, [placeholders.get(n.name, n) for n in graph_def.node]), outputs)
 
 

@@ -74,7 +74,7 @@ def op_list_to_dict(op_list: Any, convert_variable_to_tensor: bool = True) -> di
     """Variables by the names that a checkpoint gives them. The parts of a partitioned one share a list."""
     del convert_variable_to_tensor  # A variable serves wherever its tensor does.
     if not isinstance(op_list, (list, tuple, set)):
-        raise TypeError(f"Variables to save should be passed in a dict or a list: {op_list}")
+        raise TypeError(f"Give the variables to save as a list or a dict, not as {op_list}")
     named: dict[str, Any] = {}
     for item in op_list:
         item = getattr(item, "_saveable", item)  # A mutable table.
@@ -83,7 +83,7 @@ def op_list_to_dict(op_list: Any, convert_variable_to_tensor: bool = True) -> di
         elif isinstance(item, SaveableObject) or is_variable(item):
             pending = [banks.whole(item)]
         else:
-            raise TypeError(f"Variable to save is not a Variable: {item!r}")
+            raise TypeError(f"Cannot save {item!r}, which is not a variable.")
         for each in pending:
             if info := getattr(each, "_save_slice_info", None):
                 name, parts = info.full_name, named.setdefault(info.full_name, [])
@@ -94,7 +94,7 @@ def op_list_to_dict(op_list: Any, convert_variable_to_tensor: bool = True) -> di
                 name = each.name if isinstance(each, SaveableObject) else each.op.name
                 clash = named.setdefault(name, each) is not each
             if clash:
-                raise ValueError(f"At least two variables have the same name: {name}")
+                raise ValueError(f"The name {name} belongs to more than one of the variables to save.")
     return named
 
 
@@ -146,7 +146,7 @@ def build_saver_ops(var_list: Any, name: str | None, filename: str, reshape: boo
     with name_scope(name, "save", list(named.values())):
         saveables = [each for key in sorted(named) for each in saveables_for(key, named[key])]
         if len({id(saveable.op) for saveable in saveables}) < len(saveables):
-            raise ValueError("The same saveable will be restored with two names")
+            raise ValueError("One saveable is listed under two names")
         specs = [spec for saveable in saveables for spec in saveable.specs]
         path = placeholder_with_default(placeholder_with_default(filename, (), "filename"), (), "Const")
         write = raw.SaveSlices if version == protos.SaverDef.V1 else raw.SaveV2

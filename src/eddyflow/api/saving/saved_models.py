@@ -44,7 +44,9 @@ class SavedModelBuilder:
         with atomic.file_errors(self._export_dir):
             os.makedirs(self._export_dir, exist_ok=True)
             if os.listdir(self._export_dir):
-                raise AssertionError(f"Export directory already exists, and isn't empty: {self._export_dir}")
+                raise AssertionError(
+                    f"Cannot export to {self._export_dir}: the directory already exists and holds files."
+                )
 
     def add_meta_graph_and_variables(
         self,

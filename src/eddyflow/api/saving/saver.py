@@ -63,7 +63,7 @@ class Saver:
     ) -> None:
         del restore_sequentially  # One device writes one shard, and restores in turn.
         if defer_build and var_list:
-            raise ValueError("If `var_list` is provided then build cannot be deferred.")
+            raise ValueError("`defer_build` works only without a `var_list`.")
         if builder is not None and type(builder) is not BaseSaverBuilder:
             raise NotImplementedError("A Saver with its own `builder` is not supported")
         self.saver_def = saver_def
@@ -152,7 +152,7 @@ class Saver:
         del strip_default_attrs  # An attribute that is written with its default means the same.
         del save_debug_info  # Debug information is no part of the model.
         if not self._is_built:
-            raise RuntimeError("`build()` should be called before save if defer_build==True")
+            raise RuntimeError("This Saver was made with `defer_build=True`: call its `build()` first.")
         if not hasattr(sess, "run"):
             raise TypeError(f"'sess' must be a Session; {sess}")
         if latest_filename and os.path.dirname(latest_filename):
@@ -237,10 +237,10 @@ class Saver:
         if self._is_empty:
             return
         if save_path is None:
-            raise ValueError("Can't load save_path when it is None.")
+            raise ValueError("`save_path` is None, so there is no checkpoint to restore.")
         path = local_path(save_path)
         if not checkpoints.exists(path):
-            raise ValueError(f"The passed save_path is not a valid checkpoint: {path}")
+            raise ValueError(f"Cannot restore from {path}, which is not a valid checkpoint.")
         _log.info("Restoring parameters from %s", path)
         restore = sess.graph.as_graph_element(self.saver_def.restore_op_name)
         reader = checkpoints.open_checkpoint(path)

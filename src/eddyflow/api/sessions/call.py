@@ -105,11 +105,13 @@ def fetchable(graph: Graph, fetch: Any) -> Tensor | Operation:
         element = graph.as_graph_element(fetch)
     except TypeError as error:
         raise TypeError(
-            f"Fetch argument {fetch!r} has invalid type {type(fetch)}; it must be a Tensor, an "
-            f"Operation or a name. ({error})"
+            f"Fetch argument {fetch!r} is a {type(fetch)}, an invalid type. Fetch a Tensor, an Operation or a "
+            f"name. ({error})"
         ) from None
     except (ValueError, KeyError) as error:
-        raise ValueError(f"Fetch argument {fetch!r} cannot be interpreted as a Tensor. ({error})") from None
+        raise ValueError(
+            f"Fetch argument {fetch!r} does not identify anything that this session can fetch. ({error})"
+        ) from None
     op = element.op if isinstance(element, Tensor) else element
     if not graph.is_fetchable(op):
         owner = op.block.enclosing_loop() or op.block.owner
@@ -160,7 +162,7 @@ def converter(tensor: Tensor) -> Callable[[Any], Value]:
         array = string_array(value) if kind == "S" else np.asarray(value, dtype)
         if not shapes.compatible(tensor.dims, array.shape):
             raise ValueError(
-                f"Cannot feed value of shape {array.shape} for Tensor '{tensor.name}', which has shape '{tensor.shape}'"
+                f"Cannot feed value of shape {array.shape}: '{tensor.name}' takes the shape {tensor.shape}"
             )
         if len(accepted) < 1024:
             accepted.add(array.shape)

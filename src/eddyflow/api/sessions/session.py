@@ -42,9 +42,9 @@ class Session:
     def __init__(self, target: str = "", graph: Graph | None = None, config: Any = None) -> None:
         _check_target(target)
         if graph is not None and not isinstance(graph, Graph):
-            raise TypeError(f"graph must be a tf.Graph, but got {type(graph)}")
+            raise TypeError(f"`graph` takes a tf.Graph, not a {type(graph)}")
         if config is not None and not hasattr(config, "intra_op_parallelism_threads"):
-            raise TypeError(f"config must be a tf.ConfigProto, but got {type(config)}")
+            raise TypeError(f"`config` takes a tf.ConfigProto, not a {type(config)}")
         self.graph = self._graph = graph or get_default_graph()
         self.sess_str, self._config = b"", config
         self._timeout_ms = config.operation_timeout_in_ms if config is not None else 0
@@ -106,7 +106,9 @@ class Session:
     def _call(self, fetches: Sequence[Any], keys: Any) -> Call:
         self._check_open()
         if self.graph.version == 0 and fetches:
-            raise RuntimeError("The Session graph is empty. Add operations to the graph before calling run().")
+            raise RuntimeError(
+                "The Session graph is empty, so there is nothing to run. Build the ops in this session's graph first."
+            )
         key = (tuple(fetches), tuple(keys))
         try:
             call = self._calls.get(key)

@@ -232,7 +232,7 @@ class Orthogonal(Initializer):
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         sizes = _sizes(shape)
         if len(sizes) < 2:
-            raise ValueError("The tensor to initialize must be at least two-dimensional")
+            raise ValueError("An orthogonal initializer needs a shape of rank 2 or more.")
         rows, columns = math.prod(sizes[:-1]), sizes[-1]
         tall = random.random_normal([max(rows, columns), min(rows, columns)], dtype=dtype or self.dtype, seed=self.seed)
         q, r = raw.Qr(tall)
@@ -249,7 +249,7 @@ class Identity(Initializer):
     def __call__(self, shape: Any, dtype: Any = None, partition_info: Any = None) -> Tensor:
         sizes = _sizes(shape)
         if len(sizes) != 2:
-            raise ValueError("Identity matrix initializer can only be used for 2D matrices.")
+            raise ValueError("An identity initializer needs a shape of rank 2.")
         top, left = (0, 0) if partition_info is None else partition_info.var_offset
         on_diagonal = raw.Equal(np.arange(top, top + sizes[0])[:, None], np.arange(left, left + sizes[1]))
         return self.gain * cast(on_diagonal, dtype or self.dtype)

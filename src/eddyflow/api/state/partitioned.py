@@ -44,13 +44,13 @@ class PartitionedVariable(TensorLike):
         if not variable_list:
             raise ValueError("variable_list may not be empty")
         if any(part._get_save_slice_info() is None for part in variable_list):
-            raise ValueError(f"All variables must have a save_slice_info available: {variable_list}")
+            raise ValueError(f"Some of these variables are not slices, having no save_slice_info: {variable_list}")
         if len(shape) != len(partitions):
             raise ValueError(f"len(shape) != len(partitions): {shape} and {partitions}")
         if min(partitions) < 1:
             raise ValueError(f"partition values must be positive: {partitions}")
         if any(TensorShape(shape).as_list() != part._get_save_slice_info().full_shape for part in variable_list):
-            raise ValueError(f"All variables' full shapes must match shape: {shape}")
+            raise ValueError(f"Some of the variables are slices of a shape other than {shape}")
         variable_list = sorted(variable_list, key=lambda part: part._get_save_slice_info().var_offset)
         self.name, self.shape, self.dtype = name, TensorShape(shape), dtype
         self._variable_list, self._partitions = list(variable_list), partitions
@@ -79,8 +79,8 @@ class PartitionedVariable(TensorLike):
         wanted = checked_partitions(partitioner, tuple(self.shape.as_list()), self.dtype)
         if wanted != self._partitions:
             raise ValueError(
-                f"Trying to reuse partitioned variable {self.name}, but specified partitions {wanted} "
-                f"and found partitions {self._partitions}."
+                f"The partitioned variable {self.name} is split as {self._partitions}, so it cannot be reused as "
+                f"{wanted}."
             )
 
     def as_tensor(self) -> Tensor:

@@ -141,7 +141,7 @@ class VariableScope:
             if getter is None:
                 return var_store.get_variable(**options)
             if not callable(getter):
-                raise ValueError(f"Passed a custom_getter which is not callable: {getter}")
+                raise ValueError(f"The custom_getter {getter} is not callable.")
             if not variable_store.accepts(getter, "constraint"):
                 del options["constraint"]
             return getter(getter=var_store.get_variable, **options)
@@ -249,7 +249,7 @@ class variable_scope:
         auxiliary_name_scope: bool = True,
     ) -> None:
         if name_or_scope is None and default_name is None:
-            raise TypeError("If default_name is None then name_or_scope is required")
+            raise TypeError("A variable scope needs a `name_or_scope` or a `default_name`.")
         if name_or_scope is not None and not isinstance(name_or_scope, (str, VariableScope)):
             raise TypeError(f"name_or_scope must be a string or a VariableScope, not {name_or_scope!r}")
         if not isinstance(auxiliary_name_scope, bool):
@@ -274,7 +274,7 @@ class variable_scope:
             state, target = _state(), self._target
             revisit = isinstance(target, VariableScope)
             if target is None and self._reuse:
-                raise ValueError("reuse=True cannot be used without a name_or_scope")
+                raise ValueError("`reuse=True` needs a `name_or_scope` to say which scope to reuse.")
             label = self._default_name if target is None else target.name.rpartition("/")[2] if revisit else target
             if label and self._names_ops:
                 stack.enter_context(graph.name_scope(label))

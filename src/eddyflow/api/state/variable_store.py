@@ -52,7 +52,7 @@ class VariableStore:
         dtype = as_dtype(dtypes.float32 if dtype is None else dtype).base_dtype
         if initializer is not None and not callable(initializer):
             if shape is not None and partitioner is None:
-                raise ValueError("If initializer is a constant, do not specify shape.")
+                raise ValueError("A constant initializer has its own shape, so leave `shape` out.")
             dtype = _dtype_of_value(initializer)
         key = bank_names.bank_name(name)
         if key in self._vars or key in self._members:
@@ -62,8 +62,8 @@ class VariableStore:
             return found
         if reuse and reuse is not AUTO_REUSE:
             raise ValueError(
-                f"Variable {key} does not exist, or was not created with tf.get_variable(). "
-                "Did you mean to set reuse=tf.AUTO_REUSE in VarScope?"
+                f"Variable {key} does not exist among those that tf.get_variable() made, so it cannot be reused. "
+                "With reuse=tf.AUTO_REUSE, the scope creates what is missing."
             )
         members = dict(bank_names.members(key)) if key != name else {}
         if taken := next((each for each in members if each in self._vars or each in self._members), None):
@@ -100,18 +100,17 @@ class VariableStore:
             self._claim(key)
         elif reuse is False:  # A custom getter may pass None, which allows both.
             raise ValueError(
-                f"Variable {key} already exists, disallowed. Did you mean to set reuse=True or "
-                "reuse=tf.AUTO_REUSE in VarScope? Originally defined at {}:{}".format(*self._origins[key])
+                f"Variable {key} already exists, disallowed. To share it, open its scope with reuse=True or "
+                "reuse=tf.AUTO_REUSE. Originally defined at {}:{}".format(*self._origins[key])
             )
         found = banks.Member(self._vars[key], place) if place else self._vars[key]
         if not shapes.compatible(dims, shapes.as_dims(found.shape)):
             raise ValueError(
-                f"Trying to share variable {key}, but specified shape {shapes.show(dims)} "
-                f"and found shape {found.shape}."
+                f"Trying to share variable {key} as shape {shapes.show(dims)}, when its shape is {found.shape}."
             )
         if dtype is not found.dtype.base_dtype:
             raise ValueError(
-                f"Trying to share variable {key}, but specified dtype {dtype.name} and found dtype {found.dtype.name}."
+                f"Trying to share variable {key} as dtype {dtype.name}, when its dtype is {found.dtype.name}."
             )
         return found
 
@@ -134,14 +133,16 @@ def _dtype_of_value(value: Any) -> DType:
 
 def check_initial_dtype(initializer: Any, dtype: DType) -> None:
     if initializer is not None and not callable(initializer) and (found := _dtype_of_value(initializer)) is not dtype:
-        raise ValueError(f"Initializer type '{found.name}' and explicit dtype '{dtype.name}' don't match.")
+        raise ValueError(f"The initializer gives {found.name}, but the variable's dtype is {dtype.name}.")
 
 
 def _initial_value(name: str, dims: Any, dtype: DType, initializer: Any, partition: Any = None) -> tuple[Any, Any]:
     """The `initial_value` and `dtype` arguments of the Variable."""
     if initializer is None:
         if not (dtype.is_floating or dtype.is_integer or dtype.is_bool or dtype is dtypes.string):
-            raise ValueError(f"An initializer for variable {name} of {dtype.name} is required")
+            raise ValueError(
+                f"There is no default initializer for dtype {dtype.name}: give one for the variable {name}."
+            )
         initializer = initializers.GlorotUniform() if dtype.is_floating else initializers.Zeros()
     if isinstance(initializer, type):
         initializer = initializer()
@@ -153,9 +154,7 @@ def _initial_value(name: str, dims: Any, dtype: DType, initializer: Any, partiti
     try:
         inspect.signature(initializer).bind()
     except TypeError:
-        raise ValueError(
-            f"Shape of a new variable ({name}) must be fully defined, but instead was {shapes.show(dims)}."
-        ) from None
+        raise ValueError(f"The new variable {name} needs a fully defined shape, and got {shapes.show(dims)}.") from None
     return initializer, None
 
 
@@ -187,7 +186,7 @@ def _new_partitioned(
     dims = dims if whole is None else shapes.merge(dims, whole.dims)
     if not shapes.is_known(dims):
         raise ValueError(
-            f"Shape of a new partitioned variable ({name}) must be fully defined, but instead was {shapes.show(dims)}."
+            f"The new partitioned variable {name} needs a fully defined shape, and got {shapes.show(dims)}."
         )
     partitions = partitioned.checked_partitions(partitioner, dims, dtype)
     parts = []

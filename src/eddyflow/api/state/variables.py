@@ -139,7 +139,7 @@ class Variable(TensorLike, metaclass=_Creating):
         del expected_shape  # TensorFlow ignores it too.
         del use_resource  # It has chosen the class by now.
         if constraint is not None and not callable(constraint):
-            raise ValueError("The `constraint` argument must be a callable.")
+            raise ValueError("`constraint` is not callable.")
         self._constraint = constraint
         self._synchronization = synchronization or VariableSynchronization.AUTO
         self._aggregation = aggregation or VariableAggregation.NONE
@@ -151,7 +151,7 @@ class Variable(TensorLike, metaclass=_Creating):
         elif initial_value is None:
             raise ValueError("initial_value must be specified.")
         elif collections is not None and not isinstance(collections, (list, tuple, set)):
-            raise ValueError(f"collections must be a list, tuple or set, not {collections!r}")
+            raise ValueError(f"`collections` takes its keys in a list, a tuple or a set, not as {collections!r}")
         else:
             graph = graph_of([initial_value])
             keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)

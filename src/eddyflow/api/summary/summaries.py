@@ -85,7 +85,7 @@ def tensor_summary(
 def text(name: str, tensor: Any, collections: Any = None) -> Tensor:
     """A serialized Summary that holds strings, for TensorBoard."""
     if (tensor := convert(tensor)).dtype.base_dtype is not dtypes.string:
-        raise ValueError(f"Expected tensor {tensor.name} to have dtype string, got {tensor.dtype.name}")
+        raise ValueError(f"{tensor.name} has dtype {tensor.dtype.name}, where a string tensor is needed.")
     metadata = protos.SummaryMetadata(plugin_data={"plugin_name": "text"})
     return tensor_summary(name, tensor, collections=collections, summary_metadata=metadata)
 

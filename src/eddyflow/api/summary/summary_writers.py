@@ -166,7 +166,7 @@ def initialize(graph: Any = None, session: Any = None) -> None:
     """Prepare the summary writers in a session, and write `graph` if one is given."""
     del session  # The file belongs to Python, and not to a session.
     if _current.writer is None:
-        raise RuntimeError("No default tf.contrib.summary.SummaryWriter found")
+        raise RuntimeError("No summary writer has been set as the default.")
     file = _current.writer.file()
     if graph is not None:
         file.add_graph(graph)

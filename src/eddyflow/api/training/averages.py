@@ -73,7 +73,7 @@ class ExponentialMovingAverage:
         with graph.as_default():
             for item in items:
                 if not item.dtype.is_floating:
-                    raise TypeError(f"The variables must be half, float, or double: {item.name}")
+                    raise TypeError(f"Cannot average {item.name}, which is not floating point.")
                 if item not in self._averages:
                     graph.journal.put(self._averages, item, self._new_average(item))
             with name_scope(self.name) as scope:

@@ -137,7 +137,7 @@ class Optimizer:
             if not isinstance(grad, IndexedSlices):
                 update = (self._resource_apply_dense if is_resource else self._apply_dense)(grad, variable)
             elif variable.constraint is not None and not is_bank:
-                raise RuntimeError("Cannot use a constraint function on a sparse variable.")
+                raise RuntimeError("A variable with a constraint cannot take a sparse update.")
             elif is_resource:
                 update = self._resource_apply_sparse_duplicate_indices(grad.values, variable, grad.indices)
             else:

@@ -163,7 +163,7 @@ class MomentumOptimizer(RuleOptimizer):
 
 
 class AdagradOptimizer(RuleOptimizer):
-    """Divides each element's step by the square root of the sum of its squared gradients so far."""
+    """Divides each element's step by the L2 norm of all its gradients so far."""
 
     _op_type, _settings = "ApplyAdagrad", ("learning_rate",)
 

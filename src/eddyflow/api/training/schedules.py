@@ -168,7 +168,7 @@ def noisy_linear_cosine_decay(
 def piecewise_constant(x: Any, boundaries: Any, values: Any, name: str | None = None) -> Tensor:
     """`values[0]` up to and including `boundaries[0]`, then `values[1]` up to `boundaries[1]`, and so on."""
     if len(boundaries) != len(values) - 1:
-        raise ValueError("The length of boundaries should be 1 less than the length of values")
+        raise ValueError("`values` needs exactly one entry more than `boundaries`.")
     with name_scope(name, "PiecewiseConstant", [x, boundaries, values]) as scope:
         x, limits, choices = convert(x), [convert(each) for each in boundaries], [convert(each) for each in values]
         if len({choice.dtype.base_dtype for choice in choices}) > 1:
@@ -178,6 +178,8 @@ def piecewise_constant(x: Any, boundaries: Any, values: Any, name: str | None = 
             if (limit.dtype, x.dtype.base_dtype) == (dtypes.int32, dtypes.int64):
                 limit = cast(limit, dtypes.int64)
             if limit.dtype.base_dtype is not x.dtype.base_dtype:
-                raise ValueError(f"Boundaries ({limit.dtype.name}) must have the same dtype as x ({x.dtype.name}).")
+                raise ValueError(
+                    f"`x` is {x.dtype.name}, but a boundary is {limit.dtype.name}. Their dtypes have to agree."
+                )
             result = raw.Select(x <= limit, choice, result)
         return raw.Identity(result, name=scope)

@@ -136,7 +136,7 @@ class _Scheduled(TrainingHelper):
     def _set_probability(self, probability: Any) -> None:
         self._sampling_probability = convert(probability, name="sampling_probability")
         if self._sampling_probability.rank not in (None, 0, 1):
-            raise ValueError(f"sampling_probability must be a scalar or a vector, not {self._sampling_probability}")
+            raise ValueError(f"`sampling_probability` needs rank 0 or 1, and is {self._sampling_probability}")
 
     def _chosen_rows(self, seed: int | None) -> Tensor:
         probability = self._sampling_probability

@@ -159,7 +159,7 @@ class GroupByWindowCursor(Chain):
             key, element = pair
             if key not in self.sizes:
                 if (size := int(self.size([_key(key)])[0])) <= 0:
-                    raise ValueError(f"Window size must be greater than zero, but got {size}.")
+                    raise ValueError(f"A window needs a positive size, and got {size}.")
                 self.sizes[key] = size
             group = self.groups.setdefault(key, [])
             group.append(element)

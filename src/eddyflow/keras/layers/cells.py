@@ -181,7 +181,7 @@ class SimpleRNNCell(GatedCell):
 
 
 class GRUCell(GatedCell):
-    """A gated recurrent unit (Cho et al., 2014). With `reset_after`, it resets after the product, as cuDNN does."""
+    """The GRU cell of Cho et al. (2014). With `reset_after`, it resets after the product, as cuDNN does."""
 
     _gate_count = 3
 

@@ -79,7 +79,7 @@ class Restoration(LoadStatus):
 
 
 def load(model: Any, prefix: str) -> Restoration:
-    """Read the checkpoint. It is an error if the model has weights and the checkpoint has none of them."""
+    """Read the checkpoint. A model with weights must find at least one of them there."""
     restoration = Restoration(model, prefix)
     return restoration.assert_nontrivial_match() if model.weights else restoration  # type: ignore[return-value]
 

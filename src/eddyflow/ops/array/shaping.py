@@ -80,7 +80,7 @@ class Reshape(Reshaping):
         if count is None or dims.count(None) > 1 or (None in dims and rest == 0):
             return dims
         if count % rest if None in dims else count != rest:
-            raise ValueError(f"Cannot reshape a tensor with {count} elements to shape {sizes}")
+            raise ValueError(f"Cannot reshape {count} elements into the shape {sizes}")
         return tuple(count // rest if size is None else size for size in dims)
 
     def kernel(self, op: Operation, tensor: Value, shape: Value) -> Value:

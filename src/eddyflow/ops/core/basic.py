@@ -39,8 +39,7 @@ class Placeholder(Op):
     def kernel(self, op: Operation) -> Value:
         tensor = op.outputs[0]
         raise errors.InvalidArgumentError.of(
-            f"You must feed a value for placeholder tensor '{op.name}' with dtype {tensor.dtype.name} "
-            f"and shape {tensor.shape}",
+            f"You must feed a value to the placeholder '{op.name}' (dtype {tensor.dtype.name}, shape {tensor.shape})",
             op,
         )
 

@@ -105,7 +105,7 @@ class SparseSoftmaxCrossEntropyWithLogits(Op):
             require(
                 xp,
                 fits,
-                "logits and labels must have the same first dimension, but have {} and {}",
+                "The logits and the labels differ in batch size: {} and {}",
                 rows,
                 labels.shape[0],
             )

@@ -36,7 +36,7 @@ class Reduction(Op):
     def shape(self, op: Operation) -> Dims:
         (x, indices), keep = op.inputs, op.attrs["keep_dims"]
         if indices.rank is not None and indices.rank > 1:
-            raise ValueError("The axes to reduce must be a scalar or a vector")
+            raise ValueError("The reduction's axes need rank 0 or 1")
         axes = _static_axes(op)
         if axes is None:
             if keep:
