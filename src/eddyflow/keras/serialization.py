@@ -11,7 +11,15 @@ import numpy as np
 from eddyflow.graph import Dimension, DType, TensorShape
 
 Config = dict[str, Any]
+MADE_BY_TF_KERAS = "tf_keras"  # A key in the configuration of a layer of ours that is in a model of Keras 2.2.4.
 _custom_objects: dict[str, Any] = {}
+
+
+def unmarked(config: Any) -> Any:
+    """A layer's configuration without `MADE_BY_TF_KERAS`."""
+    if not isinstance(config, dict):
+        return config
+    return {name: value for name, value in config.items() if name != MADE_BY_TF_KERAS}
 
 
 def get_custom_objects() -> dict[str, Any]:

@@ -16,7 +16,7 @@ from eddyflow.keras.backend.tensors import int_shape
 from eddyflow.keras.engine import network_config, summary, topology
 from eddyflow.keras.engine.inputs import InputLayer
 from eddyflow.keras.engine.layer import Layer, call_signature
-from eddyflow.keras.engine.nodes import KerasHistory, Node, call_context, history_of, mask_of
+from eddyflow.keras.engine.nodes import KerasHistory, Node, call_context, history_of, mask_of, original_of
 from eddyflow.keras.engine.op_layers import AddLoss, AddMetric, give_history
 from eddyflow.keras.engine.shapes import map_shapes
 from eddyflow.keras.engine.tracking import unique
@@ -25,6 +25,12 @@ from eddyflow.keras.serialization import Config, as_json_type, serialize_keras_o
 
 def _unwrapped(tensors: Any) -> Any:
     return tensors[0] if isinstance(tensors, list) and len(nest.flatten(tensors)) == 1 else tensors
+
+
+def _origin(tensor: Any) -> KerasHistory:
+    origin = history_of(tensor)
+    assert origin is not None
+    return origin
 
 
 class Network(Layer):
@@ -60,8 +66,8 @@ class Network(Layer):
         self._nested_inputs, self._nested_outputs = _unwrapped(inputs), _unwrapped(outputs)
         self.inputs, self.outputs = nest.flatten(inputs), nest.flatten(outputs)
         self._check_ends()
-        self._input_origins: list[KerasHistory] = [tensor._keras_history for tensor in self.inputs]
-        self._output_origins: list[KerasHistory] = [tensor._keras_history for tensor in self.outputs]
+        self._input_origins: list[KerasHistory] = [_origin(tensor) for tensor in self.inputs]
+        self._output_origins: list[KerasHistory] = [_origin(tensor) for tensor in self.outputs]
         self._input_layers = [origin.layer for origin in self._input_origins]
         self._output_layers = [origin.layer for origin in self._output_origins]
         self._nodes_by_depth, self._layers = self._map([origin.node for origin in self._output_origins])
@@ -112,7 +118,7 @@ class Network(Layer):
         if not self._is_graph_network or call_context.in_call or not give_history(tensor):
             return False
         try:
-            self._map([tensor._keras_history.node])
+            self._map([_origin(tensor).node])
         except ValueError:  # It comes from another model's inputs.
             return False
         return True
@@ -183,7 +189,7 @@ class Network(Layer):
 
     @property
     def layers(self) -> list[Any]:
-        return self._sublayers()
+        return [original_of(layer) for layer in self._sublayers()]
 
     def get_layer(self, name: str | None = None, index: int | None = None) -> Any:
         """The layer at `index` of `layers`, or else the one of this name."""
@@ -244,7 +250,7 @@ class Network(Layer):
     def state_updates(self) -> list[Any]:
         """The updates of the stateful layers, which also run outside training."""
         found: list[Any] = []
-        for layer in self.layers:
+        for layer in self._sublayers():
             if getattr(layer, "stateful", False):
                 found += layer.state_updates if isinstance(layer, Network) else layer.updates
         return unique(found)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import eddyflow.v1 as tf
 from eddyflow.graph import nest, static_value
 from eddyflow.keras.engine.inputs import InputLayer
-from eddyflow.keras.engine.nodes import KerasHistory, Node
+from eddyflow.keras.engine.nodes import KerasHistory, Node, as_own_layer
 from eddyflow.keras.serialization import Config
 
 if TYPE_CHECKING:
@@ -109,7 +109,10 @@ class _Replay:
     """Makes the layers of a configuration, and calls each once its inputs exist."""
 
     def __init__(self, config: Config, custom_objects: dict[str, Any] | None) -> None:
-        self.layers = {entry["name"]: tf.keras.layers.deserialize(entry, custom_objects) for entry in config["layers"]}
+        self.layers = {
+            entry["name"]: as_own_layer(tf.keras.layers.deserialize(entry, custom_objects))
+            for entry in config["layers"]
+        }
         self.waiting = {entry["name"]: list(entry["inbound_nodes"]) for entry in config["layers"]}
         self.results: dict[str, list[Any]] = {
             name: [layer.output] if isinstance(layer, InputLayer) else [] for name, layer in self.layers.items()

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import eddyflow.v1 as tf
@@ -29,11 +31,31 @@ class KerasHistory(NamedTuple):
 
 def history_of(value: Any) -> KerasHistory | None:
     """A Keras tensor's origin, and None for anything else."""
-    return getattr(value, "_keras_history", None)
+    history: Any = getattr(value, "_keras_history", None)
+    return _from_keras().translated(history) if type(history) is tuple else history
+
+
+def _from_keras() -> Any:
+    return import_module("eddyflow.keras.mixing.from_keras")  # It defines a layer.
+
+
+def as_own_layer(layer: Any) -> Any:
+    """The stand-in for a layer of Keras 2.2.4, and anything else as it is."""
+    is_of_keras = isinstance(layer, getattr(sys.modules.get("keras.engine.base_layer"), "Layer", ()))
+    return _from_keras().stand_in(layer) if is_of_keras and not isinstance(layer, Connected) else layer
+
+
+def original_of(layer: Any) -> Any:
+    """The inverse of `as_own_layer`."""
+    return vars(layer).get("_stands_for", layer)
 
 
 def mask_of(value: Any) -> Any:
     """The mask that a layer gave a tensor, or None."""
+    history: Any = getattr(value, "_keras_history", None)
+    if type(history) is tuple and not hasattr(value, "_keras_mask"):  # Keras 2.2.4 keeps it with the call.
+        masks = history[0]._inbound_nodes[history[1]].output_masks
+        return masks[history[2]] if history[2] < len(masks) else None
     return getattr(value, "_keras_mask", None)
 
 
@@ -78,6 +100,7 @@ class Node:
     tensor_indices = property(lambda self: self._of_origins(2))
     input_shapes = property(lambda self: _shapes(self.input_tensors))
     output_shapes = property(lambda self: _shapes(self.output_tensors))
+    output_masks = property(lambda self: [mask_of(output) for output in nest.flatten(self.output_tensors)])
 
     @property
     def parents(self) -> list[Node]:

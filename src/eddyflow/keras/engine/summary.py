@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from eddyflow.keras.engine.nodes import as_own_layer
 from eddyflow.keras.engine.tracking import unique
 
 
@@ -61,7 +62,7 @@ def print_summary(
     show_row("Layer (type)", "Output Shape", "Param #", "Connected to")
     show("=" * length)
     for layer in model.layers:
-        first, *others = [""] if is_chain else _sources(model, layer) or [""]
+        first, *others = [""] if is_chain else _sources(model, as_own_layer(layer)) or [""]
         show_row(f"{layer.name} ({type(layer).__name__})", _output_shape(layer), count_params(layer.weights), first)
         for other in others:
             show_row("", "", "", other)

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from eddyflow.api.state.partitioned import PartitionedVariable
 from eddyflow.api.state.variables import Variable
 from eddyflow.keras.backend.sessions import track_variable
+from eddyflow.keras.engine.nodes import as_own_layer
 
 T = TypeVar("T")
 _CONTAINERS = (list, tuple, dict)
@@ -100,7 +101,7 @@ class Tracking:
         return (leaf for name, value in self._tracked.items() if name in vars(self) for leaf in leaves(value))
 
     def _sublayers(self) -> list[Any]:
-        return unique(leaf for leaf in self._held() if has_weights(leaf))
+        return unique(as_own_layer(leaf) for leaf in self._held() if has_weights(leaf))
 
     def _own_weights(self, trainable: bool) -> list[Variable]:
         """With those that were put into a list or dictionary after it was assigned."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from importlib import import_module
 from typing import Any
 
-from eddyflow.keras.serialization import Config, deserialize_keras_object, serialize_keras_object
+from eddyflow.keras.serialization import Config, deserialize_keras_object, serialize_keras_object, unmarked
 
 # In the order in which a name is looked for. Only the last imports Keras.
 _MODULES: tuple[str, ...] = (
@@ -66,4 +66,6 @@ def deserialize(config: Config, custom_objects: dict[str, Any] | None = None) ->
     """The inverse of `serialize`. It also takes what tf.keras 2.x wrote, if that uses nothing that 1.15 lacks."""
     from eddyflow.keras.saving.newer_configs import upgraded_layer  # It needs the layers' classes.
 
+    if isinstance(config, dict) and "config" in config:
+        config = {**config, "config": unmarked(config["config"])}
     return deserialize_keras_object(upgraded_layer(config, _Classes()), _Classes(), custom_objects, "layer")

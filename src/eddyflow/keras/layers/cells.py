@@ -11,6 +11,7 @@ from eddyflow.graph import nest
 from eddyflow.keras.backend.numerics import dropout as dropped
 from eddyflow.keras.backend.numerics import in_train_phase
 from eddyflow.keras.engine.layer import Layer, call_signature
+from eddyflow.keras.engine.nodes import as_own_layer
 from eddyflow.keras.engine.shapes import as_shapes
 from eddyflow.keras.layers.stock import StockLayer
 from eddyflow.keras.serialization import Config, has_arg, serialize_keras_object
@@ -56,10 +57,11 @@ def run_cell(cell: Any, inputs: Any, states: Sequence[Any], **options: Any) -> t
 
 def build_cell(cell: Any, input_shape: Any, constant_shapes: Sequence[Any] = ()) -> None:
     """A cell of tf.nn.rnn_cell is left to build itself, in its own variable scope, when it is first called."""
-    if isinstance(cell, Layer) and not cell.built:
+    own = as_own_layer(cell)
+    if isinstance(own, Layer) and not own.built:
         takes_constants = constant_shapes and has_arg(cell.call, "constants")
-        cell.build([input_shape, *constant_shapes] if takes_constants else input_shape)
-        cell.built = True
+        own.build([input_shape, *constant_shapes] if takes_constants else input_shape)
+        own.built = True
 
 
 class AbstractRNNCell(Layer):

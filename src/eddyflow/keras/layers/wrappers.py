@@ -9,7 +9,7 @@ from eddyflow.api.layers.input_spec import InputSpec
 from eddyflow.graph import nest
 from eddyflow.keras.backend.recurrence import rnn
 from eddyflow.keras.engine.layer import Layer
-from eddyflow.keras.engine.nodes import mask_of, set_mask
+from eddyflow.keras.engine.nodes import as_own_layer, mask_of, set_mask
 from eddyflow.keras.engine.shapes import as_shapes
 from eddyflow.keras.layers.recurrent import TakesStates, split_inputs
 from eddyflow.keras.serialization import Config, CustomObjectScope, serialize_keras_object
@@ -19,6 +19,7 @@ class Wrapper(Layer):
     """The base of layers that hold one other `layer`."""
 
     def __init__(self, layer: Layer, **kwargs: Any) -> None:
+        layer = as_own_layer(layer)
         if not isinstance(layer, Layer):
             raise ValueError(f"Please initialize `{type(self).__name__}` layer with a `Layer` instance, not {layer}")
         super().__init__(**kwargs)
@@ -108,6 +109,7 @@ _MERGES = {
 
 
 def _copy_of(layer: Layer, **changes: Any) -> Any:
+    layer = as_own_layer(layer)
     config = {**layer.get_config(), **changes}
     kinds = {type(each).__name__: type(each) for each in layer._family()[1:]}
     with CustomObjectScope(kinds):
@@ -135,10 +137,10 @@ class Bidirectional(Wrapper, TakesStates):
         del self._tracked["layer"]  # Only its copies run.
         self._backward_config = None if backward_layer is None else serialize_keras_object(backward_layer)
         self.forward_layer = _copy_of(layer)
-        self.backward_layer: Any = backward_layer or _copy_of(layer, go_backwards=not layer.go_backwards)
+        self.backward_layer: Any = as_own_layer(backward_layer) or _copy_of(layer, go_backwards=not layer.go_backwards)
         self._check_layers()
         for direction, each in (("forward", self.forward_layer), ("backward", self.backward_layer)):
-            each._name, each.zero_output_for_mask = f"{direction}_{each.name}", each.return_sequences
+            each.name, each.zero_output_for_mask = f"{direction}_{each.name}", each.return_sequences
         self.merge_mode, self.stateful, self.input_spec = merge_mode, layer.stateful, layer.input_spec
         self.return_sequences, self.return_state = layer.return_sequences, layer.return_state
 
@@ -182,7 +184,9 @@ class Bidirectional(Wrapper, TakesStates):
         sequences: list[Any] = []
         states: list[Any] = []
         for layer, start in zip(self._both, starts):
-            result = layer(inputs, start, constants, training=training, mask=nest.flatten(mask)[0])
+            result = layer(
+                inputs, initial_state=start, constants=constants, training=training, mask=nest.flatten(mask)[0]
+            )
             output, *own_states = result if self.return_state else [result]
             sequences.append(output)
             states += own_states

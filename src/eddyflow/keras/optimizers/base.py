@@ -194,7 +194,7 @@ class Optimizer:
     def set_weights(self, weights: Sequence[Any]) -> None:
         """Give `weights` these values. They may also be those of Keras 2.2.4's optimizer of the same name."""
         variables, values = self.weights, list(weights)
-        if len(values) != len(variables) and variables and type(self).__module__.startswith("eddyflow."):
+        if len(values) != len(variables) and variables and hasattr(self, "_slot_names"):  # A stock rule.
             values = self._from_first_version(values)
         if len(values) != len(variables):
             raise ValueError(

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from eddyflow.formats import atomic
+from eddyflow.keras.engine.nodes import original_of
 from eddyflow.keras.saving import checkpoints, hdf5, saved_models
 from eddyflow.keras.serialization import CustomObjectScope
 from eddyflow.launch.shims.keras import HOW_TO_INSTALL
@@ -177,7 +178,7 @@ def pickled(model: Any) -> dict[str, Any]:
     """A model's state for pickle: its HDF5 file, and the classes of its layers that are not stock ones."""
     content = io.BytesIO()
     save_model(model, content)
-    kinds = {type(each) for each in model._family()}
+    kinds = {type(original_of(each)) for each in model._family()}
     return {
         "hdf5": content.getvalue(),
         "classes": [kind for kind in kinds if not kind.__module__.startswith("eddyflow.")],

@@ -13,7 +13,7 @@ from eddyflow.graph import nest
 from eddyflow.keras.backend.settings import floatx
 from eddyflow.keras.engine.inputs import Input, InputLayer, get_source_inputs
 from eddyflow.keras.engine.layer import Layer, call_signature
-from eddyflow.keras.engine.nodes import call_context, history_of, mask_of
+from eddyflow.keras.engine.nodes import as_own_layer, call_context, history_of, mask_of, original_of
 from eddyflow.keras.engine.op_layers import TfLayersLayer
 from eddyflow.keras.engine.shapes import as_tuples
 from eddyflow.keras.layers.core import Embedding, Lambda
@@ -45,13 +45,14 @@ class Sequential(Model):
     @property
     def layers(self) -> list[Any]:
         """Without the input layer."""
-        return [layer for layer in self._sublayers() if not isinstance(layer, InputLayer)]
+        return [original_of(layer) for layer in self._sublayers() if not isinstance(layer, InputLayer)]
 
     def add(self, layer: Any) -> None:
         """Put a layer at the end."""
         origin = history_of(layer)
         if origin is not None and isinstance(origin.layer, InputLayer):
             layer = origin.layer
+        layer = as_own_layer(layer)
         if isinstance(layer, tf_layers.Layer):
             layer = TfLayersLayer.of(layer)
         if not isinstance(layer, Layer):

@@ -90,6 +90,7 @@ def _adjust(keras: Any) -> None:
     backend._has_nchw_support = lambda: False  # It asks a device string for its `device_type`.
     _accept_tensors_as_values(backend)
     import_module("eddyflow.launch.shims.keras_control_flow").adjust(keras)  # It loads much of the API.
+    import_module("eddyflow.launch.shims.keras_mixing").adjust(keras)
     keras.engine.saving.yaml = SimpleNamespace(load=load_yaml_safely)
     _refuse_foreign_bytecode(keras.layers.core)
     after_import("h5py", _behave_as_h5py_2)
