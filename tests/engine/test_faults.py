@@ -16,7 +16,9 @@ from engine_helpers import after, noted, repeat
 import eddyflow.v1 as tf
 
 ENDLESS = """
+import signal
 import eddyflow.v1 as tf
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it as ignored.
 v, limit = tf.Variable(tf.zeros([1000], tf.int64)), tf.placeholder(tf.int64, [])
 loop = tf.while_loop(lambda n: n < limit, lambda n: v.assign(v + 1)[0], [tf.constant(0, tf.int64)])
 with tf.Session() as session:

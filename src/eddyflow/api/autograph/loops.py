@@ -76,9 +76,7 @@ def is_stream(iterable: Any) -> bool:
 
 def iterator_of(stream: Any) -> Any:
     """An iterator that starts again whenever the current block runs, or `stream` itself if it is an iterator."""
-    from eddyflow.api.data.iterators import anonymous_iterator
-
-    return stream if hasattr(stream, "get_next") else anonymous_iterator(stream)
+    return stream if hasattr(stream, "get_next") else stream._anonymous_iterator()
 
 
 def while_stmt(
@@ -129,13 +127,9 @@ def for_stmt(
 
 
 def _next_element(iterator: Any, wanted: Any) -> Any:
-    from eddyflow.api.data.iterators import Optional, get_next_as_optional
-
     if not is_tensor(wanted):
-        return get_next_as_optional(iterator)
-    return cond(
-        wanted, lambda: get_next_as_optional(iterator), lambda: Optional.none_from_structure(iterator.element_spec)
-    )
+        return iterator.get_next_as_optional()
+    return cond(wanted, iterator.get_next_as_optional, iterator._no_element)
 
 
 def _unroll(iterable: Any, goes_on: Thunk, body: Callable[[Any], None], state: tuple[Any, ...]) -> None:

@@ -94,6 +94,10 @@ class Dataset(elements.Structured, Composite):
             "Iterating over a Dataset needs a tf.function or eager mode. Use make_one_shot_iterator().get_next()."
         )
 
+    def _anonymous_iterator(self) -> iterators.Iterator:
+        """What a `for` in a tf.function reads."""
+        return iterators.anonymous_iterator(self)
+
     def make_one_shot_iterator(self) -> iterators.Iterator:
         """An iterator that initialises itself when it is first used."""
         return iterators.make_one_shot_iterator(self)

@@ -81,6 +81,13 @@ class Iterator(elements.Structured):
             raw.IteratorGetNext(self._iterator_resource, name=name, **elements.structure_attrs(self.element_spec)),
         )
 
+    def get_next_as_optional(self) -> Optional:
+        """The next element, or an empty Optional at the end."""
+        return get_next_as_optional(self)
+
+    def _no_element(self) -> Optional:
+        return Optional.none_from_structure(self.element_spec)
+
     def string_handle(self, name: str | None = None) -> Tensor:
         """A string that stands for this iterator in its session."""
         return self._string_handle if name is None else raw.IteratorToStringHandle(self._iterator_resource, name=name)

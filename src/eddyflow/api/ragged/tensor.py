@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from importlib import import_module
 from typing import Any, NoReturn
 
 import numpy as np
@@ -29,6 +28,17 @@ from eddyflow.ops.array import ragged
 from eddyflow.ops.overrides import Overriding
 from eddyflow.ops.sizes import shaped
 from eddyflow.ops.subscript import boolean_mask
+
+
+class _Operators:
+    """The functions behind a ragged tensor's operators. They are written in terms of it, so the package sets them."""
+
+    elementwise: Callable[[Callable[..., Any], list[Any]], RaggedTensor]
+    call: Callable[[Callable[..., Any], tuple[Any, ...], dict[str, Any]], Any]
+    subscript: Callable[[RaggedTensor, Any], Any]
+
+
+operators = _Operators()
 
 
 class _Ragged(Overriding):
@@ -58,10 +68,10 @@ class _Ragged(Overriding):
         return len(self.nested_row_splits)
 
     def _elementwise(self, function: Callable[..., Any], operands: Iterable[Any]) -> Any:
-        return import_module("eddyflow.api.ragged.broadcasting").elementwise(function, list(operands))
+        return operators.elementwise(function, list(operands))
 
     def _called(self, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return import_module("eddyflow.api.ragged.dispatch").call(function, args, kwargs)
+        return operators.call(function, args, kwargs)
 
 
 class RaggedTensorValue(_Ragged):
@@ -369,7 +379,7 @@ class RaggedTensor(_Ragged, Composite):
         raise ValueError("RaggedTensor.to_list() needs eager execution. Use `session.run(tensor).to_list()`.")
 
     def __getitem__(self, key: Any) -> Any:
-        return import_module("eddyflow.api.ragged.indexing").subscript(self, key)
+        return operators.subscript(self, key)
 
     def __bool__(self) -> NoReturn:
         raise TypeError("A RaggedTensor has no truth value.")

@@ -133,7 +133,7 @@ def _bound(key: np.ndarray | Recipe | int, cells: Sequence[memory.NativeCell]) -
 
 
 def _host_call(context: Run, site: Site, address: int) -> None:
-    assert site.function is not None and site.source is not None
+    assert site.function is not None
     args = []
     for dtype, rank in site.args:
         words = (ctypes.c_int64 * (2 + rank)).from_address(address)
@@ -152,6 +152,8 @@ def _host_call(context: Run, site: Site, address: int) -> None:
         for spec, value in zip(site.specs, site.function(context, *args), strict=True):
             address = _give(spec, value, address)
     except Exception as error:
+        if site.source is None:  # The call only hands a result to Python.
+            raise
         context.blame(error, site.source)
 
 
