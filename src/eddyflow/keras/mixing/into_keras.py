@@ -114,7 +114,8 @@ class TfKerasCell(TfKerasLayer):
     def __init__(self, layer: Any) -> None:
         super().__init__(layer)
         # Keras reads from the signature whether a cell takes constants.
-        vars(self)["call"] = self._step_with_constants if has_arg(layer.call, "constants") else self._step
+        step = self._step_with_constants if has_arg(layer.call, "constants") else self._step
+        object.__setattr__(self, "call", step)
 
     def _step(self, inputs: Any, states: Any, training: Any = None) -> Any:
         return self._step_with_constants(inputs, states, training)

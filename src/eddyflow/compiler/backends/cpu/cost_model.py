@@ -1,9 +1,9 @@
 """Every estimate of time that the CPU back end makes, in processor cycles.
 
-Estimates only choose between correct programs. `benchmarks/costs.py` times the two numbers marked *measured*: on a Zen 3
-processor it gives 8 to 12 cycles for COSTLY_VECTOR and about 9,000 for MEETING, which is set higher so that a kernel near
-the margin is not shared. The numbers marked *tuned* were set by trial on the loop workloads and have no direct
-measurement. The same script halves and doubles each one, and times the workloads whose code changes.
+Estimates only choose between correct programs. `benchmarks/costs.py` times the two numbers marked *measured*: on a
+Zen 3 processor it gives 8 to 12 cycles for COSTLY_VECTOR and about 9,000 for MEETING, less than the value here. The
+numbers marked *tuned* are margins and thresholds that were set by hand and have no direct measurement. The same
+script halves and doubles each one, and times the workloads whose code changes.
 """
 
 from __future__ import annotations
