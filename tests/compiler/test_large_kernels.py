@@ -7,6 +7,7 @@ import pytest
 from native import agree, assert_close, compiled_units, fed, session
 
 import eddyflow.v1 as tf
+from eddyflow.compiler.backends.cpu.expand import winograd
 from eddyflow.compiler.backends.cpu.nodes import Recall, Transform
 from eddyflow.compiler.ir.nodes import HostCall
 
@@ -44,6 +45,16 @@ def test_any_number_of_threads_covers_a_product_that_is_split_along_two_axes(thr
     assert_close(session("compile", threads).run(a @ b, feeds), first[a] @ second[b])
 
 
+@pytest.fixture(params=["_SMALL", "_LARGE"])
+def any_winograd_pays(request, monkeypatch):
+    """Which scheme pays, if either, depends on the processor."""
+    scheme = getattr(winograd, request.param)
+    for name in ("_SMALL", "_LARGE"):
+        monkeypatch.setattr(winograd, name, scheme)
+    for name in ("_TRANSFORM_COST", "_FILTER_READ_COST", "_FILTER_TRANSFORM_COST"):
+        monkeypatch.setattr(winograd, name, 0)
+
+
 @pytest.mark.parametrize(
     "shape, outputs, padding",
     [
@@ -52,13 +63,13 @@ def test_any_number_of_threads_covers_a_product_that_is_split_along_two_axes(thr
         ((8, 16, 16, 64), 32, [[0, 0], [2, 0], [1, 3], [0, 0]]),
     ],
 )
-def test_winograd_convolutions_and_their_gradients(shape, outputs, padding):
+def test_winograd_convolutions_and_their_gradients(shape, outputs, padding, any_winograd_pays):
     (x, first), (w, second) = fed(*shape), fed(3, 3, shape[-1], outputs)
     y = tf.nn.conv2d(x, w, 1, padding)
     assert count(agree([y, tf.gradients(tf.sin(y / 20), [x, w])], {**first, **second}, 2e-5), Transform) >= 6
 
 
-def test_a_winograd_convolution_of_any_batch():
+def test_a_winograd_convolution_of_any_batch(any_winograd_pays):
     x, w = tf.placeholder(tf.float32, [None, 20, 20, 32]), np.random.default_rng(0).normal(size=(3, 3, 32, 32))
     y, compiled, interpreted = tf.nn.conv2d(x, w.astype("f"), 1, "SAME"), session("compile"), session("interpret")
     with compiled_units() as units:
@@ -66,6 +77,13 @@ def test_a_winograd_convolution_of_any_batch():
             feeds = {x: np.random.default_rng(batch).normal(size=(batch, 20, 20, 32))}
             assert_close(compiled.run(y, feeds), interpreted.run(y, feeds), 2e-5)
     assert count(units[-1], Transform) == 3
+
+
+@pytest.mark.parametrize(("channels", "transforms"), [(16, 0), (64, 3)])
+def test_winograd_is_chosen_for_many_channels(channels, transforms):
+    x, feeds = fed(1, 56, 56, channels)
+    y = tf.nn.conv2d(x, tf.Variable(tf.ones([3, 3, channels, channels])), 1, "SAME")
+    assert count(agree(y, feeds, 2e-5), Transform) == transforms
 
 
 @pytest.fixture
