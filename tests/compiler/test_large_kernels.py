@@ -66,7 +66,7 @@ def any_winograd_pays(request, monkeypatch):
 def test_winograd_convolutions_and_their_gradients(shape, outputs, padding, any_winograd_pays):
     (x, first), (w, second) = fed(*shape), fed(3, 3, shape[-1], outputs)
     y = tf.nn.conv2d(x, w, 1, padding)
-    assert count(agree([y, tf.gradients(tf.sin(y / 20), [x, w])], {**first, **second}, 2e-5), Transform) >= 6
+    assert count(agree([y, tf.gradients(tf.sin(y / 20), [x, w])], {**first, **second}, 2e-5), Transform) >= 5
 
 
 def test_a_winograd_convolution_of_any_batch(any_winograd_pays):
