@@ -115,3 +115,14 @@ class TestPlanCache:
         with pytest.raises(tf.errors.InvalidArgumentError) as caught:
             self.outcome(index=9)
         assert caught.value.op is tf.get_default_graph().get_operation_by_name("pick")
+
+
+@pytest.mark.parametrize(("rows", "trains", "interpreted"), [(4000, True, 0), (4, True, 1), (4000, False, 1)])
+def test_a_heavy_training_step_is_never_interpreted(rows, trains, interpreted):
+    x = tf.placeholder(tf.float32, [None, 500])
+    loss = tf.reduce_mean(tf.tanh(tf.tanh(x * tf.Variable(1.0))))
+    step = tf.train.GradientDescentOptimizer(0.1).minimize(loss) if trains else loss
+    running = session("auto")
+    with mock.patch.object(runner.Runner, "_interpret", autospec=True, side_effect=runner.Runner._interpret) as runs:
+        running.run(step, {x: np.ones((rows, 500))})
+    assert runs.call_count == interpreted

@@ -138,3 +138,10 @@ def test_the_benchmark_loops_never_call_python(name, monkeypatch):
     with compiled_units() as units:
         assert np.isfinite(running.run(fetches, feeds)[0]).all()
     assert not host_calls_in_loops(units[0])
+
+
+@pytest.mark.parametrize("channels", [2, 3, 4, 5])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int8])
+def test_one_channel_of_interleaved_data(channels, dtype):
+    x, feeds = fed(203, channels, dtype=dtype)
+    agree([x[:, 0] * x[:, -1], tf.reduce_max(x, 1), tf.cast(tf.reduce_any(x > 0, 1), tf.int32)], feeds)

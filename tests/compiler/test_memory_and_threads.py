@@ -148,3 +148,36 @@ class TestCache:
             cache.store(f"{number:08}", bytes(1000))
             os.utime(cache.folder() / f"{number:08}.o", (number, number))
         assert [cache.load(f"{number:08}") is not None for number in range(6)] == [False] * 3 + [True] * 3
+
+
+def _moved_to_native_code(value):
+    """Two variables that the interpreter gave one constant's memory, and that native code has since read."""
+    constant = tf.constant(value)
+    first, second, running = tf.Variable(constant), tf.Variable(constant), session("interpret")
+    running._engine.mode = "compile"
+    assert running.run(first[0] + second[0]) == 2 * value[0]
+    return running, constant, first, second
+
+
+def test_a_large_variable_is_not_copied_for_native_code_to_read_it():
+    held = jit.runtime().memory_held
+    before = held.value
+    running, *_ = _moved_to_native_code(np.ones(3 * 2**23, np.float32))
+    assert held.value - before < 2**20 and not running._closed
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda v: v.assign_add(tf.ones_like(v)),
+        lambda v: v.assign(tf.fill(v.shape, 2.0)),
+        lambda v: tf.scatter_add(v, [0], [1.0]),
+        lambda v: tf.scatter_div(v, [0], [0.5]),
+        lambda v: tf.while_loop(lambda x: x < 2, lambda x: v[0].assign(x + 1)[0], [1.0]),
+    ],
+)
+def test_writing_a_variable_leaves_the_array_that_it_was_lent(write):
+    running, constant, first, second = _moved_to_native_code(np.ones(2**18, np.float32))
+    running.run(second)[:] = 7
+    running.run(write(first))
+    assert [each[0] for each in running.run([first, second, constant])] == [2, 1, 1]

@@ -26,6 +26,9 @@ class Storage(Protocol):
 
     def set(self, array: np.ndarray) -> None: ...
 
+    def borrow(self, array: np.ndarray) -> None:
+        """As `set`, for an array that nobody will change, so that it need not be copied until it is written."""
+
     def own(self) -> np.ndarray:
         """The value, as an array whose changes are the variable's. Earlier results of `get` keep theirs."""
 

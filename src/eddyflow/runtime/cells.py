@@ -59,8 +59,9 @@ class Cell:
     def attach(self) -> None:
         """Move the value to `native`."""
         self.attached = True
-        if self.array is not None:
-            self._store(self.array)
+        if self.array is not None and not self.reshaped:
+            self.native.borrow(self.array)
+            self.array = None
 
     def _store(self, value: Value) -> None:
         # `array` has the say while it is set, so the order of these lines leaves a whole value at every moment.

@@ -45,6 +45,20 @@ def saving_per_step(plan: Plan, steps: Sequence[Step]) -> int:
     return max(0, _WORK_PER_STEP * (len(applies) - 3 * foreign) // max(len(applies), 1))
 
 
+def least_work(plan: Plan, work_per_step: int, batch: int) -> int:
+    """About what a run will count outside its loops and branches, taking an unknown leading size to be `batch`."""
+
+    def size(slot: int) -> int:
+        first, *others = plan.tensors[slot].dims or (1,)
+        return (batch if first is None else first) * math.prod(each or 1 for each in others)
+
+    return sum(
+        work_per_step + sum(size(slot) for slot in step.inputs + step.outputs if slot) // _ELEMENTS_PER_UNIT
+        for step in plan.steps
+        if isinstance(step, Apply) and not step.op.definition.is_external
+    )
+
+
 class Interpreter:
     """One run of a plan. `on_hot` is called at a loop's back edge once `work` passes `budget`."""
 

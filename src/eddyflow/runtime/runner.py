@@ -2,7 +2,8 @@
 
 A plan is interpreted until it has done about as much work as compiling it would take. Work is counted and
 not timed, so the switch, and with it the rounding of results, comes at the same point on every execution.
-Compiling starts half-way there, and a run that gets there first waits for it.
+Compiling starts half-way there, and a run that gets there first waits for it. A training step is sure to be
+run again, so if a single run would start the compiler, it is not interpreted at all.
 """
 
 from __future__ import annotations
@@ -19,11 +20,11 @@ import numpy as np
 from eddyflow.graph import Operation, Tensor, Value, errors
 from eddyflow.plan import LoopStep, Plan, Step, Write, make_plan, walk
 from eddyflow.plan.checkpointing import bound_tapes, guard_tapes
-from eddyflow.plan.signature import is_native
+from eddyflow.plan.signature import InputType, is_native
 from eddyflow.plan.steps import CellStep
 from eddyflow.runtime import compiling, osr
 from eddyflow.runtime.context import NO_VARIABLES, RunContext
-from eddyflow.runtime.interpreter import Interpreter, last_uses, saving_per_step
+from eddyflow.runtime.interpreter import Interpreter, last_uses, least_work, saving_per_step
 from eddyflow.runtime.jobs import Job
 from eddyflow.runtime.locks import Access
 from eddyflow.runtime.overtaking import Overtaking
@@ -81,6 +82,9 @@ class Runner:
         is_hot = engine.mode == "compile" or bounded  # A run that has filled its tapes is a long one.
         self._threshold = 0 if is_hot else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
         self._releases, self._saving = last_uses(plan), saving_per_step(plan, steps)
+        self._trains = any(step.op.gradient_of for step in steps) and any(
+            not cell.definition.has_state for cell in self._access.written
+        )
         self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
         self._arrays = [at for at, tensor in enumerate(feeds) if tensor.dtype.kind != "O"]
         # Native code passes these to NumPy kernels as they are, and a variable or a queue may keep what it is given.
@@ -137,6 +141,8 @@ class Runner:
         found = self._by_shapes.get(key := tuple(shapes))
         if found is None:
             types, sizes = self._specializer.types(shapes)
+            if self._trains and types not in self._work:
+                self._foresee_work(types, shapes)
             if self._work[types] < self._threshold:
                 try:
                     return self._interpret(context, feeds, types)
@@ -153,6 +159,11 @@ class Runner:
         for at in self._op_results:
             results.insert(at, None)
         return results
+
+    def _foresee_work(self, types: tuple[InputType, ...], shapes: Sequence[tuple[int, ...] | None]) -> None:
+        batch = min((shape[0] for shape in shapes if shape), default=1)
+        is_heavy = least_work(self.plan, self._saving, batch) >= self._threshold * _EARLY_START
+        self._work[types] = self._threshold if is_heavy else 0
 
     def _interpret(self, context: RunContext, feeds: list[Value], types: Any) -> list[Value]:
         if self._work[types] >= self._threshold * _EARLY_START and types not in self._jobs:

@@ -32,11 +32,6 @@ class SharedCell(Cell):
         self.leave_device()
         return super().own()
 
-    def attach(self) -> None:
-        self.attached = True
-        if self.array is not None:
-            super()._store(self.array)
-
     def to_host(self) -> None:
         storage = self.on_device
         if storage is not None and storage.is_newer:

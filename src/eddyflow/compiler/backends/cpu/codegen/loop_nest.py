@@ -28,6 +28,7 @@ from eddyflow.compiler.ir.polynomials import Poly
 from eddyflow.compiler.ir.values import Value
 
 Cursor = dict[Affine, Index]  # Each address, as far as the enclosing loops have fixed it.
+_SHORT_STRIDES = (2, 3, 4)  # It is quicker to load what lies between such elements too, and then to drop it.
 
 
 class Scope(Protocol):
@@ -276,6 +277,9 @@ class Lanes:
         elif spread == -1 and plain:
             found = code.load(type_, code.offset(first, element, 1 - self.width))
             found = code.shuffle(found, found, range(self.width)[::-1])
+        elif plain and spread in _SHORT_STRIDES and self.width > 2:  # Such as one channel of an image.
+            found = code.load(vector(element, (self.width - 1) * spread + 1), first)
+            found = code.shuffle(found, found, range(0, self.width * spread, spread))
         elif plain:  # Separate loads beat the gather instruction on most processors.
             found = code.from_lanes(
                 [code.load(element, code.offset(first, element, code.mul(lane, spread))) for lane in range(self.width)]

@@ -99,6 +99,7 @@ class Runtime:
         self.alloc = ctypes.PYFUNCTYPE(word, word, word, word)(library["ef_alloc"])
         self.guard = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, word)(library["ef_guard"])
         self.box = ctypes.PYFUNCTYPE(word, word, ctypes.py_object)(library["ef_box"])
+        self.lend = ctypes.PYFUNCTYPE(word, word, ctypes.py_object, word)(library["ef_lend"])
         self.read = ctypes.PYFUNCTYPE(word, word, word)(library["ef_read"])
         self.write = ctypes.PYFUNCTYPE(word, word, word, word, word)(library["ef_write"])
         self.own_cell = ctypes.PYFUNCTYPE(word, word, word, word)(library["ef_own_cell"])

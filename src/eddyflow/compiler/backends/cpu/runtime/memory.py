@@ -12,6 +12,7 @@ from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.backends.cpu.runtime.jit import runtime
 
 _OBJECT_WORD = 32  # Where a buffer's header keeps the Python object that it stands for.
+_MIN_BORROWED = 2**19  # Bytes. A smaller array is read from the cache, where a copy's alignment repays it.
 _Pair = ctypes.c_int64 * 2
 _NO_SLOT = ctypes.c_int64()
 
@@ -103,6 +104,12 @@ class NativeCell:
         array = np.asarray(array, self.dtype, order="C")
         if not runtime().write(self.address, ctypes.addressof(_NO_SLOT), _data_of(array), array.nbytes):
             raise MemoryError(f"{array.nbytes} bytes could not be allocated")
+
+    def borrow(self, array: np.ndarray) -> None:
+        if array.nbytes < _MIN_BORROWED or array.dtype != self.dtype or not array.flags.c_contiguous:
+            self.set(array)
+        elif not runtime().lend(self.address, array, _data_of(array)):
+            raise MemoryError
 
     def own(self) -> np.ndarray:
         """The value as an array that may be overwritten. It is first copied if anything else refers to it."""

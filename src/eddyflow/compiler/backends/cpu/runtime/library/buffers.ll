@@ -2,7 +2,7 @@
 ;
 ; A buffer has a 64-byte header: [0] reference count, [1] end of its data, [2] size class, [3] kind,
 ; [4] the next free buffer or a Python object, [5] what malloc gave. Kind 0 is plain data, kind 1 holds slots,
-; and kind 2 stands for a Python object. A slot is a word that holds one counted reference, or null.
+; and kind 2 stands for a Python object, which may be an array that lends its data. A slot is a word that holds one counted reference, or null.
 
 declare i32 @madvise(ptr, i64, i32)
 
@@ -299,11 +299,17 @@ done:
 }
 
 ; Whether nothing else refers to a slot's buffer, except perhaps `cell`: a variable that is about to be given it.
+; Python may refer to data that it has lent.
 define internal i1 @is_alone(ptr %slot, ptr %cell) {
 entry:
   %buffer = load ptr, ptr %slot
   %empty = icmp eq ptr %buffer, null
-  br i1 %empty, label %no, label %count
+  br i1 %empty, label %no, label %origin
+origin:
+  %kind_at = getelementptr i64, ptr %buffer, i64 3
+  %kind = load i64, ptr %kind_at
+  %is_lent = icmp eq i64 %kind, {PYTHON}
+  br i1 %is_lent, label %no, label %count
 count:
   %references = load atomic i64, ptr %buffer acquire, align 8
   %alone = icmp eq i64 %references, 1

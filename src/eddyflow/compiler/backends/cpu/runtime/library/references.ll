@@ -42,6 +42,23 @@ done:
   ret ptr %data
 }
 
+; Gives a variable the `data` of an array, with no copy until it is written. Gives null if there is no memory.
+define ptr @ef_lend(ptr %cell, ptr %array, ptr %data) {
+  %held = alloca ptr
+  %box = call ptr @ef_box(ptr %held, ptr %array)
+  %failed = icmp eq ptr %box, null
+  br i1 %failed, label %done, label %swap
+swap:
+  call void @ef_clear_cell(ptr %cell)
+  %owner = load ptr, ptr %held
+  store ptr %owner, ptr %cell
+  %data_at = getelementptr ptr, ptr %cell, i64 1
+  store ptr %data, ptr %data_at
+  br label %done
+done:
+  ret ptr %box
+}
+
 ; Makes the empty slot `target` refer to a variable's value, and gives its data.
 define ptr @ef_read(ptr %target, ptr %cell) {
   call void @ef_share(ptr %target, ptr %cell)
