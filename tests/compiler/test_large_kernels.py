@@ -1,5 +1,6 @@
 """Products, convolutions and factorisations at sizes where they are blocked, transformed or kept between runs."""
 
+import re
 import threading
 
 import numpy as np
@@ -192,3 +193,30 @@ def test_convolutions_of_small_images_with_many_outputs(size, stride):
     (x, first), (w, second) = fed(2, 9, 7, 5), fed(size, size, 5, 260)
     y = tf.nn.conv2d(x, w, stride, "SAME")
     agree([y, tf.gradients(y * y, [x, w])], {**first, **second})
+
+
+@pytest.mark.parametrize("optimizer", [tf.train.AdamOptimizer, tf.train.RMSPropOptimizer, tf.train.AdadeltaOptimizer])
+def test_an_optimizer_updates_a_variable_and_its_slots_in_place_in_one_kernel(optimizer):
+    w, (slope, feeds) = tf.Variable(tf.ones([300, 300])), fed(300, 300)
+    step, variables = optimizer(0.1).apply_gradients([(slope, w)]), tf.global_variables()
+    compiled, interpreted, places = session("compile"), session("interpret"), []
+    with compiled_units() as units:
+        for _ in range(3):
+            compiled.run(step, feeds)
+            interpreted.run(step, feeds)
+            places.append([compiled._engine.cell(each.op).native.words[1] for each in variables if each.shape.rank])
+    assert places[0] == places[1] == places[2]
+    assert [len(kernel.outs) for kernel in units[0].fusion.kernels.values()] == [3]
+    assert_close(compiled.run(variables), interpreted.run(variables))
+
+
+def test_a_run_does_not_stop_between_overwriting_a_variable_and_noting_that():
+    w = tf.Variable(tf.ones([2000, 2000]))
+    text = agree(w.assign(tf.sin(w)).op).module.text()
+    assert re.findall(r"call.*@ef_(reuse|write|checkpoint)", text) == ["reuse", "write", "checkpoint"]
+
+
+def test_the_gradient_of_a_tile_of_five_axes_keeps_its_static_shape():
+    x, feeds = fed(1, 3, 2, 4, 5)
+    unit = agree(tf.gradients(tf.sin(tf.tile(x, [4, 1, 2, 1, 1])), x), feeds)
+    assert unit.fusion.root.outputs[0].shape == (1, 3, 2, 4, 5)

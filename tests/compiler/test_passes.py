@@ -225,6 +225,19 @@ def test_producer_fusion_gives_a_chain_one_kernel(program):
     assert [type(node) for node in Fusion(program).kernels] == [nodes.Reduce]
 
 
+@pytest.mark.parametrize(("rows", "fn", "is_stored"), [(4000, "sub", False), (40, "sub", True), (4000, "div", True)])
+def test_a_cheap_map_of_one_large_tensor_is_recomputed_by_each_user(rows, fn, is_stored, program):
+    centered = maps.apply(fn, param(F32, (rows, 32)), param(F32, (32,)))
+    run(program, [arrays.reduce("add", centered, [0]), maps.apply("exp", centered)])
+    assert Fusion(program).in_memory(centered) == is_stored
+
+
+def test_a_map_of_two_large_tensors_is_stored_for_its_users(program):
+    difference = param(F32, (4000, 32)) - param(F32, (4000, 32))
+    run(program, [arrays.reduce("add", difference, [0]), maps.apply("exp", difference)])
+    assert Fusion(program).in_memory(difference)
+
+
 def test_sibling_fusion_joins_the_maps_of_a_loop(program):
     x = param(F32, (40,))
     run(program, flow.repeat(9, lambda i, a, b: (a + b, a * b), x, x))

@@ -83,7 +83,7 @@ class Runner:
         self._threshold = 0 if is_hot else _WORK_TO_COMPILE + _WORK_PER_STEP * len(steps)
         self._releases, self._saving = last_uses(plan), saving_per_step(plan, steps)
         self._trains = any(step.op.gradient_of for step in steps) and any(
-            not cell.definition.has_state for cell in self._access.written
+            isinstance(step, Write) and not step.cell.definition.has_state for step in steps
         )
         self._op_results = [at for at, slot in enumerate(plan.results) if not slot]
         self._arrays = [at for at, tensor in enumerate(feeds) if tensor.dtype.kind != "O"]

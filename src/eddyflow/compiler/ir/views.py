@@ -14,6 +14,7 @@ from eddyflow.compiler.ir.nodes import Absent, Iota, Pack, Reshape, Terms, View
 from eddyflow.compiler.ir.values import I64, REF, Shape, Size, Value, is_static, static_count
 
 _TINY_INTEGERS = 8
+_TINY_INTEGERS_OUTSIDE_LOOPS = 12  # Paddings, and the shape in a tile's gradient, have two for each axis.
 
 
 def is_tiny(dtype: np.dtype, shape: Shape) -> bool:
@@ -22,7 +23,7 @@ def is_tiny(dtype: np.dtype, shape: Shape) -> bool:
     if count is None or dtype == REF:
         return False
     if dtype.kind != "f":
-        return count <= _TINY_INTEGERS
+        return count <= (_TINY_INTEGERS if state.region.in_loop else _TINY_INTEGERS_OUTSIDE_LOOPS)
     return count <= (state.scalarized_floats if state.region.in_loop else 1)
 
 

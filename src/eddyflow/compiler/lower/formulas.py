@@ -206,6 +206,12 @@ class _Namespace:
         value = _value(x)
         return Traced(gathering.gather(value, _value(indices), checked_axis(axis, value.rank)))
 
+    def take_along_axis(self, x: Traced, indices: Traced, axis: int) -> Traced:
+        last = x.ndim - 1
+        if checked_axis(axis, x.ndim) != last:
+            raise NotNative("a formula takes along another axis than the last")
+        return Traced(gathering.gather(x.value, indices.value, last, batch=last))
+
 
 xp: Any = _Namespace()
 

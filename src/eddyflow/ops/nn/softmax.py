@@ -119,7 +119,7 @@ class SparseSoftmaxCrossEntropyWithLogits(Op):
         )
         shifted, powers, total = _exponentials(xp, logits)
         hot = labels[:, None] == xp.arange(classes)
-        loss = xp.log(total[:, 0]) - xp.sum(xp.where(hot, shifted, 0), axis=-1)
+        loss = xp.log(total[:, 0]) - xp.take_along_axis(shifted, labels[:, None], 1)[:, 0]
         return loss, powers / total - hot.astype(logits.dtype)
 
     def gradient(self, op: Operation, of_loss: Tensor | None, of_backprop: Tensor | None) -> Any:

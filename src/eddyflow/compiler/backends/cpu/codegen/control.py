@@ -19,13 +19,23 @@ from eddyflow.compiler.backends.cpu.runtime import abi
 from eddyflow.compiler.backends.cpu.runtime.profiler import Marker, Sampler
 from eddyflow.compiler.backends.cpu.target import Target
 from eddyflow.compiler.ir.builder import as_size
-from eddyflow.compiler.ir.nodes import If, Node, Program, Region, Resize, While
+from eddyflow.compiler.ir.nodes import If, Node, Program, Region, Resize, While, WriteVariable
 from eddyflow.compiler.ir.values import I64, REF, Value
 
 _POLL_WORK = 2**20  # Cycles between looks at the clock.
 _UNBOUNDED_WORK = 2**17  # What an iteration is charged if its work is not known.
 _CHUNKS_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
 _MAX_OPTIMIZED_NODES = 400  # Outside loops. LLVM's time grows faster than the length of a function.
+_MAX_WRITES = 8  # An optimizer's step has one for each of its slots.
+
+
+def _writes_after(nodes: Sequence[Node], at: int) -> list[WriteVariable]:
+    writes = []
+    for node in nodes[at + 1 : at + 1 + _MAX_WRITES]:
+        if not isinstance(node, WriteVariable):
+            break
+        writes.append(node)
+    return writes
 
 
 class Function(Nodes):
@@ -43,7 +53,8 @@ class Function(Nodes):
         last = {**self.liveness.last_uses(region), **dict.fromkeys(kept)}
         self._release({value: owned.pop(value) for value in list(owned) if value not in last})
         nodes = [node for node in region.nodes if self.liveness.runs(node)]
-        for node, following in zip(nodes, [*nodes[1:], None]):
+        for at, node in enumerate(nodes):
+            writes = _writes_after(nodes, at)
             dying = {
                 value: owned.pop(value)
                 for value in self.liveness.touches(node)
@@ -57,19 +68,22 @@ class Function(Nodes):
             elif isinstance(node, While):
                 self._while(node, dying)
             else:
-                self.node(node, dying, following)
+                self.node(node, dying, writes)
             for out in self.fusion.results(node):
                 if out in self.buffers:
                     (owned if out in last else dying)[out] = self.buffers[out]
             self._release(dying)
             if not self.loops and not self.is_worker:
-                self._checkpoint(node)
+                self._checkpoint(node, may_stop=not writes)
         return owned
 
-    def _checkpoint(self, node: Node) -> None:
-        """Between large kernels, a run notices its timeout and the closing of its session."""
+    def _checkpoint(self, node: Node, may_stop: bool) -> None:
+        """Between large kernels, a run notices its timeout and the closing of its session.
+
+        It may not stop ahead of a write, whose value may be in the variable's memory already.
+        """
         self._unchecked_work += self.liveness.work(node) if self.liveness.is_bounded(node) else _UNBOUNDED_WORK
-        if self._unchecked_work >= _POLL_WORK:
+        if may_stop and self._unchecked_work >= _POLL_WORK:
             self._unchecked_work = 0
             self.require(self.code.call("i1", "ef_checkpoint", self.run))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from eddyflow.compiler import debug
@@ -26,9 +27,10 @@ SHARED_PARAMETERS = "ptr noalias %args, i64 %first, i64 %last"
 class KernelCalls(Frame):
     is_worker = False  # Threads share this function already, so it starts none.
 
-    def kernel(self, node: Node, dying: Dying, cell: Reg) -> None:
+    def kernel(self, node: Node, dying: Dying, cells: Mapping[Value, int]) -> None:
+        """`cells` are the variables that results go straight to. One that came from there may use that memory."""
         kernel = self.fusion.kernels[node]
-        buffers = [self._target(node, out, dying, cell if out is node.out else NULL) for out in kernel.outs]
+        buffers = [self._target(node, out, dying, cells.get(out)) for out in kernel.outs]
         for nest in kernel.nests:
             result = self._loop_nest(node, nest, [buffer.pointer for buffer in buffers])
         if node.out.shape:
@@ -36,7 +38,8 @@ class KernelCalls(Frame):
         elif result is not None:
             self.scalars[node.out] = result
 
-    def _target(self, node: Node, out: Value, dying: Dying, cell: Reg) -> Buffer:
+    def _target(self, node: Node, out: Value, dying: Dying, variable: int | None) -> Buffer:
+        cell = NULL if variable is None else self.binding(variable)
         if not out.shape:
             return Buffer(NULL)
         if isinstance(node, Update) and node.in_place:
@@ -44,9 +47,9 @@ class KernelCalls(Frame):
         for base in overwritten_args(node):
             read_too = self.fusion.owner(base) in self.liveness.owners(self.fusion.kernels[node].reads)
             return self.writable(base, {} if read_too else dying, NULL if read_too else cell)
-        return self._reused(node, out, dying, cell) or self.allocate(out)
+        return self._reused(node, out, dying, variable) or self.allocate(out)
 
-    def _reused(self, node: Node, out: Value, dying: Dying, cell: Reg) -> Buffer | None:
+    def _reused(self, node: Node, out: Value, dying: Dying, variable: int | None) -> Buffer | None:
         """The memory of an operand that a map reads for the last time, each element just where it writes."""
         kernel = self.fusion.kernels[node]
         if not isinstance(node, Map) or kernel.product is not None:
@@ -54,7 +57,14 @@ class KernelCalls(Frame):
         candidates = [
             each for each in kernel.reads if each in dying and (each.shape, each.dtype) == (out.shape, out.dtype)
         ]
-        for value in sorted(candidates, key=lambda value: not (value.is_param or isinstance(value.node, ReadVariable))):
+        cell = NULL if variable is None else self.binding(variable)
+
+        def rank(value: Value) -> int:
+            if isinstance(value.node, ReadVariable):
+                return 0 if value.node.cell == variable else 3  # Another variable still holds its memory.
+            return 1 if value.is_param else 2
+
+        for value in sorted(candidates, key=rank):
             if not all(
                 load.value is value and load.address.same(kernel.nests[0].address)
                 for load in kernel.loads

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from eddyflow.compiler.backends.cpu.codegen import arithmetic
 from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Dying, kind_of
 from eddyflow.compiler.backends.cpu.codegen.kernel_calls import KernelCalls
@@ -15,8 +17,8 @@ from eddyflow.compiler.ir.values import REF, Value
 
 
 class Nodes(KernelCalls):
-    def node(self, node: Node, dying: Dying, following: Node | None) -> None:
-        """`following` is the next node that has code."""
+    def node(self, node: Node, dying: Dying, writes: Sequence[WriteVariable]) -> None:
+        """`writes` are those that come straight after the node."""
         self.source = node.source
         if self.fusion.is_alias(node):
             base, offset = self.fusion.aliases[node.out]
@@ -27,11 +29,8 @@ class Nodes(KernelCalls):
             self._plain(node, dying)
         elif node.out.dtype == REF:
             self._references(node, dying)
-        elif isinstance(following, WriteVariable) and following.value is node.out:
-            # A result that goes straight to the variable that it came from may use that variable's memory.
-            self.kernel(node, dying, self.binding(following.cell))
         else:
-            self.kernel(node, dying, NULL)
+            self.kernel(node, dying, {write.value: write.cell for write in reversed(writes)})
 
     def _plain(self, node: Node, dying: Dying) -> None:
         code = self.code

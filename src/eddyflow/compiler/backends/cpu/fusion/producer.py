@@ -32,11 +32,14 @@ from eddyflow.compiler.ir.nodes import (
     While,
     WriteVariable,
 )
-from eddyflow.compiler.ir.values import REF, Shape, Value, static_count
+from eddyflow.compiler.ir.values import REF, Shape, Value, estimated_count, static_count
 
 _MAX_FUSED = 96  # Nodes in one kernel.
 _MAX_VIEWS = 12  # Views between a kernel and memory.
 _MAX_FREE = 6  # Nodes in an expression that reads no memory, and so is computed wherever it is used.
+_CHEAP = frozenset("add sub mul max min cast".split())
+_MIN_RECOMPUTED_ELEMENTS = 2**16  # A smaller tensor is stored to a core's own cache, which costs little.
+_MAX_PASSES, _MAX_RECOMPUTED = 6, 3
 
 
 @dataclass(frozen=True)
@@ -47,11 +50,23 @@ class _Demand:
     views: tuple[Node, ...]
     repeated: bool  # Some elements are asked for more than once.
     last: int  # The position of the last of the kernels.
+    passes: int = 1  # How many kernels, or ways, there are.
+    recomputed: int = 0  # The maps between them and it that several of them compute.
 
     def joined(self, other: _Demand | None) -> _Demand:
-        if other is None or (self.kernel is other.kernel and self.views == other.views and self.kernel is not None):
+        if other is None:
             return self
-        return _Demand(None, max(self.views, other.views, key=len), True, max(self.last, other.last))
+        recomputed = max(self.recomputed, other.recomputed)
+        if self.kernel is other.kernel and self.views == other.views and self.kernel is not None:
+            return self if recomputed == self.recomputed else other
+        return _Demand(
+            None,
+            max(self.views, other.views, key=len),
+            self.repeated or other.repeated,
+            max(self.last, other.last),
+            self.passes + other.passes,
+            recomputed,
+        )
 
 
 @dataclass
@@ -176,6 +191,8 @@ class Fusion:
                 if value not in self.stored and wanted is not None and self._fuses(node, wanted, sizes[wanted.kernel]):
                     sizes[wanted.kernel] += 1
                     demand = wanted
+                elif value not in self.stored and wanted is not None and self._is_cheaper_to_recompute(node, wanted):
+                    demand = replace(wanted, recomputed=wanted.recomputed + 1)
                 else:
                     self.stored.add(value)
                     if isinstance(node, View) and self._make_alias(value):
@@ -186,6 +203,8 @@ class Fusion:
                 passed = demand
                 if isinstance(node, View) and arg is node.base:
                     passed = replace(demand, views=(*demand.views, node), repeated=demand.repeated or _repeats(node))
+                if arg.region is not node.region and passed.recomputed < _MAX_RECOMPUTED:
+                    passed = replace(passed, recomputed=_MAX_RECOMPUTED)  # A loop would recompute it each time round.
                 demands[arg] = passed.joined(demands.get(arg))
             self.stored.update(memory_args(node))
 
@@ -202,6 +221,24 @@ class Fusion:
         return len(demand.views) < _MAX_VIEWS and not (
             self._position[node] < overwritten <= demand.last and _shrinks(node)
         )
+
+    def _is_cheaper_to_recompute(self, node: Node, demand: _Demand) -> bool:
+        """Each user of `x - mean` can as well read `x`, which saves a pass over memory to store the difference."""
+        if not isinstance(node, Map) or node.fn not in _CHEAP or demand.repeated or demand.views:
+            return False
+        if demand.passes > _MAX_PASSES or demand.recomputed >= _MAX_RECOMPUTED:
+            return False
+        whole = {arg for arg in node.args if arg.shape and not _is_broadcast(arg)}
+        return (
+            estimated_count(node.out.shape) >= _MIN_RECOMPUTED_ELEMENTS
+            and len(whole) == 1
+            and all(arg.dtype.itemsize <= node.out.dtype.itemsize and not self._may_change(arg) for arg in whole)
+        )
+
+    def _may_change(self, value: Value) -> bool:
+        """Whether something would like to overwrite it, and could not if it were kept for longer."""
+        value = _under_reshapes(value)
+        return value in self._overwritten or isinstance(value.node, (ReadVariable, View))
 
     def _make_alias(self, value: Value) -> bool:
         """A view that is contiguous needs no copy, unless it would keep its base from being overwritten."""
@@ -273,6 +310,13 @@ def _under_reshapes(value: Value) -> Value:
     while isinstance(value.node, Reshape):
         value = value.node.x
     return value
+
+
+def _is_broadcast(value: Value) -> bool:
+    view = value.node
+    if not isinstance(view, View) or any(start.shape for start in view.starts):
+        return False
+    return 8 * estimated_count(view.base.shape) <= estimated_count(value.shape)
 
 
 def _repeats(view: View) -> bool:

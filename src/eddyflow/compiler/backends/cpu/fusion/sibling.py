@@ -1,4 +1,4 @@
-"""Sibling fusion: computing a loop's maps of one shape in one kernel with several results, to touch less memory.
+"""Sibling fusion: computing maps of one shape in one kernel with several results, to touch less memory.
 
 kernel { s = a * a };  kernel { x = sin(s + b) };  kernel { y = s < b }    =>    kernel { x, y = ... }
 """
@@ -16,6 +16,7 @@ from eddyflow.compiler.ir.nodes import Effect, Map, Node, Region
 from eddyflow.compiler.ir.values import Value, estimated_count
 
 _MAX_EXPRESSIONS = 80
+_MAX_GROWING = 4  # Outside loops, where regions are long, and putting a map off keeps large operands alive.
 _MIN_ROW = 16  # Elements. Shorter rows are only quick to go through if all operands run straight on to the next.
 
 
@@ -31,8 +32,8 @@ class _Group:
 
 def fuse_siblings(fusion: Fusion) -> None:
     liveness, nodes = Liveness(fusion), list(fusion.root.all_nodes())
-    regions = [region for node in nodes for region in node.regions]
-    groups = [group for region in regions if region.in_loop for group in _groups(region, liveness)]
+    regions = [fusion.root, *(region for node in nodes for region in node.regions)]
+    groups = [group for region in regions for group in _groups(region, liveness)]
     users: dict[Value, set[Node | None]] = defaultdict(set)
     for node in nodes:
         for value in liveness.touches(node):
@@ -67,7 +68,7 @@ def _groups(region: Region, liveness: Liveness) -> list[_Group]:
         is_barrier = bool(node.regions) or Effect.WRITES_VARIABLE in node.effect
         growing = [
             group
-            for group in growing
+            for group in (growing if region.in_loop else growing[-_MAX_GROWING:])
             if group is joined
             or (not is_barrier and group.results.isdisjoint(touched) and group.reads.isdisjoint(overwritten))
         ]
