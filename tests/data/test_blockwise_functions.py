@@ -7,6 +7,7 @@ from sample_pipelines import Dataset, elements
 import eddyflow.v1 as tf
 from eddyflow.data.functions import executor, fusing, stages
 from eddyflow.ops.media import bilinear, image_resizing
+from eddyflow.ops.numerical.elementwise.conversion import Cast
 
 COUNT = 7
 RANDOM = np.random.default_rng(0)
@@ -82,6 +83,14 @@ def decode(image):
     return tf.image.resize_images(tf.slice(image, begin, size), [6, 5]) / 255
 
 
+def converted(image):
+    image = tf.image.decode_png(tf.image.encode_png(image), 3)
+    scaled, shared = 1 - tf.image.convert_image_dtype(image, tf.float32), tf.sqrt(tf.cast(image, tf.float64))
+    begin, size, _ = tf.image.sample_distorted_bounding_box(tf.shape(scaled), [[[0, 0, 1, 1]]], seed=1)
+    row = tf.cast(image, tf.float16)[3, ::-2]
+    return tf.image.resize_images(tf.slice(scaled, begin, size), [6, 5]), shared[2:5], shared[0, 0, 0], row
+
+
 FUNCTIONS = {
     "examples": (list(map(example, range(COUNT))), parse),
     "sequence_examples": (list(map(example, range(COUNT))), parse_sequence),
@@ -94,6 +103,7 @@ FUNCTIONS = {
     "loops": (GRIDS, loops),
     "augment": (IMAGES, augment),
     "decode": (IMAGES, decode),
+    "converted": (IMAGES, converted),
 }
 
 
@@ -163,3 +173,16 @@ def test_a_resize_writes_straight_into_its_batch(monkeypatch):
     (found,) = elements(images.map(lambda png: tf.image.resize(tf.image.decode_png(png, 3), [5, 6])).batch(COUNT))
     assert [room.shape for room in rooms] == [(1, 5, 6, 3)] * COUNT
     np.testing.assert_array_equal(found, resized(IMAGES, 5, 6, image_resizing._linear_taps(False, False)))
+
+
+def test_only_the_pixels_that_a_crop_keeps_are_converted(monkeypatch):
+    monkeypatch.setenv("EDDYFLOW_MODE", "interpret")
+    sizes, kernel = set(), Cast.kernel
+    monkeypatch.setattr(Cast, "kernel", lambda self, op, x: sizes.add(x.size) or kernel(self, op, x))
+
+    def prepare(image):
+        image = tf.image.convert_image_dtype(tf.image.decode_png(tf.image.encode_png(image), 3), tf.float32)
+        return tf.image.crop_to_bounding_box(image, 1, 2, 5, 7)
+
+    np.testing.assert_allclose(in_blocks(IMAGES, prepare), IMAGES[:, 1:6, 2:9] / 255, rtol=1e-6)
+    assert max(sizes) == 5 * 7 * 3

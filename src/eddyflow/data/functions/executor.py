@@ -10,6 +10,7 @@ import numpy as np
 
 from eddyflow.data.blocks import Block, Element
 from eddyflow.data.effects import only_looks
+from eddyflow.data.functions.cropping import crop_first
 from eddyflow.data.functions.draws import pass_counters
 from eddyflow.data.functions.schedule import Scheduler
 from eddyflow.data.functions.stages import Call, Frame, Stage, plan_call, run_calls, step_call
@@ -32,6 +33,7 @@ class Executor:
         )
         plan.results = self.results = plan.results[: len(function.results)]
         self.params, self.captured = plan.feeds[: len(function.params)], plan.feeds[len(function.params) :]
+        crop_first(plan)
         self.draws = pass_counters(plan)
         steps = list(walk(plan.steps))
         self.uses_cells = any(isinstance(step, CellStep) for step in steps)

@@ -200,7 +200,7 @@ class SampleDistortedBoundingBox(Op):
         extent = np.array([height, width] * 2, np.float32)
         objects = (boxes.reshape(-1, 4) * extent if boxes.size else extent[None] * [0, 0, 1, 1]).astype(int).tolist()
         attempts = op.attrs["max_attempts"]
-        words = iter(philox.words(state, 4 * attempts).tolist())
+        words = philox.stream(state)
         crops = (_random_crop(op, words, height, width) for _ in range(attempts))
         crop = next((each for each in crops if each and _covers(each, objects, covered)), (0, 0, height, width))
         top, left, bottom, right = crop

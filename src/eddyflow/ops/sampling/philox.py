@@ -5,8 +5,9 @@ A state is the uint64 array [seed, seed2, offset]. `seed` is the key; block `i` 
 
 from __future__ import annotations
 
+import itertools
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,10 @@ import numpy as np
 BLOCKS_PER_OUTPUT = 256  # How far an op advances its stream for each number that it returns.
 
 _LOW = 0xFFFFFFFF
-_MULTIPLIERS = np.array([[0xD2511F53], [0xCD9E8D57]], np.uint64)
-_KEY_STEPS = np.arange(10, dtype=np.uint64)[:, None, None] * np.array([[0x9E3779B9], [0xBB67AE85]], np.uint64)
+_ROUNDS, _FACTORS, _KEY_STEP = 10, (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85)
+_MULTIPLIERS = np.array(_FACTORS, np.uint64)[:, None]
+_KEY_STEPS = np.arange(_ROUNDS, dtype=np.uint64)[:, None, None] * np.array(_KEY_STEP, np.uint64)[:, None]
+_FEW_BLOCKS = 8  # Up to this many are quicker on Python's integers than on arrays.
 _CHUNK = 8192  # Blocks at a time, which keeps the ten rounds in cache.
 MIXING_KEY = 0x02461E293EC8F720
 
@@ -39,6 +42,8 @@ def advanced(state: np.ndarray, count: int) -> np.ndarray:
 def blocks(state: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """The four words of the block at each of `positions`, as uint32 rows."""
     seed, seed2, offset = state.tolist()
+    if len(positions) <= _FEW_BLOCKS:
+        return np.array([_block(seed, seed2, offset + at) for at in positions.tolist()], np.uint32).reshape(-1, 4)
     keys: Any = (np.array([[seed & _LOW], [seed >> 32]], np.uint64) + _KEY_STEPS) & _LOW
     result = np.empty((len(positions), 4), np.uint32)
     for start in range(0, len(positions), _CHUNK):
@@ -50,6 +55,23 @@ def blocks(state: np.ndarray, positions: np.ndarray) -> np.ndarray:
             even, odd = (product >> 32) ^ odd ^ key, product & _LOW
         result[start : start + _CHUNK, 0::2], result[start : start + _CHUNK, 1::2] = even.T, odd.T
     return result
+
+
+def _block(seed: int, seed2: int, counter: int) -> tuple[int, int, int, int]:
+    a, b, c, d = counter & _LOW, counter >> 32 & _LOW, seed2 & _LOW, seed2 >> 32
+    low_key, high_key = seed & _LOW, seed >> 32
+    for _ in range(_ROUNDS):
+        first, second = a * _FACTORS[0], c * _FACTORS[1]
+        a, b, c, d = second >> 32 ^ b ^ low_key, second & _LOW, first >> 32 ^ d ^ high_key, first & _LOW
+        low_key, high_key = (low_key + _KEY_STEP[0]) & _LOW, (high_key + _KEY_STEP[1]) & _LOW
+    return a, b, c, d
+
+
+def stream(state: np.ndarray) -> Iterator[int]:
+    """The words, one at a time, for an op that seldom needs more than a few."""
+    seed, seed2, offset = state.tolist()
+    for counter in itertools.count(offset):
+        yield from _block(seed, seed2, counter)
 
 
 def words(state: np.ndarray, count: int) -> np.ndarray:
