@@ -12,7 +12,7 @@ import eddyflow
 import eddyflow.v1 as tf
 from eddyflow.runtime import runner
 from random_programs import reference
-from random_programs.forcing import any_layout, batching_every_loop, cutting_every_loop
+from random_programs.forcing import any_layout, batching_every_loop, cutting_every_loop, recomputing_small_maps
 from random_programs.jets import Fragile, Jet
 
 # A second word is a budget for tapes in MB, so small that every loop's gradient is recomputed from checkpoints.
@@ -43,7 +43,7 @@ def compare(source, tiers=TIERS):
     # Little patience, so that in the mode `auto` native code takes over at some point in these short runs.
     with mock.patch.multiple(runner, _WORK_TO_COMPILE=int(random.integers(100, 3000)), _WORK_PER_STEP=0):
         with warnings.catch_warnings(action="error", category=RuntimeWarning), cutting_every_loop(random):
-            with any_layout(random, 0.5), batching_every_loop(random):
+            with any_layout(random, 0.5), batching_every_loop(random), recomputing_small_maps(random):
                 outcomes = [_run_tier(model, tier, trials) for tier in tiers]
     for tier, outcome in zip(tiers[1:], outcomes[1:]):
         if outcome != outcomes[0]:

@@ -2,6 +2,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 from eddyflow.compiler.backends.cpu.codegen import control
+from eddyflow.compiler.backends.cpu.fusion import producer
 from eddyflow.compiler.backends.cpu.layout import choice as layout_choice
 from eddyflow.compiler.backends.cpu.partition import rewrite as partitioning
 from eddyflow.compiler.backends.cpu.partition.choice import possible_partitions
@@ -56,3 +57,9 @@ def batching_every_loop(random):
 
     with mock.patch.multiple(batching_cost, best_batch=any_batch, may_pay=lambda program: True):
         yield
+
+
+def recomputing_small_maps(random):
+    """In half of the programs, as if every tensor were too large for the cache."""
+    least = 0 if random.random() < 0.5 else producer._MIN_RECOMPUTED_ELEMENTS
+    return mock.patch.object(producer, "_MIN_RECOMPUTED_ELEMENTS", least)

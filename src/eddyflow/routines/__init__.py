@@ -21,7 +21,7 @@ from eddyflow.routines.language import ARRAY_DTYPES, Bytes, Doubles, Floats, Int
 __all__ = ["Bytes", "Doubles", "Floats", "Ints", "Routine", "copy_bytes", "wrapped"]
 
 # In about microseconds of the slower way. Between these two, that goes on while the routine is being compiled.
-_WORK_TO_COMPILE, _WORK_TO_WAIT = 20_000, 400_000
+_WORK_TO_COMPILE, _WORK_TO_WAIT = 20_000, 200_000
 # Taking the GIL back can cost a whole switch interval, so short calls keep it.
 _SIZE_TO_RELEASE_GIL = 20_000
 _DATA_POINTER = object.__basicsize__  # Where an ndarray has it. `array.ctypes` is several times as slow.
