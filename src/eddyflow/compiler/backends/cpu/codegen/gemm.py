@@ -300,7 +300,7 @@ class GemmWriter(KernelWriter):
         def summed(axes: Sequence[Axis | None], cursor: Cursor, sums: list[Reg]) -> list[Reg]:
             if not axes:
                 unroll = max(_MAX_UNROLLED // (count * copies), 1)
-                return code.loop(0, depth, copies, lambda k, sums: terms(cursor, k, sums), sums, unroll)
+                return code.loop(0, depth, copies, lambda k, sums: terms(cursor, k, sums), sums, unroll, is_hot=True)
             axis = axes[0]
             assert axis is not None
             return code.loop(

@@ -150,6 +150,8 @@ class Code:
         self.lines: list[str] = []
         self.block = "start"
         self._count = 0
+        # LLVM spends a third of its time on strength reduction, which needs to see how a loop's counter steps.
+        self.hides_counters = False
 
     def text(self) -> str:
         return "\n".join(["entry:", *self.prologue, "br label %start", "start:", *self.lines])
@@ -312,8 +314,12 @@ class Code:
         body: Callable[[Index, list[Reg]], Any],
         carried: Sequence[Reg] = (),
         unroll: int = 1,
+        is_hot: bool = False,
     ) -> list[Reg]:
-        """`carried = body(i, carried)`. A loop of at most `unroll` iterations is written out."""
+        """`carried = body(i, carried)`. A loop of at most `unroll` iterations is written out.
+
+        One that `is_hot` is bound by its instructions, and so never hides its counter.
+        """
         known = isinstance(start, int) and isinstance(stop, int)
         if isinstance(start, int) and isinstance(stop, int) and len(range(start, stop, step)) <= unroll:
             for number in range(start, stop, step):
@@ -325,6 +331,8 @@ class Code:
         (index, *phis), close = self.open_phis([word(start), *carried], origin)
         results = body(index.text, phis) or []
         following = self.op("i64", f"add nsw {index}, {step}")
+        if self.hides_counters and not is_hot:
+            following = self.op("i64", f'call i64 asm "", "=r,0"({following}) nounwind memory(none)')
         close([following, *results])
         end = self.block
         self.branch(self.less(following.text, stop), head, done)

@@ -46,13 +46,15 @@ class TransposeWriter(StoreWriter):
             return super().write(scope, outs, chunk)
         writer, (out,) = NestWriter(scope, self.nest, self.axes, chunk), outs
         code = writer.code
+        # Either is right for any type, but the wrong one takes more instructions and five times as long to compile.
+        transposed = _by_swapping if self.nest.exprs[0].dtype.itemsize >= 4 else _by_interleaving
 
         def tile(cursor: Cursor) -> None:
             rows = [
                 Lanes(writer, writer.advance(cursor, inner, k), source, _TILE).value(self.nest.exprs[0])
                 for k in range(_TILE)
             ]
-            for k, column in enumerate(_transposed(code, rows)):
+            for k, column in enumerate(transposed(code, rows)):
                 Lanes(writer, writer.advance(cursor, source, k), inner, _TILE).store(out, self.nest.address, column)
 
         def moved(cursor: Cursor, axis: Axis, first: Index) -> Cursor:
@@ -75,7 +77,16 @@ class TransposeWriter(StoreWriter):
         return None
 
 
-def _transposed(code: Code, rows: list[Reg]) -> list[Reg]:
+def _by_swapping(code: Code, rows: list[Reg]) -> list[Reg]:
+    """Swapping the blocks off the diagonal of each 2 x 2, then 4 x 4, then 8 x 8 square turns the tile."""
+    for block in (1, 2, 4):
+        upper = [_TILE + lane - block if lane & block else lane for lane in range(_TILE)]
+        lower = [lane + block for lane in upper]
+        rows = [code.shuffle(rows[at & ~block], rows[at | block], lower if at & block else upper) for at in range(_TILE)]
+    return rows
+
+
+def _by_interleaving(code: Code, rows: list[Reg]) -> list[Reg]:
     """Interleaving the two halves of the rows, once for each halving of their number, turns the tile."""
     half = len(rows) // 2
     patterns = [[start + lane // 2 + lane % 2 * len(rows) for lane in range(len(rows))] for start in (0, half)]
