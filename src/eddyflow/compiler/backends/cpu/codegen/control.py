@@ -25,7 +25,7 @@ from eddyflow.compiler.ir.values import I64, REF, Value
 _POLL_WORK = 2**20  # Cycles between looks at the clock.
 _UNBOUNDED_WORK = 2**17  # What an iteration is charged if its work is not known.
 _CHUNKS_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
-_MAX_OPTIMIZED_NODES = 400  # Outside loops. LLVM's time grows faster than the length of a function.
+_MAX_OPTIMIZED_NODES = 60  # Outside loops. LLVM's time grows faster than the length of a function.
 _MAX_WRITES = 8  # An optimizer's step has one for each of its slots.
 
 

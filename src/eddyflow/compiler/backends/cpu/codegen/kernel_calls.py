@@ -102,7 +102,7 @@ class KernelCalls(Frame):
 
     def _call_repeated(self, node: Node, nest: LoopNest, outs: list[Reg]) -> None:
         keyed = KeyedNest(self, node, nest, outs)
-        key = keyed.key, self.is_worker, bool(self.loops)
+        key = keyed.key, self.is_worker
         known = self.unit.written.get(key)
         if known is None or debug.is_on("verify"):
             function, passed, shares = self._define(
@@ -135,7 +135,7 @@ class KernelCalls(Frame):
             estimate = estimated_count(loops.nest.domain) * per_element // (cost_model.FINE * cost_model.MIN_SHARE)
             shares = Shares(units, most, min(units if isinstance(units, int) else UNKNOWN_SIZE, estimate))
         callee = Operands(code.module, scope)
-        callee.code.hides_counters = not self.loops
+        callee.code.hides_counters = True
         targets = list(map(callee.receive, outs))
         result = loops.write(callee, targets, None if shares is None else ("%first", "%last"))
         if result is not None:
