@@ -24,7 +24,6 @@ from eddyflow.compiler.ir.values import I64, REF, Value
 
 _POLL_WORK = 2**20  # Cycles between looks at the clock.
 _UNBOUNDED_WORK = 2**17  # What an iteration is charged if its work is not known.
-_CHUNKS_PER_THREAD = 8  # Iterations may differ in length, so each thread takes several turns.
 _MAX_OPTIMIZED_NODES = 60  # Outside loops. LLVM's time grows faster than the length of a function.
 _MAX_WRITES = 8  # An optimizer's step has one for each of its slots.
 
@@ -301,16 +300,7 @@ class Function(Nodes):
         trips = self.scalar(node.trips)
         each = max(sum(map(self.liveness.work, node.body.nodes)), 1)
         most = code.divide(trips.text, -(-MIN_SHARED_WORK // 2 // each))
-        code.call(
-            "void",
-            "ef_parallel",
-            self.run,
-            Reg("ptr", function),
-            self.pass_operands(worker),
-            trips,
-            word(_CHUNKS_PER_THREAD),
-            word(most),
-        )
+        self.in_parallel(function, self.pass_operands(worker), trips.text, most, is_loop=True)
         failed = code.load("i64", code.offset(self.run, "i64", abi.FAILED_ORDER))
         self._unwind_unless(code.binary("icmp eq", failed, abi.NO_FAILURE))
         self.unit.threaded[node] = min(cost_model.trips(node), node.trips.hi)

@@ -11,7 +11,7 @@ from eddyflow.compiler.backends.cpu.codegen.buffers import Buffer, Dying, Frame,
 from eddyflow.compiler.backends.cpu.codegen.gemm import GemmWriter
 from eddyflow.compiler.backends.cpu.codegen.kernel_keys import KeyedNest, Shares, Written
 from eddyflow.compiler.backends.cpu.codegen.kernels import KernelWriter, ReduceWriter
-from eddyflow.compiler.backends.cpu.codegen.llvm_text import NULL, Reg, memory_type, word
+from eddyflow.compiler.backends.cpu.codegen.llvm_text import NULL, Index, Reg, literal, memory_type, word
 from eddyflow.compiler.backends.cpu.codegen.loop_nest import Scope, evaluate
 from eddyflow.compiler.backends.cpu.codegen.transposes import TransposeWriter
 from eddyflow.compiler.backends.cpu.fusion.expressions import walk
@@ -149,9 +149,12 @@ class KernelCalls(Frame):
             self.code.do(f"call i32 {function}({args}, i64 0, i64 0)")
             return
         self.unit.threaded[node] = shares.estimate
-        self.code.call(
-            "void", "ef_parallel", self.run, Reg("ptr", function), args, word(shares.units), word(1), word(shares.most)
-        )
+        self.in_parallel(function, args, shares.units, shares.most, is_loop=False)
+
+    def in_parallel(self, function: str, args: Reg, units: Index, most: Index, is_loop: bool) -> None:
+        """Call a function over a range of units, on at most `most` threads."""
+        task = Reg("ptr", function), args, word(units), word(most), literal(is_loop, "i1")
+        self.code.call("void", "ef_parallel", self.run, *task)
 
     def pass_operands(self, callee: Operands) -> Reg:
         return self._in_words(list(callee.passed))

@@ -82,7 +82,9 @@ def _by_swapping(code: Code, rows: list[Reg]) -> list[Reg]:
     for block in (1, 2, 4):
         upper = [_TILE + lane - block if lane & block else lane for lane in range(_TILE)]
         lower = [lane + block for lane in upper]
-        rows = [code.shuffle(rows[at & ~block], rows[at | block], lower if at & block else upper) for at in range(_TILE)]
+        rows = [
+            code.shuffle(rows[at & ~block], rows[at | block], lower if at & block else upper) for at in range(_TILE)
+        ]
     return rows
 
 

@@ -60,7 +60,10 @@ def runtime_text(target: Target) -> str:
         "MAX_CACHED": 2**30,
         "MAX_CACHED_SMALL": 32 * 2**20,
         "MIN_REALLOCATED": 2**20,
-        "SPINS": 6000,
+        "SPIN_NANOSECONDS": 300_000,
+        "MAX_SPANS": 256,
+        "MAX_SHARES_IN_SPAN": 5,
+        "LEAST_HALVED_KERNEL": 8,  # In `cost_model.MIN_SHARE`s.
         "MODE_FUNCTIONS": _X86_MODE if target.is_x86 else _PLAIN_MODE,
         "PAUSE": "call void @llvm.x86.sse2.pause()" if target.is_x86 else "call void @llvm.aarch64.hint(i32 1)",
     }
@@ -118,7 +121,7 @@ class Runtime:
     def _reset_threads(self) -> None:
         """A child of `fork` has none of the pool's threads, and no thread that could release a lock."""
         self._workers = 0
-        ctypes.memset(self._library["ef_job"], 0, 72)
+        ctypes.memset(self._library["ef_job"], 0, 80)
         ctypes.memset(self._library["ef_crew"], 0, 32)
         pools = self._library["ef_pools"]
         for lock in (
@@ -140,7 +143,7 @@ class Runtime:
                 ctypes.byref(ctypes.c_void_p()),
                 attributes,
                 ctypes.c_void_p(self._library["ef_worker"]),
-                None,
+                ctypes.c_void_p(self._workers),
             )
 
     def _link(self, *codes: bytes) -> Any:

@@ -19,6 +19,17 @@ declare void @Py_DecRef(ptr)
 
 {MODE_FUNCTIONS}
 
+define internal i64 @nanoseconds() {
+  %time = alloca [2 x i64]
+  call i32 @clock_gettime(i32 {CLOCK}, ptr %time)
+  %seconds = load i64, ptr %time
+  %nanos_at = getelementptr i64, ptr %time, i64 1
+  %nanos = load i64, ptr %nanos_at
+  %scaled = mul i64 %seconds, 1000000000
+  %now = add i64 %scaled, %nanos
+  ret i64 %now
+}
+
 define internal void @lock(ptr %word) {
   br label %try
 try:

@@ -43,7 +43,6 @@ define i1 @ef_call(ptr %run, i64 %site, ptr %words) noinline {
 ; Now and then Python gets a turn, in which it handles Ctrl-C and checks the timeout.
 define i1 @ef_poll(ptr %run, i64 %order) noinline cold {
 entry:
-  %time = alloca [2 x i64]
   %failed_at = getelementptr i64, ptr %run, i64 {FAILED_ORDER}
   %failed = load atomic i64, ptr %failed_at monotonic, align 8
   %overtaken = icmp slt i64 %failed, %order
@@ -55,12 +54,7 @@ identify:
   %is_caller = icmp eq i64 %self, %thread
   br i1 %is_caller, label %clock, label %go
 clock:
-  call i32 @clock_gettime(i32 {CLOCK}, ptr %time)
-  %seconds = load i64, ptr %time
-  %nanos_at = getelementptr i64, ptr %time, i64 1
-  %nanos = load i64, ptr %nanos_at
-  %scaled = mul i64 %seconds, 1000000000
-  %now = add i64 %scaled, %nanos
+  %now = call i64 @nanoseconds()
   %due_at = getelementptr i64, ptr %run, i64 {NEXT_POLL}
   %due = load i64, ptr %due_at
   %early = icmp slt i64 %now, %due
