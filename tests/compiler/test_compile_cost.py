@@ -126,3 +126,14 @@ def test_a_heavy_training_step_is_never_interpreted(rows, trains, interpreted):
     with mock.patch.object(runner.Runner, "_interpret", autospec=True, side_effect=runner.Runner._interpret) as runs:
         running.run(step, {x: np.ones((rows, 500))})
     assert runs.call_count == interpreted
+
+
+@pytest.mark.parametrize(("rows", "interpreted"), [(200, 1), (4, 3)])
+def test_a_training_step_that_would_soon_be_hot_is_interpreted_once(rows, interpreted):
+    x = tf.placeholder(tf.float32, [None, 500])
+    step = tf.train.GradientDescentOptimizer(0.1).minimize(tf.reduce_mean(tf.tanh(tf.tanh(x * tf.Variable(1.0)))))
+    running = session("auto")
+    with mock.patch.object(runner.Runner, "_interpret", autospec=True, side_effect=runner.Runner._interpret) as runs:
+        for _ in range(3):
+            running.run(step, {x: np.ones((rows, 500))})
+    assert runs.call_count == interpreted

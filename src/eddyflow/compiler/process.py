@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-LLVM_LOCK = threading.RLock()  # Held while LLVM works, so that a fork or the exit can wait for it.
+LLVM_LOCK = threading.RLock()  # Held while LLVM links, or works outside a job, so that a fork or the exit waits.
 closings = ctypes.c_int64()  # How many sessions have closed. Compiled code polls its run when this changes.
 
 _pausers: set[int] = set()  # The threads that have switched the garbage collector off.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from eddyflow.compiler.process import without_collections
 from eddyflow.graph import Operation, shapes
 from eddyflow.plan import LoopStep, Plan, Read, Step, Write, walk
 from eddyflow.plan.signature import CellType, InputType, is_native
@@ -73,9 +74,10 @@ def _job(
     cells = [engine.cell(op) for op in variables]
 
     def compile() -> Compiled:
-        from eddyflow.runtime import native
+        with without_collections():
+            from eddyflow.runtime import native
 
-        request = Request(plan, loop, slots, types, variables)
-        return Compiled(native.compiled(native.backend_for(engine), request, cells), cells)
+            request = Request(plan, loop, slots, types, variables)
+            return Compiled(native.compiled(native.backend_for(engine), request, cells), cells)
 
     return Job(compile)

@@ -3,7 +3,7 @@
 A plan is interpreted until it has done about as much work as compiling it would take. Work is counted and
 not timed, so the switch, and with it the rounding of results, comes at the same point on every execution.
 Compiling starts half-way there, and a run that gets there first waits for it. A training step is sure to be
-run again, so if a single run would start the compiler, it is not interpreted at all.
+run again, so a heavy one is interpreted only once, or not at all if a single run would start the compiler.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _WORK_TO_COMPILE, _WORK_PER_STEP = 20_000, 200
 _LOOP_SHARE = 0.2
 _EARLY_START = 0.5  # From this share of the work on, the compiler is busy in the background.
+_HEAVY_STEP = 0.125  # A training step that does this share of the work in one run is not interpreted again.
 _INNER_LOOP_PATIENCE = 4  # An inner loop waits longer, in the hope that the one around it comes round.
 _MAX_SHAPES = 4096
 
@@ -174,7 +175,8 @@ class Runner:
         try:
             return interpreter.run(self._releases)
         finally:
-            self._work[types] += interpreter.work
+            is_heavy = self._trains and interpreter.work >= self._threshold * _HEAVY_STEP
+            self._work[types] += self._threshold if is_heavy else interpreter.work
 
     def _on_hot(self, interpreter: Interpreter, loop: LoopStep, tapes: list[dict[int, Value]]) -> Any:
         if interpreter.repeatable:

@@ -27,7 +27,8 @@ from eddyflow.plan import Apply, Arm, Plan, Step, make_plan, walk
 from eddyflow.plan.signature import is_native
 
 # In the interpreter's units, which are about a microsecond. Work is counted, so the switch always comes at one element.
-_WORK_TO_COMPILE = 250_000
+# Every thread shares that work, and the loop saves only part of it, so this is twice what compiling takes.
+_WORK_TO_COMPILE = 600_000
 _WORK_PER_STEP, _WORK_PER_CONSTRUCT, _WORK_PER_DRAW, _BYTES_PER_WORK = 5, 40, 200, 8192
 _LEAST_WORK_FOR_A_CALL = 40  # With less in an element, calling compiled code for each one gains nothing.
 

@@ -73,6 +73,7 @@ def _verifies(module: llvm.ModuleRef) -> bool:
 
 
 def object_codes(sources: Sequence[Source], target: Target, threads: int = 1) -> list[bytes]:
+    """Only for a job, which a fork or the exit waits for anyway. It can so run beside the loading of the library."""
     keys = [_key(source, target) for source in sources]
     found: dict[str, bytes] = {key: code for key in keys if (code := disk.load(key)) is not None}
     missing = [(key, source) for key, source in zip(keys, sources) if key not in found]
@@ -98,24 +99,24 @@ def object_codes(sources: Sequence[Source], target: Target, threads: int = 1) ->
             finished.release()
 
     helpers = []
-    with LLVM_LOCK:
-        _description(target.triple)
-        try:
-            for _ in range(min(threads, len(pending)) - 1):
-                finished = allocate_lock()
-                finished.acquire()
-                with suppress(RuntimeError):  # The process is exiting, or may have no more threads.
-                    start_new_thread(help_out, (finished,))
-                    helpers.append(finished)
-            work()
-        finally:
-            pending.clear()
-            for finished in helpers:
-                finished.acquire()
+    _description(target.triple)
+    try:
+        for _ in range(min(threads, len(pending)) - 1):
+            finished = allocate_lock()
+            finished.acquire()
+            with suppress(RuntimeError):  # The process is exiting, or may have no more threads.
+                start_new_thread(help_out, (finished,))
+                helpers.append(finished)
+        work()
+    finally:
+        pending.clear()
+        for finished in helpers:
+            finished.acquire()
     if errors:
         raise errors[0]
     return [found[key] for key in keys]
 
 
 def object_code(text: str, target: Target, to_optimize: Sequence[str]) -> bytes:
-    return object_codes([Source(text, tuple(to_optimize))], target)[0]
+    with LLVM_LOCK:
+        return object_codes([Source(text, tuple(to_optimize))], target)[0]

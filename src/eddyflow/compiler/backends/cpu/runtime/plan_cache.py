@@ -37,12 +37,20 @@ class _Indescribable(Exception):
     pass
 
 
+def _stamps(folder: str) -> Iterator[tuple[str, int, int]]:
+    for entry in list(os.scandir(folder)):
+        if entry.name.endswith((".py", ".ll")):
+            status = entry.stat()
+            yield entry.path, status.st_mtime_ns, status.st_size
+        elif entry.is_dir() and entry.name != "__pycache__":
+            yield from _stamps(entry.path)
+
+
 @cache
 def _installation() -> str:
     """Changes with any code that takes part in compiling, as in an editable install, and not only with the version."""
     package = Path(eddyflow.__file__).parent
-    files = sorted(path for name in _SOURCES for path in (package / name).rglob("*") if path.suffix in (".py", ".ll"))
-    stamps = [(os.fspath(path), (status := path.stat()).st_mtime_ns, status.st_size) for path in files]
+    stamps = sorted(stamp for name in _SOURCES for stamp in _stamps(os.fspath(package / name)))
     return f"{sys.version} {np.__version__} {llvmlite.__version__} {stamps}"
 
 
@@ -55,6 +63,7 @@ class Entry:
         self._ops = list(dict.fromkeys(ops))
         self._shared = [*self._ops, *plan.tensors[1:], *plan.constants.values()]
         self._positions = {id(each): position for position, each in enumerate(self._shared)}
+        self._tensors: dict[int, int] = {}  # By `id`: the order in which they were described.
         try:
             self._key = self._digest(settings) if self._is_wanted() else None
         except _Indescribable:
@@ -93,10 +102,12 @@ class Entry:
     def _plain(self, value: object) -> object:
         """An equivalent whose `repr` says all of it."""
         match value:
-            case None | bool() | int() | float() | complex() | str() | bytes():
-                return value
             case list() | tuple():
-                return [self._plain(item) for item in value]
+                return [item if type(item) is int else self._plain(item) for item in value]
+            case Tensor() if id(value) in self._tensors:
+                return "tensor", self._tensors[id(value)]
+            case None | str() | bool() | int() | float() | complex() | bytes():
+                return value
             case dict():
                 return self._plain(list(value.items()))
             case np.ndarray() | np.generic():
@@ -108,6 +119,7 @@ class Entry:
             case Element():
                 return self._plain([value.dtype, value.dims, value.element])
             case Tensor():
+                self._tensors[id(value)] = len(self._tensors)
                 described = [value.dtype, value.dims, value.element, value.is_live, value.value_index]
                 return self._positions.get(id(value)), self._plain(described)
             case Operation():
