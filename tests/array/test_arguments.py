@@ -152,3 +152,58 @@ def test_saver_without_variables_writes_the_graph(tmp_path):
     with tf.Graph().as_default():
         tf.train.import_meta_graph(str(tmp_path / "model.meta"))
         assert run("x:0") == 3
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: tf.linalg.tridiagonal_solve(np.ones((4, 7)), np.ones(4), "matrix"),
+        lambda: tf.linalg.tridiagonal_solve([np.ones(4), np.ones(4), np.ones(6)], np.ones(4), "sequence"),
+        lambda: tf.batch_to_space_nd(tf.ones([1, 2, 2, 1]), [-1, 1], [[0, 0], [0, 0]]),
+    ],
+)
+def test_sizes_that_do_not_fit_are_refused(make):
+    with pytest.raises(ValueError):
+        make()
+
+
+def test_an_empty_tridiagonal_system():
+    assert run(tf.linalg.tridiagonal_solve(np.ones((3, 0)), np.ones((0, 2)))).shape == (0, 2)
+
+
+def test_a_constant_initializer_of_version_2_does_not_repeat_its_last_value():
+    assert run(tf.compat.v2.constant_initializer([1, 2, 3, 4])([2, 2])).tolist() == [[1, 2], [3, 4]]
+    with pytest.raises(TypeError, match="do not fill"):
+        tf.compat.v2.constant_initializer([1, 2, 3])([2, 2])
+
+
+def test_an_operand_that_cannot_be_a_tensor_may_have_its_own_operator():
+    class Doubler:
+        def __rmul__(self, other):
+            return other * 2
+
+    assert run(tf.constant(3) * Doubler()) == 6
+    with pytest.raises(TypeError, match="int32"):
+        tf.constant(3) * 0.5
+
+
+def test_one_unknown_size_of_a_sparse_reshape_follows_from_the_others():
+    size = tf.placeholder(tf.int64, [])
+    assert tf.sparse.reshape(tf.SparseTensor([[0, 0, 0]], [1], [2, 3, 4]), [2, size]).shape.as_list() == [2, 12]
+
+
+def test_raw_ops_take_the_names_that_their_arguments_have_in_python():
+    ops = tf.raw_ops
+    assert run([ops.Any(input=[False, True], axis=0), ops.Select(condition=False, x=1, y=2)]) == [True, 2]
+    assert ops.Squeeze(input=ops.ExpandDims(input=[[1, 2]], axis=2), axis=[0]).shape.as_list() == [2, 1]
+
+
+def test_a_negative_row_of_an_inplace_op_counts_from_the_end():
+    assert run(tf.raw_ops.InplaceAdd(x=[[0], [0]], i=[-1], v=[[5]])).tolist() == [[0], [5]]
+
+
+def test_the_second_version_of_control_flow():
+    from eddyflow.v1.python.ops import cond_v2, while_v2
+
+    (limited,) = while_v2.while_loop(lambda i: i < 9, lambda i: [i + 1], [0], None, 1, 4)
+    assert run(cond_v2.cond_v2(limited > 3, lambda: [limited], lambda: [-limited])) == [4]

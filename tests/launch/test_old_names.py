@@ -121,6 +121,8 @@ def test_calls_that_numpy_has_retired(command):
         x[0] = 7
         print(np.reshape(x, newshape=[2, 2]).tolist(), np.reshape(x, (2, 2), order="F").tolist())
         print(np.sum(n * n for n in range(4)), np.sum(x, 0, keepdims=True), np.fromstring("1 2", int, sep=" "))
+        assert np.hstack([n, n] for n in range(2)).tolist() == [0, 0, 1, 1]
+        assert np.vstack(map(np.ones, [3, 3])).shape == np.stack({0: x[:3], 1: x[1:]}.values()).shape == (2, 3)
         assert np.array([1], copy=False).shape == (1,) and np.array(x, copy=False) is x
     """
         },

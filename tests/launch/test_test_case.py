@@ -18,6 +18,7 @@ class TestAssertions(tf.test.TestCase):
             ("NotAllEqual", (x, [1, 3]), (x, x)),
             ("AllClose", ({"a": [x, 1]}, {"a": [[1, 2 + 1e-7], 1]}), ({"a": [x, 1]}, {"a": [[1, 2.1], 1]})),
             ("AllClose", ({"a": 1}, {"a": 1}), ({"a": 1}, {"b": 1})),
+            ("AllClose", (x, [1.1, 2.5], 0, np.array([0.2, 0.6])), (x, [1.5, 2.1], 0, np.array([0.2, 0.6]))),
             ("NotAllClose", (x, x + 1), (x, x)),
             ("AllCloseAccordingToType", (np.float16(1), 1.0005), (np.float32(1), 1.0005)),
             ("AllGreater", (x, 0), (x, 1)),

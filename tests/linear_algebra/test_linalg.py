@@ -127,6 +127,13 @@ CASES = [
         lambda a, b: np.linalg.solve(np.triu(np.tril(a, 1), -1), b),
         order=1,
     ),
+    Case(
+        "tridiagonal_by_rows",
+        lambda a, b: la.tridiagonal_solve(a, b, "matrix", transpose_rhs=True),
+        [SQUARE, RHS.mT],
+        lambda a, b: np.linalg.solve(np.triu(np.tril(a, 1), -1), b.mT).mT,
+        order=1,
+    ),
     Case("qr_tall", la.qr, [TALL], np.linalg.qr),
     Case("qr_wide", la.qr, [WIDE], np.linalg.qr),
     Case("svd_tall", singular_parts, [TALL], numpy_singular_parts),
@@ -217,3 +224,13 @@ def test_an_operator_acts_as_its_matrix(build, dense):
         tf.Session().run(results), [dense, dense.mT @ x, np.linalg.solve(dense, x), np.linalg.det(dense)]
     ):
         np.testing.assert_allclose(result, wanted)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (2, 2, 3)])
+def test_gradient_of_a_full_svd_with_one_spare_vector(shape):
+    start = floats(*shape)
+    x = tf.constant(start)
+    _, u, v = la.svd(x, full_matrices=True)
+    loss = sum(tf.reduce_sum(abs(side) * floats(*side.shape.as_list())) for side in (u, v))
+    with tf.Session():
+        assert tf.test.compute_gradient_error(x, shape, loss, (), x_init_value=start, delta=1e-6) < 1e-6

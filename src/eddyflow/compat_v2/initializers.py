@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+import numpy as np
+
 import eddyflow.v1 as tf
 from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.api.state import initializers
@@ -59,6 +61,10 @@ class Constant(Initializer):
         self.value = initializers.Constant(value).value
 
     def __call__(self, shape: Shape, dtype: DType | None = None) -> Tensor:  # type: ignore[override]
+        if (
+            np.size(self.value) != 1 and np.size(self.value) != tf.TensorShape(shape).num_elements()
+        ):  # Version 1 would repeat the last one.
+            raise TypeError(f"{np.size(self.value)} initial values do not fill the shape {list(shape)}")
         return tf.constant(self.value, dtype, shape)
 
 

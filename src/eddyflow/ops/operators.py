@@ -56,6 +56,12 @@ _BINARY: dict[str, Callable[..., Tensor]] = {
 _PLAIN = {"lt": "Less", "le": "LessEqual", "gt": "Greater", "ge": "GreaterEqual", "neg": "Neg", "invert": "LogicalNot"}
 
 
+def _has_own_operator(value: object, name: str) -> bool:
+    """That of a number or an array would only hide why it cannot be a tensor."""
+    owner = next((cls for cls in type(value).__mro__ if name in vars(cls)), object)
+    return owner.__module__ not in ("builtins", "numpy")
+
+
 def _binary(label: str, function: Callable[..., Tensor], reflected: bool) -> Callable[..., Any]:
     def method(self: Any, other: Any) -> Any:
         if isinstance(other, TensorLike) and not hasattr(type(other), "_as_tensor") and not isinstance(other, Tensor):
@@ -65,7 +71,12 @@ def _binary(label: str, function: Callable[..., Tensor], reflected: bool) -> Cal
         with name_scope(None, label, [self, other]) as scope:
             mine = convert(self)
             dtype = None if isinstance(other, TensorLike) else mine.dtype
-            theirs = convert(other, dtype, "x" if reflected else "y")
+            try:
+                theirs = convert(other, dtype, "x" if reflected else "y")
+            except TypeError:
+                if reflected or not _has_own_operator(other, f"__r{label}__"):
+                    raise
+                return NotImplemented
             return function(theirs, mine, name=scope) if reflected else function(mine, theirs, name=scope)
 
     return method

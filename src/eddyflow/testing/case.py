@@ -196,7 +196,10 @@ class TestCase(absltest.TestCase):
             if object not in (x.dtype, y.dtype) or not isinstance(a, (list, tuple)):
                 self._assert_same_shape(x, y, msg)
                 x, y = (each.astype(complex) if each.dtype == object else each for each in (x, y))
-                np.testing.assert_allclose(x, y, rtol, atol, err_msg=message)
+                if np.ndim(rtol) or np.ndim(atol):  # NumPy's assertion cannot print such tolerances.
+                    self.assertTrue(np.allclose(x, y, rtol, atol, equal_nan=True), f"{message}\na: {x}\nb: {y}")
+                else:
+                    np.testing.assert_allclose(x, y, rtol, atol, err_msg=message)
                 return
             self.assertEqual(len(a), len(b), message)
             keys = range(len(a))

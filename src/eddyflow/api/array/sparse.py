@@ -89,7 +89,12 @@ def reshape(sp_input: Any, shape: Any, name: str | None = None) -> SparseTensor:
         shape = cast(shape, dtypes.int64)
         indices, dense_shape = raw.SparseReshape(sp_input.indices, sp_input.dense_shape, shape, name=scope)
         old, new = sp_input.shape.sizes, static_entries(shape)
-        dims = resolved_sizes(old, new) if new is not None and shapes.is_known(old) and None not in new else None
+        dims = None
+        if new is not None and shapes.is_known(old):
+            if None not in new:
+                dims = resolved_sizes(old, new)
+            elif sum(size in (None, -1, 0) for size in new) == 1:  # The others fix the one unknown size.
+                dims = resolved_sizes(old, [-1 if size is None else size for size in new])
         return _knowing([indices, sp_input.values, dense_shape], dims)
 
 

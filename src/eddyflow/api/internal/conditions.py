@@ -8,7 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from eddyflow.api.control_flow.branches import cond
 from eddyflow.api.control_flow.checks import assert_less_equal
+from eddyflow.api.control_flow.loops import while_loop
+from eddyflow.api.framework.annotations import TensorInput
 from eddyflow.graph import Graph, Tensor, TensorLike, dtypes, get_default_graph, name_scope, static_value
 from eddyflow.ops import cast, raw
 
@@ -41,6 +44,39 @@ def case_with(
         chain = reduce(lambda rest, pair: partial(cond_fn, *pair, rest, **cond_kwargs), reversed(pairs), last)
         with get_default_graph().control_dependencies(checks):
             return chain()
+
+
+def cond_v2(pred: TensorInput, true_fn: Branch, false_fn: Branch, name: str | None = "cond") -> object:
+    """`tf.cond`, which is a single If op here too."""
+    return cond(pred, true_fn, false_fn, strict=True, name=name)
+
+
+def while_v2(
+    cond: Callable[..., object],
+    body: Callable[..., object],
+    loop_vars: object,
+    shape_invariants: object = None,
+    parallel_iterations: int = 10,
+    maximum_iterations: TensorInput | None = None,
+    name: str | None = None,
+    return_same_structure: bool = True,
+    back_prop: bool = True,
+) -> object:
+    """`tf.while_loop`, with the arguments in the order of the second version of control flow."""
+    result = while_loop(
+        cond,
+        body,
+        loop_vars,
+        shape_invariants,
+        parallel_iterations,
+        back_prop,
+        name=name,
+        maximum_iterations=maximum_iterations,
+        return_same_structure=return_same_structure,
+    )
+    # With a limit, `tf.while_loop` unwraps a lone variable whatever it is told.
+    is_unwrapped = maximum_iterations is not None and isinstance(loop_vars, (list, tuple)) and len(loop_vars) == 1
+    return [result] if is_unwrapped and return_same_structure else result
 
 
 def is_in_xla_context(graph_or_op: object) -> bool:

@@ -7,22 +7,28 @@ from typing import Any
 from eddyflow.api.array.arrays import concat, identity, unstack
 from eddyflow.api.control_flow.functional import scan
 from eddyflow.api.framework.graphs import control_dependencies
+from eddyflow.api.internal import versions
 from eddyflow.api.numerical import math as elementwise
 from eddyflow.api.numerical.reductions import reduce_all
-from eddyflow.graph import Tensor, name_scope
+from eddyflow.graph import Tensor, name_scope, shapes
 from eddyflow.ops import convert, raw, shape_of, zeros_like
-from eddyflow.ops.linear_algebra.linalg import transposed
+from eddyflow.ops.linear_algebra.linalg import square_dims, transposed
 
 
 def _diagonals(diagonals: Any, layout: str) -> list[Tensor]:
     """Each row's entries left of, on and right of the diagonal, as [..., row, 1]. Those outside the matrix are 0."""
     if layout == "matrix":
         matrix = convert(diagonals)
+        square_dims(matrix.dims)
         upper, main, lower = map(raw.MatrixDiagPart, (matrix[..., 1:], matrix, matrix[..., 1:, :]))
     elif layout == "compact":
         upper, main, lower = unstack(diagonals, 3, -2)
     elif layout == "sequence":
         upper, main, lower = map(convert, diagonals)
+        for outer in (upper, lower):
+            if outer.dims and main.dims and None not in (lengths := (main.dims[-1], outer.dims[-1])):
+                if lengths[0] - lengths[1] not in (0, 1):
+                    raise ValueError(f"An outer diagonal of shape {outer.shape} does not fit one of {main.shape}")
     else:
         raise ValueError(f"Unrecognized diagonals_format: {layout}")
     count, edge = shape_of(main)[-1] - 1, zeros_like(main[..., :1])  # An outer diagonal may come padded.
@@ -48,7 +54,10 @@ def tridiagonal_solve(
     name: str | None = None,
     partial_pivoting: bool = True,
 ) -> Tensor:
-    """Rows are always exchanged where that is more accurate."""
+    """Rows are always exchanged where that is more accurate.
+
+    With `transpose_rhs`, the result is transposed too, as in TensorFlow 1.15. In TensorFlow 2 it is not.
+    """
     del partial_pivoting  # Pivoting only adds accuracy.
     with name_scope(name, "tridiagonal_solve", [diagonals, rhs]):
         rows = _diagonals(diagonals, diagonals_format)
@@ -56,13 +65,18 @@ def tridiagonal_solve(
         rhs = elementwise.conj(rhs) if conjugate_rhs else rhs
         if rhs.rank is not None and rhs.rank + 1 == rows[0].rank:
             return _solve(rows, rhs[..., None])[..., 0]
-        return _solve(rows, transposed(rhs) if transpose_rhs else rhs)
+        if not transpose_rhs:
+            return _solve(rows, rhs)
+        solution = _solve(rows, transposed(rhs))
+        return solution if versions.VERSION == versions.VERSION_2 else transposed(solution)
 
 
 def _solve(rows: list[Tensor], rhs: Tensor) -> Tensor:
     rank = rhs.rank or rows[0].rank
     if rank is None:
         raise ValueError("tridiagonal_solve needs to know the rank of the diagonals or of the right-hand side")
+    if rhs.dims and rows[0].dims and shapes.merge(rows[0].dims[-2:-1], rhs.dims[-2:-1]) == (0,):
+        return rhs
     left, main, right, rhs = (raw.Transpose(x, [rank - 2, *range(rank - 2), rank - 1]) for x in (*rows, rhs))
 
     def eliminate(state: Any, given: Any) -> Any:

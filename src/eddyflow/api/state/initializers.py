@@ -131,7 +131,7 @@ class TruncatedNormal(RandomNormal):
     _draw = staticmethod(random.truncated_normal)
 
 
-def _fans(shape: Any, partition_info: Any) -> tuple[int, int]:
+def fans(shape: Any, partition_info: Any = None) -> tuple[int, int]:
     """How many inputs feed a unit, and how many outputs an input feeds. A kernel's window counts in both."""
     sizes = _sizes(shape if partition_info is None else partition_info.full_shape)
     if len(sizes) < 2:
@@ -175,7 +175,7 @@ class VarianceScaling(Initializer):
         self.seed, self.dtype = seed, floating(dtype)
 
     def variance(self, shape: Any, partition_info: Any = None) -> float:
-        fan_in, fan_out = _fans(shape, partition_info)
+        fan_in, fan_out = fans(shape, partition_info)
         fan = {"fan_in": fan_in, "fan_out": fan_out, "fan_avg": (fan_in + fan_out) / 2}[self.mode]
         return self.scale / max(1, fan)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Callable
 from functools import partial
 from types import GeneratorType
 from typing import Any
@@ -26,6 +27,11 @@ def _reshape(current: Any, /, *args: Any, **options: Any) -> Any:
     return current(*args, **options)
 
 
+def _stacked(current: Callable[[object], tuple[object, ...]], arrays: object) -> tuple[object, ...]:
+    """Those of the arrays that may override a stacking function. Looking at an iterator's would use it up."""
+    return current(arrays) if hasattr(arrays, "__getitem__") else ()
+
+
 class _FromString(StandIn):
     def __call__(self, string: Any, dtype: Any = float, count: int = -1, sep: str = "", **options: Any) -> Any:
         if sep:
@@ -41,6 +47,7 @@ def allow(numpy: Any) -> None:
     # NumPy first passes the arguments to a function that picks out those which may override the call.
     for function in (numpy._core.fromnumeric._reshape_dispatcher, numpy.reshape.__wrapped__):
         redirect(function, _reshape)
+    redirect(numpy._core.shape_base._arrays_for_stack_dispatcher, _stacked)
     if not hasattr(numpy.ndarray, "tostring"):
         _set_on_c_type(numpy.ndarray, "tostring", numpy.ndarray.tobytes)
     if numpy.lib.NumpyVersion(numpy.__version__) >= "2.4.0":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes, static_dims, static_value
+from eddyflow.graph import Dims, Op, Operation, Tensor, Value, register, shapes, static_entries, static_value
 from eddyflow.graph.definition import require
 from eddyflow.ops.array.shaping import checked_paddings, padded_dims, reshape_like
 from eddyflow.ops.build import raw, shape_of
@@ -199,10 +199,13 @@ class BatchBlocks(Op):
 
     def shape(self, op: Operation) -> Dims:
         dims = op.inputs[0].dims
-        block = (op.attrs["block_size"],) * 2 if len(op.inputs) == 2 else static_dims(op.inputs[1])
+        block = (op.attrs["block_size"],) * 2 if len(op.inputs) == 2 else static_entries(op.inputs[1])
+        if block is not None and any(size is not None and size < 1 for size in block):
+            raise ValueError(f"The block shape {list(block)} must be positive")
         if dims is None or block is None:
             return unknown_sizes(dims)
-        return self.resized(dims[0], dims[1 : len(block) + 1], block, op.inputs[-1]) + dims[len(block) + 1 :]
+        spatial, rest = dims[1 : len(block) + 1], dims[len(block) + 1 :]
+        return self.resized(dims[0], spatial, tuple(block), op.inputs[-1]) + rest
 
     def kernel(self, op: Operation, x: Value, *inputs: Value) -> Value:
         block = [op.attrs["block_size"]] * 2 if len(inputs) == 1 else inputs[0].tolist()

@@ -49,12 +49,13 @@ def _inverse_gaps(values: Tensor) -> Tensor:
     return raw.MatrixSetDiag(1 / raw.MatrixSetDiag(gaps, zeros + 1), zeros)
 
 
-def _check_differentiable(op: Operation) -> None:
+def _check_differentiable(op: Operation, spare_vectors: int = 0) -> None:
     _, rows, columns = matrix_dims(op.inputs[0].dims)
     if op.inputs[0].dtype.is_complex:
         raise NotImplementedError(f"The gradient of {op.type} is not supported for complex matrices")
-    if op.attrs["full_matrices"] and (rows is None or rows != columns):
-        raise NotImplementedError(f"The gradient of {op.type} with full_matrices=True needs a square static shape")
+    if op.attrs["full_matrices"] and (rows is None or columns is None or abs(rows - columns) > spare_vectors):
+        needed = "static sizes that differ by at most one" if spare_vectors else "a square static shape"
+        raise NotImplementedError(f"The gradient of {op.type} with full_matrices=True needs {needed}")
 
 
 @register
@@ -112,15 +113,23 @@ class Svd(Op):
             if op.attrs["full_matrices"] or not op.attrs["compute_uv"]:
                 _, u, v = raw.Svd(op.inputs[0])
             return [None if by_s is None else times(u * raw.ExpandDims(by_s, -2), v, adj_y=True)]
-        _check_differentiable(op)
+        _check_differentiable(op, spare_vectors=1)
         _, rows, columns = matrix_dims(op.inputs[0].dims)
         shortest = shorter(rows, columns) or -1
+        if op.attrs["full_matrices"] and rows != columns:
+            (u, by_u), (v, by_v) = _without_spare_vector(u, by_u, shortest), _without_spare_vector(v, by_v, shortest)
         parts = [] if by_s is None else [times(u * raw.ExpandDims(by_s, -2), v, adj_y=True)]
         if by_u is not None:
             parts.append(_through_vectors(s, u, by_u, v, is_square=rows == shortest))
         if by_v is not None:
             parts.append(flipped(_through_vectors(s, v, by_v, u, is_square=columns == shortest)))
         return [raw.AddN(parts)]
+
+
+def _without_spare_vector(vectors: Tensor, grad: Tensor | None, count: int) -> tuple[Tensor, Tensor | None]:
+    """The first `count` vectors, with the gradient of a further one, which turns so as to stay normal to them."""
+    kept, spare = vectors[..., :count], vectors[..., count:]
+    return kept, None if grad is None else grad[..., :count] - times(spare, times(grad[..., count:], kept, adj_x=True))
 
 
 def _through_vectors(s: Tensor, u: Tensor, by_u: Tensor, v: Tensor, is_square: bool) -> Tensor:

@@ -84,7 +84,7 @@ def _scatter_extreme(kind: str, _: Attrs, x: Tensor, indices: Tensor, updates: T
 
 
 def _rows_changed(op_type: str, _: Attrs, x: Tensor, rows: Tensor, values: Tensor) -> Tensor:
-    return apply(op_type, x, rows[:, None], values)
+    return apply(op_type, x, (rows % raw.Shape(x)[0])[:, None], values)  # Row numbers wrap round.
 
 
 for _kind in ("Max", "Min"):

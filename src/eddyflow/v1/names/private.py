@@ -215,3 +215,12 @@ export(
 )
 export("api.array.arrays", "shape_internal=shape", "python.ops.array_ops")
 export("api.summary.summaries", "summary_scope", "python.ops.summary_op_util")
+export("api.internal.conditions", "cond_v2", "python.ops.cond_v2")
+export("api.internal.conditions", "while_loop=while_v2", "python.ops.while_v2")
+export("api.state.initializers", "_compute_fans=fans", "python.ops.init_ops", "python.ops.init_ops_v2")
+export("contrib.graph_editor.walks", "get_backward_walk_ops", "python.ops.op_selector")
+export(
+    "contrib.graph_editor.selection",
+    "get_consuming_ops get_generating_ops get_tensors make_list_of_op make_list_of_t",
+    "python.ops.op_selector",
+)
