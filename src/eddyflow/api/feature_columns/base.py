@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -71,11 +70,14 @@ class Features:
         return SparseTensor(indices, raw.GatherNd(value, indices), raw.Shape(value, out_type=dtypes.int64))
 
 
-def transform_features(features: Mapping[str, Any], feature_columns: Sequence[Column]) -> dict[Column, Any]:
+def transform_features(
+    features: Mapping[str, Any], feature_columns: Sequence[Column], state_manager: Any = None
+) -> dict[Column, Any]:
     """What each column makes of the features, before any variable is applied."""
     batch = Features(features)
     with name_scope("transform_features"):
-        return {column: batch[column] for column in sorted(feature_columns, key=lambda column: column.name)}
+        ordered = sorted(feature_columns, key=lambda column: column.name)
+        return {column: batch.get(column, state_manager) for column in ordered}
 
 
 class ScopedVariables:
@@ -93,7 +95,7 @@ class ScopedVariables:
 
 
 class Column:
-    """The base of all columns. The three bases' methods call the underscored ones that a library's column defines."""
+    """The base of all columns. The bases' methods call the underscored ones that a library's column defines."""
 
     name: str
     _transform_feature: Callable[[Features], Any]
@@ -110,6 +112,13 @@ class Column:
     def transform(self, features: Features) -> Any:
         return self._transform_feature(features)
 
+    # Columns are keys of dicts that get flattened, in which they may stand beside the names of features.
+    def __lt__(self, other: object) -> bool:
+        return str(self) < str(other)
+
+    def __gt__(self, other: object) -> bool:
+        return str(self) > str(other)
+
 
 class DenseColumn(Column):
     """A column that gives each example the same number of floats."""
@@ -119,10 +128,13 @@ class DenseColumn(Column):
 
     def dense(self, features: Features, new_variable: NewVariable) -> Tensor:
         """A float matrix with one row per example and a static width."""
-        # The column calls `get_variable` itself, so it needs only the settings.
-        settings = new_variable if isinstance(new_variable, ScopedVariables) else ScopedVariables(None, True)
-        rows = self._get_dense_tensor(features, weight_collections=settings.collections, trainable=settings.trainable)
-        return flattened(rows, self._variable_shape)
+        return flattened(self._get_dense_tensor(features, **_settings_of(new_variable)), self._variable_shape)
+
+
+def _settings_of(new_variable: NewVariable) -> dict[str, Any]:
+    """All that a column needs if it calls `get_variable` itself."""
+    settings = new_variable if isinstance(new_variable, ScopedVariables) else ScopedVariables(None, True)
+    return {"weight_collections": settings.collections, "trainable": settings.trainable}
 
 
 def flattened(rows: Tensor, row_shape: Sequence[int] | TensorShape) -> Tensor:
@@ -151,46 +163,24 @@ class CategoricalColumn(Column):
         return self._get_sparse_tensors(features)
 
 
-class Standard:
-    """Our own columns: dataclasses that compare by value, and answer to the underscored names that libraries call."""
+class TensorSequenceLengthPair(NamedTuple):
+    """The steps of a sequence column, and each example's number of steps."""
 
-    name: str
-
-    def settings(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}  # type: ignore[arg-type]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, type(self)) and (self.name, self.settings()) == (other.name, other.settings())
-
-    def __hash__(self) -> int:
-        return hash(self.name)
-
-    def _replace(self, **changes: Any) -> Any:
-        return type(self)(**{**self.settings(), **changes})
-
-    _parse_example_spec = property(lambda self: self.parse_example_spec)
-
-    def _transform_feature(self: Any, inputs: Features) -> Any:
-        return self.transform(inputs)
+    dense_tensor: Tensor
+    sequence_length: Tensor
 
 
-class StandardDense(Standard, DenseColumn):
-    """One of our dense columns."""
+class SequenceDenseColumn(Column):
+    """A column that gives each step of each example the same number of floats."""
 
-    variable_shape: TensorShape
-    _variable_shape = property(lambda self: self.variable_shape)  # type: ignore[assignment]
+    TensorSequenceLengthPair = TensorSequenceLengthPair
+    _get_sequence_dense_tensor: Callable[..., tuple[Tensor, Tensor]]
+
+    def sequence(self, features: Features, new_variable: NewVariable) -> tuple[Tensor, Tensor]:
+        """Floats of the shape [batch, steps, width], and each example's number of steps."""
+        steps, lengths = self._get_sequence_dense_tensor(features, **_settings_of(new_variable))
+        return flattened_steps(steps, self._variable_shape), lengths  # type: ignore[attr-defined]
 
 
-class StandardCategorical(Standard, CategoricalColumn):
-    """One of our categorical columns."""
-
-    _num_buckets = property(lambda self: self.num_buckets)  # type: ignore[assignment]
-
-    def ids_and_weights(self, features: Features) -> tuple[SparseTensor, SparseTensor | None]:
-        return features[self], None
-
-    def _get_sparse_tensors(  # type: ignore[override]
-        self, inputs: Features, weight_collections: Sequence[str] | None = None, trainable: bool | None = None
-    ) -> IdWeightPair:
-        del weight_collections, trainable  # It has no variables.
-        return IdWeightPair(*self.ids_and_weights(inputs))
+def flattened_steps(steps: Tensor, step_shape: Sequence[int] | TensorShape) -> Tensor:
+    return raw.Reshape(steps, [shape_of(steps)[0], -1, TensorShape(step_shape).num_elements()])

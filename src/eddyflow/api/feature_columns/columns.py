@@ -16,13 +16,12 @@ from eddyflow.api.feature_columns.base import (
     CategoricalColumn,
     Features,
     NewVariable,
-    StandardCategorical,
-    StandardDense,
     flattened,
 )
 from eddyflow.api.feature_columns.base import Column as Column
 from eddyflow.api.feature_columns.base import DenseColumn as DenseColumn
 from eddyflow.api.feature_columns.ids import HashedCategoricalColumn, check_key
+from eddyflow.api.feature_columns.standard import StandardCategorical, StandardDense
 from eddyflow.api.io.parsing import FixedLenFeature, VarLenFeature
 from eddyflow.graph import DType, Tensor, TensorShape, as_dtype, dtypes, nest
 from eddyflow.ops import cast, raw

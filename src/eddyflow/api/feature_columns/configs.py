@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from eddyflow.api.feature_columns import columns, embeddings, ids, sequences
-from eddyflow.api.feature_columns.base import Column, Standard
+from eddyflow.api.feature_columns.base import Column
+from eddyflow.api.feature_columns.standard import Standard
 from eddyflow.api.state import initializers
 from eddyflow.graph import DType, as_dtype
 
@@ -27,16 +28,20 @@ def serialize_feature_column(fc: Column | str) -> Config | str:
     """The class and the settings of a column. A function among them is stored by its name."""
     if isinstance(fc, str):
         return fc
-    if not isinstance(fc, Standard):
-        return {"class_name": type(fc).__name__, "config": fc._get_config()}  # type: ignore[attr-defined]
-    return {"class_name": type(fc).__name__, "config": {key: _plain(value) for key, value in fc.settings().items()}}
+    if not hasattr(fc, "_get_config"):
+        raise ValueError(f"Only a feature column with `_get_config` can be stored, and {fc!r} is not one.")
+    return {"class_name": type(fc).__name__, "config": fc._get_config()}
+
+
+def plain_settings(column: Standard) -> Config:
+    return {key: _plain(value) for key, value in column.settings().items()}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Column):
         return serialize_feature_column(value)
     if isinstance(value, tuple):
-        return [_plain(item) for item in value]
+        return tuple(map(_plain, value))
     if isinstance(value, (np.generic, bytes)):
         return value.decode() if isinstance(value, bytes) else value.item()
     if isinstance(value, DType):
@@ -46,15 +51,36 @@ def _plain(value: Any) -> Any:
     return value.__name__ if callable(value) else value
 
 
-def deserialize_feature_column(config: Config | str, custom_objects: Mapping[str, Any] | None = None) -> Any:
-    """The column of a config. `custom_objects` gives the functions and the classes that are not ours, by name."""
+def deserialize_feature_column(
+    config: Config | str,
+    custom_objects: Mapping[str, Any] | None = None,
+    columns_by_name: dict[str, Column] | None = None,
+) -> Any:
+    """The column of a config. `custom_objects` gives the functions and the classes that are not ours, by name.
+
+    A column that equals one in `columns_by_name` is not made twice, and others are added to it.
+    """
     if isinstance(config, str):
         return config
-    known = custom_objects or {}
-    if config["class_name"] in known:
-        return known[config["class_name"]]._from_config(config["config"], known)
-    settings = {key: _setting(key, value, known) for key, value in config["config"].items() if key not in _LATER_HINTS}
-    return _named(config["class_name"], _KINDS)(**settings)
+    if not isinstance(config, Mapping) or not {"class_name", "config"} <= config.keys():
+        raise ValueError(f"The config of a feature column has the keys 'class_name' and 'config', unlike {config!r}")
+    known, made = custom_objects or {}, {} if columns_by_name is None else columns_by_name
+    kind = _named(config["class_name"], {**_KINDS, **known})
+    if not hasattr(kind, "_from_config"):
+        raise ValueError(f"{kind} is no feature column: it lacks `_from_config`.")
+    arguments = (known, made) if issubclass(kind, Standard) else (known,)
+    column = kind._from_config(config["config"], *arguments)
+    earlier = made.setdefault(qualified_name(column), column)
+    return earlier if earlier == column else column
+
+
+def qualified_name(fc: Column) -> str:
+    """A column's key in `columns_by_name`."""
+    return f"{type(fc).__name__}:{fc.name}"
+
+
+def settings_from(config: Mapping[str, Any], known: Mapping[str, Any] | None, made: dict[str, Column] | None) -> Config:
+    return {key: _setting(key, value, known or {}, made) for key, value in config.items() if key not in _LATER_HINTS}
 
 
 def _named(name: str, known: Mapping[str, Any]) -> Any:
@@ -63,13 +89,13 @@ def _named(name: str, known: Mapping[str, Any]) -> Any:
     return known[name]
 
 
-def _setting(key: str, value: Any, known: Mapping[str, Any]) -> Any:
+def _setting(key: str, value: Any, known: Mapping[str, Any], made: dict[str, Column] | None) -> Any:
     if value is None:
         return None
     if key in ("categorical_column", "source_column"):
-        return deserialize_feature_column(value, known)
+        return deserialize_feature_column(value, known, made)
     if key == "keys":
-        return deserialize_feature_columns(value, known)
+        return [deserialize_feature_column(each, known, made) for each in value]
     if key == "initializer" and isinstance(value, dict):
         return _named(value["class_name"], {**vars(initializers), **known}).from_config(value["config"])
     if key in ("initializer", "normalizer_fn"):
@@ -88,4 +114,5 @@ def deserialize_feature_columns(
     configs: Iterable[Config | str], custom_objects: Mapping[str, Any] | None = None
 ) -> list[Any]:
     """The column of each config."""
-    return [deserialize_feature_column(config, custom_objects) for config in configs]
+    made: dict[str, Column] = {}
+    return [deserialize_feature_column(config, custom_objects, made) for config in configs]

@@ -9,7 +9,8 @@ from typing import Any
 from eddyflow.api.array import lookup
 from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.api.control_flow import checks
-from eddyflow.api.feature_columns.base import Features, StandardCategorical
+from eddyflow.api.feature_columns.base import Features
+from eddyflow.api.feature_columns.standard import StandardCategorical
 from eddyflow.api.io.gfile import GFile
 from eddyflow.api.io.parsing import VarLenFeature
 from eddyflow.graph import DType, Tensor, as_dtype, dtypes

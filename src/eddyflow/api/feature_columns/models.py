@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 from eddyflow.api.array import arrays
-from eddyflow.api.feature_columns.base import CategoricalColumn, Column, DenseColumn, Features, ScopedVariables
+from eddyflow.api.feature_columns.base import (
+    CategoricalColumn,
+    Column,
+    DenseColumn,
+    Features,
+    NewVariable,
+    ScopedVariables,
+)
 from eddyflow.api.feature_columns.embeddings import by_example
 from eddyflow.api.feature_columns.sequences import joined_sequences
 from eddyflow.api.nn.embeddings import safe_embedding_lookup_sparse
@@ -17,6 +25,8 @@ from eddyflow.api.state.variable_scope import variable_scope
 from eddyflow.graph import GraphKeys, Tensor
 from eddyflow.ops import raw
 from eddyflow.ops.sizes import shaped
+
+_OWN_WEIGHTS = re.compile(r"/weights(/part_\d+)?:0$")
 
 
 class _Layer:
@@ -47,7 +57,7 @@ class _Layer:
             yield self.variables_for(column)
 
 
-def _check_batch_sizes(parts: dict[Column, Tensor]) -> None:
+def check_batch_sizes(parts: dict[Column, Tensor]) -> None:
     sizes = {column.name: part.dims[0] for column, part in parts.items() if part.dims and part.dims[0] is not None}
     if len(set(sizes.values())) > 1:
         raise ValueError(f"The features disagree on the batch size, their first dimension: {sizes}.")
@@ -74,7 +84,7 @@ def _joined(layer: _Layer, features: Any, cols_to_output_tensors: Any = None) ->
             raise ValueError(f"{column.name} must be a _DenseColumn. Wrap it in embedding_column or indicator_column.")
         with layer.scope_of(column) as variables:
             parts[column] = column.dense(batch, variables)
-    _check_batch_sizes(parts)
+    check_batch_sizes(parts)
     if cols_to_output_tensors is not None:
         cols_to_output_tensors.update(parts)
     return arrays.concat(list(parts.values()), 1)
@@ -115,19 +125,24 @@ def _weighted_sum(layer: _Layer, units: int, sparse_combiner: str, features: Any
     batch, terms = Features(features), dict[Column, Tensor]()
     for column in layer.columns:
         with layer.scope_of(column) as variables:
-            if isinstance(column, CategoricalColumn):
-                weights = variables("weights", [column.num_buckets, units])
-                ids, id_weights = by_example(column, batch)
-                term = safe_embedding_lookup_sparse(weights, ids, id_weights, sparse_combiner)
-                terms[column] = shaped(term, (None, units))
-            elif isinstance(column, DenseColumn):
-                inputs = column.dense(batch, variables)
-                terms[column] = raw.MatMul(inputs, variables("weights", [inputs.dims[1], units]))
-            else:
-                raise ValueError(f"The column {column.name} is neither dense nor categorical.")
-    _check_batch_sizes(terms)
+            terms[column] = linear_term(column, batch, variables, units, sparse_combiner)
+            # Programs expect the model's own weights ahead of an embedding's table.
+            variables.made.sort(key=lambda variable: not _OWN_WEIGHTS.search(variable.name))
+    check_batch_sizes(terms)
     bias = layer.variables_for("bias")("bias_weights", [units])
     return raw.BiasAdd(raw.AddN(list(terms.values())), bias, name="weighted_sum")
+
+
+def linear_term(column: Column, batch: Features, new_variable: NewVariable, units: int, sparse_combiner: str) -> Tensor:
+    """What one column adds to a linear model."""
+    if isinstance(column, CategoricalColumn):
+        weights = new_variable("weights", [column.num_buckets, units])
+        ids, id_weights = by_example(column, batch)
+        return shaped(safe_embedding_lookup_sparse(weights, ids, id_weights, sparse_combiner), (None, units))
+    if isinstance(column, DenseColumn):
+        inputs = column.dense(batch, new_variable)
+        return raw.MatMul(inputs, new_variable("weights", [inputs.dims[1], units]))
+    raise ValueError(f"The column {column.name} is neither dense nor categorical.")
 
 
 class InputLayer:

@@ -16,12 +16,13 @@ from eddyflow.api.feature_columns.base import (
     Column,
     Features,
     NewVariable,
-    Standard,
-    StandardCategorical,
+    TensorSequenceLengthPair,
 )
 from eddyflow.api.feature_columns.columns import positive_sizes, real_dtype
+from eddyflow.api.feature_columns.custom import SequenceDenseColumnV2, StateManager
+from eddyflow.api.feature_columns.standard import Standard, StandardCategorical
 from eddyflow.api.io.parsing import VarLenFeature
-from eddyflow.graph import DType, Tensor, dtypes
+from eddyflow.graph import DType, Tensor, TensorShape, dtypes
 from eddyflow.ops import cast, raw, shape_of
 
 
@@ -54,7 +55,7 @@ class SequenceCategoricalColumn(StandardCategorical):
 
 
 @dataclass(eq=False)
-class SequenceNumericColumn(Standard, Column):
+class SequenceNumericColumn(Standard, SequenceDenseColumnV2):
     """Numbers of a fixed shape for each step. Shorter sequences are filled up with `default_value`."""
 
     key: str
@@ -66,6 +67,12 @@ class SequenceNumericColumn(Standard, Column):
     def __post_init__(self) -> None:
         self.name, self.shape = ids.check_key(self.key), positive_sizes(self.shape, self.key)
         self.dtype = real_dtype(self.dtype, self.key)
+        if self.normalizer_fn is not None and not callable(self.normalizer_fn):
+            raise TypeError(f"normalizer_fn must be a callable, not {self.normalizer_fn!r}")
+
+    @property
+    def variable_shape(self) -> TensorShape:  # type: ignore[override]
+        return TensorShape(self.shape)
 
     @property
     def parse_example_spec(self) -> dict[str, Any]:
@@ -74,13 +81,21 @@ class SequenceNumericColumn(Standard, Column):
     def transform(self, features: Features) -> SparseTensor:
         return self.normalizer_fn(features[self.key]) if self.normalizer_fn else features[self.key]
 
-    def sequence(self, features: Features, new_variable: NewVariable) -> tuple[Tensor, Tensor]:
+    def sequence(self, features: Features, new_variable: NewVariable | None = None) -> tuple[Tensor, Tensor]:
         """Floats of the shape [batch, steps, width], and each example's number of steps."""
         del new_variable  # It has none.
         given, width = features[self], math.prod(self.shape)
         filled = cast(sparse.to_dense(given, cast(self.default_value, given.dtype)), dtypes.float32)
         lengths = sequence_lengths(given, width if given.shape.rank == 2 else 1)
         return arrays.reshape(filled, [shape_of(filled)[0], -1, width]), lengths
+
+    def get_sequence_dense_tensor(  # type: ignore[override]
+        self, transformation_cache: Features, state_manager: StateManager | None
+    ) -> TensorSequenceLengthPair:
+        """As `sequence`, with each step in the column's shape."""
+        del state_manager  # It has no state.
+        steps, lengths = self.sequence(transformation_cache)
+        return TensorSequenceLengthPair(arrays.reshape(steps, [shape_of(steps)[0], -1, *self.shape]), lengths)
 
 
 def sequence_categorical_column_with_identity(key: str, num_buckets: int, default_value: int | None = None) -> Column:

@@ -26,7 +26,7 @@ export(
 )
 export(f"{_PACKAGE}.models", "sequence_input_layer", "contrib.feature_column")
 export(f"{_PACKAGE}.models", "make_parse_example_spec", "compat.v2.feature_column")
-export(f"{_PACKAGE}.embeddings", "shared_embeddings=shared_embedding_columns", "compat.v2.feature_column")
+export(f"{_PACKAGE}.embeddings", "shared_embeddings", "compat.v2.feature_column")
 
 # One class serves for both versions of a column.
 for _module, _names in {
@@ -35,22 +35,29 @@ for _module, _names in {
     "ids": """HashedCategoricalColumn IdentityCategoricalColumn VocabularyFileCategoricalColumn
     VocabularyListCategoricalColumn""",
     "sequences": "SequenceCategoricalColumn",
-    "base": "CategoricalColumn",
 }.items():
     export(f"{_PACKAGE}.{_module}", _names, _SECOND)
     export(f"{_PACKAGE}.{_module}", " ".join(f"_{name}={name}" for name in _names.split()), _FIRST)
 export(
     f"{_PACKAGE}.base",
-    "_DenseColumn=DenseColumn _FeatureColumn=Column _LazyBuilder=Features _transform_features=transform_features",
+    """_CategoricalColumn=CategoricalColumn _DenseColumn=DenseColumn _FeatureColumn=Column _LazyBuilder=Features
+    _SequenceDenseColumn=SequenceDenseColumn _transform_features=transform_features""",
     _FIRST,
 )
 export(f"{_PACKAGE}.models", "InputLayer _LinearModel=LinearModel", _FIRST)
-export(f"{_PACKAGE}.base", "FeatureTransformationCache=Features", _SECOND)
-export(f"{_PACKAGE}.custom", "DenseColumn=DenseColumnV2 FeatureColumn=FeatureColumnV2 StateManager", _SECOND)
+export(f"{_PACKAGE}.base", "FeatureTransformationCache=Features _transform_features_v2=transform_features", _SECOND)
+export(
+    f"{_PACKAGE}.custom",
+    """CategoricalColumn=CategoricalColumnV2 DenseColumn=DenseColumnV2 FeatureColumn=FeatureColumnV2
+    SequenceDenseColumn=SequenceDenseColumnV2 StateManager _StateManagerImpl=LayerStateManager""",
+    _SECOND,
+)
+export("keras.layers.features", "LinearModel _LinearModelLayer=LinearModelLayer", _SECOND)
 export(f"{_PACKAGE}.models", "is_feature_column_v2", _SECOND)
 export(
     f"{_PACKAGE}.sequences",
     "SequenceNumericColumn concatenate_context_input",
     "python.feature_column.sequence_feature_column",
 )
+export(f"{_PACKAGE}.configs", "_column_name_with_class_name=qualified_name", "python.feature_column.serialization")
 include("python.feature_column.serialization", f":eddyflow.{_PACKAGE}.configs")
