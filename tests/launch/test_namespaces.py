@@ -128,14 +128,14 @@ def test_check_lists_what_is_lacking_without_running_it(command):
         from tensorflow.contrib.tpu import InfeedQueue
         raise SystemExit("it ran")
         layers = tf.contrib.layers
-        layers.conv2d(tf.zeros([1]).shape, layers.input_from_feature_columns, tf.nn.rellu)
+        layers.conv2d(tf.zeros([1]).shape, layers.multi_class_target, tf.nn.rellu)
         def other(tf): return tf.anything
     """,
         },
     )
     places = [line.partition(" ")[0] for line in done.stdout.replace("cell ", "").splitlines()]
     assert places == ["p/a.py:2:", "p/a.py:5:", "p/a.py:5:", "p/b.ipynb[3]:1:", "p/c.py:1:", "p/d.ipynb:1:", "Checked"]
-    assert done.returncode == 1 and "tf.contrib.layers.input_from_feature_columns is not implemented" in done.stdout
+    assert done.returncode == 1 and "tf.contrib.layers.multi_class_target is not implemented" in done.stdout
     assert command("check", "ok.py", files={"ok.py": "import tensorflow as tf; tf.nn.relu"}).returncode == 0
 
 

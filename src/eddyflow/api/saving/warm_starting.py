@@ -11,8 +11,11 @@ import numpy as np
 from eddyflow.api.io.gfile import GFile
 from eddyflow.api.saving import saveables
 from eddyflow.api.saving.checkpoint_utils import load_checkpoint, start_from
+from eddyflow.api.saving.objects import _GRAPH_KEY
 from eddyflow.api.state.initializers import Zeros
 from eddyflow.api.state.variables import Variable
+from eddyflow.formats import protos
+from eddyflow.formats.checkpoints.reader import Reader, reading
 from eddyflow.graph import GraphKeys, Tensor, errors, get_default_graph
 from eddyflow.ops import convert, raw
 
@@ -48,11 +51,62 @@ def warm_start(
         if unused := names.keys() - named.keys():
             raise ValueError(f"{argument} names variables that are not warm-started: {sorted(unused)}")
     reader = load_checkpoint(ckpt_to_initialize_from)
+    keys = _keys_by_name(reader)
+    sources = {name: keys.get(old := renamed.get(name, name), old) for name in named}
     if vars_to_warm_start:
-        start_from(reader, [(renamed.get(name, name), named[name]) for name in named if name not in vocabularies])
+        start_from(reader, [(sources[name], named[name]) for name in named if name not in vocabularies])
     for name, info in vocabularies.items():
-        parts = named[name] if isinstance(named[name], list) else [named[name]]
-        _start_by_vocabulary(parts, reader.get_tensor(renamed.get(name, name)), info)
+        _start_by_vocabulary(_parts(named[name]), reader.get_tensor(sources[name]), info)
+
+
+def _keys_by_name(reader: Reader) -> dict[str, str]:
+    """The key of each variable's name in a checkpoint of objects. Nothing, for a checkpoint by names."""
+    if not reader.has_tensor(_GRAPH_KEY):
+        return {}
+    with reading(reader.prefix):
+        nodes = protos.TrackableObjectGraph.FromString(reader.get_tensor(_GRAPH_KEY)).nodes
+    return {each.full_name: each.checkpoint_key for node in nodes for each in node.attributes}
+
+
+def _parts(variable: Any) -> list[Variable]:
+    parts = variable if isinstance(variable, list) else getattr(variable, "_variable_list", [variable])
+    if not all(isinstance(part, Variable) for part in parts):
+        raise TypeError(f"Expected a variable, whole or partitioned, or a list of its parts, and got {variable!r}")
+    return parts
+
+
+def stored_name(var: list[Any]) -> str:
+    """The name in checkpoints of the variable that has these parts."""
+    names = list(saveables.op_list_to_dict(var))
+    if len(names) != 1:
+        raise TypeError(f"These are not the parts of one variable: {var}")
+    return names[0]
+
+
+def name_and_variable(var: Any, prev_tensor_name: str | None = None) -> tuple[str, Any]:
+    """An entry for the `assignment_map` of `init_from_checkpoint`."""
+    parts = _parts(var)
+    return prev_tensor_name or stored_name(parts), var if isinstance(var, Variable) else parts
+
+
+def warm_start_with_vocabulary(
+    var: Any,
+    current_vocab_path: str,
+    current_vocab_size: int,
+    prev_ckpt: Any,
+    prev_vocab_path: str,
+    previous_vocab_size: int = -1,
+    current_oov_buckets: int = 0,
+    prev_tensor_name: str | None = None,
+    initializer: Callable[..., Tensor] | None = None,
+    axis: int = 0,
+) -> None:
+    """`warm_start` for one variable, with the fields of its `VocabInfo` as arguments."""
+    if not (current_vocab_path and current_vocab_size and prev_ckpt and prev_vocab_path):
+        raise ValueError("current_vocab_path, current_vocab_size, prev_ckpt and prev_vocab_path are all needed.")
+    new = current_vocab_path, current_vocab_size, current_oov_buckets
+    info, name = VocabInfo(*new, prev_vocab_path, previous_vocab_size, initializer, axis), stored_name(_parts(var))
+    warm_start(prev_ckpt, _parts(var), {name: info}, {name: prev_tensor_name or name})
 
 
 def _chosen(wanted: Any) -> list[Variable]:
