@@ -207,3 +207,33 @@ def test_the_second_version_of_control_flow():
 
     (limited,) = while_v2.while_loop(lambda i: i < 9, lambda i: [i + 1], [0], None, 1, 4)
     assert run(cond_v2.cond_v2(limited > 3, lambda: [limited], lambda: [-limited])) == [4]
+
+
+@pytest.mark.parametrize(
+    ("rows", "inner_shape", "shape"),
+    [([], None, [0]), ([[]], None, [1, None]), ([], (0, 5), [0, 5]), ([[1, 2], [3, 4]], (2, 2), [2, 2])],
+)
+def test_the_shape_of_a_ragged_constant_with_no_ragged_axis(rows, inner_shape, shape):
+    assert tf.ragged.constant(rows, inner_shape=inner_shape).shape.as_list() == shape
+
+
+def test_an_infinite_logit_leaves_its_row_of_sparsemax_undefined():
+    found = run(tf.contrib.sparsemax.sparsemax([[0, np.inf, 0], [0, -np.inf, 0]]))
+    np.testing.assert_array_equal(found, [[np.nan] * 3, [0.5, 0, 0.5]])
+
+
+def test_a_loop_or_a_branch_may_have_an_empty_name():
+    count = tf.while_loop(lambda i: i < 3, lambda i: i + 1, [0], name="")
+    assert run(tf.cond(count > 2, lambda: count, lambda: 0, name="")) == 3
+
+
+def test_an_exclusive_smart_case_builds_no_branch_that_cannot_be_taken():
+    pairs = [(False, pytest.fail), (tf.constant(3) < 1, pytest.fail)]
+    assert run(tf.contrib.framework.smart_case(pairs, default=lambda: tf.constant(7), exclusive=True)) == 7
+
+
+def test_a_named_call_of_a_defun_has_outputs_of_that_name():
+    from eddyflow.v1.python.framework.function import Defun
+
+    Defun()(lambda x: (x + 1, x * 5))(2, name="both")
+    assert run(["both:0", "both:1"]) == [3, 10]

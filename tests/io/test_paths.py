@@ -60,3 +60,20 @@ def test_a_folder_downloaded_from_a_bucket_finds_its_checkpoint(tmp_path):
     prefix = run(lambda session: tf.train.Saver().save(session, tmp_path / "model"))
     (tmp_path / "checkpoint").write_text('model_checkpoint_path: "gs://bucket/run/model"')
     assert tf.train.latest_checkpoint(tmp_path) == prefix
+
+
+@pytest.mark.parametrize(("mode", "expected"), [("w+", "one\ntwo\n"), ("a+", "old\none\ntwo\n")])
+def test_a_file_open_for_both_is_read_from_its_start(mode, expected, tmp_path):
+    (tmp_path / "log").write_text("old\n")
+    with tf.gfile.GFile(tmp_path / "log", mode) as file:
+        file.write("one\n")
+        first = file.readline()
+        file.write("two\n")
+        assert first + file.read() == expected
+    assert (tmp_path / "log").read_text() == expected
+
+
+def test_writing_makes_a_file_that_was_opened_for_update(tmp_path):
+    with tf.gfile.GFile(tmp_path / "new", "r+") as file:
+        file.write("text")
+    assert (tmp_path / "new").read_text() == "text"

@@ -37,7 +37,9 @@ def sparsemax(logits: Any, name: str | None = None) -> Any:
         ranked = tf.sort(logits, direction="DESCENDING")
         # Each prefix of the ranking proposes a threshold, and the right one is the highest.
         thresholds = (tf.cumsum(ranked, -1) - 1) / tf.cumsum(tf.ones_like(ranked), -1)
-        return tf.nn.relu(logits - tf.reduce_max(thresholds, -1, keepdims=True))
+        # An infinite logit leaves the whole row undefined. Multiplying by 0 turns it into NaN.
+        undefined = 0 * tf.stop_gradient(ranked[..., :1])
+        return tf.nn.relu(logits - tf.reduce_max(thresholds, -1, keepdims=True) + undefined)
 
 
 def sparsemax_loss(logits: Any, sparsemax: Any, labels: Any, name: str | None = None) -> Any:

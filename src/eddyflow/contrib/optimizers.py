@@ -9,12 +9,13 @@ from typing import Any
 from eddyflow.api.framework import graphs
 from eddyflow.api.linear_algebra.linalg import norm
 from eddyflow.api.numerical.clipping import clip_by_norm
+from eddyflow.api.saving.saveables import op_list_to_dict
 from eddyflow.api.state import assign, variable_sets
 from eddyflow.api.state.variables import Variable
 from eddyflow.api.training.averages import ExponentialMovingAverage
 from eddyflow.api.training.optimizer import Optimizer
 from eddyflow.api.training.optimizers import AdamOptimizer, MomentumOptimizer, RuleOptimizer
-from eddyflow.graph import Operation, Tensor
+from eddyflow.graph import Operation, Tensor, nest
 from eddyflow.ops import IndexedSlices, cast, convert, raw, shape_of
 
 
@@ -250,9 +251,9 @@ class MovingAverageOptimizer(WrappingOptimizer):
         if not self._swaps:
             raise RuntimeError("Must call apply_gradients or minimize before creating the swapping_saver")
         if not isinstance(var_list, dict):
-            var_list = {each.op.name: each for each in var_list or variable_sets.global_variables()}
-        swapped = {key: self._swaps.get(variable, variable) for key, variable in var_list.items()}
-        if set(swapped.values()) != set(var_list.values()):
+            var_list = op_list_to_dict(var_list or variable_sets.global_variables())
+        swapped = nest.map_structure(lambda variable: self._swaps.get(variable, variable), var_list)
+        if set(nest.flatten(swapped)) != set(nest.flatten(var_list)):
             raise ValueError("var_list must hold each averaged variable together with its average.")
         return import_module("eddyflow.v1").train.Saver(swapped, name=name, **kwargs)
 

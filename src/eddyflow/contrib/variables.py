@@ -12,6 +12,9 @@ import numpy as np
 import eddyflow.v1 as tf
 from eddyflow.api.framework.wrapping import keyword_aliases
 from eddyflow.api.saving import checkpoint_utils
+from eddyflow.api.saving.saveables import op_list_to_dict
+from eddyflow.api.state.partitioned import PartitionedVariable
+from eddyflow.api.state.variables import Variable
 from eddyflow.contrib.arg_scope import add_arg_scope
 from eddyflow.graph import GraphKeys, dtypes
 
@@ -215,7 +218,7 @@ def assign_from_values_fn(var_names_to_values: dict[str, Any]) -> Callable[[Any]
 
 def _stored(reader: Any, model_path: str, var_list: Any, ignore_missing: bool) -> dict[str, Any]:
     """The variables by their names in the checkpoint."""
-    named = dict(var_list) if isinstance(var_list, dict) else {var.op.name: var for var in var_list}
+    named = dict(var_list) if isinstance(var_list, dict) else op_list_to_dict(list(var_list))
     for name in [name for name in named if not reader.has_tensor(name)]:
         if not ignore_missing:
             raise ValueError(f"The checkpoint {model_path} has no variable {name}")
@@ -228,7 +231,20 @@ def assign_from_checkpoint(model_path: str, var_list: Any, ignore_missing_vars: 
     """An op and its feeds that set variables to their values in a checkpoint."""
     reader = tf.train.NewCheckpointReader(model_path)
     stored = _stored(reader, model_path, var_list, ignore_missing_vars)
-    return _assignment([(var, reader.get_tensor(name)) for name, var in stored.items()])
+    pairs = []
+    for name, targets in stored.items():
+        value = reader.get_tensor(name)
+        parts = targets if isinstance(targets, (list, tuple, PartitionedVariable)) else [targets]
+        pairs += [(var, _share_of(value, var)) for var in parts]
+    return _assignment(pairs)
+
+
+def _share_of(value: np.ndarray, var: Variable) -> np.ndarray:
+    """What belongs to a variable that may be one part of a partitioned one."""
+    if (part := getattr(var, "_save_slice_info", None)) is None:
+        return value
+    places = (slice(start, start + size) for start, size in zip(part.var_offset, part.var_shape))
+    return np.reshape(value, part.full_shape)[tuple(places)]
 
 
 def assign_from_checkpoint_fn(

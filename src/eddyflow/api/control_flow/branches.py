@@ -30,7 +30,7 @@ def cond(
         raise TypeError("true_fn and false_fn must be callable.")
     if isinstance(pred, bool):
         raise TypeError("`pred` is a Python bool. Pass a tensor, or use a plain `if`.")
-    with name_scope(name, "cond", [pred]) as scope:
+    with name_scope(name or None, "cond", [pred]) as scope:
         predicate = convert(pred, name="pred")
         if predicate.dtype.base_dtype is not dtypes.bool:
             raise TypeError(f"pred must be of type bool, but is {predicate}")

@@ -65,7 +65,7 @@ def while_loop(
         returned[:] = [[result] if is_bare else result]
         return predicate, returned[0]
 
-    with name_scope(name, "while", [nest.flatten(loop_vars)]) as scope:
+    with name_scope(name or None, "while", [nest.flatten(loop_vars)]) as scope:
         limit = None if maximum_iterations is None else convert(maximum_iterations, name="maximum_iterations")
         if limit is not None and limit.dims not in ((), None):
             raise ValueError(f"maximum_iterations must be a scalar, but has the shape {limit.shape}")

@@ -23,11 +23,13 @@ def Defun(
             del call_hints  # They steer inlining and placement.
             if input_types and len(args) != len(input_types):
                 raise ValueError(f"{function.__name__} takes {len(input_types)} arguments, but got {len(args)}")
-            with name_scope(name, func_name or function.__name__.strip("_<>"), args):
+            with name_scope(name, func_name or function.__name__.strip("_<>"), args) as scope:
                 inputs = [convert(arg, dtype) for arg, dtype in zip(args, input_types or [None] * len(args))]
                 outputs = [convert(output) for output in nest.flatten(function(*inputs))]
                 if grad_func or python_grad_func:
                     outputs = with_gradient(inputs, outputs)
+                if name and outputs:  # A named call is one op, whose outputs a program may look up.
+                    outputs = raw.IdentityN(outputs, name=scope)
             return outputs[0] if len(outputs) == 1 else tuple(outputs)
 
         return call

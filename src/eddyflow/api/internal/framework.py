@@ -185,7 +185,10 @@ def smart_case(pred_fn_pairs: Any, default: Any = None, exclusive: bool = False,
     """`tf.case` for conditions that may be Python bools. Branches that cannot be taken are not built."""
     pairs = pred_fn_pairs.items() if isinstance(pred_fn_pairs, dict) else pred_fn_pairs
     if exclusive:
-        return case([(convert(pred), function) for pred, function in pairs], default, exclusive, name=name)
+        possible = [(convert(pred), function) for pred, function in pairs if smart_constant_value(pred) in (None, True)]
+        if not any(smart_constant_value(pred) for pred, _ in possible):
+            return case(possible, default, exclusive, name=name)
+        return case(possible, exclusive=True, name=name)
     undecided = []
     for pred, function in pairs:
         known = smart_constant_value(pred)

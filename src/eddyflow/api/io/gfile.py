@@ -7,7 +7,7 @@ import shutil
 import stat as file_modes
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import IO, Any, BinaryIO, NamedTuple
 
 from eddyflow.api.framework.wrapping import keyword_aliases
 from eddyflow.formats import atomic
@@ -24,7 +24,10 @@ def _at(path: Any) -> Iterator[str]:
 
 
 class GFile:
-    """Opens on first use. Positions and counts are in bytes in any mode, and reading by line drops each `\\r`."""
+    """Opens on first use. Positions and counts are in bytes in any mode, and reading by line drops each `\\r`.
+
+    With "w+" or "a+", writes go to the end, and reading has a position of its own, which begins at the start.
+    """
 
     def __init__(self, name: Any, mode: str = "r") -> None:
         if mode.replace("b", "") not in ("r", "w", "a", "r+", "w+", "a+"):
@@ -40,10 +43,18 @@ class GFile:
             raise errors.PermissionDeniedError.of(f"{self.name} isn't open for {purpose}")
         with _at(self.name) as path:
             if self._file is None:
-                mode = self.mode.replace("b", "") + "b"
-                # Writing again after `close` must not wipe what was written.
-                self._file, self._started = open(path, mode.replace("w", "a") if self._started else mode), True
+                self._file, self._started = self._opened(path, to_write="r" not in letters), True
             yield self._file
+
+    def _opened(self, path: str, to_write: bool) -> IO[bytes]:
+        mode = self.mode.replace("b", "")
+        if mode == "r+" and to_write and not os.path.exists(path):
+            mode = "w+"
+        # Writing again after `close` must not wipe what was written.
+        file = open(path, (mode.replace("w", "a") if self._started else mode) + "b")
+        if "+" in mode:
+            file.seek(0)
+        return file
 
     def _decoded(self, data: bytes) -> Any:
         return data if "b" in self.mode else data.decode()
@@ -63,7 +74,14 @@ class GFile:
 
     def write(self, file_content: Any) -> None:
         with self._using("wa+") as file:
-            file.write(as_bytes(file_content) if isinstance(file_content, str) else file_content)
+            data = as_bytes(file_content) if isinstance(file_content, str) else file_content
+            if "+" not in self.mode or "r" in self.mode:
+                file.write(data)
+                return
+            position = file.tell()
+            file.seek(0, os.SEEK_END)
+            file.write(data)
+            file.seek(position)
 
     def seek(self, offset: int | None = None, whence: int = 0, position: int | None = None) -> int:
         if (offset is None) == (position is None):
@@ -225,8 +243,8 @@ def read_file_to_string(filename: Any, binary_mode: bool = False) -> Any:
         return file.read()
 
 
-def write_string_to_file(filename: Any, file_content: Any) -> None:
-    with _rewriting(local_path(filename)) as file:
+def write_string_to_file(filename: Any, file_content: Any, overwrite: bool = True) -> None:
+    with _rewriting(_destination(filename, overwrite)) as file:
         file.write(as_bytes(file_content) if isinstance(file_content, str) else file_content)
 
 

@@ -41,7 +41,7 @@ def _taken_apart(
         raise TypeError("`pylist` is already a ragged tensor or value. Pass nested lists.")
     depth, has_scalars = _depth(pylist)
     if ragged_rank is None:
-        ragged_rank = max(depth - 1 - len(inner_shape or ()), 1 if inner_shape is None and not has_scalars else 0)
+        ragged_rank = max(depth - 1 - len(inner_shape or ()), 0)
     if ragged_rank < 0 or (has_scalars and ragged_rank >= max(depth, 1)):
         raise ValueError(f"ragged_rank={ragged_rank} does not suit a list whose scalars are nested {depth} deep")
     items, nested_splits = pylist, []
@@ -51,7 +51,11 @@ def _taken_apart(
     shape = np.shape(np.array(items, object))
     if has_scalars and len(shape) != depth - ragged_rank:
         raise ValueError("inner values have inconsistent shape")
-    if inner_shape is not None and depth:
+    if inner_shape is not None and ragged_rank == 0 and len(inner_shape) >= depth:  # Every axis is an inner one.
+        if shape != tuple(inner_shape)[:depth] or (has_scalars and len(inner_shape) > depth):
+            raise ValueError(f"The values have the shape {shape}, but inner_shape is {tuple(inner_shape)}")
+        shape = tuple(inner_shape)
+    elif inner_shape is not None and depth:
         if has_scalars and shape[1:] != tuple(inner_shape):
             raise ValueError(f"The inner values have the shape {shape[1:]}, but inner_shape is {tuple(inner_shape)}")
         shape = (len(items), *inner_shape)

@@ -17,7 +17,7 @@ from eddyflow.formats import checkpoints, protos
 from eddyflow.formats.checkpoints import state
 from eddyflow.formats.checkpoints.reader import reading
 from eddyflow.graph import dtypes, get_default_graph, get_default_session
-from eddyflow.ops import constant, raw
+from eddyflow.ops import constant, convert, raw
 from eddyflow.ops.paths import local_path
 
 _GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -181,6 +181,12 @@ class Checkpoint:
         return self._savers[key]
 
     def write(self, file_prefix: Any, session: Any = None) -> Any:
+        """Within a `tf.function`, this gives a tensor of the path, and writes whenever that is computed."""
+        if session is None and get_default_graph().building.recorders:
+            graph, variables = _object_graph(self)
+            items = [each for key in sorted(variables) for each in saveables.saveables_for(key, variables[key])]
+            path = convert(os.fspath(file_prefix) if isinstance(file_prefix, os.PathLike) else file_prefix)
+            return saveables.saved(path, [*items, _Text(_GRAPH_KEY, graph.SerializeToString())])
         session, (graph, variables) = _session(session), _object_graph(self)
         with session.graph.as_default():
             saver = self._saver(variables, graph.SerializeToString())
@@ -194,6 +200,8 @@ class Checkpoint:
         return int(session.run(self._counting[1]))
 
     def save(self, file_prefix: Any, session: Any = None) -> str:
+        if session is None and get_default_graph().building.recorders:
+            raise NotImplementedError("Checkpoint.save cannot be part of a function or a loop. Use Checkpoint.write.")
         path = self.write(f"{local_path(file_prefix)}-{self._count_save(_session(session))}", session)
         state.update_checkpoint_state(os.path.dirname(path), path, save_relative_paths=True)
         return path

@@ -121,6 +121,15 @@ def saveables_for(name: str, item: Any) -> Iterator[SaveableObject]:
         yield VariableSaveable(item, "", name)
 
 
+def saved(path: Tensor, saveables: Sequence[SaveableObject], is_v1: bool = False) -> Tensor:
+    """`path`, once a checkpoint has been written there."""
+    specs = [spec for saveable in saveables for spec in saveable.specs]
+    written = (raw.SaveSlices if is_v1 else raw.SaveV2)(
+        path, [spec.name for spec in specs], [spec.slice_spec for spec in specs], [spec.tensor for spec in specs]
+    )
+    return with_dependencies([written], path)
+
+
 def restore_op(filename: Any, saveables: Sequence[SaveableObject], reshape: bool = False) -> list[Any]:
     """What restores each of `saveables`. One op reads all the values, so a bad file changes nothing."""
     specs = [spec for saveable in saveables for spec in saveable.specs]
@@ -147,15 +156,10 @@ def build_saver_ops(var_list: Any, name: str | None, filename: str, reshape: boo
         saveables = [each for key in sorted(named) for each in saveables_for(key, named[key])]
         if len({id(saveable.op) for saveable in saveables}) < len(saveables):
             raise ValueError("One saveable is listed under two names")
-        specs = [spec for saveable in saveables for spec in saveable.specs]
         path = placeholder_with_default(placeholder_with_default(filename, (), "filename"), (), "Const")
-        write = raw.SaveSlices if version == protos.SaverDef.V1 else raw.SaveV2
-        written = write(
-            path, [spec.name for spec in specs], [spec.slice_spec for spec in specs], [spec.tensor for spec in specs]
-        )
         return protos.SaverDef(
             filename_tensor_name=path.name,
             version=version,
-            save_tensor_name=with_dependencies([written], path).name,
+            save_tensor_name=saved(path, saveables, is_v1=version == protos.SaverDef.V1).name,
             restore_op_name=group(restore_op(path, saveables, reshape), name="restore_all").name,
         )

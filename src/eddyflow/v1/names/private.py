@@ -132,9 +132,10 @@ export("api.saving.checkpoint_utils", "NewCheckpointReader", "python.pywrap_tens
 export("api.sessions.devices", "list_local_devices", "python.client.device_lib")
 export(
     "api.io.gfile",
-    """FileIO=GFile copy create_dir=mkdir delete_file=remove delete_recursively=rmtree
-    file_exists=exists get_matching_files=glob is_directory=isdir list_directory=listdir read_file_to_string
-    recursive_create_dir=makedirs rename stat walk write_string_to_file""",
+    """FileIO=GFile atomic_write_string_to_file=write_string_to_file copy=Copy create_dir=MkDir delete_file=Remove
+    delete_recursively=DeleteRecursively file_exists=Exists get_matching_files=Glob is_directory=IsDirectory
+    list_directory=ListDirectory read_file_to_string recursive_create_dir=MakeDirs rename=Rename stat=Stat walk=Walk
+    write_string_to_file""",
     "python.lib.io.file_io",
 )
 
