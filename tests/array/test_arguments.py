@@ -237,3 +237,8 @@ def test_a_named_call_of_a_defun_has_outputs_of_that_name():
 
     Defun()(lambda x: (x + 1, x * 5))(2, name="both")
     assert run(["both:0", "both:1"]) == [3, 10]
+
+
+def test_a_safe_lookup_of_sparse_ids_whose_rank_is_unknown():
+    ids = tf.SparseTensor([[0, 0]], [1], tf.placeholder_with_default(np.int64([2, 1]), None))
+    assert run(tf.nn.safe_embedding_lookup_sparse(tf.constant([[1.0], [5.0]]), ids)).tolist() == [[5], [0]]

@@ -82,3 +82,17 @@ def test_a_reduction_with_few_results_is_shared(reduce, shape, axes):
     with compiled_units() as units:
         assert_close(running.run(total, feeds), session("interpret").run(total, feeds))
     assert speedup_bound(units[-1], 4) > 2
+
+
+@pytest.mark.parametrize("threads", [2, 3, 7])
+@pytest.mark.parametrize("rows", [5, 61, 1000])
+def test_each_unit_of_work_is_done_once_whichever_thread_takes_it(threads, rows, monkeypatch):
+    monkeypatch.setattr("eddyflow.compiler.backends.cpu.backend.usable_cores", lambda: threads)
+    counts = tf.Variable(np.zeros((rows, 3001), np.float32))
+    in_place = counts.assign_add(tf.exp(0 * counts))
+    uneven = tf.map_fn(lambda n: tf.while_loop(lambda k: k < n * 999, lambda k: k + 3, [0]), tf.range(rows) % 40)
+    running = session("compile", threads)
+    for _ in range(30):
+        found = running.run([in_place.op, uneven])[1]
+    assert (running.run(counts) == 30).all()
+    assert found.tolist() == [n % 40 * 999 for n in range(rows)]

@@ -23,7 +23,8 @@ def summarize_activation(op: Any) -> Any:
     """A histogram summary of an activation, and for a ReLU also the share of it that is zero."""
     for kinds, label, level in ((("Relu", "Softplus", "Relu6"), "zeros", 0.0), (("Relu6",), "sixes", 6.0)):
         if op.op.type in kinds:
-            at_limit = op > level - 1e-6 if level else op < 1e-6
+            values = tf.cast(op, tf.float32)
+            at_limit = values > level - 1e-6 if level else values < 1e-6
             tf.summary.scalar(f"{op.op.name}/{label}", tf.reduce_mean(tf.cast(at_limit, tf.float32)))
     return tf.summary.histogram(f"{op.op.name}/activation", op)
 

@@ -134,6 +134,6 @@ def safe_embedding_lookup_sparse(
         if default_id is None:
             rows = raw.Select(empty, zeros_like(rows), rows)
         result = reshape(rows, concat([cast(leading, dtypes.int32), shape_of(rows)[1:]], 0))
-        count = leading.dims[0]
+        count = leading.dims[0] if leading.dims else None
         result.set_shape(TensorShape(None if count is None else [None] * count).concatenate(rows.shape[1:]))
         return result

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import eddyflow.v1 as tf
-from eddyflow.io_ops import feature_crosses
 from eddyflow.ops import raw
+from eddyflow.ops.sparse import contrib_crosses
 
-SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY = feature_crosses.DEFAULT_HASH_KEY
+SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY = contrib_crosses.DEFAULT_HASH_KEY
 _ABSENT_TEXT, _ABSENT_NUMBER = "6ZxWzWOHxZ", 1288896567  # Stored weights hold the embeddings of these for empty rows.
 
 
