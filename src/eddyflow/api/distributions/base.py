@@ -53,6 +53,11 @@ def after(checks: Sequence[Any], x: Tensor) -> Tensor:
         return raw.Identity(x)
 
 
+def checked(x: Tensor, condition: Tensor, problem: str) -> Tensor:
+    """`x`, once every element of `condition` has been found true."""
+    return after([Assert(reduce_all(condition), [problem, x])], x)
+
+
 def salted(seed: int | None, salt: str) -> int | None:
     """The seed of a second, independent stream."""
     if seed is None:
@@ -138,6 +143,8 @@ class Distribution:
                     return finish(getattr(self, private)(*value))
                 except NotImplementedError:
                     continue
+        if fallback == "cdf" and label != "log_cdf" and hasattr(self, "_log_cdf"):
+            return derive(self.cdf(*value))
         raise NotImplementedError(f"{label} is not implemented: {type(self).__name__}")
 
     def _batch_shape(self) -> Any:
@@ -218,7 +225,7 @@ class Parametric(Distribution):
     _gradients = FULLY_REPARAMETERIZED
 
     def _start(
-        self, validate_args: bool, allow_nan_stats: bool, name: str, event_dtype: Any = None, **parameters: Any
+        self, validate_args: bool, allow_nan_stats: bool, name: str | None, event_dtype: Any = None, **parameters: Any
     ) -> list[Tensor]:
         """Initialise, and return the parameters as tensors of one floating type."""
         with name_scope(name, type(self).__name__, list(parameters.values())) as scope:
@@ -268,7 +275,7 @@ class Parametric(Distribution):
         """`x`, which must pass `test` if arguments are validated."""
         if not self.validate_args:
             return x
-        return after([Assert(reduce_all(test(x)), [f"A value lies outside the support of {self.name}", x])], x)
+        return checked(x, test(x), f"A value lies outside the support of {self.name}")
 
 
 _DIVERGENCES: dict[tuple[type, type], Callable[..., Tensor]] = {}
@@ -289,17 +296,33 @@ class RegisterKL:
         return kl_fn
 
 
+def registered_kl(type_a: type, type_b: type) -> Callable[..., Tensor] | None:
+    """The registered function whose classes are nearest to these two."""
+    first, second = type_a.__mro__, type_b.__mro__
+    matches = [(a, b) for a, b in _DIVERGENCES if a in first and b in second]
+    if not matches:
+        return None
+    return _DIVERGENCES[
+        min(matches, key=lambda pair: (first.index(pair[0]) + second.index(pair[1]), first.index(pair[0])))
+    ]
+
+
 def kl_divergence(
     distribution_a: Distribution, distribution_b: Distribution, allow_nan_stats: bool = True, name: str | None = None
 ) -> Tensor:
     """By the registered function whose classes are nearest to those of the two distributions."""
-    first, second = type(distribution_a).__mro__, type(distribution_b).__mro__
-    matches = [(a, b) for a, b in _DIVERGENCES if a in first and b in second]
-    if not matches:
-        raise NotImplementedError(f"No KL divergence is registered for {first[0].__name__} and {second[0].__name__}")
-    nearest = min(matches, key=lambda pair: (first.index(pair[0]) + second.index(pair[1]), first.index(pair[0])))
+    first, second = type(distribution_a), type(distribution_b)
+    if (divergence := registered_kl(first, second)) is None:
+        raise NotImplementedError(f"No KL divergence is registered for {first.__name__} and {second.__name__}")
     with name_scope(name, "KullbackLeibler", distribution_a._graph_parents):
-        result = _DIVERGENCES[nearest](distribution_a, distribution_b, name=name)
+        result = divergence(distribution_a, distribution_b, name=name)
         if allow_nan_stats:
             return result
         return after([Assert(reduce_all(~raw.IsNan(result)), ["The KL divergence is NaN"])], result)
+
+
+def cross_entropy(
+    ref: Distribution, other: Distribution, allow_nan_stats: bool = True, name: str | None = None
+) -> Tensor:
+    with name_scope(name, "cross_entropy", ref._graph_parents):
+        return ref.entropy() + kl_divergence(ref, other, allow_nan_stats)

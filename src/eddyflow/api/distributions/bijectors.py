@@ -3,8 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
+from eddyflow.api.distributions.authoring import maybe_get_static_value
+from eddyflow.api.distributions.base import checked
 from eddyflow.api.distributions.utilities import softplus_inverse
 from eddyflow.api.linear_algebra import linalg
 from eddyflow.api.linear_algebra.linear_operators import (
@@ -15,8 +20,8 @@ from eddyflow.api.linear_algebra.linear_operators import (
 )
 from eddyflow.api.linear_algebra.matmul import matmul
 from eddyflow.api.nn.activations import softmax
-from eddyflow.graph import Tensor, TensorShape, name_scope
-from eddyflow.ops import convert, raw, shape_of, zeros_like
+from eddyflow.graph import Tensor, TensorShape, dtypes, name_scope
+from eddyflow.ops import cast, convert, raw, shape_of, zeros_like
 
 
 class Bijector:
@@ -59,22 +64,42 @@ class Bijector:
     def inverse(self, y: Any, name: str = "inverse") -> Tensor:
         return self._mapped("_inverse", "_forward", y, name)
 
-    def forward_log_det_jacobian(self, x: Any, event_ndims: int, name: str = "forward_log_det_jacobian") -> Tensor:
+    def forward_log_det_jacobian(self, x: Any, event_ndims: Any, name: str = "forward_log_det_jacobian") -> Tensor:
         with name_scope(self.name, None, [x]), name_scope(name):
             x = convert(x, preferred_dtype=self.dtype)
-            direct = getattr(self, "_forward_log_det_jacobian", None)
-            part = direct(x) if direct else -self._inverse_log_det_jacobian(self.forward(x))
+            part = self._log_det("_forward", "_inverse", x)
             return _summed(part, x, self.forward_min_event_ndims, event_ndims)
 
-    def inverse_log_det_jacobian(self, y: Any, event_ndims: int, name: str = "inverse_log_det_jacobian") -> Tensor:
+    def inverse_log_det_jacobian(self, y: Any, event_ndims: Any, name: str = "inverse_log_det_jacobian") -> Tensor:
         with name_scope(self.name, None, [y]), name_scope(name):
             y = convert(y, preferred_dtype=self.dtype)
-            return _summed(self._inverse_log_det_jacobian(y), y, self.inverse_min_event_ndims, event_ndims)
+            part = self._log_det("_inverse", "_forward", y)
+            return _summed(part, y, self.inverse_min_event_ndims, event_ndims)
+
+    def _log_det(self, direction: str, opposite: str, value: Tensor) -> Any:
+        """By the subclass's method for this direction, or else by that for the other."""
+        with suppress(NotImplementedError):
+            return getattr(self, f"{direction}_log_det_jacobian")(value)
+        try:
+            return -getattr(self, f"{opposite}_log_det_jacobian")(getattr(self, direction[1:])(value))
+        except NotImplementedError as error:
+            raise NotImplementedError(f"{direction[1:]}_log_det_jacobian not implemented: {error}") from None
+
+    def _forward(self, x: Tensor) -> Tensor:
+        raise NotImplementedError(f"forward not implemented by {type(self).__name__}")
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        raise NotImplementedError(f"inverse not implemented by {type(self).__name__}")
+
+    def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
+        raise NotImplementedError(f"{type(self).__name__} defines no log determinant of its Jacobian")
 
     def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:
-        if not hasattr(self, "_forward_log_det_jacobian"):
-            raise NotImplementedError(f"{type(self).__name__} defines no log determinant of its Jacobian")
         return -self._forward_log_det_jacobian(self.inverse(y))
+
+    def _valid(self, x: Tensor, test: Callable[[Tensor], Tensor]) -> Tensor:
+        """`x`, which must pass `test` if arguments are validated."""
+        return checked(x, test(x), f"A value is out of range for the bijector {self.name}") if self.validate_args else x
 
     def forward_event_shape(self, input_shape: Any) -> TensorShape:
         return TensorShape(getattr(self, "_forward_event_shape", TensorShape)(TensorShape(input_shape)))
@@ -91,15 +116,24 @@ class Bijector:
         return getattr(self, "_inverse_event_shape_tensor", convert)(convert(output_shape))
 
 
-def _summed(part: Any, x: Tensor, least: int, event_ndims: int) -> Tensor:
+def _summed(part: Any, x: Tensor, least: int, event_ndims: Any) -> Tensor:
     """A log determinant over events of rank `least`, summed to events of rank `event_ndims`."""
-    if event_ndims < least:
-        raise ValueError(f"event_ndims ({event_ndims}) must be at least the bijector's own ({least})")
-    part = convert(part, x.dtype)
-    if event_ndims == least:
+    part, rank = convert(part, x.dtype), maybe_get_static_value(event_ndims)
+    if rank is None:
+        rank = cast(event_ndims, dtypes.int32)
+        rank = checked(rank, raw.Equal(raw.Rank(rank), 0) & (rank >= least), f"Expected scalar event_ndims >= {least}")
+        sizes = raw.Shape(x)[raw.Rank(x) - rank : raw.Rank(x) - least]
+        return raw.Sum(part + raw.Fill(sizes, convert(0, x.dtype)), raw.Range(least - rank, 0, 1))
+    if np.ndim(rank) or rank < least:
+        raise ValueError(f"event_ndims ({rank}) must be a scalar, and at least the bijector's own ({least})")
+    if (rank := int(rank)) == least:
         return part
-    extra = raw.Fill(shape_of(x)[-event_ndims : -least or None], convert(0, x.dtype))
-    return raw.Sum(part + extra, list(range(least - event_ndims, 0)))
+    extra = raw.Fill(shape_of(x)[-rank : -least or None], convert(0, x.dtype))
+    return raw.Sum(part + extra, list(range(least - rank, 0)))
+
+
+def _is_nonzero(x: Tensor) -> Tensor:
+    return raw.NotEqual(x, 0)
 
 
 class Inline(Bijector):
@@ -154,7 +188,7 @@ class Exp(Bijector):
         return raw.Exp(x)
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return raw.Log(y)
+        return raw.Log(self._valid(y, lambda y: y > 0))
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         return x
@@ -167,13 +201,13 @@ class Square(Bijector):
         super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
 
     def _forward(self, x: Tensor) -> Tensor:
-        return raw.Square(x)
+        return raw.Square(self._valid(x, lambda x: x >= 0))
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return raw.Sqrt(y)
+        return raw.Sqrt(self._valid(y, lambda y: y >= 0))
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return raw.Log(2 * x)
+        return raw.Log(2 * self._valid(x, lambda x: x >= 0))
 
 
 class Sigmoid(Bijector):
@@ -202,7 +236,7 @@ class Softsign(Bijector):
         return x / (1 + abs(x))
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return y / (1 - abs(y))
+        return y / (1 - abs(self._valid(y, lambda y: abs(y) < 1)))
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
         return -2 * raw.Log1p(abs(x))
@@ -216,14 +250,17 @@ class Softplus(Bijector):
         self._width = 1 if hinge_softness is None else hinge_softness
         super().__init__(None, False, validate_args, forward_min_event_ndims=0, name=name)
 
+    def _scaled(self, x: Tensor) -> Tensor:
+        return x / self._valid(convert(self._width, x.dtype), _is_nonzero)
+
     def _forward(self, x: Tensor) -> Tensor:
-        return raw.Softplus(x / self._width) * self._width
+        return raw.Softplus(self._scaled(x)) * self._width
 
     def _inverse(self, y: Tensor) -> Tensor:
-        return softplus_inverse(y / self._width) * self._width
+        return softplus_inverse(self._scaled(y)) * self._width
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return -raw.Softplus(-x / self._width)
+        return -raw.Softplus(-self._scaled(x))
 
 
 class AffineScalar(Bijector):
@@ -236,15 +273,18 @@ class AffineScalar(Bijector):
         super().__init__(None, True, validate_args, forward_min_event_ndims=0, name=name)
 
     def _forward(self, x: Tensor) -> Tensor:
-        x = x if self.scale is None else x * self.scale
+        x = x if self.scale is None else x * self._factor(x)
         return x if self.shift is None else x + self.shift
 
     def _inverse(self, y: Tensor) -> Tensor:
         y = y if self.shift is None else y - self.shift
-        return y if self.scale is None else y / self.scale
+        return y if self.scale is None else y / self._factor(y)
 
     def _forward_log_det_jacobian(self, x: Tensor) -> Tensor:
-        return raw.Log(abs(convert(1 if self.scale is None else self.scale, x.dtype)))
+        return raw.Log(abs(self._factor(x)))
+
+    def _factor(self, like: Tensor) -> Tensor:
+        return self._valid(convert(1 if self.scale is None else self.scale, like.dtype), _is_nonzero)
 
 
 def scale_operator(
@@ -320,6 +360,15 @@ class Affine(AffineLinearOperator):
 
     def _operator(self, x: Tensor) -> LinearOperator:
         return scale_operator(x, *self._parts)
+
+    def _invertible(self, x: Tensor) -> Tensor:
+        return self._valid(x, lambda x: raw.IsFinite(self._operator(x).log_abs_determinant()))
+
+    def _forward(self, x: Tensor) -> Tensor:
+        return super()._forward(self._invertible(x))
+
+    def _inverse(self, y: Tensor) -> Tensor:
+        return super()._inverse(self._invertible(y))
 
 
 class Invert(Bijector):
@@ -399,6 +448,8 @@ class Permute(Bijector):
     def __init__(self, permutation: Any, validate_args: bool = False, name: str | None = None) -> None:
         self.permutation = convert(permutation, name="permutation")
         super().__init__(None, True, validate_args, forward_min_event_ndims=1, name=name)
+        # InvertPermutation itself fails on anything but a permutation.
+        self.permutation = self._valid(self.permutation, lambda order: raw.InvertPermutation(order) >= 0)
 
     def _forward(self, x: Tensor) -> Tensor:
         return raw.GatherV2(x, self.permutation, -1)
@@ -420,6 +471,7 @@ class SoftmaxCentered(Bijector):
         return softmax(raw.ConcatV2([x, zeros_like(x[..., :1])], -1))
 
     def _inverse(self, y: Tensor) -> Tensor:
+        y = self._valid(y, lambda y: (y > 0) & (abs(raw.Sum(y, -1, keep_dims=True) - 1) < 1e-5))
         return raw.Log(y[..., :-1]) - raw.Log(y[..., -1:])
 
     def _inverse_log_det_jacobian(self, y: Tensor) -> Tensor:

@@ -8,14 +8,14 @@ from typing_extensions import override
 
 from eddyflow.api.array.gathering import one_hot
 from eddyflow.api.control_flow.checks import Assert
-from eddyflow.api.distributions.base import NOT_REPARAMETERIZED, Parametric, RegisterKL, after, joined, salted
+from eddyflow.api.distributions.base import NOT_REPARAMETERIZED, Parametric, RegisterKL, after, checked, joined, salted
 from eddyflow.api.distributions.gamma import one_draw_covariance
 from eddyflow.api.distributions.location_scale import open_uniform
 from eddyflow.api.nn.activations import log_softmax, softmax
 from eddyflow.api.numerical import special
 from eddyflow.api.numerical.random import multinomial, random_gamma, random_poisson, random_uniform
 from eddyflow.api.numerical.reductions import reduce_all, reduce_max
-from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope
+from eddyflow.graph import Tensor, as_dtype, dtypes, name_scope, shapes
 from eddyflow.ops import cast, convert, raw, shape_of
 
 
@@ -51,6 +51,10 @@ def _is_count(x: Tensor) -> Tensor:
     return (x >= 0) & raw.Equal(x, raw.Floor(x))
 
 
+def _count(x: Tensor, validate_args: bool) -> Tensor:
+    return checked(x, _is_count(x), "total_count must hold whole numbers from zero up") if validate_args else x
+
+
 class Discrete(Parametric):
     _gradients = NOT_REPARAMETERIZED
 
@@ -69,6 +73,8 @@ class Deterministic(Discrete):
     ) -> None:
         [self.loc] = self._start(validate_args, allow_nan_stats, name, loc=loc)
         self.atol, self.rtol = (convert(0 if each is None else each, self.dtype) for each in (atol, rtol))
+        if validate_args:
+            self.atol, self.rtol = (checked(x, x >= 0, "A tolerance is negative") for x in (self.atol, self.rtol))
         self._slack = self.atol + self.rtol * abs(self.loc)
 
     @override
@@ -88,6 +94,21 @@ class Deterministic(Discrete):
         return raw.ZerosLike(self.loc)
 
     _mode, _entropy = _mean, _variance
+
+
+class VectorDeterministic(Deterministic):
+    """The distribution that always gives the vector `loc`."""
+
+    _event_rank = 1
+
+    def _prob(self, x: Tensor) -> Tensor:
+        return raw.Min(super()._prob(x), -1)
+
+    def _cdf(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def _entropy(self) -> Tensor:
+        return raw.ZerosLike(self.loc[..., 0])
 
 
 class _Coin(Discrete):
@@ -162,7 +183,8 @@ class Binomial(_Coin):
         allow_nan_stats: bool = True,
         name: Any = None,
     ) -> None:
-        [self.total_count] = self._start_coin(logits, probs, validate_args, allow_nan_stats, name, total=total_count)
+        [total] = self._start_coin(logits, probs, validate_args, allow_nan_stats, name, total=total_count)
+        self.total_count = _count(total, validate_args)
 
     def _log_prob(self, x: Tensor) -> Tensor:
         rest = self.total_count - self._supported(x, lambda x: _is_count(x) & (x <= self.total_count))
@@ -379,8 +401,15 @@ class _Counts(Discrete):
     def _start_counts(
         self, total_count: Any, validate_args: bool, allow_nan_stats: bool, name: str, **weights: Any
     ) -> Tensor:
-        self.total_count = convert(total_count, preferred_dtype=convert(*weights.values()).dtype)
-        return self._start(validate_args, allow_nan_stats, name, **weights, total=self.total_count[..., None])[0]
+        classes = convert(*weights.values())
+        self.total_count = _count(convert(total_count, preferred_dtype=classes.dtype), validate_args)
+        self._trials = self._per_member(self.total_count, classes)
+        return self._start(validate_args, allow_nan_stats, name, **weights, total=self._trials[..., None])[0]
+
+    def _per_member(self, total_count: Tensor, classes: Tensor) -> Tensor:
+        """The number of draws, in a shape that broadcasts against the batch."""
+        del classes  # Only a DirichletMultinomial reads its counts in two ways.
+        return total_count
 
     def _counted(self, logits: Tensor, n: Any, seed: int | None) -> Tensor:
         """`n` vectors of counts for each row of `logits`, whose shape ends in that of the parameters."""
@@ -390,7 +419,7 @@ class _Counts(Discrete):
             raw.Transpose(raw.Reshape(draws, [shape_of(draws)[0], n, most]), [1, 0, 2]),
             joined([n], shape_of(logits)[:-1], [most]),
         )
-        used = raw.Range(0, most, 1) < cast(self.total_count, dtypes.int32)[..., None]
+        used = raw.Range(0, most, 1) < cast(self._trials, dtypes.int32)[..., None]
         return raw.Sum(one_hot(raw.SelectV2(used, draws, -1), classes, dtype=self.dtype), -2)
 
     def _log_orders(self, x: Tensor) -> Tensor:
@@ -402,10 +431,10 @@ class _Counts(Discrete):
 
     def _dispersion(self) -> Tensor:
         """The covariance relative to that of one draw."""
-        return self.total_count
+        return self._trials
 
     def _mean(self) -> Tensor:
-        return self.total_count[..., None] * self._shares()
+        return self._trials[..., None] * self._shares()
 
     def _variance(self) -> Tensor:
         return self._dispersion()[..., None] * self._shares() * (1 - self._shares())
@@ -457,11 +486,21 @@ class DirichletMultinomial(_Counts):
         )
         self.total_concentration = raw.Sum(self.concentration, -1)
 
+    def _per_member(self, total_count: Tensor, classes: Tensor) -> Tensor:
+        """TensorFlow's statistics broadcast the counts against `concentration` itself, so they may come as a column."""
+        if not total_count.rank or total_count.dims[-1] != 1:
+            return total_count
+        try:
+            shapes.broadcast(total_count.dims, classes.dims)
+        except ValueError:
+            return total_count
+        return total_count[..., 0]
+
     def _shares(self) -> Tensor:
         return self.concentration / self.total_concentration[..., None]
 
     def _dispersion(self) -> Tensor:
-        return self.total_count * (self.total_count + self.total_concentration) / (1 + self.total_concentration)
+        return self._trials * (self._trials + self.total_concentration) / (1 + self.total_concentration)
 
     def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
         logits = raw.Log(random_gamma([n], self._spread(self.concentration), dtype=self.dtype, seed=seed))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from eddyflow.api.distributions.base import Parametric, RegisterKL, salted
 from eddyflow.api.distributions.location_scale import open_uniform
 from eddyflow.api.linear_algebra import linalg
@@ -183,6 +185,62 @@ class Beta(Parametric):
 def _between_betas(p: Beta, q: Beta, name: str | None = None) -> Tensor:
     del name  # `kl_divergence` has opened a scope of that name.
     return Dirichlet(p._pair()).kl_divergence(Dirichlet(q._pair()))
+
+
+class Kumaraswamy(Parametric):
+    """The distribution on (0, 1) whose cumulative function is `1 - (1 - x ** concentration1) ** concentration0`."""
+
+    _positive = ("concentration1", "concentration0")
+
+    def __init__(
+        self,
+        concentration1: Any = None,
+        concentration0: Any = None,
+        validate_args: bool = False,
+        allow_nan_stats: bool = True,
+        name: str | None = None,
+    ) -> None:
+        self.concentration1, self.concentration0 = self._start(
+            validate_args, allow_nan_stats, name, concentration1=concentration1, concentration0=concentration0
+        )
+
+    def _sample_n(self, n: Tensor, seed: int | None = None) -> Tensor:
+        return self._quantile(open_uniform(self._draws(n), self.dtype, seed))
+
+    def _quantile(self, p: Tensor) -> Tensor:
+        return (-raw.Expm1(raw.Log1p(-p) / self.concentration0)) ** (1 / self.concentration1)
+
+    def _log_rest(self, x: Tensor) -> Tensor:
+        return raw.Log1p(-(self._supported(x, lambda x: (x >= 0) & (x <= 1)) ** self.concentration1))
+
+    def _log_survival_function(self, x: Tensor) -> Tensor:
+        return self.concentration0 * self._log_rest(x)
+
+    def _cdf(self, x: Tensor) -> Tensor:
+        return -raw.Expm1(self._log_survival_function(x))
+
+    def _log_prob(self, x: Tensor) -> Tensor:
+        a, b = self.concentration1, self.concentration0
+        return raw.Log(a * b) + raw.Xlogy(a - 1, x) + (b - 1) * self._log_rest(x)
+
+    def _entropy(self) -> Tensor:
+        a, b = self.concentration1, self.concentration0
+        harmonic = raw.Digamma(b + 1) + np.euler_gamma
+        return 1 - 1 / b + (1 - 1 / a) * harmonic - raw.Log(a * b)
+
+    def _moment(self, order: int) -> Tensor:
+        a, b = 1 + order / self.concentration1, self.concentration0
+        return b * raw.Exp(raw.Lgamma(a) + raw.Lgamma(b) - raw.Lgamma(a + b))
+
+    def _mean(self) -> Tensor:
+        return self._moment(1)
+
+    def _variance(self) -> Tensor:
+        return self._moment(2) - raw.Square(self._moment(1))
+
+    def _mode(self) -> Tensor:
+        a, b = self.concentration1, self.concentration0
+        return self._defined_where((a > 1) & (b > 1), ((a - 1) / (a * b - 1)) ** (1 / a), "mode")
 
 
 def one_draw_covariance(probs: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 
 from eddyflow.api.control_flow.checks import assert_less
 from eddyflow.api.distributions.base import Parametric, RegisterKL, after, salted
+from eddyflow.api.distributions.utilities import log_cdf_laplace
 from eddyflow.api.numerical import special
 from eddyflow.api.numerical.random import random_gamma, random_normal, random_uniform
 from eddyflow.graph import Tensor
@@ -142,7 +143,7 @@ class Laplace(LocationScale):
         return raw.Exp(self._standard_log_cdf(z))
 
     def _standard_log_cdf(self, z: Tensor) -> Tensor:
-        return raw.SelectV2(z < 0, z - math.log(2), raw.Log1p(-0.5 * raw.Exp(-raw.Maximum(z, 0))))
+        return log_cdf_laplace(z)
 
 
 class Logistic(LocationScale):

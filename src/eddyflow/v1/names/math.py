@@ -156,11 +156,24 @@ include("contrib.distributions", "distributions")
 export(
     "api.distributions.location_scale", "Cauchy HalfNormal Logistic NormalWithSoftplusScale", "contrib.distributions"
 )
-export("api.distributions.gamma", "Chi2 InverseGamma", "contrib.distributions")
+export("api.distributions.gamma", "Chi2 InverseGamma Kumaraswamy", "contrib.distributions")
+export(
+    "api.distributions.unconstrained",
+    """BetaWithSoftplusConcentration Chi2WithAbsDf ExponentialWithSoftplusRate GammaWithSoftplusConcentrationRate
+    InverseGammaWithSoftplusConcentrationRate LaplaceWithSoftplusScale StudentTWithAbsDfSoftplusScale""",
+    "contrib.distributions",
+)
+export("api.distributions.quantized", "QuantizedDistribution", "contrib.distributions")
+export(
+    "api.distributions.conjugates",
+    "normal_conjugates_known_scale_posterior normal_conjugates_known_scale_predictive",
+    "contrib.distributions",
+)
+export("api.distributions.authoring", "SeedStream", "contrib.distributions")
 export(
     "api.distributions.discrete",
     """Binomial Deterministic Geometric NegativeBinomial OneHotCategorical
-    Poisson""",
+    Poisson VectorDeterministic""",
     "contrib.distributions",
 )
 export(
@@ -181,7 +194,8 @@ export(
 )
 export(
     "api.distributions.utilities",
-    "fill_triangular matrix_diag_transform percentile softplus_inverse",
+    """fill_triangular fill_triangular_inverse matrix_diag_transform percentile reduce_weighted_logsumexp
+    softplus_inverse tridiag""",
     "contrib.distributions",
 )
 export(
@@ -199,7 +213,26 @@ export(
 
 export("api.distributions.bijectors", "Bijector", "python.ops.distributions.bijector")
 export("api.distributions.compound", "TransformedDistribution", "python.ops.distributions.transformed_distribution")
-export("api.distributions.utilities", "fill_triangular softplus_inverse", "python.ops.distributions.util")
+export(
+    "api.distributions.utilities",
+    "fill_triangular fill_triangular_inverse matrix_diag_transform reduce_weighted_logsumexp softplus_inverse tridiag",
+    "python.ops.distributions.util",
+)
+export(
+    "api.distributions.authoring",
+    """assert_integer_form assert_symmetric dimension_size embed_check_categorical_event_shape
+    embed_check_integer_casting_closed embed_check_nonnegative_integer_form log_combinations maybe_get_static_value pad
+    parent_frame_arguments pick_vector prefer_static_broadcast_shape prefer_static_rank prefer_static_shape
+    prefer_static_value rotate_transpose same_dynamic_shape""",
+    "python.ops.distributions.util",
+)
+export("api.distributions.base", "gen_new_seed=salted", "python.ops.distributions.util")
+export(
+    "api.distributions.base",
+    "_DIVERGENCES _registered_kl=registered_kl cross_entropy",
+    "python.ops.distributions.kullback_leibler",
+)
+export("api.distributions.utilities", "log_cdf_laplace", "python.ops.distributions.special_math")
 export("api.distributions.discrete", "get_logits_and_probs=logits_and_probs", "python.ops.distributions.util")
 export("api.numerical.special", "erfinv log_ndtr ndtr ndtri", "python.ops.distributions.special_math")
 export("api.numerical.math", "approximate_equal", "python.ops.math_ops")
