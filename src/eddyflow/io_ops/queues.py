@@ -19,6 +19,13 @@ _POLL_SECONDS = 0.05
 Element = tuple[np.ndarray, ...]
 
 
+def wait_until(changed: threading.Condition, context: Context, condition: Callable[[], Any]) -> None:
+    """Wait on `changed`, which the caller holds, and raise if the run times out or its session closes."""
+    while not condition():
+        changed.wait(_POLL_SECONDS)
+        context.poll()
+
+
 class Queue:
     """First in, first out. Subclasses change the order through `_put`, `_put_back` and `_get`."""
 
@@ -44,9 +51,11 @@ class Queue:
         return self.items.popleft()
 
     def _wait_until(self, context: Context, condition: Callable[[], Any]) -> None:
-        while not condition():
-            self.changed.wait(_POLL_SECONDS)
-            context.poll()
+        wait_until(self.changed, context, condition)
+
+    def has_room(self, element: Sequence[Value]) -> bool:
+        del element  # Only a limit in bytes depends on it.
+        return len(self.items) < self.capacity
 
     def ended(self) -> bool:
         return self.closed and not self.enqueuing
@@ -80,7 +89,7 @@ class Queue:
     def _admit(self) -> None:
         """Fill the room from the enqueues that wait, so that no run sees room that one of them is about to take."""
         for ticket, left in list(self.enqueuing.items()):
-            while left and len(self.items) < self.capacity and not self.cancelled:
+            while left and self.has_room(left[0]) and not self.cancelled:
                 self._put(left.popleft())
             if left:
                 break
@@ -230,7 +239,7 @@ class QueueEnqueueV2(QueueOp):
     blocks = True
 
     def ready(self, op: Operation, queue: Queue, *values: Value) -> bool:
-        return queue.closed or len(queue.items) < queue.capacity
+        return queue.closed or queue.has_room(values)
 
     def run(self, context: Context, op: Operation, queue: Queue, *values: Value) -> None:
         queue.enqueue(context, [batches.frozen_element(values)])
@@ -296,7 +305,7 @@ class QueuePeek(QueueDequeueV2):
 
 @register
 class QueueClear(QueueOp):
-    """Ours, for StagingArea."""
+    """Ours, for both kinds of staging area."""
 
     signature = "handle: resource ->"
 

@@ -172,6 +172,12 @@ def _enqueue_kept(queue: queues.QueueBase, tensors: list[Tensor], many: bool, ke
     return enqueue([raw.GatherV2(tensor, raw.Where(keep)[:, 0], 0) for tensor in tensors])
 
 
+def _padded_shape(first: TensorShape, second: TensorShape) -> TensorShape:
+    """One source's static size says nothing about another's, when they are to be padded."""
+    rank = second.rank if first.rank is None else first.rank
+    return first.with_rank(rank).most_specific_compatible_shape(second.with_rank(rank)) if rank is not None else first
+
+
 def _batch(
     name: str,
     examples: Sequence[Any],
@@ -208,7 +214,8 @@ def _batch(
         if shapes is None:
             many = int(enqueue_many)
             rows = [[tensor.shape.with_rank_at_least(many)[many:] for tensor in each] for each in stored]
-            shapes = [functools.reduce(TensorShape.merge_with, column) for column in zip(*rows)]
+            combined = _padded_shape if dynamic_pad else TensorShape.merge_with
+            shapes = [functools.reduce(combined, column) for column in zip(*rows)]
         queue = make_queue(capacity=capacity, dtypes=types, shapes=shapes, shared_name=shared_name)
         enqueue_ops = [_enqueue_kept(queue, each, enqueue_many, keep_input) for each in stored]
         tag = f"fraction_of_{capacity}_full" if floor is None else f"fraction_over_{floor}_of_{capacity - floor}_full"

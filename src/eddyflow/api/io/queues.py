@@ -10,7 +10,7 @@ from eddyflow.api.framework.wrapping import listed
 from eddyflow.api.numerical import random
 from eddyflow.graph import Operation, Tensor, TensorShape, as_dtype, name_scope, static_value
 from eddyflow.graph import dtypes as types
-from eddyflow.io_ops import queues as _queues  # noqa: F401  (the op definitions)
+from eddyflow.io_ops import staging as _staging  # noqa: F401  (the op definitions, those of queues too)
 from eddyflow.ops import convert, raw
 
 
@@ -189,7 +189,7 @@ class RandomShuffleQueue(QueueBase):
 
 
 class StagingArea(QueueBase):
-    """A queue without batches, whose components need no shapes. `memory_limit` is a hint, and is ignored."""
+    """A queue without batches, whose components need no shapes. `memory_limit` is in bytes."""
 
     def __init__(
         self,
@@ -201,14 +201,9 @@ class StagingArea(QueueBase):
         memory_limit: int = 0,
     ) -> None:
         dtypes, self.capacity, self.memory_limit = listed(dtypes), capacity, memory_limit
-        super().__init__(
-            dtypes,
-            shapes,
-            names,
-            raw.FIFOQueueV2(
-                component_types=dtypes, capacity=capacity or -1, shared_name=shared_name, name="StagingArea"
-            ),
-        )
+        make = functools.partial(raw.StagingQueue, memory_limit=memory_limit) if memory_limit > 0 else raw.FIFOQueueV2
+        handle = make(component_types=dtypes, capacity=capacity or -1, shared_name=shared_name, name="StagingArea")
+        super().__init__(dtypes, shapes, names, handle)
 
     def _packed(self, tensors: list[Tensor]) -> Any:
         return dict(zip(self.names, tensors)) if self.names else tensors

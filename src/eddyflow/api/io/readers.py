@@ -1,4 +1,4 @@
-"""Readers of files whose names come from a queue."""
+"""Readers of files, whose names come from a queue or a pattern."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from eddyflow.api.io.records import TFRecordOptions
 from eddyflow.graph import Operation, Tensor
-from eddyflow.io_ops import readers  # noqa: F401  (the op definitions)
+from eddyflow.io_ops import readers, record_input  # noqa: F401  (the op definitions)
 from eddyflow.ops import raw
 
 
@@ -95,3 +95,39 @@ class FixedLengthRecordReader(ReaderBase):
                 name=name,
             )
         )
+
+
+class RecordInput:
+    """Shuffled batches of the records of the TFRecord files that match a pattern, epoch after epoch."""
+
+    def __init__(
+        self,
+        file_pattern: str,
+        batch_size: int = 1,
+        buffer_size: int = 1,
+        parallelism: int = 1,
+        shift_ratio: float = 0,
+        seed: int = 0,
+        name: str | None = None,
+        batches: int | None = None,
+        compression_type: Any = None,
+    ) -> None:
+        self._batches = batches
+        self._attrs = {
+            "file_pattern": file_pattern,
+            "batch_size": batch_size * (batches or 1),
+            "file_buffer_size": buffer_size,
+            "file_parallelism": parallelism,
+            "file_shuffle_shift_ratio": shift_ratio,
+            "file_random_seed": seed,
+            "compression_type": TFRecordOptions.get_compression_type_string(TFRecordOptions(compression_type)),
+            "name": name,
+        }
+
+    def get_yield_op(self) -> Tensor | list[list[Tensor]]:
+        """A vector of records. With `batches`, that many lists of single records."""
+        records = raw.RecordInput(**self._attrs)
+        if self._batches is None:
+            return records
+        singles = list(raw.Unpack(records, num=self._attrs["batch_size"]))
+        return [singles[start :: self._batches] for start in range(self._batches)]

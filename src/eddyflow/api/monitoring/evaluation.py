@@ -8,7 +8,13 @@ from typing import Any
 from typing_extensions import override
 
 from eddyflow.api.framework.graphs import control_dependencies, get_collection
-from eddyflow.api.monitoring.hooks import FinalOpsHook, SessionRunContext, SessionRunHook, SessionRunValues
+from eddyflow.api.monitoring.hooks import (
+    FinalOpsHook,
+    SessionRunArgs,
+    SessionRunContext,
+    SessionRunHook,
+    SessionRunValues,
+)
 from eddyflow.api.monitoring.scaffold import Scaffold
 from eddyflow.api.monitoring.sessions import ChiefSessionCreator, MonitoredSession
 from eddyflow.api.platform import logs
@@ -44,9 +50,12 @@ class StopAfterNEvalsHook(SessionRunHook):
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._done = 0
 
-    @override
+    def before_run(self, run_context: SessionRunContext) -> SessionRunArgs:
+        return SessionRunArgs(run_context.session.graph.get_collection(GraphKeys.EVAL_STEP))
+
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:
-        done = self._done = self._done + 1
+        # A run that evaluates several batches says so by advancing the eval step itself.
+        done = self._done = int(max([self._done + 1, *run_values.results]))
         if self._num_evals is None:
             return
         if self._log_progress and (done % max(1, self._num_evals // 10) == 0 or done == self._num_evals):

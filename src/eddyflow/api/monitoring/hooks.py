@@ -11,6 +11,7 @@ import numpy as np
 from typing_extensions import override
 
 from eddyflow.api.platform import logs
+from eddyflow.api.saving import meta_graphs
 from eddyflow.api.saving.graph_defs import write_graph
 from eddyflow.api.summary.event_files import FileWriterCache
 from eddyflow.api.training.steps import get_global_step
@@ -127,11 +128,13 @@ class GlobalStepWaiterHook(StepHook):
     """Holds back the first run until the global step reaches `wait_until_step`."""
 
     def __init__(self, wait_until_step: int) -> None:
-        self._wait_until_step = wait_until_step
+        self._wait_until_step, self._has_arrived = wait_until_step, wait_until_step <= 0
 
     def before_run(self, run_context: SessionRunContext) -> None:
-        while run_context.session.run(self._global_step_tensor) < self._wait_until_step:
-            time.sleep(0.5)
+        while not self._has_arrived:
+            self._has_arrived = run_context.session.run(self._global_step_tensor) >= self._wait_until_step
+            if not self._has_arrived:
+                time.sleep(0.5)
 
 
 class LoggingTensorHook(SessionRunHook):
@@ -341,13 +344,14 @@ class CheckpointSaverListener:
         """Called after the last save."""
 
 
-def describe_graph(graph: Any, folder: Any, writer: Any) -> None:
+def describe_graph(graph: Any, folder: Any, writer: Any, saver: Any) -> None:
     """Leave the finalized graph in `folder`, for TensorBoard and for freezing."""
     graph_def = graph.as_graph_def(add_shapes=True)
     if folder:
         write_graph(graph_def, folder, "graph.pbtxt")
     if writer is not None:
         writer.add_graph(graph_def)
+        writer.add_meta_graph(meta_graphs.assemble(graph, graph_def, getattr(saver, "saver_def", None)))
 
 
 class CheckpointSaverHook(_WritingHook):
@@ -377,7 +381,7 @@ class CheckpointSaverHook(_WritingHook):
 
     @override
     def after_create_session(self, session: Any, coord: Any) -> None:
-        describe_graph(session.graph, self._output_dir, self._summary_writer)
+        describe_graph(session.graph, self._output_dir, self._summary_writer, self._get_saver(session))
         self._save(session, session.run(self._global_step_tensor))
 
     def after_run(self, run_context: SessionRunContext, run_values: SessionRunValues) -> None:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
+
+import numpy as np
 
 from eddyflow.api.io.queue_runners import Coordinator, LooperThread
 from eddyflow.api.monitoring import hooks
@@ -13,9 +15,8 @@ from eddyflow.api.monitoring.scaffold import DEFAULT_PARTS, SessionManager, defa
 from eddyflow.api.platform import logs
 from eddyflow.api.state import variable_sets
 from eddyflow.api.summary.event_files import FileWriter
-from eddyflow.api.training.steps import get_global_step
 from eddyflow.formats import protos
-from eddyflow.graph import Graph, GraphKeys, get_default_graph
+from eddyflow.graph import Graph, GraphKeys, errors, get_default_graph
 
 
 class Supervisor:
@@ -52,7 +53,7 @@ class Supervisor:
             self.ready_for_local_init_op = _part("ready_for_local_init_op", ready_for_local_init_op, build=False)
             self.saver = _part("saver", saver, build=bool(variable_sets.global_variables()))
             self.summary_op, self.init_op = _part("summary_op", summary_op), _part("init_op", init_op, build=is_chief)
-            self.global_step = get_global_step() if _is_default(global_step) else global_step
+            self.global_step = _default_global_step(graph) if _is_default(global_step) else global_step
         self.is_chief, self.init_feed_dict, self.coord = is_chief, init_feed_dict, Coordinator()
         self._init_fn, self._grace, self._logdir = init_fn, stop_grace_secs, logdir if is_chief else None
         self.save_summaries_secs, self.save_model_secs = save_summaries_secs, save_model_secs
@@ -60,6 +61,7 @@ class Supervisor:
         if _is_default(summary_writer):
             summary_writer = self._logdir and FileWriter(self._logdir)
         self.summary_writer = summary_writer if is_chief and summary_writer else None
+        self._is_described = False  # Whether the current event file has the graph.
         self.session_manager = session_manager or SessionManager(
             self.local_init_op,
             self.ready_op,
@@ -97,8 +99,9 @@ class Supervisor:
                 init_feed_dict=self.init_feed_dict,
                 init_fn=self._init_fn,
             )
-            if self._logdir or self.summary_writer:
-                hooks.describe_graph(self._graph, self._logdir, self.summary_writer)
+            if (self._logdir or self.summary_writer) and not self._is_described:
+                hooks.describe_graph(self._graph, self._logdir, self.summary_writer, self.saver)
+                self._is_described = True
         if start_standard_services:
             if self.is_chief:
                 self.start_standard_services(session)
@@ -106,7 +109,7 @@ class Supervisor:
         return session
 
     def _step(self, session: Any) -> Any:
-        return None if self.global_step is None else session.run(self.global_step)
+        return None if self.global_step is None else int(np.asarray(session.run(self.global_step)).item())
 
     def _log(self, step: Any, **fields: Any) -> None:
         if self.summary_writer:
@@ -114,8 +117,9 @@ class Supervisor:
 
     def _save(self, session: Any) -> None:
         logs.info("Saving checkpoint to path %s", self.save_path)
-        self.saver.save(session, self.save_path, global_step=self.global_step)
-        self._log(self._step(session), status="CHECKPOINT", checkpoint_path=self.save_path)
+        step = self._step(session)
+        self.saver.save(session, self.save_path, global_step=step)
+        self._log(step, status="CHECKPOINT", checkpoint_path=self.save_path)
 
     def start_standard_services(self, sess: Any) -> list[LooperThread]:
         if not self.is_chief:
@@ -161,6 +165,7 @@ class Supervisor:
             if close_summary_writer and self.summary_writer:
                 self._log(None, status="STOP")
                 self.summary_writer.close()
+                self._is_described = False
 
     @contextmanager
     def managed_session(
@@ -183,6 +188,29 @@ class Supervisor:
 
     PrepareSession, StartStandardServices = prepare_or_wait_for_session, start_standard_services
     StartQueueRunners, SummaryComputed, Loop, Stop = start_queue_runners, summary_computed, loop, stop
+
+
+def basic_train_loop(
+    supervisor: Supervisor, train_step_fn: Callable[..., Any], args: Any = None, kwargs: Any = None, master: str = ""
+) -> None:
+    """Call `train_step_fn(session, *args, **kwargs)` until told to stop. An AbortedError starts a new session."""
+    while True:
+        with suppress(errors.AbortedError):
+            with supervisor.managed_session(master) as session:
+                while not supervisor.should_stop():
+                    train_step_fn(session, *(args or ()), **(kwargs or {}))
+            return
+
+
+def _default_global_step(graph: Graph) -> Any:
+    """Unlike `get_global_step`, this takes a vector of one element too, and passes over a step that is no integer."""
+    if found := graph.get_collection(GraphKeys.GLOBAL_STEP):
+        return found[0]
+    try:
+        step = graph.get_tensor_by_name("global_step:0")
+    except KeyError:
+        return None
+    return step if step.dtype.is_integer else None
 
 
 def _is_default(value: Any) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import filecmp
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from eddyflow.api.framework.graphs import group
@@ -22,6 +22,8 @@ SAVED_MODEL_FILENAME_PB, SAVED_MODEL_FILENAME_PBTXT = "saved_model.pb", "saved_m
 SAVED_MODEL_SCHEMA_VERSION = 1
 ASSETS_KEY, MAIN_OP_KEY, LEGACY_INIT_OP_KEY = "saved_model_assets", "saved_model_main_op", "legacy_init_op"
 INIT_OP_SIGNATURE_KEY, TRAIN_OP_KEY = "__saved_model_init_op", "saved_model_train_op"
+TRAIN_OP_SIGNATURE_KEY = "__saved_model_train_op"
+_INIT_OP_KEYS = (MAIN_OP_KEY, LEGACY_INIT_OP_KEY)
 _ASSET_URL = "type.googleapis.com/tensorflow.AssetFileDef"
 
 
@@ -92,8 +94,9 @@ class SavedModelBuilder:
         self, tags: Iterable[str], signature_defs: Any, assets: Any, main_op: Any, clear_devices: bool, saver: Any
     ) -> Saver:
         for key, signature in (signature_defs or {}).items():
+            names_op = key in (INIT_OP_SIGNATURE_KEY, TRAIN_OP_SIGNATURE_KEY)
             for info in (*signature.inputs.values(), *signature.outputs.values()):
-                if not info.WhichOneof("encoding") or not info.dtype:
+                if not info.WhichOneof("encoding") or not (info.dtype or names_op):
                     raise AssertionError(f"Each TensorInfo of the signature '{key}' needs a name and a dtype: {info}")
         if main_op is not None and not isinstance(main_op, Operation):
             raise TypeError(f"main_op needs to be an Operation: {main_op!r}")
@@ -136,6 +139,59 @@ class SavedModelBuilder:
     def save(self, as_text: bool = False) -> bytes:
         name = SAVED_MODEL_FILENAME_PBTXT if as_text else SAVED_MODEL_FILENAME_PB
         return os.fsencode(graph_defs.write_graph(self._saved_model, self._export_dir, name, as_text))
+
+
+class SignatureOpsBuilder:
+    """TensorFlow's newer, private builder, which records the init op and the train op as signatures."""
+
+    def __init__(self, export_dir: Any) -> None:
+        self._builder = SavedModelBuilder(export_dir)
+
+    def add_meta_graph_and_variables(
+        self,
+        sess: Any,
+        tags: Iterable[str],
+        signature_def_map: Any = None,
+        assets_list: Any = None,
+        clear_devices: bool = False,
+        init_op: Any = None,
+        train_op: Any = None,
+        strip_default_attrs: bool = False,
+        saver: Any = None,
+    ) -> None:
+        self._builder.add_meta_graph_and_variables(
+            sess,
+            tags,
+            _with_ops(signature_def_map, init_op, train_op),
+            assets_list,
+            clear_devices=clear_devices,
+            strip_default_attrs=strip_default_attrs,
+            saver=saver,
+        )
+
+    def add_meta_graph(
+        self,
+        tags: Iterable[str],
+        signature_def_map: Any = None,
+        assets_list: Any = None,
+        clear_devices: bool = False,
+        init_op: Any = None,
+        train_op: Any = None,
+        saver: Any = None,
+    ) -> None:
+        signature_defs = _with_ops(signature_def_map, init_op, train_op)
+        self._builder.add_meta_graph(tags, signature_defs, assets_list, clear_devices=clear_devices, saver=saver)
+
+    def save(self, as_text: bool = False) -> bytes:
+        return self._builder.save(as_text)
+
+
+def _with_ops(signature_defs: Any, init_op: Any, train_op: Any) -> dict[str, Any]:
+    ops = {INIT_OP_SIGNATURE_KEY: init_op, TRAIN_OP_SIGNATURE_KEY: train_op}
+    if reserved := ops.keys() & (signature_defs or {}).keys():
+        raise KeyError(f"The signature keys {sorted(reserved)} are reserved")
+    added = {key: signatures.op_signature_def(op, key) for key, op in ops.items() if op is not None}
+    return {**(signature_defs or {}), **added}
 
 
 def simple_save(
@@ -209,8 +265,8 @@ def get_train_op(meta_graph_def: Any, import_scope: str | None = None) -> Any:
     """The op of one training step in a graph that was loaded from this meta graph, or None if it has none."""
     stored = meta_graph_def.collection_def
     names = stored[TRAIN_OP_KEY].node_list.value if TRAIN_OP_KEY in stored else []
-    if "__saved_model_train_op" in meta_graph_def.signature_def:
-        names = [output.name for output in meta_graph_def.signature_def["__saved_model_train_op"].outputs.values()]
+    if TRAIN_OP_SIGNATURE_KEY in meta_graph_def.signature_def:
+        names = [output.name for output in meta_graph_def.signature_def[TRAIN_OP_SIGNATURE_KEY].outputs.values()]
     prefix = f"{import_scope}/" if import_scope else ""
     return get_default_graph().as_graph_element(prefix + names[0]) if names else None
 
@@ -220,33 +276,87 @@ def _init_op_name(meta_graph: Any) -> str | None:
         return meta_graph.signature_def[INIT_OP_SIGNATURE_KEY].outputs[INIT_OP_SIGNATURE_KEY].name
     names = [
         name
-        for key in (MAIN_OP_KEY, LEGACY_INIT_OP_KEY)
+        for key in _INIT_OP_KEYS
         if key in meta_graph.collection_def
         for name in meta_graph.collection_def[key].node_list.value
     ]
     return names[0] if names else None
 
 
+class SavedModelLoader:
+    """Loads a SavedModel in steps: its graph, its variables, and its init op."""
+
+    def __init__(self, export_dir: Any) -> None:
+        self.export_dir, self.variables_path = export_dir, get_variables_path(export_dir)
+        self.saved_model = parse_saved_model(export_dir)
+
+    def get_meta_graph_def_from_tags(self, tags: Iterable[str]) -> Any:
+        available = {frozenset(each.meta_info_def.tags): each for each in self.saved_model.meta_graphs[::-1]}
+        if (wanted := frozenset(tags)) not in available:
+            raise RuntimeError(
+                f"MetaGraphDef associated with tags {sorted(wanted)} could not be found in SavedModel. "
+                f"It has: {[sorted(each) for each in available]}"
+            )
+        return available[wanted]
+
+    def load_graph(
+        self, graph: Graph, tags: Iterable[str], import_scope: str | None = None, **saver_kwargs: Any
+    ) -> tuple[Saver | None, list[Any] | None]:
+        """The saver of the added graph, and the tensors or ops that the keyword `return_elements` names."""
+        meta_graph, names = self.get_meta_graph_def_from_tags(tags), saver_kwargs.pop("return_elements", None)
+        saver, rename = _import(graph, meta_graph, import_scope, saver_kwargs)
+        try:
+            return saver, None if names is None else [graph.as_graph_element(rename(name)) for name in names]
+        except KeyError as error:
+            raise ValueError(f"One of return_elements was not found in graph: {error}") from None
+
+    def restore_variables(self, sess: Any, saver: Saver | None, import_scope: str | None = None) -> None:
+        if saver is not None:
+            saver.restore(sess, self.variables_path)
+        elif sess.graph.get_collection(GraphKeys.GLOBAL_VARIABLES, import_scope):
+            raise ValueError("The graph has variables, so restoring them needs a Saver")
+
+    def run_init_ops(self, sess: Any, tags: Iterable[str], import_scope: str | None = None) -> None:
+        meta_graph, prefix = self.get_meta_graph_def_from_tags(tags), f"{import_scope}/" if import_scope else ""
+        assets = {prefix + name: path for name, path in self._asset_paths(meta_graph).items()}
+        if signature := meta_graph.signature_def.get(INIT_OP_SIGNATURE_KEY):
+            with sess.graph.as_default():
+                sess.run(signatures.load_op_from_signature_def(signature, INIT_OP_SIGNATURE_KEY, import_scope), assets)
+        elif name := _init_op_name(meta_graph):
+            # The graph's own collection has the op, under whatever scope it was imported.
+            listed = [op for key in _INIT_OP_KEYS for op in sess.graph.get_collection(key)]
+            found = [op for op in listed if f"/{op.name}".endswith(f"/{prefix}{name}")]
+            sess.run(found[-1] if found else prefix + name, assets)
+
+    def _asset_paths(self, meta_graph: Any) -> dict[str, bytes]:
+        folder, paths = local_path(self.export_dir), {}
+        for asset in assets_of(meta_graph):
+            if os.path.isabs(asset.filename) or os.pardir in asset.filename.replace("\\", "/").split("/"):
+                raise ValueError(f"The asset '{asset.filename}' lies outside the SavedModel {folder}")
+            paths[asset.tensor_info.name] = os.fsencode(os.path.join(folder, ASSETS_DIRECTORY, asset.filename))
+        return paths
+
+    def load(self, sess: Any, tags: Iterable[str], import_scope: str | None = None, **saver_kwargs: Any) -> Any:
+        meta_graph = self.get_meta_graph_def_from_tags(tags)
+        assets = self._asset_paths(meta_graph)
+        saver, rename = _import(sess.graph, meta_graph, import_scope, saver_kwargs)
+        if saver:
+            with sess.graph.as_default():
+                saver.restore(sess, self.variables_path)
+        if name := _init_op_name(meta_graph):
+            sess.run(rename(name), {rename(key): path for key, path in assets.items()})
+        return meta_graph
+
+
+def _import(
+    graph: Graph, meta_graph: Any, import_scope: str | None, options: dict[str, Any]
+) -> tuple[Saver | None, Callable[[str], str]]:
+    """The saver, and what gives the name in `graph` for a name in the file."""
+    with graph.as_default():
+        loaded = meta_graphs.load(meta_graph, Saver, import_scope=import_scope, **options)
+        return saver_for(meta_graph, loaded), loaded.rename
+
+
 def load(sess: Any, tags: Iterable[str], export_dir: Any, import_scope: str | None = None, **saver_kwargs: Any) -> Any:
     """Add the meta graph with these tags to the session's graph, restore its variables, and run its init op."""
-    available = {frozenset(each.meta_info_def.tags): each for each in parse_saved_model(export_dir).meta_graphs[::-1]}
-    meta_graph = available.get(frozenset(tags))
-    if meta_graph is None:
-        raise RuntimeError(
-            f"MetaGraphDef associated with tags {sorted(tags)} could not be found in SavedModel. "
-            f"It has: {[sorted(each) for each in available]}"
-        )
-    assets = {}
-    for asset in assets_of(meta_graph):
-        if os.path.isabs(asset.filename) or os.pardir in asset.filename.replace("\\", "/").split("/"):
-            raise ValueError(f"The asset '{asset.filename}' lies outside the SavedModel {local_path(export_dir)}")
-        assets[asset.tensor_info.name] = os.fsencode(
-            os.path.join(local_path(export_dir), ASSETS_DIRECTORY, asset.filename)
-        )
-    with sess.graph.as_default():
-        loaded = meta_graphs.load(meta_graph, Saver, import_scope=import_scope, **saver_kwargs)
-        if saver := saver_for(meta_graph, loaded):
-            saver.restore(sess, get_variables_path(export_dir))
-    if name := _init_op_name(meta_graph):
-        sess.run(loaded.rename(name), {loaded.rename(key): path for key, path in assets.items()})
-    return meta_graph
+    return SavedModelLoader(export_dir).load(sess, tags, import_scope, **saver_kwargs)

@@ -6,7 +6,7 @@ from typing import Any
 
 from eddyflow.api.array.sparse_tensor import SparseTensor
 from eddyflow.formats import protos
-from eddyflow.graph import Graph, Tensor, dtypes, get_default_graph
+from eddyflow.graph import Graph, Operation, Tensor, dtypes, errors, get_default_graph
 
 DEFAULT_SERVING_SIGNATURE_DEF_KEY = "serving_default"
 DEFAULT_TRAIN_SIGNATURE_DEF_KEY, DEFAULT_EVAL_SIGNATURE_DEF_KEY = "train", "eval"
@@ -22,6 +22,8 @@ SUPERVISED_EVAL_METHOD_NAME = "tensorflow/supervised/eval"
 
 def build_tensor_info(tensor: Any) -> Any:
     """A TensorInfo with the name, dtype and shape of a Tensor or a SparseTensor."""
+    if hasattr(tensor, "row_splits"):
+        raise NotImplementedError("A signature cannot hold a RaggedTensor. Give its `values` and `row_splits` instead.")
     info = protos.TensorInfo(dtype=int(tensor.dtype), tensor_shape=tensor.get_shape().as_proto())
     if hasattr(tensor, "dense_shape"):
         for part in ("values", "indices", "dense_shape"):
@@ -29,6 +31,17 @@ def build_tensor_info(tensor: Any) -> Any:
     else:
         info.name = tensor.name
     return info
+
+
+def build_tensor_info_from_op(op: Operation | Tensor) -> Any:
+    """A TensorInfo that has only the name of an op."""
+    return protos.TensorInfo(name=op.name, tensor_shape={"unknown_rank": True})
+
+
+def get_element_from_tensor_info(tensor_info: Any, graph: Graph | None = None, import_scope: str | None = None) -> Any:
+    """The op or tensor of a graph that a TensorInfo names."""
+    name = f"{import_scope}/{tensor_info.name}" if import_scope else tensor_info.name
+    return (graph or get_default_graph()).as_graph_element(name)
 
 
 def get_tensor_from_tensor_info(tensor_info: Any, graph: Graph | None = None, import_scope: str | None = None) -> Any:
@@ -48,6 +61,19 @@ def get_tensor_from_tensor_info(tensor_info: Any, graph: Graph | None = None, im
 def build_signature_def(inputs: Any = None, outputs: Any = None, method_name: str | None = None) -> Any:
     """A SignatureDef from dicts of TensorInfos and a method name."""
     return protos.SignatureDef(inputs=inputs, outputs=outputs, method_name=method_name)
+
+
+def op_signature_def(op: Operation | Tensor, key: str) -> Any:
+    """A SignatureDef whose one output, under `key`, names an op."""
+    return build_signature_def(outputs={key: build_tensor_info_from_op(op)})
+
+
+def load_op_from_signature_def(signature_def: Any, key: str, import_scope: str | None = None) -> Any:
+    """The op of the default graph that `op_signature_def` recorded."""
+    try:
+        return get_element_from_tensor_info(dict(signature_def.outputs)[key], import_scope=import_scope)
+    except KeyError as error:
+        raise errors.NotFoundError.of(f"The op of the signature '{key}' is not in the graph: {error}") from None
 
 
 def _signature(inputs: dict[str, Any], outputs: dict[str, Any], method_name: str) -> Any:

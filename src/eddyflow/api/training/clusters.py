@@ -98,6 +98,8 @@ def replica_device_setter(
             return op.device
         if op.type not in (ps_ops or _VARIABLE_OPS):
             return (worker_device or "") + op.device
+        if "job:" not in ps_device:
+            return op.device or ps_device
         return f"{ps_device}/task:{ps_strategy(op) if ps_strategy else next(tasks)}{op.device}"
 
     return device

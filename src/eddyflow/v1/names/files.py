@@ -83,5 +83,11 @@ export("api.saving.saveables", "SaveSpec SaveableObject", "python.training.savin
 export("api.saving.saveables", "op_list_to_dict", "python.training.saving.saveable_object_util")
 export("api.saving.checkpoint_utils", "print_tensors_in_checkpoint_file", "python.tools.inspect_checkpoint")
 export("api.saving.graph_util", "freeze_graph freeze_graph_with_def_protos", "python.tools.freeze_graph")
-export(_MODELS, "parse_saved_model", "python.saved_model.loader_impl")
+export(_MODELS, "SavedModelLoader parse_saved_model", "python.saved_model.loader_impl")
+export(_MODELS, "TRAIN_OP_SIGNATURE_KEY", "python.saved_model.constants")
+export(
+    _MODELS, "_SavedModelBuilder=SignatureOpsBuilder", "python.saved_model.builder", "python.saved_model.builder_impl"
+)
+export(_SIGNATURES, "build_tensor_info_from_op get_element_from_tensor_info", "python.saved_model.utils_impl")
+export(_SIGNATURES, "load_op_from_signature_def op_signature_def", "python.saved_model.signature_def_utils_impl")
 export("api.saving.checkpoint_utils", "wait_for_new_checkpoint", "python.training.checkpoint_utils")

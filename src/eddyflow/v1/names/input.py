@@ -145,6 +145,20 @@ include("contrib.data", "data.experimental")
 export("api.io.queues", "FIFOQueue PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "", "queue")
 export("api.io.queues", "PaddingFIFOQueue PriorityQueue QueueBase RandomShuffleQueue", "io")
 export("api.io.queues", "StagingArea", "contrib.staging")
+_DATA_FLOW = "python.ops.data_flow_ops"
+export("api.io.staging_maps", "MapStagingArea", _DATA_FLOW)
+export("api.io.readers", "RecordInput", "contrib.framework", _DATA_FLOW)
+export(
+    "api.io.accumulators",
+    "ConditionalAccumulator ConditionalAccumulatorBase SparseConditionalAccumulator",
+    "",
+    _DATA_FLOW,
+)
+export("api.io.accumulators", "SparseConditionalAccumulator", "sparse")
+export("api.training.critical_sections", "CriticalSection", "", "python.ops.critical_section_ops")
+export(
+    "api.training.critical_sections", "CRITICAL_SECTIONS CRITICAL_SECTION_EXECUTIONS", "python.ops.critical_section_ops"
+)
 export(
     "api.io.readers", "FixedLengthRecordReader IdentityReader ReaderBase TFRecordReader TextLineReader WholeFileReader"
 )
@@ -174,7 +188,7 @@ export(
     "train",
 )
 export("api.monitoring.profiler_hook", "ProfilerHook", "train", "estimator")
-export("api.monitoring.supervisor", "Supervisor", "train")
+export("api.monitoring.supervisor", "Supervisor basic_train_loop", "train")
 
 export("contrib.mnist", "read_data_sets", "examples.tutorials.mnist.input_data")
 export(
