@@ -185,3 +185,10 @@ def test_reading_several_records_gives_those_before_the_damage(tmp_path):
 def test_joined_dictionaries_must_have_the_same_keys():
     with pytest.raises(ValueError, match="same keys"):
         tf.train.batch_join([{"a": tf.constant(1)}, {"a": tf.constant(1), "b": tf.constant(2)}], 2)
+
+
+def test_a_bucket_batches_sparse_tensors():
+    example = tf.SparseTensor([[2]], [7], [3])
+    _, (batch,) = tf.contrib.training.bucket([example], which_bucket=1, batch_size=2, num_buckets=2)
+    with tf.train.MonitoredSession() as session:
+        assert session.run(batch).indices.tolist() == [[0, 2], [1, 2]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.io.input_producers import restored, storable
 
 
 def bucket(
@@ -31,7 +32,8 @@ def bucket(
         raise ValueError("A list of batch sizes or capacities must have an entry for each bucket.")
     parts = [tensors[key] for key in sorted(tensors)] if isinstance(tensors, dict) else list(tensors)
     with tf.name_scope(name, "bucket", parts):
-        parts, number = list(map(tf.convert_to_tensor, parts)), tf.cast(which_bucket, tf.int32)
+        given, number = list(map(tf.convert_to_tensor_or_sparse_tensor, parts)), tf.cast(which_bucket, tf.int32)
+        parts = [storable(each, many=False) for each in given]
         types, shapes = [part.dtype for part in parts], shapes or [part.shape for part in parts]
         kind = tf.PaddingFIFOQueue if dynamic_pad else tf.FIFOQueue
         queues = [kind(room, types, shapes) for room in capacities]
@@ -49,6 +51,7 @@ def bucket(
         rows = batch_size if isinstance(batch_size, int) and not allow_smaller_final_batch else None
         for part, shape in zip(batch, shapes):
             part.set_shape(tf.TensorShape([rows]).concatenate(shape))
+        batch = [restored(part, like, many=False) for part, like in zip(batch, given)]
         return number, dict(zip(sorted(tensors), batch)) if isinstance(tensors, dict) else batch
 
 

@@ -195,6 +195,9 @@ from eddyflow.api.internal.versions import disable_v2_behavior as disable_v2_beh
 from eddyflow.api.internal.versions import disable_v2_tensorshape as disable_v2_tensorshape
 from eddyflow.api.internal.versions import enable_control_flow_v2 as enable_control_flow_v2
 from eddyflow.api.internal.versions import enable_v2_tensorshape as enable_v2_tensorshape
+from eddyflow.api.io.accumulators import ConditionalAccumulator as ConditionalAccumulator
+from eddyflow.api.io.accumulators import ConditionalAccumulatorBase as ConditionalAccumulatorBase
+from eddyflow.api.io.accumulators import SparseConditionalAccumulator as SparseConditionalAccumulator
 from eddyflow.api.io.parsing import FixedLenFeature as FixedLenFeature
 from eddyflow.api.io.parsing import FixedLenSequenceFeature as FixedLenSequenceFeature
 from eddyflow.api.io.parsing import SparseFeature as SparseFeature
@@ -445,6 +448,7 @@ from eddyflow.api.state.variables import disable_resource_variables as disable_r
 from eddyflow.api.state.variables import enable_resource_variables as enable_resource_variables
 from eddyflow.api.state.variables import resource_variables_enabled as resource_variables_enabled
 from eddyflow.api.state.variables import variable_creator_scope as variable_creator_scope
+from eddyflow.api.training.critical_sections import CriticalSection as CriticalSection
 from eddyflow.graph import Dimension as Dimension
 from eddyflow.graph import Graph as Graph
 from eddyflow.graph import GraphKeys as GraphKeys

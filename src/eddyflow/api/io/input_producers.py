@@ -145,13 +145,14 @@ def slice_input_producer(
         return [raw.GatherV2(tensor, row, 0) for tensor in tensors]
 
 
-def _storable(value: Any, many: bool) -> Tensor:
+def storable(value: Any, many: bool) -> Tensor:
+    """What a queue holds for a value that may be sparse. `restored` undoes this for a batch."""
     if not isinstance(value, SparseTensor):
         return value
     return (raw.SerializeManySparse if many else raw.SerializeSparse)(*value._components())
 
 
-def _restored(batch: Tensor, like: Any, many: bool) -> Any:
+def restored(batch: Tensor, like: Any, many: bool) -> Any:
     if not isinstance(like, SparseTensor):
         return batch
     indices, values, sizes = raw.DeserializeManySparse(batch, dtype=like.dtype)
@@ -207,7 +208,7 @@ def _batch(
         raise ValueError("Expected at least one tensor to batch.")
     with name_scope(name, None, given) as scope:
         given = [[convert_to_tensor_or_sparse_tensor(value) for value in each] for each in given]
-        stored = [[_storable(value, enqueue_many) for value in each] for each in given]
+        stored = [[storable(value, enqueue_many) for value in each] for each in given]
         types = [tensor.dtype.base_dtype for tensor in stored[0]]
         if any([tensor.dtype.base_dtype for tensor in each] != types for each in stored):
             raise TypeError(f"Every list of tensors must have the types {types}")
@@ -221,7 +222,7 @@ def _batch(
         tag = f"fraction_of_{capacity}_full" if floor is None else f"fraction_over_{floor}_of_{capacity - floor}_full"
         _fill(queue, enqueue_ops * num_threads, tag, capacity, floor or 0)
         batch = (queue.dequeue_up_to if allow_smaller_final_batch else queue.dequeue_many)(batch_size, name=scope)
-        batch = [_restored(tensor, like, enqueue_many) for tensor, like in zip(nest.flatten(batch), given[0])]
+        batch = [restored(tensor, like, enqueue_many) for tensor, like in zip(nest.flatten(batch), given[0])]
     return dict(zip(keys, batch)) if keys else batch if types[1:] else batch[0]
 
 

@@ -89,4 +89,13 @@ HOST_ONLY = {
     "QueueClear",
     "QueuePeek",
     "QueueSelect",
+    "ResourceSparseAccumulatorApplyGradient",
+    "ResourceSparseAccumulatorTakeGradient",
+    "ResourceSparseConditionalAccumulator",
+    "StagingMap",
+    "StagingMapPut",
+    "StagingMapSize",
+    "StagingMapTake",
+    "StagingMapTakeAny",
+    "StagingQueue",
 }

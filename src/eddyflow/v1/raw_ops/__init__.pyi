@@ -256,6 +256,7 @@ GRUBlockCell: typing.Any
 Gather: typing.Any
 GatherNd: typing.Any
 GatherV2: typing.Any
+GenerateVocabRemapping: typing.Any
 GetSessionHandle: typing.Any
 GetSessionTensor: typing.Any
 Greater: typing.Any
@@ -323,6 +324,7 @@ LessEqual: typing.Any
 Lgamma: typing.Any
 LinSpace: typing.Any
 ListDiff: typing.Any
+LoadAndRemapMatrix: typing.Any
 Log: typing.Any
 Log1p: typing.Any
 LogMatrixDeterminant: typing.Any
@@ -493,6 +495,7 @@ Real: typing.Any
 RealDiv: typing.Any
 Reciprocal: typing.Any
 ReciprocalGrad: typing.Any
+RecordInput: typing.Any
 ReduceDataset: typing.Any
 ReduceJoin: typing.Any
 RefIdentity: typing.Any
@@ -511,6 +514,10 @@ ResizeBilinear: typing.Any
 ResizeBilinearGrad: typing.Any
 ResizeNearestNeighbor: typing.Any
 ResizeNearestNeighborGrad: typing.Any
+ResourceAccumulatorApplyGradient: typing.Any
+ResourceAccumulatorNumAccumulated: typing.Any
+ResourceAccumulatorSetGlobalStep: typing.Any
+ResourceAccumulatorTakeGradient: typing.Any
 ResourceApplyAdaMax: typing.Any
 ResourceApplyAdadelta: typing.Any
 ResourceApplyAdagrad: typing.Any
@@ -529,6 +536,7 @@ ResourceApplyPowerSign: typing.Any
 ResourceApplyProximalAdagrad: typing.Any
 ResourceApplyProximalGradientDescent: typing.Any
 ResourceApplyRMSProp: typing.Any
+ResourceConditionalAccumulator: typing.Any
 ResourceCountUpTo: typing.Any
 ResourceGather: typing.Any
 ResourceGatherNd: typing.Any

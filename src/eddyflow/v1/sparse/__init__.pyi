@@ -31,6 +31,7 @@ from eddyflow.api.array.sparse import to_dense as to_dense
 from eddyflow.api.array.sparse import to_indicator as to_indicator
 from eddyflow.api.array.sparse import transpose as transpose
 from eddyflow.api.array.sparse_tensor import SparseTensor as SparseTensor
+from eddyflow.api.io.accumulators import SparseConditionalAccumulator as SparseConditionalAccumulator
 
 matmul = eddyflow.api.array.sparse.sparse_dense_matmul
 placeholder = eddyflow.api.array.sparse_tensor.sparse_placeholder

@@ -47,6 +47,7 @@ from eddyflow.api.monitoring.sessions import SessionCreator as SessionCreator
 from eddyflow.api.monitoring.sessions import SingularMonitoredSession as SingularMonitoredSession
 from eddyflow.api.monitoring.sessions import WorkerSessionCreator as WorkerSessionCreator
 from eddyflow.api.monitoring.supervisor import Supervisor as Supervisor
+from eddyflow.api.monitoring.supervisor import basic_train_loop as basic_train_loop
 from eddyflow.api.saving.checkpoint_utils import NewCheckpointReader as NewCheckpointReader
 from eddyflow.api.saving.checkpoint_utils import checkpoints_iterator as checkpoints_iterator
 from eddyflow.api.saving.checkpoint_utils import init_from_checkpoint as init_from_checkpoint

@@ -156,6 +156,7 @@ from eddyflow.api.state.modules import Module as Module
 from eddyflow.api.state.variables import VariableAggregation as VariableAggregation
 from eddyflow.api.state.variables import VariableSynchronization as VariableSynchronization
 from eddyflow.api.state.variables import variable_creator_scope as variable_creator_scope
+from eddyflow.api.training.critical_sections import CriticalSection as CriticalSection
 from eddyflow.compat_v2.arrays import batch_to_space as batch_to_space
 from eddyflow.compat_v2.arrays import boolean_mask as boolean_mask
 from eddyflow.compat_v2.arrays import constant as constant

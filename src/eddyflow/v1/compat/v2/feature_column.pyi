@@ -3,6 +3,7 @@
 import eddyflow.api.feature_columns.columns
 import eddyflow.api.feature_columns.embeddings
 import eddyflow.api.feature_columns.sequences
+from eddyflow.api.feature_columns.embeddings import shared_embeddings as shared_embeddings
 from eddyflow.api.feature_columns.ids import categorical_column_with_hash_bucket as categorical_column_with_hash_bucket
 from eddyflow.api.feature_columns.ids import categorical_column_with_identity as categorical_column_with_identity
 from eddyflow.api.feature_columns.ids import categorical_column_with_vocabulary_list as categorical_column_with_vocabulary_list
@@ -19,5 +20,4 @@ embedding_column = eddyflow.api.feature_columns.embeddings.EmbeddingColumn
 indicator_column = eddyflow.api.feature_columns.embeddings.IndicatorColumn
 numeric_column = eddyflow.api.feature_columns.columns.NumericColumn
 sequence_numeric_column = eddyflow.api.feature_columns.sequences.SequenceNumericColumn
-shared_embeddings = eddyflow.api.feature_columns.embeddings.shared_embedding_columns
 weighted_categorical_column = eddyflow.api.feature_columns.columns.WeightedCategoricalColumn

@@ -19,8 +19,13 @@ from eddyflow.api.internal.framework import smart_constant_value as smart_consta
 from eddyflow.api.internal.framework import strip_name_scope as strip_name_scope
 from eddyflow.api.internal.framework import with_same_shape as with_same_shape
 from eddyflow.api.internal.framework import with_shape as with_shape
+from eddyflow.api.io.readers import RecordInput as RecordInput
 from eddyflow.api.numerical.sorting import argsort as argsort
 from eddyflow.api.numerical.sorting import sort as sort
+from eddyflow.api.saving.remapping import load_and_remap_matrix_initializer as load_and_remap_matrix_initializer
+from eddyflow.api.saving.remapping import load_embedding_initializer as load_embedding_initializer
+from eddyflow.api.saving.remapping import load_linear_multiclass_bias_initializer as load_linear_multiclass_bias_initializer
+from eddyflow.api.saving.remapping import load_variable_slot_initializer as load_variable_slot_initializer
 from eddyflow.api.training.steps import assert_global_step as assert_global_step
 from eddyflow.api.training.steps import create_global_step as create_global_step
 from eddyflow.api.training.steps import get_global_step as get_global_step

@@ -3,12 +3,36 @@
 import eddyflow.api.framework.gradients
 import eddyflow.api.nn.embeddings
 import eddyflow.api.state.initializers
+import eddyflow.contrib.layers.columns.categorical
+import eddyflow.contrib.layers.columns.embeddings
+import eddyflow.contrib.layers.columns.numeric
 import eddyflow.contrib.layers.weighted
 import typing
 from eddyflow.api.nn.embeddings import safe_embedding_lookup_sparse as safe_embedding_lookup_sparse
 from eddyflow.api.state.initializers import xavier_initializer as xavier_initializer
+from eddyflow.contrib.layers.columns.categorical import crossed_column as crossed_column
+from eddyflow.contrib.layers.columns.categorical import sparse_column_with_hash_bucket as sparse_column_with_hash_bucket
+from eddyflow.contrib.layers.columns.categorical import sparse_column_with_integerized_feature as sparse_column_with_integerized_feature
+from eddyflow.contrib.layers.columns.categorical import sparse_column_with_keys as sparse_column_with_keys
+from eddyflow.contrib.layers.columns.categorical import sparse_column_with_vocabulary_file as sparse_column_with_vocabulary_file
+from eddyflow.contrib.layers.columns.embeddings import embedding_column as embedding_column
+from eddyflow.contrib.layers.columns.embeddings import shared_embedding_columns as shared_embedding_columns
+from eddyflow.contrib.layers.columns.models import check_feature_columns as check_feature_columns
+from eddyflow.contrib.layers.columns.models import input_from_feature_columns as input_from_feature_columns
+from eddyflow.contrib.layers.columns.models import joint_weighted_sum_from_feature_columns as joint_weighted_sum_from_feature_columns
+from eddyflow.contrib.layers.columns.models import sequence_input_from_feature_columns as sequence_input_from_feature_columns
+from eddyflow.contrib.layers.columns.models import transform_features as transform_features
+from eddyflow.contrib.layers.columns.models import weighted_sum_from_feature_columns as weighted_sum_from_feature_columns
+from eddyflow.contrib.layers.columns.numeric import infer_real_valued_columns as infer_real_valued_columns
+from eddyflow.contrib.layers.columns.numeric import real_valued_column as real_valued_column
+from eddyflow.contrib.layers.columns.parsing import create_feature_spec_for_parsing as create_feature_spec_for_parsing
+from eddyflow.contrib.layers.columns.parsing import make_place_holder_tensors_for_base_features as make_place_holder_tensors_for_base_features
+from eddyflow.contrib.layers.columns.parsing import parse_feature_columns_from_examples as parse_feature_columns_from_examples
+from eddyflow.contrib.layers.columns.parsing import parse_feature_columns_from_sequence_examples as parse_feature_columns_from_sequence_examples
 from eddyflow.contrib.layers.divisive import GDN as GDN
 from eddyflow.contrib.layers.divisive import gdn as gdn
+from eddyflow.contrib.layers.encoders import bow_encoder as bow_encoder
+from eddyflow.contrib.layers.hashed import SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY as SPARSE_FEATURE_CROSS_DEFAULT_HASH_KEY
 from eddyflow.contrib.layers.normalization import batch_norm as batch_norm
 from eddyflow.contrib.layers.normalization import group_norm as group_norm
 from eddyflow.contrib.layers.normalization import instance_norm as instance_norm
@@ -66,6 +90,7 @@ from eddyflow.contrib.train_ops import OPTIMIZER_SUMMARIES as OPTIMIZER_SUMMARIE
 from eddyflow.contrib.train_ops import optimize_loss as optimize_loss
 from eddyflow.v1.contrib.layers import summaries as summaries
 
+bucketized_column = eddyflow.contrib.layers.columns.numeric.BucketizedColumn
 conv1d = eddyflow.contrib.layers.weighted.convolution1d
 conv2d = eddyflow.contrib.layers.weighted.convolution2d
 conv2d_in_plane = eddyflow.contrib.layers.weighted.convolution2d_in_plane
@@ -74,8 +99,11 @@ conv3d = eddyflow.contrib.layers.weighted.convolution3d
 conv3d_transpose = eddyflow.contrib.layers.weighted.convolution3d_transpose
 embedding_lookup_unique = eddyflow.api.nn.embeddings.embedding_lookup
 legacy_linear = eddyflow.contrib.layers.weighted.legacy_fully_connected
+one_hot_column = eddyflow.contrib.layers.columns.embeddings.OneHotColumn
 python: typing.Any
 recompute_grad = eddyflow.api.framework.gradients.recompute_layer_grad
+scattered_embedding_column = eddyflow.contrib.layers.columns.embeddings.ScatteredEmbeddingColumn
 separable_conv2d = eddyflow.contrib.layers.weighted.separable_convolution2d
 variance_scaling_initializer = eddyflow.api.state.initializers.contrib_variance_scaling_initializer
+weighted_sparse_column = eddyflow.contrib.layers.columns.categorical.WeightedSparseColumn
 xavier_initializer_conv2d = eddyflow.api.state.initializers.xavier_initializer
