@@ -61,10 +61,9 @@ class Constant(Initializer):
         self.value = initializers.Constant(value).value
 
     def __call__(self, shape: Shape, dtype: DType | None = None) -> Tensor:  # type: ignore[override]
-        if (
-            np.size(self.value) != 1 and np.size(self.value) != tf.TensorShape(shape).num_elements()
-        ):  # Version 1 would repeat the last one.
-            raise TypeError(f"{np.size(self.value)} initial values do not fill the shape {list(shape)}")
+        count = np.size(self.value)
+        if count != 1 and count != tf.TensorShape(shape).num_elements():  # Version 1 would repeat the last one.
+            raise TypeError(f"{count} initial values do not fill the shape {list(shape)}")
         return tf.constant(self.value, dtype, shape)
 
 

@@ -50,9 +50,6 @@ class Queue:
     def _get(self) -> Element:
         return self.items.popleft()
 
-    def _wait_until(self, context: Context, condition: Callable[[], Any]) -> None:
-        wait_until(self.changed, context, condition)
-
     def has_room(self, element: Sequence[Value]) -> bool:
         del element  # Only a limit in bytes depends on it.
         return len(self.items) < self.capacity
@@ -79,7 +76,7 @@ class Queue:
             try:
                 self.enqueuing[ticket] = left
                 self._admit()
-                self._wait_until(context, lambda: not left or self.cancelled)
+                wait_until(self.changed, context, lambda: not left or self.cancelled)
                 if left:
                     raise errors.CancelledError.of("Enqueue operation was cancelled")
             finally:
@@ -99,11 +96,11 @@ class Queue:
     def dequeue(self, context: Context, count: int, allow_fewer: bool = False) -> list[Element]:
         taken: list[Element] = []
         with self.changed:
-            self._wait_until(context, lambda: not self.dequeuing)
+            wait_until(self.changed, context, lambda: not self.dequeuing)
             self.dequeuing = True
             try:
                 while len(taken) < count:
-                    self._wait_until(context, lambda: self.available() > 0 or self.ended())
+                    wait_until(self.changed, context, lambda: self.available() > 0 or self.ended())
                     if not self.items:
                         if allow_fewer and taken:
                             break
@@ -144,7 +141,7 @@ class Queue:
 
     def peek(self, context: Context, index: int) -> Element:
         with self.changed:
-            self._wait_until(context, lambda: len(self.items) > index)
+            wait_until(self.changed, context, lambda: len(self.items) > index)
             return self.items[index]
 
     def clear(self) -> None:

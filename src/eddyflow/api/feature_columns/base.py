@@ -9,6 +9,7 @@ from eddyflow.api.array import sparse
 from eddyflow.api.array.sparse_tensor import SparseTensor, convert_to_tensor_or_sparse_tensor
 from eddyflow.api.control_flow import checks
 from eddyflow.api.state.initializers import Zeros
+from eddyflow.api.state.partitioned import parts_of
 from eddyflow.api.state.variable_scope import get_variable
 from eddyflow.graph import GraphKeys, Tensor, TensorShape, dtypes, name_scope
 from eddyflow.ops import raw, shape_of
@@ -90,7 +91,7 @@ class ScopedVariables:
     def __call__(self, name: str, shape: Sequence[int], initializer: Any = None, trainable: bool = True) -> Any:
         initializer, trainable = initializer or Zeros(), self.trainable and trainable
         variable = get_variable(name, shape, initializer=initializer, trainable=trainable, collections=self.collections)
-        self.made += getattr(variable, "_variable_list", [variable])
+        self.made += parts_of(variable)
         return variable
 
 

@@ -20,7 +20,7 @@ from eddyflow.graph import dtypes, get_default_graph, get_default_session
 from eddyflow.ops import constant, convert, raw
 from eddyflow.ops.paths import local_path
 
-_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
+OBJECT_GRAPH_KEY = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _VALUE = "VARIABLE_VALUE"
 
 
@@ -176,7 +176,7 @@ class Checkpoint:
     def _saver(self, variables: dict[str, Any], description: bytes = b"") -> Saver:
         key = (description, *((name, variable.name) for name, variable in variables.items()))
         if key not in self._savers:
-            extra = {_GRAPH_KEY: _Text(_GRAPH_KEY, description)} if description else {}
+            extra = {OBJECT_GRAPH_KEY: _Text(OBJECT_GRAPH_KEY, description)} if description else {}
             self._savers[key] = Saver({**variables, **extra}, allow_empty=True)
         return self._savers[key]
 
@@ -186,7 +186,7 @@ class Checkpoint:
             graph, variables = _object_graph(self)
             items = [each for key in sorted(variables) for each in saveables.saveables_for(key, variables[key])]
             path = convert(os.fspath(file_prefix) if isinstance(file_prefix, os.PathLike) else file_prefix)
-            return saveables.saved(path, [*items, _Text(_GRAPH_KEY, graph.SerializeToString())])
+            return saveables.saved(path, [*items, _Text(OBJECT_GRAPH_KEY, graph.SerializeToString())])
         session, (graph, variables) = _session(session), _object_graph(self)
         with session.graph.as_default():
             saver = self._saver(variables, graph.SerializeToString())
@@ -220,10 +220,10 @@ class LoadStatus:
         """By key. Variables may have been created since the call of `restore`."""
         if self._reader is None:
             return {}
-        if not self._reader.has_tensor(_GRAPH_KEY):
+        if not self._reader.has_tensor(OBJECT_GRAPH_KEY):
             return {name: each for each in self._variables() if self._reader.has_tensor(name := _plain_name(each))}
         with reading(self._reader.prefix):
-            stored = protos.TrackableObjectGraph.FromString(self._reader.get_tensor(_GRAPH_KEY))
+            stored = protos.TrackableObjectGraph.FromString(self._reader.get_tensor(OBJECT_GRAPH_KEY))
             try:
                 return dict(_matches(self._root, stored))
             except IndexError:

@@ -11,8 +11,9 @@ import numpy as np
 from eddyflow.api.io.gfile import GFile
 from eddyflow.api.saving import saveables
 from eddyflow.api.saving.checkpoint_utils import load_checkpoint, start_from
-from eddyflow.api.saving.objects import _GRAPH_KEY
+from eddyflow.api.saving.objects import OBJECT_GRAPH_KEY
 from eddyflow.api.state.initializers import Zeros
+from eddyflow.api.state.partitioned import parts_of
 from eddyflow.api.state.variables import Variable
 from eddyflow.formats import protos
 from eddyflow.formats.checkpoints.reader import Reader, reading
@@ -61,15 +62,15 @@ def warm_start(
 
 def _keys_by_name(reader: Reader) -> dict[str, str]:
     """The key of each variable's name in a checkpoint of objects. Nothing, for a checkpoint by names."""
-    if not reader.has_tensor(_GRAPH_KEY):
+    if not reader.has_tensor(OBJECT_GRAPH_KEY):
         return {}
     with reading(reader.prefix):
-        nodes = protos.TrackableObjectGraph.FromString(reader.get_tensor(_GRAPH_KEY)).nodes
+        nodes = protos.TrackableObjectGraph.FromString(reader.get_tensor(OBJECT_GRAPH_KEY)).nodes
     return {each.full_name: each.checkpoint_key for node in nodes for each in node.attributes}
 
 
 def _parts(variable: Any) -> list[Variable]:
-    parts = variable if isinstance(variable, list) else getattr(variable, "_variable_list", [variable])
+    parts = variable if isinstance(variable, list) else parts_of(variable)
     if not all(isinstance(part, Variable) for part in parts):
         raise TypeError(f"Expected a variable, whole or partitioned, or a list of its parts, and got {variable!r}")
     return parts

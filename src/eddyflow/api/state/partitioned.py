@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from eddyflow.graph import DType, Graph, Tensor, TensorLike, TensorShape, as_dtype, dtypes, name_scope, shapes
 from eddyflow.ops import convert, operators, raw
 
 Partitioner = Callable[..., list[int]]
+_Variable = TypeVar("_Variable")
 
 
 class PartitionInfo(NamedTuple):
@@ -33,6 +34,11 @@ class PartitionInfo(NamedTuple):
         """Where a part of `shape` starts along that axis."""
         axis = self.single_slice_dim(shape)
         return 0 if axis is None else self.var_offset[axis]
+
+
+def parts_of(variable: _Variable) -> list[_Variable]:
+    """The parts of a partitioned variable, or else the variable alone."""
+    return list(getattr(variable, "_variable_list", [variable]))
 
 
 class PartitionedVariable(TensorLike):

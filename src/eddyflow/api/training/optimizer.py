@@ -7,6 +7,7 @@ from typing import Any
 
 from eddyflow.api.framework import graphs
 from eddyflow.api.state import assign, banks
+from eddyflow.api.state.partitioned import parts_of
 from eddyflow.api.state.variables import ResourceVariable, Variable, variable_of
 from eddyflow.api.training import slots
 from eddyflow.graph import DType, GraphKeys, Operation, Tensor, dtypes, get_default_graph, graph_of, name_scope, nest
@@ -93,7 +94,7 @@ class Optimizer:
             keys = (GraphKeys.TRAINABLE_VARIABLES, GraphKeys.TRAINABLE_RESOURCE_VARIABLES)
             var_list = [variable for key in keys for variable in loss.graph.get_collection(key)]
         given = nest.flatten(var_list if nest.is_nested(var_list) or hasattr(var_list, "dtype") else list(var_list))
-        parts = [part for each in given for part in getattr(each, "_variable_list", [each])]
+        parts = [part for each in given for part in parts_of(each)]
         variables = [each for each in parts if not isinstance(each, banks.Member)]
         variables += dict.fromkeys(each.bank for each in parts if isinstance(each, banks.Member))
         if not variables:

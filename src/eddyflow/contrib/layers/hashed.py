@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.state.partitioned import parts_of
 from eddyflow.ops import raw
 from eddyflow.ops.sparse import contrib_crosses
 
@@ -53,7 +54,7 @@ def scattered_embedding_lookup(
     """For each value, the `dimension` weights at the hashes of that value with 0, 1, 2 and so on."""
     if dimension is None or dimension < 1:
         raise ValueError(f"The dimension must be at least 1, not {dimension}")
-    parts = params if isinstance(params, list) else getattr(params, "_variable_list", [params])
+    parts = params if isinstance(params, list) else parts_of(params)
     sizes = [int(part.shape.with_rank(1)[0]) for part in parts]
     if sizes != sorted(sizes, reverse=True) or sizes[0] - sizes[-1] > 1:
         raise ValueError(f"The parts of `params` must divide it evenly, the larger first, but have the sizes {sizes}")

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import eddyflow.v1 as tf
+from eddyflow.api.state.partitioned import parts_of
 from eddyflow.contrib.layers.columns.base import (
     Collections,
     ContribCategorical,
@@ -91,10 +92,6 @@ def sequence_input_from_feature_columns(
         return tf.concat(list(_dense_parts(columns_to_tensors, columns, weight_collections, trainable, 3).values()), 2)
 
 
-def _parts(variable: Any) -> list[tf.Variable]:
-    return list(getattr(variable, "_variable_list", [variable]))
-
-
 def _linear_term(
     column: Any, batch: RawFeatures, units: int, collections: Collections, trainable: bool
 ) -> tuple[tf.Tensor, list[tf.Variable]]:
@@ -104,7 +101,7 @@ def _linear_term(
     if isinstance(column, ContribCategorical):
         weights = new_weights("weights", [column.num_buckets, units], *settings)
         term = tf.nn.safe_embedding_lookup_sparse(weights, *column.ids_and_weights(batch), column.combiner)
-        return tf.reshape(term, [-1, units]), _parts(weights)
+        return tf.reshape(term, [-1, units]), parts_of(weights)
     inputs = column._to_dnn_input_layer(batch[column])
     if inputs.dims[1] is None and isinstance(column, RealValuedColumn):
         inputs = shaped(inputs, (None, column.dimension))
@@ -155,4 +152,4 @@ def joint_weighted_sum_from_feature_columns(
             table = new_weights("weights", [count, num_outputs], *settings)
             total = tf.nn.safe_embedding_lookup_sparse(table, tf.sparse.concat(1, shifted), combiner="sum")
         bias = new_weights("bias_weight", [num_outputs], *settings)
-        return tf.nn.bias_add(total, bias), _parts(table), bias
+        return tf.nn.bias_add(total, bias), parts_of(table), bias
